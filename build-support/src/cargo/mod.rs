@@ -1,0 +1,1 @@
+//! Scans a crate, caches objects and tells cargo what to link.

@@ -1,0 +1,1 @@
+//! Turns a lowered module into native code.

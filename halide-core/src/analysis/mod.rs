@@ -1,0 +1,1 @@
+//! What can be known of an expression: ranges, congruences and monotonicity.

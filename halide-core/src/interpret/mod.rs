@@ -1,0 +1,1 @@
+//! The evaluator of algorithms and the interpreter of lowered programs.

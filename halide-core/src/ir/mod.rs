@@ -1,0 +1,29 @@
+//! The intermediate representation, from the algorithm to the lowered module.
+
+mod build;
+mod directive;
+mod expr;
+mod module;
+mod pipeline;
+mod print;
+mod stmt;
+mod target;
+mod traverse;
+mod types;
+mod var;
+
+pub use directive::*;
+pub use expr::*;
+pub use module::*;
+pub use pipeline::*;
+pub use print::{BlockText, ExprText};
+pub use stmt::*;
+pub use target::*;
+pub use traverse::Rewriter;
+pub use types::*;
+pub use var::*;
+
+/// A hash map whose order is the same in every run.
+pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
+/// A hash set whose order is the same in every run.
+pub type Set<T> = rustc_hash::FxHashSet<T>;

@@ -1,0 +1,545 @@
+//! The IR as text. A large subexpression that is used twice is printed once, under a name.
+
+use super::*;
+use std::fmt::{self, Display, Formatter, Write};
+
+/// Subexpressions up to this size are repeated rather than named.
+const REPEATED_SIZE: u32 = 12;
+
+#[derive(Default)]
+struct Printer<'a> {
+    pipeline: Option<&'a Pipeline>,
+    /// Whether reads show the number of their source, since names may repeat.
+    numbered: bool,
+    /// Tells apart the variables and buffers that share a name.
+    names: Map<u32, String>,
+    uses_of_name: Map<&'static str, usize>,
+    shared: Map<Expr, String>,
+    temporaries: usize,
+    depth: usize,
+    text: String,
+}
+
+impl Printer<'_> {
+    fn name(&mut self, id: u32, name: &'static str) -> String {
+        let named = self.names.entry(id).or_insert_with(|| {
+            let uses = self.uses_of_name.entry(name).or_default();
+            *uses += 1;
+            if *uses == 1 {
+                name.to_owned()
+            } else {
+                format!("{name}'{uses}")
+            }
+        });
+        named.clone()
+    }
+
+    fn var(&mut self, var: Var) -> String {
+        self.name(var.id(), var.name())
+    }
+
+    fn buffer(&mut self, buffer: Buffer) -> String {
+        self.name(buffer.id(), buffer.name())
+    }
+
+    fn source(&self, source: Source) -> String {
+        match (self.pipeline, source) {
+            (Some(pipeline), _) => {
+                let name = pipeline.name_of(source);
+                match source {
+                    Source::Stage(StageId(id)) | Source::Table(TableId(id)) if self.numbered => {
+                        format!("{name}#{id}")
+                    }
+                    _ => name.to_owned(),
+                }
+            }
+            (None, Source::Stage(id)) => format!("stage{}", id.0),
+            (None, Source::Input(id)) => format!("input{}", id.0),
+            (None, Source::Table(id)) => format!("table{}", id.0),
+        }
+    }
+
+    fn line(&mut self, text: impl Display) {
+        writeln!(self.text, "{:indent$}{text}", "", indent = 2 * self.depth).expect("a string");
+    }
+
+    /// Prints a definition of each large subexpression that `roots` use more than once.
+    fn name_shared(&mut self, roots: &[Expr]) {
+        fn count(expr: Expr, uses: &mut Map<Expr, u32>, order: &mut Vec<Expr>) {
+            let seen = uses.entry(expr).or_default();
+            *seen += 1;
+            if *seen == 1 && expr.tree_size() > REPEATED_SIZE {
+                expr.kind()
+                    .for_each_child(&mut |child| count(child, uses, order));
+                order.push(expr);
+            }
+        }
+        let (mut uses, mut order) = (Map::default(), Vec::new());
+        roots
+            .iter()
+            .for_each(|&root| count(root, &mut uses, &mut order));
+        self.shared.clear();
+        for expr in order.into_iter().filter(|expr| uses[expr] > 1) {
+            let (name, value) = (format!("%{}", self.temporaries), self.expr(expr));
+            self.temporaries += 1;
+            self.line(format_args!("{name} := {value}"));
+            self.shared.insert(expr, name);
+        }
+    }
+
+    fn list(&mut self, exprs: &[Expr]) -> String {
+        exprs
+            .iter()
+            .map(|&expr| self.expr(expr))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    fn call(&mut self, function: impl Display, arguments: &[Expr]) -> String {
+        format!(
+            "{}({})",
+            function.to_string().to_lowercase(),
+            self.list(arguments)
+        )
+    }
+
+    /// `expr`, in brackets if its operator binds less tightly than `precedence`.
+    fn operand(&mut self, expr: Expr, precedence: u8) -> String {
+        let text = self.expr(expr);
+        match infix(expr) {
+            Some((_, own)) if own < precedence && !self.shared.contains_key(&expr) => {
+                format!("({text})")
+            }
+            _ => text,
+        }
+    }
+
+    fn masked(&mut self, access: String, mask: Expr) -> String {
+        if mask.is_true() {
+            access
+        } else {
+            format!("({access} if {})", self.expr(mask))
+        }
+    }
+
+    fn expr(&mut self, expr: Expr) -> String {
+        if let Some(name) = self.shared.get(&expr) {
+            return name.clone();
+        }
+        let ty = expr.ty();
+        match *expr.kind() {
+            Kind::Int(value) if ty.scalar == Scalar::Bool => (value != 0).to_string(),
+            Kind::Int(value) if ty.scalar == Scalar::Index => value.to_string(),
+            Kind::Int(value) => format!("{value}{ty}"),
+            Kind::Float(bits) if ty.scalar == Scalar::F32 => {
+                format!("{:?}f32", f64::from_bits(bits) as f32)
+            }
+            Kind::Float(bits) => format!("{:?}f64", f64::from_bits(bits)),
+            Kind::Var(var) => self.var(var),
+            Kind::Cast(a) => self.call(ty, &[a]),
+            Kind::CastInRange(a) => self.call(format_args!("{ty}_in_range"), &[a]),
+            Kind::Bitcast(a) => self.call(format_args!("{ty}_from_bits"), &[a]),
+            Kind::Unary(UnOp::Not, a) => format!("!{}", self.operand(a, u8::MAX)),
+            Kind::Unary(op, a) => self.call(format_args!("{op:?}"), &[a]),
+            Kind::Binary(op, a, b) if infix(expr).is_none() => {
+                self.call(format_args!("{op:?}"), &[a, b])
+            }
+            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => {
+                let (symbol, precedence) = infix(expr).expect("an infix operator");
+                let (a, b) = (self.operand(a, precedence), self.operand(b, precedence + 1));
+                format!("{a} {symbol} {b}")
+            }
+            Kind::Select(a, b, c) => self.call("select", &[a, b, c]),
+            Kind::MulAdd(a, b, c) => self.call("mul_add", &[a, b, c]),
+            Kind::Assume(a, b, c) => self.call("assume", &[a, b, c]),
+            Kind::Read(ref read) => {
+                let mut text = format!("{}({})", self.source(read.source), self.list(&read.coords));
+                if read.component > 0 {
+                    text += &format!(".{}", read.component);
+                }
+                self.masked(text, read.guard)
+            }
+            Kind::Fold(ref fold, component) => {
+                let state: Vec<_> = fold.accumulators.iter().map(|var| var.expr()).collect();
+                format!(
+                    "fold({} in {}{}..{}; {} = {} => {}).{component}",
+                    self.var(fold.var),
+                    if fold.reversed { "reversed " } else { "" },
+                    self.expr(fold.start),
+                    self.expr(fold.end),
+                    self.list(&state),
+                    self.list(&fold.initial),
+                    self.list(&fold.next),
+                )
+            }
+            Kind::Load {
+                buffer,
+                index,
+                mask,
+            } => {
+                let access = format!("{}[{}]", self.buffer(buffer), self.expr(index));
+                self.masked(access, mask)
+            }
+            Kind::Ramp { base, stride } => {
+                self.call(format_args!("ramp{}", ty.lanes), &[base, stride])
+            }
+            Kind::Broadcast(a) => self.call(format_args!("x{}", ty.lanes), &[a]),
+            Kind::Concat(ref parts) => self.call("concat", parts),
+            Kind::Shuffle(a, ref lanes) => format!("shuffle({}, {lanes:?})", self.expr(a)),
+            Kind::Reduce(op, a) => self.call(format_args!("reduce_{op:?}{}", ty.lanes), &[a]),
+        }
+    }
+
+    fn nested(&mut self, header: impl Display, body: &[Stmt]) {
+        self.line(format_args!("{header}:"));
+        self.depth += 1;
+        self.block(body);
+        self.depth -= 1;
+    }
+
+    fn block(&mut self, block: &[Stmt]) {
+        for stmt in block {
+            let mut roots = Vec::new();
+            stmt.for_each_own_expr(&mut |expr| roots.push(expr));
+            self.name_shared(&roots);
+            let header = self.header(stmt);
+            match stmt.blocks()[..] {
+                [] => self.line(header),
+                [then, otherwise] if !otherwise.is_empty() => {
+                    self.nested(header, then);
+                    self.nested("else", otherwise);
+                }
+                [body, ..] => self.nested(header, body),
+            }
+        }
+    }
+
+    fn sized(&mut self, buffers: &[(Buffer, Expr)]) -> String {
+        let text =
+            |&(buffer, n): &(Buffer, Expr)| format!("{}[..{}]", self.buffer(buffer), self.expr(n));
+        buffers.iter().map(text).collect::<Vec<_>>().join(", ")
+    }
+
+    fn header(&mut self, stmt: &Stmt) -> String {
+        match stmt {
+            Stmt::Let(var, value) => format!("let {} = {}", self.var(*var), self.expr(*value)),
+            Stmt::ThreadCount(var) => format!("let {} = thread_count()", self.var(*var)),
+            Stmt::Store(store) => {
+                let place = format!("{}[{}]", self.buffer(store.buffer), self.expr(store.index));
+                let place = self.masked(place, store.mask);
+                format!(
+                    "{place} {} {}",
+                    assignment(store.mode),
+                    self.expr(store.value)
+                )
+            }
+            Stmt::If { condition, .. } => format!("if {}", self.expr(*condition)),
+            Stmt::For(l) | Stmt::Parallel(l, _) => {
+                let kind = match (stmt, l.kind) {
+                    (Stmt::Parallel(..), _) => "task".to_owned(),
+                    (_, LoopKind::Serial) => "for".to_owned(),
+                    (_, kind) => format!("{kind:?}").to_lowercase(),
+                };
+                let (var, min) = (self.var(l.var), self.expr(l.min));
+                format!("{kind} {var} from {min} count {}", self.expr(l.extent))
+            }
+            Stmt::Allocate(Allocation {
+                buffer,
+                extents,
+                memory,
+                alias,
+                ..
+            }) => {
+                let (name, extents) = (self.buffer(*buffer), self.list(extents));
+                let mut text = format!(
+                    "allocate {name}: {}[{extents}] in {memory:?}",
+                    buffer.element()
+                );
+                if let Some((condition, other)) = *alias {
+                    text += &format!(", or {} if {}", self.buffer(other), self.expr(condition));
+                }
+                text
+            }
+            Stmt::Free(buffer) => format!("free {}", self.buffer(*buffer)),
+            Stmt::Check {
+                condition,
+                code,
+                message,
+            } => {
+                let mut text = format!("check {} else {code:?}", self.expr(*condition));
+                for part in message {
+                    text += &match part {
+                        MessagePart::Text(words) => format!(" {words:?}"),
+                        MessagePart::Value(value) => format!(" {{{}}}", self.expr(*value)),
+                    };
+                }
+                text
+            }
+            Stmt::Prefetch { buffer, index } => {
+                format!("prefetch {}[{}]", self.buffer(*buffer), self.expr(*index))
+            }
+            Stmt::StreamFence => "stream_fence".to_owned(),
+            Stmt::Memoize { keys, results, .. } => {
+                format!("memoize {} by {}", self.sized(results), self.sized(keys))
+            }
+            Stmt::Produce { name, .. } => format!("produce {name}"),
+            Stmt::Realize(Realization {
+                name,
+                dims,
+                order,
+                memory,
+                ..
+            }) => {
+                let mut text = format!("realize {name} in {memory:?}, order {order:?}");
+                for dim in dims {
+                    let relation = if dim.folded { "folded into" } else { "in" };
+                    let (min, extent) = (self.expr(dim.min), self.expr(dim.extent));
+                    text += &format!(
+                        " [from {min} count {extent} {relation} {}]",
+                        self.expr(dim.room)
+                    );
+                }
+                text
+            }
+            Stmt::Provide {
+                stage,
+                site,
+                values,
+                mode,
+            } => {
+                let (name, site) = (self.source(Source::Stage(*stage)), self.list(site));
+                format!("{name}({site}) {} {}", assignment(*mode), self.list(values))
+            }
+        }
+    }
+
+    fn stage(&mut self, stage: &Stage) {
+        let vars: Vec<_> = stage.vars.iter().map(|var| var.expr()).collect();
+        self.name_shared(&stage.values);
+        let (vars, values) = (self.list(&vars), self.list(&stage.values));
+        self.line(format_args!("{}({vars}) = {values}", stage.name));
+        for update in &stage.updates {
+            self.name_shared(&update.exprs());
+            let mut header = if update.reassociate {
+                "reassociate"
+            } else {
+                "update"
+            }
+            .to_owned();
+            for UpdateLoop { var, range } in &update.loops {
+                let range = match *range {
+                    LoopRange::Domain(dim) => format!("domain {dim}"),
+                    LoopRange::Range {
+                        start,
+                        end,
+                        reversed,
+                    } => {
+                        let order = if reversed { "reversed " } else { "" };
+                        format!("{order}{}..{}", self.expr(start), self.expr(end))
+                    }
+                };
+                header += &format!(" for {} in {range}", self.var(*var));
+            }
+            self.line(format_args!("{header}:"));
+            for Assignment {
+                condition,
+                site,
+                values,
+                ..
+            } in &update.assignments
+            {
+                let place = format!("{}({})", stage.name, self.list(site));
+                let (place, values) = (self.masked(place, *condition), self.list(values));
+                self.line(format_args!("  {place} = {values}"));
+            }
+        }
+    }
+
+    fn buffer_argument(&mut self, role: impl Display, buffer: &BufferArgument) {
+        let dims: Vec<_> = buffer
+            .dims
+            .iter()
+            .flat_map(|d| [d.min.expr(), d.extent.expr()])
+            .collect();
+        let (
+            BufferArgument {
+                name,
+                scalar,
+                components,
+                ..
+            },
+            dims,
+        ) = (buffer, self.list(&dims));
+        self.line(format_args!(
+            "{role} {name}: [{scalar}; {components}] over ({dims})"
+        ));
+    }
+
+    fn typed(&mut self, vars: &[Var]) -> String {
+        let text = |&var: &Var| format!("{}: {}", self.var(var), var.ty());
+        vars.iter().map(text).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn infix(expr: Expr) -> Option<(&'static str, u8)> {
+    Some(match expr.kind() {
+        Kind::Binary(BinOp::Mul, ..) => ("*", 7),
+        Kind::Binary(BinOp::Div, ..) => ("/", 7),
+        Kind::Binary(BinOp::Rem, ..) => ("%", 7),
+        Kind::Binary(BinOp::DivEuclid, ..) => ("div", 7),
+        Kind::Binary(BinOp::RemEuclid, ..) => ("mod", 7),
+        Kind::Binary(BinOp::Add, ..) => ("+", 6),
+        Kind::Binary(BinOp::Sub, ..) => ("-", 6),
+        Kind::Binary(BinOp::Shl, ..) => ("<<", 5),
+        Kind::Binary(BinOp::Shr, ..) => (">>", 5),
+        Kind::Compare(CmpOp::Eq, ..) => ("==", 4),
+        Kind::Compare(CmpOp::Ne, ..) => ("!=", 4),
+        Kind::Compare(CmpOp::Lt, ..) => ("<", 4),
+        Kind::Compare(CmpOp::Le, ..) => ("<=", 4),
+        Kind::Binary(BinOp::And, ..) => ("&", 3),
+        Kind::Binary(BinOp::Xor, ..) => ("^", 2),
+        Kind::Binary(BinOp::Or, ..) => ("|", 1),
+        _ => return None,
+    })
+}
+
+fn assignment(mode: StoreMode) -> String {
+    match mode {
+        StoreMode::Plain => "=".to_owned(),
+        mode => format!("{mode:?}=").to_lowercase(),
+    }
+}
+
+/// An expression whose reads show the names that they have in a pipeline.
+pub struct ExprText<'a>(pub Expr, pub Option<&'a Pipeline>);
+
+/// A block whose stages show the names that they have in a pipeline.
+pub struct BlockText<'a>(pub &'a [Stmt], pub Option<&'a Pipeline>);
+
+impl Display for ExprText<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer {
+            pipeline: self.1,
+            ..Printer::default()
+        };
+        printer.name_shared(&[self.0]);
+        f.write_str(&printer.expr(self.0))?;
+        printer
+            .text
+            .lines()
+            .try_for_each(|definition| write!(f, " where {definition}"))
+    }
+}
+
+impl Display for BlockText<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer {
+            pipeline: self.1,
+            ..Printer::default()
+        };
+        printer.block(self.0);
+        f.write_str(&printer.text)
+    }
+}
+
+impl Display for Expr {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        ExprText(*self, None).fmt(f)
+    }
+}
+
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+/// The canonical text: everything that decides what the algorithm computes, and no span.
+impl Display for Pipeline {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer {
+            pipeline: Some(self),
+            numbered: true,
+            ..Printer::default()
+        };
+        let mode = if self.fast_math { " fast_math" } else { "" };
+        printer.line(format_args!("pipeline {}{mode}", self.name));
+        for argument in &self.arguments {
+            match *argument {
+                Argument::Scalar(index) => {
+                    let vars = printer.typed(&self.scalars[index].vars);
+                    printer.line(format_args!("scalar {vars}"));
+                }
+                Argument::Input(id) => printer.buffer_argument("input", &self.inputs[id.0]),
+                Argument::Output(index) => {
+                    let Output {
+                        buffer,
+                        stage,
+                        in_place_of,
+                    } = &self.outputs[index];
+                    let role = if in_place_of.is_some() {
+                        "inout"
+                    } else {
+                        "output"
+                    };
+                    printer.buffer_argument(format_args!("{role} of stage {}", stage.0), buffer);
+                }
+            }
+        }
+        for Table {
+            name,
+            extents,
+            values,
+            ..
+        } in &self.tables
+        {
+            let values = printer.list(values);
+            printer.line(format_args!("table {name}{extents:?} = {values}"));
+        }
+        for Precondition { condition, message } in self.preconditions.iter().cloned() {
+            printer.block(&[Stmt::Check {
+                condition,
+                code: ErrorCode::Precondition,
+                message,
+            }]);
+        }
+        self.stages.iter().for_each(|stage| printer.stage(stage));
+        f.write_str(&printer.text)
+    }
+}
+
+impl Display for Function {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer::default();
+        let mode = if self.fast_math { " fast_math" } else { "" };
+        printer.line(format_args!("fn {}{mode}", self.name));
+        for parameter in &self.parameters {
+            let text = match parameter {
+                Parameter::Scalars(vars) => format!("scalar {}", printer.typed(vars)),
+                Parameter::Buffer {
+                    buffer,
+                    dims,
+                    written,
+                } => {
+                    let vars = dims
+                        .iter()
+                        .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
+                    let dims = printer.list(&vars.map(Var::expr).collect::<Vec<_>>());
+                    let role = if *written { "output" } else { "input" };
+                    format!(
+                        "{role} {}: {}({dims})",
+                        printer.buffer(*buffer),
+                        buffer.element()
+                    )
+                }
+            };
+            printer.line(text);
+        }
+        for Constant { buffer, values } in &self.constants {
+            let (name, values) = (printer.buffer(*buffer), printer.list(values));
+            printer.line(format_args!("constant {name} = {values}"));
+        }
+        printer.block(&self.body);
+        f.write_str(&printer.text)
+    }
+}

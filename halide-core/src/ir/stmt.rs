@@ -1,0 +1,363 @@
+//! Statements of the lowered program.
+
+use super::{BinOp, Buffer, Expr, MessagePart, Scalar, StageId, Var};
+use crate::diagnostic::Span;
+
+/// Statements in order. A `Let` is in scope for the rest of its block.
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stmt {
+    /// Evaluates the value here, loads included.
+    Let(Var, Expr),
+    /// Binds an `Index` to the number of threads that parallel loops use, which is at least 1.
+    ThreadCount(Var),
+    Store(Store),
+    /// The condition is a scalar.
+    If {
+        condition: Expr,
+        then: Block,
+        otherwise: Block,
+    },
+    For(Loop),
+    /// A parallel loop whose body is a task. The last pass makes one of each parallel `For`.
+    Parallel(Loop, Closure),
+    Allocate(Allocation),
+    /// Releases a heap allocation early. Between it and its `Allocate` there is no loop or `If`.
+    Free(Buffer),
+    /// Unless the condition holds, reports the message, frees everything and returns the code.
+    Check {
+        condition: Expr,
+        code: ErrorCode,
+        message: Vec<MessagePart>,
+    },
+    /// A hint that `buffer[index]`, which need not exist, will soon be read.
+    Prefetch {
+        buffer: Buffer,
+        index: Expr,
+    },
+    /// Orders this thread's streaming stores before all that follows.
+    StreamFence,
+    /// Fills `results` from the cache if it has an entry with the bytes of `keys`, and otherwise
+    /// runs `body` and adds one. Each pair is a buffer and how many of its first elements count.
+    Memoize {
+        keys: Vec<(Buffer, Expr)>,
+        results: Vec<(Buffer, Expr)>,
+        body: Block,
+    },
+    /// Marks the code that computes a stage. It has no effect.
+    Produce {
+        stage: StageId,
+        name: String,
+        body: Block,
+    },
+    /// Storage for a stage, which `Read` and `Provide` address by coordinates. Flattening removes it.
+    Realize(Realization),
+    /// Evaluates `site` and all the `values`, and then writes them. Flattening removes it.
+    Provide {
+        stage: StageId,
+        site: Vec<Expr>,
+        values: Vec<Expr>,
+        mode: StoreMode,
+    },
+}
+
+/// `buffer[index] = value` where `mask` holds, with types as for a load. Lanes are written in order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Store {
+    pub buffer: Buffer,
+    pub index: Expr,
+    pub value: Expr,
+    pub mask: Expr,
+    pub mode: StoreMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StoreMode {
+    Plain,
+    /// Bypasses the cache where the address is aligned for that.
+    Stream,
+    /// `buffer[index] = op(buffer[index], value)`, in any order over lanes that may share an index.
+    Combine(BinOp),
+    /// As `Combine`, and safe beside other threads that do the same.
+    Atomic(BinOp),
+}
+
+/// Runs `var`, an `Index`, upwards through `min..min + extent`. An extent below 1 runs nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub var: Var,
+    pub min: Expr,
+    pub extent: Expr,
+    pub kind: LoopKind,
+    /// Whether the loop may be split into its edges and its steady state.
+    pub partition: bool,
+    /// The directive that gave the loop its kind, or else its stage.
+    pub span: Span,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LoopKind {
+    Serial,
+    Parallel,
+    /// The extent is a constant. Running each statement for all lanes before the next is legal.
+    Vectorized,
+    /// The extent is a constant.
+    Unrolled,
+    /// Over one axis of a grid of blocks.
+    GpuBlock(u8),
+    /// Over one axis of a block's threads.
+    GpuThread(u8),
+    GpuLane,
+}
+
+/// What a loop's body takes from outside it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Closure {
+    pub vars: Vec<Var>,
+    pub buffers: Vec<CapturedBuffer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CapturedBuffer {
+    pub buffer: Buffer,
+    pub read: bool,
+    pub written: bool,
+    /// The number of elements, for an allocation of constant size.
+    pub elements: Option<i64>,
+}
+
+/// Unwritten memory, aligned to 64 bytes, that lasts as long as `body`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub buffer: Buffer,
+    /// The number of elements is their product. None is negative, and all are constants unless the
+    /// memory is `Heap`. A product that overflows is an error, as exhausted memory is.
+    pub extents: Vec<Expr>,
+    pub memory: Memory,
+    /// Where the condition holds, nothing is allocated and `buffer` is another name for this one,
+    /// with its alignment. The body does not use the other name while the two are the same.
+    pub alias: Option<(Expr, Buffer)>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    Heap,
+    Stack,
+    /// On the stack, and meant to be promoted to registers.
+    Register,
+    GpuShared,
+}
+
+/// A box of a stage's points, all unwritten at first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Realization {
+    pub stage: StageId,
+    pub name: String,
+    pub components: Vec<Scalar>,
+    pub dims: Vec<StoredDimension>,
+    /// The dimensions from the innermost in memory to the outermost.
+    pub order: Vec<usize>,
+    pub memory: Memory,
+    /// Buffers, one for each component, that an enclosing `Allocate` provides for this.
+    pub hoisted: Option<Vec<Buffer>>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StoredDimension {
+    pub min: Expr,
+    /// Every access is within `min..min + extent`.
+    pub extent: Expr,
+    /// The number of points that have memory: at least `extent`, unless folded.
+    pub room: Expr,
+    /// Whether coordinates that are equal modulo `room`, a constant, share their memory.
+    pub folded: bool,
+}
+
+/// Why a call failed. The numbers are Halide's, where it has one for the same cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorCode {
+    /// An input or table does not hold the region that is needed.
+    OutOfBounds = -4,
+    /// A coordinate would not fit in `i32`.
+    Overflow = -6,
+    OutOfMemory = -11,
+    /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
+    Precondition = -27,
+}
+
+impl Stmt {
+    pub fn store(buffer: Buffer, index: Expr, value: Expr) -> Stmt {
+        Stmt::Store(Store {
+            buffer,
+            index,
+            value,
+            mask: Expr::bool(true),
+            mode: StoreMode::Plain,
+        })
+    }
+
+    /// `body` if the condition holds.
+    pub fn when(condition: Expr, body: Block) -> Block {
+        Stmt::either(condition, body, Block::new())
+    }
+
+    /// An `If`, or the arm that a constant condition picks.
+    pub fn either(condition: Expr, then: Block, otherwise: Block) -> Block {
+        match condition.as_int() {
+            Some(0) => otherwise,
+            Some(_) => then,
+            None => vec![Stmt::If {
+                condition,
+                then,
+                otherwise,
+            }],
+        }
+    }
+
+    /// The blocks directly inside this statement.
+    pub fn blocks(&self) -> Vec<&Block> {
+        match self {
+            Stmt::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Stmt::For(Loop { body, .. })
+            | Stmt::Parallel(Loop { body, .. }, _)
+            | Stmt::Allocate(Allocation { body, .. })
+            | Stmt::Realize(Realization { body, .. })
+            | Stmt::Memoize { body, .. }
+            | Stmt::Produce { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Stmt::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Stmt::For(Loop { body, .. })
+            | Stmt::Parallel(Loop { body, .. }, _)
+            | Stmt::Allocate(Allocation { body, .. })
+            | Stmt::Realize(Realization { body, .. })
+            | Stmt::Memoize { body, .. }
+            | Stmt::Produce { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Lists a statement's own expressions, by shared or by unique reference.
+macro_rules! own_exprs {
+    ($stmt:expr, $visit:expr, $iter:ident) => {
+        match $stmt {
+            Stmt::Let(_, expr)
+            | Stmt::If {
+                condition: expr, ..
+            }
+            | Stmt::Prefetch { index: expr, .. } => $visit(expr),
+            Stmt::Store(Store {
+                index, value, mask, ..
+            }) => {
+                $visit(index);
+                $visit(value);
+                $visit(mask);
+            }
+            Stmt::For(Loop { min, extent, .. }) | Stmt::Parallel(Loop { min, extent, .. }, _) => {
+                $visit(min);
+                $visit(extent);
+            }
+            Stmt::Allocate(Allocation { extents, alias, .. }) => {
+                extents.$iter().for_each(|extent| $visit(extent));
+                alias.$iter().for_each(|(condition, _)| $visit(condition));
+            }
+            Stmt::Check {
+                condition, message, ..
+            } => {
+                $visit(condition);
+                for part in message {
+                    if let MessagePart::Value(value) = part {
+                        $visit(value);
+                    }
+                }
+            }
+            Stmt::Memoize { keys, results, .. } => {
+                keys.$iter()
+                    .chain(results)
+                    .for_each(|(_, elements)| $visit(elements));
+            }
+            Stmt::Realize(Realization { dims, .. }) => {
+                for StoredDimension {
+                    min, extent, room, ..
+                } in dims
+                {
+                    $visit(min);
+                    $visit(extent);
+                    $visit(room);
+                }
+            }
+            Stmt::Provide { site, values, .. } => {
+                site.$iter().chain(values).for_each(|expr| $visit(expr));
+            }
+            Stmt::ThreadCount(_) | Stmt::Free(_) | Stmt::StreamFence | Stmt::Produce { .. } => {}
+        }
+    };
+}
+
+impl Stmt {
+    /// Visits the expressions of this statement, but not those of the blocks inside it.
+    pub fn for_each_own_expr(&self, visit: &mut dyn FnMut(Expr)) {
+        let mut visit = |expr: &Expr| visit(*expr);
+        own_exprs!(self, visit, iter);
+    }
+
+    /// Replaces the expressions of this statement, but not those of the blocks inside it.
+    pub fn map_own_exprs(&mut self, f: &mut dyn FnMut(Expr) -> Expr) {
+        let mut visit = |expr: &mut Expr| *expr = f(*expr);
+        own_exprs!(self, visit, iter_mut);
+    }
+}
+
+impl Loop {
+    /// A serial loop through `0..extent`.
+    pub fn serial(var: Var, extent: Expr, body: Block) -> Loop {
+        let (min, span) = (Expr::index(0), Span::default());
+        Loop {
+            var,
+            min,
+            extent,
+            kind: LoopKind::Serial,
+            partition: true,
+            span,
+            body,
+        }
+    }
+}
+
+/// Visits every statement at any depth, parents first.
+pub fn for_each_stmt<'a>(block: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
+    for stmt in block {
+        visit(stmt);
+        stmt.blocks()
+            .into_iter()
+            .for_each(|inner| for_each_stmt(inner, visit));
+    }
+}
+
+/// Visits the root of every expression at any depth.
+pub fn for_each_expr(block: &[Stmt], visit: &mut dyn FnMut(Expr)) {
+    for_each_stmt(block, &mut |stmt| stmt.for_each_own_expr(visit));
+}
+
+/// Replaces the root of every expression at any depth.
+pub fn map_exprs(block: &mut [Stmt], f: &mut dyn FnMut(Expr) -> Expr) {
+    for stmt in block {
+        stmt.map_own_exprs(f);
+        stmt.blocks_mut()
+            .into_iter()
+            .for_each(|inner| map_exprs(inner, f));
+    }
+}

@@ -1,0 +1,1 @@
+//! From a scheduled pipeline to a module.

@@ -1,0 +1,1 @@
+//! The numeric methods and functions, each written once in the IR.

@@ -1,0 +1,1 @@
+//! The passes that turn flat scalar loops into fast vector code.

@@ -1,0 +1,1 @@
+//! From a syn tree to a typed pipeline.

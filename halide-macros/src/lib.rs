@@ -1,0 +1,1 @@
+//! The attribute macros that `halide-rt` re-exports.

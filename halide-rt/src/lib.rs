@@ -1,0 +1,1 @@
+//! Buffers, errors and threads for compiled pipelines.
