@@ -1,0 +1,120 @@
+//! Finds what a loop's body takes from outside it, and makes tasks of parallel loops.
+
+use crate::diagnostic::Result;
+use crate::ir::{
+    Block, Buffer, CapturedBuffer, Closure, Function, Kind, Loop, LoopKind, Map, Set, Stmt,
+    StoreMode, Target, Var, for_each_expr, for_each_stmt,
+};
+
+/// Turns each parallel `For` into a [`Stmt::Parallel`].
+pub(super) fn make_tasks(function: &mut Function, _: &Target) -> Result<()> {
+    make_tasks_in(&mut function.body, &mut Map::default());
+    Ok(())
+}
+
+fn make_tasks_in(block: &mut Block, sizes: &mut Map<Buffer, Option<i64>>) {
+    for stmt in block {
+        if let Stmt::Allocate(allocation) = stmt {
+            let mut extents = allocation.extents.iter();
+            let size = extents.try_fold(1i64, |size, extent| size.checked_mul(extent.as_i64()?));
+            sizes.insert(allocation.buffer, size);
+        }
+        for inner in stmt.blocks_mut() {
+            make_tasks_in(inner, sizes);
+        }
+        if let Stmt::For(parallel) = stmt
+            && parallel.kind == LoopKind::Parallel
+        {
+            let mut closure = closure_of(parallel);
+            for captured in &mut closure.buffers {
+                captured.elements = sizes.get(&captured.buffer).copied().flatten();
+            }
+            let body = std::mem::take(&mut parallel.body);
+            let parallel = Loop {
+                body,
+                ..parallel.clone()
+            };
+            *stmt = Stmt::Parallel(parallel, closure);
+        }
+    }
+}
+
+/// The variables and buffers that the body uses and does not bind, in order of first use. The
+/// sizes of the buffers are left unknown.
+pub fn closure_of(the_loop: &Loop) -> Closure {
+    // No binding shadows another, so a name that is bound anywhere inside is not from outside.
+    let mut bound: Set<Var> = [the_loop.var].into_iter().collect();
+    let mut allocated = Set::default();
+    let mut uses = Uses::default();
+    for_each_stmt(&the_loop.body, &mut |stmt| match stmt {
+        Stmt::Let(var, _) | Stmt::ThreadCount(var) => _ = bound.insert(*var),
+        Stmt::For(inner) | Stmt::Parallel(inner, _) => _ = bound.insert(inner.var),
+        Stmt::Allocate(allocation) => {
+            allocated.insert(allocation.buffer);
+            if let Some((_, other)) = allocation.alias {
+                uses.add(other, true, writes(&allocation.body, allocation.buffer));
+            }
+        }
+        Stmt::Store(store) => {
+            let reads = matches!(store.mode, StoreMode::Combine(_) | StoreMode::Atomic(_));
+            uses.add(store.buffer, reads, true);
+        }
+        Stmt::Prefetch { buffer, .. } => uses.add(*buffer, false, false),
+        Stmt::Memoize { keys, results, .. } => {
+            keys.iter().for_each(|key| uses.add(key.0, true, false));
+            results.iter().for_each(|out| uses.add(out.0, true, true));
+        }
+        _ => {}
+    });
+    let mut vars = Vec::new();
+    let mut seen = Set::default();
+    for_each_expr(&the_loop.body, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            match *node.kind() {
+                Kind::Var(var) if !bound.contains(&var) => vars.push(var),
+                Kind::Load { buffer, .. } => uses.add(buffer, true, false),
+                _ => {}
+            }
+            true
+        });
+    });
+    let mut buffers = uses.buffers;
+    buffers.retain(|captured| !allocated.contains(&captured.buffer));
+    Closure { vars, buffers }
+}
+
+/// Whether the block may write to the buffer, under any name.
+fn writes(block: &Block, buffer: Buffer) -> bool {
+    let mut found = false;
+    for_each_stmt(block, &mut |stmt| {
+        found |= match stmt {
+            Stmt::Store(store) => store.buffer == buffer,
+            Stmt::Memoize { results, .. } => results.iter().any(|result| result.0 == buffer),
+            Stmt::Allocate(inner) => inner.alias.is_some_and(|(_, other)| other == buffer),
+            _ => false,
+        };
+    });
+    found
+}
+
+#[derive(Default)]
+struct Uses {
+    buffers: Vec<CapturedBuffer>,
+    places: Map<Buffer, usize>,
+}
+
+impl Uses {
+    fn add(&mut self, buffer: Buffer, read: bool, written: bool) {
+        let place = *self.places.entry(buffer).or_insert(self.buffers.len());
+        if place == self.buffers.len() {
+            self.buffers.push(CapturedBuffer {
+                buffer,
+                read,
+                written,
+                elements: None,
+            });
+        }
+        self.buffers[place].read |= read;
+        self.buffers[place].written |= written;
+    }
+}
