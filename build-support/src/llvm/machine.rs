@@ -1,0 +1,107 @@
+//! LLVM's side of the work: parsing, optimising and emitting.
+
+use super::{Error, Output};
+use halide_core::ir::Target;
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::llvm_sys::{core, ir_reader};
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{
+    self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
+};
+use std::ffi::CStr;
+use std::ptr;
+use std::sync::Once;
+
+/// The schedule decides the loops, so nothing here vectorises, unrolls or duplicates them.
+const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,\
+    instcombine<no-verify-fixpoint>,loop-mssa(licm),gvn,sroa,dse,\
+    instcombine<no-verify-fixpoint>,adce,simplifycfg,infer-alignment),globaldce";
+
+pub struct Machine(TargetMachine);
+
+impl Machine {
+    pub fn new(target: &Target) -> Result<Machine, Error> {
+        register_back_ends();
+        let triple = TargetTriple::create(&target.triple);
+        let unsupported = || Error(format!("cannot compile for the target {}", target.triple));
+        targets::Target::from_triple(&triple)
+            .map_err(|_| unsupported())?
+            .create_target_machine(
+                &triple,
+                "",
+                "",
+                OptimizationLevel::Default,
+                RelocMode::PIC,
+                CodeModel::Default,
+            )
+            .map(Machine)
+            .ok_or_else(unsupported)
+    }
+
+    pub fn compile(&self, text: &str, output: Output) -> Result<Vec<u8>, Error> {
+        let context = Context::create();
+        let module = parse(&context, text)?;
+        module.verify().map_err(rejected)?;
+        module
+            .run_passes(PASSES, &self.0, PassBuilderOptions::create())
+            .map_err(rejected)?;
+        let file_type = match output {
+            Output::LlvmText => return Ok(module.print_to_string().to_bytes().to_vec()),
+            Output::Assembly => FileType::Assembly,
+            Output::Object => FileType::Object,
+        };
+        let file = self.0.write_to_memory_buffer(&module, file_type);
+        Ok(file.map_err(rejected)?.as_slice().to_vec())
+    }
+}
+
+/// Registering is not safe beside a lookup on another thread, so it is all done at once.
+fn register_back_ends() {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        let parts = InitializationConfig::default();
+        targets::Target::initialize_x86(&parts);
+        targets::Target::initialize_aarch64(&parts);
+        targets::Target::initialize_arm(&parts);
+    });
+}
+
+fn rejected(message: impl ToString) -> Error {
+    let message = message.to_string();
+    Error(format!("LLVM rejected the generated code: {message}"))
+}
+
+fn parse<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, Error> {
+    let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "pipeline");
+    let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
+    // LLVM 21 has only the older entry point, which takes the buffer over.
+    #[cfg(llvm_21)]
+    #[allow(deprecated)]
+    let (parse, buffer) = (
+        ir_reader::LLVMParseIRInContext,
+        std::mem::ManuallyDrop::new(buffer),
+    );
+    #[cfg(not(llvm_21))]
+    let parse = ir_reader::LLVMParseIRInContext2;
+    // SAFETY: the context and the buffer are live. The parser gives us either a module in that
+    // context or a message, and each is disposed of once.
+    unsafe {
+        if parse(
+            context.raw(),
+            buffer.as_mut_ptr(),
+            &mut module,
+            &mut message,
+        ) != 0
+        {
+            let error = rejected(CStr::from_ptr(message).to_string_lossy());
+            core::LLVMDisposeMessage(message);
+            return Err(error);
+        }
+        // Only the parser needs names, and the passes are quicker without making more.
+        core::LLVMContextSetDiscardValueNames(context.raw(), 1);
+        Ok(Module::new(module))
+    }
+}
