@@ -1,0 +1,48 @@
+//! The words of the pipeline language.
+//!
+//! The body of a `#[pipeline]` or `#[helper]` is compiled by the build script, and never runs as
+//! Rust. It is still checked as Rust, against the items here, so that an editor can complete it
+//! and explain it. No program can make a value of these types.
+
+mod any_stage;
+#[doc(hidden)]
+pub mod expansion;
+mod stage;
+
+pub use any_stage::{AnyStage, Loop, Memory, Name, Tail, Target};
+pub use stage::{In, InOut, Out, Ranges, Stage};
+
+use std::ops::RangeBounds;
+
+/// Has no values, which is why no method here needs a body.
+#[derive(Clone, Copy)]
+enum Never {}
+
+/// An integer of any type: a factor, a size, or the number of a dimension or an update.
+pub trait Integer: Copy {}
+
+macro_rules! integers {
+    ($($integer:ty)*) => { $(impl Integer for $integer {})* };
+}
+
+integers!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
+
+/// In a schedule, places on the CPU every stage that the block leaves unplaced.
+///
+/// [`AnyStage::estimate`] tells it the typical sizes.
+pub fn auto() {}
+
+/// In a schedule, places on the GPU every stage that the block leaves unplaced.
+pub fn auto_gpu() {}
+
+/// Gives `value`, and tells the compiler that it lies in `range`, so that it can be an index with
+/// no clamp.
+///
+/// # Safety
+///
+/// `value` must lie in `range` wherever it is evaluated. Otherwise the pipeline reads or writes
+/// outside its buffers.
+pub unsafe fn assume_in_range<T: Integer>(value: T, range: impl RangeBounds<T>) -> T {
+    let _ = range;
+    value
+}
