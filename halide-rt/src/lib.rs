@@ -1,1 +1,43 @@
-//! Buffers, errors and threads for compiled pipelines.
+//! Image and array pipelines, compiled to vectorised and parallel code by `cargo build`.
+//!
+//! This crate is what a program links: the buffers that pipelines read and write, their
+//! [`Error`], and the threads and memory that they run on. The compiler runs in the build script
+//! and is no part of the binary.
+//!
+//! ```
+//! use halide_rt::prelude::*;
+//!
+//! let mut image = Buffer::from_fn([4, 3], |[x, y]| x + 10 * y);
+//! image[[1, 2]] += 100;
+//! let mirrored = image.view().crop(1, 1..3).flip(0);
+//! assert_eq!(mirrored[[2, 2]], 121);
+//! ```
+//!
+//! # Environment
+//!
+//! These are read once, at the first call of a pipeline. A value that makes no sense turns every
+//! call into an [`Error`] that says so.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `HALIDE_THREADS` | The most threads that one call uses. The default is the size of the caller's rayon pool. |
+//! | `HALIDE_CPU` | The highest CPU level to use: `baseline`, `v3` or `v4`. The default is the processor's. |
+
+mod buffer;
+mod element;
+mod error;
+mod metadata;
+#[doc(hidden)]
+pub mod runtime;
+
+pub use buffer::{Buffer, Coordinates, Region, View, ViewMut, Viewable, ViewableMut};
+pub use element::{Element, ScalarType};
+pub use error::{Error, ErrorKind};
+pub use half::{bf16, f16};
+pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
+pub use runtime::clear_caches;
+
+/// Everything that defining and calling a pipeline needs.
+pub mod prelude {
+    pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
+}

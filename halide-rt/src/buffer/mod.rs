@@ -1,0 +1,61 @@
+//! Grids of elements, owned and borrowed.
+
+mod access;
+mod grid;
+mod owned;
+mod region;
+mod view;
+
+pub use grid::Dimension;
+pub use owned::Buffer;
+pub use region::{Coordinates, Region};
+pub use view::{View, ViewMut};
+
+use crate::Element;
+
+/// What a pipeline can read as an `In<T, N>`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a buffer of `{T}` with {N} dimensions",
+    note = "pass a reference to a `Buffer<{T}, {N}>`, or borrow a slice with `View::from_slice`"
+)]
+pub trait Viewable<T: Element, const N: usize> {
+    /// Borrows all the elements.
+    fn as_view(&self) -> View<'_, T, N>;
+}
+
+/// What a pipeline can write as an `Out<T, N>` or an `InOut<T, N>`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a writable buffer of `{T}` with {N} dimensions",
+    note = "pass a `&mut Buffer<{T}, {N}>`, or borrow a slice with `ViewMut::from_slice`"
+)]
+pub trait ViewableMut<T: Element, const N: usize>: Viewable<T, N> {
+    /// Borrows all the elements for writing.
+    fn as_view_mut(&mut self) -> ViewMut<'_, T, N>;
+}
+
+macro_rules! view_through {
+    ($($pointer:ty),*) => {$(
+        impl<T: Element, const N: usize, V: Viewable<T, N> + ?Sized> Viewable<T, N> for $pointer {
+            fn as_view(&self) -> View<'_, T, N> {
+                V::as_view(self)
+            }
+        }
+    )*};
+}
+
+view_through!(&V, &mut V, Box<V>, std::rc::Rc<V>, std::sync::Arc<V>);
+
+macro_rules! write_through {
+    ($($pointer:ty),*) => {$(
+        impl<T: Element, const N: usize, V> ViewableMut<T, N> for $pointer
+        where
+            V: ViewableMut<T, N> + ?Sized,
+        {
+            fn as_view_mut(&mut self) -> ViewMut<'_, T, N> {
+                V::as_view_mut(self)
+            }
+        }
+    )*};
+}
+
+write_through!(&mut V, Box<V>);

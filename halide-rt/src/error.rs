@@ -1,0 +1,74 @@
+//! Why a call failed.
+
+use std::fmt;
+
+/// Why a pipeline could not run, or a buffer could not be made.
+///
+/// The text names the pipeline, the argument, and what was needed against what was given.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An input, table or slice does not hold the region that is needed.
+    OutOfBounds,
+    /// A coordinate would not fit in `i32`, or a size in `isize`.
+    Overflow,
+    /// Memory ran out. The outputs' contents are unspecified.
+    OutOfMemory,
+    /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
+    Precondition,
+    /// Two points of a mutable view would share memory.
+    Overlap,
+    /// The processor or device that the code was compiled for is not there.
+    Unsupported,
+    /// An environment variable has a value that makes no sense.
+    Environment,
+    /// Compiled code failed with a code that this version of the crate does not know.
+    Other,
+}
+
+impl Error {
+    #[doc(hidden)]
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        let message = message.into();
+        Error(Box::new(Details { kind, message }))
+    }
+
+    /// The cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Panics with the error's text, at the user's call.
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T, Error>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}

@@ -1,0 +1,217 @@
+//! One call of a compiled function, and the table through which it calls back.
+
+use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_or_empty};
+use super::probe::{self, Recorder};
+use super::{argument, lock, memoize, parallel, scratch, settings};
+use crate::{Buffer, Error, ErrorKind, Region};
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+const OUT_OF_MEMORY: i32 = -11;
+
+/// Runs a compiled function of the pipeline called `name`.
+///
+/// # Safety
+/// The processor can run `entry`, and `arguments` are as its parameters say.
+pub unsafe fn call(name: &str, entry: Entry, arguments: &[Argument]) -> Result<(), Error> {
+    settings::check()?;
+    let call = Call {
+        table: TABLE,
+        name,
+        entry,
+        error: Mutex::new(None),
+        busy_helpers: AtomicUsize::new(0),
+        recorder: probe::current(),
+    };
+    // SAFETY: The caller's promise. The table's address is also that of the whole `Call`.
+    match unsafe { entry(ptr::from_ref(&call).cast(), arguments.as_ptr()) } {
+        0 => Ok(()),
+        code => Err(lock(&call.error).take().unwrap_or_else(|| {
+            Error::new(kind_of(code), format!("{name}: failed with code {code}"))
+        })),
+    }
+}
+
+/// Runs a function from `lower_required`, whose inputs have `dimensions` dimensions in all.
+///
+/// # Safety
+/// As for [`call`], with the last argument left out.
+pub unsafe fn required(
+    name: &str,
+    entry: Entry,
+    arguments: &[Argument],
+    dimensions: usize,
+) -> Result<RequiredRegions, Error> {
+    let mut bounds = Buffer::<i64, 1>::try_new([2 * dimensions])?;
+    let mut view = bounds.view_mut();
+    let raw = RawBuffer::output(&mut view);
+    // SAFETY: The caller's promise, and the last argument has room for every dimension.
+    unsafe { call(name, entry, &[arguments, &[argument(&raw)]].concat()) }?;
+    let (name, bounds) = (name.to_owned(), bounds.to_vec().into_iter());
+    Ok(RequiredRegions { name, bounds })
+}
+
+/// The regions that a pipeline needs of its inputs, in order.
+pub struct RequiredRegions {
+    name: String,
+    bounds: std::vec::IntoIter<i64>,
+}
+
+impl RequiredRegions {
+    /// The region of the next input.
+    pub fn take<const N: usize>(&mut self) -> Result<Region<N>, Error> {
+        let (mut mins, mut extents) = ([0; N], [0; N]);
+        let mut next = || i32::try_from(self.bounds.next()?).ok();
+        let read = mins.iter_mut().zip(&mut extents).try_for_each(|dim| {
+            (*dim.0, *dim.1) = (next()?, next()?.max(0) as usize);
+            Some(())
+        });
+        let region = read.and_then(|()| Region::try_new(mins, extents).ok());
+        region.ok_or_else(|| {
+            let message = format!("{}: a required region does not fit in i32", self.name);
+            Error::new(ErrorKind::Overflow, message)
+        })
+    }
+}
+
+/// The state of one call. Compiled code sees only the table at its start.
+#[repr(C)]
+struct Call<'a> {
+    table: Runtime,
+    name: &'a str,
+    entry: Entry,
+    /// The first failure that was reported.
+    error: Mutex<Option<Error>>,
+    busy_helpers: AtomicUsize,
+    recorder: Option<Arc<Recorder>>,
+}
+
+impl Call<'_> {
+    /// # Safety
+    /// `runtime` is the table of a call that is still running.
+    unsafe fn of<'a>(runtime: *const Runtime) -> &'a Call<'a> {
+        // SAFETY: The caller's promise.
+        unsafe { &*runtime.cast() }
+    }
+
+    #[cold]
+    fn fail(&self, code: i32, message: String) {
+        lock(&self.error).get_or_insert_with(|| Error::new(kind_of(code), message));
+    }
+}
+
+fn kind_of(code: i32) -> ErrorKind {
+    match code {
+        -4 => ErrorKind::OutOfBounds,
+        -6 => ErrorKind::Overflow,
+        OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        -27 => ErrorKind::Precondition,
+        _ => ErrorKind::Other,
+    }
+}
+
+const TABLE: Runtime = Runtime {
+    allocate,
+    release,
+    parallel_for,
+    thread_count,
+    report,
+    recall,
+    remember,
+};
+
+unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {
+    // SAFETY: Compiled code passes the table that it was given.
+    let call = unsafe { Call::of(runtime) };
+    let memory = match &call.recorder {
+        None => scratch::allocate(bytes),
+        Some(recorder) => recorder.allocate(bytes),
+    };
+    let Some(memory) = memory else {
+        let message = format!("{}: there is no memory for {bytes} bytes", call.name);
+        call.fail(OUT_OF_MEMORY, message);
+        return ptr::null_mut();
+    };
+    memory.as_ptr().cast()
+}
+
+unsafe extern "C" fn release(runtime: *const Runtime, memory: *mut c_void, bytes: usize) {
+    let Some(memory) = NonNull::new(memory.cast()) else {
+        return;
+    };
+    // SAFETY: Compiled code passes its table, and a block that it allocated with this size.
+    unsafe {
+        match &Call::of(runtime).recorder {
+            None => scratch::release(memory, bytes),
+            Some(recorder) => recorder.release(memory, bytes),
+        }
+    }
+}
+
+unsafe extern "C" fn parallel_for(
+    runtime: *const Runtime,
+    task: Task,
+    closure: *const c_void,
+    min: i64,
+    extent: i64,
+) -> i32 {
+    struct Body(*const Runtime, Task, *const c_void);
+    // SAFETY: A `Call` is shared through its locks and atomics, and the compiler has proved that
+    // the tasks of a parallel loop do not race.
+    unsafe impl Sync for Body {}
+
+    // SAFETY: Compiled code passes the table that it was given.
+    let call = unsafe { Call::of(runtime) };
+    let body = &Body(runtime, task, closure);
+    let run = move |step: u64| {
+        let &Body(runtime, task, closure) = body;
+        // SAFETY: The closure outlives the loop, and the index is within it.
+        unsafe { task(runtime, closure, min + step as i64) }
+    };
+    parallel::run(extent.max(0) as u64, &call.busy_helpers, &run)
+}
+
+extern "C" fn thread_count(_: *const Runtime) -> i64 {
+    settings::thread_count() as i64
+}
+
+unsafe extern "C" fn report(runtime: *const Runtime, code: i32, parts: *const Part, count: usize) {
+    // SAFETY: Compiled code passes its table and `count` well-formed parts.
+    unsafe {
+        let parts = slice_or_empty(parts, count).iter();
+        Call::of(runtime).fail(code, parts.map(|part| part.to_text()).collect());
+    }
+}
+
+unsafe extern "C" fn recall(
+    runtime: *const Runtime,
+    blocks: *const Bytes,
+    keys: usize,
+    results: usize,
+) -> i32 {
+    // SAFETY: Compiled code passes its table, its keys, and room for its results.
+    let (call, is_hit) = unsafe {
+        let call = Call::of(runtime);
+        let (keys, results) = slice_or_empty(blocks, keys + results).split_at(keys);
+        (call, memoize::recall(call.entry as usize, keys, results))
+    };
+    if is_hit && let Some(recorder) = &call.recorder {
+        recorder.memoize_hits.fetch_add(1, Relaxed);
+    }
+    is_hit.into()
+}
+
+unsafe extern "C" fn remember(
+    runtime: *const Runtime,
+    blocks: *const Bytes,
+    keys: usize,
+    results: usize,
+) {
+    // SAFETY: Compiled code passes its table, its keys and its results.
+    unsafe {
+        let (keys, results) = slice_or_empty(blocks, keys + results).split_at(keys);
+        memoize::remember(Call::of(runtime).entry as usize, keys, results);
+    }
+}
