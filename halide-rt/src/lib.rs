@@ -26,7 +26,9 @@
 mod buffer;
 mod element;
 mod error;
+pub mod language;
 mod metadata;
+pub mod numeric;
 #[doc(hidden)]
 pub mod runtime;
 
@@ -34,10 +36,18 @@ pub use buffer::{Buffer, Coordinates, Region, View, ViewMut, Viewable, ViewableM
 pub use element::{Element, ScalarType};
 pub use error::{Error, ErrorKind};
 pub use half::{bf16, f16};
+#[allow(unused_imports)]
+pub use halide_macros::*;
+pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
+pub use language::{assume_in_range, auto, auto_gpu};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
 pub use runtime::clear_caches;
 
 /// Everything that defining and calling a pipeline needs.
 pub mod prelude {
+    pub use crate::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
     pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
+    pub use crate::{assume_in_range, auto, auto_gpu, numeric::*};
+    #[allow(unused_imports)]
+    pub use halide_macros::*;
 }
