@@ -1,0 +1,155 @@
+//! The manifest's encoding: fields in order, after a version and a checksum.
+
+use super::VERSION;
+use std::hash::{DefaultHasher, Hasher};
+
+/// A value that can be stored.
+pub trait Record: Sized {
+    fn write(&self, bytes: &mut Vec<u8>);
+    fn read(bytes: &mut &[u8]) -> Option<Self>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    /// It was written with this other version of the manifest.
+    Version(u32),
+    Damaged,
+}
+
+pub fn encode(record: &impl Record) -> Vec<u8> {
+    let mut body = Vec::new();
+    record.write(&mut body);
+    let mut bytes = VERSION.to_le_bytes().to_vec();
+    bytes.extend_from_slice(&checksum(&body));
+    bytes.append(&mut body);
+    bytes
+}
+
+pub fn decode<T: Record>(mut bytes: &[u8]) -> Result<T, Unreadable> {
+    let version = u32::read(&mut bytes).ok_or(Unreadable::Damaged)?;
+    if version != VERSION {
+        return Err(Unreadable::Version(version));
+    }
+    let (sum, mut body) = bytes.split_first_chunk().ok_or(Unreadable::Damaged)?;
+    if *sum != checksum(body) {
+        return Err(Unreadable::Damaged);
+    }
+    let record = T::read(&mut body).filter(|_| body.is_empty());
+    record.ok_or(Unreadable::Damaged)
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 8] {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish().to_le_bytes()
+}
+
+/// Defines structures whose fields are stored in order.
+macro_rules! records {
+    ($(
+        $(#[$doc:meta])*
+        pub struct $name:ident { $($(#[$field_doc:meta])* pub $field:ident: $ty:ty,)* }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct $name { $($(#[$field_doc])* pub $field: $ty,)* }
+
+        impl $crate::manifest::Record for $name {
+            fn write(&self, bytes: &mut Vec<u8>) {
+                $($crate::manifest::Record::write(&self.$field, bytes);)*
+            }
+
+            fn read(bytes: &mut &[u8]) -> Option<Self> {
+                Some(Self { $($field: $crate::manifest::Record::read(bytes)?,)* })
+            }
+        }
+    )*};
+}
+
+pub(super) use records;
+
+impl Record for u32 {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(&self.to_le_bytes());
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let (value, rest) = bytes.split_first_chunk()?;
+        *bytes = rest;
+        Some(u32::from_le_bytes(*value))
+    }
+}
+
+impl Record for bool {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.push(u8::from(*self));
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        Some(*bytes.split_off_first()? != 0)
+    }
+}
+
+fn write_run(run: &[u8], bytes: &mut Vec<u8>) {
+    (run.len() as u32).write(bytes);
+    bytes.extend_from_slice(run);
+}
+
+impl Record for Box<[u8]> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_run(self, bytes);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        let length = u32::read(bytes)? as usize;
+        Some(bytes.split_off(..length)?.into())
+    }
+}
+
+impl Record for String {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        write_run(self.as_bytes(), bytes);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        String::from_utf8(Box::<[u8]>::read(bytes)?.into_vec()).ok()
+    }
+}
+
+impl<T: Record> Record for Option<T> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        self.is_some().write(bytes);
+        if let Some(value) = self {
+            value.write(bytes);
+        }
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        match bool::read(bytes)? {
+            true => T::read(bytes).map(Some),
+            false => Some(None),
+        }
+    }
+}
+
+impl<T: Record> Record for Vec<T> {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        (self.len() as u32).write(bytes);
+        self.iter().for_each(|item| item.write(bytes));
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        (0..u32::read(bytes)?).map(|_| T::read(bytes)).collect()
+    }
+}
+
+impl<A: Record, B: Record> Record for (A, B) {
+    fn write(&self, bytes: &mut Vec<u8>) {
+        self.0.write(bytes);
+        self.1.write(bytes);
+    }
+
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        Some((A::read(bytes)?, B::read(bytes)?))
+    }
+}

@@ -1,0 +1,123 @@
+//! What the build script tells the macros.
+//!
+//! The manifest is a folder. Its file [`PACKAGE_FILE`] holds a [`Package`], and each pipeline or
+//! helper has a file, named by its tokens' fingerprint, that holds a list of [`Entry`]s: one for
+//! each place and each crate in which those tokens stand.
+
+mod closures;
+mod codec;
+mod tokens;
+
+pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
+pub use codec::{Record, Unreadable, decode, encode};
+pub use tokens::{ItemTokens, TokenRange};
+
+use codec::records;
+
+/// Changes with the layout of any record, and with the calling convention.
+pub const VERSION: u32 = 1;
+
+/// The variable in which the build script gives rustc the manifest's folder.
+pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
+
+pub const PACKAGE_FILE: &str = "package";
+
+records! {
+    pub struct Package {
+        /// Its `CARGO_MANIFEST_DIR`. A nested build can inherit another package's variable.
+        pub directory: String,
+        /// The name under which it depends on `halide-rt`.
+        pub runtime_crate: String,
+    }
+
+    pub struct Entry {
+        pub site: Site,
+        pub findings: Findings,
+    }
+
+    /// Where an item stands, and how its crate is compiled.
+    pub struct Site {
+        /// A canonical path.
+        pub file: String,
+        /// The line of the function's name.
+        pub line: u32,
+        pub crate_name: String,
+        pub is_binary: bool,
+        /// The value of `cfg(test)`, where the crate depends on it.
+        pub test: Option<bool>,
+    }
+
+    pub struct Findings {
+        pub errors: Vec<Message>,
+        /// `None` if the front end never reached the item.
+        pub hints: Option<Hints>,
+        pub constants: Vec<ConstantCheck>,
+        /// For a pipeline with no error.
+        pub code: Option<Code>,
+    }
+
+    pub struct Message {
+        /// `None` stands for the function's name.
+        pub tokens: Option<TokenRange>,
+        pub text: String,
+    }
+
+    /// What the front end inferred and rustc cannot. Types are Rust's text.
+    pub struct Hints {
+        /// The generic arguments at which the body is checked.
+        pub generics: Vec<String>,
+        /// In the order of [`for_each_closure`].
+        pub closures: Vec<Option<ClosureHint>>,
+    }
+
+    pub struct ClosureHint {
+        /// The type of the value, if the closure is a stage.
+        pub element: Option<String>,
+        /// Empty if they are not known.
+        pub parameters: Vec<String>,
+    }
+
+    /// The value that the front end took for a constant, or for a field or row of one.
+    pub struct ConstantCheck {
+        pub tokens: Option<TokenRange>,
+        pub path: String,
+        /// What follows the path, such as `[2].0`.
+        pub accessor: String,
+        pub is_array: bool,
+        /// An expression for each element, or the one for a scalar.
+        pub values: Vec<String>,
+    }
+
+    pub struct Code {
+        /// The static library that defines the symbols, if there are any.
+        pub library: Option<String>,
+        /// In the order of the signature's instances.
+        pub instances: Vec<Instance>,
+    }
+
+    pub struct Instance {
+        pub arguments: Vec<Argument>,
+        pub required: Vec<Variant>,
+        /// The unnamed schedule, and then the named ones.
+        pub schedules: Vec<Vec<Variant>>,
+    }
+
+    /// A function for one CPU level. Lists of them have the best level first.
+    pub struct Variant {
+        pub cpu: String,
+        pub symbol: String,
+    }
+
+    pub struct Argument {
+        pub name: String,
+        /// `Scalar`, `Input`, `Output` or `InOut`.
+        pub kind: String,
+        pub scalar: String,
+        pub components: u32,
+        pub dimensions: u32,
+        /// These three are Rust expressions.
+        pub min: Option<String>,
+        pub max: Option<String>,
+        pub default: Option<Vec<String>>,
+    }
+}
