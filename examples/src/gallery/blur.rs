@@ -1,0 +1,25 @@
+//! A 3×3 box blur: the truncated mean of three columns, and then of three rows.
+
+use halide_rt::prelude::*;
+
+/// The source needs two more columns and rows than the output, and values of at most 14 bits.
+#[pipeline]
+pub fn blur(source: In<u16, 2>) -> Out<u16, 2> {
+    let across = |x, y| (source(x, y) + source(x + 1, y) + source(x + 2, y)) / 3;
+    let output = |x, y| (across(x, y) + across(x, y + 1) + across(x, y + 2)) / 3;
+
+    #[schedule]
+    {
+        output.split(y, strip, row, 120).parallel(strip);
+        output.tile([x, row], [xo, yo], [xi, yi], [32, 8]);
+        output.vectorize_all(xi).unroll_all(yi);
+        across.compute_at(output, xo).vectorize_all(x).unroll_all(y);
+    }
+    #[schedule(serial)]
+    {
+        output.tile([x, y], [xo, yo], [xi, yi], [16, 8]);
+        output.vectorize_all(xi).unroll_all(yi);
+        across.compute_at(output, xo).vectorize_all(x).unroll_all(y);
+    }
+    output
+}

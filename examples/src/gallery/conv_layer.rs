@@ -1,0 +1,40 @@
+//! A layer of a convolutional network: a 3×3 convolution, a bias and a ReLU.
+//!
+//! Krizhevsky, Sutskever and Hinton, "ImageNet classification with deep convolutional neural
+//! networks", NIPS 2012.
+
+use halide_rt::prelude::*;
+
+/// Images are indexed `(channel, x, y, image)`, and the source needs two more columns and rows
+/// than the output. The weights are indexed `(output channel, source channel, x, y)`.
+#[pipeline(fast_math)]
+pub fn conv_layer(source: In<f32, 4>, weights: In<f32, 4>, bias: In<f32, 1>) -> Out<f32, 4> {
+    let mut total = |c, x, y, n| bias(c);
+    for (c, x, y, n) in total.domain() {
+        for ry in 0..3 {
+            for rx in 0..3 {
+                for k in source.range(0) {
+                    total[(c, x, y, n)] += weights(c, k, rx, ry) * source(k, x + rx, y + ry, n);
+                }
+            }
+        }
+    }
+    let output = |c, x, y, n| total(c, x, y, n).max(0.0);
+
+    #[schedule]
+    {
+        let lanes = target.lanes::<f32>();
+        let vectors = if target.has("avx512f") { 4 } else { 2 };
+        output.tile([c, x], [co, xo], [ci, xi], [vectors * lanes, 5]);
+        output.reorder([ci, xi, xo, y, n, co]);
+        output.fuse(y, n, row).parallel(row);
+        output.vectorize(ci, lanes).unroll_all(ci).unroll_all(xi);
+        total.compute_at(output, xo);
+        total.update(0).reorder([c, x, k, rx, ry]).unroll(k, 2);
+        for stage in [total, total.update(0)] {
+            stage.vectorize(c, lanes).unroll_all(c).unroll_all(x);
+        }
+        weights.staged().compute_at(output, co).vectorize(x, lanes);
+    }
+    output
+}

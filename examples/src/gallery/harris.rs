@@ -1,0 +1,45 @@
+//! The Harris corner response of a planar RGB image.
+//!
+//! Harris and Stephens, "A combined corner and edge detector", Alvey 1988.
+
+use super::colour::luma_of;
+use halide_rt::prelude::*;
+
+/// Positive at corners and negative along edges. The source needs a margin of two pixels.
+#[pipeline(fast_math)]
+pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
+    let luma = luma_of(source);
+    let dx = |x, y| sobel([-1, 0, 1].map(|i| luma(x + 1, y + i) - luma(x - 1, y + i)));
+    let dy = |x, y| sobel([-1, 0, 1].map(|i| luma(x + i, y + 1) - luma(x + i, y - 1)));
+    let (xx, xy, yy) = (window_sum(dx, dx), window_sum(dx, dy), window_sum(dy, dy));
+    let output = |x, y| {
+        let trace = xx(x, y) + yy(x, y);
+        xx(x, y) * yy(x, y) - xy(x, y) * xy(x, y) - 0.04 * trace * trace
+    };
+
+    #[schedule]
+    {
+        let rows = if target.has("avx512f") { 2 } else { 1 };
+        output.split(y, strip, row, 128).parallel(strip);
+        output.tile([x, row], [xo, yo], [xi, yi], [16, rows]);
+        output.vectorize_all(xi).unroll_all(yi);
+        for stage in [luma, dx, dy] {
+            stage.store_at(output, strip).compute_at(output, yo);
+            stage.vectorize(x, 16).align_storage(x, 16);
+        }
+    }
+    output
+}
+
+#[helper]
+fn sobel(differences: [f32; 3]) -> f32 {
+    differences[0] * 0.125 + differences[1] * 0.25 + differences[2] * 0.125
+}
+
+/// The sum of `a * b` over each 3×3 window.
+#[helper]
+fn window_sum(a: Stage<f32, 2>, b: Stage<f32, 2>) -> Stage<f32, 2> {
+    let product = |x, y| a(x, y) * b(x, y);
+    let column = |x, y| product(x, y - 1) + product(x, y) + product(x, y + 1);
+    |x, y| column(x - 1, y) + column(x, y) + column(x + 1, y)
+}

@@ -1,0 +1,15 @@
+//! Real pipelines, one to a file. Each accepts any size.
+
+pub mod bilateral_grid;
+pub mod blur;
+mod colour;
+pub mod conv_layer;
+pub mod demosaic;
+pub mod equalize;
+pub mod harris;
+pub mod iir_blur;
+pub mod local_laplacian;
+pub mod nl_means;
+pub mod sgemm;
+pub mod stencil_chain;
+pub mod unsharp;
