@@ -1,13 +1,25 @@
 //! The passes after storage flattening, which turn scalar loops into vector code and tasks.
 
 mod closure;
+mod loads;
+mod machine;
+mod runs;
+mod shuffles;
+mod spread;
+mod stores;
+mod unroll;
+mod vectorize;
 mod verify;
 
 pub use closure::closure_of;
+pub use unroll::MAX_UNROLLED_STATEMENTS;
+pub use vectorize::MAX_LANES;
 pub use verify::verify;
 
+use crate::analysis::Facts;
 use crate::diagnostic::Result;
 use crate::ir::{Function, Target};
+use crate::simplify::simplify_block;
 
 /// One step of the optimiser. It keeps the function's meaning and the verifier's invariants.
 #[derive(Clone, Copy, Debug)]
@@ -17,8 +29,22 @@ pub struct Pass {
 }
 
 /// The passes, in the order in which they run.
-pub const PASSES: &[Pass] = &[pass("make tasks", closure::make_tasks)];
+pub const PASSES: &[Pass] = &[
+    pass("simplify", simplify),
+    pass("unroll", unroll::unroll),
+    pass("simplify the copies", simplify),
+    pass("vectorize", vectorize::vectorize),
+    pass("shape stores", stores::shape_stores),
+    pass("shape loads", loads::shape_loads),
+    pass("make tasks", closure::make_tasks),
+];
 
 const fn pass(name: &'static str, run: fn(&mut Function, &Target) -> Result<()>) -> Pass {
     Pass { name, run }
+}
+
+fn simplify(function: &mut Function, _: &Target) -> Result<()> {
+    let body = std::mem::take(&mut function.body);
+    function.body = simplify_block(body, &mut Facts::default());
+    Ok(())
 }
