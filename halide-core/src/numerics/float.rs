@@ -1,7 +1,7 @@
 //! The exact methods of floats.
 
 use super::{half, integer};
-use crate::ir::{BinOp, Expr, Scalar, UnOp};
+use crate::ir::{BinOp, Expr, Kind, Scalar, UnOp};
 
 /// `min` or `max`, which ignore a NaN. Of two zeros they give `b`.
 pub(super) fn extremum(op: BinOp, a: Expr, b: Expr, fast_math: bool) -> Expr {
@@ -64,12 +64,23 @@ pub(super) fn signum(x: Expr) -> Expr {
 }
 
 /// Ties go away from zero. Adding a whole half would round the float just below it up.
-pub(super) fn round(x: Expr) -> Expr {
+pub fn round(x: Expr) -> Expr {
     let almost_half = match x.scalar() {
         Scalar::F32 => 0.5f32.next_down().into(),
         _ => 0.5f64.next_down(),
     };
     (x + copysign(Expr::float(x.ty(), almost_half), x)).unary(UnOp::Trunc)
+}
+
+/// The `x` of an expression that is `round(x)`.
+pub fn operand_of_round(expr: Expr) -> Option<Expr> {
+    let &Kind::Unary(UnOp::Trunc, sum) = expr.kind() else {
+        return None;
+    };
+    match *sum.kind() {
+        Kind::Binary(BinOp::Add, x, _) if round(x) == expr => Some(x),
+        _ => None,
+    }
 }
 
 pub(super) fn recip(x: Expr) -> Expr {

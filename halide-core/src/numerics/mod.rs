@@ -15,6 +15,7 @@ mod signature;
 mod table;
 
 pub use constants::{associated_constant, mathematical_constant};
+pub(crate) use float::{operand_of_round, round};
 pub use fold::{fold_constant, fold_constants};
 pub use operators::{Operator, binary, cast, converts_losslessly, literal, negate, not};
 pub use signature::{Form, Method, Slot, Types};
