@@ -149,8 +149,11 @@ fn product_overflows(a: Expr, b: Expr) -> Expr {
     (signed(high) - ((a >> 63) & b) - ((b >> 63) & a)).differs((a * b) >> 63)
 }
 
-/// The top 64 bits of the product of two `u64`s.
-fn product_high(a: Expr, b: Expr) -> Expr {
+/// The upper half of the full product of two unsigned integers.
+pub(super) fn product_high(a: Expr, b: Expr) -> Expr {
+    if width(a) < 64 {
+        return ((widen(a) * widen(b)) >> width(a)).cast(a.scalar());
+    }
     let halves = |x: Expr| (x & 0xffff_ffff, x >> 32);
     let ((a0, a1), (b0, b1)) = (halves(a), halves(b));
     let (first_low, first_high) = halves(a1 * b0 + ((a0 * b0) >> 32));

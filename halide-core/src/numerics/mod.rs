@@ -9,6 +9,7 @@ mod float;
 mod fold;
 mod half;
 mod integer;
+mod math;
 mod operators;
 mod random;
 mod signature;

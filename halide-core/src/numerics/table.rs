@@ -1,5 +1,6 @@
 //! The table of methods.
 
+use super::math::{exponential, hyperbolic, logarithm, power, trigonometric};
 use super::signature::Builder::{self, One, Raw, Relaxed, Three, Two};
 use super::signature::Slot::{Bytes, Coordinates, Fixed, Pair, Same, Signed, Unsigned};
 use super::signature::{Form, Method, Slot, Types};
@@ -7,7 +8,7 @@ use super::{cast, fixed_point, float, integer, random};
 use crate::ir::Scalar::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::ir::{BinOp, Expr, UnOp};
 
-pub(super) static TABLES: &[&[Method]] = &[NUMBERS, INTEGERS, BITS, FLOATS, EXTRAS];
+pub(super) static TABLES: &[&[Method]] = &[NUMBERS, INTEGERS, BITS, FLOATS, MATHS, EXTRAS];
 
 const SIGNED: Types = Types::of(&[I8, I16, I32, I64]);
 const UNSIGNED: Types = Types::of(&[U8, U16, U32, U64]);
@@ -209,6 +210,43 @@ const FLOATS: &[Method] = rows! {
             Raw(|call| Ok(vec![cast(call.arguments[0], call.this)?]));
         from_f64: HALF, (&[Fixed(F64)], Same),
             Raw(|call| Ok(vec![cast(call.arguments[0], call.this)?]));
+    }
+};
+
+const MATHS: &[Method] = rows! {
+    Method {
+        exp: FLOAT, UNARY, One(exponential::exp);
+        exp2: FLOAT, UNARY, One(exponential::exp2);
+        exp_m1: FLOAT, UNARY, One(exponential::exp_m1);
+        ln: FLOAT, UNARY, One(logarithm::ln);
+        ln_1p: FLOAT, UNARY, One(logarithm::ln_1p);
+        log2: FLOAT, UNARY, One(logarithm::log2);
+        log10: FLOAT, UNARY, One(logarithm::log10);
+        cbrt: FLOAT, UNARY, One(power::cbrt);
+        sin: FLOAT, UNARY, One(trigonometric::sin);
+        cos: FLOAT, UNARY, One(trigonometric::cos);
+        tan: FLOAT, UNARY, One(trigonometric::tan);
+        asin: FLOAT, UNARY, One(trigonometric::asin);
+        acos: FLOAT, UNARY, One(trigonometric::acos);
+        atan: FLOAT, UNARY, One(trigonometric::atan);
+        sinh: FLOAT, UNARY, One(hyperbolic::sinh);
+        cosh: FLOAT, UNARY, One(hyperbolic::cosh);
+        tanh: FLOAT, UNARY, One(hyperbolic::tanh);
+        asinh: FLOAT, UNARY, One(hyperbolic::asinh);
+        acosh: FLOAT, UNARY, One(hyperbolic::acosh);
+        atanh: FLOAT, UNARY, One(hyperbolic::atanh);
+        log: FLOAT, BINARY, Two(|x, base| logarithm::ln(x) / logarithm::ln(base));
+        powf: FLOAT, BINARY, Two(power::powf);
+        hypot: FLOAT, BINARY, Two(power::hypot);
+        atan2: FLOAT, BINARY, Two(trigonometric::atan2);
+        sin_cos: FLOAT, (&[Same], Pair(&Same, &Same)),
+            Raw(|call| Ok(trigonometric::sin_cos(call.arguments[0])));
+    }
+    Extension {
+        erf: FLOAT, UNARY, One(exponential::erf);
+        fast_exp: FLOAT, UNARY, One(exponential::fast_exp);
+        fast_ln: FLOAT, UNARY, One(logarithm::fast_ln);
+        fast_powf: FLOAT, BINARY, Two(power::fast_powf);
     }
 };
 
