@@ -8,11 +8,15 @@ pub mod diagnostic;
 pub mod interpret;
 pub mod ir;
 pub mod lower;
+pub mod manifest;
 pub mod numerics;
 pub mod optimize;
 pub mod schedule;
 pub mod simplify;
 pub mod syntax;
+
+/// This crate's version, which is part of the key of every cached object.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The stack that the compiler's recursion needs for programs within the stated limits.
 pub const STACK_BYTES: usize = 512 << 20;

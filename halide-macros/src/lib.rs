@@ -1,1 +1,240 @@
-//! The attribute macros that `halide-rt` re-exports.
+//! The attribute macros of `halide-rt`. Use them through its prelude.
+//!
+//! The build script has compiled each pipeline by the time that its macro runs. The macro finds
+//! the result in the script's manifest, and writes the safe functions that call it, or its errors.
+
+mod body;
+mod manifest;
+mod metadata;
+mod schedule;
+mod wrappers;
+
+use halide_core::diagnostic::Diagnostic;
+use halide_core::manifest::{Findings, ItemTokens, Message, TokenRange};
+use halide_core::syntax::Signature;
+use manifest::Lookup;
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+
+/// Compiles an algorithm and its schedules to native code, and defines the functions that run it.
+///
+/// ```text
+/// #[pipeline]
+/// pub fn brighten(input: In<u8, 2>, amount: u8) -> Out<u8, 2> {
+///     let brighter = |x, y| input(x, y).saturating_add(amount);
+///     #[schedule]
+///     {
+///         brighter.vectorize(x, target.lanes::<u8>()).parallel(y);
+///     }
+///     brighter
+/// }
+///
+/// brighten(&input, 10, &mut output)?;
+/// ```
+///
+/// The function keeps its name, visibility and documentation. It takes a reference for each `In`,
+/// a `&mut` for each `InOut`, and one more `&mut` for each `Out`. A module of the same name holds:
+///
+/// - a function for each `#[schedule(name)]` block;
+/// - `required`, which takes a `Region` for each buffer and returns the one needed of each input;
+/// - `METADATA`, which describes the arguments, and `INSTANCES`, which does so for each instance.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `fast_math` | Float operations may be fused and reordered, and NaN and infinity are unspecified. |
+/// | `module = name` | Names the module. |
+/// | `instances(T = [u8, u16], R = [1, 2])` | The generic arguments to compile, in every combination. |
+///
+/// The package's build script must call `halide_build_support::compile()`.
+#[proc_macro_attribute]
+pub fn pipeline(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    expand(options.into(), item.into(), "pipeline", expand_pipeline).into()
+}
+
+/// Marks a function that pipelines and other helpers can call. It is expanded at each call.
+///
+/// A helper takes and returns values, inputs, stages, and tuples and `Vec`s of them, and may be
+/// generic. One that takes `AnyStage` and `Loop` arguments is a piece of a schedule. It is not for
+/// ordinary Rust code, where a call of it panics.
+#[proc_macro_attribute]
+pub fn helper(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    expand(options.into(), item.into(), "helper", expand_helper).into()
+}
+
+/// Per-element kernels are not built yet, and this attribute is an error that says so.
+#[proc_macro_attribute]
+pub fn kernel(_: proc_macro::TokenStream, _: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let text =
+        "`#[kernel]` is not built yet: write a `#[pipeline]` whose stage computes one element";
+    error(Span::call_site(), Span::call_site(), text).into()
+}
+
+/// The function under an attribute.
+struct Item {
+    options: TokenStream,
+    function: syn::ItemFn,
+    tokens: ItemTokens,
+    /// The path of `halide-rt`.
+    runtime: TokenStream,
+}
+
+/// Gives the items of an expansion. It has no findings when the manifest has nothing to say.
+type Expander = fn(&Item, Result<&Findings, Option<&str>>) -> Vec<TokenStream>;
+
+fn expand(
+    options: TokenStream,
+    item: TokenStream,
+    attribute: &str,
+    expander: Expander,
+) -> TokenStream {
+    let function = match syn::parse2(item) {
+        Ok(syn::Item::Fn(function)) => function,
+        Ok(other) => {
+            let error = error(
+                Span::call_site(),
+                Span::call_site(),
+                &format!("`#[{attribute}]` goes on a function"),
+            );
+            return quote!(#error #other);
+        }
+        Err(error) => return error.into_compile_error(),
+    };
+    let tokens = ItemTokens::new(options.clone(), &function);
+    let Lookup { runtime, found } = manifest::look_up(&function.sig.ident, &tokens);
+    let item = Item {
+        options,
+        function,
+        tokens,
+        runtime,
+    };
+    let configurations = match found {
+        Ok(configurations) => configurations,
+        Err(reason) => {
+            return expander(&item, Err(reason.as_deref()))
+                .into_iter()
+                .collect();
+        }
+    };
+    let mut expansion = TokenStream::new();
+    for (test, findings) in &configurations {
+        let cfg = test.map(|test| {
+            if test {
+                quote!(#[cfg(test)])
+            } else {
+                quote!(#[cfg(not(test))])
+            }
+        });
+        let errors = findings.errors.iter().map(|message| item.error(message));
+        expansion.extend(
+            errors
+                .chain(expander(&item, Ok(findings)))
+                .map(|item| quote!(#cfg #item)),
+        );
+    }
+    expansion
+}
+
+fn expand_pipeline(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
+    let signature = match Signature::parse(0, item.options.clone(), &item.function) {
+        Ok(signature) => signature,
+        Err(diagnostic) => {
+            return vec![
+                item.error_at_place(diagnostic),
+                body::checked(item, None, None),
+            ];
+        }
+    };
+    let code = findings.ok().and_then(|findings| findings.code.as_ref());
+    let mut items = wrappers::items(item, &signature, code);
+    items.push(body::checked(item, Some(&signature), findings.ok()));
+    if let Err(Some(reason)) = findings {
+        items.push(item.error(&Message {
+            tokens: None,
+            text: reason.to_owned(),
+        }));
+    }
+    items
+}
+
+fn expand_helper(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
+    let Item {
+        options,
+        function,
+        runtime,
+        ..
+    } = item;
+    let syn::ItemFn {
+        attrs, vis, sig, ..
+    } = function;
+    let mut items = vec![quote! {
+        #[allow(unused_variables, unused_mut, clippy::needless_pass_by_value, clippy::ptr_arg)]
+        #(#attrs)*
+        #vis #sig {
+            #runtime::language::expansion::never_run()
+        }
+    }];
+    if !options.is_empty() {
+        let text = "`#[helper]` takes no options: remove them";
+        items.push(syn::Error::new_spanned(options, text).into_compile_error());
+    }
+    // A guess must not refuse a valid helper that no pipeline happens to call.
+    let is_understood = findings.is_ok_and(|findings| findings.hints.is_some());
+    if is_understood || manifest::is_in_editor() || body::needs_no_hints(function) {
+        items.push(body::checked(item, None, findings.ok()));
+    }
+    items
+}
+
+impl Item {
+    fn spans(&self, tokens: Option<&TokenRange>) -> (Span, Span) {
+        let span = |place: u32| self.tokens.spans.get(place as usize).copied();
+        let name = self.function.sig.ident.span();
+        tokens
+            .and_then(|tokens| span(tokens.first).zip(span(tokens.last)))
+            .unwrap_or((name, name))
+    }
+
+    fn error(&self, message: &Message) -> TokenStream {
+        let (first, last) = self.spans(message.tokens.as_ref());
+        error(first, last, &message.text)
+    }
+
+    /// For a diagnostic whose lines and columns came from this macro's own tokens.
+    fn error_at_place(&self, Diagnostic { span, message }: Diagnostic) -> TokenStream {
+        let is_at = |place: proc_macro2::LineColumn,
+                     position: halide_core::diagnostic::Position| {
+            (place.line as u32, place.column as u32) == (position.line, position.column)
+        };
+        let first = self
+            .tokens
+            .spans
+            .iter()
+            .find(|token| is_at(token.start(), span.start));
+        let last = self
+            .tokens
+            .spans
+            .iter()
+            .find(|token| is_at(token.end(), span.end));
+        let first = first.copied().unwrap_or(self.function.sig.ident.span());
+        error(first, last.copied().unwrap_or(first), &message)
+    }
+}
+
+/// An item that rustc reports as an error from one token to another.
+fn error(first: Span, last: Span, text: &str) -> TokenStream {
+    let tokens = [quote_spanned!(first=> _), quote_spanned!(last=> _)];
+    syn::Error::new_spanned(TokenStream::from_iter(tokens), text)
+        .into_compile_error()
+        .into_token_stream()
+}
+
+/// Text from the manifest as tokens.
+fn tokens_of(text: &str) -> TokenStream {
+    text.parse().unwrap_or_else(|_| quote!(_))
+}

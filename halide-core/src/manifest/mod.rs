@@ -24,8 +24,8 @@ pub const PACKAGE_FILE: &str = "package";
 
 records! {
     pub struct Package {
-        /// Its `CARGO_MANIFEST_DIR`. A nested build can inherit another package's variable.
-        pub directory: String,
+        /// A nested build can inherit another package's [`FOLDER_VARIABLE`].
+        pub name: String,
         /// The name under which it depends on `halide-rt`.
         pub runtime_crate: String,
     }

@@ -1,6 +1,7 @@
 //! What the macros' expansions use to make a body into ordinary Rust.
 
 use super::{AnyStage, Stage};
+use crate::{ArgumentMetadata, Element};
 
 /// Stands for a value in code that is only checked.
 pub fn never_run<T>() -> T {
@@ -92,20 +93,32 @@ macro_rules! tuples {
 
 tuples!(A B C D E F G H);
 
-/// Whether two constants, made of numbers and arrays of them, have the same bytes.
+/// Whether two types are the same to compiled code.
+pub const fn is_same_element<A: Element, B: Element>() -> bool {
+    A::SCALAR as u8 == B::SCALAR as u8 && A::COMPONENTS == B::COMPONENTS
+}
+
+/// Whether an argument was compiled for `N` dimensions of `T`.
+pub const fn describes<T: Element, const N: usize>(argument: &ArgumentMetadata) -> bool {
+    argument.scalar as u8 == T::SCALAR as u8
+        && argument.components == T::COMPONENTS
+        && argument.dimensions == N
+}
+
+/// Whether two lists of numbers have the same bytes.
 ///
 /// # Safety
 ///
 /// `T` has no padding.
-pub const unsafe fn same_bytes<T>(actual: &T, expected: &T) -> bool {
-    let (actual, expected) = (std::ptr::from_ref(actual), std::ptr::from_ref(expected));
-    let mut offset = 0;
-    while offset < size_of::<T>() {
-        // SAFETY: the offset is inside both values, and with no padding every byte is initialised.
-        if unsafe { *actual.cast::<u8>().add(offset) != *expected.cast::<u8>().add(offset) } {
-            return false;
-        }
-        offset += 1;
+pub const unsafe fn same_bytes<T>(actual: &[T], expected: &[T]) -> bool {
+    if actual.len() != expected.len() {
+        return false;
     }
-    true
+    let mut left = size_of_val(actual);
+    let (actual, expected) = (actual.as_ptr().cast::<u8>(), expected.as_ptr().cast::<u8>());
+    // SAFETY: The offset is inside both lists, and with no padding every byte is initialised.
+    while left > 0 && unsafe { *actual.add(left - 1) == *expected.add(left - 1) } {
+        left -= 1;
+    }
+    left == 0
 }

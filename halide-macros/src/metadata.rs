@@ -1,0 +1,63 @@
+//! The constants by which a pipeline describes itself.
+
+use crate::tokens_of;
+use halide_core::manifest::{Argument, Code};
+use halide_core::syntax::Signature;
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+
+pub fn constants(signature: &Signature, code: Option<&Code>, runtime: &TokenStream) -> TokenStream {
+    let name = signature.name.unraw().to_string();
+    let schedules: Vec<_> = signature
+        .schedules
+        .iter()
+        .map(|name| name.unraw().to_string())
+        .collect();
+    let instances = (0..signature.instances.len()).map(|place| {
+        let instance = code.and_then(|code| code.instances.get(place));
+        let arguments = instance.iter().flat_map(|instance| &instance.arguments);
+        let arguments = arguments.map(|argument| describe(argument, runtime));
+        quote!(#runtime::Metadata { name: #name, arguments: &[#(#arguments),*], schedules: &[#(#schedules),*] })
+    });
+    quote! {
+        /// Describes the pipeline's arguments. For a generic one, it is the first of `INSTANCES`.
+        pub const METADATA: #runtime::Metadata = self::INSTANCES[0];
+
+        /// Describes each instance of the pipeline. The last generic parameter changes fastest.
+        pub const INSTANCES: &[#runtime::Metadata] = &[#(#instances),*];
+    }
+}
+
+fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
+    let value = |text: &String| {
+        let variant = tokens_of(text);
+        quote!(#runtime::ScalarValue::#variant)
+    };
+    let optional = |value: Option<TokenStream>| match value {
+        Some(value) => quote!(::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    };
+    let [min, max] =
+        [&argument.min, &argument.max].map(|limit| optional(limit.as_ref().map(value)));
+    let default = optional(argument.default.as_ref().map(|values| {
+        let values = values.iter().map(value);
+        quote!(&[#(#values),*])
+    }));
+    let (name, kind, scalar) = (
+        &argument.name,
+        tokens_of(&argument.kind),
+        tokens_of(&argument.scalar),
+    );
+    let (components, dimensions) = (argument.components as usize, argument.dimensions as usize);
+    quote!(#runtime::ArgumentMetadata {
+        name: #name,
+        kind: #runtime::ArgumentKind::#kind,
+        scalar: #runtime::ScalarType::#scalar,
+        components: #components,
+        dimensions: #dimensions,
+        min: #min,
+        max: #max,
+        default: #default,
+    })
+}

@@ -1,0 +1,367 @@
+//! The safe functions of a pipeline, and the module that holds them.
+
+use crate::{Item, metadata};
+use halide_core::manifest::{Code, Instance, Variant};
+use halide_core::syntax::{BufferType, ParameterKind, Signature};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use std::collections::BTreeSet;
+use syn::ext::IdentExt;
+use syn::visit_mut::{self, VisitMut};
+use syn::{GenericArgument, GenericParam};
+
+/// The function and its module. With no code, they have their signatures and nothing behind them.
+pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<TokenStream> {
+    let syn::ItemFn { attrs, vis, .. } = &item.function;
+    let (name, module) = (&signature.name, &signature.module);
+    let outside = Wrappers::new(item, signature, code, quote!(#module));
+    let unnamed = outside.run(name, 0);
+
+    let inside = Wrappers::new(item, signature, code, quote!(self)).seen_from_child();
+    let named = signature
+        .schedules
+        .iter()
+        .enumerate()
+        .map(|(place, schedule)| {
+            let doc = format!("Runs `{name}` with the schedule `{schedule}`.");
+            let function = inside.run(schedule, place + 1);
+            quote!(#[doc = #doc] pub #function)
+        });
+    let (required, symbols, instance) = (
+        inside.required(),
+        inside.symbols(),
+        inside.instance_finder(),
+    );
+    let metadata = metadata::constants(signature, code, &item.runtime);
+    let doc =
+        format!("The named schedules, required regions and metadata of the pipeline `{name}`.");
+    let function = quote! {
+        #[allow(clippy::too_many_arguments)]
+        #(#attrs)*
+        #vis #unnamed
+    };
+    let module = quote! {
+        #[doc = #doc]
+        #[allow(warnings, unused, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
+        #vis mod #module {
+            use super::*;
+            #(#named)*
+            #required
+            #metadata
+            #instance
+            #symbols
+        }
+    };
+    vec![function, module]
+}
+
+struct Wrappers<'a> {
+    runtime: &'a TokenStream,
+    code: Option<&'a Code>,
+    name: String,
+    /// The path of the pipeline's module.
+    module: TokenStream,
+    generics: Vec<GenericParam>,
+    instances: Vec<Vec<GenericArgument>>,
+    /// In the order of the compiled function's.
+    arguments: Vec<Argument>,
+}
+
+struct Argument {
+    name: Ident,
+    role: Role,
+    element: syn::Type,
+    dimensions: GenericArgument,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Value,
+    Input,
+    InOut,
+    Output,
+}
+
+impl<'a> Wrappers<'a> {
+    fn new(
+        item: &'a Item,
+        signature: &Signature,
+        code: Option<&'a Code>,
+        module: TokenStream,
+    ) -> Self {
+        let buffer = |name: Ident, role, buffer: &BufferType| {
+            let BufferType {
+                element,
+                dimensions,
+            } = buffer.clone();
+            Argument {
+                name,
+                role,
+                element,
+                dimensions,
+            }
+        };
+        let parameters = signature.parameters.iter().filter_map(|parameter| {
+            let name = parameter.name.clone();
+            Some(match &parameter.kind {
+                ParameterKind::In(input) => buffer(name, Role::Input, input),
+                ParameterKind::InOut(both) => buffer(name, Role::InOut, both),
+                ParameterKind::Value(ty) => {
+                    let (element, dimensions) = (ty.clone(), syn::parse_quote!(0));
+                    Argument {
+                        name,
+                        role: Role::Value,
+                        element,
+                        dimensions,
+                    }
+                }
+                ParameterKind::ExtentOf(..) => return None,
+            })
+        });
+        let outputs = signature.outputs.iter().enumerate().map(|(place, output)| {
+            let suffix = if signature.outputs.len() > 1 {
+                format!("_{place}")
+            } else {
+                String::new()
+            };
+            buffer(
+                format_ident!("output{suffix}", span = Span::mixed_site()),
+                Role::Output,
+                output,
+            )
+        });
+        Wrappers {
+            runtime: &item.runtime,
+            code,
+            name: signature.name.unraw().to_string(),
+            module,
+            generics: item.function.sig.generics.params.iter().cloned().collect(),
+            instances: signature.instances.clone(),
+            arguments: parameters.chain(outputs).collect(),
+        }
+    }
+
+    fn seen_from_child(mut self) -> Self {
+        for argument in &mut self.arguments {
+            FromChild.visit_type_mut(&mut argument.element);
+            FromChild.visit_generic_argument_mut(&mut argument.dimensions);
+        }
+        self.instances
+            .iter_mut()
+            .flatten()
+            .for_each(|value| FromChild.visit_generic_argument_mut(value));
+        self
+    }
+
+    fn generic_parameters(&self) -> TokenStream {
+        let runtime = self.runtime;
+        let parameters = self.generics.iter().map(|parameter| match parameter {
+            GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(#ident: #runtime::Element),
+            other => quote!(#other),
+        });
+        quote!(<#(#parameters),*>)
+    }
+
+    fn generic_names(&self) -> impl Iterator<Item = &Ident> {
+        self.generics.iter().map(|parameter| match parameter {
+            GenericParam::Type(parameter) => &parameter.ident,
+            GenericParam::Const(parameter) => &parameter.ident,
+            GenericParam::Lifetime(parameter) => &parameter.lifetime.ident,
+        })
+    }
+
+    fn run(&self, function: &Ident, schedule: usize) -> TokenStream {
+        let (runtime, generics) = (self.runtime, self.generic_parameters());
+        let (mut parameters, mut setup) = (Vec::new(), Vec::new());
+        for Argument {
+            name,
+            role,
+            element,
+            dimensions,
+        } in &self.arguments
+        {
+            let (read, write) = (quote!(#runtime::Viewable), quote!(#runtime::ViewableMut));
+            let (ty, shape) = (
+                quote!(<#element, #dimensions>),
+                quote!(#runtime::runtime::RawBuffer),
+            );
+            let (parameter, statements) = match role {
+                Role::Value => (quote!(#element), quote!()),
+                Role::Input => (
+                    quote!(&(impl #read #ty + ?Sized)),
+                    quote!(let #name = #read::#ty::as_view(#name); let #name = #shape::input(&#name);),
+                ),
+                Role::InOut | Role::Output => (
+                    quote!(&mut (impl #write #ty + ?Sized)),
+                    quote!(let mut #name = #write::#ty::as_view_mut(#name); let #name = #shape::output(&mut #name);),
+                ),
+            };
+            parameters.push(quote!(#name: #parameter));
+            setup.push(statements);
+        }
+        let call = self.call(quote!(call), quote!(), |instance| {
+            instance.schedules.get(schedule)
+        });
+        quote! {
+            fn #function #generics(#(#parameters),*) -> ::core::result::Result<(), #runtime::Error> {
+                #(#setup)*
+                #call
+            }
+        }
+    }
+
+    fn required(&self) -> TokenStream {
+        let (runtime, generics) = (self.runtime, self.generic_parameters());
+        let parameters = self.arguments.iter().map(
+            |Argument {
+                 name,
+                 role,
+                 element,
+                 dimensions,
+             }| match role {
+                Role::Value => quote!(#name: #element),
+                _ => quote!(#name: #runtime::Region<#dimensions>),
+            },
+        );
+        let buffers = self
+            .arguments
+            .iter()
+            .filter(|argument| argument.role != Role::Value);
+        let names = buffers.map(|buffer| &buffer.name);
+        let inputs = self
+            .arguments
+            .iter()
+            .filter(|argument| matches!(argument.role, Role::Input | Role::InOut));
+        let ranks: Vec<_> = inputs.map(|input| &input.dimensions).collect();
+        let call = self.call(quote!(required), quote!(0 #(+ #ranks)*), |instance| {
+            Some(&instance.required)
+        });
+        let found = Ident::new("found", Span::mixed_site());
+        quote! {
+            /// The region that the pipeline needs of each `In` and `InOut`, when its buffers have these regions.
+            pub fn required #generics(#(#parameters),*)
+                -> ::core::result::Result<(#(#runtime::Region<#ranks>),*), #runtime::Error>
+            {
+                #(let #names = #runtime::runtime::RawRegion::new(#names); let #names = #names.buffer();)*
+                let #found: ::core::result::Result<#runtime::runtime::RequiredRegions, #runtime::Error> = #call;
+                let mut #found = #found?;
+                ::core::result::Result::Ok((#(#found.take::<#ranks>()?),*))
+            }
+        }
+    }
+
+    /// Calls the best variant through a function of the runtime, which may take more arguments.
+    fn call(
+        &self,
+        through: TokenStream,
+        more: TokenStream,
+        pick: impl Fn(&Instance) -> Option<&Vec<Variant>>,
+    ) -> TokenStream {
+        let Wrappers {
+            runtime,
+            name,
+            module,
+            ..
+        } = self;
+        let names = self.arguments.iter().map(|argument| &argument.name);
+        let Some(code) = self.code else {
+            return quote!({ let _ = (#(#names,)*); #runtime::language::expansion::never_run() });
+        };
+        let tables = code.instances.iter().map(|instance| {
+            let variants = pick(instance)
+                .into_iter()
+                .flatten()
+                .map(|Variant { cpu, symbol }| {
+                    let (cpu, symbol) = (format_ident!("{cpu}"), format_ident!("{symbol}"));
+                    quote!((#runtime::runtime::CpuLevel::#cpu, #module::__symbols::#symbol))
+                });
+            quote!(&[#(#variants),*])
+        });
+        let (count, generics) = (code.instances.len(), self.generic_names());
+        let [tables_name, entry] =
+            ["tables", "entry"].map(|name| Ident::new(name, Span::mixed_site()));
+        // The call is sound because `select` checks the processor, and `__instance` checks that
+        // the arguments have the types for which the code was compiled.
+        quote!({
+            let #entry = #runtime::runtime::select(#name, const {
+                let #tables_name: [&[(#runtime::runtime::CpuLevel, #runtime::runtime::Entry)]; #count] = [#(#tables),*];
+                #tables_name[#module::__instance::<#(#generics),*>()]
+            })?;
+            unsafe { #runtime::runtime::#through(#name, #entry, &[#(#runtime::runtime::argument(&#names)),*], #more) }
+        })
+    }
+
+    /// A `const fn` that gives the place of the instance with some generic arguments.
+    fn instance_finder(&self) -> Option<TokenStream> {
+        self.code?;
+        let Wrappers { runtime, name, .. } = self;
+        let (generics, checks) = (
+            self.generic_parameters(),
+            quote!(#runtime::language::expansion),
+        );
+        let tests = self.instances.iter().enumerate().map(|(place, values)| {
+            let parameters = self.generics.iter().zip(self.generic_names()).zip(values);
+            let equalities = parameters.map(|((parameter, name), value)| match parameter {
+                GenericParam::Type(_) => quote!(#checks::is_same_element::<#name, #value>()),
+                _ => quote!(#name == (#value)),
+            });
+            quote!(if true #(&& #equalities)* { #place })
+        });
+        let unlisted = format!(
+            "`{name}` is not compiled for these generic arguments: add them to its `instances(…)`"
+        );
+        let place = Ident::new("place", Span::mixed_site());
+        let fits = self.arguments.iter().enumerate().map(|(position, Argument { name, element, dimensions, .. })| {
+            let text = format!("the build script found another type for `{name}` than rustc does: write the type out");
+            quote!(::core::assert!(#checks::describes::<#element, #dimensions>(&self::INSTANCES[#place].arguments[#position]), #text);)
+        });
+        Some(quote! {
+            #[doc(hidden)]
+            pub const fn __instance #generics() -> usize {
+                let #place = #(#tests else)* { ::core::panic!(#unlisted) };
+                #(#fits)*
+                #place
+            }
+        })
+    }
+
+    fn symbols(&self) -> Option<TokenStream> {
+        let (runtime, code) = (self.runtime, self.code?);
+        let library = code.library.as_ref()?;
+        let lists = code
+            .instances
+            .iter()
+            .flat_map(|instance| instance.schedules.iter().chain([&instance.required]));
+        let symbols: BTreeSet<_> = lists
+            .flatten()
+            .map(|variant| format_ident!("{}", variant.symbol))
+            .collect();
+        let symbols = symbols.iter();
+        Some(quote! {
+            #[doc(hidden)]
+            #[allow(improper_ctypes)]
+            pub mod __symbols {
+                #[link(name = #library, kind = "static")]
+                unsafe extern "C" {
+                    #(pub fn #symbols(_: *const #runtime::runtime::Runtime, _: *const #runtime::runtime::Argument) -> i32;)*
+                }
+            }
+        })
+    }
+}
+
+/// Adjusts the paths that start at `self` or `super` for use in a child module.
+struct FromChild;
+
+impl VisitMut for FromChild {
+    fn visit_path_mut(&mut self, path: &mut syn::Path) {
+        visit_mut::visit_path_mut(self, path);
+        let first = &mut path.segments[0].ident;
+        let parent = Ident::new("super", first.span());
+        if first == "self" {
+            *first = parent;
+        } else if first == "super" {
+            path.segments.insert(0, parent.into());
+        }
+    }
+}
