@@ -1,5 +1,6 @@
 //! Finds what a loop's body takes from outside it, and makes tasks of parallel loops.
 
+use super::registers::constant_size;
 use crate::diagnostic::Result;
 use crate::ir::{
     Block, Buffer, CapturedBuffer, Closure, Function, Kind, Loop, LoopKind, Map, Set, Stmt,
@@ -15,9 +16,7 @@ pub(super) fn make_tasks(function: &mut Function, _: &Target) -> Result<()> {
 fn make_tasks_in(block: &mut Block, sizes: &mut Map<Buffer, Option<i64>>) {
     for stmt in block {
         if let Stmt::Allocate(allocation) = stmt {
-            let mut extents = allocation.extents.iter();
-            let size = extents.try_fold(1i64, |size, extent| size.checked_mul(extent.as_i64()?));
-            sizes.insert(allocation.buffer, size);
+            sizes.insert(allocation.buffer, constant_size(allocation));
         }
         for inner in stmt.blocks_mut() {
             make_tasks_in(inner, sizes);

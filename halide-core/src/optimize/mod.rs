@@ -3,6 +3,9 @@
 mod closure;
 mod loads;
 mod machine;
+mod narrow;
+mod partition;
+mod registers;
 mod runs;
 mod shuffles;
 mod spread;
@@ -31,11 +34,14 @@ pub struct Pass {
 /// The passes, in the order in which they run.
 pub const PASSES: &[Pass] = &[
     pass("simplify", simplify),
+    pass("partition", partition::partition),
     pass("unroll", unroll::unroll),
     pass("simplify the copies", simplify),
     pass("vectorize", vectorize::vectorize),
     pass("shape stores", stores::shape_stores),
     pass("shape loads", loads::shape_loads),
+    pass("narrow", narrow::narrow),
+    pass("registers", registers::promote),
     pass("make tasks", closure::make_tasks),
 ];
 

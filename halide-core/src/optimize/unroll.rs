@@ -44,19 +44,22 @@ fn append_copies(unrolled: &Loop, block: &mut Block) -> Result<()> {
             Some(min) => Expr::index(min + iteration),
             None => unrolled.min + iteration,
         };
-        let mut values = vec![(unrolled.var, position)];
-        let mut copy = unrolled.body.clone();
-        // The copies share a block, so each needs its own names.
-        for stmt in &mut copy {
-            if let Stmt::Let(var, _) | Stmt::ThreadCount(var) = stmt {
-                let renamed = Var::fresh(var.name(), var.ty());
-                values.push((*var, renamed.expr()));
-                *var = renamed;
-            }
-        }
-        let mut rewriter = Rewriter::substituting(&values);
-        map_exprs(&mut copy, &mut |expr| rewriter.apply(expr));
-        block.append(&mut copy);
+        append_copy(unrolled.body.clone(), vec![(unrolled.var, position)], block);
     }
     Ok(())
+}
+
+/// Moves statements out into the block around them, substituting `values`. Their `Let`s get new
+/// names, since they now last for the rest of that block.
+pub(super) fn append_copy(mut copy: Block, mut values: Vec<(Var, Expr)>, block: &mut Block) {
+    for stmt in &mut copy {
+        if let Stmt::Let(var, _) | Stmt::ThreadCount(var) = stmt {
+            let renamed = Var::fresh(var.name(), var.ty());
+            values.push((*var, renamed.expr()));
+            *var = renamed;
+        }
+    }
+    let mut rewriter = Rewriter::substituting(&values);
+    map_exprs(&mut copy, &mut |expr| rewriter.apply(expr));
+    block.append(&mut copy);
 }

@@ -5,6 +5,7 @@
 //! are left as plain arithmetic on vectors, for the later passes to shape.
 
 use super::machine::{has_masked_accesses, has_masked_gathers};
+use super::partition::has_edge_arm;
 use super::spread::Spreads;
 use crate::analysis::Facts;
 use crate::diagnostic::{Diagnostic, Result};
@@ -44,18 +45,12 @@ fn vectorize_in(block: &mut Block, at_edge: bool, target: &Target, remarks: &mut
             }
             vector.kind = LoopKind::Serial;
         }
-        let versioned = matches!(&stmt, Stmt::If { condition, .. } if is_likely(*condition));
+        let versioned = has_edge_arm(&stmt);
         for (arm, inner) in stmt.blocks_mut().into_iter().enumerate() {
             vectorize_in(inner, at_edge || (versioned && arm == 1), target, remarks);
         }
         block.push(stmt);
     }
-}
-
-/// Whether some part of a condition is marked as holding away from the edges.
-pub(super) fn is_likely(condition: Expr) -> bool {
-    let marked = |part: &Expr| matches!(part.kind(), Kind::Unary(UnOp::Likely, _));
-    condition.conjuncts().iter().any(marked)
 }
 
 /// Why the loop cannot become vector code.

@@ -1,0 +1,106 @@
+//! Splits loops into their edges and a steady state that has no clamps or guards.
+
+mod choose;
+mod solve;
+mod steady;
+mod unswitch;
+
+use super::vectorize::bind;
+use crate::diagnostic::Result;
+use crate::ir::{
+    BinOp, Block, Expr, Function, Kind, Loop, LoopKind, Scalar, Stmt, Target, UnOp, Var,
+};
+use solve::Range;
+
+/// How many partitioned loops may be nested, since each doubles the code inside it.
+const MAX_NESTING: u32 = 2;
+
+/// Loops no longer than this test each iteration, which costs less than finding their edges.
+const SHORT: i64 = 4;
+
+pub(super) fn partition(function: &mut Function, _: &Target) -> Result<()> {
+    unswitch::unswitch(&mut function.body);
+    choose::choose(&mut function.body);
+    split_chosen(&mut function.body, MAX_NESTING);
+    Ok(())
+}
+
+fn split_chosen(block: &mut Block, nesting: u32) {
+    for mut stmt in std::mem::take(block) {
+        if let Stmt::For(edge) = &mut stmt
+            && edge.partition
+            && nesting > 0
+            && let Some((mut body, conditions)) = steady::steady_state(edge)
+        {
+            split_chosen(&mut body, nesting - 1);
+            split_chosen(&mut edge.body, nesting - 1);
+            edge.partition = false;
+            split(edge.clone(), body, &conditions, block);
+            continue;
+        }
+        for inner in stmt.blocks_mut() {
+            split_chosen(inner, nesting);
+        }
+        block.push(stmt);
+    }
+}
+
+/// Runs `steady` for the iterations where the conditions hold, and one copy of the loop's own body
+/// for those before and after them.
+fn split(mut edge: Loop, steady: Block, conditions: &[Expr], code: &mut Block) {
+    let short = edge.extent.as_i64().is_some_and(|extent| extent <= SHORT);
+    let range = Range::of(edge.var, conditions);
+    let Some(range) = range.filter(|_| edge.kind == LoopKind::Serial && !short) else {
+        let holds = Expr::all(conditions.iter().copied()).likely();
+        edge.body = vec![Stmt::If {
+            condition: holds,
+            then: steady,
+            otherwise: edge.body,
+        }];
+        return code.push(Stmt::For(edge));
+    };
+    let first = bind("first", edge.min, code);
+    let end = bind("end", first + edge.extent, code);
+    let extreme = |op: BinOp, start: Expr, others: &[Expr]| {
+        others
+            .iter()
+            .fold(start, |all, &other| all.binary(op, other))
+    };
+    let low = extreme(BinOp::Max, first, &range.starts);
+    let low = bind("steady_start", low, code);
+    let high = extreme(BinOp::Min, end, &range.ends);
+    let high = Expr::all(range.invariants).select(high, low);
+    let high = bind("steady_end", high, code);
+    let between = |start: Expr, end: Expr, body: Block| {
+        Stmt::For(Loop {
+            min: start,
+            extent: end - start,
+            body,
+            ..edge
+        })
+    };
+    let steady = between(low, high, steady);
+    let (before, after) = (low.min(end), high.max(low));
+    if range.starts.is_empty() {
+        return code.extend([steady, between(after, end, edge.body.clone())]);
+    }
+    let phase = Var::fresh("side", Scalar::Index);
+    let leading = phase.expr().equals(0);
+    let mut body = vec![between(
+        leading.select(first, after),
+        leading.select(before, end),
+        edge.body.clone(),
+    )];
+    body.extend(Stmt::when(leading, vec![steady]));
+    code.push(Stmt::For(Loop {
+        partition: false,
+        span: edge.span,
+        ..Loop::serial(phase, Expr::index(2), body)
+    }));
+}
+
+/// Whether this is an `If` whose second arm runs only at the edges of a loop.
+pub(super) fn has_edge_arm(stmt: &Stmt) -> bool {
+    let likely = |part: &Expr| matches!(part.kind(), Kind::Unary(UnOp::Likely, _));
+    matches!(stmt, Stmt::If { condition, .. } if condition.conjuncts().iter().any(likely))
+}
