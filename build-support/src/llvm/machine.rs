@@ -1,6 +1,8 @@
 //! LLVM's side of the work: parsing, optimising and emitting.
 
-use super::{Error, Output};
+use super::arch::Architecture;
+use super::text::Unit;
+use super::{Error, Output, version};
 use halide_core::ir::Target;
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
@@ -9,7 +11,8 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{
-    self, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine, TargetTriple,
+    self, ByteOrdering, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine,
+    TargetTriple,
 };
 use std::ffi::CStr;
 use std::ptr;
@@ -23,7 +26,7 @@ const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,\
 pub struct Machine(TargetMachine);
 
 impl Machine {
-    pub fn new(target: &Target) -> Result<Machine, Error> {
+    pub fn new(target: &Target, arch: &dyn Architecture) -> Result<Machine, Error> {
         register_back_ends();
         let triple = TargetTriple::create(&target.triple);
         let unsupported = || Error(format!("cannot compile for the target {}", target.triple));
@@ -31,14 +34,36 @@ impl Machine {
             .map_err(|_| unsupported())?
             .create_target_machine(
                 &triple,
-                "",
-                "",
+                arch.cpu(),
+                arch.features(),
                 OptimizationLevel::Default,
                 RelocMode::PIC,
                 CodeModel::Default,
             )
+            // The generator relies on the order of the lanes and the bytes within an integer.
+            .filter(|machine| {
+                machine.get_target_data().get_byte_ordering() == ByteOrdering::LittleEndian
+            })
             .map(Machine)
             .ok_or_else(unsupported)
+    }
+
+    /// An empty module for this machine.
+    pub fn unit(&self, arch: &dyn Architecture) -> Unit {
+        let data = self.0.get_target_data();
+        let (layout, triple) = (data.get_data_layout(), self.0.get_triple());
+        let [layout, triple] = [layout.as_str(), triple.as_str()].map(CStr::to_string_lossy);
+        // Estimates of reciprocals differ between makers of processors, so none is used.
+        let preamble = format!(
+            "target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n\
+             attributes #0 = {{ nounwind uwtable \"reciprocal-estimates\"=\"none\" {} }}\n",
+            arch.attributes()
+        );
+        Unit::new(
+            preamble,
+            data.get_pointer_byte_size(None) * 8,
+            version().major,
+        )
     }
 
     pub fn compile(&self, text: &str, output: Output) -> Result<Vec<u8>, Error> {

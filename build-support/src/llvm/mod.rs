@@ -4,8 +4,11 @@
 //! needs only a handful of calls into the library, and its parser upgrades the intrinsics that
 //! change between versions.
 
+mod arch;
+mod generate;
 mod jit;
 mod machine;
+mod text;
 
 pub use jit::{Entry, Jit, host_targets, jit};
 
@@ -17,11 +20,11 @@ use std::fmt;
 ///
 /// It recurses as deeply as the module nests, so call it under `with_large_stack`.
 pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
-    let machine = Machine::new(&module.target)?;
-    if let Some(function) = module.functions.first() {
-        return Err(Error(format!("cannot generate `{}` yet", function.name)));
-    }
-    machine.compile("", output)
+    let arch = arch::for_target(&module.target);
+    let machine = Machine::new(&module.target, &*arch)?;
+    let unit = machine.unit(&*arch);
+    generate::generate(module, &*arch, &unit)?;
+    machine.compile(&unit.finish(), output)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,0 +1,91 @@
+//! What is special to each architecture. The defaults are right on any of them.
+
+mod permute;
+mod x86;
+
+pub use permute::Permuter;
+
+use super::generate::Generator;
+use super::text::{Builder, Ty, Value};
+use halide_core::ir::{Expr, Target};
+
+pub fn for_target(target: &Target) -> Box<dyn Architecture> {
+    match target.arch() {
+        "x86_64" => Box::new(x86::X86::new(target)),
+        _ => Box::new(Plain(target.clone())),
+    }
+}
+
+pub trait Architecture {
+    /// LLVM's name for the processor.
+    fn cpu(&self) -> &'static str;
+
+    /// Features beyond the processor's own, as LLVM spells them.
+    fn features(&self) -> &'static str;
+
+    /// Attributes for every function.
+    fn attributes(&self) -> String {
+        String::new()
+    }
+
+    /// Whether floats round to integers without a call.
+    fn has_rounding(&self) -> bool {
+        false
+    }
+
+    /// Whether a dense load or store of this type takes a mask.
+    fn has_masked_access(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    fn has_gather(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    /// Whether gathering beats loading each lane, where there is no mask.
+    fn prefers_gather(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    fn has_scatter(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    /// A way to pick `lanes` entries of `table` in registers, if that beats loading each.
+    fn permuter(&self, _table: Ty, _lanes: u32) -> Option<Permuter> {
+        None
+    }
+
+    /// The value of a vector expression, if there are better instructions for it than LLVM finds.
+    fn select(&self, _generator: &mut Generator<'_>, _expr: Expr) -> Option<Value> {
+        None
+    }
+
+    fn stream_fence(&self, b: &Builder<'_>) {
+        b.line(format_args!("fence seq_cst"));
+    }
+}
+
+/// What Rust assumes of every processor of a triple.
+struct Plain(Target);
+
+impl Architecture for Plain {
+    fn cpu(&self) -> &'static str {
+        match self.0.arch() {
+            "x86" if self.0.triple.starts_with("i686") => "pentium4",
+            _ => "",
+        }
+    }
+
+    fn features(&self) -> &'static str {
+        match self.0.arch() {
+            "aarch64" => "+neon",
+            "arm" if self.0.triple.ends_with("hf") => "+vfp2",
+            _ => "",
+        }
+    }
+
+    fn has_rounding(&self) -> bool {
+        self.0.arch() == "aarch64"
+    }
+}

@@ -1,0 +1,94 @@
+//! Conversions, with the meaning of Rust's `as`.
+
+use super::Generator;
+use crate::llvm::text::{Element, Ty, Value};
+use halide_core::ir::{Expr, Scalar};
+
+impl Generator<'_> {
+    pub(super) fn cast(&mut self, from: Expr, to: Scalar) -> Value {
+        let (b, source) = (self.b, from.scalar());
+        let ty = Ty::from(to.lanes(from.lanes()));
+        match (source.is_float(), to.is_float()) {
+            (false, false) if to.bits() < source.bits() => self.low_bits(from, to.bits()),
+            (false, false) => b.resize(self.value(from), to.bits(), source.is_signed()),
+            // Every instruction set converts best from `i32`.
+            (false, true) if source.bits() >= 32 && self.fits(from, Scalar::I32) => {
+                b.convert("sitofp", self.low_bits(from, 32), ty)
+            }
+            (false, true) if source.is_signed() => b.convert("sitofp", self.value(from), ty),
+            (false, true) => b.convert("uitofp", self.value(from), ty),
+            (true, true) if to == Scalar::F64 => b.convert("fpext", self.value(from), ty),
+            (true, true) => b.convert("fptrunc", self.value(from), ty),
+            (true, false) => {
+                let from = self.value(from);
+                self.saturate_float(from, to)
+            }
+        }
+    }
+
+    /// The low bits of an integer. Vectors of coordinates are computed in the narrow type.
+    pub fn low_bits(&mut self, expr: Expr, bits: u32) -> Value {
+        let narrow = match Scalar::integer(true, bits) {
+            Some(scalar) if expr.scalar() == Scalar::Index && expr.lanes() > 1 => {
+                self.narrowed(expr, scalar, &mut Default::default())
+            }
+            _ => expr,
+        };
+        let operand = match *narrow.kind() {
+            halide_core::ir::Kind::Cast(wide) if wide.scalar() == Scalar::Index => wide,
+            _ => narrow,
+        };
+        self.b
+            .resize(self.value(operand), bits, operand.scalar().is_signed())
+    }
+
+    /// Drops the fraction. The result is poison if `to` does not hold it.
+    pub(super) fn truncate_float(&self, x: Value, to: Scalar) -> Value {
+        let name = if to.is_signed() || to.bits() < 32 {
+            "fptosi"
+        } else {
+            "fptoui"
+        };
+        let whole = self.b.convert(name, x, x.ty.with_bits(to.bits().max(32)));
+        self.b.resize(whole, to.bits(), false)
+    }
+
+    /// LLVM's own saturating conversions run lane by lane on some targets.
+    fn saturate_float(&self, x: Value, to: Scalar) -> Value {
+        let (b, ty) = (self.b, x.ty.with_bits(to.bits()));
+        let (min, max) = to.limits();
+        let (low, past_high) = (x.ty.float(min as f64), x.ty.float((max + 1) as f64));
+        let precision = if x.ty.element == Element::F32 { 24 } else { 53 };
+        // A NaN becomes the lower limit, which is already right for unsigned types.
+        let raised = b.select(b.compare("ogt", x, low), x, low);
+        let whole = if to.bits() <= precision {
+            let high = x.ty.float(max as f64);
+            self.truncate_float(b.select(b.compare("olt", raised, high), raised, high), to)
+        } else {
+            let within = b.compare("olt", raised, past_high);
+            b.select(within, self.truncate_float(raised, to), ty.constant(max))
+        };
+        match to.is_signed() {
+            true => b.select(b.compare("ord", x, x), whole, ty.zero()),
+            false => whole,
+        }
+    }
+
+    /// A value as memory holds it.
+    pub(super) fn encode(&self, value: Value) -> Value {
+        if value.ty.bits() == 1 {
+            self.b.resize(value, 8, false)
+        } else {
+            value
+        }
+    }
+
+    /// A value from what memory holds.
+    pub(super) fn decode(&self, stored: Value, scalar: Scalar) -> Value {
+        if scalar == Scalar::Bool {
+            self.b.is_nonzero(stored)
+        } else {
+            stored
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Whole functions: a pipeline's entry, and the tasks of its parallel loops.
+
+use super::runtime::Service;
+use super::{Generator, Shared, Storage};
+use crate::llvm::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
+use halide_core::ir::{Buffer, Closure, Constant, Function, Loop, Parameter, Stmt, Var};
+
+pub fn define(function: &Function, shared: Shared<'_>, unit: &Unit) -> Result<(), String> {
+    let b = &Builder::new(unit);
+    let mut generator = Generator::new(b, shared);
+    let arguments = b.fresh(Ty::POINTER);
+    for (position, parameter) in (0u32..).zip(&function.parameters) {
+        generator.unpack(parameter, generator.pointer_at(arguments, position));
+    }
+    for constant in &function.constants {
+        generator.define_constant(constant);
+    }
+    let head = format!("dso_local i32 @{}", Unit::quoted(&function.name));
+    generator.finish(&function.body, &head, &[arguments])
+}
+
+impl<'a> Generator<'a> {
+    fn new(b: &'a Builder<'a>, shared: Shared<'a>) -> Self {
+        Generator {
+            b,
+            shared,
+            scope: Default::default(),
+            facts: Default::default(),
+            buffers: Default::default(),
+            runtime: b.fresh(Ty::POINTER),
+            status: b.slot(4, 4),
+            unwind: b.label(),
+            fault: None,
+        }
+    }
+
+    /// `parameters` are those after the runtime's table.
+    fn finish(mut self, body: &[Stmt], head: &str, parameters: &[Value]) -> Result<(), String> {
+        let b = self.b;
+        self.block(body);
+        b.store(Value::i32(0), self.status, Tag::NONE);
+        b.jump(self.unwind);
+        b.begin(self.unwind);
+        let status = b.load(Ty::I32, self.status, Tag::NONE);
+        b.line(format_args!("ret {status}"));
+        b.finish(head, &[&[self.runtime], parameters].concat(), "");
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    /// Loads an entry of an array of pointers.
+    pub(super) fn pointer_at(&self, array: Value, position: u32) -> Value {
+        let address = self.b.offset(array, Ty::POINTER, Value::i64(position));
+        self.b.load(Ty::POINTER, address, Tag::NONE)
+    }
+
+    fn unpack(&mut self, parameter: &Parameter, argument: Value) {
+        match parameter {
+            Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
+            Parameter::Buffer { buffer, dims, .. } => {
+                let storage = Storage::at(self.pointer_at(argument, 0), self.b.unit.tag());
+                self.buffers.insert(*buffer, storage);
+                let vars = dims
+                    .iter()
+                    .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
+                self.load_vars(self.pointer_at(argument, 1), vars);
+            }
+        }
+    }
+
+    /// Binds variables to values that lie side by side.
+    fn load_vars(&mut self, start: Value, vars: impl Iterator<Item = Var>) {
+        let mut offset = 0;
+        for var in vars {
+            self.load_var(var, self.b.offset_bytes(start, offset));
+            offset += Ty::stored(var.ty()).bytes();
+        }
+    }
+
+    fn load_var(&mut self, var: Var, address: Value) {
+        let stored = self.b.load(Ty::stored(var.ty()), address, Tag::NONE);
+        self.scope
+            .bind(var, self.decode(stored, var.ty().scalar), None);
+    }
+
+    fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
+        let ty = Ty::stored(buffer.element());
+        let entries = list(values, |&value| match (value.as_int(), value.as_float()) {
+            (Some(int), _) => ty.constant(int).to_string(),
+            (_, Some(float)) => ty.float(float).to_string(),
+            _ => {
+                self.refuse(format!(
+                    "`{}` has an entry that is not constant",
+                    buffer.name()
+                ));
+                ty.zero().to_string()
+            }
+        });
+        let base = self
+            .b
+            .unit
+            .data(&format!("[{} x {ty}] [{entries}]", values.len()), 64);
+        let storage = Storage {
+            aligned: true,
+            elements: Some(values.len() as u64),
+            ..Storage::at(base, self.b.unit.tag())
+        };
+        self.buffers.insert(*buffer, storage);
+    }
+
+    pub(super) fn parallel(&mut self, looped: &Loop, closure: &Closure) {
+        let b = self.b;
+        let layout = Layout::of(closure);
+        let packed = b.slot(layout.bytes.into(), 8);
+        let (min, extent) = (self.value(looped.min), self.value(looped.extent));
+        b.lifetime("start", packed, layout.bytes.into());
+        for &(var, offset) in &layout.vars {
+            let value = self.value(var.expr());
+            b.store(
+                self.encode(value),
+                b.offset_bytes(packed, offset),
+                Tag::NONE,
+            );
+        }
+        for &(buffer, offset) in &layout.buffers {
+            b.store(
+                self.storage(buffer).base,
+                b.offset_bytes(packed, offset),
+                Tag::NONE,
+            );
+        }
+        let task = self.define_task(looped, &layout);
+        let status = b.choose(
+            b.compare("sgt", extent, Value::i64(0)),
+            Odds::Mostly,
+            |runs| match runs {
+                true => {
+                    let arguments = [self.runtime, task, packed, min, extent];
+                    b.call(Ty::I32, self.service(Service::ParallelFor), &arguments)
+                }
+                false => Value::i32(0),
+            },
+        );
+        b.lifetime("end", packed, layout.bytes.into());
+        self.require(b.is_zero(status), status, |_| {});
+    }
+
+    fn define_task(&mut self, looped: &Loop, layout: &Layout) -> Value {
+        let b = &Builder::new(self.b.unit);
+        let mut task = Generator::new(b, self.shared);
+        let (packed, index) = (b.fresh(Ty::POINTER), b.fresh(Ty::I64));
+        for &(var, offset) in &layout.vars {
+            task.load_var(var, b.offset_bytes(packed, offset));
+        }
+        for &(buffer, offset) in &layout.buffers {
+            let (outer, field) = (self.storage(buffer), b.offset_bytes(packed, offset));
+            let base = match outer.aligned {
+                _ if outer.base.is_global() => outer.base,
+                true => b.load_aligned_pointer(field),
+                false => b.load(Ty::POINTER, field, Tag::NONE),
+            };
+            task.buffers.insert(
+                buffer,
+                Storage {
+                    base,
+                    heap: None,
+                    ..outer
+                },
+            );
+        }
+        task.scope.bind(looped.var, index, None);
+        task.facts = self.facts.clone();
+        task.note_range(looped);
+        let name = b.unit.global();
+        let head = format!("internal i32 {}", name.bare());
+        if let Err(fault) = task.finish(&looped.body, &head, &[packed, index]) {
+            self.refuse(fault);
+        }
+        name
+    }
+}
+
+/// Where each captured thing is in the memory that a task is given.
+struct Layout {
+    vars: Vec<(Var, u32)>,
+    buffers: Vec<(Buffer, u32)>,
+    bytes: u32,
+}
+
+impl Layout {
+    fn of(closure: &Closure) -> Layout {
+        let mut bytes = 0;
+        let mut place = |ty: Ty| {
+            let offset = bytes;
+            bytes += ty.bytes().next_multiple_of(8);
+            offset
+        };
+        let vars = closure
+            .vars
+            .iter()
+            .map(|&var| (var, place(Ty::stored(var.ty()))))
+            .collect();
+        let buffers = closure.buffers.iter();
+        let buffers = buffers
+            .map(|captured| (captured.buffer, place(Ty::POINTER)))
+            .collect();
+        Layout {
+            vars,
+            buffers,
+            bytes: bytes.max(1),
+        }
+    }
+}

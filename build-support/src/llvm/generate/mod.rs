@@ -1,0 +1,98 @@
+//! The host code generator, which serves every CPU. `arch` adds what is special to each.
+
+mod access;
+mod address;
+mod allocation;
+mod arithmetic;
+mod cast;
+mod division;
+mod expr;
+mod function;
+mod lanes;
+mod runtime;
+mod scope;
+mod stmt;
+mod update;
+
+use super::Error;
+use super::arch::Architecture;
+use super::text::{Builder, Label, Tag, Unit, Value};
+use halide_core::analysis::Facts;
+use halide_core::ir::{Buffer, Map, Module, Target};
+use scope::Scope;
+
+/// Adds the module's functions to `unit`.
+pub fn generate(module: &Module, arch: &dyn Architecture, unit: &Unit) -> Result<(), Error> {
+    module.functions.iter().try_for_each(|function| {
+        let shared = Shared {
+            arch,
+            target: &module.target,
+            fast_math: function.fast_math,
+        };
+        function::define(function, shared, unit)
+            .map_err(|fault| Error(format!("`{}` is not fully lowered: {fault}", function.name)))
+    })
+}
+
+/// What a function has in common with its tasks.
+#[derive(Clone, Copy)]
+pub struct Shared<'a> {
+    pub arch: &'a dyn Architecture,
+    pub target: &'a Target,
+    pub fast_math: bool,
+}
+
+/// Writes one LLVM function: a pipeline's entry or a task.
+pub struct Generator<'a> {
+    pub b: &'a Builder<'a>,
+    pub shared: Shared<'a>,
+    scope: Scope,
+    facts: Facts,
+    buffers: Map<Buffer, Storage>,
+    /// The runtime's table.
+    runtime: Value,
+    /// The slot of the code that the function returns.
+    status: Value,
+    /// Where to go on failure: it frees the live allocations and returns `status`.
+    unwind: Label,
+    /// The first thing met that lowering should have removed.
+    fault: Option<String>,
+}
+
+/// Where a buffer is.
+#[derive(Clone, Copy)]
+struct Storage {
+    base: Value,
+    tag: Tag,
+    /// Whether `base` is a multiple of 64.
+    aligned: bool,
+    /// How many elements may be read, where that is a constant.
+    elements: Option<u64>,
+    /// What there is to free, for a heap allocation of this function.
+    heap: Option<allocation::HeapBlock>,
+}
+
+impl Generator<'_> {
+    fn refuse(&mut self, fault: impl Into<String>) {
+        self.fault.get_or_insert(fault.into());
+    }
+
+    fn storage(&mut self, buffer: Buffer) -> Storage {
+        self.buffers.get(&buffer).copied().unwrap_or_else(|| {
+            self.refuse(format!("the buffer `{}` is not in scope", buffer.name()));
+            Storage::at(self.runtime, Tag::NONE)
+        })
+    }
+}
+
+impl Storage {
+    fn at(base: Value, tag: Tag) -> Storage {
+        Storage {
+            base,
+            tag,
+            aligned: false,
+            elements: None,
+            heap: None,
+        }
+    }
+}

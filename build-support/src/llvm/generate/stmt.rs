@@ -1,0 +1,138 @@
+//! Statements and control flow.
+
+use super::Generator;
+use super::runtime::Service;
+use crate::llvm::text::{Odds, Ty, Value};
+use halide_core::ir::{BinOp, Expr, Kind, Loop, LoopKind, Stmt, UnOp};
+
+impl Generator<'_> {
+    pub(super) fn block(&mut self, block: &[Stmt]) {
+        self.scoped(|this| block.iter().for_each(|stmt| this.stmt(stmt)));
+    }
+
+    /// Forgets, afterwards, the values that `work` computed and the variables that it bound.
+    fn scoped(&mut self, work: impl FnOnce(&mut Self)) {
+        let (values, facts) = (self.scope.mark(), self.facts.mark());
+        work(self);
+        self.scope.rewind(values);
+        self.facts.rewind(facts);
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        let b = self.b;
+        match stmt {
+            &Stmt::Let(var, definition) => {
+                let value = self.value(definition);
+                self.scope.bind(var, value, Some(definition));
+                if definition.scalar().is_integer() {
+                    self.facts.define(var, definition);
+                }
+            }
+            &Stmt::ThreadCount(var) => {
+                let count = b.call(Ty::I64, self.service(Service::ThreadCount), &[self.runtime]);
+                self.scope.bind(var, count, None);
+            }
+            Stmt::Store(store) => {
+                self.store(store);
+                self.scope.forget_loads();
+            }
+            Stmt::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let (condition, odds) = (self.condition(*condition), self.odds(*condition));
+                b.either(condition, odds, |holds| {
+                    self.block(if holds { then } else { otherwise })
+                });
+            }
+            Stmt::For(looped) => self.serial(looped),
+            Stmt::Parallel(looped, closure) => {
+                self.parallel(looped, closure);
+                self.scope.forget_loads();
+            }
+            Stmt::Allocate(allocation) => self.allocate(allocation),
+            &Stmt::Free(buffer) => self.free(buffer),
+            Stmt::Check {
+                condition,
+                code,
+                message,
+            } => {
+                let (holds, code) = (self.condition(*condition), Value::i32(*code as i32));
+                self.require(holds, code, |this| {
+                    this.scoped(|this| this.report(code, message))
+                });
+            }
+            &Stmt::Prefetch { buffer, index } => {
+                let (base, indices) = (self.storage(buffer).base, self.value(index));
+                for lane in 0..index.lanes() {
+                    b.prefetch(b.offset(
+                        base,
+                        Ty::stored(buffer.element()),
+                        b.extract(indices, lane),
+                    ));
+                }
+            }
+            Stmt::StreamFence => self.shared.arch.stream_fence(b),
+            Stmt::Memoize {
+                keys,
+                results,
+                body,
+            } => self.memoize(keys, results, body),
+            Stmt::Produce { body, .. } => self.block(body),
+            Stmt::Realize(_) | Stmt::Provide { .. } => self.refuse("its storage is not flattened"),
+        }
+    }
+
+    fn serial(&mut self, looped: &Loop) {
+        if looped.kind != LoopKind::Serial {
+            return self.refuse(format!(
+                "the loop `{}` is {:?}",
+                looped.var.name(),
+                looped.kind
+            ));
+        }
+        let b = self.b;
+        let (min, extent) = (self.value(looped.min), self.value(looped.extent));
+        b.when(
+            b.compare("sgt", extent, Value::i64(0)),
+            Odds::Unknown,
+            || {
+                b.count(min, b.op("add nsw", min, extent), |index| {
+                    self.scoped(|this| {
+                        this.scope.forget_loads();
+                        this.scope.bind(looped.var, index, None);
+                        this.note_range(looped);
+                        this.block(&looped.body);
+                    });
+                });
+            },
+        );
+    }
+
+    pub(super) fn note_range(&mut self, looped: &Loop) {
+        if let (Some(min), Some(extent @ 1..)) = (looped.min.as_i64(), looped.extent.as_i64()) {
+            self.facts
+                .range(looped.var, looped.min, Expr::index(min + extent - 1));
+        }
+    }
+
+    /// A scalar that is safe to branch on, even if a spare iteration made it of unwritten memory.
+    pub(super) fn condition(&mut self, condition: Expr) -> Value {
+        let value = self.value(condition);
+        if condition.has_loads() {
+            self.b.freeze(value)
+        } else {
+            value
+        }
+    }
+
+    pub(super) fn odds(&self, condition: Expr) -> Odds {
+        let mut likely = false;
+        self.peek(condition).walk(&mut |node| {
+            likely |= matches!(self.peek(node).kind(), Kind::Unary(UnOp::Likely, _));
+            matches!(node.kind(), Kind::Binary(BinOp::And | BinOp::Or, ..))
+        });
+        if likely { Odds::Mostly } else { Odds::Unknown }
+    }
+}

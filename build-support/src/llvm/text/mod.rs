@@ -1,0 +1,16 @@
+//! A typed writer of LLVM's text form. It knows nothing of pipelines.
+
+mod builder;
+mod intrinsics;
+mod unit;
+mod value;
+mod vectors;
+
+pub use builder::{Builder, Label, Odds, Tag};
+pub use unit::Unit;
+pub use value::{Element, Ty, Value};
+
+/// The items, each shown by `show`, with commas between.
+pub fn list<T>(items: impl IntoIterator<Item = T>, show: impl FnMut(T) -> String) -> String {
+    items.into_iter().map(show).collect::<Vec<_>>().join(", ")
+}
