@@ -33,10 +33,7 @@ impl Linear {
 
     fn collect(&mut self, expr: Expr, factor: i64) -> Option<()> {
         match Part::of(expr) {
-            Part::Constant(value) => {
-                self.constant = self.constant.checked_add(value.checked_mul(factor)?)?;
-                Some(())
-            }
+            Part::Constant(value) => self.add_constant(value.checked_mul(factor)?),
             Part::Sum(a, b, sign) => {
                 self.collect(a, factor)?;
                 self.collect(b, factor.checked_mul(sign)?)
@@ -124,15 +121,21 @@ impl Linear {
         Some(())
     }
 
-    /// `self + factor * other`, unless a coefficient overflows.
-    pub fn plus(mut self, other: &Linear, factor: i64) -> Option<Linear> {
-        self.constant = self
-            .constant
-            .checked_add(other.constant.checked_mul(factor)?)?;
+    pub(crate) fn add_constant(&mut self, value: i64) -> Option<()> {
+        self.constant = self.constant.checked_add(value)?;
+        Some(())
+    }
+
+    pub(crate) fn add(&mut self, other: &Linear, factor: i64) -> Option<()> {
         for &(term, coefficient) in &other.terms {
             self.add_term(term, coefficient.checked_mul(factor)?)?;
         }
-        Some(self)
+        self.add_constant(other.constant.checked_mul(factor)?)
+    }
+
+    /// `self + factor * other`, unless a coefficient overflows.
+    pub fn plus(mut self, other: &Linear, factor: i64) -> Option<Linear> {
+        self.add(other, factor).map(|()| self)
     }
 
     pub fn times(&self, factor: i64) -> Option<Linear> {
@@ -140,8 +143,15 @@ impl Linear {
     }
 
     pub fn offset(mut self, by: i64) -> Option<Linear> {
-        self.constant = self.constant.checked_add(by)?;
-        Some(self)
+        self.add_constant(by).map(|()| self)
+    }
+
+    pub fn without(&self, term: Expr) -> Linear {
+        let mut rest = self.clone();
+        if let Some(at) = rest.terms.iter().position(|entry| entry.0 == term) {
+            rest.terms.remove(at);
+        }
+        rest
     }
 
     /// The greatest common divisor of the coefficients, which is 0 if there are none.
