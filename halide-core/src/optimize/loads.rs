@@ -254,67 +254,71 @@ impl<'a> Planner<'a> {
         {
             return None;
         }
-        let clamp = Clamp::of(clamp);
-        let free = self.spreads.of(clamp.free, self.facts);
-        if !free.is_rigid() {
-            return None;
-        }
-        let (lanes, base) = (clamp.free.lanes(), rest.lane(0).to_expr());
-        let edge = |lane: Option<usize>| {
-            let coordinate = clamp.apply(free.lane(lane.unwrap_or(0)).to_expr());
+        let (lanes, base) = (clamp.lanes(), rest.lane(0).to_expr());
+        let clamp = self.clamp(clamp)?;
+        let (free, ramp) = (&clamp.free, clamp.free.as_ramp()?);
+        let edge = |lane: usize| {
+            let coordinate = clamp.apply(free.lane(lane).to_expr());
             Expr::load(buffer, base + coordinate * factor).broadcast(lanes)
         };
-        let order = |lane: &usize| free.offsets[*lane];
-        let ends = [
-            (0..lanes as usize).min_by_key(order),
-            (0..lanes as usize).max_by_key(order),
-        ];
+        let mut ends = [0, lanes as usize - 1];
+        ends.sort_by_key(|&lane| free.offsets[lane]);
         // Each side, with the lanes that it leaves alone and the value of the others.
         let mut sides = Vec::new();
         for &(op, limit) in &clamp.limits {
             sides.push(match op {
-                BinOp::Max => (clamp.free.ge(limit.broadcast(lanes)), edge(ends[0])),
-                _ => (clamp.free.le(limit.broadcast(lanes)), edge(ends[1])),
+                BinOp::Max => (ramp.ge(limit.broadcast(lanes)), edge(ends[0])),
+                _ => (ramp.le(limit.broadcast(lanes)), edge(ends[1])),
             });
         }
         let inside = sides.iter().map(|side| side.0).reduce(Expr::and)?;
-        let middle = self.load(buffer, &rest.plus(&free, factor)?, inside)?;
+        let middle = self.load(buffer, &rest.plus(free, factor)?, inside)?;
         let blend = |value: Expr, side: &(Expr, Expr)| side.0.select(value, side.1);
         Some(sides.iter().fold(middle, blend))
     }
+
+    fn clamp(&mut self, coordinate: Expr) -> Option<Clamp> {
+        let mut shift = Spread::clone(&self.spreads.of(coordinate, self.facts));
+        if shift.is_rigid() {
+            let (free, limits) = (shift, Vec::new());
+            return Some(Clamp { free, limits });
+        }
+        let [(limited, 1)] = std::mem::take(&mut shift.opaque)[..] else {
+            return None;
+        };
+        let Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) = *limited.kind() else {
+            return None;
+        };
+        let (inner, limit) = match (a.kind(), b.kind()) {
+            _ if shift.constant_stride() != Some(0) => return None,
+            (_, &Kind::Broadcast(limit)) => (a, limit),
+            (&Kind::Broadcast(limit), _) => (b, limit),
+            _ => return None,
+        };
+        let Clamp { free, mut limits } = self.clamp(inner)?;
+        match &mut limits[..] {
+            [.., (last, known)] if *last == op => *known = known.binary(op, limit),
+            [] | [_] => limits.push((op, limit)),
+            _ => return None,
+        }
+        let by = shift.lane(0).to_expr();
+        limits.iter_mut().for_each(|limit| limit.1 = limit.1 + by);
+        let free = free.plus(&shift, 1)?;
+        Some(Clamp { free, limits })
+    }
 }
 
-/// A vector, and the scalar limits that are applied to it in order: at most one of each kind.
+/// A rigid vector, and the scalar limits that are applied to it in order: at most one of each kind.
 struct Clamp {
-    free: Expr,
+    free: Spread,
     limits: Vec<(BinOp, Expr)>,
 }
 
 impl Clamp {
-    fn of(mut free: Expr) -> Clamp {
-        let mut limits: Vec<(BinOp, Expr)> = Vec::new();
-        while let Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) = *free.kind()
-            && limits.iter().all(|limit| limit.0 != op)
-        {
-            let ((_, &Kind::Broadcast(limit), inner) | (&Kind::Broadcast(limit), _, inner)) =
-                (a.kind(), b.kind(), if is_broadcast(b) { a } else { b })
-            else {
-                break;
-            };
-            limits.insert(0, (op, limit));
-            free = inner;
-        }
-        Clamp { free, limits }
-    }
-
     fn apply(&self, scalar: Expr) -> Expr {
         let limited = |value: Expr, &(op, limit): &(BinOp, Expr)| value.binary(op, limit);
         self.limits.iter().fold(scalar, limited)
     }
-}
-
-fn is_broadcast(expr: Expr) -> bool {
-    matches!(expr.kind(), Kind::Broadcast(_))
 }
 
 fn family_of(buffer: Buffer, layout: &Layout) -> (Family, i64) {

@@ -1,6 +1,8 @@
 //! The passes after storage flattening, which turn scalar loops into vector code and tasks.
 
+mod accumulate;
 mod closure;
+mod edges;
 mod loads;
 mod machine;
 mod narrow;
@@ -37,10 +39,13 @@ pub const PASSES: &[Pass] = &[
     pass("partition", partition::partition),
     pass("unroll", unroll::unroll),
     pass("simplify the copies", simplify),
+    pass("copy edges", edges::copy_edges),
     pass("vectorize", vectorize::vectorize),
+    pass("accumulate in vectors", accumulate::accumulate),
     pass("shape stores", stores::shape_stores),
     pass("shape loads", loads::shape_loads),
     pass("narrow", narrow::narrow),
+    pass("simplify the vectors", simplify),
     pass("registers", registers::promote),
     pass("make tasks", closure::make_tasks),
 ];

@@ -188,7 +188,7 @@ impl Narrower<'_> {
         if to.is_integer() {
             return (to.bits() <= 32).then(|| self.wrapped(index, to));
         }
-        let (min, max) = range_of(self.facts, index)?;
+        let (min, max) = self.facts.constant_range(index)?;
         holds(Scalar::I32, min, max).then(|| self.wrapped(index, Scalar::I32).cast(to))
     }
 
@@ -248,7 +248,7 @@ impl Narrower<'_> {
     fn beside(&mut self, moved: Split, anchor: Split, gap: i128) -> Option<Split> {
         let (low, high) = (anchor.min - moved.max - gap, anchor.max - moved.min + gap);
         let distance = tidy(moved.base - anchor.base);
-        let known = range_of(self.facts, distance);
+        let known = self.facts.constant_range(distance);
         let (min, max) = known.unwrap_or((i128::MIN, i128::MAX));
         let limit = |value: i128| Expr::int(Scalar::Index, value);
         let (least, most) = (min.clamp(low, high), max.clamp(low, high));
@@ -263,7 +263,7 @@ impl Narrower<'_> {
     /// The same value from another base, which must be known to be near.
     fn rebased(&mut self, split: Split, base: Expr) -> Option<Split> {
         let distance = tidy(split.base - base);
-        let (min, max) = range_of(self.facts, distance)?;
+        let (min, max) = self.facts.constant_range(distance)?;
         split.moved(base, distance, min, max)
     }
 
@@ -294,7 +294,7 @@ impl Narrower<'_> {
                 Split::new(self.expr(base), offsets, last.min(0), last.max(0))
             }
             Kind::Cast(data) if !data.scalar().is_float() => {
-                let known = range_of(self.facts, data);
+                let known = self.facts.constant_range(data);
                 let (min, max) = known.unwrap_or(data.scalar().limits());
                 Split::new(zero, self.expr(data).cast(Scalar::I32), min, max)
             }
@@ -402,8 +402,4 @@ impl Narrower<'_> {
 
 fn is_vector_index(expr: Expr) -> bool {
     expr.scalar() == Scalar::Index && expr.lanes() > 1
-}
-
-fn range_of(facts: &mut Facts, expr: Expr) -> Option<(i128, i128)> {
-    facts.lower_bound(expr).zip(facts.upper_bound(expr))
 }

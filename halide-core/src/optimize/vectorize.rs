@@ -464,7 +464,7 @@ pub(super) fn both(a: Expr, b: Expr) -> Expr {
 }
 
 /// The value that changes nothing, for an operation that may combine lanes among themselves.
-fn identity(op: BinOp, scalar: Scalar) -> Option<Expr> {
+pub(super) fn identity(op: BinOp, scalar: Scalar) -> Option<Expr> {
     if scalar.is_float() {
         let value = match op {
             BinOp::Add => -0.0,

@@ -153,3 +153,25 @@ fn small_allocations_are_cut_into_cells() {
     assert!(matches!(&then[..], [Stmt::Allocate(it)] if it.memory == Memory::Register));
     assert_eq!(store_widths(then), [2, 14, 14, 2, 16]);
 }
+
+#[test]
+fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
+    let k = Kernel::new(Scalar::U8);
+    let [a, b, n] = k.arguments;
+    let repeat_edge = |x: Expr| k.load(x.clamp(a, b));
+    let repeat_image = |x: Expr| k.load((x - a).rem_euclid(b) + a);
+    let zero_outside = |x: Expr| Expr::masked_load(k.input, x, x.ge(a) & x.le(b));
+    for read in [
+        &repeat_edge as &dyn Fn(_) -> _,
+        &repeat_image,
+        &zero_outside,
+    ] {
+        let body = vector("x", 32, |x| {
+            let taps = (-2..=2).map(|dx| read(n + x + dx));
+            k.store(x, taps.reduce(|sum, tap| sum * 3 + tap).unwrap())
+        });
+        let function = k.check_on(Cpu::X86V3, body, &[[0, 20, 0], [9, 90, 70]]);
+        assert_eq!(store_widths(&function.body), [1, 32]);
+        assert_eq!(loops(&function.body)[0].extent, Expr::index(36));
+    }
+}

@@ -118,3 +118,22 @@ fn unrolling_too_far_is_refused() {
         "unrolling `x` makes 20001 statements, and the limit is 20000; unroll by a smaller factor"
     );
 }
+
+#[test]
+fn a_loop_accumulates_in_a_vector_and_reduces_once() {
+    let k = Kernel::new(Scalar::F32);
+    let [a, _, n] = k.arguments;
+    let body = serial("ro", n, |ro| {
+        vector("ri", 16, |ri| {
+            vec![Stmt::Store(Store {
+                buffer: k.output,
+                index: a - 1,
+                value: k.load(ro * 16 + ri),
+                mask: Expr::bool(true),
+                mode: StoreMode::Atomic(BinOp::Add),
+            })]
+        })
+    });
+    let function = k.check(body, CASES);
+    assert_eq!(store_widths(&loops(&function.body)[0].body), [16]);
+}
