@@ -6,6 +6,7 @@ mod edges;
 mod loads;
 mod machine;
 mod narrow;
+mod overwritten;
 mod partition;
 mod registers;
 mod runs;
@@ -17,6 +18,7 @@ mod vectorize;
 mod verify;
 
 pub use closure::closure_of;
+pub use overwritten::overwritten;
 pub use unroll::MAX_UNROLLED_STATEMENTS;
 pub use vectorize::MAX_LANES;
 pub use verify::verify;

@@ -1,4 +1,4 @@
-//! Moves the choice between a fast body and an edge body out of the loops that do not change it.
+//! Moves guards, and choices between a fast body and an edge body, out of the loops that do not change it.
 
 use super::has_edge_arm;
 use crate::ir::{Block, Loop, LoopKind, Stmt};
@@ -18,12 +18,18 @@ pub(super) fn unswitch(block: &mut Block) {
 /// Only a body of `Let`s and one `If` qualifies, so nothing else is copied.
 fn inside_out(outer: &mut Loop) -> Option<Stmt> {
     let (last, lets) = outer.body.split_last()?;
-    let Stmt::If { condition, .. } = *last else {
+    let Stmt::If {
+        condition,
+        ref otherwise,
+        ..
+    } = *last
+    else {
         return None;
     };
     let unrelated = |stmt: &Stmt| matches!(stmt, Stmt::Let(var, _) if !condition.uses(*var));
     let invariant = !condition.touches_memory() && !condition.uses(outer.var);
-    if !(invariant && has_edge_arm(last) && lets.iter().all(unrelated)) {
+    let chooses_body = has_edge_arm(last) || otherwise.is_empty();
+    if !(invariant && chooses_body && lets.iter().all(unrelated)) {
         return None;
     }
     let mut choice = outer.body.pop()?;
