@@ -151,6 +151,9 @@ impl Array {
 
     /// How many scalars from the min corner each of `values` lies in memory.
     pub fn offsets(&self) -> Vec<i64> {
+        if self.values.is_empty() {
+            return Vec::new();
+        }
         let mut offsets: Vec<i64> = (0..self.components as i64).collect();
         for axis in &self.axes {
             let inner = std::mem::take(&mut offsets);

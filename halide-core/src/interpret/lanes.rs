@@ -21,6 +21,8 @@ pub(super) enum Flaw {
     Overwritten(Expr),
     /// A read whose guard is false, or a `CastInRange` that is not.
     Unspecified(Expr),
+    /// A lane of a vector load that another task writes.
+    Raced(Expr),
     BrokenAssumption(Expr),
     Overflow(Expr),
 }
@@ -50,6 +52,7 @@ impl Lane {
             Some(Flaw::Unwritten(Some(load))) => (Unwritten, format!("is from unwritten {load}")),
             Some(Flaw::Overwritten(read)) => (Unwritten, format!("is from folded-over {read}")),
             Some(Flaw::Unspecified(expr)) => (Unwritten, format!("is from unspecified {expr}")),
+            Some(Flaw::Raced(load)) => (Race, format!("is from another task's part of {load}")),
             Some(Flaw::BrokenAssumption(expr)) => (BrokenAssumption, format!("breaks {expr}")),
             Some(Flaw::Overflow(expr)) => (Overflow, format!("overflows in {expr}")),
         };

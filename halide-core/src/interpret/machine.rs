@@ -383,8 +383,25 @@ impl<'a> Machine<'a, '_> {
     }
 
     fn read(&mut self, slot: usize, is_point: bool, expr: Expr) -> Result<Lane, Stop> {
-        let found = self.touch(slot, is_point, AccessKind::Load)?;
-        let lane = self.contents(found, expr);
+        let (found, raced) = if expr.lanes() == 1 {
+            (self.touch(slot, is_point, AccessKind::Load)?, false)
+        } else {
+            // A vector may load lanes only to discard them, so a race counts once a lane is used.
+            let place = self.bound(slot)?;
+            let (cell, number) = self.memory[place].find(&self.point, is_point)?;
+            let rival = self
+                .clock
+                .rival(&self.memory[place].cells[cell], AccessKind::Load);
+            (
+                (place, cell, number),
+                rival.is_some() && self.settings.check_races,
+            )
+        };
+        let lane = if raced {
+            Flaw::Raced(expr).into()
+        } else {
+            self.contents(found, expr)
+        };
         self.announce(found.0, AccessKind::Load, lane);
         Ok(lane)
     }

@@ -146,20 +146,29 @@ impl Clock {
 
     /// Notes an access, and returns the kind of an earlier one that races with it.
     pub fn touch(&self, cell: &mut Cell, kind: AccessKind) -> Option<AccessKind> {
+        let rival = self.rival(cell, kind);
+        // A concurrent access races with everything that this one will, so it is the one to keep.
+        if !self.is_concurrent(cell.touched[kind as usize]) {
+            cell.touched[kind as usize] = self.now;
+        }
+        rival
+    }
+
+    /// The kind of an earlier access that one of this kind would race with.
+    pub fn rival(&self, cell: &Cell, kind: AccessKind) -> Option<AccessKind> {
         if self.loops.is_empty() {
             return None;
         }
-        let is_concurrent = |time: u32| self.loops.iter().any(|times| times.contains(&time));
-        for earlier in [AccessKind::Load, AccessKind::Store, AccessKind::Atomic] {
+        let races = |&earlier: &AccessKind| {
             let conflicts = earlier != kind || kind == AccessKind::Store;
-            if conflicts && is_concurrent(cell.touched[earlier as usize]) {
-                return Some(earlier);
-            }
-        }
-        // A concurrent access races with everything that this one will, so it is the one to keep.
-        if !is_concurrent(cell.touched[kind as usize]) {
-            cell.touched[kind as usize] = self.now;
-        }
-        None
+            conflicts && self.is_concurrent(cell.touched[earlier as usize])
+        };
+        [AccessKind::Load, AccessKind::Store, AccessKind::Atomic]
+            .into_iter()
+            .find(races)
+    }
+
+    fn is_concurrent(&self, time: u32) -> bool {
+        self.loops.iter().any(|times| times.contains(&time))
     }
 }

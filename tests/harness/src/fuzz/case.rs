@@ -1,0 +1,102 @@
+//! A program with the level and the arguments to try it on.
+
+use super::dice::Dice;
+use super::{algorithm, schedule};
+use crate::{Setup, host_targets};
+use fastrand::Rng;
+use halide_core::ir::Cpu;
+use std::fmt;
+use std::str::FromStr;
+
+/// Reads and prints as the program, after comments that give the level and the setups.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Case {
+    /// A machine that lacks this level uses its best.
+    pub level: Cpu,
+    pub setups: Vec<Setup>,
+    pub source: String,
+}
+
+const SETUPS: usize = 4;
+
+impl Case {
+    /// The program depends only on the seed. Successive seeds take this machine's levels in turn.
+    pub fn generate(seed: u64) -> Case {
+        let mut dice = Dice(Rng::with_seed(Rng::with_seed(seed).u64(..)));
+        let mut setups: Vec<_> = (0..SETUPS).map(|_| Setup::random(&mut dice.0)).collect();
+        // The first is a plain one, of the kind that fast paths are for.
+        (setups[0].strided, setups[0].starved) = (false, false);
+        let (nodes, text) = algorithm::generate(&mut dice);
+        let lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0]);
+        let directives: String = lines
+            .iter()
+            .map(|line| format!("        {line}\n"))
+            .collect();
+        // The same sizes with other contents show a cache that is stale.
+        for (directive, interleaved) in [(".interleaved(", true), (".memoize(", false)] {
+            if directives.contains(directive) {
+                setups.push(Setup {
+                    interleaved,
+                    seed: setups[0].seed + 1,
+                    ..setups[0].clone()
+                });
+            }
+        }
+        let source = format!(
+            "{}    #[schedule]\n    {{\n{directives}    }}\n{}",
+            text.before, text.after
+        );
+        let levels = host_targets();
+        Case {
+            level: levels[(seed % levels.len() as u64) as usize].cpu,
+            setups,
+            source,
+        }
+    }
+
+    /// The cases of a text in which each begins with its level.
+    pub fn parse_all(text: &str) -> Result<Vec<Case>, String> {
+        let cases = text.split("// level: ").skip(1);
+        cases
+            .map(|rest| format!("// level: {rest}").parse())
+            .collect()
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "// level: {}", self.level.name())?;
+        self.setups
+            .iter()
+            .try_for_each(|setup| writeln!(f, "// setup: {setup}"))?;
+        f.write_str(&self.source)
+    }
+}
+
+impl FromStr for Case {
+    type Err = String;
+
+    /// With no level it is the highest, and with no setups they are [`Setup::awkward`].
+    fn from_str(text: &str) -> Result<Case, String> {
+        let mut case = Case {
+            level: Cpu::X86V4,
+            setups: Vec::new(),
+            source: String::new(),
+        };
+        for line in text.lines() {
+            if let Some(name) = line.strip_prefix("// level: ") {
+                let mut levels = [Cpu::Baseline, Cpu::X86V3, Cpu::X86V4].into_iter();
+                let level = levels.find(|level| level.name() == name.trim());
+                case.level = level.ok_or_else(|| format!("`{name}` is not baseline, v3 or v4"))?;
+            } else if let Some(setup) = line.strip_prefix("// setup: ") {
+                case.setups.push(setup.parse()?);
+            } else if !line.trim().is_empty() {
+                case.source.extend([line, "\n"]);
+            }
+        }
+        if case.setups.is_empty() {
+            case.setups = Setup::awkward();
+        }
+        Ok(case)
+    }
+}

@@ -1,0 +1,21 @@
+//! The fuzzer: random pipelines under random schedules, as source text, against the evaluator.
+//!
+//! A seed makes a [`Case`]. A [`Worker`] runs it in another process, so that a crash or a hang is
+//! a failure like any other, and [`shrink`] reduces a failure to a small program.
+
+mod algorithm;
+mod campaign;
+mod case;
+mod dice;
+mod expression;
+mod loops;
+mod model;
+mod schedule;
+mod shrink;
+mod update;
+mod worker;
+
+pub use campaign::{Campaign, DIRECTIVES, Tally};
+pub use case::Case;
+pub use shrink::shrink;
+pub use worker::{Fault, Report, Worker, serve};
