@@ -164,6 +164,13 @@ impl Expr {
         self.min(high).max(low)
     }
 
+    /// The quotient, rounded up, of an `Index` by a positive one.
+    #[track_caller]
+    pub fn div_ceil(self, divisor: impl Operand) -> Expr {
+        let divisor = divisor.like(self);
+        (self + divisor - 1).div_euclid(divisor)
+    }
+
     #[track_caller]
     pub fn gt(self, other: impl Operand) -> Expr {
         other.like(self).lt(self)

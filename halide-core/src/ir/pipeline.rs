@@ -2,7 +2,7 @@
 //!
 //! Tuples and arrays are flattened, depth first, into lists of scalar components.
 
-use super::{Expr, Map, Scalar, Var};
+use super::{Expr, Map, Scalar, Set, Var};
 use crate::diagnostic::Span;
 
 /// A place in [`Pipeline::stages`].
@@ -216,6 +216,36 @@ impl Pipeline {
             Source::Input(id) => &self.inputs[id.0].name,
             Source::Table(id) => &self.tables[id.0].name,
         }
+    }
+
+    /// The type of each component of a source's value.
+    pub fn components_of(&self, source: Source) -> Vec<Scalar> {
+        match source {
+            Source::Stage(id) => self
+                .stage(id)
+                .values
+                .iter()
+                .map(|value| value.scalar())
+                .collect(),
+            Source::Input(id) => vec![self.inputs[id.0].scalar; self.inputs[id.0].components],
+            Source::Table(id) => vec![self.tables[id.0].scalar],
+        }
+    }
+
+    /// The variables that a call fixes: the scalars, and the regions of the buffers.
+    pub fn argument_vars(&self) -> Set<Var> {
+        let buffers = self
+            .inputs
+            .iter()
+            .chain(self.outputs.iter().map(|output| &output.buffer));
+        let regions = buffers
+            .flat_map(|buffer| &buffer.dims)
+            .flat_map(|dim| [dim.min, dim.extent]);
+        self.scalars
+            .iter()
+            .flat_map(|scalar| scalar.vars.clone())
+            .chain(regions)
+            .collect()
     }
 
     pub fn output_of(&self, stage: StageId) -> Option<&Output> {

@@ -1,1 +1,188 @@
-//! Directives and their legality.
+//! Directives and their legality: from what a user wrote to a checked [`Plan`].
+
+mod apply;
+mod auto;
+mod check;
+mod copies;
+mod dependence;
+mod graph;
+mod nest;
+mod reduction;
+mod rfactor;
+
+pub use apply::describe;
+pub use graph::{Graph, sources_read};
+pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Split, Step};
+pub use reduction::{Combiner, Reduction};
+
+use crate::diagnostic::{Result, Span};
+use crate::ir::{
+    Automatic, Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Target, Var,
+};
+use crate::refuse;
+
+/// A pipeline with the stages that its schedule adds, and how to compute and store each.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub pipeline: Pipeline,
+    /// One for each stage of `pipeline`.
+    pub stages: Vec<StagePlan>,
+    /// What the fast path expects of inputs and outputs, and of stages' regions.
+    pub expectations: Map<Source, Expectations>,
+    /// The number of threads, which `split_per_thread` depends on.
+    pub threads: Var,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StagePlan {
+    pub compute: Placement,
+    /// The directive that chose `compute`.
+    pub placed_by: Option<Span>,
+    /// Where the values live, if that is outside where they are computed.
+    pub store: Option<(Level, Span)>,
+    /// Where the memory is allocated, if that is outside where the values live.
+    pub hoist: Option<(Level, Span)>,
+    pub dim_names: Vec<String>,
+    /// The dimensions from the innermost in memory to the outermost.
+    pub storage_order: Vec<usize>,
+    pub alignments: Map<usize, i64>,
+    pub folds: Map<usize, (i64, Span)>,
+    pub memory: Option<(Memory, Span)>,
+    pub streams: Option<Span>,
+    pub concurrent: Option<Span>,
+    pub memoized: Option<Span>,
+    /// The pure definition's loops, and then each update's.
+    pub nests: Vec<Nest>,
+    /// The first directive that means nothing unless the stage is stored.
+    pub needs_storage: Option<Span>,
+    /// The first directive that means nothing unless lowering chooses the stage's memory.
+    pub needs_own_memory: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Placement {
+    /// Substituted into its readers, or, with updates, computed in their innermost loops.
+    #[default]
+    Inline,
+    At(Level),
+}
+
+#[derive(Clone, Debug)]
+pub enum Level {
+    Root,
+    /// Inside a loop of one definition of a stage, or of each.
+    Loop {
+        stage: StageId,
+        definition: Option<usize>,
+        name: Name,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Expectations {
+    pub bounds: Vec<Bound>,
+    /// A dimension with stride 1, and its extent.
+    pub interleaved: Option<(usize, i64)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bound {
+    pub dim: usize,
+    pub start: Expr,
+    pub end: Expr,
+    pub span: Span,
+}
+
+/// Applies the directives in order, and refuses any that cannot take effect or could change a result.
+pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<Plan> {
+    let stages = pipeline.stages.iter().map(StagePlan::new).collect();
+    let threads = Var::index("threads");
+    let mut plan = Plan {
+        pipeline,
+        stages,
+        expectations: Map::default(),
+        threads,
+    };
+    apply::apply_all(&mut plan, &schedule.directives)?;
+    match schedule.automatic {
+        Some(Automatic::Cpu) => auto::complete(&mut plan, target),
+        Some(Automatic::Gpu) => refuse!(schedule.span, "GPU schedules are not built yet"),
+        None => {}
+    }
+    check::check(&mut plan)?;
+    Ok(plan)
+}
+
+impl Plan {
+    pub fn of(&self, stage: StageId) -> &StagePlan {
+        &self.stages[stage.0]
+    }
+
+    pub fn name(&self, stage: StageId) -> &str {
+        &self.pipeline.stage(stage).name
+    }
+
+    /// Whether the stage has no memory, because its value is substituted into its readers.
+    pub fn is_substituted(&self, stage: StageId) -> bool {
+        matches!(self.of(stage).compute, Placement::Inline)
+            && self.pipeline.stage(stage).updates.is_empty()
+    }
+
+    fn add_stage(&mut self, stage: Stage) -> StageId {
+        self.stages.push(StagePlan::new(&stage));
+        self.pipeline.stages.push(stage);
+        StageId(self.stages.len() - 1)
+    }
+}
+
+impl StagePlan {
+    fn new(stage: &Stage) -> StagePlan {
+        let pure = Nest::over(stage.vars.iter().rev().map(|var| var.name()), stage.span);
+        let updates = stage
+            .updates
+            .iter()
+            .map(|update| Nest::over(update.loops.iter().map(|each| each.var.name()), update.span));
+        StagePlan {
+            dim_names: stage.vars.iter().map(|var| var.name().to_owned()).collect(),
+            storage_order: (0..stage.vars.len()).collect(),
+            nests: [pure].into_iter().chain(updates).collect(),
+            ..StagePlan::default()
+        }
+    }
+
+    pub fn compute_level(&self) -> Option<&Level> {
+        match &self.compute {
+            Placement::Inline => None,
+            Placement::At(level) => Some(level),
+        }
+    }
+}
+
+impl Level {
+    /// The loop's name, if this level is in that definition.
+    pub fn loop_in(&self, stage: StageId, definition: usize) -> Option<&Name> {
+        match self {
+            Level::Loop {
+                stage: own,
+                definition: only,
+                name,
+            } if *own == stage && only.is_none_or(|only| only == definition) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn same_as(&self, other: &Level) -> bool {
+        match other {
+            Level::Root => matches!(self, Level::Root),
+            Level::Loop {
+                stage,
+                definition,
+                name,
+            } => matches!(
+                self,
+                Level::Loop { stage: s, definition: d, name: n }
+                    if (s, d, &n.text) == (stage, definition, &name.text)
+            ),
+        }
+    }
+}

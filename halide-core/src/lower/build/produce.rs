@@ -1,0 +1,134 @@
+//! Computing one stage over a region.
+
+use super::level::Context;
+use super::{Builder, Mode};
+use crate::bounds::Interval;
+use crate::diagnostic::Result;
+use crate::ir::{Block, Expr, Source, StageId, Stmt};
+use crate::lower::regions::Region;
+use crate::refuse;
+
+impl<'a> Builder<'a> {
+    /// Computes stages that share loops, or just one, and makes them available.
+    pub(super) fn produce(&mut self, unit: &[StageId], context: Context) -> Result<Block> {
+        let mut block = Block::new();
+        for &stage in unit {
+            let (source, stored) = (Source::Stage(stage), &context.flow.stored[&stage]);
+            self.regions.require_bounded(source, stored)?;
+            block.extend(self.note_production(stage, stored, context.sliding)?);
+            let window = context.sliding.and_then(|sliding| sliding.window(stage));
+            self.available
+                .insert(source, window.unwrap_or(stored).clone());
+        }
+        let needed = |stage: StageId| &context.flow.needed[&Source::Stage(stage)];
+        let (stage, region) = (unit[0], needed(unit[0]));
+        let mut body = if unit.len() > 1 {
+            self.produce_together(
+                &unit
+                    .iter()
+                    .map(|&stage| (stage, needed(stage)))
+                    .collect::<Vec<_>>(),
+            )?
+        } else {
+            self.when(region.used, &mut |builder| {
+                let region = builder.known_nonempty(region);
+                builder.memoized(stage, &region, &mut |builder| {
+                    builder.bounded(stage, &region)
+                })
+            })?
+        };
+        if unit
+            .iter()
+            .any(|&stage| self.plan.of(stage).streams.is_some())
+        {
+            body.push(Stmt::StreamFence);
+        }
+        let name = unit
+            .iter()
+            .map(|&stage| self.plan.name(stage))
+            .collect::<Vec<_>>()
+            .join(" with ");
+        block.push(Stmt::Produce { stage, name, body });
+        Ok(block)
+    }
+
+    fn known_nonempty(&mut self, region: &Region) -> Region {
+        let mut region = region.map(&mut |expr| self.facts.simplify(expr));
+        region.used = Expr::bool(true);
+        region
+            .dims
+            .iter()
+            .for_each(|dim| self.facts.assume(dim.min.le(dim.max)));
+        region
+    }
+
+    /// The stage over the region that `bound` expects, or else over the one that is needed.
+    fn bounded(&mut self, stage: StageId, region: &Region) -> Result<Block> {
+        let plan = self.plan;
+        let expectations = plan.expectations.get(&Source::Stage(stage));
+        let bounds = expectations.map_or(&[][..], |each| &each.bounds);
+        if bounds.is_empty() || self.mode != Mode::Fast {
+            return self.definitions(stage, region);
+        }
+        let (mut expected, mut holds) = (region.clone(), Expr::bool(true));
+        for bound in bounds {
+            let actual = region.dims[bound.dim];
+            let (min, max) = (
+                self.facts.simplify(bound.start),
+                self.facts.simplify(bound.end - 1),
+            );
+            expected.dims[bound.dim] = Interval::new(min, max);
+            holds = holds.and(
+                self.facts
+                    .simplify(actual.min.equals(min) & actual.max.equals(max)),
+            );
+            if holds.is_false() {
+                refuse!(
+                    bound.span,
+                    "this bound can never hold: `{}` is computed over {}..{} here",
+                    plan.name(stage),
+                    actual.min,
+                    self.facts.simplify(actual.max + 1)
+                );
+            }
+        }
+        self.branch(
+            holds,
+            &mut |builder| builder.definitions(stage, &expected),
+            &mut |builder| {
+                builder.in_mode(Mode::Edge, &mut |builder| {
+                    builder.definitions(stage, region)
+                })
+            },
+        )
+    }
+
+    fn definitions(&mut self, stage: StageId, needed: &Region) -> Result<Block> {
+        let mut block = Block::new();
+        let regions = self.regions.definition_regions(stage, needed)?;
+        for (definition, region) in regions
+            .iter()
+            .enumerate()
+            .skip(self.first_definition(stage))
+        {
+            block.extend(self.definition(
+                stage,
+                definition,
+                &self.plan.of(stage).nests[definition],
+                region,
+                0,
+            )?);
+        }
+        Ok(block)
+    }
+
+    /// An `InOut` holds its pure definition's values from the start.
+    pub(super) fn first_definition(&self, stage: StageId) -> usize {
+        usize::from(
+            self.plan
+                .pipeline
+                .output_of(stage)
+                .is_some_and(|output| output.in_place_of.is_some()),
+        )
+    }
+}
