@@ -1,1 +1,1 @@
-//! Support for the end-to-end tests and the fuzzer.
+//! Programs as users write them are in `tests`, and crates built by cargo in `system`.

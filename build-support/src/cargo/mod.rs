@@ -1,1 +1,83 @@
-//! Scans a crate, caches objects and tells cargo what to link.
+//! One run of a build script: from a package's sources to libraries and a manifest.
+
+mod arguments;
+mod cache;
+mod cfg;
+mod constants;
+mod dump;
+mod faults;
+mod files;
+mod findings;
+mod hints;
+mod item;
+mod jobs;
+mod library;
+mod scan;
+mod settings;
+mod sources;
+mod targets;
+mod watch;
+
+use crate::Build;
+use cache::Cache;
+use findings::Ledger;
+use halide_core::manifest::{self, Package};
+use jobs::Jobs;
+use settings::Settings;
+use sources::Sources;
+use std::collections::BTreeMap;
+use watch::Watch;
+
+/// The error is about the build itself, and never about a pipeline.
+type Result<T> = std::result::Result<T, String>;
+
+pub(crate) fn run(build: &Build) -> Result<()> {
+    let settings = Settings::new(build)?;
+    let mut watch = Watch::default();
+    let package = targets::read_package(&settings, &mut watch)?;
+    let mut sources = Sources::default();
+    let crates = scan::scan_package(&package, &settings, &mut sources, &mut watch);
+
+    let _recording = faults::Recording::start();
+    let mut jobs = Jobs::new(&settings, sources.paths());
+    let mut ledger = Ledger::new(&crates, sources.paths());
+    ledger.elaborate(&settings, &mut jobs);
+    let cache = Cache::open(&settings)?;
+    let compiled = jobs.run(&cache)?;
+    let mut libraries = library::Libraries::new(&settings, &cache)?;
+    ledger.link(&compiled, &mut libraries)?;
+    libraries.finish();
+    cache.prune();
+
+    let package = Package {
+        name: settings.package_name.clone(),
+        runtime_crate: package.runtime_crate,
+    };
+    write_manifest(&settings, &package, ledger.into_entries())?;
+    watch.announce(&settings)
+}
+
+fn write_manifest(
+    settings: &Settings,
+    package: &Package,
+    entries: BTreeMap<String, Vec<manifest::Entry>>,
+) -> Result<()> {
+    let folder = settings.work_dir.join("manifest");
+    files::create_folder(&folder)?;
+    files::write(
+        &folder.join(manifest::PACKAGE_FILE),
+        &manifest::encode(package),
+    )?;
+    for (fingerprint, entries) in &entries {
+        files::write(&folder.join(fingerprint), &manifest::encode(entries))?;
+    }
+    files::retain(&folder, |name| {
+        name == manifest::PACKAGE_FILE || entries.contains_key(name)
+    });
+    println!(
+        "cargo:rustc-env={}={}",
+        manifest::FOLDER_VARIABLE,
+        folder.display()
+    );
+    Ok(())
+}

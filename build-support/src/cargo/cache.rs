@@ -1,0 +1,102 @@
+//! Compiled objects and libraries, kept between runs of the script.
+
+use super::settings::Settings;
+use super::{Result, files};
+use crate::llvm;
+use halide_core::ir::Set;
+use halide_core::manifest::{self, Record};
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+/// How many entries that the last run did not use are kept, so that undoing an edit is quick.
+const SPARE_ENTRIES: usize = 256;
+
+pub struct Cache {
+    folder: PathBuf,
+    is_shared: bool,
+    /// The keys of this run.
+    used: Mutex<Set<String>>,
+}
+
+pub fn digest(value: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+/// The key of something that is made from `value` by this very compiler.
+pub fn key(value: &impl Hash) -> String {
+    let script = || {
+        std::env::current_exe()
+            .and_then(fs::metadata)
+            .and_then(|file| file.modified())
+            .ok()
+    };
+    let sources = option_env!("HALIDE_COMPILER_BUILD").ok_or_else(script);
+    digest(&(
+        sources,
+        halide_core::VERSION,
+        llvm::version().to_string(),
+        value,
+    ))
+}
+
+impl Cache {
+    pub fn open(settings: &Settings) -> Result<Cache> {
+        let folder = settings
+            .cache_dir
+            .clone()
+            .unwrap_or_else(|| settings.work_dir.join("cache"));
+        files::create_folder(&folder)?;
+        let (is_shared, used) = (settings.cache_dir.is_some(), Mutex::default());
+        Ok(Cache {
+            folder,
+            is_shared,
+            used,
+        })
+    }
+
+    /// `None` also for an entry that is damaged, or that holds another key's value.
+    pub fn get<T: Record>(&self, key: &str) -> Option<T> {
+        self.mark_used(key);
+        let (stored_key, value): (String, T) =
+            manifest::decode(&fs::read(self.folder.join(key)).ok()?).ok()?;
+        (stored_key == key).then_some(value)
+    }
+
+    pub fn put<T: Record + Clone>(&self, key: &str, value: &T) -> Result<()> {
+        self.mark_used(key);
+        files::write(
+            &self.folder.join(key),
+            &manifest::encode(&(key.to_owned(), value.clone())),
+        )
+    }
+
+    fn mark_used(&self, key: &str) {
+        self.used
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(key.to_owned());
+    }
+
+    pub fn prune(self) {
+        if self.is_shared {
+            return;
+        }
+        let used = self
+            .used
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut spare: Vec<_> = entries
+            .filter(|entry| !used.contains(&*entry.file_name().to_string_lossy()))
+            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+            .collect();
+        spare.sort();
+        for (_, path) in spare.iter().rev().skip(SPARE_ENTRIES) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What a function looks like at each step, written out for people who tune schedules.
+
+use super::settings::Settings;
+use super::{Result, files};
+use crate::llvm::{self, Output};
+use halide_core::ir::{BlockText, Module};
+use halide_core::lower::Step;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Holds the cache key of the function that a folder shows.
+const KEY_FILE: &str = "key";
+
+pub struct Dump {
+    folder: PathBuf,
+    key: String,
+    files: Vec<(String, Vec<u8>)>,
+    times: String,
+}
+
+impl Dump {
+    /// `None` if no dump is wanted, or if this one is there already.
+    pub fn open(settings: &Settings, label: &str, key: &str) -> Option<Dump> {
+        let folder = settings.dump_dir.as_ref()?.join(label);
+        let is_present = files::read(&folder.join(KEY_FILE)).is_ok_and(|old| old == key.as_bytes());
+        let (key, files, times) = (key.to_owned(), Vec::new(), String::new());
+        (!is_present).then_some(Dump {
+            folder,
+            key,
+            files,
+            times,
+        })
+    }
+
+    pub fn step(&mut self, step: &Step) {
+        let name = format!(
+            "{:02}-{}.txt",
+            self.files.len(),
+            step.pass.replace([' ', '/'], "-")
+        );
+        let text = BlockText(&step.function.body, Some(step.pipeline)).to_string();
+        self.files.push((name, text.into_bytes()));
+        self.time(step.pass, step.time);
+    }
+
+    pub fn module(&mut self, module: &Module, time: Duration) {
+        self.time("LLVM", time);
+        let functions = module.functions.iter().map(ToString::to_string);
+        self.files.push((
+            "lowered.txt".to_owned(),
+            functions.collect::<String>().into_bytes(),
+        ));
+        for (name, output) in [("code.ll", Output::LlvmText), ("code.s", Output::Assembly)] {
+            let bytes = llvm::compile(module, output);
+            self.files.push((
+                name.to_owned(),
+                bytes.unwrap_or_else(|error| error.to_string().into()),
+            ));
+        }
+    }
+
+    fn time(&mut self, pass: &str, time: Duration) {
+        let _ = writeln!(self.times, "{:9.1} ms  {pass}", time.as_secs_f64() * 1e3);
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        files::create_folder(&self.folder)?;
+        files::retain(&self.folder, |name| {
+            !name.ends_with(".txt") && !name.starts_with("code.")
+        });
+        self.files
+            .push(("times.txt".to_owned(), self.times.into_bytes()));
+        self.files
+            .push((KEY_FILE.to_owned(), self.key.into_bytes()));
+        self.files
+            .iter()
+            .try_for_each(|(name, bytes)| files::write(&self.folder.join(name), bytes))
+    }
+}

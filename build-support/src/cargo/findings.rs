@@ -1,0 +1,283 @@
+//! Runs the front end on each pipeline, and keeps what each item's macro must be told.
+
+use super::item::Function;
+use super::jobs::{Algorithm, Compiled, Job, Jobs};
+use super::library::Libraries;
+use super::scan::{Crate, FoundPipeline};
+use super::settings::Settings;
+use super::sources::locate;
+use super::targets::Kind;
+use super::{Result, arguments, faults, hints};
+use halide_core::diagnostic::Diagnostic;
+use halide_core::ir::{Cpu, Target};
+use halide_core::manifest::{self, Code, Entry, Findings, Message, Site};
+use halide_core::syntax::{Elaborated, Notes, Signature};
+use quote::ToTokens;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Instant;
+
+pub struct Ledger<'a> {
+    paths: &'a [PathBuf],
+    crates: Vec<CrateLedger<'a>>,
+}
+
+/// Its lists follow those of the crate.
+struct CrateLedger<'a> {
+    found: &'a Crate,
+    pipelines: Vec<Findings>,
+    plans: Vec<Option<Vec<Plan>>>,
+    helpers: Vec<Findings>,
+}
+
+/// The functions of one instance, before they are compiled.
+struct Plan {
+    arguments: Vec<manifest::Argument>,
+    /// What to add to an error, which says which instance has it.
+    context: String,
+    required: Vec<Job>,
+    schedules: Vec<Vec<Job>>,
+}
+
+/// A pipeline, as its crate's place and its own.
+type Place = (usize, usize);
+
+impl<'a> Ledger<'a> {
+    pub fn new(crates: &'a [Crate], paths: &'a [PathBuf]) -> Self {
+        let ledger = |found: &'a Crate| CrateLedger {
+            found,
+            pipelines: vec![Findings::default(); found.pipelines.len()],
+            plans: found.pipelines.iter().map(|_| None).collect(),
+            helpers: vec![Findings::default(); found.helpers.len()],
+        };
+        Ledger {
+            paths,
+            crates: crates.iter().map(ledger).collect(),
+        }
+    }
+
+    fn places(&self) -> Vec<Place> {
+        let crates = self.crates.iter().enumerate();
+        crates
+            .flat_map(|(at, ledger)| (0..ledger.pipelines.len()).map(move |place| (at, place)))
+            .collect()
+    }
+
+    fn pipeline(&self, (at, place): Place) -> &'a FoundPipeline {
+        &self.crates[at].found.pipelines[place]
+    }
+
+    pub fn elaborate(&mut self, settings: &Settings, jobs: &mut Jobs) {
+        for place in self.places() {
+            if let Some(signature) = &self.pipeline(place).function.signature {
+                let plan = |instance| self.plan(place, signature, instance, settings, jobs);
+                let plans = (0..signature.instances.len()).map(plan).collect();
+                self.crates[place.0].plans[place.1] = plans;
+            }
+        }
+    }
+
+    fn plan(
+        &mut self,
+        place: Place,
+        signature: &Signature,
+        instance: usize,
+        settings: &Settings,
+        jobs: &mut Jobs,
+    ) -> Option<Plan> {
+        let FoundPipeline { id, function, .. } = self.pipeline(place);
+        let text = |argument: &syn::GenericArgument| {
+            argument.to_token_stream().to_string().replace(' ', "")
+        };
+        let generics: Vec<_> = signature.instances[instance].iter().map(text).collect();
+        let (mut label, mut context) = (function.name.clone(), String::new());
+        if !generics.is_empty() {
+            context = format!("\nin the instance `{label}::<{}>`", generics.join(", "));
+            label = format!("{label}-{}", generics.join("-")).replace(['/', ':'], "_");
+        }
+
+        let (index, start) = (&self.crates[place.0].found.index, Instant::now());
+        let outcome = faults::catch(|| index.elaborate(*id, instance, &settings.targets));
+        jobs.note_front_end_time(&label, start.elapsed());
+        let Elaborated {
+            pipeline,
+            schedules,
+            notes,
+        } = match outcome {
+            Ok(Ok(elaborated)) => elaborated,
+            Ok(Err(failure)) => {
+                self.take_notes(place, &failure.notes);
+                self.refuse(place, failure.diagnostic, &context);
+                return None;
+            }
+            Err(fault) => {
+                self.refuse(place, Diagnostic::new(function.name_span, fault), &context);
+                return None;
+            }
+        };
+        self.take_notes(place, &notes);
+
+        let arguments = arguments::describe(&pipeline);
+        let empty = vec![Vec::new(); signature.schedules.len() + 1];
+        let mut plan = Plan {
+            arguments,
+            context,
+            required: Vec::new(),
+            schedules: empty,
+        };
+        if settings.compiles(&function.name) {
+            let algorithm = Algorithm::new(pipeline, label);
+            let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
+            plan.required.push(jobs.add(&algorithm, None, &baseline));
+            for (target, schedules) in settings.targets.iter().zip(schedules) {
+                for (variants, schedule) in plan.schedules.iter_mut().zip(schedules) {
+                    variants.push(jobs.add(&algorithm, Some(schedule), target));
+                }
+            }
+        }
+        Some(plan)
+    }
+
+    /// The helpers of the package's library learn from the other crates' pipelines too.
+    fn take_notes(&mut self, (at, place): Place, notes: &Notes) {
+        let function = &self.pipeline((at, place)).function;
+        hints::record(function, notes, &mut self.crates[at].pipelines[place]);
+        let has_library = self.crates[0].found.kind == Kind::Library
+            && self.crates[at].found.kind != Kind::Library;
+        for at in [at].into_iter().chain(has_library.then_some(0)) {
+            let CrateLedger { found, helpers, .. } = &mut self.crates[at];
+            for (helper, findings) in found.helpers.iter().zip(helpers) {
+                hints::record(helper, notes, findings);
+            }
+        }
+    }
+
+    /// Records an error at its own tokens, where a macro of this crate has them.
+    fn refuse(
+        &mut self,
+        (at, place): Place,
+        Diagnostic { span, message }: Diagnostic,
+        context: &str,
+    ) {
+        let FoundPipeline {
+            function,
+            is_expected,
+            ..
+        } = self.pipeline((at, place));
+        let CrateLedger {
+            found,
+            pipelines,
+            helpers,
+            ..
+        } = &mut self.crates[at];
+        let text = format!("{message}{context}");
+        let in_helpers = found
+            .helpers
+            .iter()
+            .zip(helpers)
+            .filter(|(helper, _)| helper.tokens_of(span).is_some());
+        let error = match (
+            function.tokens_of(span),
+            in_helpers.min_by_key(|(helper, _)| helper.token_count()),
+        ) {
+            (tokens @ Some(_), _) => Message { tokens, text },
+            (None, Some((helper, findings))) if *is_expected => {
+                let tokens = helper.tokens_of(span);
+                if findings.errors.iter().all(|known| known.tokens != tokens) {
+                    findings.errors.push(Message { tokens, text });
+                }
+                let text = format!(
+                    "`{}` cannot be compiled because of the error in the helper `{}`",
+                    function.name, helper.name
+                );
+                Message { tokens: None, text }
+            }
+            _ if span.start.line == 0 => Message { tokens: None, text },
+            _ => Message {
+                tokens: None,
+                text: format!("{text}\nat {}", locate(self.paths, span)),
+            },
+        };
+        let errors = &mut pipelines[place].errors;
+        if errors.iter().all(|known| known.tokens != error.tokens) {
+            errors.push(error);
+        }
+    }
+
+    /// Gives each pipeline its library, or else the errors that lowering found.
+    pub fn link(&mut self, compiled: &Compiled, libraries: &mut Libraries) -> Result<()> {
+        for place in self.places() {
+            let Some(plans) = self.crates[place.0].plans[place.1].take() else {
+                continue;
+            };
+            let mut objects = Vec::new();
+            for plan in &plans {
+                for variants in plan.schedules.iter().chain([&plan.required]) {
+                    match variants.iter().map(|job| job.outcome(compiled)).collect() {
+                        Ok::<Vec<_>, _>(found) => objects.extend(found),
+                        Err(diagnostic) => self.refuse(place, diagnostic, &plan.context),
+                    }
+                }
+            }
+            let findings = &mut self.crates[place.0].pipelines[place.1];
+            if findings.errors.is_empty() {
+                let library = (!objects.is_empty())
+                    .then(|| libraries.add(&objects))
+                    .transpose()?;
+                let instances = plans.into_iter().map(Plan::into_instance).collect();
+                findings.code = Some(Code { library, instances });
+            }
+        }
+        Ok(())
+    }
+
+    /// By the fingerprint of their tokens.
+    pub fn into_entries(self) -> BTreeMap<String, Vec<Entry>> {
+        let mut entries = BTreeMap::<_, Vec<_>>::new();
+        for CrateLedger {
+            found,
+            pipelines,
+            helpers,
+            ..
+        } in self.crates
+        {
+            let functions = found
+                .pipelines
+                .iter()
+                .map(|pipeline| &pipeline.function)
+                .chain(&found.helpers);
+            for (function, findings) in functions.zip(pipelines.into_iter().chain(helpers)) {
+                let Function {
+                    fingerprint,
+                    name_span,
+                    ..
+                } = function;
+                let site = Site {
+                    file: self.paths[name_span.file as usize]
+                        .to_string_lossy()
+                        .into_owned(),
+                    line: name_span.start.line,
+                    crate_name: found.name.clone(),
+                    is_binary: found.kind == Kind::Binary,
+                    test: found.test,
+                };
+                entries
+                    .entry(fingerprint.clone())
+                    .or_default()
+                    .push(Entry { site, findings });
+            }
+        }
+        entries
+    }
+}
+
+impl Plan {
+    fn into_instance(self) -> manifest::Instance {
+        let variants = |jobs: &Vec<Job>| jobs.iter().map(Job::variant).collect();
+        manifest::Instance {
+            arguments: self.arguments,
+            required: variants(&self.required),
+            schedules: self.schedules.iter().map(variants).collect(),
+        }
+    }
+}

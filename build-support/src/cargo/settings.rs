@@ -1,0 +1,104 @@
+//! A build's options, joined with what cargo and the environment say.
+
+use super::Result;
+use super::cfg::Cfg;
+use crate::{Build, llvm};
+use halide_core::ir::{Cpu, Target};
+use std::env;
+use std::path::PathBuf;
+
+const CPUS: [Cpu; 3] = [Cpu::X86V4, Cpu::X86V3, Cpu::Baseline];
+
+pub struct Settings {
+    pub package_name: String,
+    pub package_version: String,
+    pub package_dir: PathBuf,
+    pub out_dir: PathBuf,
+    /// Our own folder inside `out_dir`.
+    pub work_dir: PathBuf,
+    /// The best level first. There is at least one.
+    pub targets: Vec<Target>,
+    pub cfg: Cfg,
+    pub threads: usize,
+    pub allows_fast_math: bool,
+    pub remarks: bool,
+    pub dump_dir: Option<PathBuf>,
+    pub cache_dir: Option<PathBuf>,
+    pub timings_file: Option<PathBuf>,
+    /// The names of the pipelines to compile, if not all.
+    pub only: Option<Vec<String>>,
+}
+
+impl Settings {
+    pub fn new(build: &Build) -> Result<Settings> {
+        let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
+        let path = |name| option(name).map(PathBuf::from);
+        Ok(Settings {
+            package_name: from_cargo("CARGO_PKG_NAME")?,
+            package_version: from_cargo("CARGO_PKG_VERSION")?,
+            package_dir: from_cargo("CARGO_MANIFEST_DIR")?.into(),
+            work_dir: out_dir.join("halide"),
+            out_dir,
+            targets: targets(build, &from_cargo("TARGET")?)?,
+            cfg: Cfg::new(&build.cfgs),
+            threads: from_cargo("NUM_JOBS")?.parse().unwrap_or(1).max(1),
+            allows_fast_math: !build.is_exact,
+            remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
+            dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
+            cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),
+            timings_file: path("HALIDE_TIMINGS"),
+            only: option("HALIDE_PIPELINES").map(|names| list(&names).map(String::from).collect()),
+        })
+    }
+
+    pub fn compiles(&self, pipeline: &str) -> bool {
+        self.only
+            .as_ref()
+            .is_none_or(|names| names.iter().any(|name| name == pipeline))
+    }
+}
+
+fn targets(build: &Build, triple: &str) -> Result<Vec<Target>> {
+    let chosen = match option("HALIDE_CPUS") {
+        Some(names) => list(&names).map(cpu_named).collect::<Result<_>>()?,
+        None => build.cpus.clone().unwrap_or(CPUS.to_vec()),
+    };
+    if chosen.is_empty() {
+        return Err("the list of CPU levels is empty: give at least one".to_owned());
+    }
+    let baseline = Target::new(triple, Cpu::Baseline);
+    if baseline.arch() != "x86_64" {
+        return Ok(vec![baseline]);
+    }
+    let cpus = CPUS.into_iter().filter(|cpu| chosen.contains(cpu));
+    Ok(cpus.map(|cpu| Target::new(triple, cpu)).collect())
+}
+
+fn cpu_named(name: &str) -> Result<Cpu> {
+    let found = match name {
+        "native" => llvm::host_targets().last().map(|target| target.cpu),
+        _ => CPUS.into_iter().find(|cpu| cpu.name() == name),
+    };
+    found.ok_or_else(|| {
+        format!("HALIDE_CPUS has `{name}`, but the levels are baseline, v3, v4 and native")
+    })
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
+
+fn from_cargo(name: &str) -> Result<String> {
+    env::var(name).map_err(|error| {
+        format!("`compile` runs in a build script, where cargo sets {name}: {error}")
+    })
+}
+
+/// An empty variable counts as unset.
+fn option(name: &str) -> Option<String> {
+    println!("cargo:rerun-if-env-changed={name}");
+    let value = env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}

@@ -1,0 +1,132 @@
+//! The package's source files, each read and parsed once.
+
+use halide_core::diagnostic::Span;
+use halide_core::ir::Map;
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{Attribute, Ident, Item, Token};
+
+#[derive(Default)]
+pub struct Sources {
+    /// Canonical, and in the order of the files' numbers.
+    paths: Vec<PathBuf>,
+    files: Map<PathBuf, Rc<SourceFile>>,
+}
+
+pub struct SourceFile {
+    pub number: u32,
+    pub attributes: Vec<Attribute>,
+    pub items: Vec<Item>,
+    /// Otherwise nothing in the bodies of its functions is of interest.
+    pub names_our_macros: bool,
+}
+
+impl Sources {
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// `None` if the file cannot be read, which is for rustc to report.
+    pub fn load(&mut self, path: &Path) -> Option<Rc<SourceFile>> {
+        let path = path.canonicalize().ok()?;
+        if !self.files.contains_key(&path) {
+            let file = parse(self.paths.len() as u32, &fs::read_to_string(&path).ok()?);
+            self.paths.push(path.clone());
+            self.files.insert(path.clone(), Rc::new(file));
+        }
+        self.files.get(&path).cloned()
+    }
+}
+
+fn parse(number: u32, text: &str) -> SourceFile {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let has_shebang = text
+        .strip_prefix("#!")
+        .is_some_and(|rest| !rest.trim_start().starts_with('['));
+    let start = if has_shebang {
+        text.find('\n').unwrap_or(text.len())
+    } else {
+        0
+    };
+    let (attributes, items) = module_contents
+        .parse_str(&text[start..])
+        .unwrap_or_default();
+    let names_our_macros = text.contains("pipeline") || text.contains("helper");
+    SourceFile {
+        number,
+        attributes,
+        items,
+        names_our_macros,
+    }
+}
+
+/// Leaves out the items that do not parse, so that a syntax error, or syntax newer than the
+/// parser, hides no pipeline beside it.
+fn module_contents(input: ParseStream) -> syn::Result<(Vec<Attribute>, Vec<Item>)> {
+    let attributes = input.call(Attribute::parse_inner)?;
+    let mut items = Vec::new();
+    while !input.is_empty() {
+        let tokens = item_tokens(input)?;
+        items.extend(syn::parse2(tokens.clone()).or_else(|_| inline_module.parse2(tokens)));
+    }
+    Ok((attributes, items))
+}
+
+/// An item ends at a semicolon, or at braces that are followed by the start of another item.
+fn item_tokens(input: ParseStream) -> syn::Result<TokenStream> {
+    let mut tokens = Vec::new();
+    while !input.is_empty() {
+        let token = input.parse()?;
+        let is_last = match &token {
+            TokenTree::Punct(punct) => punct.as_char() == ';',
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+                let is_word = input.peek(Ident::peek_any) || input.peek(Token![#]);
+                is_word && !input.peek(Token![else]) && !input.peek(Token![as])
+            }
+            _ => false,
+        };
+        tokens.push(token);
+        if is_last {
+            break;
+        }
+    }
+    Ok(tokens.into_iter().collect())
+}
+
+fn inline_module(input: ParseStream) -> syn::Result<Item> {
+    let mut attrs = input.call(Attribute::parse_outer)?;
+    let (vis, mod_token, ident) = (input.parse()?, input.parse()?, input.parse()?);
+    let contents;
+    let braces = syn::braced!(contents in input);
+    let (inner, items) = module_contents(&contents)?;
+    attrs.extend(inner);
+    let (unsafety, content, semi) = (None, Some((braces, items)), None);
+    Ok(Item::Mod(syn::ItemMod {
+        attrs,
+        vis,
+        unsafety,
+        mod_token,
+        ident,
+        content,
+        semi,
+    }))
+}
+
+/// `file:line:column`, with the file as seen from the package.
+pub fn locate(paths: &[PathBuf], span: Span) -> String {
+    let path = paths
+        .get(span.file as usize)
+        .map_or(Path::new(""), PathBuf::as_path);
+    let package = std::env::current_dir().unwrap_or_default();
+    let path = path.strip_prefix(package).unwrap_or(path);
+    format!(
+        "{}:{}:{}",
+        path.display(),
+        span.start.line,
+        span.start.column + 1
+    )
+}

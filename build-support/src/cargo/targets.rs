@@ -1,0 +1,197 @@
+//! The crates of a package, found by cargo's rules from its `Cargo.toml` and its folders.
+
+use super::settings::Settings;
+use super::watch::Watch;
+use super::{Result, files};
+use std::fs;
+use std::path::{Path, PathBuf};
+use toml::de::{DeTable, DeValue};
+
+pub struct Package {
+    /// The library comes first.
+    pub targets: Vec<CargoTarget>,
+    /// The name by which the package's code knows `halide-rt`.
+    pub runtime_crate: String,
+}
+
+pub struct CargoTarget {
+    pub kind: Kind,
+    pub crate_name: String,
+    pub root: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Library,
+    /// A binary or an example.
+    Binary,
+    /// A test or a bench, which is always compiled with `cfg(test)`.
+    Test,
+}
+
+/// A kind of target other than the library: its table, the key that turns its discovery off, and
+/// its folder.
+const SECTIONS: [(Kind, &str, &str, &str); 4] = [
+    (Kind::Binary, "bin", "autobins", "src/bin"),
+    (Kind::Binary, "example", "autoexamples", "examples"),
+    (Kind::Test, "test", "autotests", "tests"),
+    (Kind::Test, "bench", "autobenches", "benches"),
+];
+
+pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
+    let folder = &settings.package_dir;
+    let path = folder.join("Cargo.toml");
+    watch.add(&path);
+    let text = read_text(&path)?;
+    let manifest =
+        parse(&text).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let discovers =
+        |key| get(&manifest, &["package", key]).and_then(DeValue::as_bool) != Some(false);
+
+    let mut targets = Vec::new();
+    if discovers("autolib") || get(&manifest, &["lib"]).is_some() {
+        let name = text_at(&manifest, &["lib", "name"]).unwrap_or(&settings.package_name);
+        let root = folder.join(text_at(&manifest, &["lib", "path"]).unwrap_or("src/lib.rs"));
+        targets.push(CargoTarget::new(Kind::Library, name, root));
+    }
+    let sections = if is_downloaded(folder) {
+        &SECTIONS[..1]
+    } else {
+        &SECTIONS
+    };
+    for &(kind, table, switch, subfolder) in sections {
+        let mut found = discover(&folder.join(subfolder));
+        if table == "bin" {
+            found.push((settings.package_name.clone(), folder.join("src/main.rs")));
+        }
+        let listed = get(&manifest, &[table]).and_then(DeValue::as_array);
+        for entry in listed.iter().flat_map(|list| list.iter()) {
+            let entry = entry.get_ref();
+            let name = text_at(entry, &["name"]).unwrap_or_default();
+            let by_name = || Some(found.iter().find(|found| found.0 == name)?.1.clone());
+            let root = text_at(entry, &["path"])
+                .map(|path| folder.join(path))
+                .or_else(by_name);
+            found.retain(|found| found.0 != name && Some(&found.1) != root.as_ref());
+            if has_required_features(entry, settings) {
+                targets.extend(root.map(|root| CargoTarget::new(kind, name, root)));
+            }
+        }
+        watch.add(&folder.join(subfolder));
+        if discovers(switch) {
+            targets.extend(
+                found
+                    .into_iter()
+                    .map(|(name, root)| CargoTarget::new(kind, &name, root)),
+            );
+        }
+    }
+    targets.iter().for_each(|target| watch.add(&target.root));
+    targets.retain(|target| target.root.is_file());
+    let runtime_crate = runtime_crate(&manifest, folder).replace('-', "_");
+    Ok(Package {
+        targets,
+        runtime_crate,
+    })
+}
+
+impl CargoTarget {
+    fn new(kind: Kind, name: &str, root: PathBuf) -> CargoTarget {
+        let crate_name = name.replace('-', "_");
+        CargoTarget {
+            kind,
+            crate_name,
+            root,
+        }
+    }
+}
+
+/// Whether cargo fetched or vendored the package, and so builds none of its tests or examples.
+fn is_downloaded(folder: &Path) -> bool {
+    let is_marked = |folder: &Path| folder.join(".cargo-ok").exists();
+    folder.join(".cargo-checksum.json").exists() || folder.ancestors().any(is_marked)
+}
+
+/// `name.rs` and `name/main.rs`, in the order of their names.
+fn discover(folder: &Path) -> Vec<(String, PathBuf)> {
+    let target = |path: PathBuf| {
+        let name = path
+            .file_name()?
+            .to_str()
+            .filter(|name| !name.starts_with('.'))?;
+        match name.strip_suffix(".rs") {
+            Some(name) => Some((name.to_owned(), path.clone())),
+            None => Some((name.to_owned(), path.join("main.rs"))).filter(|found| found.1.exists()),
+        }
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut found: Vec<_> = entries.filter_map(|entry| target(entry.path())).collect();
+    found.sort();
+    found
+}
+
+fn has_required_features(target: &DeValue, settings: &Settings) -> bool {
+    let features = get(target, &["required-features"]).and_then(DeValue::as_array);
+    let mut features = features
+        .iter()
+        .flat_map(|list| list.iter())
+        .filter_map(|name| name.get_ref().as_str());
+    // A dependency's feature, which a script cannot see, may be on.
+    features.all(|name| name.contains('/') || settings.cfg.has_feature(name))
+}
+
+/// The key of the dependency on `halide-rt`, which the package or its workspace may have renamed.
+fn runtime_crate(manifest: &DeValue, folder: &Path) -> String {
+    let is_runtime = |entry: &DeValue| text_at(entry, &["package"]) == Some("halide-rt");
+    let is_runtime_in_workspace = |name: &str| {
+        let texts = folder
+            .ancestors()
+            .flat_map(|folder| read_text(&folder.join("Cargo.toml")));
+        texts.into_iter().any(|text| {
+            parse(&text).is_ok_and(|root| {
+                get(&root, &["workspace", "dependencies", name]).is_some_and(is_runtime)
+            })
+        })
+    };
+    let platforms = entries(get(manifest, &["target"])).map(|(_, platform)| platform);
+    let tables = [manifest]
+        .into_iter()
+        .chain(platforms)
+        .flat_map(|parent| ["dependencies", "dev-dependencies"].map(|table| get(parent, &[table])));
+    let dependencies: Vec<_> = tables.flat_map(entries).collect();
+    let plain = dependencies.iter().find(|(name, _)| *name == "halide-rt");
+    let renamed = || {
+        dependencies.iter().find(|(name, entry)| {
+            is_runtime(entry)
+                || get(entry, &["workspace"]).is_some() && is_runtime_in_workspace(name)
+        })
+    };
+    plain
+        .or_else(renamed)
+        .map_or("halide-rt", |(name, _)| name)
+        .to_owned()
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&files::read(path)?).into_owned())
+}
+
+fn parse(text: &str) -> std::result::Result<DeValue<'_>, toml::de::Error> {
+    Ok(DeValue::Table(DeTable::parse(text)?.into_inner()))
+}
+
+fn get<'a, 'i>(value: &'a DeValue<'i>, keys: &[&str]) -> Option<&'a DeValue<'i>> {
+    keys.iter()
+        .try_fold(value, |value, key| Some(value.get(*key)?.get_ref()))
+}
+
+fn text_at<'a>(value: &'a DeValue, keys: &[&str]) -> Option<&'a str> {
+    get(value, keys)?.as_str()
+}
+
+fn entries<'a, 'i>(
+    table: Option<&'a DeValue<'i>>,
+) -> impl Iterator<Item = (&'a str, &'a DeValue<'i>)> {
+    let entries = table.and_then(DeValue::as_table).into_iter().flatten();
+    entries.map(|(key, value)| (key.get_ref().as_ref(), value.get_ref()))
+}

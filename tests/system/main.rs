@@ -1,0 +1,12 @@
+//! Crates outside the checkout, built by the real cargo.
+//!
+//! `cargo test -p halide-tests --test system` runs these. `HALIDE_OLDEST_RUST` names the folder of
+//! a Rust 1.94 toolchain.
+
+mod cache;
+mod layouts;
+mod options;
+mod project;
+mod rebuilds;
+mod refusals;
+mod toolchains;

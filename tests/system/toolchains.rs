@@ -1,0 +1,128 @@
+//! The ways to depend on the project, and the toolchains and editions that can build it.
+
+use crate::project::*;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+/// Runs one of the `tests` package's programs in a project.
+#[track_caller]
+fn assert_passes(project: &Project, program: &str) {
+    project.copy(&format!("tests/{program}.rs"));
+    project.copy("tests/common/mod.rs");
+    let output = project.run(&format!("test --test {program}"));
+    assert!(
+        output.contains("test result: ok") && !output.contains(" 0 passed"),
+        "{output}"
+    );
+}
+
+#[test]
+fn by_path() {
+    assert_passes(&Project::new("by-path"), "first");
+}
+
+#[test]
+fn by_git_url() {
+    let origin = lasting_folder("origin");
+    let _ = fs::remove_dir_all(&origin);
+    for entry in fs::read_dir(checkout()).unwrap().flatten() {
+        if entry.file_name() == "Cargo.toml" || entry.path().join("Cargo.toml").exists() {
+            copy_tree(&entry.path(), &origin.join(entry.file_name()));
+        }
+    }
+    // With a fixed date the same files make the same commit, which cargo need not build again.
+    for step in [
+        "init -q",
+        "add -A",
+        "-c user.name=test -c user.email=test@example.com commit -qm copy",
+    ] {
+        let mut git = Command::new("git");
+        git.args(step.split(' '))
+            .current_dir(&origin)
+            .env("GIT_CONFIG_GLOBAL", "/dev/null");
+        git.env_remove("GIT_DIR")
+            .env_remove("GIT_INDEX_FILE")
+            .env_remove("GIT_WORK_TREE");
+        succeed(git.envs(
+            ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")),
+        ));
+    }
+    let project = Project::new("by-git");
+    let url = format!("git = \"file://{}\"", origin.display());
+    for folder in ["halide-rt", "build-support"] {
+        project.replace(
+            "Cargo.toml",
+            &format!("path = {:?}", checkout().join(folder)),
+            &url,
+        );
+    }
+    assert_passes(&project, "first");
+}
+
+fn copy_tree(from: &Path, to: &Path) {
+    if from.is_file() {
+        fs::create_dir_all(to.parent().unwrap()).unwrap();
+        fs::copy(from, to).unwrap();
+    } else if !from.ends_with("target") {
+        for entry in fs::read_dir(from).unwrap().flatten() {
+            copy_tree(&entry.path(), &to.join(entry.file_name()));
+        }
+    }
+}
+
+#[test]
+fn the_oldest_supported_rust() {
+    let folder = env::var_os("HALIDE_OLDEST_RUST")
+        .expect("HALIDE_OLDEST_RUST names the folder of a Rust 1.94 toolchain");
+    let version = succeed(Command::new(Path::new(&folder).join("bin/rustc")).arg("-vV")).stdout;
+    assert_has(
+        &version,
+        concat!("rustc ", env!("CARGO_PKG_RUST_VERSION"), "."),
+    );
+    assert_has(&version, "LLVM version: 21.");
+    let mut project = Project::new("oldest");
+    (project.toolchain, project.target) = (Some(folder.into()), lasting_folder("system-oldest"));
+    assert_passes(&project, "first");
+}
+
+#[test]
+fn edition_2021_is_free_of_warnings_under_strict_lints() {
+    let project = Project::new("strict");
+    project.replace("Cargo.toml", "2024", "2021");
+    let lints = "\n[lints.rust]\nwarnings = \"deny\"\nunsafe_code = \"forbid\"\nmissing_docs = \"deny\"\n\
+        unreachable_pub = \"deny\"\nunused_qualifications = \"deny\"\nrust_2018_idioms = \"deny\"\n\
+        [lints.clippy]\npedantic = \"deny\"\nundocumented_unsafe_blocks = \"deny\"\n";
+    project.append("Cargo.toml", lints);
+    project.write("build.rs", &format!("//! Builds.\n{BUILD_SCRIPT}"));
+    project.write(
+        "src/lib.rs",
+        &format!("//! A library.\n{}", adder("add", "1")),
+    );
+    project.run("clippy --lib");
+    succeed(
+        project
+            .cargo("doc --no-deps")
+            .env("RUSTDOCFLAGS", "-D warnings"),
+    );
+    let read =
+        |page: &str| fs::read_to_string(project.target.join("doc/strict").join(page)).unwrap();
+    assert_has(&read("fn.add.html"), "Adds a constant.");
+    assert_has(&read("add/index.html"), "METADATA");
+
+    project.replace("Cargo.toml", lints, "");
+    assert_passes(&project, "expansion");
+}
+
+#[test]
+fn link_time_optimisation_and_abort_on_panic() {
+    let project = Project::new("optimised");
+    project.replace(
+        "Cargo.toml",
+        "debug = false",
+        "debug = false\nlto = true\npanic = \"abort\"",
+    );
+    project.write("src/lib.rs", &adder("add", "1"));
+    project.write("src/main.rs", &printer(&["optimised::add"]));
+    assert_eq!(project.run("run"), "[1]");
+}
