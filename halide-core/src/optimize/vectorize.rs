@@ -38,7 +38,8 @@ fn vectorize_in(block: &mut Block, at_edge: bool, target: &Target, remarks: &mut
                 let mut code = Block::new();
                 Vectorizer::new().vector_loop(vector, &mut code);
                 // A branch for each lane of each access is slower than a loop, and far larger.
-                if !at_edge || masks_are_native(&code, target) {
+                let is_tail = at_edge || vector.body.iter().any(has_edge_arm);
+                if !is_tail || masks_are_native(&code, target) {
                     block.append(&mut code);
                     continue;
                 }
