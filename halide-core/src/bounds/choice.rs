@@ -80,9 +80,7 @@ impl Bounds {
                 if is_ordered(a.scalar()) && !reads_data(condition) =>
             {
                 let (a, b) = (self.range(a), self.range(b));
-                if a.is_open() || b.is_open() {
-                    return [Expr::bool(false); 2];
-                }
+
                 [a.max.compare(op, b.min), !a.min.compare(op, b.max)]
             }
             _ => [Expr::bool(false); 2],
@@ -93,9 +91,9 @@ impl Bounds {
         let Order { low, high, strict } = order;
         let gap = i64::from(strict);
         if expr.scalar() != Scalar::Index || low.scalar() != Scalar::Index {
-            if expr == low && !self.range(high).open[1] {
+            if expr == low {
                 range = range.at_most(self.range(high).map(|end| end - gap));
-            } else if expr == high && !self.range(low).open[0] {
+            } else if expr == high {
                 range = range.at_least(self.range(low).map(|end| end + gap));
             }
             return range;

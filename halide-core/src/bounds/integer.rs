@@ -50,6 +50,7 @@ impl Bounds {
 
     pub(super) fn linear(&mut self, sum: &Linear) -> Range {
         let mut total = Range::constant(sum.constant, sum.constant);
+        let mut overflows = [false; 2];
         for &(term, factor) in &sum.terms {
             let term = self.range(term);
             let term = if factor < 0 { term.negated() } else { term };
@@ -60,12 +61,17 @@ impl Bounds {
                     end * factor.abs()
                 }
             };
+            let is_huge = |end: i128| end.abs() * i128::from(factor.abs()) >= ROOM.into();
+            for (side, end) in [term.min, term.max].into_iter().enumerate() {
+                overflows[side] |=
+                    term.open[side] && self.simplified(end).as_int().is_none_or(is_huge);
+            }
             total = total.zip(term.map(scaled), |a, b| a + b);
         }
-        // A sum of open ends could overflow.
+
         let whole = Range::whole(Index);
-        let min = if total.open[0] { whole.min } else { total.min };
-        let max = if total.open[1] { whole.max } else { total.max };
+        let min = if overflows[0] { whole.min } else { total.min };
+        let max = if overflows[1] { whole.max } else { total.max };
         total.with_ends(min, max)
     }
 
@@ -107,7 +113,7 @@ impl Bounds {
         match op {
             BinOp::And | BinOp::Or | BinOp::Xor => self.bitwise(op, a, b),
             BinOp::Shl | BinOp::Shr => self.shift(op, left, right, scalar),
-            BinOp::Mul if a == b && scalar.is_signed() && !left.is_open() => {
+            BinOp::Mul if a == b && scalar.is_signed() && scalar != I64 => {
                 let size = self.settle(left.magnitude());
                 self.arithmetic(op, size, size, scalar)
             }
@@ -143,7 +149,10 @@ impl Bounds {
         if op == BinOp::SaturatingSub {
             small = small.map(|end| end.max(0));
         }
-        let mut large = Range::whole(U64).resting_on(a).resting_on(b);
+        let mut large = match op {
+            BinOp::Min | BinOp::Max => a.union(b),
+            _ => Range::whole(U64).resting_on(a).resting_on(b),
+        };
         let mut limit_to = |this: &mut Self, limit: Range, less: i64| {
             let below = limit.with_ends(Expr::index(0), (limit.max - less).max(0));
             let below = this.settle(below);
@@ -233,10 +242,15 @@ impl Bounds {
             let signs = a.with_ends(a.min.min(0), a.max.max(0));
             any = any.with_ends(-largest, largest);
             any = any.at_least(signs).at_most(signs);
-        } else if scalar.is_unsigned() && b.is_open() {
-            any = any.at_most(a);
+        } else if b.min != b.max {
+            any = self.choose(a.is_natural(), any.at_most(a), any);
         }
-        if a.is_open() || b.is_open() {
+        let span = a
+            .max
+            .as_int()
+            .zip(a.min.as_int())
+            .map(|(max, min)| max - min);
+        if a.is_open() && span >= Some(u32::MAX.into()) {
             return any;
         }
         let (divide, op) = match truncates {
@@ -245,6 +259,7 @@ impl Bounds {
         };
         let period = |end: Expr| end.binary(divide, b.min);
         let one_period = b.min.equals(b.max) & period(a.min).equals(period(a.max));
-        self.choose(one_period, a.map(|end| end.binary(op, b.min)), any)
+        let within = a.map(|end| end.binary(op, b.min)).opened(any.open);
+        self.choose(one_period, within, any)
     }
 }

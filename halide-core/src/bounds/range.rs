@@ -16,6 +16,7 @@ pub(super) struct Range {
     /// Where the value may be NaN instead.
     pub nan: Expr,
     /// Whether the lower and the upper end rest on the limits of a wide type. They still hold.
+    /// This depends on what can be proved, so it must not change the values of later ends.
     pub open: [bool; 2],
     /// The read that is to blame for an open end.
     pub cause: Option<usize>,
@@ -130,9 +131,9 @@ impl Range {
         hull.resting_on(self).resting_on(other)
     }
 
-    /// Lowers the upper end to that of `limit`. An open end gives way, to keep the result short.
+    /// Lowers the upper end to that of `limit`. A type's limit gives way, to keep it short.
     pub fn at_most(mut self, limit: Range) -> Range {
-        self.max = match (self.open[1], limit.open[1]) {
+        self.max = match (self.gives_way(1, limit), limit.gives_way(1, self)) {
             (true, false) => limit.max,
             (false, true) => self.max,
             _ => self.max.min(limit.max),
@@ -143,13 +144,19 @@ impl Range {
 
     /// Raises the lower end to that of `limit`.
     pub fn at_least(mut self, limit: Range) -> Range {
-        self.min = match (self.open[0], limit.open[0]) {
+        self.min = match (self.gives_way(0, limit), limit.gives_way(0, self)) {
             (true, false) => limit.min,
             (false, true) => self.min,
             _ => self.min.max(limit.min),
         };
         self.open[0] &= limit.open[0];
         self
+    }
+
+    fn gives_way(self, side: usize, other: Range) -> bool {
+        let end = |range: Range| [range.min, range.max][side].as_i64();
+        let is_limit = |scalar| end(self) == Some(<[i64; 2]>::from(limits(scalar))[side]);
+        self.open[side] && end(other).is_none() && (is_limit(Scalar::I32) || is_limit(Scalar::I64))
     }
 
     /// The range of the lesser of two numbers.
