@@ -31,12 +31,12 @@ impl Simplifier<'_> {
             Kind::Ramp { base, stride } if to.bits() <= from.bits() && to != Scalar::Index => {
                 Some(Expr::ramp(base.cast(to), stride.cast(to), value.lanes()))
             }
-            Kind::Ramp { base, stride } if to == Scalar::Index && from != Scalar::U64 => {
+            Kind::Ramp { base, stride } if to == Scalar::Index && from.bits() <= 32 => {
                 let is_exact = self.facts.exact_ramp_interval(value).fits(from);
                 is_exact.then(|| Expr::ramp(base.cast(to), stride.cast(to), value.lanes()))
             }
             Kind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), a, b)
-                if to == Scalar::Index && from != Scalar::U64 && value.lanes() == 1 =>
+                if to == Scalar::Index && from.bits() <= 32 && value.lanes() == 1 =>
             {
                 let is_offset = b.is_constant() || !self.facts.is_loaded(value);
                 (is_offset && self.facts.exact_interval(op, a, b).fits(from))
@@ -99,9 +99,6 @@ impl Simplifier<'_> {
     /// and the vectoriser see through.
     pub fn lift(&mut self, op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
         let scalar = a.scalar();
-        if scalar.bits() > 32 {
-            return None;
-        }
         let (x, y) = self.lift_low_bits(a, b)?;
         let is_modest = |this: &mut Self, op: BinOp| {
             let range = this.facts.exact_interval(op, x, y);
@@ -133,8 +130,7 @@ impl Simplifier<'_> {
     pub fn lift_exactly(&mut self, a: Expr, b: Expr) -> Option<(Expr, Expr)> {
         let (x, y) = self.lift_low_bits(a, b)?;
         let scalar = a.scalar();
-        let fits = scalar == Scalar::I64
-            || scalar != Scalar::U64 && self.facts.fits(x, scalar) && self.facts.fits(y, scalar);
+        let fits = self.facts.fits(x, scalar) && self.facts.fits(y, scalar);
         fits.then_some((x, y))
     }
 
@@ -145,7 +141,8 @@ impl Simplifier<'_> {
             _ => None,
         };
         let (x, y) = (coordinate(a), coordinate(b));
-        x.or(y)?;
+        // Rearranging a sum with a 64-bit value in it could overflow.
+        x.or(y).filter(|_| a.scalar().bits() <= 32)?;
         let mut other = |expr: Expr| {
             let is_fixed = expr.is_constant() || self.facts.is_fixed(expr);
             is_fixed.then(|| self.simplify(expr.cast(Scalar::Index)))

@@ -73,6 +73,20 @@ impl World {
         self.extend(var, |point| point.integers(value).unwrap());
     }
 
+    /// Defines a new variable of any type.
+    fn name(&mut self, value: Expr) -> Var {
+        let var = Var::fresh(&format!("v{}", Var::next_id() % 100), value.ty());
+        self.story += &format!("{} = {value}; ", var.name());
+        self.facts.define(var, value);
+        self.points.retain_mut(|point| {
+            point
+                .lanes(value)
+                .map(|lanes| point.set(var, lanes))
+                .is_some()
+        });
+        var
+    }
+
     fn assume(&mut self, condition: Expr) {
         self.story += &format!("{condition}; ");
         self.facts.assume(condition);
@@ -197,6 +211,8 @@ fn claims_about_data_hold() {
             changed += u32::from(world.check(expr, seed));
             if round == 10 && random.rng.bool() {
                 world.assume(expr);
+            } else if round % 3 == 0 {
+                random.vars.push(world.name(expr));
             } else if scalar.is_integer() && scalar.bits() < 64 {
                 world.check(expr.cast(Index), seed);
             }

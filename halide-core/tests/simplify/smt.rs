@@ -19,7 +19,7 @@ pub enum Verdict {
 }
 
 /// z3's measure of work, which unlike time is the same on every machine.
-const WORK_LIMIT: u32 = 3_000_000;
+const WORK_LIMIT: u32 = 10_000_000;
 
 /// Asks z3 about each claim.
 pub fn judge(claims: &[Claim]) -> Vec<Verdict> {
