@@ -1,5 +1,8 @@
 //! Finds LLVM: the one inside rustc, or else one installed on the system.
 
+#[path = "build/identity.rs"]
+mod identity;
+
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -19,6 +22,7 @@ struct Llvm {
 }
 
 fn main() {
+    identity::announce();
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed={OVERRIDE}");
     println!("cargo::rustc-check-cfg=cfg(llvm_21)");

@@ -91,6 +91,10 @@ fn register_back_ends() {
         targets::Target::initialize_x86(&parts);
         targets::Target::initialize_aarch64(&parts);
         targets::Target::initialize_arm(&parts);
+        targets::Target::initialize_power_pc(&parts);
+        targets::Target::initialize_riscv(&parts);
+        targets::Target::initialize_mips(&parts);
+        targets::Target::initialize_loongarch(&parts);
     });
 }
 

@@ -26,11 +26,8 @@ impl Generator<'_> {
 
     /// The least and greatest that any lane of an integer expression can be.
     pub fn range(&mut self, expr: Expr) -> (i128, i128) {
-        let (lowest, highest) = expr.scalar().limits();
-        (
-            self.facts.lower_bound(expr).unwrap_or(lowest),
-            self.facts.upper_bound(expr).unwrap_or(highest),
-        )
+        let known = self.facts.constant_range(expr);
+        known.unwrap_or(expr.scalar().limits())
     }
 
     /// Whether `scalar` holds every value that an integer expression can have.

@@ -1,0 +1,92 @@
+//! What `compile` promises about its output.
+
+use crate::harness::Case;
+use halide_build_support::llvm::{Output, compile};
+use halide_core::ir::{Scalar::*, *};
+
+fn module(target: Target) -> Module {
+    let mut case = Case::map("sample", &[U8, F32], 16, |case, x| {
+        let entry = Expr::masked_load(case.table(F32, 256), x[0].cast(Index), x[1].lt(3.0));
+        (entry * x[1].unary(UnOp::Floor)).cast(U8) / x[0]
+    });
+    let (size, body) = (case.index(3), case.function.body.clone());
+    let buffer = Buffer::fresh("scratch", U8);
+    let allocation = Allocation {
+        buffer,
+        extents: vec![size],
+        memory: Memory::Heap,
+        alias: None,
+        body,
+    };
+    let functions = vec![case.with_body(vec![Stmt::Allocate(allocation)]).function];
+    Module { target, functions }
+}
+
+#[test]
+fn threads_with_different_variables_get_the_same_bytes() {
+    let object = |first| {
+        Var::numbered_from(first, || {
+            compile(&module(Target::x86(Cpu::X86V4)), Output::Object)
+        })
+    };
+    let objects = std::thread::scope(|scope| {
+        [1, 77, 1000, 123_456]
+            .map(|first| scope.spawn(move || object(first)))
+            .map(|thread| thread.join().unwrap().unwrap())
+    });
+    assert!(objects[0].starts_with(b"\x7fELF"));
+    assert!(objects.iter().all(|object| *object == objects[0]));
+}
+
+#[test]
+fn other_machines_get_their_own_objects() {
+    let elf = |machine: u8| (18, vec![machine, 0]);
+    for (triple, (at, mark)) in [
+        ("aarch64-unknown-linux-gnu", elf(183)),
+        ("armv7-unknown-linux-gnueabihf", elf(40)),
+        ("i686-unknown-linux-gnu", elf(3)),
+        ("aarch64-apple-darwin", (0, vec![0xcf, 0xfa, 0xed, 0xfe])),
+        ("x86_64-pc-windows-msvc", (0, vec![0x64, 0x86])),
+    ] {
+        let object = compile(&module(Target::new(triple, Cpu::Baseline)), Output::Object).unwrap();
+        assert!(object[at..].starts_with(&mark), "{triple}");
+    }
+}
+
+#[test]
+fn fast_math_fuses_but_never_reorders_or_makes_poison() {
+    let mut case = Case::map("fast", &[F32, F32], 8, |_, x| x[0] * x[1] + x[0] / x[1]);
+    assert!(!case.assembly(Cpu::X86V3).contains("vfmadd"));
+    case.function.fast_math = true;
+    assert!(case.assembly(Cpu::X86V3).contains("vfmadd"));
+    let module = Module {
+        target: Target::x86(Cpu::X86V3),
+        functions: vec![case.function],
+    };
+    let text = String::from_utf8(compile(&module, Output::LlvmText).unwrap()).unwrap();
+    assert!(
+        text.contains("contract")
+            && !["nnan", "ninf", "reassoc"]
+                .iter()
+                .any(|flag| text.contains(flag))
+    );
+}
+
+#[test]
+fn what_cannot_be_compiled_is_an_error() {
+    let error = |module: &Module| compile(module, Output::Object).unwrap_err().to_string();
+    assert_eq!(
+        error(&module(Target::new("z80-unknown-none", Cpu::Baseline))),
+        "cannot compile for the target z80-unknown-none"
+    );
+    let mut module = module(Target::x86(Cpu::Baseline));
+    let looped = Loop::serial(Var::index("x"), Expr::index(4), vec![]);
+    module.functions[0].body = vec![Stmt::For(Loop {
+        kind: LoopKind::Unrolled,
+        ..looped
+    })];
+    assert_eq!(
+        error(&module),
+        "`sample` is not fully lowered: the loop `x` is Unrolled"
+    );
+}

@@ -1,0 +1,213 @@
+//! Every operation on every type, as a scalar and in vectors that do and do not fill a register.
+
+use crate::harness::{Case, check};
+use halide_core::ir::{BinOp::*, Scalar::*, *};
+
+const INTEGERS: [Scalar; 8] = [I8, I16, I32, I64, U8, U16, U32, U64];
+const FLOATS: [Scalar; 2] = [F32, F64];
+const DIVISIONS: [BinOp; 4] = [Div, Rem, DivEuclid, RemEuclid];
+
+/// One case for each type, each of `variants` and several widths.
+fn matrix<V: Copy + std::fmt::Debug>(
+    types: &[Scalar],
+    arity: usize,
+    variants: &[V],
+    formula: impl Fn(V, &[Expr]) -> Expr,
+) {
+    let long = std::env::var_os("HALIDE_LONG").is_some();
+    let mut cases = Vec::new();
+    for (row, &scalar) in types.iter().enumerate() {
+        for (column, &variant) in variants.iter().enumerate() {
+            let vectors = [32 / scalar.bytes(), 3, 64 / scalar.bytes(), 20];
+            let vectors = if long {
+                &vectors[..]
+            } else {
+                &[vectors[(row + column) % 4]]
+            };
+            for &lanes in [1].iter().chain(vectors) {
+                let name = format!("{variant:?} on {}", scalar.lanes(lanes));
+                cases.push(Case::map(name, &vec![scalar; arity], lanes, |_, x| {
+                    formula(variant, x)
+                }));
+            }
+        }
+    }
+    check(&cases);
+}
+
+#[test]
+fn binary_operations() {
+    let binary = |op, x: &[Expr]| x[0].binary(op, x[1]);
+    let wrapping = [
+        Add,
+        Sub,
+        Mul,
+        Min,
+        Max,
+        And,
+        Or,
+        Xor,
+        Shl,
+        Shr,
+        SaturatingAdd,
+        SaturatingSub,
+    ];
+    matrix(&INTEGERS, 2, &wrapping, binary);
+    matrix(&INTEGERS, 2, &DIVISIONS, binary);
+    matrix(&FLOATS, 2, &[Add, Sub, Mul, Div, Rem, Min, Max], binary);
+    matrix(&[Bool], 2, &[And, Or, Xor], binary);
+    matrix(&FLOATS, 3, &["fused"], |_, x| x[0].mul_add(x[1], x[2]));
+}
+
+#[test]
+fn division_by_constants() {
+    let variants: Vec<_> = [0, 1, -1, 7, 8, -3]
+        .into_iter()
+        .flat_map(|by| DIVISIONS.map(|op| (op, by)))
+        .collect();
+    matrix(
+        &[I8, U8, I16, I32, U32, I64],
+        1,
+        &variants,
+        |(op, by): (BinOp, i64), x| x[0].binary(op, by),
+    );
+}
+
+#[test]
+fn division_of_widened_values() {
+    let types = [I8, U8, I16, U16, I32, U32];
+    matrix(&types, 2, &DIVISIONS, |op, x| {
+        x[0].cast(I64).binary(op, x[1].cast(I64))
+    });
+    matrix(&types, 1, &DIVISIONS, |op, x| {
+        (x[0].cast(Index) * 9).binary(op, 25).cast(I64)
+    });
+}
+
+#[test]
+fn unary_operations() {
+    use UnOp::*;
+    let unary = |op, x: &[Expr]| x[0].unary(op);
+    matrix(
+        &INTEGERS,
+        1,
+        &[Not, Abs, CountOnes, LeadingZeros, TrailingZeros],
+        unary,
+    );
+    matrix(
+        &FLOATS,
+        1,
+        &[Neg, Abs, Sqrt, Floor, Ceil, Trunc, RoundTiesEven],
+        unary,
+    );
+    matrix(&[Bool], 1, &[Not], unary);
+}
+
+#[test]
+fn comparisons_and_selects() {
+    let ops = [CmpOp::Eq, CmpOp::Ne, CmpOp::Lt, CmpOp::Le];
+    matrix(&[Bool, I8, U16, I32, U64, F32, F64], 2, &ops, |op, x| {
+        x[0].compare(op, x[1])
+    });
+    matrix(&[U8, I32, F64], 3, &ops, |op, x| {
+        x[0].compare(op, x[1]).select(x[2], x[1])
+    });
+}
+
+#[test]
+fn casts() {
+    let numbers = [&INTEGERS[..], &FLOATS].concat();
+    matrix(&numbers, 1, &numbers, |to, x| x[0].cast(to));
+    matrix(&[Bool], 1, &[I8, U32, I64], |to, x| x[0].cast(to));
+    matrix(&FLOATS, 1, &INTEGERS, |to, x| {
+        x[0].max(0.0).min(127.0).cast_in_range(to)
+    });
+    matrix(&[F16, BF16], 1, &[U16], |to, x| x[0].bitcast(to));
+}
+
+#[test]
+fn vectors_of_coordinates() {
+    let mut cases = Vec::new();
+    for (lanes, stride) in [(4, 1), (16, -3), (64, 1), (64, 2), (7, 1 << 33)] {
+        for op in [CmpOp::Eq, CmpOp::Lt, CmpOp::Le] {
+            cases.push(Case::map(
+                format!("{op:?} {lanes} by {stride}"),
+                &[I32, I32],
+                1,
+                |_, x| {
+                    Expr::ramp(x[0].cast(Index), stride, lanes)
+                        .compare(op, x[1].cast(Index).broadcast(lanes))
+                },
+            ));
+        }
+        for to in [U8, I32, F32] {
+            cases.push(Case::map(
+                format!("{lanes} by {stride} as {to}"),
+                &[I32, I16],
+                1,
+                |_, x| {
+                    let ramp = Expr::ramp(x[0].cast(Index), stride, lanes);
+                    (ramp
+                        .min(x[1].cast(Index).broadcast(lanes))
+                        .max(-100)
+                        .div_euclid(3)
+                        * 5
+                        + ramp)
+                        .cast(to)
+                },
+            ));
+        }
+    }
+    check(&cases);
+}
+
+#[test]
+fn reductions_and_shuffles() {
+    let mut cases = Vec::new();
+    for (from, to) in [
+        (16, 1),
+        (15, 1),
+        (32, 16),
+        (24, 8),
+        (64, 8),
+        (20, 4),
+        (2, 1),
+    ] {
+        for (scalar, op) in [
+            (U8, Add),
+            (I16, Max),
+            (U32, Mul),
+            (I64, Xor),
+            (Bool, And),
+            (Bool, Or),
+        ] {
+            let name = format!("{op:?} of {from} {scalar} to {to}");
+            cases.push(Case::map(name, &[scalar], from, |_, x| x[0].reduce(op, to)));
+        }
+        cases.push(Case::map(
+            format!("sum of {from} floats to {to}"),
+            &[I8],
+            from,
+            |_, x| x[0].cast(F32).reduce(Add, to),
+        ));
+        cases.push(Case::map(
+            format!("shuffle of {from} to {to}"),
+            &[U16, U16],
+            from,
+            |_, x| {
+                let all = Expr::concat(vec![
+                    x[0],
+                    x[1].shuffle(vec![1]),
+                    x[1].shuffle(vec![1, 0, 0]),
+                    x[0],
+                ]);
+                all.shuffle(
+                    (0..to)
+                        .map(|lane| (lane * 7 + from) % all.lanes())
+                        .collect(),
+                )
+            },
+        ));
+    }
+    check(&cases);
+}
