@@ -186,7 +186,7 @@ impl<'a> Builder<'a> {
                 expected = expected.and(crate::simplify::simplify(within));
             }
         }
-        (expected, otherwise)
+        (expected.likely(), otherwise)
     }
 
     /// The whole computation, inside the working layouts of its buffers.

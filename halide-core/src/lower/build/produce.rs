@@ -93,7 +93,7 @@ impl<'a> Builder<'a> {
             }
         }
         self.branch(
-            holds,
+            holds.likely(),
             &mut |builder| builder.definitions(stage, &expected),
             &mut |builder| {
                 builder.in_mode(Mode::Edge, &mut |builder| {

@@ -7,6 +7,7 @@ use crate::ir::{
     BinOp, Block, Expr, Kind, LoopKind, Read, Rewriter, Source, StageId, Stmt, StoreMode, Update,
 };
 use crate::lower::flatten::{evaluate_now, loads_from};
+use crate::optimize::overwritten;
 use crate::schedule::{Combiner, Reduction, describe};
 use crate::simplify::simplify;
 
@@ -24,7 +25,7 @@ impl<'a> Builder<'a> {
             } else {
                 StoreMode::Plain
             };
-            return self.assign(frame, Expr::bool(true), &site, &own.values, mode);
+            return self.assign(frame, self.is_seen(frame), &site, &own.values, mode);
         };
         let [assignment] = &update.assignments[..] else {
             return self.assign_all(frame, update);
@@ -60,6 +61,31 @@ impl<'a> Builder<'a> {
             &assignment.site,
             &operands,
             mode,
+        )
+    }
+
+    /// Where the pure definition's value may be read before an update overwrites it. Conditions
+    /// that would differ between lanes are not worth their masks.
+    fn is_seen(&self, frame: &Frame) -> Expr {
+        let nest = frame.nest;
+        let in_lanes = |axis| {
+            nest.leaves(axis)
+                .iter()
+                .any(|&at| nest.loops[at].kind == LoopKind::Vectorized)
+        };
+        let is_uniform = |dead: &Expr| {
+            !frame
+                .roots
+                .iter()
+                .enumerate()
+                .any(|(axis, root)| in_lanes(axis) && dead.uses(root.var))
+        };
+        let dead = overwritten(frame.stage, self.plan.pipeline.stage(frame.stage));
+        simplify(
+            !dead
+                .into_iter()
+                .filter(is_uniform)
+                .fold(Expr::bool(false), Expr::or),
         )
     }
 

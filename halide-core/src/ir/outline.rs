@@ -1,0 +1,128 @@
+//! The shape of a schedule, for people: its loops and storage, without the arithmetic.
+
+use super::{Expr, Kind, LoopKind, Stmt, StoreMode, UnOp, for_each_stmt};
+
+/// The loop nest of a body whose storage is not yet flattened. Partial tiles, entry checks and
+/// layout copies are left out, and a size that is only known at run time shows as `?`.
+pub fn outline(body: &[Stmt]) -> String {
+    let mut lines = Vec::new();
+    add_block(body, 0, None, &mut lines);
+    lines.concat()
+}
+
+fn size(value: Expr) -> String {
+    value
+        .as_int()
+        .map_or("?".to_owned(), |value| value.to_string())
+}
+
+fn sizes(values: impl Iterator<Item = Expr>) -> String {
+    values.map(size).collect::<Vec<_>>().join(" × ")
+}
+
+fn produces(stmt: &Stmt) -> bool {
+    let mut found = false;
+    for_each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
+        found |= matches!(stmt, Stmt::Produce { .. })
+    });
+    found
+}
+
+fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<String>) {
+    for stmt in block
+        .iter()
+        .filter(|stmt| stage.is_some() || produces(stmt))
+    {
+        let mut add = |text: String| lines.push(format!("{}{text}\n", "  ".repeat(depth)));
+        let mut write = |mode: StoreMode| {
+            let how = match mode {
+                StoreMode::Plain => "",
+                StoreMode::Stream => ", streamed",
+                StoreMode::Combine(_) => ", combining lanes",
+                StoreMode::Atomic(_) => ", atomically",
+            };
+            add(format!("write{how}"));
+        };
+        match stmt {
+            Stmt::Provide { mode, .. } => write(*mode),
+            Stmt::Store(store)
+                if Some(store.buffer.name()) == stage || store.mode != StoreMode::Plain =>
+            {
+                write(store.mode)
+            }
+            Stmt::Prefetch { buffer, .. } => add(format!("prefetch {}", buffer.name())),
+            Stmt::Memoize { body, .. } => {
+                add("unless cached:".to_owned());
+                add_block(&body[..body.len() - 1], depth + 1, stage, lines);
+                return;
+            }
+            Stmt::Produce { name, body, .. } => {
+                add(format!("compute {name}:"));
+                add_block(body, depth + 1, Some(name), lines);
+            }
+            Stmt::For(each) => {
+                let kind = match each.kind {
+                    LoopKind::Serial => "for".to_owned(),
+                    kind => format!("{kind:?}").to_lowercase(),
+                };
+                let count = each
+                    .extent
+                    .as_int()
+                    .map_or(String::new(), |count| format!(" in 0..{count}"));
+                add(format!("{kind} {}{count}:", each.var.name()));
+                let header = lines.len();
+                add_block(&each.body, depth + 1, stage, lines);
+                if lines.len() == header {
+                    lines.pop();
+                }
+            }
+            Stmt::Realize(storage) => {
+                let room = sizes(storage.order.iter().map(|&dim| storage.dims[dim].room));
+                let folded = if storage.dims.iter().any(|dim| dim.folded) {
+                    ", folded"
+                } else {
+                    ""
+                };
+                let memory = if storage.hoisted.is_some() {
+                    String::new()
+                } else {
+                    format!(" in {:?}", storage.memory)
+                };
+                add(format!("store {} [{room}]{memory}{folded}", storage.name));
+                add_block(&storage.body, depth, stage, lines);
+            }
+            Stmt::Allocate(memory) => {
+                let mut is_storage = false;
+                for_each_stmt(&memory.body, &mut |stmt| {
+                    is_storage |= matches!(stmt, Stmt::Realize(inner) if inner.hoisted.iter().flatten().any(|&buffer| buffer == memory.buffer));
+                });
+                if is_storage {
+                    add(format!(
+                        "allocate {} [{}] in {:?}",
+                        memory.buffer.name(),
+                        sizes(memory.extents.iter().copied()),
+                        memory.memory
+                    ));
+                }
+                add_block(&memory.body, depth, stage, lines);
+            }
+            Stmt::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let is_edge = condition
+                    .contains(&mut |node| matches!(node.kind(), Kind::Unary(UnOp::Likely, _)));
+                if is_edge || otherwise.is_empty() {
+                    add_block(then, depth, stage, lines);
+                    continue;
+                }
+                add("either:".to_owned());
+                add_block(then, depth + 1, stage, lines);
+                lines.push(format!("{}or:\n", "  ".repeat(depth)));
+                add_block(otherwise, depth + 1, stage, lines);
+            }
+            _ => {}
+        }
+    }
+}
