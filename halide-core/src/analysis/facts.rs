@@ -3,7 +3,7 @@
 use super::memo::{Clock, Memo, Table, Time};
 use super::terms::Shape;
 use super::{Congruence, Effort, FloatRange, Linear, Range};
-use crate::ir::{Expr, Scalar, Var};
+use crate::ir::{Expr, Function, Parameter, Scalar, Var};
 
 /// Facts about variables, which are added and taken back in stack order.
 ///
@@ -90,6 +90,26 @@ const LONGEST_SUM: usize = 24;
 const OPEN_DEFINITIONS: u32 = 3;
 
 impl Facts {
+    /// What every caller guarantees of a function's parameters.
+    pub fn on_entry(function: &Function) -> Facts {
+        let mut facts = Facts::default();
+        for parameter in &function.parameters {
+            if let Parameter::Buffer { dims, .. } = parameter {
+                dims.iter()
+                    .for_each(|dim| facts.dimension(dim.min, dim.extent));
+            }
+        }
+        facts
+    }
+
+    /// Learns that a caller's buffer has this dimension, whose min, extent and max fit in `i32`.
+    pub fn dimension(&mut self, min: Var, extent: Var) {
+        let (least, greatest) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
+        self.range(min, least, greatest);
+        self.range(extent, Expr::index(0), greatest);
+        self.learn((min.expr() + extent - 1).le(greatest), true);
+    }
+
     /// Learns that a scalar condition holds.
     pub fn assume(&mut self, condition: Expr) {
         let condition = self.simplify(condition);
