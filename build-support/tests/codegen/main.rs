@@ -4,4 +4,5 @@ mod accesses;
 mod harness;
 mod objects;
 mod operators;
+mod patterns;
 mod statements;

@@ -13,8 +13,8 @@ pub struct Permuter {
 }
 
 impl Permuter {
-    /// `table[positions]`, where the positions are as wide as the entries. One that is outside the
-    /// table gives any value.
+    /// `table[positions]`, where the positions are as wide as the wider of the entries and the
+    /// instruction. One that is outside the table gives any value.
     pub fn look_up(&self, b: &Builder<'_>, table: Value, positions: Value) -> Value {
         let (bits, lanes) = (table.ty.bits(), positions.ty.lanes);
         let entries = b.freeze(b.bitcast(table, table.ty.with_bits(bits)));
@@ -57,7 +57,6 @@ impl Permuter {
             b.slice_padded(table, 0, 2 * pairs),
             self.result.with_lanes(pairs),
         );
-        let positions = b.resize(positions, 2 * bits, false);
         let pair = self.look_up(b, table, b.op_by("lshr", positions, 1));
         let shift = b.op_by("mul", b.op_by("and", positions, 1), bits);
         b.resize(b.op("lshr", pair, shift), bits, false)

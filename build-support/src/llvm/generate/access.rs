@@ -93,7 +93,7 @@ impl Generator<'_> {
             Ty::stored(buffer.element().lanes(entries)),
         );
         let permuter = arch.permuter(ty, index.lanes()).filter(|_| entries > 0)?;
-        let positions = self.low_bits(index, ty.bits());
+        let positions = self.low_bits(index, ty.bits().max(permuter.result.bits()));
         Some(permuter.look_up(b, b.load(ty, storage.base, storage.tag), positions))
     }
 
@@ -106,8 +106,40 @@ impl Generator<'_> {
             Steps::Scattered(_) if self.shared.arch.prefers_gather(ty) => {
                 b.masked_load(ty, place.addresses(b), ty.with_bits(1).constant(1), tag)
             }
+            Steps::Scattered(offsets)
+                if place.padded
+                    && self.shared.arch.prefers_gather(ty.with_bits(32))
+                    && ty.bits() < 32 =>
+            {
+                self.gather_from_words(place, offsets)
+            }
             _ => b.assemble(ty, |lane| b.load(ty.lane(), place.lane(b, lane), tag)),
         }
+    }
+
+    /// Gathers bytes or halves as parts of the aligned 32-bit words that hold them.
+    fn gather_from_words(&self, place: Place, offsets: Value) -> Value {
+        let (b, ty, words) = (self.b, place.ty, place.ty.with_bits(32));
+        let (size, ratio) = (ty.lane_bytes(), 32 / ty.bits());
+        let skew = b.op_by(
+            "and",
+            b.convert("ptrtoint", place.start, offsets.ty.lane()),
+            3,
+        );
+        let start = b.offset(place.start, Ty::I8, b.op("sub", skew.ty.zero(), skew));
+        let offsets = b.op(
+            "add",
+            offsets,
+            b.splat(b.op_by("udiv", skew, size), ty.lanes),
+        );
+        let addresses = b.offset(start, words, b.op_by("ashr", offsets, ratio.ilog2()));
+        let gathered = b.masked_load(words, addresses, ty.with_bits(1).constant(1), place.tag);
+        let shifts = b.op_by(
+            "mul",
+            b.op_by("and", b.resize(offsets, 32, false), ratio - 1),
+            ty.bits(),
+        );
+        b.resize(b.op("lshr", b.freeze(gathered), shifts), ty.bits(), false)
     }
 
     pub(super) fn load_some(&self, place: Place, mask: Value) -> Value {

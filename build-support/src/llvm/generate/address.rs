@@ -15,6 +15,8 @@ pub struct Place {
     pub start: Value,
     pub steps: Steps,
     pub tag: Tag,
+    /// Whether the aligned four bytes around each element belong to the buffer too.
+    pub padded: bool,
 }
 
 /// How many elements each lane is from the start.
@@ -76,7 +78,12 @@ impl Place {
 
 impl Generator<'_> {
     pub(super) fn place(&mut self, buffer: Buffer, index: Expr) -> Place {
-        let Storage { base, tag, .. } = self.storage(buffer);
+        let Storage {
+            base,
+            tag,
+            aligned: padded,
+            ..
+        } = self.storage(buffer);
         let ty = Ty::stored(buffer.element().lanes(index.lanes()));
         let (start, steps) = match self.affine(index) {
             _ if index.lanes() == 1 => (index, Steps::Dense),
@@ -100,6 +107,7 @@ impl Generator<'_> {
             start,
             steps,
             tag,
+            padded,
         }
     }
 

@@ -46,8 +46,9 @@ impl Generator<'_> {
     ) {
         let b = self.b;
         let bytes = elements
-            .saturating_mul(allocation.buffer.element().bytes().into())
-            .max(1);
+            .max(1)
+            .saturating_mul(allocation.buffer.element().bytes().into());
+        let bytes = bytes.next_multiple_of(4);
         let slot = b.slot(bytes, GRANULE);
         b.lifetime("start", slot, bytes);
         self.within(allocation, alias, slot, Some(elements), None);

@@ -2,7 +2,7 @@
 
 use super::Generator;
 use crate::llvm::text::{Element, Ty, Value};
-use halide_core::ir::{Expr, Scalar};
+use halide_core::ir::{Expr, Kind, Scalar};
 
 impl Generator<'_> {
     pub(super) fn cast(&mut self, from: Expr, to: Scalar) -> Value {
@@ -26,20 +26,28 @@ impl Generator<'_> {
         }
     }
 
-    /// The low bits of an integer. Vectors of coordinates are computed in the narrow type.
+    /// An integer wrapped or extended to this width. Vectors of coordinates are computed in it.
     pub fn low_bits(&mut self, expr: Expr, bits: u32) -> Value {
-        let narrow = match Scalar::integer(true, bits) {
-            Some(scalar) if expr.scalar() == Scalar::Index && expr.lanes() > 1 => {
-                self.narrowed(expr, scalar, &mut Default::default())
-            }
-            _ => expr,
-        };
-        let operand = match *narrow.kind() {
-            halide_core::ir::Kind::Cast(wide) if wide.scalar() == Scalar::Index => wide,
-            _ => narrow,
-        };
+        let mut operand = self.without_casts(expr, bits);
+        if operand.scalar() == Scalar::Index
+            && operand.lanes() > 1
+            && let Some(scalar) = Scalar::integer(true, bits)
+        {
+            let narrow = self.narrowed(operand, scalar, &mut Default::default());
+            operand = self.without_casts(narrow, bits);
+        }
         self.b
             .resize(self.value(operand), bits, operand.scalar().is_signed())
+    }
+
+    /// Skips the casts that keep the low bits, so that none is made only to be undone.
+    fn without_casts(&self, expr: Expr, bits: u32) -> Expr {
+        match *self.peek(expr).kind() {
+            Kind::Cast(inner) if !inner.scalar().is_float() && expr.scalar().bits() >= bits => {
+                self.without_casts(inner, bits)
+            }
+            _ => expr,
+        }
     }
 
     /// Drops the fraction. The result is poison if `to` does not hold it.

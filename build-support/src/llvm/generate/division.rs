@@ -8,39 +8,65 @@ impl Generator<'_> {
     pub(super) fn divide(&mut self, op: BinOp, x: Expr, y: Expr) -> Value {
         let (b, scalar) = (self.b, x.scalar());
         let constant = y.as_int().filter(|&divisor| divisor > 0);
-        let working = match constant {
-            Some(divisor) if (divisor as u128).is_power_of_two() && self.range(x).0 < 0 => scalar,
-            Some(divisor) if (divisor as u128).is_power_of_two() => {
-                Scalar::integer(false, scalar.bits()).unwrap_or(scalar)
-            }
-            _ => self.narrowest_for_division(x, y),
-        };
+        let shifts = constant.is_some_and(|divisor| divisor.count_ones() == 1);
+        let working = self.type_for_division(x, y, shifts);
         let [x_value, y_value] = [x, y].map(|e| b.resize(self.value(e), working.bits(), false));
         let result = match constant {
+            Some(divisor) if !shifts && self.suits_reciprocal(op, working, x) => {
+                self.divide_by_reciprocal(op, x_value, divisor)
+            }
             Some(divisor) => self.divide_by_constant(op, working, x_value, divisor),
             None => self.divide_by_anything(op, working, x_value, y_value),
         };
         b.resize(result, scalar.bits(), working.is_signed())
     }
 
-    /// Narrower division is quicker, and so is unsigned.
-    fn narrowest_for_division(&mut self, x: Expr, y: Expr) -> Scalar {
-        use Scalar::{I16, I32, U16, U32, U64};
-        let candidates: &[Scalar] = if x.lanes() > 1 {
-            &[U16, I16, U32, I32, U64]
-        } else {
-            &[U32, U64]
+    /// Unsigned division is quicker, and so is narrow division unless it is a shift.
+    fn type_for_division(&mut self, x: Expr, y: Expr, shifts: bool) -> Scalar {
+        use Scalar::{I16, I32, U8, U16, U32, U64};
+        let bits = x.scalar().bits();
+        let candidates: &[Scalar] = match x.lanes() {
+            _ if shifts => &[U8, U16, U32, U64],
+            1 => &[U32, U64],
+            _ => &[U16, I16, U32, I32, U64],
         };
         let found = candidates.iter().find(|&&narrow| {
-            // The least value is left out, because dividing it by -1 would leave the narrow type.
-            let may_wrap =
-                narrow.is_signed() && self.range(x).0 == narrow.limits().0 && self.range(y).0 < 0;
-            narrow.bits() <= x.scalar().bits()
-                && !may_wrap
-                && self.fits(x, narrow)
-                && self.fits(y, narrow)
+            // Dividing the least value by -1 would leave the narrow type.
+            let may_wrap = self.range(x).0 == narrow.limits().0 && self.range(y).0 < 0;
+            let suits = narrow.bits() == bits || (narrow.bits() < bits && !shifts);
+            suits && !may_wrap && self.fits(x, narrow) && self.fits(y, narrow)
         });
         found.copied().unwrap_or(x.scalar())
+    }
+
+    /// Vectors have no cheap high product in 32 bits, but `f32` is exact enough for small values.
+    fn suits_reciprocal(&mut self, op: BinOp, working: Scalar, x: Expr) -> bool {
+        let (min, max) = self.range(x);
+        let truncates = min >= 0 || matches!(op, BinOp::Div | BinOp::Rem);
+        x.lanes() > 1 && working.bits() == 32 && truncates && max.max(-min) < 1 << 22
+    }
+
+    /// With the reciprocal rounded up, an exact multiple never falls short of its quotient, and the
+    /// two roundings add too little for any other value to reach the next.
+    fn divide_by_reciprocal(&self, op: BinOp, x: Value, divisor: i128) -> Value {
+        let (b, floats) = (self.b, x.ty.with_element(Element::F32));
+        let exact = 1.0 / divisor as f64;
+        let nearest = exact as f32;
+        let reciprocal = if f64::from(nearest) < exact {
+            nearest.next_up()
+        } else {
+            nearest
+        };
+        let product = b.op(
+            "fmul",
+            b.convert("sitofp", x, floats),
+            floats.float(reciprocal.into()),
+        );
+        let quotient = self.truncate_float(product, Scalar::I32);
+        match op {
+            BinOp::Div | BinOp::DivEuclid => quotient,
+            _ => b.op("sub", x, b.op_by("mul", quotient, divisor)),
+        }
     }
 
     /// LLVM turns each of these into multiplications and shifts.

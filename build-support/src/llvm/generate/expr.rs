@@ -9,8 +9,8 @@ impl Generator<'_> {
         if let Some(known) = self.scope.get(expr) {
             return known;
         }
-        let arch = self.shared.arch;
-        let special = expr.ty().is_vector().then(|| arch.select(self, expr));
+        let on_vectors = expr.ty().is_vector() || matches!(expr.kind(), Kind::Reduce(..));
+        let special = on_vectors.then(|| self.pattern(expr));
         let value = special.flatten().unwrap_or_else(|| self.portable(expr));
         self.scope.remember(expr, value);
         value
@@ -34,6 +34,15 @@ impl Generator<'_> {
     pub fn fits(&mut self, expr: Expr, scalar: Scalar) -> bool {
         let ((min, max), (lowest, highest)) = (self.range(expr), scalar.limits());
         lowest <= min && max <= highest
+    }
+
+    fn pattern(&mut self, expr: Expr) -> Option<Value> {
+        let arch = self.shared.arch;
+        let everywhere = match *expr.kind() {
+            Kind::Cast(from) => self.saturating_operation(from, expr.scalar()),
+            _ => None,
+        };
+        everywhere.or_else(|| arch.select(self, expr))
     }
 
     fn portable(&mut self, expr: Expr) -> Value {

@@ -3,7 +3,7 @@
 use super::runtime::Service;
 use super::{Generator, Shared, Storage};
 use crate::llvm::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
-use halide_core::ir::{Buffer, Closure, Constant, Function, Loop, Parameter, Stmt, Var};
+use halide_core::ir::{Buffer, Closure, Constant, Expr, Function, Loop, Parameter, Stmt, Var};
 
 pub fn define(function: &Function, shared: Shared<'_>, unit: &Unit) -> Result<(), String> {
     let b = &Builder::new(unit);
@@ -84,7 +84,12 @@ impl<'a> Generator<'a> {
 
     fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
         let ty = Ty::stored(buffer.element());
-        let entries = list(values, |&value| match (value.as_int(), value.as_float()) {
+        let mut padded = values.clone();
+        padded.resize(
+            values.len().next_multiple_of(4),
+            Expr::zero(buffer.element()),
+        );
+        let entries = list(&padded, |&value| match (value.as_int(), value.as_float()) {
             (Some(int), _) => ty.constant(int).to_string(),
             (_, Some(float)) => ty.float(float).to_string(),
             _ => {
@@ -98,7 +103,7 @@ impl<'a> Generator<'a> {
         let base = self
             .b
             .unit
-            .data(&format!("[{} x {ty}] [{entries}]", values.len()), 64);
+            .data(&format!("[{} x {ty}] [{entries}]", padded.len()), 64);
         let storage = Storage {
             aligned: true,
             elements: Some(values.len() as u64),

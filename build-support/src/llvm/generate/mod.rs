@@ -7,6 +7,7 @@ mod arithmetic;
 mod cast;
 mod division;
 mod expr;
+mod fixed_point;
 mod function;
 mod lanes;
 mod runtime;
@@ -64,7 +65,7 @@ pub struct Generator<'a> {
 struct Storage {
     base: Value,
     tag: Tag,
-    /// Whether `base` is a multiple of 64.
+    /// Whether `base` is a multiple of 64, and the memory there a multiple of 4 bytes long.
     aligned: bool,
     /// How many elements may be read, where that is a constant.
     elements: Option<u64>,

@@ -1,6 +1,10 @@
 //! x86-64, at its baseline and at levels v3 (AVX2) and v4 (AVX-512).
 
+mod floats;
+mod packs;
 mod patterns;
+mod products;
+mod shuffles;
 mod tables;
 
 use super::{Architecture, Permuter};

@@ -1,6 +1,7 @@
 //! The instructions that look up small tables.
 
 use super::X86;
+use super::shuffles::PICK_BYTES;
 use crate::llvm::arch::Permuter;
 use crate::llvm::text::{Builder, Ty, Value};
 use halide_core::ir::Cpu;
@@ -40,8 +41,7 @@ impl X86 {
                         pick: pick_from_two,
                     },
                 };
-                // A position is as narrow as an entry, so bytes reach no further than 256.
-                (permuter, if bits == 8 { 256 } else { 8192 / bits })
+                (permuter, 8192 / bits)
             }
         };
         let pieces = table.lanes.div_ceil(permuter.entries);
@@ -49,16 +49,12 @@ impl X86 {
     }
 }
 
-/// `pshufb`, which picks within each 16 bytes and gives zero where a position's top bit is set.
+/// `pshufb`.
 fn pick_bytes(b: &Builder<'_>, entries: Value, positions: Value) -> Value {
-    let name = match positions.ty.bytes() {
-        16 => "x86.ssse3.pshuf.b.128",
-        32 => "x86.avx2.pshuf.b",
-        _ => "x86.avx512.pshuf.b.512",
-    };
+    let name = PICK_BYTES[(positions.ty.bytes() / 16).ilog2() as usize];
     let repeated = b.shuffle(entries, (0..positions.ty.lanes).map(|lane| lane % 16));
     b.intrinsic(
-        name,
+        &format!("x86.{name}"),
         positions.ty,
         &[repeated, b.op_by("and", positions, 15)],
     )
