@@ -13,11 +13,9 @@ use crate::diagnostic::Result;
 use crate::ir::{BinOp, Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target};
 
 pub(super) fn shape_loads(function: &mut Function, target: &Target) -> Result<()> {
-    map_vector_runs(
-        &mut function.body,
-        &mut Facts::default(),
-        &mut |run, facts| Planner::new(&run, facts, target).rewrite(run),
-    );
+    map_vector_runs(function, &mut |run, facts| {
+        Planner::new(&run, facts, target).rewrite(run)
+    });
     Ok(())
 }
 

@@ -58,6 +58,6 @@ const fn pass(name: &'static str, run: fn(&mut Function, &Target) -> Result<()>)
 
 fn simplify(function: &mut Function, _: &Target) -> Result<()> {
     let body = std::mem::take(&mut function.body);
-    function.body = simplify_block(body, &mut Facts::default());
+    function.body = simplify_block(body, &mut Facts::on_entry(function));
     Ok(())
 }

@@ -15,22 +15,18 @@ use crate::ir::{
 pub(super) fn narrow(function: &mut Function, target: &Target) -> Result<()> {
     let small = small_buffers(function);
     let mut lets = Map::default();
-    map_vector_runs(
-        &mut function.body,
-        &mut Facts::default(),
-        &mut |run, facts| {
-            let narrower = Narrower {
-                target,
-                facts,
-                small: &small,
-                lets: &mut lets,
-                done: Map::default(),
-                splits: Map::default(),
-                wrapped: Map::default(),
-            };
-            narrower.run(run)
-        },
-    );
+    map_vector_runs(function, &mut |run, facts| {
+        let narrower = Narrower {
+            target,
+            facts,
+            small: &small,
+            lets: &mut lets,
+            done: Map::default(),
+            splits: Map::default(),
+            wrapped: Map::default(),
+        };
+        narrower.run(run)
+    });
     Ok(())
 }
 

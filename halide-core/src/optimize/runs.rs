@@ -1,13 +1,21 @@
 //! A walk over straight-line vector code, with the facts that hold there.
 
 use crate::analysis::Facts;
-use crate::ir::{Block, Expr, Kind, Stmt};
+use crate::ir::{Block, Expr, Function, Kind, Stmt};
 
 /// Replaces each run of statements that holds vector code with what `rewrite` makes of it.
 ///
 /// A run is either statements that all execute if one does, or a single statement with blocks,
 /// of which `rewrite` may change only the own expressions.
 pub(super) fn map_vector_runs(
+    function: &mut Function,
+    rewrite: &mut dyn FnMut(Block, &mut Facts) -> Block,
+) {
+    let mut facts = Facts::on_entry(function);
+    map_runs_in(&mut function.body, &mut facts, rewrite);
+}
+
+fn map_runs_in(
     block: &mut Block,
     facts: &mut Facts,
     rewrite: &mut dyn FnMut(Block, &mut Facts) -> Block,
@@ -49,17 +57,17 @@ fn descend(
             then,
             otherwise,
         } => {
-            map_vector_runs(otherwise, facts, rewrite);
+            map_runs_in(otherwise, facts, rewrite);
             facts.assume(*condition);
-            map_vector_runs(then, facts, rewrite);
+            map_runs_in(then, facts, rewrite);
         }
         Stmt::For(inner) => {
             facts.range(inner.var, inner.min, inner.min + inner.extent - 1);
-            map_vector_runs(&mut inner.body, facts, rewrite);
+            map_runs_in(&mut inner.body, facts, rewrite);
         }
         _ => {
             for inner in stmt.blocks_mut() {
-                map_vector_runs(inner, facts, rewrite);
+                map_runs_in(inner, facts, rewrite);
             }
         }
     }

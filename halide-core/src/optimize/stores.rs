@@ -10,22 +10,18 @@ use crate::diagnostic::Result;
 use crate::ir::{Block, Buffer, Expr, Function, Kind, Map, Stmt, Store, StoreMode, Target};
 
 pub(super) fn shape_stores(function: &mut Function, target: &Target) -> Result<()> {
-    map_vector_runs(
-        &mut function.body,
-        &mut Facts::default(),
-        &mut |run, facts| {
-            let mut planner = Planner {
-                target,
-                facts,
-                spreads: Spreads::default(),
-                waiting: Vec::new(),
-                code: Block::new(),
-            };
-            run.into_iter().for_each(|stmt| planner.stmt(stmt));
-            planner.flush(|_| true);
-            planner.code
-        },
-    );
+    map_vector_runs(function, &mut |run, facts| {
+        let mut planner = Planner {
+            target,
+            facts,
+            spreads: Spreads::default(),
+            waiting: Vec::new(),
+            code: Block::new(),
+        };
+        run.into_iter().for_each(|stmt| planner.stmt(stmt));
+        planner.flush(|_| true);
+        planner.code
+    });
     Ok(())
 }
 
