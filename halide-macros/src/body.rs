@@ -45,7 +45,7 @@ pub fn checked(
         None => hints
             .iter()
             .flat_map(|hints| &hints.generics)
-            .map(|text| type_of(text, &item.runtime))
+            .map(|text| qualified(text, &item.runtime))
             .collect(),
     };
     let mut declarations = instantiate(&mut sig.generics, &generics);
@@ -117,7 +117,7 @@ fn rewrite_closure(
     };
     if let Some(element) = element {
         let (element, rank) = (
-            type_of(element, runtime),
+            qualified(element, runtime),
             Literal::usize_unsuffixed(closure.inputs.len()),
         );
         let span = closure.or1_token.span;
@@ -126,7 +126,7 @@ fn rewrite_closure(
     } else if let Some(hint) = hint.filter(|_| !surroundings.is_callback) {
         for (input, text) in closure.inputs.iter_mut().zip(&hint.parameters) {
             if !matches!(input, Pat::Type(_))
-                && let Ok(ty) = syn::parse2::<syn::Type>(type_of(text, runtime))
+                && let Ok(ty) = syn::parse2::<syn::Type>(qualified(text, runtime))
             {
                 *input = Pat::Type(parse_quote!(#input: #ty));
             }
@@ -134,10 +134,10 @@ fn rewrite_closure(
     }
 }
 
-/// A type from a hint, with full paths.
-fn type_of(text: &str, runtime: &TokenStream) -> TokenStream {
+/// Text from a hint, with full paths for the runtime's types.
+fn qualified(text: &str, runtime: &TokenStream) -> TokenStream {
     fn qualify(tokens: TokenStream, runtime: &TokenStream) -> TokenStream {
-        let qualified = tokens.into_iter().map(|token| match token {
+        let pieces = tokens.into_iter().map(|token| match token {
             TokenTree::Ident(name) if RUNTIME_TYPES.iter().any(|known| name == known) => {
                 quote!(#runtime::#name)
             }
@@ -146,7 +146,7 @@ fn type_of(text: &str, runtime: &TokenStream) -> TokenStream {
             }
             token => token.into(),
         });
-        qualified.collect()
+        pieces.collect()
     }
     qualify(tokens_of(text), runtime)
 }
@@ -214,7 +214,7 @@ fn assertion(check: &ConstantCheck, item: &Item) -> TokenStream {
     } else {
         quote!(&[#actual])
     };
-    let expected = tokens_of(&check.values.join(","));
+    let expected = qualified(&check.values.join(","), runtime);
     let is_same =
         quote!(unsafe { #runtime::language::expansion::same_bytes(#actual, &[#expected]) });
     let text = format!(

@@ -1,26 +1,21 @@
-//! Constants as Rust's text, which an expansion compares with what rustc computes.
+//! The values of constants, in pieces that an expansion can compare with rustc's.
 
-use halide_core::ir::{Expr, Kind, Scalar};
 use halide_core::manifest::ConstantCheck;
-use halide_core::syntax::Constant;
+use quote::ToTokens;
+use syn::Expr;
 
-/// Splits a value into scalars and arrays of scalars, which have no padding.
-pub fn add_checks(value: &Constant, check: ConstantCheck, checks: &mut Vec<ConstantCheck>) {
-    let scalar = |value: &Constant| match value {
-        Constant::Scalar(expr) => literal(*expr),
-        _ => None,
-    };
+/// Splits a value into numbers and arrays of numbers, which have no padding.
+pub fn add_checks(value: &Expr, check: ConstantCheck, checks: &mut Vec<ConstantCheck>) {
     let (parts, is_array) = match value {
-        Constant::Scalar(_) => {
-            return checks.extend(scalar(value).map(|text| ConstantCheck {
-                values: vec![text],
-                ..check
-            }));
+        Expr::Array(array) => (&array.elems, true),
+        Expr::Tuple(tuple) => (&tuple.elems, false),
+        Expr::Reference(reference) => return add_checks(&reference.expr, check, checks),
+        _ => {
+            let values = number(value).map(|text| vec![text]);
+            return checks.extend(values.map(|values| ConstantCheck { values, ..check }));
         }
-        Constant::Array(parts) => (parts, true),
-        Constant::Tuple(parts) => (parts, false),
     };
-    if is_array && let Some(values) = parts.iter().map(scalar).collect() {
+    if is_array && let Some(values) = parts.iter().map(number).collect() {
         return checks.push(ConstantCheck {
             is_array,
             values,
@@ -28,12 +23,10 @@ pub fn add_checks(value: &Constant, check: ConstantCheck, checks: &mut Vec<Const
         });
     }
     for (place, part) in parts.iter().enumerate() {
-        let step = if is_array {
-            format!("[{place}]")
-        } else {
-            format!(".{place}")
+        let accessor = match is_array {
+            true => format!("{}[{place}]", check.accessor),
+            false => format!("{}.{place}", check.accessor),
         };
-        let accessor = format!("{}{step}", check.accessor);
         add_checks(
             part,
             ConstantCheck {
@@ -45,20 +38,21 @@ pub fn add_checks(value: &Constant, check: ConstantCheck, checks: &mut Vec<Const
     }
 }
 
-/// Integers have no suffix, because the IR does not tell `usize` from the other types.
-fn literal(value: Expr) -> Option<String> {
-    Some(match (value.kind(), value.scalar()) {
-        (Kind::Int(value), Scalar::Bool) => (*value != 0).to_string(),
-        (Kind::Int(value), scalar) if scalar.is_integer() => value.to_string(),
-        (Kind::Float(bits), scalar) => {
-            let value = f64::from_bits(*bits);
-            match scalar {
-                // rustc's NaN may have another payload.
-                _ if value.is_nan() => return None,
-                Scalar::F32 => format!("f32::from_bits({})", (value as f32).to_bits()),
-                _ => format!("f64::from_bits({bits})"),
-            }
+/// The text of a literal, or of a float's `from_bits`.
+fn number(value: &Expr) -> Option<String> {
+    let text = value.to_token_stream().to_string();
+    match value {
+        Expr::Lit(literal) if matches!(literal.lit, syn::Lit::Str(_)) => None,
+        Expr::Lit(_) | Expr::Unary(_) => Some(text),
+        Expr::Call(call)
+            if call
+                .func
+                .to_token_stream()
+                .to_string()
+                .ends_with("from_bits") =>
+        {
+            Some(text)
         }
-        _ => return None,
-    })
+        _ => None,
+    }
 }

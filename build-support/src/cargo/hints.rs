@@ -12,32 +12,34 @@ pub fn record(function: &Function, notes: &Notes, findings: &mut Findings) {
     let called = notes
         .helpers
         .iter()
-        .find(|name| **name == function.name_span);
+        .find(|helper| helper.span == function.name_span);
     if called.is_none() && function.signature.is_none() {
         return;
     }
-    let generics = Vec::new();
-    let hints = findings.hints.get_or_insert_with(|| Hints {
-        generics,
-        closures: Vec::new(),
+    let generics = called.map_or_else(Vec::new, |helper| helper.generics.clone());
+    findings.hints.get_or_insert_with(|| {
+        let closures = function
+            .closures
+            .iter()
+            .map(|bar| closure_hint(*bar, notes))
+            .collect();
+        Hints { generics, closures }
     });
-    if hints.closures.is_empty() || !function.is_generic {
-        hints.closures.resize(function.closures.len(), None);
-        for (hint, bar) in hints.closures.iter_mut().zip(&function.closures) {
-            *hint = hint.take().or_else(|| closure_hint(*bar, notes));
-        }
-    }
     for constant in &notes.constants {
         let tokens = function.tokens_of(constant.span);
         let path = constant.path.replace(' ', "");
         let is_new = !findings.constants.iter().any(|known| known.path == path);
-        if tokens.is_some() && is_new && function.is_outer_path(&path) {
+        if tokens.is_some()
+            && is_new
+            && function.is_outer_path(&path)
+            && let Ok(value) = syn::parse_str(&constant.value)
+        {
             let check = ConstantCheck {
                 tokens,
                 path,
                 ..ConstantCheck::default()
             };
-            constants::add_checks(&constant.value, check, &mut findings.constants);
+            constants::add_checks(&value, check, &mut findings.constants);
         }
     }
 }
@@ -50,9 +52,12 @@ fn closure_hint(bar: Span, notes: &Notes) -> Option<ClosureHint> {
             parameters: Vec::new(),
         });
     }
-    notes
+    let function = notes
         .functions
         .iter()
-        .find(|span| is_here(span))
-        .map(|_| ClosureHint::default())
+        .find(|function| is_here(&function.span))?;
+    Some(ClosureHint {
+        element: None,
+        parameters: function.parameters.clone(),
+    })
 }

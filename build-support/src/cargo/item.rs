@@ -12,7 +12,6 @@ pub struct Function {
     pub fingerprint: String,
     /// `None` for a helper, and for a pipeline whose macro finds a mistake in it by itself.
     pub signature: Option<Signature>,
-    pub is_generic: bool,
     /// The first bar of each closure, in the manifest's order.
     pub closures: Vec<Span>,
     /// The generic parameters, and the names that items inside the body declare.
@@ -44,7 +43,6 @@ impl Function {
             name_span: span_of(file, &function.sig.ident),
             fingerprint,
             signature: attribute.and_then(|_| Signature::parse(file, options, function).ok()),
-            is_generic: !function.sig.generics.params.is_empty(),
             closures,
             inner_names: inner_names.0,
             tokens: spans

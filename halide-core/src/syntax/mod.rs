@@ -1,17 +1,26 @@
 //! The front end: from Rust's syntax to a typed [`Pipeline`] and its schedules.
+//!
+//! `read` turns the parser's tree into one of our own, which an [`Index`] holds. For each function
+//! that a pipeline reaches, `infer` finds the types, and `eval` then runs the body at build time.
 
+mod ast;
+mod eval;
+mod index;
+mod infer;
+pub mod limits;
+mod read;
 mod signature;
 mod span;
 
+pub use index::{Index, ModuleId, PipelineId};
 pub use signature::{
-    BufferType, MAX_INSTANCES, Parameter, ParameterKind, Signature, attribute_arguments,
-    find_attribute,
+    BufferType, Parameter, ParameterKind, Signature, attribute_arguments, find_attribute,
 };
 pub use span::span_of;
 
-use crate::diagnostic::{Result, Span};
-use crate::ir::{Expr, Pipeline, Schedule, Target};
-use crate::refuse;
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::ir::{Pipeline, Schedule, Target, Var};
+use crate::{refuse, with_large_stack};
 
 /// One instance of a pipeline.
 #[derive(Clone, Debug)]
@@ -22,27 +31,46 @@ pub struct Elaborated {
     pub notes: Notes,
 }
 
-/// What elaboration learned that the expansion needs.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub diagnostic: Diagnostic,
+    /// As far as elaboration got.
+    pub notes: Notes,
+}
+
+/// What the expansion needs to know about the pipeline and the helpers that it calls. Each span has
+/// one note, the first.
 #[derive(Clone, Debug, Default)]
 pub struct Notes {
-    /// The closures that became stages, in the pipeline and in its helpers.
     pub stages: Vec<StageClosure>,
-    /// The closures that are ordinary functions.
-    pub functions: Vec<Span>,
+    pub functions: Vec<FunctionClosure>,
     /// The names in schedules that stand for loops.
     pub loops: Vec<Span>,
-    /// The names of the helpers that were called, where they are defined.
-    pub helpers: Vec<Span>,
+    pub helpers: Vec<HelperUse>,
     pub constants: Vec<ConstantUse>,
 }
 
+/// A closure that defines a stage. Types here and below are as Rust writes them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StageClosure {
     /// From the first `|` to the end of the body.
     pub span: Span,
     pub dimensions: usize,
-    /// The type of its value, as Rust writes it.
     pub element: String,
+}
+
+/// A closure that is an ordinary function.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionClosure {
+    pub span: Span,
+    pub parameters: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HelperUse {
+    /// Of the helper's name, where it is defined.
+    pub span: Span,
+    pub generics: Vec<String>,
 }
 
 /// A path that names a `const` item.
@@ -51,78 +79,57 @@ pub struct ConstantUse {
     pub span: Span,
     /// As it is written there.
     pub path: String,
-    pub value: Constant,
+    pub ty: String,
+    /// A constant expression of Rust.
+    pub value: String,
 }
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Constant {
-    Scalar(Expr),
-    Array(Vec<Constant>),
-    Tuple(Vec<Constant>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ModuleId(usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PipelineId(usize);
-
-/// The items of a crate that pipelines can name. It holds no tokens, and so can cross threads.
-#[derive(Clone, Debug, Default)]
-pub struct Index {}
 
 impl Index {
-    pub const ROOT: ModuleId = ModuleId(0);
-
-    /// The root of another crate, whose items paths reach through its name.
-    pub fn add_crate(&mut self, _name: &str) -> ModuleId {
-        Self::ROOT
-    }
-
-    pub fn add_module(&mut self, parent: ModuleId, _name: &str) -> ModuleId {
-        parent
-    }
-
-    /// A scope for the items inside a function's body.
-    pub fn add_block(&mut self, parent: ModuleId) -> ModuleId {
-        parent
-    }
-
-    /// Records a `use`, `const`, `static`, `type` or `fn` item, and ignores any other.
-    pub fn add_item(
-        &mut self,
-        _module: ModuleId,
-        _file: u32,
-        _item: &syn::Item,
-    ) -> Option<PipelineId> {
-        None
-    }
-
-    /// Elaborates one of [`Signature::instances`], on a thread of its own. `Notes` come back even
-    /// with an error, as far as they got.
+    /// Elaborates one of [`Signature::instances`], on a thread with a large stack.
     pub fn elaborate(
         &self,
-        _pipeline: PipelineId,
-        _instance: usize,
-        _targets: &[Target],
+        pipeline: PipelineId,
+        instance: usize,
+        targets: &[Target],
     ) -> Result<Elaborated, Box<Failure>> {
-        let diagnostic =
-            crate::diagnostic::Diagnostic::new(Span::default(), "the front end is not built yet");
-        Err(Box::new(Failure {
-            diagnostic,
-            notes: Notes::default(),
-        }))
+        with_large_stack(|| {
+            let mut evaluator = eval::Evaluator::new(self);
+            let result = match self.item(pipeline.0) {
+                index::Item::Pipeline(Ok(item)) => {
+                    Var::numbered_from(0, || evaluator.elaborate(item, instance, targets))
+                }
+                index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
+                _ => Err(Diagnostic::new(
+                    Span::default(),
+                    "this pipeline belongs to another index",
+                )),
+            };
+            let notes = evaluator.notes;
+            match result {
+                Ok((pipeline, schedules)) => Ok(Elaborated {
+                    pipeline,
+                    schedules,
+                    notes,
+                }),
+                Err(diagnostic) => Err(Box::new(Failure { diagnostic, notes })),
+            }
+        })
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub diagnostic: crate::diagnostic::Diagnostic,
-    pub notes: Notes,
 }
 
 /// The first instance of the last pipeline in a file's text, and its schedules, the unnamed one
 /// first.
-pub fn parse_pipeline(_source: &str, _target: &Target) -> Result<(Pipeline, Vec<Schedule>)> {
-    refuse!(Span::default(), "the front end is not built yet")
+pub fn parse_pipeline(source: &str, target: &Target) -> Result<(Pipeline, Vec<Schedule>)> {
+    let mut index = Index::default();
+    let pipelines = with_large_stack(|| {
+        let file = syn::parse_file(source).map_err(|error| span::syn_error(0, &error))?;
+        Ok(index.add_items(Index::ROOT, 0, &file.items))
+    })?;
+    let Some(&last) = pipelines.last() else {
+        refuse!(Span::default(), "there is no `#[pipeline]` here");
+    };
+    let mut elaborated = index
+        .elaborate(last, 0, std::slice::from_ref(target))
+        .map_err(|failure| failure.diagnostic)?;
+    Ok((elaborated.pipeline, elaborated.schedules.remove(0)))
 }

@@ -1,5 +1,6 @@
 //! A pipeline's attribute and signature, read from their syntax alone.
 
+use super::limits;
 use super::span::span_of;
 use crate::diagnostic::Result;
 use crate::refuse;
@@ -7,9 +8,6 @@ use proc_macro2::TokenStream;
 use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Ident, Token};
-
-/// The most instances that a generic pipeline can have.
-pub const MAX_INSTANCES: usize = 256;
 
 /// What the generated functions look like.
 #[derive(Clone)]
@@ -195,10 +193,11 @@ fn instances(
                 "list the values of `{name}` to compile: `#[pipeline(instances({name} = […]))]`"
             );
         };
-        if instances.len() * values.len() > MAX_INSTANCES {
+        if instances.len() * values.len() > limits::INSTANCES {
             refuse!(
                 span,
-                "a pipeline has at most {MAX_INSTANCES} instances: list fewer values"
+                "a pipeline has at most {} instances: list fewer values",
+                limits::INSTANCES
             );
         }
         let extend = |first: &Vec<_>| -> Vec<Vec<_>> {

@@ -1,0 +1,425 @@
+//! The items of a crate, and what paths mean.
+
+use super::ast::{Function, Generic, Node, NodeId, Path, Type, Word};
+use super::read::Reader;
+use super::signature::{ParameterKind, Signature, attribute_arguments, find_attribute};
+use super::span::{convert, span_of};
+use crate::diagnostic::{Result, Span};
+use crate::ir::{Map, Set};
+use std::sync::Arc;
+
+/// The items that pipelines can name. It holds no tokens, and so can cross threads.
+#[derive(Clone, Debug)]
+pub struct Index {
+    modules: Vec<Module>,
+    crates: Map<Word, ModuleId>,
+    items: Vec<Arc<Item>>,
+    pub(super) next_node: NodeId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ModuleId(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PipelineId(pub(super) ItemId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ItemId(usize);
+
+/// An item that cannot be read is an error only once it is used.
+#[derive(Debug)]
+pub(super) enum Item {
+    Constant(Result<(Type, Node)>),
+    Alias(Result<(Vec<Generic>, Type)>),
+    /// A `#[helper]` or a `const fn`.
+    Helper(Result<Function>),
+    Pipeline(Result<PipelineItem>),
+    /// Something that a pipeline cannot use, and why.
+    Unusable(String),
+}
+
+#[derive(Debug)]
+pub(super) struct PipelineItem {
+    pub function: Function,
+    pub fast_math: bool,
+    pub instances: Vec<Vec<Type>>,
+    /// For each parameter, the stage and the dimension of its `#[extent_of]`.
+    pub extents_of: Vec<Option<(String, usize, Span)>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Definition {
+    Module(ModuleId),
+    Item(ItemId),
+    /// A path that leaves what the index holds, such as one into `std`.
+    Outside(Vec<Word>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Namespace {
+    Types,
+    Values,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Module {
+    parent: Option<ModuleId>,
+    /// A block sees its parent's names.
+    is_block: bool,
+    /// With whether each is visible outside the module.
+    defined: Map<(Word, Namespace), (Definition, bool)>,
+    imports: Vec<Import>,
+}
+
+#[derive(Clone, Debug)]
+struct Import {
+    /// `None` for a glob.
+    name: Option<Word>,
+    path: Vec<Word>,
+    public: bool,
+}
+
+impl Default for Index {
+    fn default() -> Index {
+        Index {
+            modules: vec![Module::default()],
+            crates: Map::default(),
+            items: Vec::new(),
+            next_node: 0,
+        }
+    }
+}
+
+impl Index {
+    pub const ROOT: ModuleId = ModuleId(0);
+
+    /// The root of another crate, whose items paths reach through its name.
+    pub fn add_crate(&mut self, name: &str) -> ModuleId {
+        let root = self.push_module(None, false);
+        self.crates.insert(name.into(), root);
+        root
+    }
+
+    pub fn add_module(&mut self, parent: ModuleId, name: &str) -> ModuleId {
+        let module = self.push_module(Some(parent), false);
+        let key = (name.trim_start_matches("r#").into(), Namespace::Types);
+        self.modules[parent.0]
+            .defined
+            .insert(key, (Definition::Module(module), true));
+        module
+    }
+
+    /// A scope for the items inside a function's body.
+    pub fn add_block(&mut self, parent: ModuleId) -> ModuleId {
+        self.push_module(Some(parent), true)
+    }
+
+    /// Records a `use`, `const`, `static`, `type` or `fn` item, and ignores any other.
+    pub fn add_item(
+        &mut self,
+        module: ModuleId,
+        file: u32,
+        item: &syn::Item,
+    ) -> Option<PipelineId> {
+        let mut reader = Reader::new(self, module, file);
+        let (name, visibility, read) = match item {
+            syn::Item::Use(item) => {
+                self.import(module, &item.tree, Vec::new(), is_public(&item.vis));
+                return None;
+            }
+            syn::Item::Const(item) => (
+                &item.ident,
+                &item.vis,
+                Item::Constant(reader.constant(&item.ty, &item.expr)),
+            ),
+            syn::Item::Static(item) => {
+                let read = match item.mutability {
+                    syn::StaticMutability::None => {
+                        Item::Constant(reader.constant(&item.ty, &item.expr))
+                    }
+                    _ => Item::Unusable("can change: pass its value as an argument".into()),
+                };
+                (&item.ident, &item.vis, read)
+            }
+            syn::Item::Type(item) => (&item.ident, &item.vis, Item::Alias(reader.alias(item))),
+            syn::Item::Fn(item) => (
+                &item.sig.ident,
+                &item.vis,
+                function_item(&mut reader, file, item),
+            ),
+            _ => return None,
+        };
+        let id = ItemId(self.items.len());
+        let pipeline = matches!(read, Item::Pipeline(_)).then_some(PipelineId(id));
+        let namespace = match read {
+            Item::Alias(_) => Namespace::Types,
+            _ => Namespace::Values,
+        };
+        self.items.push(Arc::new(read));
+        let definition = (Definition::Item(id), is_public(visibility));
+        self.modules[module.0]
+            .defined
+            .insert((word(name), namespace), definition);
+        pipeline
+    }
+
+    /// Records items and their inline modules, and returns the pipelines among them.
+    pub fn add_items(
+        &mut self,
+        module: ModuleId,
+        file: u32,
+        items: &[syn::Item],
+    ) -> Vec<PipelineId> {
+        let mut pipelines = Vec::new();
+        for item in items {
+            if let syn::Item::Mod(syn::ItemMod {
+                ident,
+                content: Some((_, items)),
+                ..
+            }) = item
+            {
+                let inner = self.add_module(module, &word(ident));
+                pipelines.extend(self.add_items(inner, file, items));
+            } else {
+                pipelines.extend(self.add_item(module, file, item));
+            }
+        }
+        pipelines
+    }
+
+    pub(super) fn item(&self, id: ItemId) -> &Item {
+        &self.items[id.0]
+    }
+
+    /// `known` tells which outside paths exist, since a glob of an outside module lists nothing.
+    pub(super) fn resolve(
+        &self,
+        path: &Path,
+        namespace: Namespace,
+        known: &dyn Fn(&[Word]) -> bool,
+    ) -> Definition {
+        let mut search = Search {
+            index: self,
+            known,
+            seen: Set::default(),
+        };
+        let found = search.path(path.scope, &path.names, namespace);
+        found.unwrap_or_else(|| Definition::Outside(path.names.clone()))
+    }
+
+    fn push_module(&mut self, parent: Option<ModuleId>, is_block: bool) -> ModuleId {
+        self.modules.push(Module {
+            parent,
+            is_block,
+            ..Module::default()
+        });
+        ModuleId(self.modules.len() - 1)
+    }
+
+    fn import(&mut self, module: ModuleId, tree: &syn::UseTree, mut path: Vec<Word>, public: bool) {
+        let (last, rename) = match tree {
+            syn::UseTree::Path(step) => {
+                path.push(word(&step.ident));
+                return self.import(module, &step.tree, path, public);
+            }
+            syn::UseTree::Group(group) => {
+                return group
+                    .items
+                    .iter()
+                    .for_each(|tree| self.import(module, tree, path.clone(), public));
+            }
+            syn::UseTree::Glob(_) => {
+                return self.modules[module.0].imports.push(Import {
+                    name: None,
+                    path,
+                    public,
+                });
+            }
+            syn::UseTree::Name(name) => (&name.ident, None),
+            syn::UseTree::Rename(name) => (&name.ident, Some(word(&name.rename))),
+        };
+        if last != "self" || path.is_empty() {
+            path.push(word(last));
+        }
+        let name = rename.or(path.last().cloned());
+        self.modules[module.0]
+            .imports
+            .push(Import { name, path, public });
+    }
+
+    /// A scope and those around it, innermost first.
+    fn ancestors(&self, scope: ModuleId) -> impl Iterator<Item = ModuleId> {
+        std::iter::successors(Some(scope), |scope| self.modules[scope.0].parent)
+    }
+
+    fn enclosing_module(&self, scope: ModuleId) -> Option<ModuleId> {
+        self.ancestors(scope)
+            .find(|scope| !self.modules[scope.0].is_block)
+    }
+}
+
+fn function_item(reader: &mut Reader, file: u32, item: &syn::ItemFn) -> Item {
+    if let Some(attribute) = find_attribute(&item.attrs, "pipeline") {
+        let signature = Signature::parse(file, attribute_arguments(attribute), item);
+        Item::Pipeline(
+            signature.and_then(|signature| pipeline_item(reader, file, &signature, item)),
+        )
+    } else if find_attribute(&item.attrs, "kernel").is_some() {
+        Item::Unusable(
+            "is a `#[kernel]`, and kernels are not built yet: write it as a `#[helper]`".into(),
+        )
+    } else if find_attribute(&item.attrs, "helper").is_some() || item.sig.constness.is_some() {
+        Item::Helper(reader.function(item, false))
+    } else {
+        Item::Unusable(
+            "is an ordinary function: mark it `#[helper]` to call it from a pipeline".into(),
+        )
+    }
+}
+
+fn pipeline_item(
+    reader: &mut Reader,
+    file: u32,
+    signature: &Signature,
+    item: &syn::ItemFn,
+) -> Result<PipelineItem> {
+    let mut instances = Vec::new();
+    for arguments in &signature.instances {
+        instances.push(
+            arguments
+                .iter()
+                .map(|argument| reader.generic_argument(argument))
+                .collect::<Result<_>>()?,
+        );
+    }
+    let extents_of = signature
+        .parameters
+        .iter()
+        .map(|parameter| match &parameter.kind {
+            ParameterKind::ExtentOf(stage, dimension) => {
+                Some((word(stage).to_string(), *dimension, span_of(file, stage)))
+            }
+            _ => None,
+        });
+    let mut function = reader.function(item, true)?;
+    function.span = convert(file, signature.name.span());
+    Ok(PipelineItem {
+        function,
+        fast_math: signature.fast_math,
+        instances,
+        extents_of: extents_of.collect(),
+    })
+}
+
+pub(super) fn word(ident: &syn::Ident) -> Word {
+    ident.to_string().trim_start_matches("r#").into()
+}
+
+fn is_public(visibility: &syn::Visibility) -> bool {
+    !matches!(visibility, syn::Visibility::Inherited)
+}
+
+struct Search<'a> {
+    index: &'a Index,
+    known: &'a dyn Fn(&[Word]) -> bool,
+    /// The imports being followed, and those that led nowhere, by module, place and name.
+    seen: Set<(ModuleId, usize, Word, Namespace)>,
+}
+
+impl Search<'_> {
+    fn path(
+        &mut self,
+        scope: ModuleId,
+        names: &[Word],
+        namespace: Namespace,
+    ) -> Option<Definition> {
+        let index = self.index;
+        let (last, before) = names.split_last()?;
+        let module = match before {
+            [] => None,
+            _ => match self.path(scope, before, Namespace::Types)? {
+                Definition::Module(module) => Some(module),
+                Definition::Outside(path) => {
+                    return Some(Definition::Outside([&path[..], &[last.clone()]].concat()));
+                }
+                Definition::Item(_) => return None,
+            },
+        };
+        let found = match (&**last, module) {
+            ("crate", None) => index.ancestors(scope).last(),
+            ("self", None) => index.enclosing_module(scope),
+            ("super", _) => {
+                let inner = index.enclosing_module(module.unwrap_or(scope))?;
+                index.enclosing_module(index.modules[inner.0].parent?)
+            }
+            (_, Some(module)) => return self.member(module, last, namespace, scope),
+            (_, None) => return Some(self.in_scope(scope, last, namespace)),
+        };
+        found.map(Definition::Module)
+    }
+
+    fn in_scope(&mut self, scope: ModuleId, name: &Word, namespace: Namespace) -> Definition {
+        for around in self.index.ancestors(scope) {
+            if let Some(found) = self.member(around, name, namespace, scope) {
+                return found;
+            }
+            if !self.index.modules[around.0].is_block {
+                break;
+            }
+        }
+        match self.index.crates.get(name) {
+            Some(&root) if namespace == Namespace::Types => Definition::Module(root),
+            _ => Definition::Outside(vec![name.clone()]),
+        }
+    }
+
+    fn member(
+        &mut self,
+        id: ModuleId,
+        name: &Word,
+        namespace: Namespace,
+        viewer: ModuleId,
+    ) -> Option<Definition> {
+        let module = &self.index.modules[id.0];
+        let inside = self.index.ancestors(viewer).any(|around| around == id);
+        if let Some((definition, public)) = module.defined.get(&(name.clone(), namespace)) {
+            return (*public || inside).then(|| definition.clone());
+        }
+        for wanted in [Some(name), None] {
+            for (place, import) in module.imports.iter().enumerate() {
+                let key = || (id, place, name.clone(), namespace);
+                if import.name.as_ref() == wanted
+                    && (import.public || inside)
+                    && self.seen.insert(key())
+                {
+                    let found = self.follow(id, import, name, namespace);
+                    if found.is_some() {
+                        self.seen.remove(&key());
+                        return found;
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    fn follow(
+        &mut self,
+        id: ModuleId,
+        import: &Import,
+        name: &Word,
+        namespace: Namespace,
+    ) -> Option<Definition> {
+        if import.name.is_some() {
+            return self.path(id, &import.path, namespace);
+        }
+        match self.path(id, &import.path, Namespace::Types)? {
+            Definition::Module(module) => self.member(module, name, namespace, id),
+            Definition::Outside(mut path) => {
+                path.push(name.clone());
+                (self.known)(&path).then_some(Definition::Outside(path))
+            }
+            Definition::Item(_) => None,
+        }
+    }
+}
