@@ -302,11 +302,11 @@ fn tables_and_gathers() {
 
 #[test]
 fn interleaving() {
-    selects(["punpcklbw", "vpunpcklbw", "vpshufb"], &[U8; 2], |_, x| {
+    selects(["punpcklbw", "vpunpcklbw", "vperm"], &[U8; 2], |_, x| {
         interleave(x)
     });
     selects(["-", "vpshufb", "vpshufb"], &[U8; 3], |_, x| interleave(x));
-    selects(["punpcklwd", "vpunpcklwd", "vpshufb"], &[U8; 4], |_, x| {
+    selects(["punpcklwd", "vpunpcklwd", "vperm"], &[U8; 4], |_, x| {
         interleave(x)
     });
     selects(["", "", "vperm"], &[U16; 2], |_, x| interleave(x));
