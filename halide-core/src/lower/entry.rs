@@ -14,7 +14,6 @@ use crate::refuse;
 /// What every caller guarantees of its buffers' regions.
 pub fn argument_facts(pipeline: &Pipeline) -> Facts {
     let mut facts = Facts::default();
-    let (least, greatest) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
     let outputs = pipeline
         .outputs
         .iter()
@@ -25,8 +24,7 @@ pub fn argument_facts(pipeline: &Pipeline) -> Facts {
         .chain(outputs.map(|output| &output.buffer))
         .flat_map(|buffer| &buffer.dims)
     {
-        facts.range(dim.min, least, greatest);
-        facts.range(dim.extent, Expr::index(0), greatest);
+        facts.dimension(dim.min, dim.extent);
     }
     facts
 }

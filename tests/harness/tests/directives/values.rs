@@ -1,0 +1,108 @@
+//! Schedules that combine directives in the ways that are easiest to get wrong.
+
+use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM, SCAN};
+use halide_harness::check;
+
+fn check_each(algorithm: Algorithm, schedules: &[&str]) {
+    for schedule in schedules {
+        println!("{schedule}");
+        check(&algorithm.under(schedule));
+    }
+}
+
+#[test]
+fn inner_loops_may_move_outside_their_outer_ones() {
+    check_each(
+        BLUR,
+        &[
+            "out.split(x, xo, xi, 5).reorder([xo, y, xi]); rows.compute_at(out, y);",
+            "out.split(y, yo, yi, 3).fuse(yo, yi, f).split(f, fo, fi, 4).parallel(fo); rows.compute_at(out, fo);",
+            "out.fuse(x, y, t).vectorize(t, 8); rows.compute_at(out, t);",
+        ],
+    );
+}
+
+#[test]
+fn windows_slide_under_tiles_and_inside_other_producers() {
+    check_each(CHAIN, &[
+        "out.tile([x, y], [xo, yo], [xi, yi], [8, 3]).vectorize_all(xi).unroll_all(yi);
+         for f in [a, b, c] { f.store_root().compute_at(out, yo).vectorize(x, 8).unroll(y, 3); }",
+        "c.store_root().compute_at(out, y); b.store_root().compute_at(c, y); a.compute_at(b, y);",
+        "out.split(y, yo, yi, 4); c.store_at(out, yo).compute_at(out, yi); b.compute_at(out, yi);
+         a.store_root().compute_at(out, yi);",
+        "for f in [a, c] { f.store_root().compute_at(out, y).concurrent(); }",
+    ]);
+}
+
+#[test]
+fn shared_loops_cover_different_regions() {
+    check_each(
+        BRANCHES,
+        &[
+            "for f in [low, high] { f.store_root().compute_at(out, y).vectorize(x, 8); } high.compute_with(low, x);",
+            "for f in [low, high] { f.compute_root().split(y, yo, yi, 4).parallel(yo); }
+         high.compute_with(low, yo); base.compute_at(high, yo);",
+        ],
+    );
+}
+
+#[test]
+fn reductions_regroup() {
+    check_each(
+        HISTOGRAM,
+        &[
+            "counts.update(0).reorder([y, x]).vectorize(x, 4);",
+            "counts.update(0).split(x, xo, xi, 4).rfactor(xi, lane).compute_root().update(0).vectorize_all(lane);",
+            "counts.update(0).split_per_thread(y, yo, yi, 1).rfactor(yo, strip).compute_root().update(0).parallel(strip);",
+            "counts.update(0).fuse(x, y, t).split(t, to, ti, 7).rfactor(to, strip);",
+        ],
+    );
+    check_each(
+        DOT,
+        &["total.update(0).reorder([y, k, j]).vectorize(y, 4).unroll_all(j).unroll(k, 2);"],
+    );
+    check_each(
+        SCAN,
+        &["sums.update(0).reorder([x, y]).vectorize(x, 8).unroll(y, 2);"],
+    );
+}
+
+#[test]
+fn a_factored_argmax_keeps_the_first_peak() {
+    check(
+        "#[pipeline] fn peak(input: In<u8, 2>) -> Out<i32, 0> {
+            let mut best = || (0u8, -1);
+            for y in input.range(1) {
+                for x in input.range(0) {
+                    if input(x, y) / 64 > best().0 {
+                        best[()] = (input(x, y) / 64, y * 1000 + x);
+                    }
+                }
+            }
+            let place = || best().1;
+            #[schedule] {
+                best.compute_root();
+                best.update(0).split(y, yo, yi, 2).rfactor(yo, strip).compute_root().update(0).parallel(strip);
+            }
+            place
+        }",
+    );
+}
+
+#[test]
+fn the_halves_of_a_ping_pong_pair_do_not_conflict() {
+    check(
+        "#[pipeline] fn diffuse(input: In<u16, 1>) -> Out<u16, 1> {
+            let src = input.repeat_edge();
+            let mut grid = |x, half| src(x);
+            for t in 0..5 {
+                for x in 0..20 {
+                    grid[(x, (t + 1) % 2)] = grid(x - 1, t % 2) + grid(x + 1, t % 2);
+                }
+            }
+            let out = |x| grid(x, 1);
+            #[schedule] { grid.compute_root().update(0).vectorize(x, 4).parallel(x); }
+            out
+        }",
+    );
+}

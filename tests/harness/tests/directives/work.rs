@@ -1,0 +1,260 @@
+//! The interpreter's counters show that each directive does its job.
+
+use crate::{Algorithm, BLUR, BRANCHES, CHAIN, HISTOGRAM};
+use halide_core::ir::{Cpu, Target};
+use halide_harness::{Counters, Interpreter, Program, Setup, counters, or_panic};
+
+fn work(algorithm: Algorithm, schedule: &str) -> Counters {
+    counters(&algorithm.under(schedule), &[40, 30])
+}
+
+fn reading(rows: &str) -> String {
+    format!(
+        "#[pipeline] fn resample(input: In<u16, 2>) -> Out<u16, 2> {{
+            let rows = |x, y| input(x, y) + 1;
+            let out = |x, y| {rows};
+            #[schedule] {{}}
+            out
+        }}"
+    )
+}
+
+#[test]
+fn placement_trades_recomputation_for_memory() {
+    let at_root = work(BLUR, "rows.compute_root();");
+    assert_eq!(
+        (at_root.stores["rows"], &at_root.allocations["rows"][..]),
+        (40 * 32, &[40 * 32][..])
+    );
+    let per_row = work(BLUR, "rows.compute_at(out, y);");
+    assert_eq!(
+        (per_row.stores["rows"], per_row.allocations["rows"][0]),
+        (40 * 30 * 3, 40 * 3)
+    );
+}
+
+#[test]
+fn sliding_computes_each_point_once_in_folded_storage() {
+    let cases = [
+        ("rows(x, y - 1) + rows(x, y + 1)", 32, 4),
+        ("rows(x, -y) + rows(x, 2 - y)", 32, 4),
+        ("rows(x, 2 * y - 1) + rows(x, 2 * y + 2)", 62, 4),
+        ("rows(x, y >> 1) + rows(x, (y >> 1) + 1)", 16, 2),
+        (
+            "rows(x, (y - 1).clamp(0, 20)) + rows(x, (y + 1).clamp(0, 20))",
+            21,
+            4,
+        ),
+    ];
+    for (reads, rows, fold) in cases {
+        let done = work(
+            Algorithm(&reading(reads)),
+            "rows.store_root().compute_at(out, y);",
+        );
+        assert_eq!(
+            (done.stores["rows"], done.allocations["rows"][0]),
+            (40 * rows, 40 * fold),
+            "{reads}"
+        );
+    }
+}
+
+#[test]
+fn sliding_goes_on_across_a_split() {
+    let done = work(
+        BLUR,
+        "out.split(y, yo, yi, 7); rows.store_root().compute_at(out, yi);",
+    );
+    assert_eq!(done.stores["rows"], 40 * 32);
+}
+
+#[test]
+fn sliding_works_along_rows_too() {
+    let done = work(
+        Algorithm(&reading("rows(x, y) + rows(x + 3, y)")),
+        "rows.store_at(out, y).compute_at(out, x);",
+    );
+    assert_eq!(
+        (done.stores["rows"], done.allocations["rows"][0]),
+        (43 * 30, 4)
+    );
+}
+
+#[test]
+fn each_stage_of_a_sliding_chain_holds_only_its_own_window() {
+    let done = work(
+        CHAIN,
+        "for f in [a, b, c] { f.store_root().compute_at(out, y); }",
+    );
+    for (stage, width, height) in [("a", 42, 42), ("b", 40, 38), ("c", 40, 34)] {
+        assert_eq!(
+            (done.stores[stage], done.allocations[stage][0]),
+            (width * height, 5 * width as usize)
+        );
+    }
+}
+
+#[test]
+fn a_fold_has_the_size_asked_for() {
+    let done = work(
+        BLUR,
+        "rows.store_root().compute_at(out, y).fold_storage(y, 3);",
+    );
+    assert_eq!(done.allocations["rows"], [40 * 3]);
+}
+
+#[test]
+fn hoisted_storage_is_allocated_once() {
+    let each_row = work(BLUR, "out.split(y, yo, yi, 15); rows.compute_at(out, yi);");
+    let hoisted = work(
+        BLUR,
+        "out.split(y, yo, yi, 15); rows.compute_at(out, yi).hoist_storage(out, yo);",
+    );
+    assert_eq!(
+        (
+            each_row.allocations["rows"].len(),
+            hoisted.allocations["rows"].len()
+        ),
+        (30, 2)
+    );
+    assert_eq!(each_row.stores["rows"], hoisted.stores["rows"]);
+}
+
+#[test]
+fn aligned_storage_is_padded() {
+    assert_eq!(
+        work(BLUR, "rows.compute_root().align_storage(x, 32);").allocations["rows"],
+        [64 * 32]
+    );
+}
+
+#[test]
+fn root_stages_are_freed_after_their_last_use() {
+    let done = work(CHAIN, "for f in [a, b, c] { f.compute_root(); }");
+    assert_eq!(done.peak_bytes, 2 * (42 * 42 + 40 * 38));
+}
+
+#[test]
+fn tails_differ_in_the_spare_points_that_they_compute() {
+    let ramp = Algorithm(
+        "#[pipeline] fn ramp() -> Out<i32, 2> {
+            let slope = |x, y| x + y;
+            let out = |x, y| slope(x, y);
+            #[schedule] {}
+            out
+        }",
+    );
+    for (tail, stores, room) in [
+        ("Guard", 40, 40),
+        ("ShiftInwards", 48, 40),
+        ("RoundUp", 48, 48),
+    ] {
+        let done = work(
+            ramp,
+            &format!(
+                "slope.compute_root().align_storage(x, 1).vectorize(x, 16).tail(Tail::{tail});"
+            ),
+        );
+        assert_eq!(
+            (done.stores["slope"], done.allocations["slope"][0]),
+            (stores * 30, room * 30),
+            "{tail}"
+        );
+    }
+}
+
+#[test]
+fn parallel_loops_make_tasks() {
+    assert_eq!(work(BLUR, "out.split(y, yo, yi, 8).parallel(yo);").tasks, 4);
+    assert_eq!(
+        work(
+            BLUR,
+            "out.tile([x, y], [xo, yo], [xi, yi], [16, 8]).fuse(xo, yo, t).parallel(t);"
+        )
+        .tasks,
+        12
+    );
+    let tasks = |pieces: u32| {
+        work(
+            BLUR,
+            &format!("out.split_per_thread(y, yo, yi, {pieces}).parallel(yo);"),
+        )
+        .tasks
+    };
+    assert!(tasks(2) > tasks(1));
+}
+
+#[test]
+fn concurrent_stages_run_as_tasks() {
+    assert_eq!(
+        work(
+            BRANCHES,
+            "low.compute_root().concurrent(); high.compute_root();"
+        )
+        .tasks,
+        2
+    );
+    let ahead = work(BLUR, "rows.store_root().compute_at(out, y).concurrent();");
+    assert!(ahead.tasks >= 2 * 30);
+    assert_eq!(ahead.stores["rows"], 40 * 32);
+}
+
+#[test]
+fn stages_that_share_loops_share_a_producer() {
+    let schedule =
+        "low.compute_root(); high.compute_root().compute_with(low, y); base.compute_at(low, y);";
+    assert_eq!(work(BRANCHES, schedule).allocations["base"].len(), 30);
+}
+
+#[test]
+fn copies_take_over_the_reads() {
+    let staged = work(BLUR, "rows.compute_root(); rows.staged().compute_root();");
+    assert_eq!(
+        (staged.loads["rows"], staged.loads["rows.staged"]),
+        (40 * 32, 3 * 40 * 30)
+    );
+    let cloned = work(
+        BRANCHES,
+        "base.compute_root(); base.clone_for(low).compute_root();",
+    );
+    assert_eq!(
+        (cloned.stores["base"], cloned.stores["base.clone"]),
+        (40 * 31, 41 * 30)
+    );
+}
+
+#[test]
+fn prefetches_cover_each_line() {
+    let done = work(BRANCHES, "out.prefetch(input, y, 1);");
+    assert_eq!(done.prefetches["input"], 2 * 30);
+}
+
+#[test]
+fn only_an_atomic_reduction_uses_atomics() {
+    let run = |schedule| counters(&HISTOGRAM.under(schedule), &[16]);
+    assert!(run("counts.update(0).atomic().parallel(y);").atomics > 0);
+    let factored = run("counts.update(0).rfactor(y, row).compute_root().update(0).parallel(row);");
+    assert!(factored.tasks > 1 && factored.atomics == 0);
+}
+
+#[test]
+fn memoize_skips_work_until_a_pixel_changes() {
+    let program = or_panic(Program::parse(
+        &BLUR.under("rows.compute_root().memoize();"),
+        &Target::x86(Cpu::X86V3),
+    ));
+    let (lowered, mut interpreter) = (or_panic(program.lower(0)), Interpreter::default());
+    let mut run = |seed| {
+        let mut arguments = or_panic(program.arguments(&Setup {
+            seed,
+            ..Setup::sized(&[9, 7])
+        }));
+        let expected = or_panic(program.evaluate(&arguments));
+        let done = or_panic(interpreter.count(lowered.function(), &mut arguments));
+        or_panic(halide_harness::compare(&expected, &arguments, 0.0));
+        (done.cache_hits, done.loads["input"])
+    };
+    let (first, again, changed) = (run(1), run(1), run(2));
+    assert_eq!((first.0, again.0, changed.0), (0, 1, 0));
+    assert!(again.1 < first.1 / 2);
+}
