@@ -111,15 +111,19 @@ impl Generator<'_> {
         }
     }
 
-    /// Adds a constant term last, so that neighbouring accesses share the rest of their address.
+    /// Adds the index's terms loop by loop from the outermost, and its constant last. LLVM can then
+    /// hoist each partial address, and neighbouring accesses share theirs.
     fn address(&mut self, base: Value, element: Ty, index: Expr) -> Value {
-        let (base, last) = match *index.kind() {
-            Kind::Binary(BinOp::Add, rest, last) if last.is_constant() => {
-                (self.address(base, element, rest), last)
-            }
-            _ => (base, index),
-        };
-        self.b.offset(base, element, self.value(last))
+        let b = self.b;
+        if let Kind::Binary(BinOp::Add, rest, last) = *index.kind()
+            && last.is_constant()
+        {
+            return b.offset(self.address(base, element, rest), element, self.value(last));
+        }
+        let parts = self.depths.parts(index);
+        parts.into_iter().fold(base, |address, part| {
+            b.offset(address, element, self.value(part))
+        })
     }
 
     /// A vector of coordinates as the sum of a scalar and of what varies between its lanes.

@@ -26,6 +26,7 @@ impl<'a> Generator<'a> {
             shared,
             scope: Default::default(),
             facts: Default::default(),
+            depths: Default::default(),
             buffers: Default::default(),
             runtime: b.fresh(Ty::POINTER),
             status: b.slot(4, 4),

@@ -5,6 +5,7 @@ mod address;
 mod allocation;
 mod arithmetic;
 mod cast;
+mod depths;
 mod division;
 mod expr;
 mod fixed_point;
@@ -49,6 +50,7 @@ pub struct Generator<'a> {
     pub shared: Shared<'a>,
     scope: Scope,
     facts: Facts,
+    depths: depths::Depths,
     buffers: Map<Buffer, Storage>,
     /// The runtime's table.
     runtime: Value,

@@ -24,6 +24,7 @@ impl Generator<'_> {
             &Stmt::Let(var, definition) => {
                 let value = self.value(definition);
                 self.scope.bind(var, value, Some(definition));
+                self.depths.bind(var, Some(definition));
                 if definition.scalar().is_integer() {
                     self.facts.define(var, definition);
                 }
@@ -103,7 +104,10 @@ impl Generator<'_> {
                         this.scope.forget_loads();
                         this.scope.bind(looped.var, index, None);
                         this.note_range(looped);
+                        this.depths.current += 1;
+                        this.depths.bind(looped.var, None);
                         this.block(&looped.body);
+                        this.depths.current -= 1;
                     });
                 });
             },
