@@ -44,6 +44,8 @@ pub(super) struct Known {
     pub sum: Option<usize>,
     /// What the simplifier writes in a variable's place.
     replacement: Option<Expr>,
+    /// A variable that is defined as this expression.
+    name: Option<Var>,
     last_mention: Option<usize>,
 }
 
@@ -55,6 +57,7 @@ const NOTHING: Known = Known {
     value: None,
     sum: None,
     replacement: None,
+    name: None,
     last_mention: None,
 };
 
@@ -138,6 +141,15 @@ impl Facts {
         }
         if !value.touches_memory() && value != key {
             known.value = Some(value);
+            if value.depth() > 1 {
+                self.set(
+                    value,
+                    Known {
+                        name: Some(var),
+                        ..*self.known(value)
+                    },
+                );
+            }
             let follows = scalar == Scalar::Index || scalar.is_integer() && !known.shape.loaded;
             if let Some(sum) = follows.then(|| self.expand(value)).flatten()
                 && sum.terms.len() <= LONGEST_SUM
@@ -218,6 +230,11 @@ impl Facts {
     /// The definition of a variable, unless it touches memory.
     pub fn definition(&self, var: Var) -> Option<Expr> {
         self.known(var.expr()).value
+    }
+
+    /// A variable whose definition is `value`.
+    pub(crate) fn name_of(&self, value: Expr) -> Option<Var> {
+        self.known(value).name
     }
 
     pub(crate) fn recall_simplified(&self, expr: Expr) -> Option<Expr> {

@@ -1,7 +1,7 @@
 //! Simplifies statements, each with what the statements around it make known.
 
 use super::dead::remove_dead_code;
-use crate::analysis::Facts;
+use crate::analysis::{Effort, Facts};
 use crate::ir::{
     BinOp, Block, Expr, Kind, Loop, LoopKind, Scalar, Source, StageId, Stmt, Store, StoreMode, Var,
 };
@@ -55,15 +55,7 @@ impl Statements<'_> {
                 condition,
                 then,
                 otherwise,
-            } => match condition.as_int() {
-                Some(0) => self.block(otherwise, Scope::Merged, out),
-                Some(_) => self.block(then, Scope::Merged, out),
-                None => out.push(Stmt::If {
-                    condition,
-                    then: self.arm(condition, true, then),
-                    otherwise: self.arm(condition, false, otherwise),
-                }),
-            },
+            } => self.branch(condition, then, otherwise, out),
             Stmt::For(repeat) | Stmt::Parallel(repeat, _) => self.repeat(repeat, out),
             Stmt::Check { condition, .. } if condition.is_true() => {}
             Stmt::Check { condition, .. } => {
@@ -83,6 +75,18 @@ impl Statements<'_> {
                 }
                 out.push(stmt);
             }
+        }
+    }
+
+    fn branch(&mut self, condition: Expr, then: Block, otherwise: Block, out: &mut Block) {
+        match condition.as_int() {
+            Some(0) => self.block(otherwise, Scope::Merged, out),
+            Some(_) => self.block(then, Scope::Merged, out),
+            None => out.push(Stmt::If {
+                condition,
+                then: self.arm(condition, true, then),
+                otherwise: self.arm(condition, false, otherwise),
+            }),
         }
     }
 
@@ -106,20 +110,18 @@ impl Statements<'_> {
             kind,
             ..
         } = repeat;
-        let range = self.facts.interval(extent);
-        if range.max < 1 {
+        let runs = self.facts.simplify(extent.ge(1));
+        if runs.is_false() {
             return;
         }
-        if range.as_point() == Some(1) && matches!(kind, Serial | Parallel | Vectorized | Unrolled)
-        {
+        let is_plain = matches!(kind, Serial | Parallel | Vectorized | Unrolled);
+        if is_plain && self.facts.at_most(extent, Expr::index(1), 0, Effort::Quick) {
             repeat.body.insert(0, Stmt::Let(var, min));
-            return self.block(repeat.body, Scope::Merged, out);
+            return self.branch(runs, repeat.body, Block::new(), out);
         }
         let mark = self.facts.mark();
         let last = self.facts.simplify(min + extent - 1);
-        if range.min < 1 {
-            self.facts.learn(Expr::index(1).le(extent), true);
-        }
+        self.facts.learn(runs, true);
         self.facts.range(var, min, last);
         repeat.body = self.nested(repeat.body);
         self.facts.rewind(mark);
@@ -140,6 +142,9 @@ impl Statements<'_> {
     /// What to write at each use of a value whose outermost operation is free, or is worth seeing
     /// there. Its operands get `Let`s of their own.
     fn expose(&mut self, name: &str, value: Expr, out: &mut Block) -> Option<Expr> {
+        if let Some(earlier) = self.facts.name_of(value) {
+            return Some(earlier.expr());
+        }
         let mut operand = |operand: Expr| {
             self.expose(name, operand, out).unwrap_or_else(|| {
                 let var = Var::fresh(name, operand.ty());

@@ -22,10 +22,60 @@ impl Simplifier<'_> {
             return Some(b.compare(op, a));
         }
         match a.lanes() {
+            1 if a.scalar() == Scalar::Index => self.open_term(&as_inequality(a.compare(op, b))?),
             _ if !a.scalar().is_integer() || a.scalar() == Scalar::Index => None,
             1 => self.lift_exactly(a, b).map(|(a, b)| a.compare(op, b)),
             _ => self.narrow_operands(a, b).map(|(a, b)| a.compare(op, b)),
         }
+    }
+
+    /// `sum <= 0` without a `min`, `max` or quotient that it does not need.
+    fn open_term(&mut self, sum: &Linear) -> Option<Expr> {
+        let zero = Expr::index(0);
+        if let [(term, sign @ (1 | -1))] = sum.terms[..]
+            && let Kind::Binary(BinOp::DivEuclid, value, by) = *term.kind()
+            && let Some(by @ 1..) = by.as_i64()
+        {
+            let edge = sum
+                .constant
+                .checked_mul(by)
+                .filter(|edge| edge.unsigned_abs() < 1 << 60)?;
+            return Some(if sign > 0 {
+                value.lt(by.checked_sub(edge)?)
+            } else {
+                value.ge(edge)
+            });
+        }
+        let extrema = sum
+            .terms
+            .iter()
+            .filter_map(|&(term, factor)| match *term.kind() {
+                Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) => {
+                    Some((term, factor, op, [a, b]))
+                }
+                _ => None,
+            });
+        for (term, factor, op, operands) in extrema.take(2) {
+            let case = |operand| {
+                Some(
+                    sum.without(term)
+                        .plus(&Linear::of(operand), factor)?
+                        .to_expr(),
+                )
+            };
+            let (a, b) = (case(operands[0])?, case(operands[1])?);
+            let needs_both = (op == BinOp::Max) == (factor > 0);
+            for (settled, other) in [(a, b), (b, a)] {
+                let is_settled = match needs_both {
+                    true => self.facts.at_most(settled, zero, 0, Effort::Quick),
+                    false => self.facts.at_most(zero, settled, -1, Effort::Quick),
+                };
+                if is_settled {
+                    return Some(other.le(zero));
+                }
+            }
+        }
+        None
     }
 
     /// The value of a comparison, if more than the operands' ranges settle it.

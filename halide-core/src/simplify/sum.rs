@@ -102,10 +102,12 @@ pub(super) fn product(a: Expr, b: Expr) -> Option<Expr> {
     Some(sum.to_expr())
 }
 
-/// `expr` as `.0 * .1 + .2`, where `.1` has no common factor and begins with a positive term.
+/// `expr` as `.0 * .1 + .2`, where `.1` has no common factor and adds more terms than it
+/// subtracts, or else begins by adding.
 fn primitive(expr: Expr) -> Option<(i64, Expr, i64)> {
     let mut sum = Linear::of(expr);
-    let factor = sum.common_factor() * sum.terms.first()?.1.signum();
+    let balance: i64 = sum.terms.iter().map(|term| term.1.signum()).sum();
+    let factor = sum.common_factor() * (2 * balance + sum.terms.first()?.1.signum()).signum();
     sum.terms.iter_mut().for_each(|term| term.1 /= factor);
     let constant = std::mem::take(&mut sum.constant);
     Some((factor, sum.to_expr(), constant))

@@ -144,3 +144,19 @@ fn merged_copies_do_not_shadow_each_other() {
     "#]],
     );
 }
+
+#[test]
+fn a_value_is_bound_once_and_a_loop_of_at_most_one_step_is_a_branch() {
+    let ([a, _], [x, first, second]) = (buffers(), ["x", "first", "second"].map(Var::index));
+    let (width, zero) = (Var::index("width").expr(), Expr::zero(Scalar::U8));
+    let store = Stmt::store(a, first.expr() + second + x, zero);
+    let lets = [first, second].map(|var| Stmt::Let(var, width.div_euclid(2)));
+    check(
+        [&lets[..], &[repeat(x, width.min(1), vec![store])]].concat(),
+        expect![[r#"
+        let first = width div 2
+        if 1 <= width:
+          a[first * 2] = 0u8
+    "#]],
+    );
+}

@@ -51,6 +51,9 @@ fn equal_coordinates_are_one_node() {
         ("(x < 5) & (y < 2) & (x < 3)", "(x < 3) & (y < 2)"),
         ("select(x < 0, 0, max(x, 0 - 4))", "select(x < 0, 0, x)"),
         ("likely(x < x + 1)", "true"),
+        ("max(x, 6) <= x", "6 <= x"),
+        ("min(x, 8) < 3", "x < 3"),
+        ("31 <= div(x + 1, 2)", "61 <= x"),
     ];
     for (a, b) in pairs {
         let (left, right) = (simplify(read(a)), simplify(read(b)));
