@@ -118,7 +118,7 @@ impl Bounds {
         range
     }
 
-    fn varying_terms(&mut self, sum: &Linear) -> usize {
+    pub(super) fn varying_terms(&mut self, sum: &Linear) -> usize {
         sum.terms.iter().filter(|term| self.varies(term.0)).count()
     }
 }

@@ -51,8 +51,20 @@ impl Bounds {
     pub(super) fn linear(&mut self, sum: &Linear) -> Range {
         let mut total = Range::constant(sum.constant, sum.constant);
         let mut overflows = [false; 2];
+        let is_paired =
+            |op, p: Expr, q, factor: i64| sum.coefficient(p.binary(op, q).cast(Index)) == -factor;
         for &(term, factor) in &sum.terms {
-            let term = self.range(term);
+            let value = match *term.kind() {
+                Kind::Cast(value) if value.scalar().is_integer() && value.scalar() != U64 => value,
+                _ => term,
+            };
+            let term = match *value.kind() {
+                Kind::Binary(BinOp::Max, p, q) if is_paired(BinOp::Min, p, q, factor) => {
+                    self.distance(p, q)
+                }
+                Kind::Binary(BinOp::Min, p, q) if is_paired(BinOp::Max, p, q, factor) => continue,
+                _ => self.range(term),
+            };
             let term = if factor < 0 { term.negated() } else { term };
             let scaled = |end: Expr| {
                 if factor.abs() == 1 {
@@ -73,6 +85,14 @@ impl Bounds {
         let min = if overflows[0] { whole.min } else { total.min };
         let max = if overflows[1] { whole.max } else { total.max };
         total.with_ends(min, max)
+    }
+
+    /// The range of `max(p, q) - min(p, q)`.
+    fn distance(&mut self, p: Expr, q: Expr) -> Range {
+        let (p, q) = (self.range(p), self.range(q));
+        let difference = self.exact(BinOp::Sub, p, q, I64);
+        let difference = self.settle(difference);
+        self.unary(UnOp::Abs, difference, I64)
     }
 
     fn unary(&mut self, op: UnOp, a: Range, scalar: Scalar) -> Range {
@@ -105,14 +125,27 @@ impl Bounds {
             && (b == p.min(q) || b == q.min(p))
             && scalar.bits() < 64
         {
-            let (p, q) = (self.range(p), self.range(q));
-            let distance = p.zip(q.negated(), |p, q| p + q).magnitude();
+            let distance = self.distance(p, q);
             return self.wrapped(distance, scalar);
         }
         let (left, right) = (self.range(a), self.range(b));
         match op {
             BinOp::And | BinOp::Or | BinOp::Xor => self.bitwise(op, a, b),
             BinOp::Shl | BinOp::Shr => self.shift(op, left, right, scalar),
+            BinOp::Min | BinOp::Max if scalar == Index => {
+                let range = self.arithmetic(op, left, right, scalar);
+                // A coordinate and its reflection lie on either side of their mean.
+                match Linear::of(a).plus(&Linear::of(b), 1) {
+                    Some(sum) if self.varying_terms(&sum) == 0 => {
+                        let twice = Range::point(sum.to_expr());
+                        match op {
+                            BinOp::Min => range.at_most(twice.map(|sum| sum.div_euclid(2))),
+                            _ => range.at_least(twice.map(|sum| (sum + 1).div_euclid(2))),
+                        }
+                    }
+                    _ => range,
+                }
+            }
             BinOp::Mul if a == b && scalar.is_signed() && scalar != I64 => {
                 let size = self.settle(left.magnitude());
                 self.arithmetic(op, size, size, scalar)

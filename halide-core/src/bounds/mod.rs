@@ -12,7 +12,7 @@ mod integer;
 mod range;
 
 use crate::analysis::Facts;
-use crate::ir::{Expr, Kind, Map, Pipeline, Scalar, Stage, StageId, Var};
+use crate::ir::{BinOp, Expr, Kind, Map, Pipeline, Scalar, Stage, StageId, Var};
 use range::Range;
 
 /// Two `Index` expressions, both included.
@@ -125,14 +125,15 @@ impl Bounds {
         let used = scope.iter().filter(|(var, _)| expr.may_use(*var));
         let bindings = used.map(|&(var, Interval { min, max })| (var, Range::new(min, max)));
         self.frames = vec![Frame::new(bindings)];
-        // The simplifier could drop a clamp on data, or disguise a rounding, that the rules need.
-        let is_exact = !expr.contains(&mut |node| {
-            reads_data(node) || (node.scalar().is_float() && self.varies(node))
+        // The simplifier could drop a clamp on data, disguise a rounding or expand a product.
+        let is_fragile = expr.contains(&mut |node| match *node.kind() {
+            Kind::Binary(BinOp::Mul, a, b) if self.varies(a) && self.varies(b) => true,
+            _ => reads_data(node) || (node.scalar().is_float() && self.varies(node)),
         });
-        let simple = if is_exact {
-            self.facts.simplify(expr)
-        } else {
+        let simple = if is_fragile {
             expr
+        } else {
+            self.facts.simplify(expr)
         };
         let mut range = self.range(simple);
         if range.is_open() && simple != expr {

@@ -1,6 +1,6 @@
 //! The exact methods of floats.
 
-use super::{half, integer};
+use super::{fold_constants, half, integer};
 use crate::ir::{BinOp, Expr, Kind, Scalar, UnOp};
 
 /// `min` or `max`, which ignore a NaN. Of two zeros they give `b`.
@@ -50,13 +50,15 @@ pub(super) fn signed_bits(x: Expr) -> Expr {
 }
 
 pub(super) fn copysign(magnitude: Expr, sign: Expr) -> Expr {
-    let size = match magnitude.as_float() {
-        Some(value) => Expr::float(magnitude.ty(), value.abs()),
-        None => magnitude.unary(UnOp::Abs),
+    let size = signed_bits(magnitude.unary(UnOp::Abs));
+    let size = if magnitude.is_constant() {
+        fold_constants(size)
+    } else {
+        size
     };
     let bits = signed_bits(sign);
     let sign_bit = Expr::int(bits.ty(), bits.scalar().limits().0);
-    (signed_bits(size) | (bits & sign_bit)).bitcast(magnitude.scalar())
+    ((bits & sign_bit) | size).bitcast(magnitude.scalar())
 }
 
 pub(super) fn signum(x: Expr) -> Expr {
@@ -106,7 +108,7 @@ pub(super) fn rem_euclid(a: Expr, b: Expr) -> Expr {
 }
 
 pub(super) fn powi(x: Expr, exponent: Expr) -> Expr {
-    let exponent = super::fold_constants(exponent);
+    let exponent = fold_constants(exponent);
     let size = exponent.unary(UnOp::Abs).cast(Scalar::U32);
     let power = integer::power(x, size, |a, b| a * b);
     match exponent.as_int() {

@@ -1,0 +1,15 @@
+//! The elementary functions, constant folding and intervals.
+
+mod accuracy;
+mod intervals;
+mod random_expressions;
+mod tape;
+
+/// How many cases a seeded test runs.
+fn cases(quick: usize, long: usize) -> usize {
+    if std::env::var_os("HALIDE_LONG").is_some() {
+        long
+    } else {
+        quick
+    }
+}
