@@ -150,7 +150,8 @@ impl Facts {
                     },
                 );
             }
-            let follows = scalar == Scalar::Index || scalar.is_integer() && !known.shape.loaded;
+            let follows = scalar == Scalar::Index
+                || scalar.is_integer() && (!known.shape.loaded || value.depth() <= 4);
             if let Some(sum) = follows.then(|| self.expand(value)).flatten()
                 && sum.terms.len() <= LONGEST_SUM
             {

@@ -115,7 +115,46 @@ impl Facts {
             (BinOp::RemEuclid, Some(by @ 1..)) => self
                 .remainder_interval(a, by)
                 .meet(left.binary(op, right, scalar)),
+            (BinOp::Add, None) if scalar != Scalar::Index => left
+                .plus(right)
+                .meet(self.mix_interval(a, b).unwrap_or(Range::ALL)),
             _ => left.binary(op, right, scalar),
+        }
+    }
+
+    /// The range of `x * w + y * (total - w)`, which is that of `x` or `y` times `total`.
+    fn mix_interval(&mut self, first: Expr, second: Expr) -> Option<Range> {
+        let (first, second) = (self.factors(first)?, self.factors(second)?);
+        for (at, other) in [(1, 1), (0, 0), (0, 1), (1, 0)] {
+            let weights = [first[at], second[other]];
+            let is_weight = |weight| self.interval(weight).min >= 0;
+            if weights.into_iter().all(is_weight)
+                && let Some(total) = self
+                    .expand(weights[0])?
+                    .plus(&self.expand(weights[1])?, 1)?
+                    .as_constant()
+            {
+                let values = self
+                    .interval(first[1 - at])
+                    .hull(self.interval(second[1 - other]));
+                return Some(values.scaled(total));
+            }
+        }
+        None
+    }
+
+    /// The operands of a product of two variable values that does not wrap.
+    fn factors(&mut self, product: Expr) -> Option<[Expr; 2]> {
+        let scalar = product.scalar();
+        match *product.kind() {
+            Kind::Cast(a) if a.scalar().is_integer() && self.interval(a).fits(scalar) => {
+                self.factors(a)
+            }
+            Kind::Binary(BinOp::Mul, a, b) if !b.is_constant() => self
+                .exact_interval(BinOp::Mul, a, b)
+                .fits(scalar)
+                .then_some([a, b]),
+            _ => None,
         }
     }
 

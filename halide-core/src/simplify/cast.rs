@@ -86,13 +86,7 @@ impl Simplifier<'_> {
 
     /// A float without the rounding that a cast to an integer would do anyway.
     pub fn unround(&mut self, value: Expr) -> Option<Expr> {
-        match *value.kind() {
-            Kind::Unary(UnOp::Trunc, inner) => Some(inner),
-            Kind::Unary(UnOp::Floor, inner) => {
-                (self.facts.float_range(inner).min >= 0.0).then_some(inner)
-            }
-            _ => None,
-        }
+        without_rounding(value, self.facts.float_range(value).min >= 0.0)
     }
 
     /// Scalar arithmetic on casts of coordinates as a cast of `Index` arithmetic, which the prover
@@ -148,6 +142,22 @@ impl Simplifier<'_> {
             is_fixed.then(|| self.simplify(expr.cast(Scalar::Index)))
         };
         Some((x.or_else(|| other(a))?, y.or_else(|| other(b))?))
+    }
+}
+
+/// Drops a `trunc`, or a `floor` if it `acts_as_trunc`, from under clamps to whole numbers.
+fn without_rounding(value: Expr, acts_as_trunc: bool) -> Option<Expr> {
+    let is_whole = |limit: Expr| limit.as_float().is_some_and(|limit| limit.fract() == 0.0);
+    match *value.kind() {
+        Kind::Unary(UnOp::Trunc, inner) => Some(inner),
+        Kind::Unary(UnOp::Floor, inner) if acts_as_trunc => Some(inner),
+        Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) if is_whole(b) => {
+            Some(without_rounding(a, acts_as_trunc)?.binary(op, b))
+        }
+        Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) if is_whole(a) => {
+            Some(a.binary(op, without_rounding(b, acts_as_trunc)?))
+        }
+        _ => None,
     }
 }
 

@@ -13,7 +13,8 @@ impl Simplifier<'_> {
     /// An operation on widened vectors, done in a type that is just wide enough and then widened.
     pub fn narrow(&mut self, op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
         use BinOp::*;
-        let mut bits = source_bits(a, b)?;
+        let source = source_type(a, b)?;
+        let mut bits = source.bits();
         let mut range = self.facts.exact_interval(op, a, b);
         match op {
             SaturatingAdd | SaturatingSub => return None,
@@ -27,18 +28,15 @@ impl Simplifier<'_> {
                 .hull(self.facts.interval(a))
                 .hull(self.facts.interval(b));
         }
-        let narrow = narrowest(range, bits, a.scalar())?;
+        let narrow = narrowest(range, bits, source, a.scalar())?;
         Some(a.cast(narrow).binary(op, b.cast(narrow)).cast(a.scalar()))
     }
 
     /// Two widened vectors in a narrower type that holds both.
     pub fn narrow_operands(&mut self, a: Expr, b: Expr) -> Option<(Expr, Expr)> {
-        let bits = source_bits(a, b)?;
-        let narrow = narrowest(
-            self.facts.interval(a).hull(self.facts.interval(b)),
-            bits,
-            a.scalar(),
-        )?;
+        let source = source_type(a, b)?;
+        let range = self.facts.interval(a).hull(self.facts.interval(b));
+        let narrow = narrowest(range, source.bits(), source, a.scalar())?;
         Some((a.cast(narrow), b.cast(narrow)))
     }
 
@@ -49,7 +47,13 @@ impl Simplifier<'_> {
 
     pub fn narrow_magnitude(&mut self, a: Expr) -> Option<Expr> {
         let range = self.facts.interval(a);
-        let narrow = narrowest(range.hull(range.scaled(-1)), source_bits(a, a)?, a.scalar())?;
+        let source = source_type(a, a)?;
+        let narrow = narrowest(
+            range.hull(range.scaled(-1)),
+            source.bits(),
+            source,
+            a.scalar(),
+        )?;
         narrow
             .is_signed()
             .then(|| a.cast(narrow).unary(UnOp::Abs).cast(a.scalar()))
@@ -68,15 +72,22 @@ impl Simplifier<'_> {
         };
         match (op, b.as_int()) {
             (And, Some(mask)) if to.wrap(mask) == to.wrap(-1) => return Some(a.cast(to)),
+            (Shr, Some(by @ 1..)) => return self.truncate_shift(a, by, to),
             (Mul, _) if to.bits() == 8 && value.scalar().bits() == 16 => return None,
             (Add | Sub | Mul | And | Or | Xor, _) => {}
             (Shl, Some(by @ 0..)) if by < to.bits().into() => {}
             _ => return None,
         }
         let (x, y) = (self.simplify(a.cast(to)), self.simplify(b.cast(to)));
-        let still_narrows = |expr: Expr| matches!(*expr.kind(), Kind::Cast(wide) if wide.scalar().bits() > to.bits());
-        let gains = |expr: Expr| !expr.is_constant() && !still_narrows(expr);
-        (gains(x) || gains(y)).then(|| x.binary(op, y))
+        (is_narrowed(x) || is_narrowed(y)).then(|| x.binary(op, y))
+    }
+
+    /// Shifts in the smallest type that has all the bits that are kept.
+    fn truncate_shift(&mut self, value: Expr, by: i128, to: Scalar) -> Option<Expr> {
+        let bits = (to.bits() + u8::try_from(by).ok().map(u32::from)?).next_power_of_two();
+        let middle = Scalar::integer(false, bits).filter(|_| bits < value.scalar().bits())?;
+        let low = self.simplify(value.cast(middle));
+        is_narrowed(low).then(|| (low >> by as i64).cast(to))
     }
 
     /// A vector of `Index` is twice as wide as any narrower value that is made from it.
@@ -100,22 +111,33 @@ impl Simplifier<'_> {
     }
 }
 
-/// The width that two integer vectors were widened from. Either may be the same in all lanes.
-fn source_bits(a: Expr, b: Expr) -> Option<u32> {
-    let bits = |expr: Expr| match *expr.kind() {
-        Kind::Broadcast(_) => Some(0),
-        Kind::Cast(source) if source.scalar().is_integer() => Some(source.scalar().bits()),
+/// Whether a simplified narrowing cast has moved into its operand.
+fn is_narrowed(expr: Expr) -> bool {
+    let is_cast =
+        matches!(*expr.kind(), Kind::Cast(wide) if wide.scalar().bits() > expr.scalar().bits());
+    !is_cast && !expr.is_constant()
+}
+
+/// The larger type that two integer vectors were widened from. One may be a broadcast instead.
+fn source_type(a: Expr, b: Expr) -> Option<Scalar> {
+    let source = |expr: Expr| match *expr.kind() {
+        Kind::Broadcast(_) => Some(Scalar::Bool),
+        Kind::Cast(source) if source.scalar().is_integer() => Some(source.scalar()),
         _ => None,
     };
     if a.lanes() == 1 || !a.scalar().is_integer() || a.scalar() == Scalar::Index {
         return None;
     }
-    Some(bits(a)?.max(bits(b)?)).filter(|&bits| bits > 0)
+    Some(std::cmp::max_by_key(source(a)?, source(b)?, |scalar| {
+        scalar.bits()
+    }))
+    .filter(|scalar| scalar.is_integer())
 }
 
-/// The first type of at least `bits`, and narrower than `wide`, that holds `range`.
-fn narrowest(range: Range, bits: u32, wide: Scalar) -> Option<Scalar> {
+/// The first type of at least `bits`, and narrower than `wide`, that holds `range`. Staying in
+/// the source's type keeps a clamp recognisable as a saturating pack.
+fn narrowest(range: Range, bits: u32, source: Scalar, wide: Scalar) -> Option<Scalar> {
     let holds =
         |scalar: &Scalar| (bits..wide.bits()).contains(&scalar.bits()) && range.fits(*scalar);
-    NARROW_TYPES.into_iter().find(holds)
+    [source].into_iter().chain(NARROW_TYPES).find(holds)
 }

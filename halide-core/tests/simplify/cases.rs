@@ -215,19 +215,25 @@ fn data_is_narrowed() {
         (a * 3 - b).clamp(0, 255).cast(U8),
         (a * b * b % 7).min(6),
         (a & 255).cast(F32),
+        ((a * b + (a >> 1) * (Expr::int(a.ty(), 255) - b) + 127) / 255).cast(U8),
+        ((a * 256 + (b - a) * b) >> 8).cast(U8),
+        (a - b * 2 + 99).max(0).min(255).cast(U8),
     ];
     check(
         &mut Facts::default(),
         exprs,
         expect![[r#"
-        u8x8(i32x8(a) + i32x8(b))  =>  a + b
-        u8x8((i32x8(a) + i32x8(b) + x8(1i32)) / x8(2i32))  =>  u8x8(u16x8(a) + u16x8(b) + x8(1u16) >> x8(1u16))
-        u8x8((i32x8(a) + i32x8(b) * x8(2i32) + i32x8(a)) / x8(3i32))  =>  u8x8((u16x8(a) + u16x8(b) * x8(2u16) + u16x8(a)) / x8(3u16))
-        abs(i32x8(a) - i32x8(b)) < x8(9i32)  =>  u16x8(abs(i16x8(a) - i16x8(b))) < x8(9u16)
-        u8x8(max(min(i32x8(a) * x8(3i32) - i32x8(b), x8(255i32)), x8(0i32)))  =>  u8x8(max(min(i16x8(u16x8(a) * x8(3u16)) - i16x8(b), x8(255i16)), x8(0i16)))
-        min(i32x8(a) * i32x8(b) * i32x8(b) % x8(7i32), x8(6i32))  =>  i32x8(u32x8(i32x8(u16x8(a) * u16x8(b)) * i32x8(b)) % x8(7u32))
-        f32x8(i32x8(a) & x8(255i32))  =>  f32x8(a)
-    "#]],
+            u8x8(i32x8(a) + i32x8(b))  =>  a + b
+            u8x8((i32x8(a) + i32x8(b) + x8(1i32)) / x8(2i32))  =>  u8x8(u16x8(a) + u16x8(b) + x8(1u16) >> x8(1u16))
+            u8x8((i32x8(a) + i32x8(b) * x8(2i32) + i32x8(a)) / x8(3i32))  =>  u8x8((u16x8(a) + u16x8(b) * x8(2u16) + u16x8(a)) / x8(3u16))
+            abs(i32x8(a) - i32x8(b)) < x8(9i32)  =>  abs(i16x8(a) - i16x8(b)) < x8(9i16)
+            u8x8(max(min(i32x8(a) * x8(3i32) - i32x8(b), x8(255i32)), x8(0i32)))  =>  u8x8(max(min(i16x8(u16x8(a) * x8(3u16)) - i16x8(b), x8(255i16)), x8(0i16)))
+            min(i32x8(a) * i32x8(b) * i32x8(b) % x8(7i32), x8(6i32))  =>  i32x8(u32x8(i32x8(u16x8(a) * u16x8(b)) * i32x8(b)) % x8(7u32))
+            f32x8(i32x8(a) & x8(255i32))  =>  f32x8(a)
+            u8x8((i32x8(a) * i32x8(b) + (i32x8(a) >> x8(1i32)) * (x8(255i32) - i32x8(b)) + x8(127i32)) / x8(255i32))  =>  u8x8((u16x8(a) * u16x8(b) + u16x8(a >> x8(1u8)) * u16x8(x8(255u8) - b) + x8(127u16)) / x8(255u16))
+            u8x8(i32x8(a) * x8(256i32) + (i32x8(b) - i32x8(a)) * i32x8(b) >> x8(8i32))  =>  u8x8(u16x8(a) * x8(256u16) + u16x8(i16x8(b) - i16x8(a)) * u16x8(b) >> x8(8u16))
+            u8x8(min(max(i32x8(a) - i32x8(b) * x8(2i32) + x8(99i32), x8(0i32)), x8(255i32)))  =>  u8x8(min(max(i16x8(a) - i16x8(u16x8(b) * x8(2u16)) + x8(99i16), x8(0i16)), x8(255i16)))
+        "#]],
     );
 }
 
@@ -243,6 +249,7 @@ fn floats_keep_their_bits() {
         x.min(255.0).max(0.0).cast(U8),
         number(0.0).max(number(255.0).min(x)).cast(U8),
         (byte * 0.5).unary(UnOp::Floor).cast(I32).min(127),
+        x.unary(UnOp::Floor).max(0.0).min(9.0).cast(I32),
         x.cast(I32).clamp(0, 7),
         x.cast(I32),
     ];
@@ -250,16 +257,17 @@ fn floats_keep_their_bits() {
         &mut Facts::default(),
         exprs,
         expect![[r#"
-        x * x8(1.0f32) + x8(0.0f32)  =>  x + x8(0.0f32)
-        x / x8(4.0f32) / x8(3.0f32)  =>  x * x8(0.25f32) / x8(3.0f32)
-        x + x8(1.0f32) - x8(1.0f32)  =>  x + x8(1.0f32) - x8(1.0f32)
-        x * x8(0.0f32)  =>  x * x8(0.0f32)
-        u8x8(max(min(x, x8(255.0f32)), x8(0.0f32)))  =>  u8x8_in_range(max(min(x, x8(255.0f32)), x8(0.0f32)))
-        u8x8(max(x8(0.0f32), min(x8(255.0f32), x)))  =>  u8x8_in_range(max(min(x8(255.0f32), x), x8(0.0f32)))
-        min(i32x8(floor(f32x8(byte) * x8(0.5f32))), x8(127i32))  =>  i32x8_in_range(f32x8(byte) * x8(0.5f32))
-        max(min(i32x8(x), x8(7i32)), x8(0i32))  =>  i32x8_in_range(min(max(x, x8(0.0f32)), x8(7.0f32)))
-        i32x8(x)  =>  i32x8(x)
-    "#]],
+            x * x8(1.0f32) + x8(0.0f32)  =>  x + x8(0.0f32)
+            x / x8(4.0f32) / x8(3.0f32)  =>  x * x8(0.25f32) / x8(3.0f32)
+            x + x8(1.0f32) - x8(1.0f32)  =>  x + x8(1.0f32) - x8(1.0f32)
+            x * x8(0.0f32)  =>  x * x8(0.0f32)
+            u8x8(max(min(x, x8(255.0f32)), x8(0.0f32)))  =>  u8x8_in_range(max(min(x, x8(255.0f32)), x8(0.0f32)))
+            u8x8(max(x8(0.0f32), min(x8(255.0f32), x)))  =>  u8x8_in_range(max(min(x8(255.0f32), x), x8(0.0f32)))
+            min(i32x8(floor(f32x8(byte) * x8(0.5f32))), x8(127i32))  =>  i32x8_in_range(f32x8(byte) * x8(0.5f32))
+            i32x8(min(max(floor(x), x8(0.0f32)), x8(9.0f32)))  =>  i32x8_in_range(min(max(x, x8(0.0f32)), x8(9.0f32)))
+            max(min(i32x8(x), x8(7i32)), x8(0i32))  =>  i32x8_in_range(min(max(x, x8(0.0f32)), x8(7.0f32)))
+            i32x8(x)  =>  i32x8(x)
+        "#]],
     );
 }
 

@@ -172,6 +172,7 @@ impl Generator {
                 ]);
                 self.data(depth - 1, from.lanes(lanes)).cast(scalar)
             }
+            10 if scalar.is_integer() => self.mix(depth - 1, ty),
             9 => self.data(depth - 1, ty).unary(self.unary(scalar)),
             _ => self
                 .data(depth - 1, ty)
@@ -179,6 +180,17 @@ impl Generator {
         };
         self.made.push(expr);
         expr
+    }
+
+    /// Two values with weights whose sum is a constant, unless it wraps.
+    fn mix(&mut self, depth: u32, ty: Type) -> Expr {
+        let mut narrow = || {
+            let from = self.pick(&[U8, U8, I8, U16]);
+            self.data(depth.min(1), from.lanes(ty.lanes))
+                .cast(ty.scalar)
+        };
+        let (a, b, weight) = (narrow(), narrow(), narrow());
+        a * weight + (Expr::int(ty, self.pick(&[128, 255, 256])) - weight) * b
     }
 
     fn operand(&mut self, depth: u32, ty: Type) -> Expr {
