@@ -6,7 +6,7 @@ use super::colour::{extend, luma_of};
 use halide_rt::prelude::*;
 
 /// One side of a Gaussian with a standard deviation of 1.5, from its centre outwards.
-pub const TAPS: [f32; 4] = [0.270_682_16, 0.216_745_32, 0.111_280_76, 0.036_632_847];
+pub const TAPS: [f32; 4] = [0.270_682_15, 0.216_745_32, 0.111_280_76, 0.036_632_845];
 
 /// Scales each pixel by how far its luma stands out from its surroundings. No pixel may be black.
 #[pipeline(fast_math)]

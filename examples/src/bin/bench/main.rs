@@ -1,0 +1,207 @@
+//! Times the gallery beside Halide 21. `docs/performance.md` describes the method.
+
+mod arguments;
+mod chart;
+mod compile_time;
+#[cfg(feature = "crates")]
+mod crates;
+mod limits;
+mod peer;
+mod peer_build;
+mod process;
+mod sections;
+mod table;
+mod timing;
+mod workloads;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use halide_rt::runtime::{self, CpuLevel};
+use peer::Peer;
+use sections::{Bench, Row};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs};
+use table::Table;
+
+/// Times the gallery beside Halide 21, on the same inputs and threads.
+#[derive(Parser)]
+struct Options {
+    /// The workloads to run [default: all twelve]
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<String>,
+    /// Print only an array of objects with `workload`, `ours_ms` and `halide_ms`
+    #[arg(long, conflicts_with_all = ["Sections", "markdown", "report"])]
+    json: bool,
+    /// Print the tables as Markdown
+    #[arg(long)]
+    markdown: bool,
+    /// Draw the comparison as an SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Take every measure, print Markdown, and draw docs/performance.svg
+    #[arg(long)]
+    report: bool,
+    /// The threads of each side [default: one for each core, or HALIDE_THREADS]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Limit both sides to a CPU level; v3 is AVX2
+    #[arg(long, value_name = "LEVEL", value_parser = CpuLevel::ALL.map(CpuLevel::name))]
+    cpu: Option<String>,
+    #[command(
+        flatten,
+        next_help_heading = "Other measures, in place of the comparison"
+    )]
+    sections: Sections,
+    #[command(flatten, next_help_heading = "Another machine")]
+    travel: Travel,
+}
+
+#[derive(clap::Args)]
+struct Sections {
+    /// The comparison with both sides limited to AVX2
+    #[arg(long)]
+    avx2: bool,
+    /// The comparison with our float workloads compiled without `fast_math`
+    #[arg(long)]
+    strict_math: bool,
+    /// Our time for each pixel when the width and height are odd
+    #[arg(long)]
+    odd: bool,
+    /// Our time for ten times the pixels
+    #[arg(long)]
+    tenfold: bool,
+    /// The peak scratch memory of each side
+    #[arg(long)]
+    scratch: bool,
+    /// A serial 16x16 blur, and its heap allocations
+    #[arg(long)]
+    small: bool,
+    /// Our resize and Gaussian blur beside `fast_image_resize` and `libblur`
+    #[arg(long)]
+    crates: bool,
+    /// The distance from this machine's memory bandwidth and peak arithmetic
+    #[arg(long)]
+    limits: bool,
+    /// The time of a cold build, of compiling the twelve, and of rebuilds
+    #[arg(long)]
+    compile_time: bool,
+}
+
+#[derive(clap::Args)]
+struct Travel {
+    /// Put this program and a peer for --threads in DIR, to run there as `DIR/bench --peer DIR`
+    #[arg(long, value_name = "DIR", conflicts_with = "peer")]
+    pack: Option<PathBuf>,
+    /// The Halide target of the packed peer, such as x86-64-linux-avx512_sapphirerapids
+    #[arg(long, value_name = "TARGET", requires = "pack")]
+    peer_target: Option<String>,
+    /// Use the peer that is built in DIR, which needs no Python and no network
+    #[arg(long, value_name = "DIR")]
+    peer: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    let workloads = workloads::select(&options.workloads)?;
+    limit_both_sides(options)?;
+    let directory = match &options.travel.peer {
+        Some(directory) => directory.clone(),
+        None => peer_build::cached(options.travel.peer_target.as_deref())?,
+    };
+    if let Some(destination) = &options.travel.pack {
+        return peer_build::pack(&directory, destination);
+    }
+    let peer = Peer::load(&directory)?;
+    let bench = Bench { peer, workloads };
+    let markdown = options.markdown || options.report;
+    let print = |table: Table| println!("{}", table.render(markdown));
+
+    let asked = &options.sections;
+    let has_avx512 = runtime::cpu_level() > CpuLevel::X86V3;
+    type Section = fn(&Bench) -> Result<Table>;
+    let sections: [(bool, bool, Section); _] = [
+        (asked.avx2, has_avx512, sections::avx2),
+        (asked.strict_math, true, sections::strict_math),
+        (asked.odd, true, sections::odd),
+        (asked.tenfold, true, sections::tenfold),
+        (asked.scratch, true, sections::scratch),
+        (asked.small, true, sections::small),
+        (asked.limits, true, limits::measure),
+        (asked.compile_time, true, compile_time::measure),
+    ];
+    let report_chart = || halide_examples::checkout().join("docs/performance.svg");
+    let chart = options.chart.clone().or(options.report.then(report_chart));
+    let is_any_asked = asked.crates || sections.iter().any(|(is_asked, ..)| *is_asked);
+    if chart.is_some() || !is_any_asked {
+        let rows = bench.compare()?;
+        let conditions = conditions();
+        if let Some(path) = chart {
+            let svg = chart::draw(&rows, &conditions);
+            fs::write(&path, svg).with_context(|| format!("cannot write {path:?}"))?;
+        }
+        if options.json {
+            println!("{}", serde_json::to_string_pretty(&rows)?);
+        } else {
+            print(Row::table(&format!("Beside Halide: {conditions}"), &rows));
+        }
+    }
+    for (is_asked, is_reported, section) in sections {
+        if is_asked || (options.report && is_reported) {
+            print(section(&bench)?);
+        }
+    }
+    if asked.crates || options.report {
+        #[cfg(feature = "crates")]
+        print(crates::measure()?);
+        #[cfg(not(feature = "crates"))]
+        {
+            let mut rebuilt = process::bench_with_feature("crates");
+            rebuilt
+                .arg("--crates")
+                .args(markdown.then_some("--markdown"));
+            print!("{}", String::from_utf8(process::output(&mut rebuilt)?)?);
+        }
+    }
+    Ok(())
+}
+
+/// Sets the variables that our runtime, the peer's build and child processes all follow.
+fn limit_both_sides(options: &Options) -> Result<()> {
+    let threads = options.threads.map(|threads| threads.to_string());
+    let variables = [
+        ("HALIDE_CPU", &options.cpu),
+        ("HALIDE_THREADS", &threads),
+        ("RAYON_NUM_THREADS", &threads),
+    ];
+    for (name, value) in variables {
+        if let Some(value) = value {
+            // SAFETY: No other thread has started yet.
+            unsafe { env::set_var(name, value) };
+        }
+    }
+    let level = runtime::cpu_level().name();
+    let wanted = options.cpu.as_deref().unwrap_or(level);
+    ensure!(wanted == level, "this processor is only {level}");
+    Ok(())
+}
+
+fn conditions() -> String {
+    let instructions = match runtime::cpu_level() {
+        CpuLevel::Baseline => "baseline instructions",
+        CpuLevel::X86V3 => "AVX2",
+        CpuLevel::X86V4 => "AVX-512",
+    };
+    let (processor, threads) = (peer_build::cpu_info("model name"), runtime::thread_count());
+    let plural = if threads == 1 { "" } else { "s" };
+    format!("{processor}, {instructions}, {threads} thread{plural}")
+}

@@ -1,0 +1,52 @@
+//! A Gaussian blur of interleaved 8-bit RGB, in fixed point.
+
+use halide_rt::prelude::*;
+
+/// Blurs out to three standard deviations, with the edges repeated.
+#[pipeline]
+pub fn gaussian_blur(source: In<[u8; 3], 2>, #[range(0.1..=32.0)] sigma: f32) -> Out<[u8; 3], 2> {
+    let radius = (3.0 * sigma).ceil() as i32;
+    let bell = |i| (-0.5 * (i as f32 / sigma).powi(2)).exp();
+    let area = || (-radius..=radius).map(|i| bell(i)).sum::<f32>();
+    // Weights have 16 bits after the point, and samples have 7.
+    let weight = |i| (bell(i) / area() * 65536.0).round() as u16;
+    let edged = source.repeat_edge();
+    let samples = |x, y| edged(x, y).map(|sample| (sample as u16) << 7);
+
+    // Each product is rounded down, which loses half a unit on average.
+    let bias = [(radius + 1) as u16 / 2; 3];
+    let down = |x, y| {
+        let centre = weigh(bias, samples(x, y), [0; 3], weight(0));
+        (1..=radius).fold(centre, |sums, i| {
+            weigh(sums, samples(x, y - i), samples(x, y + i), weight(i))
+        })
+    };
+    let output = |x, y| {
+        let centre = weigh(bias, down(x, y), [0; 3], weight(0));
+        let sums = (1..=radius).fold(centre, |sums, i| {
+            weigh(sums, down(x - i, y), down(x + i, y), weight(i))
+        });
+        sums.map(|sum| ((sum + 64) >> 7).min(255) as u8)
+    };
+
+    #[schedule]
+    {
+        let lanes = target.lanes::<u16>();
+        area.compute_root();
+        weight.compute_root();
+        output.split_per_thread(y, strip, row, 4).parallel(strip);
+        output.vectorize(x, lanes);
+        samples.store_at(output, strip).compute_at(output, row);
+        down.compute_at(output, row);
+        for stage in [samples, down] {
+            stage.vectorize(x, lanes).align_storage(x, lanes);
+        }
+    }
+    output
+}
+
+/// Adds in the two pixels that share a weight.
+#[helper]
+fn weigh(sums: [u16; 3], before: [u16; 3], after: [u16; 3], weight: u16) -> [u16; 3] {
+    std::array::from_fn(|c| sums[c] + mul_shift_right(before[c] + after[c], weight, 16))
+}

@@ -1,0 +1,162 @@
+//! Each pipeline of the gallery against the evaluator, at small and awkward sizes.
+
+use halide_harness::{Arg, Program, Setup, Value, compare, host_targets, is_long, or_panic};
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+/// One pixel, a tile and a bit, a part of an image in another layout, and nothing.
+const PLANAR: &[&str] = &[
+    "outputs=0..1,0..1 inputs=0..1,0..1",
+    "outputs=0..133,0..35 inputs=0..133,0..35",
+    "outputs=3..20,1..10,1..3 inputs=0..23,0..11 strided",
+    "outputs=0..0,0..4 inputs=0..5,0..5",
+];
+
+/// For pipelines that reach so far that the evaluator is slow at any size.
+const FAR_REACHING: &[&str] = &["outputs=0..67,0..11 inputs=0..67,0..11"];
+
+struct Case {
+    setups: &'static [&'static str],
+    scalars: &'static [f64],
+    /// The values of float inputs.
+    floats: Range<f64>,
+    /// How far the peer lets two outputs differ, under `fast_math`.
+    tolerance: f64,
+}
+
+const EXACT: Case = Case {
+    setups: PLANAR,
+    scalars: &[],
+    floats: 0.0..1.0,
+    tolerance: 0.0,
+};
+
+macro_rules! cases {
+    ($($name:ident { $($field:ident: $value:expr),* })*) => {$(
+        #[test]
+        fn $name() {
+            check(stringify!($name), Case { $($field: $value,)* ..EXACT });
+        }
+    )*};
+}
+
+cases! {
+    bilateral_grid { tolerance: 1e-5 }
+    blur {}
+    conv_layer {
+        setups: &[
+            "outputs=0..1,0..1,0..1,0..1 inputs=0..1",
+            "outputs=0..67,0..11,0..2,0..2 inputs=0..5",
+            "outputs=2..19,-1..3,1..2,0..3 inputs=0..2 strided"
+        ],
+        floats: -1.0..1.0,
+        tolerance: 1e-4
+    }
+    demosaic {}
+    equalize {}
+    gaussian_blur { scalars: &[1.3] }
+    harris { tolerance: 1e-6 }
+    iir_blur { scalars: &[0.1], tolerance: 1e-5 }
+    local_laplacian { setups: FAR_REACHING, scalars: &[1.0, 0.875], tolerance: 2.0 }
+    nl_means {
+        setups: &[
+            "outputs=0..1,0..1 inputs=0..1,0..1",
+            "outputs=0..133,0..3 inputs=0..133,0..3",
+            "outputs=-1..4,1..35,1..3 inputs=0..5,0..33 strided"
+        ],
+        scalars: &[0.25],
+        tolerance: 1e-4
+    }
+    resize {
+        setups: &[
+            "outputs=0..3,0..1 inputs=0..3,0..1",
+            "outputs=0..57,0..35 inputs=0..141,0..50",
+            "outputs=0..48,0..9 inputs=0..15,0..2 strided"
+        ]
+    }
+    sgemm {
+        setups: &[
+            "outputs=0..1,0..1 inputs=0..1",
+            "outputs=0..133,0..15 inputs=0..9",
+            "outputs=3..20,-1..6 inputs=0..4 strided",
+            "outputs=0..5,0..5 inputs=0..0"
+        ],
+        floats: -1.0..1.0,
+        tolerance: 5e-4
+    }
+    stencil_chain { setups: FAR_REACHING }
+    unsharp { floats: 0.05..1.0, tolerance: 1e-4 }
+}
+
+/// Runs each schedule natively, between guard pages: at the processor's best level, or at all of
+/// them under `HALIDE_LONG`.
+fn check(name: &str, case: Case) {
+    let source = source_of("colour") + &source_of(name);
+    let targets = host_targets();
+    let skipped = if is_long() { 0 } else { targets.len() - 1 };
+    let parse = |target| or_panic(Program::parse(&source, target));
+    let mut programs: Vec<_> = targets[skipped..].iter().map(parse).collect();
+    programs[0].budget = u64::MAX;
+    let mut natives = Vec::new();
+    for program in &programs {
+        for schedule in 0..program.schedules.len() {
+            natives.push(or_panic(or_panic(program.lower(schedule)).native()));
+        }
+    }
+
+    for (line, seed) in case.setups.iter().zip(1..) {
+        let mut setup: Setup = or_panic(line.parse());
+        (setup.scalars, setup.seed) = (case.scalars.to_vec(), seed);
+        let mut arguments = or_panic(programs[0].arguments(&setup));
+        fill_floats(&mut arguments, &case.floats);
+        let expected = or_panic(programs[0].evaluate(&arguments));
+        for native in &natives {
+            let mut found = arguments.clone();
+            or_panic(native.run(&mut found));
+            forgive(&expected, &mut found, case.tolerance);
+            or_panic(compare(&expected, &found, 0.0).map_err(|why| format!("{why} with {line}")));
+        }
+    }
+}
+
+/// A file of the gallery, without what ties it to its module.
+fn source_of(name: &str) -> String {
+    let gallery = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gallery");
+    let text = fs::read_to_string(gallery.join(name).with_extension("rs")).unwrap();
+    let is_kept = |line: &&str| !line.starts_with("//!") && !line.starts_with("use super::");
+    text.lines()
+        .filter(is_kept)
+        .flat_map(|line| [line, "\n"])
+        .collect()
+}
+
+fn fill_floats(arguments: &mut [Arg], range: &Range<f64>) {
+    let mut random = fastrand::Rng::with_seed(0);
+    for argument in arguments {
+        if let Arg::Buffer(array) = argument
+            && array.scalar.is_float()
+        {
+            let mut value = || range.start + (range.end - range.start) * random.f64();
+            array
+                .values
+                .fill_with(|| Value::float(array.scalar, value()));
+        }
+    }
+}
+
+/// Sets each value of the output that is within the tolerance to the expected one.
+fn forgive(expected: &[Arg], found: &mut [Arg], tolerance: f64) {
+    let ([.., Arg::Buffer(expected)], [.., Arg::Buffer(found)]) = (expected, found) else {
+        panic!("the output comes last");
+    };
+    let number = |value: Value| match expected.scalar {
+        scalar if scalar.is_float() => value.as_float(scalar),
+        scalar => value.as_int(scalar) as f64,
+    };
+    for (expected, found) in expected.values.iter().zip(&mut found.values) {
+        if (number(*expected) - number(*found)).abs() <= tolerance {
+            *found = *expected;
+        }
+    }
+}
