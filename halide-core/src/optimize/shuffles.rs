@@ -1,6 +1,6 @@
 //! Rearrangements of lanes, built from steps that machines do well.
 
-use crate::ir::Expr;
+use crate::ir::{Expr, Kind};
 
 /// The lanes `picks` of the parts laid end to end. Parts that give nothing are left out.
 pub(super) fn pick(parts: &[Expr], picks: &[u32]) -> Expr {
@@ -23,6 +23,39 @@ pub(super) fn pick(parts: &[Expr], picks: &[u32]) -> Expr {
     } else {
         all.shuffle(picks)
     }
+}
+
+/// One lane of a vector. A few integer operations on a load are repeated on a scalar, since that
+/// costs less than moving a lane out of a vector register.
+pub(super) fn extract(vector: Expr, lane: u32) -> Expr {
+    let is_small = vector.tree_size() < 1000;
+    let scalar = is_small.then(|| recompute(vector, lane, &mut 2)).flatten();
+    scalar.unwrap_or_else(|| vector.shuffle(vec![lane]))
+}
+
+fn recompute(vector: Expr, lane: u32, operations: &mut u32) -> Option<Expr> {
+    let kind = match *vector.kind() {
+        Kind::Broadcast(scalar) => return Some(scalar),
+        Kind::Ramp { base, stride } => return Some(base + stride * i64::from(lane)),
+        Kind::Load {
+            buffer,
+            index,
+            mask,
+        } if mask.is_true() => {
+            return Some(Expr::load(buffer, recompute(index, lane, &mut 4)?));
+        }
+        Kind::Cast(a) if a.scalar().is_integer() => Kind::Cast(recompute(a, lane, operations)?),
+        Kind::Binary(op, a, b) if a.scalar().is_integer() => {
+            *operations = operations.checked_sub(1)?;
+            Kind::Binary(
+                op,
+                recompute(a, lane, operations)?,
+                recompute(b, lane, operations)?,
+            )
+        }
+        _ => return None,
+    };
+    Some(Expr::new(kind, vector.scalar().into()))
 }
 
 /// The lanes of a mask that `sources` name, and false where they name none.

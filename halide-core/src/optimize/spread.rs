@@ -1,5 +1,6 @@
 //! Where the lanes of a vector index lie, relative to each other.
 
+use super::shuffles::extract;
 use crate::analysis::{Facts, Linear};
 use crate::ir::{BinOp, Expr, Kind, Map};
 use std::rc::Rc;
@@ -203,7 +204,7 @@ impl Spread {
         for &(vector, factor) in &self.opaque {
             for lane in 0..vector.lanes() {
                 let uses: Vec<i64> = picks.iter().map(|&pick| (pick == lane).into()).collect();
-                result.add_scaled(vector.shuffle(vec![lane]), factor, &uses)?;
+                result.add_scaled(extract(vector, lane), factor, &uses)?;
             }
         }
         Some(result)
@@ -248,7 +249,7 @@ impl Spread {
     /// The value of one lane.
     pub fn lane(&self, lane: usize) -> Linear {
         let scaled = self.scaled.iter().map(|part| (part.0, part.1[lane]));
-        let extracted = |part: &(Expr, i64)| (part.0.shuffle(vec![lane as u32]), part.1);
+        let extracted = |part: &(Expr, i64)| (extract(part.0, lane as u32), part.1);
         let mut sum = self.uniform.clone();
         sum.constant = self.offsets[lane];
         for (scalar, factor) in scaled.chain(self.opaque.iter().map(extracted)) {

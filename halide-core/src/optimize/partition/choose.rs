@@ -5,7 +5,7 @@
 
 use super::has_edge_arm;
 use crate::ir::{
-    BinOp, Block, Expr, Kind, Loop, LoopKind, Map, Scalar, Stmt, UnOp, Var, for_each_stmt,
+    BinOp, Block, Expr, Kind, Loop, LoopKind, Map, Scalar, Set, Stmt, UnOp, Var, for_each_stmt,
 };
 
 /// The votes that a loop needs. A tail that shifts inwards is worth less than this, with its `min`
@@ -21,6 +21,9 @@ type Movers = u128;
 /// Stands for memory, and for loops nested too deeply to have a bit.
 const DATA: Movers = 1 << 127;
 
+/// The most loops that have a bit of their own.
+const DEEPEST: usize = 127;
+
 /// Leaves `Loop::partition` set on the chosen loops alone.
 pub(super) fn choose(block: &mut Block) {
     Chooser::default().block(block);
@@ -31,6 +34,8 @@ struct Chooser {
     loops: Vec<Candidate>,
     vars: Map<Var, Movers>,
     done: Map<Expr, Movers>,
+    /// Sums with a term that a `min` or `max` limits, and that a loop moves.
+    limited: Set<Expr>,
 }
 
 struct Candidate {
@@ -90,6 +95,9 @@ impl Chooser {
                 Stmt::Let(var, value) => {
                     let movers = self.expr(*value);
                     self.bind(*var, movers);
+                    if self.limited.contains(value) {
+                        self.limited.insert(var.expr());
+                    }
                 }
                 Stmt::For(inner) => self.for_loop(inner),
                 // A branch on a scalar is cheap: only one that becomes a mask votes.
@@ -119,7 +127,7 @@ impl Chooser {
     }
 
     fn for_loop(&mut self, the_loop: &mut Loop) {
-        let own = 1 << self.loops.len().min(127);
+        let own = 1 << self.loops.len().min(DEEPEST);
         let movers = own | self.expr(the_loop.min);
         self.bind(the_loop.var, movers);
         // A loop inside a vectorized one may have different edges in each lane.
@@ -144,12 +152,7 @@ impl Chooser {
             .for_each_child(&mut |child| movers |= self.expr(child));
         match *expr.kind() {
             Kind::Binary(op, a, b) if expr.scalar() == Scalar::Index => {
-                let (a, constant, b) = (self.expr(a), b.is_constant(), self.expr(b));
-                match op {
-                    BinOp::Min | BinOp::Max => self.vote(a.max(b), a.min(b)),
-                    BinOp::Div | BinOp::Rem if constant => self.vote(a, 0),
-                    _ => {}
-                }
+                self.coordinate(expr, op, a, b);
             }
             Kind::Load { mask: guard, .. } | Kind::Unary(UnOp::Likely, guard) => {
                 for part in guard.conjuncts() {
@@ -163,9 +166,29 @@ impl Chooser {
         movers
     }
 
+    fn coordinate(&mut self, expr: Expr, op: BinOp, a: Expr, b: Expr) {
+        let (first, second) = (self.expr(a), self.expr(b));
+        let limited = self.limited.contains(&a) || self.limited.contains(&b);
+        match op {
+            BinOp::Min | BinOp::Max => {
+                self.vote(first.max(second), first.min(second));
+                if (first | second) != 0 {
+                    self.limited.insert(expr);
+                }
+            }
+            BinOp::Add | BinOp::Sub | BinOp::Mul if limited => _ = self.limited.insert(expr),
+            BinOp::Div | BinOp::Rem if b.is_constant() => self.vote(first, 0),
+            // A tail that shifts inwards hides the remainder, which is otherwise often known.
+            BinOp::DivEuclid | BinOp::RemEuclid if b.is_constant() && limited => {
+                self.vote(first, 0);
+            }
+            _ => {}
+        }
+    }
+
     /// The depths of the loops among `movers`, from the outermost.
     fn depths(&self, movers: Movers) -> impl DoubleEndedIterator<Item = usize> + use<> {
-        (0..self.loops.len().min(127)).filter(move |depth| movers >> depth & 1 == 1)
+        (0..self.loops.len().min(DEEPEST)).filter(move |depth| movers >> depth & 1 == 1)
     }
 
     fn varies_by_lane(&self, movers: Movers) -> bool {
