@@ -50,6 +50,9 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
             {
                 write(store.mode)
             }
+            Stmt::Store(store) if store.buffer.name().contains(".tile") => {
+                add("write to the tile".to_owned())
+            }
             Stmt::Prefetch { buffer, .. } => add(format!("prefetch {}", buffer.name())),
             Stmt::Memoize { body, .. } => {
                 add("unless cached:".to_owned());

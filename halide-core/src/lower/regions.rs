@@ -51,6 +51,8 @@ pub struct Regions<'a> {
     pipeline: &'a Pipeline,
     pub graph: Graph,
     pub bounds: Bounds,
+    /// Dimensions of stages that are computed over these intervals, whatever part is needed.
+    pub fixed: Vec<(StageId, usize, Interval)>,
     arguments: Set<Var>,
     summaries: Map<(StageId, usize), Rc<Vec<Group>>>,
     /// Knows nothing, so that regions hold for any value of a loop's variable.
@@ -106,6 +108,7 @@ impl<'a> Regions<'a> {
             pipeline,
             graph: Graph::of(pipeline),
             bounds: Bounds::new(pipeline),
+            fixed: Vec::new(),
             arguments: pipeline.argument_vars(),
             summaries: Map::default(),
             plain: Facts::default(),
@@ -129,7 +132,11 @@ impl<'a> Regions<'a> {
             let Some(parts) = needs.0.remove(&Source::Stage(stage)) else {
                 continue;
             };
-            let needed = adjust(stage, self.union_all(parts))?;
+            let mut needed = self.union_all(parts);
+            for &(_, dim, interval) in self.fixed.iter().filter(|(own, ..)| *own == stage) {
+                needed.dims[dim] = interval;
+            }
+            let needed = adjust(stage, needed)?;
             flow.stored
                 .insert(stage, self.add_stage(stage, &needed, &mut needs)?);
             flow.needed.insert(Source::Stage(stage), needed);

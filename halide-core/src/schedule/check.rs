@@ -246,19 +246,14 @@ fn check_with(
     }
     for member in [stage, other] {
         let (member_plan, name) = (plan.of(member), plan.name(member));
-        let bounded = plan
-            .expectations
-            .get(&Source::Stage(member))
-            .is_some_and(|each| !each.bounds.is_empty());
         let versioned = member_plan
             .nests
             .iter()
-            .any(|nest| !nest.specializations.is_empty())
-            || (bounded && plan.pipeline.output_of(member).is_none());
+            .any(|nest| !nest.specializations.is_empty());
         if versioned || member_plan.concurrent.or(member_plan.memoized).is_some() {
             refuse!(
                 span,
-                "`{name}` is specialised, bounded, concurrent or memoised, so it cannot share its loops"
+                "`{name}` is specialised, concurrent or memoised, so it cannot share its loops"
             );
         }
     }

@@ -244,12 +244,20 @@ impl<'a> Builder<'a> {
             return self.statement(frame);
         }
         self.with_ranges(frame, at, &mut |builder, frame| {
-            if frame.nest.loops[at].is_expanded() {
-                builder.version_expanded(frame, at)
+            if builder.begins_accumulation(frame, at) {
+                builder.version_accumulation(frame, at)
             } else {
-                builder.run_loop(frame, at)
+                builder.next_loop(frame, at)
             }
         })
+    }
+
+    pub(super) fn next_loop(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
+        if frame.nest.loops[at].is_expanded() {
+            self.version_expanded(frame, at)
+        } else {
+            self.run_loop(frame, at)
+        }
     }
 
     /// Evaluates the ranges that come from data, if their first loop is at `at`.

@@ -3,6 +3,8 @@
 //! A *level* is the root or the inside of a loop. At each, the builder infers what the code inside
 //! needs, opens the storage and computes the stages that are placed there, and goes on inwards.
 
+mod accumulators;
+mod expectations;
 mod folds;
 mod frame;
 mod inline;
@@ -33,9 +35,6 @@ use crate::schedule::{Level, Plan};
 use inline::Inliner;
 use level::Placed;
 use storage::{OpenHoist, OpenStore};
-
-/// An expected extent up to this is a count of channels, and few callers will have another.
-const FEW_CHANNELS: i64 = 8;
 
 /// How much the code being built matters for speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,13 +90,7 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     entry.check_sources()?;
     let (mut block, flow) = (entry.block, entry.flow);
 
-    let mut builder = Builder::new(lowering, facts)?;
-    let (expected, otherwise) = builder.expected(&flow);
-    let body = builder.branch(
-        expected,
-        &mut |builder| builder.root(lowering),
-        &mut |builder| builder.in_mode(otherwise, &mut |builder| builder.root(lowering)),
-    )?;
+    let body = Builder::new(lowering, facts)?.expecting(lowering, &flow)?;
     let mut counts_threads = false;
     for_each_expr(&body, &mut |expr| {
         counts_threads = counts_threads || expr.uses(plan.threads)
@@ -145,59 +138,20 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// What `bound` and `interleaved` expect of the arguments, and how to build the other path.
-    fn expected(&self, flow: &Flow) -> (Expr, Mode) {
-        let pipeline = &self.plan.pipeline;
-        let inputs = pipeline
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, input)| (Source::Input(InputId(index)), input));
-        let outputs = pipeline
-            .outputs
-            .iter()
-            .map(|output| (Source::Stage(output.stage), &output.buffer));
-        let (mut expected, mut otherwise) = (Expr::bool(true), Mode::Plain);
-        for (source, argument) in inputs.chain(outputs) {
-            let Some(expectations) = self.plan.expectations.get(&source) else {
-                continue;
-            };
-            let bounds = expectations
-                .bounds
-                .iter()
-                .map(|bound| (bound.dim, bound.start, bound.end));
-            let channels = expectations
-                .interleaved
-                .map(|(dim, extent)| (dim, Expr::index(0), Expr::index(extent)));
-            for (dim, start, end) in bounds.chain(channels) {
-                let extent = crate::simplify::simplify(end - start);
-                let given = argument.dims[dim];
-                expected = expected
-                    .and(given.min.expr().equals(start))
-                    .and(given.extent.expr().equals(extent));
-                if extent.as_i64().is_none_or(|extent| extent > FEW_CHANNELS) {
-                    otherwise = Mode::Edge;
-                }
-            }
-            if let (Source::Stage(stage), Some((dim, start, end))) = (source, channels) {
-                let (held, own) = (flow.stored[&stage].dims[dim], argument.dims[dim]);
-                let within =
-                    (held.min - own.min + start).ge(start) & (held.max - own.max() + end).le(end);
-                expected = expected.and(crate::simplify::simplify(within));
-            }
-        }
-        (expected.likely(), otherwise)
-    }
-
-    /// The whole computation, inside the working layouts of its buffers.
-    fn root(&mut self, lowering: &Lowering) -> Result<Block> {
-        let (plan, mut needs) = (self.plan, Needs::default());
-        for output in &plan.pipeline.outputs {
+    fn output_needs(&mut self) -> Needs {
+        let mut needs = Needs::default();
+        for output in &self.plan.pipeline.outputs {
             let region =
                 entry::region_of(&output.buffer).map(&mut |expr| self.facts.simplify(expr));
             self.regions
                 .add(&mut needs, Source::Stage(output.stage), region);
         }
+        needs
+    }
+
+    /// The whole computation, inside the working layouts of its buffers.
+    fn root(&mut self, lowering: &Lowering) -> Result<Block> {
+        let (plan, needs) = (self.plan, self.output_needs());
         let (mut block, facts) = (Block::new(), &mut self.facts);
         let flow = self.regions.flow(needs, &|_| false, &mut |stage, region| {
             Ok(entry::bind_region(

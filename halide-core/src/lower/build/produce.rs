@@ -1,12 +1,10 @@
 //! Computing one stage over a region.
 
+use super::Builder;
 use super::level::Context;
-use super::{Builder, Mode};
-use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Source, StageId, Stmt};
 use crate::lower::regions::Region;
-use crate::refuse;
 
 impl<'a> Builder<'a> {
     /// Computes stages that share loops, or just one, and makes them available.
@@ -33,7 +31,7 @@ impl<'a> Builder<'a> {
             self.when(region.used, &mut |builder| {
                 let region = builder.known_nonempty(region);
                 builder.memoized(stage, &region, &mut |builder| {
-                    builder.bounded(stage, &region)
+                    builder.definitions(stage, &region)
                 })
             })?
         };
@@ -60,47 +58,6 @@ impl<'a> Builder<'a> {
             .iter()
             .for_each(|dim| self.facts.assume(dim.min.le(dim.max)));
         region
-    }
-
-    /// The stage over the region that `bound` expects, or else over the one that is needed.
-    fn bounded(&mut self, stage: StageId, region: &Region) -> Result<Block> {
-        let plan = self.plan;
-        let expectations = plan.expectations.get(&Source::Stage(stage));
-        let bounds = expectations.map_or(&[][..], |each| &each.bounds);
-        if bounds.is_empty() || self.mode != Mode::Fast {
-            return self.definitions(stage, region);
-        }
-        let (mut expected, mut holds) = (region.clone(), Expr::bool(true));
-        for bound in bounds {
-            let actual = region.dims[bound.dim];
-            let (min, max) = (
-                self.facts.simplify(bound.start),
-                self.facts.simplify(bound.end - 1),
-            );
-            expected.dims[bound.dim] = Interval::new(min, max);
-            holds = holds.and(
-                self.facts
-                    .simplify(actual.min.equals(min) & actual.max.equals(max)),
-            );
-            if holds.is_false() {
-                refuse!(
-                    bound.span,
-                    "this bound can never hold: `{}` is computed over {}..{} here",
-                    plan.name(stage),
-                    actual.min,
-                    self.facts.simplify(actual.max + 1)
-                );
-            }
-        }
-        self.branch(
-            holds.likely(),
-            &mut |builder| builder.definitions(stage, &expected),
-            &mut |builder| {
-                builder.in_mode(Mode::Edge, &mut |builder| {
-                    builder.definitions(stage, region)
-                })
-            },
-        )
     }
 
     fn definitions(&mut self, stage: StageId, needed: &Region) -> Result<Block> {

@@ -214,6 +214,19 @@ impl<'a> Builder<'a> {
         self.version(frame, (full, condition, filled), then)
     }
 
+    /// Builds the ranges of a reduction from `at` inwards, for full and partial tiles of its points.
+    pub(super) fn version_accumulation(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
+        let nest = frame.nest;
+        let filling = self.fill(frame, at, &|split| {
+            nest.leaves(split.old)
+                .iter()
+                .all(|&leaf| leaf < at || nest.loops[leaf].is_expanded())
+        });
+        self.version(frame, filling, &mut |builder, frame| {
+            builder.accumulate(frame, at)
+        })
+    }
+
     /// Builds the vectorised or unrolled loop at `at`, and all inside it, for full and partial steps.
     pub(super) fn version_expanded(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
         let (nest, mode) = (frame.nest, self.mode);

@@ -112,7 +112,7 @@ const TRIANGLE: Algorithm = Algorithm(
 const OF_TRIANGLE: &[&str] = &[
     "total.update(0).reorder([x, r]);",
     "unused.compute_root();",
-    "table.compute_at(total, x).bound(i, 20..30);",
+    "table.compute_at(total, x).bound(i, 20..30).bound(i, 0..8);",
 ];
 
 const LOOKUP: Algorithm = Algorithm(
@@ -135,6 +135,10 @@ fn each_refusal_names_its_tokens_and_its_reason() {
         (DOT, OF_DOT),
         (TRIANGLE, OF_TRIANGLE),
         (LOOKUP, &["padded.compute_root();"]),
+        (
+            BLUR,
+            &["out.bound(x, 0..8); rows.compute_root().bound(x, 0..9);"],
+        ),
     ];
     let mut report = String::new();
     for (algorithm, schedules) in groups {

@@ -1,6 +1,6 @@
 //! The interpreter's counters show that each directive does its job.
 
-use crate::{Algorithm, BLUR, BRANCHES, CHAIN, HISTOGRAM};
+use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM};
 use halide_core::ir::{Cpu, Target};
 use halide_harness::{Counters, Interpreter, Program, Setup, counters, or_panic};
 
@@ -161,6 +161,23 @@ fn tails_differ_in_the_spare_points_that_they_compute() {
             "{tail}"
         );
     }
+}
+
+#[test]
+fn a_tile_of_a_reduction_is_loaded_and_stored_once() {
+    let schedule = "total.update(0).reorder([y, k, j]).split(y, yo, yi, 8).reorder([yi, k, j, yo]).vectorize(yi, 4).unroll_all(yi);";
+    let done = counters(&DOT.under(schedule), &[16]);
+    assert_eq!((done.loads["total"], done.stores["total"]), (16, 2 * 16));
+}
+
+#[test]
+fn a_bounded_stage_covers_its_bound_in_every_tile() {
+    let schedule = "rows.compute_at(out, x).bound(x, 0..40).unroll_all(x);";
+    assert_eq!(work(BLUR, schedule).stores["rows"], 40 * 30 * 40 * 3);
+    assert_eq!(
+        counters(&BLUR.under(schedule), &[39, 30]).stores["rows"],
+        39 * 30 * 3
+    );
 }
 
 #[test]
