@@ -36,9 +36,10 @@ macro_rules! cases {
 
 /// Turns the `<u8>::MAX` that a macro needs into `u8::MAX`.
 pub fn plain_paths(text: &str) -> String {
+    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let plain =
-        |text: String, scalar| text.replace(&format!("<{scalar}>::"), &format!("{scalar}::"));
-    Scalar::DATA.into_iter().fold(text.to_owned(), plain)
+        |text: String, scalar| text.replace(&format!("< {scalar} > ::"), &format!("{scalar}::"));
+    Scalar::DATA.into_iter().fold(spaced, plain)
 }
 
 pub trait Number {
