@@ -85,7 +85,7 @@ pub struct MethodCall {
 pub struct LoopBody {
     pub label: Option<Word>,
     pub block: Node,
-    /// Whether a `break` or a `continue` stands anywhere inside.
+    /// Whether a `break`, a `continue` or a `return` stands anywhere inside.
     pub jumps: bool,
     pub reassociate: bool,
 }

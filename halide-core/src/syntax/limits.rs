@@ -16,6 +16,8 @@ pub const COMPONENTS: usize = 256;
 pub const ELEMENTS: usize = 1 << 20;
 /// Iterations of one loop that runs at build time.
 pub const ITERATIONS: usize = 1 << 16;
+/// Tests of a `while` loop's condition, or of its `break`s, that are decided at run time.
+pub const UNDECIDED: usize = 256;
 /// Expressions evaluated at build time, in the algorithm or in one schedule.
 pub const STEPS: usize = 2_000_000;
 /// Levels of nesting in the source, where each operator of `a + b + c` counts as one.

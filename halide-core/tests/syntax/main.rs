@@ -76,7 +76,7 @@ fn complete(source: &str) -> String {
 
 fn refusal(source: &str) -> String {
     match parse_pipeline(source, &target()) {
-        Ok(_) => "ACCEPTED".to_owned(),
+        Ok((pipeline, _)) => panic!("accepted:\n{source}\n{pipeline}"),
         Err(error) => pointed(source, &error),
     }
 }

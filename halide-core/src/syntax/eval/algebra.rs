@@ -179,7 +179,13 @@ impl Algebra {
         }
         let mut vars = Vec::new();
         let lifted = match *condition.kind() {
-            Kind::Compare(op, a, b) if a.scalar() == I32 && !condition.has_reads() => {
+            Kind::Compare(op, a, b)
+                if matches!(a.scalar(), I32 | Index) && !condition.has_reads() =>
+            {
+                let [a, b] = [a, b].map(|side| match *side.kind() {
+                    Kind::Cast(value) if value.scalar() == I32 => value,
+                    _ => side,
+                });
                 let makeup = self.makeup(a).with(self.makeup(b));
                 vars = condition.vars();
                 vars.retain(|var| !self.arguments.contains(var));
@@ -232,6 +238,9 @@ impl Algebra {
 
     /// An `Index` with the low bits of an integer of 32 or 64.
     fn exact(&mut self, value: Expr) -> Expr {
+        if value.scalar() == Index {
+            return value;
+        }
         if let Some(&done) = self.exact.get(&value) {
             return done;
         }

@@ -261,7 +261,7 @@ impl Evaluator<'_> {
                 generics.to_vec(),
             )?
             else {
-                return unexpected(node.span, "a range, as in `#[range(0..=255)]`,");
+                return unexpected(node.span, "a range, as in `#[range(0..=255)]`");
             };
             limits = self.range_limits(node.span, range)?;
             let dots = if range.inclusive { "..=" } else { ".." };
@@ -400,6 +400,14 @@ impl Evaluator<'_> {
         };
         if buffer.name == "output" {
             buffer.name = self.pipeline.name_of(source).to_owned();
+        }
+        let mut others = self
+            .pipeline
+            .inputs
+            .iter()
+            .chain(self.pipeline.outputs.iter().map(|output| &output.buffer));
+        if in_place_of.is_none() && others.any(|other| other.name == buffer.name) {
+            buffer.name = format!("output_{}", self.pipeline.outputs.len());
         }
         self.sources.regions.insert(source, buffer.dims.clone());
         self.pipeline

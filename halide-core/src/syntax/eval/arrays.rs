@@ -62,9 +62,6 @@ impl Evaluator<'_> {
 
     /// An integer that must be known at build time.
     pub(super) fn integer(&mut self, span: Span, value: &Value) -> Flow<i128> {
-        if let Value::Loop(name) = value {
-            refuse!(name.span, "cannot find a number named `{}`", name.text);
-        }
         match self.known(scalar(span, value)?).and_then(Expr::as_int) {
             Some(integer) => Ok(integer),
             None => refuse!(span, "this must be known at build time: use a constant"),

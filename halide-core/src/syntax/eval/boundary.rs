@@ -159,7 +159,7 @@ impl Evaluator<'_> {
         if ranges.len() != dimensions {
             refuse!(
                 span,
-                "this needs {dimensions} ranges, one for each dimension: `..` leaves a dimension as it is"
+                "give one range for each dimension, {dimensions} in all: `..` leaves a dimension as it is"
             );
         }
         let side = |range: &Value| match *range {

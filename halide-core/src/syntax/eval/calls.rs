@@ -323,11 +323,7 @@ impl Evaluator<'_> {
             }
             (Value::Stage(..) | Value::Closure(_), _) => self.stage_method(&call, &receiver),
             (Value::Target, _) => self.target_method(&call),
-            (Value::Loop(name), _) => refuse!(
-                syntax.receiver.span,
-                "cannot find a stage named `{}`",
-                name.text
-            ),
+
             (Value::Unset, _) => scalar(syntax.receiver.span, &receiver).map(Value::from),
             _ => call.unknown(),
         }

@@ -170,10 +170,12 @@ impl Evaluator<'_> {
                 self.while_loop(node.span, condition.as_deref(), body)?
             }
             Syntax::Return(Some(value)) => {
-                return self.eval(value).and_then(|value| self.jump(node, value));
+                return self
+                    .eval(value)
+                    .and_then(|value| self.jump(node.span, &node.syntax, value));
             }
             Syntax::Return(None) | Syntax::Break(_) | Syntax::Continue(_) => {
-                return self.jump(node, Value::unit());
+                return self.jump(node.span, &node.syntax, Value::unit());
             }
             Syntax::Assert(Some(condition), message) => {
                 let condition = self.eval_scalar(condition)?;

@@ -1,11 +1,11 @@
 //! Loops: unrolled at build time, or left to run as a fold or as part of an update.
 
 use super::iterators::Run;
-use super::state::{Cell, Changes, FrameKind};
-use super::value::Value;
+use super::state::{Cell, Changes, FrameKind, LoopExits};
+use super::value::{Value, Variable};
 use super::{Context, Evaluator, Flow, Stop, scalar};
 use crate::diagnostic::Span;
-use crate::ir::{Expr, Fold, Kind, Map, Var};
+use crate::ir::{BinOp, Expr, Fold, Kind, Map, Set, Var};
 use crate::refuse;
 use crate::syntax::ast::{Form, LoopBody, Node, Pattern, Syntax};
 use crate::syntax::limits;
@@ -55,7 +55,7 @@ impl Evaluator<'_> {
         items: &Node,
         body: &LoopBody,
     ) -> Flow<()> {
-        let (span, done) = (node.span, self.state.cell(Expr::bool(false).into()));
+        let (span, exits) = (node.span, self.loop_exits(body));
         let updates = self.scope.types.updates.contains(&node.id);
         if body.reassociate && !updates {
             refuse!(
@@ -67,13 +67,13 @@ impl Evaluator<'_> {
             name: loop_name(pattern),
             updates,
             reassociate: body.reassociate,
-            done: Some(&done),
+            done: Some(&exits.done),
             ..Purpose::values(span)
         };
         let sink: Sink = &mut |this, item| {
             this.scoped(|this| {
                 this.bind_always(pattern, item)?;
-                this.iteration(span, body, &done)
+                this.iteration(span, body, &exits)
             })
         };
         let all = match &items.syntax {
@@ -84,7 +84,8 @@ impl Evaluator<'_> {
             return self.domain_loops(stage, pattern, purpose, sink);
         }
         let iter = self.iterator(items.span, &all)?;
-        self.drive(&iter, purpose, sink)
+        self.drive(&iter, purpose, sink)?;
+        self.finish_returning(span, &exits)
     }
 
     pub(super) fn while_loop(
@@ -93,36 +94,110 @@ impl Evaluator<'_> {
         condition: Option<&Node>,
         body: &LoopBody,
     ) -> Flow<()> {
-        let done = self.state.cell(Expr::bool(false).into());
+        let exits = self.loop_exits(body);
+        self.repeat_while(span, condition, body, &exits, 0)?;
+        self.finish_returning(span, &exits)
+    }
+
+    /// Under a condition that is not constant, the rest of the loop is one arm of a branch. A
+    /// counter stays constant there, and so can end the loop.
+    fn repeat_while(
+        &mut self,
+        span: Span,
+        condition: Option<&Node>,
+        body: &LoopBody,
+        exits: &LoopExits,
+        undecided: usize,
+    ) -> Flow<()> {
         for count in 1.. {
-            let goes_on = condition.map_or(Ok(Expr::bool(true)), |condition| {
-                self.eval_scalar(condition)
-            })?;
-            let stopped = scalar(span, &done.get())?;
-            match self.known(goes_on).and_then(Expr::as_int) {
-                _ if stopped.is_true() => break,
-                Some(0) => break,
-                Some(_) if stopped.is_false() || condition.is_some() => {
-                    self.iterations(span, count)?
-                }
-                _ => refuse!(
-                    span,
-                    "this loop runs at build time, but when it ends is known only at run time: write `for` with a range, and `break`"
-                ),
+            let running = self.algebra.tidy(!scalar(span, &exits.done.get())?);
+            let holds = match condition {
+                Some(condition) if running.is_true() => self.eval_scalar(condition)?,
+                _ => running,
             };
-            self.iteration(span, body, &done)?;
+            let goes_on = self.known(holds).unwrap_or(holds);
+            if goes_on.is_false() {
+                break;
+            }
+            if !goes_on.is_true() && undecided >= limits::UNDECIDED {
+                refuse!(
+                    span,
+                    "a `while` loop is unrolled, and this one makes more than {} tests at run time: write `for` with a range, and `break`",
+                    limits::UNDECIDED
+                );
+            }
+            if !goes_on.is_true() {
+                return self.when(span, goes_on, &mut |this| {
+                    if running.is_true() {
+                        this.iteration(span, body, exits)?;
+                    } else {
+                        this.assume_running(span, exits)?;
+                    }
+                    this.repeat_while(span, condition, body, exits, undecided + 1)
+                });
+            }
+            self.iterations(span, count)?;
+            self.iteration(span, body, exits)?;
         }
         Ok(())
     }
 
-    fn iteration(&mut self, span: Span, body: &LoopBody, done: &Rc<Cell>) -> Flow<()> {
+    /// Takes back the choices that `break` left in variables, where the loop is known to go on.
+    fn assume_running(&mut self, span: Span, exits: &LoopExits) -> Flow<()> {
+        let mut untaken = Set::default();
+        scalar(
+            span,
+            &self.state.replace(&exits.done, Expr::bool(false).into()),
+        )?
+        .walk(&mut |condition| {
+            untaken.insert(condition);
+            matches!(condition.kind(), Kind::Binary(BinOp::Or, ..))
+        });
+        for (_, variable) in self.scope.variables.iter() {
+            let Variable::Mutable(cell) = variable else {
+                continue;
+            };
+            let mut changed = false;
+            let value = cell.get().map(&mut |mut leaf| {
+                while let Kind::Select(condition, _, otherwise) = *leaf.kind()
+                    && untaken.contains(&condition)
+                {
+                    (leaf, changed) = (otherwise, true);
+                }
+                leaf
+            });
+            if changed {
+                self.state.replace(cell, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn loop_exits(&mut self, body: &LoopBody) -> LoopExits {
+        LoopExits {
+            label: body.label.clone(),
+            done: self.state.cell(Expr::bool(false).into()),
+            returned: self.state.cell(Value::none()),
+        }
+    }
+
+    fn finish_returning(&mut self, span: Span, exits: &LoopExits) -> Flow<()> {
+        match exits.returned.get() {
+            Value::Maybe(returned, value) => self.when(span, returned, &mut |this| {
+                this.jump(span, &Syntax::Return(None), (*value).clone())
+                    .map(drop)
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    fn iteration(&mut self, span: Span, body: &LoopBody, exits: &LoopExits) -> Flow<()> {
         if !body.jumps {
             return self.eval(&body.block).map(drop);
         }
-        let goes_on = self.algebra.tidy(!scalar(span, &done.get())?);
+        let goes_on = self.algebra.tidy(!scalar(span, &exits.done.get())?);
         self.when(span, goes_on, &mut |this| {
-            let kind = FrameKind::Iteration(body.label.clone(), done.clone());
-            this.in_frame(span, kind, &mut |this| {
+            this.in_frame(span, FrameKind::Iteration(exits.clone()), &mut |this| {
                 this.eval(&body.block).map(|_| Value::unit())
             })
             .map(drop)

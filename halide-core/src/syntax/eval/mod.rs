@@ -233,7 +233,7 @@ impl<'i> Evaluator<'i> {
 
 /// The error for a value that the types should have ruled out.
 fn unexpected<T>(span: Span, wanted: &str) -> Flow<T> {
-    refuse!(span, "expected {wanted} here")
+    refuse!(span, "expected {wanted}")
 }
 
 fn scalar(span: Span, value: &Value) -> Flow<Expr> {

@@ -124,7 +124,10 @@ impl Evaluator<'_> {
 
     pub(super) fn target_method(&mut self, call: &Call) -> Flow<Value> {
         let Some(Open { target, .. }) = &self.schedules.open else {
-            return call.unknown();
+            refuse!(
+                call.span,
+                "only a schedule can ask about the target, since results are the same on every one"
+            );
         };
         let lane = self
             .scope
@@ -259,7 +262,7 @@ fn handle(span: Span, value: &Value) -> Flow<Handle> {
             update,
             span,
         }),
-        Value::Loop(ref name) => refuse!(span, "cannot find a stage named `{}`", name.text),
+
         Value::Closure(_) => refuse!(
             span,
             "this closure is an ordinary function, which has no loops: a stage takes only `i32`s, and is defined outside other stages"

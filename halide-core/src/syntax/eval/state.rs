@@ -58,10 +58,19 @@ struct Frame {
 
 pub enum FrameKind {
     Function,
-    /// With its loop's label, and the flag that `break` sets.
-    Iteration(Option<Word>, Rc<Cell>),
+    Iteration(LoopExits),
     /// The body of a loop that runs at run time, which nothing can leave.
     Sealed,
+}
+
+/// How a loop learns that it was left.
+#[derive(Clone)]
+pub struct LoopExits {
+    pub label: Option<Word>,
+    /// The flag that `break` sets.
+    pub done: Rc<Cell>,
+    /// What `return` gave, where it must wait for the end of a loop that runs at run time.
+    pub returned: Rc<Cell>,
 }
 
 struct Outcome {
@@ -285,32 +294,41 @@ impl Evaluator<'_> {
     }
 
     /// `return`, `break` or `continue`.
-    pub(super) fn jump(&mut self, node: &Node, value: Value) -> Flow<Value> {
-        let is_target = |frame: &Frame| match (&frame.kind, &node.syntax) {
-            (FrameKind::Iteration(own, _), Syntax::Break(label) | Syntax::Continue(label)) => {
-                label.is_none() || label == own
+    pub(super) fn jump(&mut self, span: Span, jump: &Syntax, mut value: Value) -> Flow<Value> {
+        let is_target = |frame: &Frame| match (&frame.kind, jump) {
+            (FrameKind::Iteration(own), Syntax::Break(label) | Syntax::Continue(label)) => {
+                label.is_none() || *label == own.label
             }
-            (kind, _) => !matches!(kind, FrameKind::Iteration(..)),
+            (kind, _) => !matches!(kind, FrameKind::Iteration(_)),
         };
-        let place = self.state.frames.iter().rposition(is_target);
-        match (
-            place.map(|place| &self.state.frames[place].kind),
-            &node.syntax,
-        ) {
-            (Some(FrameKind::Sealed), _) => {
+        let mut place = self
+            .state
+            .frames
+            .iter()
+            .rposition(is_target)
+            .unwrap_or_default();
+        let kind = |place: usize| self.state.frames.get(place).map(|frame| &frame.kind);
+        let broken = match (kind(place), kind(place + 1), jump) {
+            (Some(FrameKind::Sealed), Some(FrameKind::Iteration(exits)), Syntax::Return(_)) => {
+                let exits = exits.clone();
+                self.state.replace(&exits.returned, Value::some(value));
+                (place, value) = (place + 1, Value::unit());
+                Some(exits.done)
+            }
+            (Some(FrameKind::Sealed), ..) => {
                 refuse!(
-                    node.span,
+                    span,
                     "this leaves more than a loop that runs at run time: set a variable, and `break` from that loop alone"
                 )
             }
-            (Some(FrameKind::Iteration(_, done)), Syntax::Break(_)) => {
-                drop(self.state.replace(&done.clone(), Expr::bool(true).into()))
-            }
-            (Some(FrameKind::Iteration(..)), _)
-            | (Some(FrameKind::Function), Syntax::Return(_)) => {}
-            _ => refuse!(node.span, "there is no loop here to leave"),
-        }
-        let place = place.unwrap_or_default();
+            (Some(FrameKind::Iteration(exits)), _, Syntax::Break(_)) => Some(exits.done.clone()),
+            (Some(FrameKind::Iteration(_)), _, Syntax::Continue(_))
+            | (Some(FrameKind::Function), _, Syntax::Return(_)) => None,
+            _ => refuse!(span, "there is no loop here to leave"),
+        };
+        self.state.commit(Vec::from_iter(
+            broken.map(|done| (done, Expr::bool(true).into())),
+        ));
         let Frame {
             path, recording, ..
         } = self.state.frames[place];

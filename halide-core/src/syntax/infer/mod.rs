@@ -245,7 +245,12 @@ impl<'a, 'i> Inference<'a, 'i> {
     /// Applies a rule, or leaves it waiting.
     fn attempt(&mut self, waiting: Waiting) -> Result<bool> {
         let subject = self.unifier.head(&waiting.subject);
-        if matches!(subject, Ty::Unknown(_) | Ty::Made(Shape::Coordinates, _)) {
+        let is_number = matches!(
+            self.unifier.class(&subject),
+            Some(Class::Integer | Class::Float)
+        );
+        let knows_enough = is_number && matches!(waiting.rule, Rule::Exterior(_));
+        if matches!(subject, Ty::Unknown(_) | Ty::Made(Shape::Coordinates, _)) && !knows_enough {
             self.waiting.push(waiting);
             return Ok(false);
         }
@@ -366,6 +371,9 @@ impl<'a, 'i> Inference<'a, 'i> {
             self.unifier.describe(expected),
         );
         let advice = match (found.as_str(), expected.as_str()) {
+            ("Loop", _) => {
+                ": in a schedule, a name that no variable has is a loop's, so check its spelling"
+            }
             (_, "bool") | ("_", _) | (_, "_") => "",
             _ => advice,
         };

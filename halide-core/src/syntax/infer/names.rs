@@ -210,6 +210,12 @@ impl Inference<'_, '_> {
         let words: Vec<&str> = names.iter().map(|name| &**name).collect();
         let (a, b) = (self.fresh(), self.fresh());
         let (builtin, parameters, result) = match words[..] {
+            ["target"] => {
+                return Ok(Some((
+                    Meaning::Constant(Value::Target),
+                    Ty::named("Target"),
+                )));
+            }
             [.., "None"] => return Ok(Some((Meaning::Constant(Value::none()), Ty::option(a)))),
             [.., "Some"] => (Builtin::Some, vec![a.clone()], Ty::option(a)),
             [.., "Vec", "new"] => (

@@ -179,6 +179,7 @@ impl fmt::Display for Ty {
                     write!(f, "Stage<{element}, {}>", listed(inputs.parts()))
                 }
                 (Shape::Stage, _) => write!(f, "AnyStage"),
+                (Shape::Iterator, [item]) => write!(f, "impl Iterator<Item = {item}>"),
                 (Shape::Named("str"), _) => write!(f, "&str"),
                 (Shape::Named(name), _) => write!(f, "{name}"),
                 _ => write!(f, "{shape:?}<{}>", listed(parts)),

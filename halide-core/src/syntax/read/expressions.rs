@@ -173,10 +173,13 @@ impl Reader<'_> {
                 (self.span(jump), Syntax::Break(self.jump(&jump.label)))
             }
             Expr::Continue(jump) => (self.span(jump), Syntax::Continue(self.jump(&jump.label))),
-            Expr::Return(jump) => (
-                self.span(&jump.return_token),
-                Syntax::Return(self.optional(&jump.expr)?),
-            ),
+            Expr::Return(jump) => {
+                self.jumps += 1;
+                (
+                    self.span(&jump.return_token),
+                    Syntax::Return(self.optional(&jump.expr)?),
+                )
+            }
             _ => refuse!(self.span(expr), "{}", lacking(expr)),
         })
     }

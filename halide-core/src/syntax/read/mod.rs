@@ -20,7 +20,7 @@ pub struct Reader<'a> {
     scope: ModuleId,
     file: u32,
     depth: usize,
-    /// How many `break`s and `continue`s have been read.
+    /// How many `break`s, `continue`s and `return`s have been read.
     jumps: usize,
 }
 
