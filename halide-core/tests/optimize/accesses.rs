@@ -106,7 +106,7 @@ fn lookups_of_whole_vectors_are_dense() {
     });
     let function = k.check(body, CASES);
     assert_eq!(store_widths(&function.body), [64]);
-    assert_eq!(load_widths(&function.body), [16, 4, 16, 16, 16]);
+    assert_eq!(load_widths(&function.body), [16, 1].repeat(4));
 }
 
 #[test]

@@ -133,3 +133,21 @@ fn a_loop_may_refuse_to_be_partitioned() {
     }
     assert_eq!(stores(&k.check(body, CASES).body).len(), 2);
 }
+
+#[test]
+fn a_guarded_tail_is_peeled_without_copying_either_body() {
+    let k = Kernel::new(Scalar::F32);
+    let [a, _, n] = k.arguments;
+    let point = |x: Expr| k.store(x, k.load(x) + 1.0);
+    let body = serial("xo", (n + 15).div_euclid(16), |xo| {
+        let fast = vector("xi", 16, |xi| point(xo * 16 + xi));
+        let edge = serial("xi", (n - xo * 16).min(16), |xi| point(xo * 16 + xi));
+        Stmt::either(((xo * 16 + 16).le(n) & a.lt(9)).likely(), fast, edge)
+    });
+    let function = k.check(body, CASES);
+    assert!(matches!(
+        clean_loops(&function)[0].body[..],
+        [Stmt::Store(_)]
+    ));
+    assert_eq!(store_widths(&function.body), [16, 1]);
+}

@@ -63,6 +63,11 @@ impl Generator<'_> {
             let serial = Loop::serial(var, Expr::index(extent), body);
             body = vec![Stmt::For(Loop { kind, ..serial })];
         }
+        if self.rng.u32(..4) == 0 {
+            self.vars = vec![tile.expr(); 4];
+            let edge = self.statements(tile.expr(), 1);
+            body = Stmt::either(self.condition().likely(), body, edge);
+        }
         let tiles = Loop::serial(tile, self.kernel.arguments[2], body);
         vec![Stmt::For(tiles)]
     }

@@ -7,9 +7,7 @@ mod unswitch;
 
 use super::vectorize::bind;
 use crate::diagnostic::Result;
-use crate::ir::{
-    BinOp, Block, Expr, Function, Kind, Loop, LoopKind, Scalar, Stmt, Target, UnOp, Var,
-};
+use crate::ir::{Block, Expr, Function, Kind, Loop, LoopKind, Scalar, Stmt, Target, UnOp, Var};
 use solve::Range;
 
 /// How many partitioned loops may be nested, since each doubles the code inside it.
@@ -61,16 +59,9 @@ fn split(mut edge: Loop, steady: Block, conditions: &[Expr], code: &mut Block) {
     };
     let first = bind("first", edge.min, code);
     let end = bind("end", first + edge.extent, code);
-    let extreme = |op: BinOp, start: Expr, others: &[Expr]| {
-        others
-            .iter()
-            .fold(start, |all, &other| all.binary(op, other))
-    };
-    let low = extreme(BinOp::Max, first, &range.starts);
+    let low = range.starts.iter().fold(first, |all, &it| all.max(it));
     let low = bind("steady_start", low, code);
-    let high = extreme(BinOp::Min, end, &range.ends);
-    let high = Expr::all(range.invariants).select(high, low);
-    let high = bind("steady_end", high, code);
+    let high = bind("steady_end", range.end(low, end), code);
     let between = |start: Expr, end: Expr, body: Block| {
         Stmt::For(Loop {
             min: start,

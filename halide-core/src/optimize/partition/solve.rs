@@ -6,7 +6,7 @@ use crate::ir::{BinOp, CmpOp, Expr, Kind, Scalar, Var};
 /// Keeps nested `min`s and `max`es from taking exponential time.
 const MAX_STEPS: u32 = 200;
 
-/// Values of a variable for which some conditions all hold. There may be others.
+/// Values of a variable for which some conditions all hold.
 #[derive(Default)]
 pub(super) struct Range {
     /// The variable is at least each of these.
@@ -15,6 +15,8 @@ pub(super) struct Range {
     pub ends: Vec<Expr>,
     /// The range is empty unless all of these hold.
     pub invariants: Vec<Expr>,
+    /// Whether the conditions may hold for other values too.
+    pub has_others: bool,
     steps: u32,
 }
 
@@ -24,14 +26,22 @@ impl Range {
         for &condition in conditions {
             match *condition.kind() {
                 _ if !condition.uses(var) => range.invariants.push(condition),
-                Kind::Compare(CmpOp::Le, a, b) if a.scalar() == Scalar::Index => {
+                Kind::Compare(op @ (CmpOp::Le | CmpOp::Lt), a, b)
+                    if a.scalar() == Scalar::Index =>
+                {
                     range.steps = 0;
-                    range.require(var, b - a)?;
+                    range.require(var, b - a - i64::from(op == CmpOp::Lt))?;
                 }
                 _ => return None,
             }
         }
         Some(range)
+    }
+
+    /// Where the range ends, at `limit` at the latest, given where it starts.
+    pub fn end(&self, start: Expr, limit: Expr) -> Expr {
+        let end = self.ends.iter().fold(limit, |all, &end| all.min(end));
+        Expr::all(self.invariants.iter().copied()).select(end, start)
     }
 
     /// Narrows the range so that `margin` is not negative.
@@ -48,8 +58,10 @@ impl Range {
         };
         let rest = rest.to_expr();
         if let Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) = *term.kind() {
+            let needs_both = (op == BinOp::Min) == (factor > 0);
+            self.has_others |= !needs_both;
             let mut with = |side: Expr| self.require(var, rest + side * factor);
-            return match (op == BinOp::Min) == (factor > 0) {
+            return match needs_both {
                 true => with(a).and_then(|()| with(b)),
                 false => with(if a.uses(var) { a } else { b }),
             };
@@ -64,6 +76,7 @@ impl Range {
             Kind::Var(_) => self.ends.push(room + 1),
             Kind::Binary(op @ (BinOp::Div | BinOp::DivEuclid), a, b) if b.as_int() > Some(0) => {
                 // Truncation gives at least the floor, and at most the ceiling.
+                self.has_others |= op == BinOp::Div;
                 let margin = match (factor > 0, op) {
                     (true, _) => a + room * b,
                     (false, BinOp::Div) => room * b - a,

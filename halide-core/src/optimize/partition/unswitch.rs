@@ -1,43 +1,85 @@
-//! Moves guards, and choices between a fast body and an edge body, out of the loops that do not change it.
+//! Moves guards, and choices between a fast body and an edge body, out of their loops.
+//!
+//! Only a body of `Let`s and one `If` qualifies, so no other code is copied.
 
 use super::has_edge_arm;
-use crate::ir::{Block, Loop, LoopKind, Stmt};
+use super::solve::Range;
+use crate::ir::{Block, Expr, Kind, Loop, LoopKind, Stmt, UnOp};
+use crate::optimize::vectorize::bind;
 
 pub(super) fn unswitch(block: &mut Block) {
-    for stmt in block {
+    for mut stmt in std::mem::take(block) {
         stmt.blocks_mut().into_iter().for_each(unswitch);
-        if let Stmt::For(outer) = stmt
-            && outer.kind != LoopKind::Parallel
-            && let Some(turned) = inside_out(outer)
-        {
-            *stmt = turned;
+        match stmt {
+            Stmt::For(outer) => match choice(&outer) {
+                Some(condition) if !condition.uses(outer.var) => {
+                    let [then, otherwise] = arms(&outer, [[outer.min, outer.extent]; 2]);
+                    block.extend(Stmt::either(condition, then, otherwise));
+                }
+                Some(condition) => peel(outer, condition, block),
+                None => block.push(Stmt::For(outer)),
+            },
+            other => block.push(other),
         }
     }
 }
 
-/// Only a body of `Let`s and one `If` qualifies, so nothing else is copied.
-fn inside_out(outer: &mut Loop) -> Option<Stmt> {
+/// The condition that picks the loop's body, if it depends on nothing inside but the variable.
+fn choice(outer: &Loop) -> Option<Expr> {
     let (last, lets) = outer.body.split_last()?;
     let Stmt::If {
         condition,
-        ref otherwise,
+        otherwise,
         ..
-    } = *last
+    } = last
     else {
         return None;
     };
     let unrelated = |stmt: &Stmt| matches!(stmt, Stmt::Let(var, _) if !condition.uses(*var));
-    let invariant = !condition.touches_memory() && !condition.uses(outer.var);
-    let chooses_body = has_edge_arm(last) || otherwise.is_empty();
-    if !(invariant && chooses_body && lets.iter().all(unrelated)) {
-        return None;
+    let is_movable = outer.kind != LoopKind::Parallel
+        && (has_edge_arm(last) || otherwise.is_empty())
+        && !condition.touches_memory()
+        && lets.iter().all(unrelated);
+    is_movable.then_some(*condition)
+}
+
+/// A loop for each arm of the choice, with its min and extent.
+fn arms(outer: &Loop, ranges: [[Expr; 2]; 2]) -> [Block; 2] {
+    let (choice, lets) = outer.body.split_last().expect("a choice");
+    [0, 1].map(|arm| {
+        let ([min, extent], arm) = (ranges[arm], choice.blocks()[arm]);
+        let own = || Loop {
+            min,
+            extent,
+            body: [lets, arm].concat(),
+            ..*outer
+        };
+        Vec::from_iter((!arm.is_empty()).then(own).map(Stmt::For))
+    })
+}
+
+/// Runs the full tiles in one loop and the partial ones in another, if the full ones come first.
+fn peel(outer: Loop, condition: Expr, code: &mut Block) {
+    let unmarked = |part: Expr| match *part.kind() {
+        Kind::Unary(UnOp::Likely, marked) => marked.conjuncts(),
+        _ => vec![part],
+    };
+    let parts: Vec<Expr> = condition
+        .conjuncts()
+        .into_iter()
+        .flat_map(unmarked)
+        .collect();
+    let may_split = outer.kind == LoopKind::Serial && outer.partition;
+    let range = Range::of(outer.var, &parts).filter(|it| it.starts.is_empty() && !it.has_others);
+    let Some(range) = range.filter(|_| may_split && outer.body.iter().any(has_edge_arm)) else {
+        return code.push(Stmt::For(outer));
+    };
+    let first = bind("first", outer.min, code);
+    let end = bind("end", first + outer.extent, code);
+    let full = bind("full", range.end(first, end).max(first), code);
+    let [fast, edge] = arms(&outer, [[first, full - first], [full, end - full]]);
+    code.extend(fast);
+    if !edge.is_empty() {
+        code.extend(Stmt::either(end.le(full).likely(), Block::new(), edge));
     }
-    let mut choice = outer.body.pop()?;
-    for arm in choice.blocks_mut() {
-        if !arm.is_empty() {
-            let body = outer.body.iter().cloned().chain(arm.drain(..)).collect();
-            arm.push(Stmt::For(Loop { body, ..*outer }));
-        }
-    }
-    Some(choice)
 }
