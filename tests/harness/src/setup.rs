@@ -58,6 +58,25 @@ impl Setup {
             .into()
     }
 
+    /// With the first two dimensions of each buffer half as long.
+    pub fn halved(mut self) -> Setup {
+        for region in self.outputs.iter_mut().chain(&mut self.inputs) {
+            region
+                .iter_mut()
+                .take(2)
+                .for_each(|(_, extent)| *extent = (*extent + 1) / 2);
+        }
+        self
+    }
+
+    /// Whether an output is so far from the origin that a stage that spans both cannot be stored.
+    pub fn is_far(&self) -> bool {
+        self.outputs
+            .iter()
+            .flatten()
+            .any(|(min, _)| min.abs() > 1 << 24)
+    }
+
     pub fn random(rng: &mut Rng) -> Setup {
         let is_far = rng.u8(..24) == 0;
         let outputs = (0..rng.usize(1..=2))

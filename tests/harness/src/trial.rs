@@ -28,10 +28,14 @@ impl Outcome {
 
 /// One call, and what it should do.
 struct Trial {
+    setup: Setup,
     arguments: Vec<Arg>,
     /// The arguments afterwards, or a reason to refuse them.
     expected: Result<Vec<Arg>, String>,
 }
+
+/// How often a setup that is over the budget is made smaller.
+const HALVINGS: usize = 2;
 
 impl Lowered<'_> {
     /// Runs each setup on the interpreter, after the first pass and after the last, and natively.
@@ -43,22 +47,26 @@ impl Lowered<'_> {
         progress: &mut dyn FnMut(&str),
     ) -> Result<Vec<Outcome>, Failure> {
         progress("the interpreter");
-        let mut trials = Vec::new();
+        let (mut interpreter, mut trials) = (self.interpreter(), Vec::new());
         for setup in setups {
-            trials.push(self.trial(setup).map_err(|failure| failure.under(setup))?);
+            trials.push(self.affordable_trial(setup, &mut interpreter)?);
         }
-        let interpret = |function| self.interpret(function, setups, &trials);
-        let outcomes = match (interpret(&self.passes[0].1), interpret(self.function())) {
-            (Ok(_), Ok(outcomes)) => outcomes,
-            _ => {
-                let blame =
-                    |(pass, function)| Some(Failure::wrong(pass, interpret(function).err()?));
-                let mut passes = self.passes.iter().map(|(pass, function)| (*pass, function));
-                return Err(passes
-                    .find_map(blame)
-                    .expect("the interpreter is deterministic"));
-            }
+        let interpret = |(pass, function): &(&str, Function)| {
+            let mut interpreter = self.interpreter();
+            // Later code also counts its spare lanes and the copies of its indices.
+            interpreter.budget *= 8;
+            let run = |trial: &Option<Trial>| match trial {
+                Some(trial) => trial.interpret(&mut interpreter, pass, function, self.program),
+                None => Ok(Outcome::OverBudget),
+            };
+            trials.iter().map(run).collect::<Result<Vec<_>, _>>()
         };
+        let outcomes = interpret(&self.passes[self.passes.len() - 1]).map_err(|last| {
+            self.passes
+                .iter()
+                .find_map(|pass| interpret(pass).err())
+                .unwrap_or(last)
+        })?;
         if !self.program.runs_natively {
             return Ok(outcomes);
         }
@@ -66,10 +74,7 @@ impl Lowered<'_> {
         progress("code generation");
         let native = self.native()?;
         progress("native code");
-        for ((setup, trial), outcome) in setups.iter().zip(&trials).zip(&outcomes) {
-            let (Some(trial), false) = (trial, *outcome == Outcome::OverBudget) else {
-                continue;
-            };
+        for trial in trials.iter().flatten() {
             for (poison, at_end) in [(0xa5, true), (0x7f, false)] {
                 let mut arguments = trial.arguments.clone();
                 let probe = Probe {
@@ -77,62 +82,39 @@ impl Lowered<'_> {
                     fail_at: None,
                 };
                 let result = native.probe(&mut arguments, probe, at_end).0;
-                let judged = trial.judge(result, &arguments, self.program.tolerance);
-                judged.map_err(|message| Failure::wrong("native code", message).under(setup))?;
+                trial.judge("native code", result, &arguments, self.program)?;
             }
         }
         Ok(outcomes)
     }
 
-    /// `None` if the evaluator is over its budget.
-    fn trial(&self, setup: &Setup) -> Result<Option<Trial>, Failure> {
-        let program = self.program;
-        let arguments = program.arguments(setup)?;
-        if let Some(reason) = program.shortfall(&arguments)? {
-            return Ok(Some(Trial {
-                arguments,
-                expected: Err(reason),
-            }));
-        }
-        let expected = match program.evaluate(&arguments) {
-            Ok(expected) => Ok(expected),
-            Err(Stop::OverBudget) => return Ok(None),
-            Err(Stop::Refused {
-                code: ErrorCode::OutOfBounds,
-                message,
-            }) => {
-                let message = format!("the required regions are too small: {message}");
-                return Err(Failure::wrong("required", message));
-            }
-            Err(Stop::Refused { message, .. }) => Err(message),
-            Err(fault) => return Err(Failure::wrong("the evaluator", fault)),
-        };
-        Ok(Some(Trial {
-            arguments,
-            expected,
-        }))
+    fn interpreter(&self) -> Interpreter {
+        let mut interpreter = Interpreter::default();
+        interpreter.budget = self.program.budget;
+        interpreter.check_races = !waives_races(self.schedule);
+        interpreter
     }
 
-    fn interpret(
+    /// A trial that the first pass's code gets right within the budget, if need be at a smaller size.
+    fn affordable_trial(
         &self,
-        function: &Function,
-        setups: &[Setup],
-        trials: &[Option<Trial>],
-    ) -> Result<Vec<Outcome>, String> {
-        let mut interpreter = Interpreter::default();
-        (interpreter.budget, interpreter.check_races) =
-            (self.program.budget, !waives_races(self.schedule));
-        let run = |(setup, trial): (&Setup, &Option<Trial>)| {
-            let Some(trial) = trial else {
-                return Ok(Outcome::OverBudget);
-            };
-            let mut arguments = trial.arguments.clone();
-            interpreter.threads = 1 + (setup.seed % 4) as i64;
-            let result = interpreter.run(function, &mut arguments);
-            let judged = trial.judge(result, &arguments, self.program.tolerance);
-            judged.map_err(|message| format!("{message}\n  with {setup}"))
-        };
-        with_large_stack(|| setups.iter().zip(trials).map(run).collect())
+        setup: &Setup,
+        interpreter: &mut Interpreter,
+    ) -> Result<Option<Trial>, Failure> {
+        let (mut setup, (pass, function)) = (setup.clone(), &self.passes[0]);
+        for _ in 0..=HALVINGS {
+            if let Some(trial) = self
+                .program
+                .trial(&setup)
+                .map_err(|failure| failure.under(&setup))?
+                && trial.interpret(interpreter, pass, function, self.program)?
+                    != Outcome::OverBudget
+            {
+                return Ok(Some(trial));
+            }
+            setup = setup.halved();
+        }
+        Ok(None)
     }
 }
 
@@ -147,6 +129,35 @@ fn waives_races(schedule: &Schedule) -> bool {
 }
 
 impl Program {
+    /// `None` if the evaluator is over its budget.
+    fn trial(&self, setup: &Setup) -> Result<Option<Trial>, Failure> {
+        let arguments = self.arguments(setup)?;
+        let expected = match self
+            .shortfall(&arguments)?
+            .map_or_else(|| Ok(self.evaluate(&arguments)), Err)
+        {
+            Ok(Ok(expected)) => Ok(expected),
+            Ok(Err(Stop::OverBudget)) => return Ok(None),
+            Ok(Err(Stop::Refused {
+                code: ErrorCode::OutOfBounds,
+                message,
+            })) => {
+                let message = format!("the required regions are too small: {message}");
+                return Err(Failure::wrong("required", message));
+            }
+            Ok(Err(Stop::Refused {
+                message: reason, ..
+            }))
+            | Err(reason) => Err(reason),
+            Ok(Err(fault)) => return Err(Failure::wrong("the evaluator", fault)),
+        };
+        Ok(Some(Trial {
+            setup: setup.clone(),
+            arguments,
+            expected,
+        }))
+    }
+
     /// Why every schedule must refuse these arguments, as far as `required` can tell.
     fn shortfall(&self, arguments: &[Arg]) -> Result<Option<String>, Failure> {
         let required = match self.required(arguments)? {
@@ -169,35 +180,50 @@ impl Program {
 }
 
 impl Trial {
+    fn interpret(
+        &self,
+        interpreter: &mut Interpreter,
+        pass: &str,
+        function: &Function,
+        program: &Program,
+    ) -> Result<Outcome, Failure> {
+        let mut arguments = self.arguments.clone();
+        interpreter.threads = 1 + (self.setup.seed % 4) as i64;
+        let result = with_large_stack(|| interpreter.run(function, &mut arguments));
+        self.judge(pass, result, &arguments, program)
+    }
+
     fn judge(
         &self,
+        culprit: &str,
         result: Result<(), Stop>,
         after: &[Arg],
-        tolerance: f64,
-    ) -> Result<Outcome, String> {
-        match (result, &self.expected) {
+        program: &Program,
+    ) -> Result<Outcome, Failure> {
+        let judged = match (result, &self.expected) {
             (Ok(()), Ok(expected)) => {
-                compare(expected, after, tolerance).map(|()| Outcome::Computed)
+                compare(expected, after, program.tolerance).map(|()| Outcome::Computed)
             }
-            (Ok(()), Err(reason)) => Err(format!("the call is accepted, although {reason}")),
+            (Ok(()), Err(reason)) => {
+                Err(format!("the call is accepted: it should fail, as {reason}"))
+            }
             (Err(Stop::Refused { message, .. }), Err(_)) => {
                 match compare(&self.arguments, after, 0.0) {
                     Ok(()) => Ok(Outcome::Refused(message)),
                     Err(change) => Err(format!("a refused call changes its output: {change}")),
                 }
             }
+            (Err(Stop::OverBudget), _) => Ok(Outcome::OverBudget),
             (
-                Err(
-                    Stop::OverBudget
-                    | Stop::Refused {
-                        code: ErrorCode::OutOfMemory,
-                        ..
-                    },
-                ),
+                Err(Stop::Refused {
+                    code: ErrorCode::OutOfMemory,
+                    ..
+                }),
                 _,
-            ) => Ok(Outcome::OverBudget),
+            ) if self.setup.is_far() => Ok(Outcome::OverBudget),
             (Err(stop), _) => Err(stop.to_string()),
-        }
+        };
+        judged.map_err(|message| Failure::wrong(culprit, message).under(&self.setup))
     }
 }
 

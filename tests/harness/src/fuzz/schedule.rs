@@ -334,7 +334,11 @@ impl Scheduler<'_> {
         };
         if self.dice.chance(if is_output { 8 } else { 4 }) {
             let (min, extent) = self.typical.get(dim).copied().unwrap_or((0, 3));
-            let margin = if is_output { 0 } else { self.dice.int(0..=3) };
+            let margin = if is_output {
+                0
+            } else {
+                self.dice.pick(&[0, 0, 1, 2])
+            };
             let (start, end) = (
                 min.clamp(-99, 99) - margin,
                 min.clamp(-99, 99) + extent + margin,

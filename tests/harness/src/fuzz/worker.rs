@@ -18,7 +18,7 @@ const BUSY_SECONDS: libc::time_t = 60;
 /// One that lasts longer than this is in a deadlock.
 const WAITING_SECONDS: u32 = 600;
 /// The most operations in one run of the evaluator or the interpreter.
-const BUDGET: u64 = 6_000_000;
+const BUDGET: u64 = 500_000;
 const RUN_NATIVELY: &str = "!native";
 const RUN_INTERPRETED: &str = "!interpreted";
 
