@@ -35,7 +35,7 @@ fn a_call_needs_a_level_that_was_compiled() {
     );
 
     let error = fail(project.cargo("check").env("HALIDE_CPUS", "v9"));
-    assert_has(&error, "HALIDE_CPUS has `v9`, but the levels are");
+    assert_has(&error, "there is no CPU level `v9`");
     assert_has(
         &fail(project.cargo("check").env("HALIDE_CPUS", ",")),
         "the list of CPU levels is empty",

@@ -11,6 +11,7 @@ mod findings;
 mod hints;
 mod item;
 mod jobs;
+mod levels;
 mod library;
 mod scan;
 mod settings;

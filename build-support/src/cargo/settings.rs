@@ -2,12 +2,11 @@
 
 use super::Result;
 use super::cfg::Cfg;
-use crate::{Build, llvm};
-use halide_core::ir::{Cpu, Target};
+use super::levels;
+use crate::Build;
+use halide_core::ir::Target;
 use std::env;
 use std::path::PathBuf;
-
-const CPUS: [Cpu; 3] = [Cpu::X86V4, Cpu::X86V3, Cpu::Baseline];
 
 pub struct Settings {
     pub package_name: String,
@@ -33,13 +32,17 @@ impl Settings {
     pub fn new(build: &Build) -> Result<Settings> {
         let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
         let path = |name| option(name).map(PathBuf::from);
+        let cpus = match option("HALIDE_CPUS") {
+            Some(names) => Some(list(&names).map(levels::named).collect::<Result<_>>()?),
+            None => build.cpus.clone(),
+        };
         Ok(Settings {
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
             package_dir: from_cargo("CARGO_MANIFEST_DIR")?.into(),
             work_dir: out_dir.join("halide"),
             out_dir,
-            targets: targets(build, &from_cargo("TARGET")?)?,
+            targets: levels::targets(&from_cargo("TARGET")?, cpus.as_deref())?,
             cfg: Cfg::new(&build.cfgs),
             threads: from_cargo("NUM_JOBS")?.parse().unwrap_or(1).max(1),
             allows_fast_math: !build.is_exact,
@@ -56,32 +59,6 @@ impl Settings {
             .as_ref()
             .is_none_or(|names| names.iter().any(|name| name == pipeline))
     }
-}
-
-fn targets(build: &Build, triple: &str) -> Result<Vec<Target>> {
-    let chosen = match option("HALIDE_CPUS") {
-        Some(names) => list(&names).map(cpu_named).collect::<Result<_>>()?,
-        None => build.cpus.clone().unwrap_or(CPUS.to_vec()),
-    };
-    if chosen.is_empty() {
-        return Err("the list of CPU levels is empty: give at least one".to_owned());
-    }
-    let baseline = Target::new(triple, Cpu::Baseline);
-    if baseline.arch() != "x86_64" {
-        return Ok(vec![baseline]);
-    }
-    let cpus = CPUS.into_iter().filter(|cpu| chosen.contains(cpu));
-    Ok(cpus.map(|cpu| Target::new(triple, cpu)).collect())
-}
-
-fn cpu_named(name: &str) -> Result<Cpu> {
-    let found = match name {
-        "native" => llvm::host_targets().last().map(|target| target.cpu),
-        _ => CPUS.into_iter().find(|cpu| cpu.name() == name),
-    };
-    found.ok_or_else(|| {
-        format!("HALIDE_CPUS has `{name}`, but the levels are baseline, v3, v4 and native")
-    })
 }
 
 fn list(text: &str) -> impl Iterator<Item = &str> {
