@@ -322,6 +322,22 @@ impl Algebra {
         (value.scalar().is_signed() || self.limits(index).0 >= 0).then_some(index)
     }
 
+    /// Keeps a large product from being made exact, where the user has asked for it to wrap.
+    pub fn keep_wrapping(&mut self, product: Expr) {
+        let makeup = self.makeup(product);
+        if makeup.scrambled {
+            self.makeups.insert(
+                product,
+                Makeup {
+                    open_below: true,
+                    open_above: true,
+                    ..makeup
+                },
+            );
+            self.exact.insert(product, product.cast(Index));
+        }
+    }
+
     /// The wrapping `i32` with the low bits of an `Index`.
     pub fn narrow(&mut self, index: Expr) -> Expr {
         let narrowed = match *index.kind() {
@@ -404,8 +420,11 @@ impl Algebra {
             _ => data,
         };
         if within(self.limits(value), (-1 << 24, 1 << 24)) {
+            // A shift or a division makes a large product small, but no less wrapped.
+            let divides = matches!(value.kind(), Kind::Binary(Shr | Div | DivEuclid, ..));
             makeup = Makeup {
                 placed: makeup.placed,
+                scrambled: makeup.scrambled && divides,
                 ..Makeup::default()
             };
         } else if value.has_reads() && self.magnifies_data(value) {

@@ -239,7 +239,11 @@ impl Evaluator<'_> {
                         .unwrap_or(0),
                 ) as usize,
             )?;
-            values.push(Value::from(self.built(span, expr)?));
+            let value = self.built(span, expr)?;
+            if method.name == "wrapping_mul" {
+                self.algebra.keep_wrapping(value);
+            }
+            values.push(Value::from(value));
         }
         Ok(match method.result {
             Slot::Pair(..) => Value::tuple(values),

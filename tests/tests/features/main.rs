@@ -1,0 +1,7 @@
+//! Every feature of the language, against plain Rust.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod manual;
+mod parts;
+mod updates;
