@@ -66,7 +66,10 @@ impl Row {
 /// Finds the rows that the loop is better off reading from copies, and makes it do so.
 fn rows(vector: &mut Loop, target: &Target) -> Vec<Row> {
     let (lane, lanes) = (vector.var, vector.extent.as_i64().unwrap_or(0));
-    if lanes < FEWEST_LANES || vector.min.as_int() != Some(0) {
+    if lanes < FEWEST_LANES
+        || vector.min.as_int() != Some(0)
+        || !may_be_awkward(&vector.body, target)
+    {
         return Vec::new();
     }
     let mut rows: Vec<Row> = Vec::new();
@@ -102,6 +105,25 @@ fn rows(vector: &mut Loop, target: &Target) -> Vec<Row> {
     map_exprs(&mut vector.body, &mut |expr| rewriter.apply(expr));
     drop(rewriter);
     rows
+}
+
+/// A quick test that passes over the steady states of loops.
+fn may_be_awkward(body: &Block, target: &Target) -> bool {
+    let lacks_masks = !has_masked_accesses(target, Scalar::U8);
+    let (mut found, mut seen) = (false, Set::default());
+    for_each_expr(body, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            found |= match *node.kind() {
+                Kind::Load { mask, .. } => lacks_masks && !mask.is_true(),
+                _ if node.scalar() != Scalar::Index => false,
+                Kind::Binary(BinOp::Min | BinOp::Max, ..) => lacks_masks,
+                Kind::Binary(BinOp::Rem | BinOp::RemEuclid, _, by) => !by.is_constant(),
+                _ => false,
+            };
+            !found
+        });
+    });
+    found
 }
 
 /// The loads that always happen and could as well happen before the body: each as it stands, and
