@@ -1,6 +1,7 @@
 //! LLVM's side of the work: parsing, optimising and emitting.
 
 use super::arch::Architecture;
+use super::passes::PASSES;
 use super::text::Unit;
 use super::{Error, Output, version};
 use halide_core::ir::Target;
@@ -17,11 +18,6 @@ use inkwell::targets::{
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::Once;
-
-/// The schedule decides the loops, so nothing here vectorises, unrolls or duplicates them.
-const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,\
-    instcombine<no-verify-fixpoint>,loop-mssa(licm),gvn,sroa,dse,\
-    instcombine<no-verify-fixpoint>,adce,simplifycfg,infer-alignment),globaldce";
 
 pub struct Machine(TargetMachine);
 

@@ -8,6 +8,7 @@ mod arch;
 mod generate;
 mod jit;
 mod machine;
+mod passes;
 mod text;
 
 pub use jit::{Entry, Jit, host_targets, jit};

@@ -293,11 +293,7 @@ fn tables_and_gathers() {
         &[I32],
         look_up(F32, 1024),
     );
-    selects(
-        ["-", "vpgatherdd", "vpgatherdd"],
-        &[U16],
-        look_up(U16, 4096),
-    );
+    selects(["-", "-", "vpgatherdd"], &[U16], look_up(U16, 4096));
 }
 
 #[test]

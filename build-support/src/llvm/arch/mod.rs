@@ -42,7 +42,8 @@ pub trait Architecture {
         false
     }
 
-    /// Whether gathering beats loading each lane, where there is no mask.
+    /// Whether gathering beats loading each lane, where there is no mask. Narrow lanes are gathered
+    /// as parts of 32-bit words.
     fn prefers_gather(&self, _ty: Ty) -> bool {
         false
     }

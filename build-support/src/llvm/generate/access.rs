@@ -99,18 +99,15 @@ impl Generator<'_> {
 
     pub(super) fn load_all(&self, place: Place) -> Value {
         let (b, Place { ty, start, tag, .. }) = (self.b, place);
+        let gathers = self.shared.arch.prefers_gather(ty);
         match place.steps {
             Steps::Dense => b.load(ty, start, tag),
             Steps::Reversed => b.reverse(self.load_all(place.turned(b))),
             Steps::Same => b.splat(b.load(ty.lane(), start, tag), ty.lanes),
-            Steps::Scattered(_) if self.shared.arch.prefers_gather(ty) => {
+            Steps::Scattered(_) if gathers && ty.bits() >= 32 => {
                 b.masked_load(ty, place.addresses(b), ty.with_bits(1).constant(1), tag)
             }
-            Steps::Scattered(offsets)
-                if place.padded
-                    && self.shared.arch.prefers_gather(ty.with_bits(32))
-                    && ty.bits() < 32 =>
-            {
+            Steps::Scattered(offsets) if gathers && place.padded => {
                 self.gather_from_words(place, offsets)
             }
             _ => b.assemble(ty, |lane| b.load(ty.lane(), place.lane(b, lane), tag)),

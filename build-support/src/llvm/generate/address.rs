@@ -7,6 +7,10 @@ use halide_core::ir::{BinOp, Buffer, Expr, Kind, Map, Scalar};
 /// How deep an index is searched for its scalar terms.
 const SPLIT_DEPTH: u32 = 6;
 
+/// From this many lanes, indices reach scalar registers through memory. Updating memory at one
+/// extracted index after another runs ten times slower on some of AMD's processors.
+pub const FEWEST_SPILLED_LANES: u32 = 8;
+
 /// Where the lanes of an access are.
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -43,6 +47,20 @@ impl Place {
             Steps::Scattered(offsets) => b.extract(offsets, lane),
         };
         b.offset(self.start, self.ty, offset)
+    }
+
+    /// The address of each lane, for a store that takes them one by one.
+    pub fn lanes<'b>(self, b: &'b Builder<'_>) -> impl Fn(u32) -> Value + 'b {
+        let spilled = match self.steps {
+            Steps::Scattered(offsets) if offsets.ty.lanes >= FEWEST_SPILLED_LANES => {
+                Some((b.spill(offsets), offsets.ty))
+            }
+            _ => None,
+        };
+        move |lane| match spilled {
+            Some((spill, ty)) => b.offset(self.start, self.ty, b.reload(spill, ty, lane)),
+            None => self.lane(b, lane),
+        }
     }
 
     /// Every lane's offset.

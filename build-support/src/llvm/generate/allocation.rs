@@ -143,8 +143,14 @@ impl Generator<'_> {
             },
         };
         self.buffers.insert(allocation.buffer, storage);
-        self.scope.forget_loads();
+        // Under an alias, stores to one name change what the other holds.
+        let forget = |this: &mut Self| match alias {
+            Some(_) => this.scope.forget_loads(),
+            None => this.scope.forget_loads_from(allocation.buffer),
+        };
+        forget(self);
         self.block(&allocation.body);
+        forget(self);
         self.buffers.remove(&allocation.buffer);
     }
 

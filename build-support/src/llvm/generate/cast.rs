@@ -1,6 +1,7 @@
 //! Conversions, with the meaning of Rust's `as`.
 
 use super::Generator;
+use super::address::FEWEST_SPILLED_LANES;
 use crate::llvm::text::{Element, Ty, Value};
 use halide_core::ir::{Expr, Kind, Scalar};
 
@@ -9,6 +10,9 @@ impl Generator<'_> {
         let (b, source) = (self.b, from.scalar());
         let ty = Ty::from(to.lanes(from.lanes()));
         match (source.is_float(), to.is_float()) {
+            (false, false) if to == Scalar::Index && source.is_integer() && from.lanes() == 1 => {
+                b.resize(self.index_operand(from), to.bits(), source.is_signed())
+            }
             (false, false) if to.bits() < source.bits() => self.low_bits(from, to.bits()),
             (false, false) => b.resize(self.value(from), to.bits(), source.is_signed()),
             // Every instruction set converts best from `i32`.
@@ -23,6 +27,21 @@ impl Generator<'_> {
                 let from = self.value(from);
                 self.saturate_float(from, to)
             }
+        }
+    }
+
+    /// A scalar that becomes a coordinate. A lane of a long vector is read from a copy of that.
+    fn index_operand(&mut self, scalar: Expr) -> Value {
+        match *scalar.kind() {
+            Kind::Shuffle(vector, ref lane) if vector.lanes() >= FEWEST_SPILLED_LANES => {
+                let (b, ty) = (self.b, self.value(vector).ty);
+                b.reload(
+                    self.scope.spill(vector, |vector| b.spill(vector)),
+                    ty,
+                    lane[0],
+                )
+            }
+            _ => self.value(scalar),
         }
     }
 

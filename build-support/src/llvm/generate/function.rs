@@ -24,7 +24,7 @@ impl<'a> Generator<'a> {
         Generator {
             b,
             shared,
-            scope: Default::default(),
+            scope: super::Scope::new(),
             facts: Default::default(),
             depths: Default::default(),
             buffers: Default::default(),

@@ -74,8 +74,9 @@ impl Generator<'_> {
     ) {
         let b = self.b;
         let Some(mask) = mask else {
+            let address = place.lanes(b);
             return (0..value.ty.lanes)
-                .for_each(|lane| write(place.lane(b, lane), b.extract(value, lane)));
+                .for_each(|lane| write(address(lane), b.extract(value, lane)));
         };
         self.for_each_set_lane(place, value, mask, |address, staged| {
             write(address, b.load(value.ty.lane(), staged, Tag::NONE));

@@ -35,7 +35,7 @@ impl Generator<'_> {
             }
             Stmt::Store(store) => {
                 self.store(store);
-                self.scope.forget_loads();
+                self.scope.forget_loads_from(store.buffer);
             }
             Stmt::If {
                 condition,

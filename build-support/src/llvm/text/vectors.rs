@@ -1,7 +1,7 @@
 //! Moving lanes about. A value with one lane is a scalar, and is welcome everywhere here.
 
 use super::value::Name;
-use super::{Builder, Ty, Value, list};
+use super::{Builder, Tag, Ty, Value, list};
 
 impl Builder<'_> {
     /// A scalar in each of `lanes` lanes. A value that has that many already is unchanged.
@@ -42,6 +42,22 @@ impl Builder<'_> {
             into.ty,
             format_args!("insertelement {into}, {a}, i32 {lane}"),
         )
+    }
+
+    /// Copies a vector to the stack, for [`Builder::reload`].
+    pub fn spill(&self, a: Value) -> Value {
+        let slot = self.slot(
+            a.ty.bytes().into(),
+            a.ty.bytes().next_power_of_two().min(64),
+        );
+        self.store(a, slot, Tag::NONE);
+        slot
+    }
+
+    /// A lane of a spilled vector. The load is volatile, or LLVM would make an extraction of it.
+    pub fn reload(&self, spill: Value, ty: Ty, lane: u32) -> Value {
+        let (ty, address) = (ty.lane(), self.offset(spill, ty, Value::i64(lane)));
+        self.value(ty, format_args!("load volatile {ty}, {address}"))
     }
 
     /// The vector whose lane `i` is the scalar `lane(i)`.

@@ -76,7 +76,7 @@ impl Architecture for X86 {
     }
 
     fn prefers_gather(&self, ty: Ty) -> bool {
-        self.has_gather(ty)
+        self.has_gather(ty.with_bits(32)) && (ty.bits() >= 32 || self.level == Cpu::X86V4)
     }
 
     fn has_scatter(&self, ty: Ty) -> bool {
