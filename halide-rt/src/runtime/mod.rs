@@ -9,6 +9,7 @@
 
 mod abi;
 mod call;
+mod cpu;
 mod memoize;
 mod parallel;
 mod probe;
@@ -18,8 +19,9 @@ mod settings;
 pub use crate::buffer::Dimension;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
 pub use call::{RequiredRegions, call, required};
+pub use cpu::CpuLevel;
 pub use probe::{Probe, Usage};
-pub use settings::{CpuLevel, cpu_level, select, thread_count};
+pub use settings::{cpu_level, select, thread_count};
 
 /// The alignment in bytes of buffers and of scratch memory.
 pub const ALIGNMENT: usize = 64;

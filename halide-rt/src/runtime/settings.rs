@@ -1,51 +1,10 @@
 //! What the processor and the environment allow, found once.
 
-use super::Entry;
+use super::{CpuLevel, Entry};
 use crate::{Error, ErrorKind};
 use std::num::NonZeroUsize;
 use std::sync::LazyLock;
 use std::{env, panic};
-
-/// A level of the instruction set, as in `halide_core::ir::Cpu`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum CpuLevel {
-    Baseline,
-    X86V3,
-    X86V4,
-}
-
-impl CpuLevel {
-    pub const ALL: [CpuLevel; 3] = [CpuLevel::Baseline, CpuLevel::X86V3, CpuLevel::X86V4];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            CpuLevel::Baseline => "baseline",
-            CpuLevel::X86V3 => "v3",
-            CpuLevel::X86V4 => "v4",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<CpuLevel> {
-        Self::ALL.into_iter().find(|level| level.name() == name)
-    }
-
-    /// The processor's own level, whatever the environment says.
-    pub fn detect() -> CpuLevel {
-        #[cfg(target_arch = "x86_64")]
-        {
-            macro_rules! has {
-                ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
-            }
-            if has!("sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "cmpxchg16b" "avx" "avx2")
-                && has!("bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe")
-            {
-                let is_v4 = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
-                return if is_v4 { Self::X86V4 } else { Self::X86V3 };
-            }
-        }
-        CpuLevel::Baseline
-    }
-}
 
 /// The processor's level, capped by `HALIDE_CPU`.
 #[inline]
@@ -95,13 +54,13 @@ struct Settings {
 }
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-    let cpu = variable("HALIDE_CPU", "baseline, v3 or v4", CpuLevel::from_name);
+    let cpu = variable("HALIDE_CPU", CpuLevel::NAMES, CpuLevel::from_name);
     let threads = variable("HALIDE_THREADS", "a number from 1 up", |text| {
         text.parse().ok().map(NonZeroUsize::get)
     });
     Settings {
         mistake: cpu.clone().err().or(threads.clone().err()),
-        cpu: CpuLevel::detect().min(cpu.ok().flatten().unwrap_or(CpuLevel::X86V4)),
+        cpu: CpuLevel::detect().capped(cpu.ok().flatten()),
         threads: threads.ok().flatten().unwrap_or(usize::MAX),
     }
 });

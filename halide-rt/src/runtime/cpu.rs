@@ -1,0 +1,54 @@
+//! The levels of instruction sets, and which of them this processor has.
+
+/// A level of the instruction set, as in `halide_core::ir::Cpu`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CpuLevel {
+    Baseline,
+    X86V3,
+    X86V4,
+}
+
+impl CpuLevel {
+    pub const ALL: [CpuLevel; 3] = [CpuLevel::Baseline, CpuLevel::X86V3, CpuLevel::X86V4];
+    /// For the message about a name that is not known.
+    pub const NAMES: &str = "baseline, v3 or v4";
+
+    pub fn capped(self, cap: Option<CpuLevel>) -> CpuLevel {
+        cap.map_or(self, |cap| self.min(cap))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            CpuLevel::Baseline => "baseline",
+            CpuLevel::X86V3 => "v3",
+            CpuLevel::X86V4 => "v4",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<CpuLevel> {
+        Self::ALL.into_iter().find(|level| level.name() == name)
+    }
+
+    /// The processor's own level, whatever the environment says. Without `std`, it is the level
+    /// that the program is compiled for.
+    pub fn detect() -> CpuLevel {
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[cfg(feature = "std")]
+            macro_rules! has {
+                ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
+            }
+            #[cfg(not(feature = "std"))]
+            macro_rules! has {
+                ($($feature:tt)*) => { cfg!(all($(target_feature = $feature),*)) };
+            }
+            if has!("sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "cmpxchg16b" "avx" "avx2")
+                && has!("bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe")
+            {
+                let is_v4 = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
+                return if is_v4 { Self::X86V4 } else { Self::X86V3 };
+            }
+        }
+        CpuLevel::Baseline
+    }
+}
