@@ -21,6 +21,7 @@ use std::fmt;
 ///
 /// It recurses as deeply as the module nests, so call it under `with_large_stack`.
 pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
+    passes::configure();
     let arch = arch::for_target(&module.target);
     let machine = Machine::new(&module.target, &*arch)?;
     let unit = machine.unit(&*arch);
