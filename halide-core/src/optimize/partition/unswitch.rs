@@ -11,16 +11,20 @@ pub(super) fn unswitch(block: &mut Block) {
     for mut stmt in std::mem::take(block) {
         stmt.blocks_mut().into_iter().for_each(unswitch);
         match stmt {
-            Stmt::For(outer) => match choice(&outer) {
-                Some(condition) if !condition.uses(outer.var) => {
-                    let [then, otherwise] = arms(&outer, [[outer.min, outer.extent]; 2]);
-                    block.extend(Stmt::either(condition, then, otherwise));
-                }
-                Some(condition) => peel(outer, condition, block),
-                None => block.push(Stmt::For(outer)),
-            },
+            Stmt::For(outer) => unswitch_loop(outer, block),
             other => block.push(other),
         }
+    }
+}
+
+fn unswitch_loop(outer: Loop, code: &mut Block) {
+    match choice(&outer) {
+        Some(condition) if !condition.uses(outer.var) => {
+            let [then, otherwise] = arms(&outer, [[outer.min, outer.extent]; 2]);
+            code.extend(Stmt::either(condition, then, otherwise));
+        }
+        Some(condition) => peel(outer, condition, code),
+        None => code.push(Stmt::For(outer)),
     }
 }
 
@@ -48,13 +52,20 @@ fn arms(outer: &Loop, ranges: [[Expr; 2]; 2]) -> [Block; 2] {
     let (choice, lets) = outer.body.split_last().expect("a choice");
     [0, 1].map(|arm| {
         let ([min, extent], arm) = (ranges[arm], choice.blocks()[arm]);
-        let own = || Loop {
-            min,
-            extent,
-            body: [lets, arm].concat(),
-            ..*outer
-        };
-        Vec::from_iter((!arm.is_empty()).then(own).map(Stmt::For))
+        let mut code = Block::new();
+        if !arm.is_empty() {
+            let body = [lets, arm].concat();
+            unswitch_loop(
+                Loop {
+                    min,
+                    extent,
+                    body,
+                    ..*outer
+                },
+                &mut code,
+            );
+        }
+        code
     })
 }
 
