@@ -1,7 +1,7 @@
 //! What a buffer can hold.
 
+use core::fmt;
 use half::{bf16, f16};
-use std::fmt;
 
 /// A scalar, or a small array of elements such as `[u8; 4]`.
 ///

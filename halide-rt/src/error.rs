@@ -1,6 +1,7 @@
 //! Why a call failed.
 
-use std::fmt;
+use alloc::{boxed::Box, string::String};
+use core::fmt;
 
 /// Why a pipeline could not run, or a buffer could not be made.
 ///
@@ -30,7 +31,7 @@ pub enum ErrorKind {
     Overlap,
     /// The processor or device that the code was compiled for is not there.
     Unsupported,
-    /// An environment variable has a value that makes no sense.
+    /// An environment variable makes no sense, or a part of the runtime is replaced twice.
     Environment,
     /// Compiled code failed with a code that this version of the crate does not know.
     Other,
@@ -62,7 +63,7 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl core::error::Error for Error {}
 
 /// Panics with the error's text, at the user's call.
 #[track_caller]

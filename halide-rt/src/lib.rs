@@ -22,10 +22,21 @@
 //! |---|---|
 //! | `HALIDE_THREADS` | The most threads that one call uses. The default is the size of the caller's rayon pool. |
 //! | `HALIDE_CPU` | The highest CPU level to use: `baseline`, `v3` or `v4`. The default is the processor's. |
+//!
+//! # Without `std`
+//!
+//! With `default-features = false` the crate needs only `alloc`. Parallel loops then run on the
+//! calling thread unless [`set_executor`] says otherwise, scratch memory is not kept between calls,
+//! the environment is not read, and the CPU level is the one that the program is compiled for.
+#![cfg_attr(not(feature = "std"), no_std)]
+
+extern crate alloc;
 
 mod buffer;
 mod element;
 mod error;
+#[cfg(not(feature = "std"))]
+mod float;
 pub mod language;
 mod metadata;
 pub mod numeric;
@@ -35,16 +46,20 @@ pub mod runtime;
 pub use buffer::{Buffer, Coordinates, Region, View, ViewMut, Viewable, ViewableMut};
 pub use element::{Element, ScalarType};
 pub use error::{Error, ErrorKind};
+#[cfg(not(feature = "std"))]
+pub use float::FloatMethods;
 pub use half::{bf16, f16};
 #[allow(unused_imports)]
 pub use halide_macros::*;
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
 pub use language::{assume_in_range, auto, auto_gpu};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
-pub use runtime::clear_caches;
+pub use runtime::{Executor, clear_caches, set_allocator, set_executor};
 
 /// Everything that defining and calling a pipeline needs.
 pub mod prelude {
+    #[cfg(not(feature = "std"))]
+    pub use crate::FloatMethods;
     pub use crate::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
     pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
     pub use crate::{assume_in_range, auto, auto_gpu, numeric::*};

@@ -43,22 +43,32 @@ pub fn resize(
     {
         // The second pass runs on turned tiles, so that its lanes share their weights too.
         let lanes = target.lanes::<i16>();
-        for table in [first_row, row_weight, first_column, column_weight] {
-            table.compute_root();
+        for first in [first_row, first_column] {
+            first.compute_root();
+        }
+        for weight in [row_weight, column_weight] {
+            weight
+                .compute_root()
+                .split(x, xo, xi, 16)
+                .reorder([xi, k, xo])
+                .vectorize_all(xi);
+            for part in [weight.inner(lobe), weight.inner(area)] {
+                part.compute_at(weight, xo).vectorize_all(x);
+            }
         }
         output.split(y, strip, row, lanes).parallel(strip);
-        output.vectorize(x, 16);
+        output.tile([x, row], [xo, yo], [xi, yi], [16, 16]);
+        output.vectorize_all(xi).unroll_all(yi);
+        across.compute_at(output, strip).reorder_storage([y, x]);
         across
-            .compute_at(output, strip)
             .reorder([y, x])
-            .vectorize(y, lanes);
-        down.compute_at(output, strip).vectorize(x, 2 * lanes);
-        let turned = down
-            .staged()
-            .compute_at(output, strip)
-            .reorder_storage([y, x]);
-        turned.tile([x, y], [xo, yo], [xi, yi], [8, 8]);
+            .vectorize(y, lanes)
+            .tail(Tail::RoundUp);
+        let turned = down.staged().compute_at(output, strip);
+        turned.reorder_storage([y, x]).bound(x, 0..source.width());
+        turned.tile([x, y], [xo, yo], [xi, yi], [lanes, 8]);
         turned.vectorize_all(xi).unroll_all(yi);
+        down.compute_at(turned, yo).vectorize(x, 4 * lanes);
     }
     output
 }
@@ -72,9 +82,9 @@ fn filter(from: i32, to: i32) -> (i32, Stage<i32, 1>, Stage<i16, 2>) {
     let taps = ((2.0 * LOBES * stretch).ceil() as i32).clamp(1, from.max(1));
     let centre = |x| (x as f64 + 0.5) * scale - 0.5;
     let first = |x| ((centre(x) - (LOBES * stretch) as f64).ceil() as i32).clamp(0, from - taps);
-    let height = |k, x| lanczos(((first(x) + k) as f64 - centre(x)) as f32 / stretch);
-    let area = |x| (0..taps).map(|k| height(k, x)).sum::<f32>();
-    let weight = |k, x| (height(k, x) / area(x) * 16384.0).round() as i16;
+    let lobe = |x, k| lanczos(((first(x) + k) as f64 - centre(x)) as f32 / stretch);
+    let area = |x| (0..taps).map(|k| lobe(x, k)).sum::<f32>();
+    let weight = |k, x| (lobe(x, k) / area(x) * 16384.0).round() as i16;
     (taps, first, weight)
 }
 

@@ -2,8 +2,9 @@
 
 use super::{Buffer, Region, View, ViewMut, Viewable, ViewableMut};
 use crate::Element;
-use std::fmt;
-use std::ops::{Index, IndexMut};
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::{Index, IndexMut};
 
 /// `Debug` shows no more elements than this.
 const SHOWN_ELEMENTS: usize = 256;

@@ -2,7 +2,8 @@
 
 use super::region::{Region, check_dimension};
 use crate::{Element, Error, ErrorKind};
-use std::{array, ops::Range};
+use alloc::{format, vec};
+use core::{array, ops::Range};
 
 /// One dimension, as compiled code reads it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,7 +171,7 @@ impl<T: Element, const N: usize> Grid<T, N> {
             }
             len *= dim.extent as usize;
         }
-        Some(std::ptr::slice_from_raw_parts_mut(self.host, len))
+        Some(core::ptr::slice_from_raw_parts_mut(self.host, len))
     }
 
     #[track_caller]

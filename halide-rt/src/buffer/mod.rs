@@ -12,6 +12,7 @@ pub use region::{Coordinates, Region};
 pub use view::{View, ViewMut};
 
 use crate::Element;
+use alloc::boxed::Box;
 
 /// What a pipeline can read as an `In<T, N>`.
 #[diagnostic::on_unimplemented(
@@ -43,7 +44,7 @@ macro_rules! view_through {
     )*};
 }
 
-view_through!(&V, &mut V, Box<V>, std::rc::Rc<V>, std::sync::Arc<V>);
+view_through!(&V, &mut V, Box<V>, alloc::rc::Rc<V>, alloc::sync::Arc<V>);
 
 macro_rules! write_through {
     ($($pointer:ty),*) => {$(

@@ -3,8 +3,9 @@
 use super::{Region, grid::Grid};
 use crate::error::{Error, ErrorKind, or_panic};
 use crate::{Element, runtime::ALIGNMENT};
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use alloc::format;
+use core::ptr::NonNull;
 
 /// A dense grid of elements with `N` dimensions, of which dimension 0 is the innermost.
 ///
@@ -123,7 +124,7 @@ impl ZeroedMemory {
     fn new(bytes: usize) -> Option<Self> {
         let layout = Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()?;
         // SAFETY: The size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         Some(ZeroedMemory { start, layout })
     }
 
@@ -136,6 +137,6 @@ impl ZeroedMemory {
 impl Drop for ZeroedMemory {
     fn drop(&mut self) {
         // SAFETY: `new` allocated it with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+        unsafe { dealloc(self.start.as_ptr(), self.layout) }
     }
 }

@@ -1,7 +1,8 @@
 //! Boxes of coordinates.
 
 use crate::error::{Error, ErrorKind, or_panic};
-use std::{array, fmt, ops::Range};
+use alloc::format;
+use core::{array, fmt, ops::Range};
 
 /// A box of coordinates. In each dimension its min, extent and max all fit in `i32`.
 ///
@@ -155,4 +156,4 @@ impl<const N: usize> Iterator for Coordinates<N> {
     }
 }
 
-impl<const N: usize> std::iter::FusedIterator for Coordinates<N> {}
+impl<const N: usize> core::iter::FusedIterator for Coordinates<N> {}

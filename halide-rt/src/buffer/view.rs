@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use crate::{Element, Error};
-use std::{marker::PhantomData, ops::Range};
+use core::{marker::PhantomData, ops::Range};
 
 /// A borrowed grid of elements, with any strides. Reshaping one copies nothing.
 ///

@@ -2,9 +2,10 @@
 
 use super::Dimension;
 use crate::{Element, Region, View, ViewMut};
-use std::ffi::c_void;
-use std::marker::PhantomData;
-use std::{array, ptr};
+use alloc::{string::String, string::ToString};
+use core::ffi::c_void;
+use core::marker::PhantomData;
+use core::{array, ptr};
 
 /// A compiled function.
 pub type Entry = unsafe extern "C" fn(runtime: *const Runtime, arguments: *const Argument) -> i32;
@@ -116,11 +117,11 @@ pub struct Bytes {
 }
 
 /// # Safety
-/// As for [`std::slice::from_raw_parts`], but an empty slice may start anywhere.
+/// As for [`core::slice::from_raw_parts`], but an empty slice may start anywhere.
 pub(super) unsafe fn slice_or_empty<'a, T>(start: *const T, len: usize) -> &'a [T] {
     if len == 0 {
         return &[];
     }
     // SAFETY: The caller's promise.
-    unsafe { std::slice::from_raw_parts(start, len) }
+    unsafe { core::slice::from_raw_parts(start, len) }
 }

@@ -1,13 +1,13 @@
 //! One call of a compiled function, and the table through which it calls back.
 
 use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_or_empty};
-use super::probe::{self, Recorder};
-use super::{argument, lock, memoize, parallel, scratch, settings};
+use super::platform::{self, Platform};
+use super::sync::{Mutex, lock};
+use super::{argument, memoize, settings};
 use crate::{Buffer, Error, ErrorKind, Region};
-use std::ffi::c_void;
-use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use alloc::{borrow::ToOwned, format, string::String};
+use core::ffi::c_void;
+use core::ptr::{self, NonNull};
 
 const OUT_OF_MEMORY: i32 = -11;
 
@@ -22,8 +22,7 @@ pub unsafe fn call(name: &str, entry: Entry, arguments: &[Argument]) -> Result<(
         name,
         entry,
         error: Mutex::new(None),
-        busy_helpers: AtomicUsize::new(0),
-        recorder: probe::current(),
+        platform: Platform::current(),
     };
     // SAFETY: The caller's promise. The table's address is also that of the whole `Call`.
     match unsafe { entry(ptr::from_ref(&call).cast(), arguments.as_ptr()) } {
@@ -56,7 +55,7 @@ pub unsafe fn required(
 /// The regions that a pipeline needs of its inputs, in order.
 pub struct RequiredRegions {
     name: String,
-    bounds: std::vec::IntoIter<i64>,
+    bounds: alloc::vec::IntoIter<i64>,
 }
 
 impl RequiredRegions {
@@ -84,8 +83,7 @@ struct Call<'a> {
     entry: Entry,
     /// The first failure that was reported.
     error: Mutex<Option<Error>>,
-    busy_helpers: AtomicUsize,
-    recorder: Option<Arc<Recorder>>,
+    platform: Platform,
 }
 
 impl Call<'_> {
@@ -125,11 +123,7 @@ const TABLE: Runtime = Runtime {
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {
     // SAFETY: Compiled code passes the table that it was given.
     let call = unsafe { Call::of(runtime) };
-    let memory = match &call.recorder {
-        None => scratch::allocate(bytes),
-        Some(recorder) => recorder.allocate(bytes),
-    };
-    let Some(memory) = memory else {
+    let Some(memory) = call.platform.allocate(bytes) else {
         let message = format!("{}: there is no memory for {bytes} bytes", call.name);
         call.fail(OUT_OF_MEMORY, message);
         return ptr::null_mut();
@@ -142,12 +136,7 @@ unsafe extern "C" fn release(runtime: *const Runtime, memory: *mut c_void, bytes
         return;
     };
     // SAFETY: Compiled code passes its table, and a block that it allocated with this size.
-    unsafe {
-        match &Call::of(runtime).recorder {
-            None => scratch::release(memory, bytes),
-            Some(recorder) => recorder.release(memory, bytes),
-        }
-    }
+    unsafe { Call::of(runtime).platform.release(memory, bytes) }
 }
 
 unsafe extern "C" fn parallel_for(
@@ -170,11 +159,11 @@ unsafe extern "C" fn parallel_for(
         // SAFETY: The closure outlives the loop, and the index is within it.
         unsafe { task(runtime, closure, min + step as i64) }
     };
-    parallel::run(extent.max(0) as u64, &call.busy_helpers, &run)
+    call.platform.run(extent.max(0) as u64, &run)
 }
 
 extern "C" fn thread_count(_: *const Runtime) -> i64 {
-    settings::thread_count() as i64
+    platform::thread_count() as i64
 }
 
 unsafe extern "C" fn report(runtime: *const Runtime, code: i32, parts: *const Part, count: usize) {
@@ -192,15 +181,16 @@ unsafe extern "C" fn recall(
     results: usize,
 ) -> i32 {
     // SAFETY: Compiled code passes its table, its keys, and room for its results.
-    let (call, is_hit) = unsafe {
+    unsafe {
         let call = Call::of(runtime);
         let (keys, results) = slice_or_empty(blocks, keys + results).split_at(keys);
-        (call, memoize::recall(call.entry as usize, keys, results))
-    };
-    if is_hit && let Some(recorder) = &call.recorder {
-        recorder.memoize_hits.fetch_add(1, Relaxed);
+        let is_hit = memoize::recall(call.entry as usize, keys, results);
+        #[cfg(feature = "std")]
+        if is_hit && let Some(recorder) = &call.platform.recorder {
+            recorder.count_memoize_hit();
+        }
+        is_hit.into()
     }
-    is_hit.into()
 }
 
 unsafe extern "C" fn remember(

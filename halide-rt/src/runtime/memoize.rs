@@ -1,13 +1,14 @@
 //! The results of memoised stages. Keys are compared in full, so a hit is never stale.
 
 use super::abi::{Bytes, slice_or_empty};
-use super::lock;
-use std::collections::VecDeque;
-use std::mem::MaybeUninit;
-use std::ptr;
-use std::sync::{Arc, Mutex};
+use super::sync::{Mutex, lock};
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem::MaybeUninit;
+use core::ptr;
 
-const MOST_BYTES: usize = 256 << 20;
+const MOST_BYTES: usize = if cfg!(feature = "std") { 256 } else { 1 } << 20;
 const MOST_ENTRIES: usize = 1024;
 
 /// The least recently used comes first.

@@ -5,7 +5,6 @@
 //! cannot hold it up and nested loops cannot deadlock. An invitation is to a thread's [`Crew`]
 //! and not to one loop: a late helper joins the next loop, and invitations do not pile up.
 
-use super::settings;
 use std::cell::RefCell;
 use std::ptr;
 use std::sync::Arc;
@@ -26,15 +25,7 @@ type Body<'a> = &'a (dyn Fn(u64) -> i32 + Sync);
 /// Runs `body` on `0..tasks`, and returns 0 or the code of a task that failed.
 ///
 /// `busy_helpers` is shared by the nested loops of one call, to keep it within its threads.
-pub(super) fn run(tasks: u64, busy_helpers: &AtomicUsize, body: Body) -> i32 {
-    let threads = if tasks > 1 {
-        settings::thread_count()
-    } else {
-        1
-    };
-    if threads == 1 {
-        return (0..tasks).map(body).find(|&code| code != 0).unwrap_or(0);
-    }
+pub(super) fn run(tasks: u64, threads: usize, busy_helpers: &AtomicUsize, body: Body) -> i32 {
     let job = Job {
         body,
         tasks,

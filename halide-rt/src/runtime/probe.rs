@@ -78,7 +78,7 @@ pub(super) struct Recorder {
     peak_bytes: AtomicUsize,
     live_blocks: AtomicUsize,
     overruns: AtomicUsize,
-    pub memoize_hits: AtomicUsize,
+    memoize_hits: AtomicUsize,
 }
 
 impl Recorder {
@@ -116,6 +116,10 @@ impl Recorder {
             self.overruns.fetch_add(usize::from(!is_intact), Relaxed);
             scratch::release(whole, bytes + 2 * MARGIN);
         }
+    }
+
+    pub fn count_memoize_hit(&self) {
+        self.memoize_hits.fetch_add(1, Relaxed);
     }
 
     fn usage(&self) -> Usage {

@@ -3,7 +3,7 @@
 //! Small blocks wait on a shelf of the thread that released them, where they need no lock and are
 //! likely to be in its cache. The others wait on one shared shelf. A full shelf drops its oldest.
 
-use super::{ALIGNMENT, lock};
+use super::{ALIGNMENT, sync::lock};
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::collections::VecDeque;

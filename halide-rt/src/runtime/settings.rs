@@ -2,14 +2,13 @@
 
 use super::{CpuLevel, Entry};
 use crate::{Error, ErrorKind};
-use std::num::NonZeroUsize;
-use std::sync::LazyLock;
-use std::{env, panic};
+use alloc::format;
+use spin::Once;
 
 /// The processor's level, capped by `HALIDE_CPU`.
 #[inline]
 pub fn cpu_level() -> CpuLevel {
-    SETTINGS.cpu
+    settings().cpu
 }
 
 /// The entry point of the highest level that may run.
@@ -33,18 +32,19 @@ fn unsupported(name: &str) -> Error {
 }
 
 /// The size of the calling thread's rayon pool, capped by `HALIDE_THREADS`.
-pub fn thread_count() -> usize {
-    match SETTINGS.threads {
-        1 => 1,
+pub(super) fn pool_threads() -> usize {
+    match settings().threads {
         // rayon panics when the system refuses it threads.
-        cap => panic::catch_unwind(rayon::current_num_threads).map_or(1, |pool| pool.min(cap)),
+        #[cfg(feature = "std")]
+        cap @ 2.. => std::panic::catch_unwind(rayon::current_num_threads).map_or(1, |n| n.min(cap)),
+        _ => 1,
     }
 }
 
 /// Reports a variable whose value makes no sense.
 #[inline]
 pub(super) fn check() -> Result<(), Error> {
-    SETTINGS.mistake.clone().map_or(Ok(()), Err)
+    settings().mistake.clone().map_or(Ok(()), Err)
 }
 
 struct Settings {
@@ -53,17 +53,23 @@ struct Settings {
     mistake: Option<Error>,
 }
 
-static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+#[inline]
+fn settings() -> &'static Settings {
+    static SETTINGS: Once<Settings> = Once::new();
+    SETTINGS.call_once(read_settings)
+}
+
+fn read_settings() -> Settings {
     let cpu = variable("HALIDE_CPU", CpuLevel::NAMES, CpuLevel::from_name);
     let threads = variable("HALIDE_THREADS", "a number from 1 up", |text| {
-        text.parse().ok().map(NonZeroUsize::get)
+        text.parse().ok().map(core::num::NonZeroUsize::get)
     });
     Settings {
         mistake: cpu.clone().err().or(threads.clone().err()),
         cpu: CpuLevel::detect().capped(cpu.ok().flatten()),
         threads: threads.ok().flatten().unwrap_or(usize::MAX),
     }
-});
+}
 
 /// An empty variable counts as unset.
 fn variable<T>(
@@ -71,8 +77,13 @@ fn variable<T>(
     expected: &str,
     parse: fn(&str) -> Option<T>,
 ) -> Result<Option<T>, Error> {
-    let value = env::var_os(name).unwrap_or_default();
-    match value.to_string_lossy().trim() {
+    #[cfg(feature = "std")]
+    let value = std::env::var_os(name).unwrap_or_default();
+    #[cfg(feature = "std")]
+    let value = value.to_string_lossy();
+    #[cfg(not(feature = "std"))]
+    let value = "";
+    match value.trim() {
         "" => Ok(None),
         text => parse(text).map(Some).ok_or_else(|| {
             let message = format!("{name} must be {expected}, but is `{text}`");
