@@ -11,6 +11,7 @@ pub mod lower;
 pub mod manifest;
 pub mod numerics;
 pub mod optimize;
+mod regions;
 pub mod schedule;
 pub mod simplify;
 pub mod syntax;

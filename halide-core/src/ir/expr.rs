@@ -3,7 +3,7 @@
 //! No expression has a side effect or traps. A graph can be exponentially smaller than its tree,
 //! so every walk over one is memoised.
 
-use super::{Buffer, Scalar, Set, Source, Type, Var};
+use super::{Buffer, Scalar, Source, Type, Var};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{LazyLock, Mutex};
 
@@ -201,47 +201,69 @@ pub(super) fn var_bit(var: Var) -> u64 {
     1 << (var.id() % 64)
 }
 
-impl PartialEq for Node {
-    fn eq(&self, other: &Node) -> bool {
-        self.hash == other.hash && self.ty == other.ty && self.kind == other.kind
-    }
+/// A set of nodes with open addressing, which unoptimised is much faster than the standard one.
+#[derive(Default)]
+struct Shard {
+    /// The length is 0 or a power of two, and at most half of the slots are taken.
+    slots: Vec<Option<&'static Node>>,
+    taken: usize,
 }
 
-impl Eq for Node {}
+impl Shard {
+    fn intern(&mut self, kind: Kind, ty: Type, hash: u64) -> &'static Node {
+        if 2 * self.taken >= self.slots.len() {
+            let larger = vec![None; (4 * self.slots.len()).max(64)];
+            for node in std::mem::replace(&mut self.slots, larger)
+                .into_iter()
+                .flatten()
+            {
+                *self.slot(&node.kind, node.ty, node.hash) = Some(node);
+            }
+        }
+        let slot = self.slot(&kind, ty, hash);
+        if let Some(known) = *slot {
+            return known;
+        }
+        let contents = Contents::of(&kind);
+        let node = Box::leak(Box::new(Node {
+            kind,
+            ty,
+            hash,
+            contents,
+        }));
+        *slot = Some(node);
+        self.taken += 1;
+        node
+    }
 
-impl Hash for Node {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
+    /// The slot that has the node, or else the free one where it belongs.
+    fn slot(&mut self, kind: &Kind, ty: Type, hash: u64) -> &mut Option<&'static Node> {
+        let slots = self.slots.as_mut_slice();
+        let mut at = hash as usize & (slots.len() - 1);
+        while let Some(node) = slots[at]
+            && (node.hash != hash || node.ty != ty || node.kind != *kind)
+        {
+            at = (at + 1) & (slots.len() - 1);
+        }
+        &mut slots[at]
     }
 }
 
 const SHARDS: usize = 64;
 
 /// Nodes live as long as the process, which is what lets a handle be `Copy` and cross threads.
-static NODES: LazyLock<[Mutex<Set<&'static Node>>; SHARDS]> =
+static NODES: LazyLock<[Mutex<Shard>; SHARDS]> =
     LazyLock::new(|| std::array::from_fn(|_| Mutex::default()));
 
 impl Expr {
     /// Interns a node as it is. The constructors named after each operation also check its types.
     pub fn new(kind: Kind, ty: Type) -> Expr {
         let hash = rustc_hash::FxBuildHasher.hash_one((&kind, ty));
-        let mut node = Node {
-            kind,
-            ty,
-            hash,
-            contents: Contents::default(),
-        };
-        let shard = &NODES[(hash >> 20) as usize % SHARDS];
-        let mut nodes = shard
+        let shard = &NODES[(hash >> 32) as usize % SHARDS];
+        let mut shard = shard
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(known) = nodes.get(&node) {
-            return Expr(known);
-        }
-        node.contents = Contents::of(&node.kind);
-        let node = Box::leak(Box::new(node));
-        nodes.insert(node);
-        Expr(node)
+        Expr(shard.intern(kind, ty, hash))
     }
 
     pub fn kind(self) -> &'static Kind {

@@ -5,13 +5,13 @@
 
 use super::entry::{bind, region_of};
 use super::flatten::{Flat, FlatDimension};
-use super::regions::Region;
 use crate::analysis::Facts;
 use crate::bounds::Interval;
 use crate::ir::{
     Allocation, Argument, Block, Buffer, BufferArgument, Constant, Expr, Function, Loop, Map,
     Memory, Parameter, ParameterDimension, Pipeline, Source, Stmt, StoreMode, TableId, Var,
 };
+use crate::regions::Region;
 
 pub struct Arguments {
     /// The memory of each input, output and table, as the caller or the compiler laid it out.

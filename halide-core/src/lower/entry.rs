@@ -1,6 +1,5 @@
 //! What a call checks before it writes anything. All of it comes from the algorithm alone.
 
-use super::regions::{Flow, Needs, Region, Regions, Scope};
 use crate::analysis::{Facts, Linear};
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
@@ -10,6 +9,7 @@ use crate::ir::{
     TableId, Var,
 };
 use crate::refuse;
+use crate::regions::{Flow, Needs, Region, Regions, Scope};
 
 /// What every caller guarantees of its buffers' regions.
 pub fn argument_facts(pipeline: &Pipeline) -> Facts {

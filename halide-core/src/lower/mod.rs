@@ -3,13 +3,12 @@
 //! [`PASSES`] and then [`optimize::PASSES`] run in order. Building the loops is the large step:
 //! it walks the schedule from the outputs inwards, and infers regions as it goes.
 
-mod accesses;
 mod arguments;
 mod build;
 mod entry;
 mod flatten;
 mod guards;
-mod regions;
+mod hoist;
 mod release;
 
 pub use flatten::STACK_LIMIT;

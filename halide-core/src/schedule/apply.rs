@@ -144,12 +144,17 @@ impl Scheduler<'_> {
             Action::Interleaved { dim, extent } => self.interleave(source, dim, extent, span),
             Action::Estimate(ref extents) => {
                 let dims = self.dim_names(source).len();
-                if extents.len() != dims || extents.iter().any(|&extent| extent < 1) {
+                if extents.len() != dims
+                    || extents
+                        .iter()
+                        .any(|&extent| !(1..=i32::MAX.into()).contains(&extent))
+                {
                     refuse!(
                         span,
                         "an estimate needs {dims} positive extents, one for each dimension"
                     );
                 }
+                self.plan.expectations.entry(source).or_default().estimate = Some(extents.clone());
                 Ok(())
             }
             Action::Rfactor {

@@ -36,13 +36,7 @@ pub fn check(plan: &Plan, stage: StageId, definition: usize, nest: &Nest) -> Res
     if let (Some(span), Some(obstacle)) = (nest.atomic, at_once) {
         refuse!(span, "{owner} cannot be atomic: {obstacle}");
     }
-    let untouched = nest.steps.is_empty()
-        && nest
-            .loops
-            .iter()
-            .enumerate()
-            .all(|(at, each)| each.axis == at && each.kind == LoopKind::Serial);
-    if untouched || nest.allow_races {
+    if nest.is_as_written() || nest.allow_races {
         return Ok(false);
     }
     let (conflicts, mut simultaneous) = (Conflicts::of(stage, update), false);

@@ -5,13 +5,13 @@ mod auto;
 mod check;
 mod copies;
 mod dependence;
-mod graph;
+
 mod nest;
 mod reduction;
 mod rfactor;
 
+pub use crate::regions::{Graph, sources_read};
 pub use apply::describe;
-pub use graph::{Graph, sources_read};
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Split, Step};
 pub use reduction::{Combiner, Reduction};
 
@@ -83,6 +83,8 @@ pub struct Expectations {
     pub bounds: Vec<Bound>,
     /// A dimension with stride 1, and its extent.
     pub interleaved: Option<(usize, i64)>,
+    /// Typical extents, for the automatic schedule.
+    pub estimate: Option<Vec<i64>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +107,7 @@ pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<
     };
     apply::apply_all(&mut plan, &schedule.directives)?;
     match schedule.automatic {
-        Some(Automatic::Cpu) => auto::complete(&mut plan, target),
+        Some(Automatic::Cpu) => drop(auto::complete(&mut plan, target)?),
         Some(Automatic::Gpu) => refuse!(schedule.span, "GPU schedules are not built yet"),
         None => {}
     }

@@ -126,6 +126,16 @@ impl Nest {
         }
     }
 
+    /// Whether no directive has touched the nest.
+    pub(super) fn is_as_written(&self) -> bool {
+        let in_place =
+            |(at, each): (usize, &NestLoop)| each.axis == at && each.kind == LoopKind::Serial;
+        let extras = self.prefetches.len()
+            + self.specializations.len()
+            + usize::from(self.with.is_some() || self.atomic.is_some());
+        self.steps.is_empty() && self.loops.iter().enumerate().all(in_place) && extras == 0
+    }
+
     /// This nest and, at any depth, its specialisations.
     pub fn variants(&self) -> Vec<&Nest> {
         let special = self

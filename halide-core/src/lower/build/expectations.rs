@@ -5,8 +5,8 @@ use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, InputId, LoopRange, Source, StageId};
 use crate::lower::Lowering;
-use crate::lower::regions::Flow;
 use crate::refuse;
+use crate::regions::Flow;
 use crate::schedule::Bound;
 use crate::simplify::simplify;
 

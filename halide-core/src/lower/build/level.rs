@@ -4,7 +4,7 @@ use super::sliding::Sliding;
 use super::{Builder, Then};
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Loop, LoopKind, Source, StageId, Stmt, Var};
-use crate::lower::regions::{Flow, Needs, Region};
+use crate::regions::{Flow, Needs, Region};
 use crate::schedule::{Level, Plan};
 
 /// The stages that name one level.

@@ -7,8 +7,8 @@ use super::{Builder, Mode, Then};
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Kind, Loop, LoopKind, LoopRange, Source, StageId, Stmt, Tail, Var};
-use crate::lower::regions::{Needs, Region, Scope};
 use crate::refuse;
+use crate::regions::{Needs, Region, Scope};
 use crate::schedule::{
     Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Placement, Step, sources_read,
 };
@@ -325,7 +325,7 @@ impl<'a> Builder<'a> {
 
     /// The lanes of a masked vector for a partial step of the loop at `at`, where that is faster
     /// than a serial loop.
-    fn masked_lanes(&self, frame: &Frame, at: usize) -> Result<Option<Expr>> {
+    fn masked_lanes(&mut self, frame: &Frame, at: usize) -> Result<Option<Expr>> {
         let each = frame.nest.loops[at];
         let Some((index, Step::Split(split))) = frame.origin(each.axis) else {
             return Ok(None);
@@ -343,8 +343,12 @@ impl<'a> Builder<'a> {
             () if self.target.has("avx2") => 4,
             () => return Ok(None),
         };
-        // Only an image narrower than one vector has a partial step that shifts inwards.
-        let is_rare = form.tail == Tail::ShiftInwards && split.old < frame.nest.roots;
+        // Outside a tile, only an image narrower than one vector has a partial step that shifts.
+        let is_rare = form.tail == Tail::ShiftInwards
+            && split.old < frame.nest.roots
+            && self
+                .constant_bound(frame.extent(split.old), MAX_UNROLLED)
+                .is_none();
         let is_simple = frame.placed[at + 1..].iter().all(Placed::is_empty);
         let own = self.plan.pipeline.stage(frame.stage);
         let mut is_narrow =

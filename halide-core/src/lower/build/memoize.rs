@@ -6,7 +6,7 @@ use crate::diagnostic::Result;
 use crate::ir::{Block, Buffer, Expr, Memory, Scalar, Source, StageId, Stmt, StoreMode};
 use crate::lower::arguments::for_each_point;
 use crate::lower::flatten::{Flat, FlatDimension, allocate, component_buffers, loads_from};
-use crate::lower::regions::{Needs, Region};
+use crate::regions::{Needs, Region};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// A dense copy of a box of a source, with one buffer for each component.

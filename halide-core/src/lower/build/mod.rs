@@ -23,7 +23,7 @@ use super::Lowering;
 use super::arguments::{Usage, Working};
 use super::entry::{self, Entry};
 use super::flatten::Flat;
-use super::regions::{Flow, Needs, Region, Regions};
+use super::hoist::hoist_float_bounds;
 use crate::analysis::Facts;
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
@@ -31,6 +31,7 @@ use crate::ir::{
     Block, Expr, Function, InputId, LoopKind, Map, Source, StageId, Stmt, TableId, Target,
     for_each_expr,
 };
+use crate::regions::{Flow, Needs, Region, Regions};
 use crate::schedule::{Level, Plan};
 use inline::Inliner;
 use level::Placed;
@@ -166,8 +167,17 @@ impl<'a> Builder<'a> {
         for &stage in &self.regions.graph.order {
             placed.add(plan, stage, &|level| matches!(level, Level::Root));
         }
-        let body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
+        let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
         self.available.clear();
+        let mut known = plan.pipeline.argument_vars();
+        known.extend(block.iter().filter_map(|stmt| {
+            if let Stmt::Let(var, _) = stmt {
+                Some(*var)
+            } else {
+                None
+            }
+        }));
+        block.extend(hoist_float_bounds(&mut body, &known));
         block.extend(
             workings
                 .into_iter()

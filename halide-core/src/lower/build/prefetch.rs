@@ -6,8 +6,8 @@ use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Source, Stmt};
 use crate::lower::arguments::for_each_point;
-use crate::lower::regions::Needs;
 use crate::refuse;
+use crate::regions::Needs;
 
 const CACHE_LINE: i64 = 64;
 

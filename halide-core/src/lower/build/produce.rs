@@ -4,7 +4,7 @@ use super::Builder;
 use super::level::Context;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Source, StageId, Stmt};
-use crate::lower::regions::Region;
+use crate::regions::Region;
 
 impl<'a> Builder<'a> {
     /// Computes stages that share loops, or just one, and makes them available.

@@ -5,8 +5,8 @@ use super::frame::Frame;
 use super::level::Placed;
 use crate::diagnostic::{Result, Span};
 use crate::ir::{Block, Expr, LoopKind, StageId};
-use crate::lower::regions::{Needs, Region};
 use crate::refuse;
+use crate::regions::{Needs, Region};
 use crate::schedule::{Graph, NestLoop, Plan};
 
 type Definition = (StageId, usize);

@@ -12,7 +12,7 @@ use crate::analysis::{Facts, Monotonic};
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, LoopKind, Map, Source, StageId, Stmt, Var};
-use crate::lower::regions::{Flow, Needs, Region};
+use crate::regions::{Flow, Needs, Region};
 use crate::schedule::NestLoop;
 
 /// The most iterations that a loop may start early.

@@ -9,8 +9,8 @@ use crate::ir::{
     StoredDimension,
 };
 use crate::lower::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
-use crate::lower::regions::Region;
 use crate::refuse;
+use crate::regions::Region;
 
 /// A dimension bounded by more than this gets only the room that it needs at run time.
 const MAX_CONSTANT_ROOM: i64 = 4096;

@@ -1,5 +1,6 @@
 //! Each directive: its loop nest, the work that it saves, and the ways in which it is refused.
 
+mod automatic;
 mod manual;
 mod programs;
 mod refusals;

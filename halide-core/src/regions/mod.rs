@@ -4,14 +4,19 @@
 //! gives the regions of a whole call and of one tile, and since intervals are monotone, a tile's
 //! regions lie within the call's. That is why no schedule needs more of an input than another.
 
-use super::accesses::{Group, summarize};
+mod accesses;
+mod graph;
+
+pub use graph::{Graph, sources_read};
+
 use crate::analysis::Facts;
 use crate::bounds::{Bounds, Interval};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{
     Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source, StageId, Var,
 };
-use crate::schedule::Graph;
+use accesses::{Group, summarize};
+
 use std::rc::Rc;
 
 #[derive(Clone, Debug)]
@@ -70,6 +75,10 @@ impl Region {
 
     pub fn extent(&self, dim: usize) -> Expr {
         self.dims[dim].max - self.dims[dim].min + 1
+    }
+
+    pub fn is_bounded(&self) -> bool {
+        self.unbounded.is_empty()
     }
 
     pub fn map(&self, f: &mut dyn FnMut(Expr) -> Expr) -> Region {
