@@ -26,7 +26,9 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed={OVERRIDE}");
     println!("cargo::rustc-check-cfg=cfg(llvm_21)");
-    if let Err(message) = find().and_then(|llvm| link(&llvm)) {
+    if cfg!(feature = "llvm")
+        && let Err(message) = find().and_then(|llvm| link(&llvm))
+    {
         println!("cargo::error={message}");
     }
 }
@@ -104,6 +106,14 @@ fn link(llvm: &Llvm) -> Result<(), String> {
     for alias in [own_name, linker_name.as_ref()] {
         place(&llvm.library, &out.join(alias))
             .map_err(|error| format!("cannot link to {}: {error}", llvm.library.display()))?;
+    }
+    // `cargo check` leaves those paths out for build scripts, and gives them only this folder.
+    if let Some(profile) = out.ancestors().nth(3) {
+        let _ = place(&llvm.library, &profile.join("deps").join(own_name));
+    }
+    // An installed `cargo halide` runs with no help from cargo.
+    if let Some(folder) = llvm.library.parent().filter(|_| cfg!(unix)) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-rpath,{}", folder.display());
     }
     println!("cargo::rerun-if-changed={}", llvm.library.display());
     println!("cargo::rustc-link-search=native={}", out.display());

@@ -1,3 +1,12 @@
+use std::{env, fs, path::PathBuf};
+
 fn main() {
     halide_build_support::compile();
+
+    // The same helpers as ordinary functions, which give the expected values.
+    let path = "tests/features/snippets.rs";
+    println!("cargo::rerun-if-changed={path}");
+    let plain = fs::read_to_string(path).unwrap().replace("#[helper]", "");
+    let directory = PathBuf::from(env::var_os("OUT_DIR").unwrap());
+    fs::write(directory.join("plain_snippets.rs"), plain).unwrap();
 }

@@ -4,8 +4,10 @@
 //! a Rust 1.94 toolchain.
 
 mod cache;
+mod command;
 mod layouts;
 mod options;
+mod origin;
 mod project;
 mod rebuilds;
 mod refusals;

@@ -24,32 +24,8 @@ fn by_path() {
 
 #[test]
 fn by_git_url() {
-    let origin = lasting_folder("origin");
-    let _ = fs::remove_dir_all(&origin);
-    for entry in fs::read_dir(checkout()).unwrap().flatten() {
-        if entry.file_name() == "Cargo.toml" || entry.path().join("Cargo.toml").exists() {
-            copy_tree(&entry.path(), &origin.join(entry.file_name()));
-        }
-    }
-    // With a fixed date the same files make the same commit, which cargo need not build again.
-    for step in [
-        "init -q",
-        "add -A",
-        "-c user.name=test -c user.email=test@example.com commit -qm copy",
-    ] {
-        let mut git = Command::new("git");
-        git.args(step.split(' '))
-            .current_dir(&origin)
-            .env("GIT_CONFIG_GLOBAL", "/dev/null");
-        git.env_remove("GIT_DIR")
-            .env_remove("GIT_INDEX_FILE")
-            .env_remove("GIT_WORK_TREE");
-        succeed(git.envs(
-            ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")),
-        ));
-    }
     let project = Project::new("by-git");
-    let url = format!("git = \"file://{}\"", origin.display());
+    let url = format!("git = \"{}\"", *crate::origin::URL);
     for folder in ["halide-rt", "build-support"] {
         project.replace(
             "Cargo.toml",
@@ -58,17 +34,6 @@ fn by_git_url() {
         );
     }
     assert_passes(&project, "first");
-}
-
-fn copy_tree(from: &Path, to: &Path) {
-    if from.is_file() {
-        fs::create_dir_all(to.parent().unwrap()).unwrap();
-        fs::copy(from, to).unwrap();
-    } else if !from.ends_with("target") {
-        for entry in fs::read_dir(from).unwrap().flatten() {
-            copy_tree(&entry.path(), &to.join(entry.file_name()));
-        }
-    }
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use super::settings::Settings;
 use super::{Result, files};
-use crate::llvm;
 use halide_core::ir::Set;
 use halide_core::manifest::{self, Record};
+use std::fmt::Debug;
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -20,27 +19,12 @@ pub struct Cache {
     used: Mutex<Set<String>>,
 }
 
-pub fn digest(value: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
-}
-
-/// The key of something that is made from `value` by this very compiler.
-pub fn key(value: &impl Hash) -> String {
-    let script = || {
-        std::env::current_exe()
-            .and_then(fs::metadata)
-            .and_then(|file| file.modified())
-            .ok()
-    };
-    let sources = option_env!("HALIDE_COMPILER_BUILD").ok_or_else(script);
-    digest(&(
-        sources,
-        halide_core::VERSION,
-        llvm::version().to_string(),
-        value,
-    ))
+/// A short name for a value, by its `Debug` text.
+pub fn digest(value: &impl Debug) -> String {
+    format!(
+        "{:016x}",
+        manifest::checksum(format!("{value:?}").as_bytes())
+    )
 }
 
 impl Cache {

@@ -9,10 +9,9 @@ use syn::{Attribute, Meta};
 /// The names whose absence from cargo's variables proves that they are not set.
 const KNOWN_NAMES: [&str; 4] = ["unix", "windows", "debug_assertions", "panic"];
 
-/// What is set for every crate of the package.
-pub struct Cfg {
-    declared: Vec<(String, Option<String>)>,
-}
+/// What is set for every crate of the package: names, each with a value or with an empty one.
+#[derive(Default)]
+pub struct Cfg(pub Vec<(String, String)>);
 
 /// Whether a predicate holds. `Unlikely` and `Likely` rest on a name that the script cannot see,
 /// such as `doc`, and take it to be unset.
@@ -25,17 +24,31 @@ pub enum Truth {
 }
 
 impl Cfg {
-    /// Also tells cargo of the declared names.
-    pub fn new(declared: &[(String, Option<String>)]) -> Cfg {
-        for (name, value) in declared {
-            println!("cargo:rustc-check-cfg=cfg({name}, values(any()))");
-            match value {
-                Some(value) => println!("cargo:rustc-cfg={name}={value:?}"),
-                None => println!("cargo:rustc-cfg={name}"),
+    /// What cargo tells a build script.
+    pub fn from_cargo() -> Cfg {
+        let mut set = Vec::new();
+        for (name, values) in env::vars_os() {
+            if let Some(name) = name.to_string_lossy().strip_prefix("CARGO_CFG_") {
+                let values = values.to_string_lossy();
+                set.extend(
+                    values
+                        .split(',')
+                        .map(|value| (name.to_lowercase(), value.to_owned())),
+                );
             }
         }
-        let declared = declared.to_vec();
-        Cfg { declared }
+        Cfg(set)
+    }
+
+    /// Sets a name here, and asks cargo to set it for rustc.
+    pub fn declare(&mut self, name: &str, value: Option<&str>) {
+        println!("cargo:rustc-check-cfg=cfg({name}, values(any()))");
+        match value {
+            Some(value) => println!("cargo:rustc-cfg={name}={value:?}"),
+            None => println!("cargo:rustc-cfg={name}"),
+        }
+        self.0
+            .push((name.to_owned(), value.unwrap_or_default().to_owned()));
     }
 
     pub fn has_feature(&self, feature: &str) -> bool {
@@ -43,14 +56,12 @@ impl Cfg {
     }
 
     fn lookup(&self, name: &str, value: Option<&str>) -> Truth {
-        let mut declared = self.declared.iter();
-        let from_cargo = env::var(format!("CARGO_CFG_{}", name.to_uppercase()));
-        let is_from_cargo = from_cargo.as_ref().is_ok_and(|values| {
-            values
-                .split(',')
-                .any(|set| set == value.unwrap_or_default())
-        });
-        if is_from_cargo || declared.any(|set| set.0 == name && set.1.as_deref() == value) {
+        let value = value.unwrap_or_default();
+        if self
+            .0
+            .iter()
+            .any(|set| set.0.eq_ignore_ascii_case(name) && set.1 == value)
+        {
             Truth::True
         } else if name == "feature" || name.starts_with("target_") || KNOWN_NAMES.contains(&name) {
             Truth::False

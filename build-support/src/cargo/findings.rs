@@ -27,16 +27,19 @@ struct CrateLedger<'a> {
     found: &'a Crate,
     pipelines: Vec<Findings>,
     plans: Vec<Option<Vec<Plan>>>,
+    /// Each pipeline's first error, whoever's macro reports it.
+    first_errors: Vec<Option<Diagnostic>>,
     helpers: Vec<Findings>,
 }
 
 /// The functions of one instance, before they are compiled.
-struct Plan {
+pub struct Plan {
     arguments: Vec<manifest::Argument>,
     /// What to add to an error, which says which instance has it.
     context: String,
-    required: Vec<Job>,
-    schedules: Vec<Vec<Job>>,
+    pub required: Vec<Job>,
+    /// The unnamed one first, and in each the best level first.
+    pub schedules: Vec<Vec<Job>>,
 }
 
 /// A pipeline, as its crate's place and its own.
@@ -48,6 +51,7 @@ impl<'a> Ledger<'a> {
             found,
             pipelines: vec![Findings::default(); found.pipelines.len()],
             plans: found.pipelines.iter().map(|_| None).collect(),
+            first_errors: vec![None; found.pipelines.len()],
             helpers: vec![Findings::default(); found.helpers.len()],
         };
         Ledger {
@@ -69,7 +73,7 @@ impl<'a> Ledger<'a> {
 
     pub fn elaborate(&mut self, settings: &Settings, jobs: &mut Jobs) {
         for place in self.places() {
-            if let Some(signature) = &self.pipeline(place).function.signature {
+            if let Some(Ok(signature)) = &self.pipeline(place).function.signature {
                 let plan = |instance| self.plan(place, signature, instance, settings, jobs);
                 let plans = (0..signature.instances.len()).map(plan).collect();
                 self.crates[place.0].plans[place.1] = plans;
@@ -98,7 +102,7 @@ impl<'a> Ledger<'a> {
 
         let (index, start) = (&self.crates[place.0].found.index, Instant::now());
         let outcome = faults::catch(|| index.elaborate(*id, instance, &settings.targets));
-        jobs.note_front_end_time(&label, start.elapsed());
+        jobs.front_end_times.push((label.clone(), start.elapsed()));
         let Elaborated {
             pipeline,
             schedules,
@@ -128,10 +132,11 @@ impl<'a> Ledger<'a> {
         if settings.compiles(&function.name) {
             let algorithm = Algorithm::new(pipeline, label);
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
-            plan.required.push(jobs.add(&algorithm, None, &baseline));
+            plan.required
+                .push(jobs.add(settings, &algorithm, None, &baseline));
             for (target, schedules) in settings.targets.iter().zip(schedules) {
                 for (variants, schedule) in plan.schedules.iter_mut().zip(schedules) {
-                    variants.push(jobs.add(&algorithm, Some(schedule), target));
+                    variants.push(jobs.add(settings, &algorithm, Some(schedule), target));
                 }
             }
         }
@@ -168,9 +173,11 @@ impl<'a> Ledger<'a> {
             found,
             pipelines,
             helpers,
+            first_errors,
             ..
         } = &mut self.crates[at];
         let text = format!("{message}{context}");
+        first_errors[place].get_or_insert_with(|| Diagnostic::new(span, text.clone()));
         let in_helpers = found
             .helpers
             .iter()
@@ -229,6 +236,28 @@ impl<'a> Ledger<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Each pipeline, with a plan for each instance or with its first error.
+    pub fn into_plans(
+        self,
+    ) -> impl Iterator<
+        Item = (
+            &'a Crate,
+            &'a Function,
+            std::result::Result<Vec<Plan>, Diagnostic>,
+        ),
+    > {
+        self.crates.into_iter().flat_map(|ledger| {
+            let outcomes = ledger.plans.into_iter().zip(ledger.first_errors);
+            ledger.found.pipelines.iter().zip(outcomes).filter_map(
+                move |(pipeline, (plans, error))| {
+                    let error = error.or_else(|| pipeline.function.signature.clone()?.err());
+                    let outcome = plans.map(Ok).or(error.map(Err))?;
+                    Some((ledger.found, &pipeline.function, outcome))
+                },
+            )
+        })
     }
 
     /// By the fingerprint of their tokens.

@@ -1,6 +1,6 @@
 //! A pipeline or a helper in the source, and how places in it are named to its macro.
 
-use halide_core::diagnostic::{Position, Span};
+use halide_core::diagnostic::{Position, Result, Span};
 use halide_core::manifest::{ItemTokens, TokenRange, for_each_closure};
 use halide_core::syntax::{Signature, attribute_arguments, find_attribute, span_of};
 use syn::ext::IdentExt;
@@ -10,8 +10,8 @@ pub struct Function {
     pub name: String,
     pub name_span: Span,
     pub fingerprint: String,
-    /// `None` for a helper, and for a pipeline whose macro finds a mistake in it by itself.
-    pub signature: Option<Signature>,
+    /// `None` for a helper. A pipeline's macro finds the same error by itself.
+    pub signature: Option<Result<Signature>>,
     /// The first bar of each closure, in the manifest's order.
     pub closures: Vec<Span>,
     /// The generic parameters, and the names that items inside the body declare.
@@ -42,7 +42,7 @@ impl Function {
             name: function.sig.ident.unraw().to_string(),
             name_span: span_of(file, &function.sig.ident),
             fingerprint,
-            signature: attribute.and_then(|_| Signature::parse(file, options, function).ok()),
+            signature: attribute.map(|_| Signature::parse(file, options, function)),
             closures,
             inner_names: inner_names.0,
             tokens: spans

@@ -5,6 +5,7 @@ use super::jobs::Object;
 use super::settings::Settings;
 use super::{Result, files};
 use halide_core::ir::Set;
+use halide_core::manifest::checksum;
 use std::fs;
 use std::path::PathBuf;
 
@@ -38,7 +39,11 @@ impl<'a> Libraries<'a> {
             format!("lib{name}.a")
         };
         if self.file_names.insert(file_name.clone()) {
-            let key = cache::key(&("library", symbols));
+            let sums: Vec<_> = objects
+                .iter()
+                .map(|object| checksum(&object.bytes))
+                .collect();
+            let key = cache::digest(&(&file_name, sums));
             let bytes = match self.cache.get(&key) {
                 Some(bytes) => bytes,
                 None => {

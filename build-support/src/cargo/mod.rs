@@ -1,21 +1,29 @@
 //! One run of a build script: from a package's sources to libraries and a manifest.
+//!
+//! `cargo halide` uses the public parts.
 
 mod arguments;
 mod cache;
-mod cfg;
+pub mod cfg;
+#[cfg(feature = "llvm")]
+pub mod compile;
 mod constants;
+#[cfg(feature = "llvm")]
 mod dump;
 mod faults;
-mod files;
+pub mod files;
 mod findings;
 mod hints;
 mod item;
-mod jobs;
-mod levels;
+pub mod jobs;
+pub mod levels;
 mod library;
+pub mod prebuilt;
 mod scan;
-mod settings;
+pub mod settings;
 mod sources;
+pub mod survey;
+pub mod tables;
 mod targets;
 mod watch;
 
@@ -30,7 +38,7 @@ use std::collections::BTreeMap;
 use watch::Watch;
 
 /// The error is about the build itself, and never about a pipeline.
-type Result<T> = std::result::Result<T, String>;
+pub type Result<T> = std::result::Result<T, String>;
 
 pub(crate) fn run(build: &Build) -> Result<()> {
     let settings = Settings::new(build)?;
@@ -40,11 +48,16 @@ pub(crate) fn run(build: &Build) -> Result<()> {
     let crates = scan::scan_package(&package, &settings, &mut sources, &mut watch);
 
     let _recording = faults::Recording::start();
-    let mut jobs = Jobs::new(&settings, sources.paths());
-    let mut ledger = Ledger::new(&crates, sources.paths());
+    let (mut ledger, mut jobs) = (Ledger::new(&crates, sources.paths()), Jobs::default());
     ledger.elaborate(&settings, &mut jobs);
     let cache = Cache::open(&settings)?;
-    let compiled = jobs.run(&cache)?;
+    #[cfg(feature = "llvm")]
+    let compiled = compile::run(&jobs, &settings, sources.paths(), Some(&cache))?;
+    #[cfg(not(feature = "llvm"))]
+    let compiled = {
+        watch.add(&prebuilt::path(&settings));
+        prebuilt::find(&jobs, &settings)
+    };
     let mut libraries = library::Libraries::new(&settings, &cache)?;
     ledger.link(&compiled, &mut libraries)?;
     libraries.finish();

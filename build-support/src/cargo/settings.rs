@@ -8,6 +8,7 @@ use halide_core::ir::Target;
 use std::env;
 use std::path::PathBuf;
 
+#[derive(Default)]
 pub struct Settings {
     pub package_name: String,
     pub package_version: String,
@@ -36,6 +37,12 @@ impl Settings {
             Some(names) => Some(list(&names).map(levels::named).collect::<Result<_>>()?),
             None => build.cpus.clone(),
         };
+        let mut cfg = Cfg::from_cargo();
+        build
+            .cfgs
+            .iter()
+            .for_each(|(name, value)| cfg.declare(name, value.as_deref()));
+        let only = option("HALIDE_PIPELINES").map(|names| list(&names).map(String::from).collect());
         Ok(Settings {
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
@@ -43,14 +50,15 @@ impl Settings {
             work_dir: out_dir.join("halide"),
             out_dir,
             targets: levels::targets(&from_cargo("TARGET")?, cpus.as_deref())?,
-            cfg: Cfg::new(&build.cfgs),
+            cfg,
             threads: from_cargo("NUM_JOBS")?.parse().unwrap_or(1).max(1),
             allows_fast_math: !build.is_exact,
             remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
             dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
             cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),
             timings_file: path("HALIDE_TIMINGS"),
-            only: option("HALIDE_PIPELINES").map(|names| list(&names).map(String::from).collect()),
+            // docs.rs links nothing, and documents targets that have no prebuilt code.
+            only: option("DOCS_RS").map_or(only, |_| Some(Vec::new())),
         })
     }
 

@@ -116,13 +116,13 @@ fn inline_module(input: ParseStream) -> syn::Result<Item> {
     }))
 }
 
-/// `file:line:column`, with the file as seen from the package.
+/// `file:line:column`, with the file as seen from the current folder.
 pub fn locate(paths: &[PathBuf], span: Span) -> String {
     let path = paths
         .get(span.file as usize)
         .map_or(Path::new(""), PathBuf::as_path);
-    let package = std::env::current_dir().unwrap_or_default();
-    let path = path.strip_prefix(package).unwrap_or(path);
+    let here = std::env::current_dir().unwrap_or_default();
+    let path = path.strip_prefix(here).unwrap_or(path);
     format!(
         "{}:{}:{}",
         path.display(),

@@ -1,11 +1,12 @@
 //! The crates of a package, found by cargo's rules from its `Cargo.toml` and its folders.
 
+use super::Result;
 use super::settings::Settings;
+use super::tables::{entries, get, parse, read_text, text_at};
 use super::watch::Watch;
-use super::{Result, files};
 use std::fs;
 use std::path::{Path, PathBuf};
-use toml::de::{DeTable, DeValue};
+use toml::de::DeValue;
 
 pub struct Package {
     /// The library comes first.
@@ -170,28 +171,4 @@ fn runtime_crate(manifest: &DeValue, folder: &Path) -> String {
         .or_else(renamed)
         .map_or("halide-rt", |(name, _)| name)
         .to_owned()
-}
-
-fn read_text(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&files::read(path)?).into_owned())
-}
-
-fn parse(text: &str) -> std::result::Result<DeValue<'_>, toml::de::Error> {
-    Ok(DeValue::Table(DeTable::parse(text)?.into_inner()))
-}
-
-fn get<'a, 'i>(value: &'a DeValue<'i>, keys: &[&str]) -> Option<&'a DeValue<'i>> {
-    keys.iter()
-        .try_fold(value, |value, key| Some(value.get(*key)?.get_ref()))
-}
-
-fn text_at<'a>(value: &'a DeValue, keys: &[&str]) -> Option<&'a str> {
-    get(value, keys)?.as_str()
-}
-
-fn entries<'a, 'i>(
-    table: Option<&'a DeValue<'i>>,
-) -> impl Iterator<Item = (&'a str, &'a DeValue<'i>)> {
-    let entries = table.and_then(DeValue::as_table).into_iter().flatten();
-    entries.map(|(key, value)| (key.get_ref().as_ref(), value.get_ref()))
 }

@@ -1,7 +1,6 @@
 //! The manifest's encoding: fields in order, after a version and a checksum.
 
 use super::VERSION;
-use std::hash::{DefaultHasher, Hasher};
 
 /// A value that can be stored.
 pub trait Record: Sized {
@@ -20,7 +19,7 @@ pub fn encode(record: &impl Record) -> Vec<u8> {
     let mut body = Vec::new();
     record.write(&mut body);
     let mut bytes = VERSION.to_le_bytes().to_vec();
-    bytes.extend_from_slice(&checksum(&body));
+    bytes.extend_from_slice(&checksum(&body).to_le_bytes());
     bytes.append(&mut body);
     bytes
 }
@@ -31,17 +30,22 @@ pub fn decode<T: Record>(mut bytes: &[u8]) -> Result<T, Unreadable> {
         return Err(Unreadable::Version(version));
     }
     let (sum, mut body) = bytes.split_first_chunk().ok_or(Unreadable::Damaged)?;
-    if *sum != checksum(body) {
+    if *sum != checksum(body).to_le_bytes() {
         return Err(Unreadable::Damaged);
     }
     let record = T::read(&mut body).filter(|_| body.is_empty());
     record.ok_or(Unreadable::Damaged)
 }
 
-fn checksum(bytes: &[u8]) -> [u8; 8] {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    hasher.finish().to_le_bytes()
+/// FNV-1a. Unlike the standard hashers it is the same in every toolchain, as prebuilt code needs.
+pub fn checksum(bytes: &[u8]) -> u64 {
+    let (mut hash, mut place) = (0xcbf2_9ce4_8422_2325_u64, 0);
+    // An iterator would be several times slower in an unoptimised build script.
+    while place < bytes.len() {
+        hash = (hash ^ bytes[place] as u64).wrapping_mul(0x100_0000_01b3);
+        place += 1;
+    }
+    hash
 }
 
 /// Defines structures whose fields are stored in order.

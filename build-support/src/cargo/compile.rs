@@ -1,0 +1,144 @@
+//! Compiles functions in parallel, and through the cache.
+
+use super::cache::{self, Cache};
+use super::dump::Dump;
+use super::jobs::{Compiled, Job, Jobs, Object};
+use super::settings::Settings;
+use super::sources::locate;
+use super::{Result, files};
+use crate::llvm::{self, Output};
+use halide_core::diagnostic::{self, Diagnostic};
+use halide_core::ir::Module;
+use halide_core::with_large_stack;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// An object's bytes, and its remarks as the user sees them.
+type Product = (Box<[u8]>, Vec<String>);
+
+/// `paths` are those of the source files, by number.
+pub fn run(
+    jobs: &Jobs,
+    settings: &Settings,
+    paths: &[PathBuf],
+    cache: Option<&Cache>,
+) -> Result<Compiled> {
+    let compiler = Compiler {
+        settings,
+        paths,
+        cache,
+    };
+    let queue: Vec<_> = jobs.by_symbol.values().collect();
+    let finished = in_parallel(&queue, settings.threads, |job| {
+        let start = Instant::now();
+        compiler
+            .obtain(job)
+            .map(|outcome| (*job, outcome, start.elapsed()))
+    });
+
+    let timing = |what: String, time: Duration| format!("{what}\t{:.4}\n", time.as_secs_f64());
+    let front_end = jobs.front_end_times.iter();
+    let mut timings: Vec<_> = front_end
+        .map(|(label, time)| timing(format!("{label}\tfront end\tall"), *time))
+        .collect();
+    let (mut compiled, mut remarks) = (Compiled::default(), BTreeSet::new());
+    for finished in finished {
+        let (job, outcome, time) = finished?;
+        let (label, cpu) = (&job.algorithm.label, job.target.cpu.name());
+        timings.push(timing(format!("{label}\t{}\t{cpu}", job.purpose()), time));
+        let object = outcome.map(|(bytes, own_remarks)| {
+            remarks.extend(own_remarks);
+            let symbol = job.symbol.clone();
+            Object { symbol, bytes }
+        });
+        compiled.insert(
+            job.symbol.clone(),
+            object.map_err(|error| (error, job.spans())),
+        );
+    }
+    remarks
+        .iter()
+        .for_each(|remark| println!("cargo:warning={remark}"));
+    if let Some(path) = &settings.timings_file {
+        timings.sort();
+        files::write(path, timings.concat().as_bytes())?;
+    }
+    Ok(compiled)
+}
+
+/// The results come in any order.
+fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take = || items.get(next.fetch_add(1, Ordering::Relaxed));
+    let drain = || with_large_stack(|| std::iter::from_fn(take).map(&work).collect::<Vec<_>>());
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads.clamp(1, items.len().max(1)))
+            .map(|_| scope.spawn(drain))
+            .collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results
+            .flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+struct Compiler<'a> {
+    settings: &'a Settings,
+    paths: &'a [PathBuf],
+    cache: Option<&'a Cache>,
+}
+
+impl Compiler<'_> {
+    fn obtain(&self, job: &Job) -> Result<diagnostic::Result<Product>> {
+        // A remark holds a place in the source, and so is good only while nothing has moved.
+        let places = self.settings.remarks.then(|| (job.spans(), self.paths));
+        let compiler = (env!("HALIDE_COMPILER_BUILD"), llvm::version().to_string());
+        let key = cache::digest(&(compiler, &job.symbol, places));
+        let mut dump = Dump::open(self.settings, &job.label(), &key);
+        if dump.is_none()
+            && self.settings.timings_file.is_none()
+            && let Some(product) = self.cache.and_then(|cache| cache.get(&key))
+        {
+            return Ok(Ok(product));
+        }
+        println!("compiling {}", job.label());
+        let outcome = job.guarded(|| self.compile(job, &mut dump));
+        dump.map(Dump::finish).transpose()?;
+        if let (Some(cache), Ok(product)) = (self.cache, &outcome) {
+            cache.put(&key, product)?;
+        }
+        Ok(outcome)
+    }
+
+    fn compile(&self, job: &Job, dump: &mut Option<Dump>) -> diagnostic::Result<Product> {
+        let function = job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
+        let describe = |Diagnostic { span, message }: &Diagnostic| {
+            let (place, message) = (locate(self.paths, *span), message.replace('\n', " "));
+            format!("{place}: {message} ({})", job.label())
+        };
+        let shown = function.remarks.iter().filter(|_| self.settings.remarks);
+        let remarks = shown.map(describe).collect();
+        let module = Module {
+            target: job.target.clone(),
+            functions: vec![function],
+        };
+        let start = Instant::now();
+        let object = llvm::compile(&module, Output::Object);
+        dump.iter_mut()
+            .for_each(|dump| dump.module(&module, start.elapsed()));
+        let object = object.map_err(|error| {
+            job.error(format!(
+                "no code can be generated for {}: {error}",
+                job.label()
+            ))
+        })?;
+        Ok((object.into(), remarks))
+    }
+}
