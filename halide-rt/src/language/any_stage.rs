@@ -3,7 +3,7 @@
 
 use super::stage::region_methods;
 use super::{Integer, Never};
-use std::ops::{Index, RangeBounds};
+use core::ops::{Index, RangeBounds};
 
 /// A stage or an input in a schedule, whatever its type and its number of dimensions.
 ///

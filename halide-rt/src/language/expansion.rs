@@ -2,6 +2,7 @@
 
 use super::{AnyStage, Stage};
 use crate::{ArgumentMetadata, Element};
+use alloc::vec::Vec;
 
 /// Stands for a value in code that is only checked.
 pub fn never_run<T>() -> T {

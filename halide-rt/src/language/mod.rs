@@ -12,7 +12,7 @@ mod stage;
 pub use any_stage::{AnyStage, Loop, Memory, Name, Tail, Target};
 pub use stage::{In, InOut, Out, Ranges, Stage};
 
-use std::ops::RangeBounds;
+use core::ops::RangeBounds;
 
 /// Has no values, which is why no method here needs a body.
 #[derive(Clone, Copy)]

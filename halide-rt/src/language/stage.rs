@@ -3,9 +3,9 @@
 #![allow(unused_parens, reason = "a point in one dimension is no tuple")]
 
 use super::{Integer, Never};
-use std::iter::Empty;
-use std::marker::PhantomData;
-use std::ops::{Deref, Index, IndexMut, Range};
+use core::iter::Empty;
+use core::marker::PhantomData;
+use core::ops::{Deref, Index, IndexMut, Range};
 
 /// A function on an infinite grid of `N` dimensions, whose values have the type `T`.
 ///
@@ -59,7 +59,7 @@ macro_rules! region_methods {
         }
 
         /// A buffer's coordinates in a dimension.
-        pub fn range(self, dimension: impl Integer) -> std::ops::Range<i32> {
+        pub fn range(self, dimension: impl Integer) -> core::ops::Range<i32> {
             match self.0 {}
         }
     };
@@ -129,8 +129,8 @@ impl<T, const N: usize> Stage<T, N> {
 pub trait Ranges<const N: usize> {}
 
 impl Ranges<1> for Range<i32> {}
-impl Ranges<1> for std::ops::RangeInclusive<i32> {}
-impl Ranges<1> for std::ops::RangeFull {}
+impl Ranges<1> for core::ops::RangeInclusive<i32> {}
+impl Ranges<1> for core::ops::RangeFull {}
 impl<R: Ranges<1>> Ranges<1> for (R,) {}
 impl<R: Ranges<1>, const N: usize> Ranges<N> for [R; N] {}
 
