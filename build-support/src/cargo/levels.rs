@@ -3,30 +3,30 @@
 use super::Result;
 use halide_core::ir::{Cpu, Target};
 
-/// The best first.
-const CPUS: [Cpu; 3] = [Cpu::X86V4, Cpu::X86V3, Cpu::Baseline];
-
 /// The chosen levels of a triple, or all of them. The best comes first, and there is at least one.
+///
+/// A choice that is only about another architecture's levels leaves this one's alone.
 pub fn targets(triple: &str, chosen: Option<&[Cpu]>) -> Result<Vec<Target>> {
-    let chosen = chosen.unwrap_or(&CPUS);
+    let chosen = chosen.unwrap_or(&Cpu::ALL);
     if chosen.is_empty() {
         return Err("the list of CPU levels is empty: give at least one".to_owned());
     }
-    let baseline = Target::new(triple, Cpu::Baseline);
-    if baseline.arch() != "x86_64" {
-        return Ok(vec![baseline]);
+    let mut levels = Target::levels(triple);
+    let is_chosen = |target: &Target| chosen.contains(&target.cpu);
+    if levels[1..].iter().any(is_chosen) || chosen.iter().all(|&cpu| cpu == Cpu::Baseline) {
+        levels.retain(is_chosen);
     }
-    let cpus = CPUS.into_iter().filter(|cpu| chosen.contains(cpu));
-    Ok(cpus.map(|cpu| Target::new(triple, cpu)).collect())
+    levels.reverse();
+    Ok(levels)
 }
 
 pub fn named(name: &str) -> Result<Cpu> {
     let found = match name {
         "native" => Some(native()),
-        _ => CPUS.into_iter().find(|cpu| cpu.name() == name),
+        _ => Cpu::ALL.into_iter().find(|cpu| cpu.name() == name),
     };
     found.ok_or_else(|| {
-        let names = CPUS.map(Cpu::name).join(", ");
+        let names = Cpu::ALL.map(Cpu::name).join(", ");
         format!("there is no CPU level `{name}`: the levels are {names} and native")
     })
 }

@@ -1,10 +1,11 @@
 //! LLVM's side of the work: parsing, optimising and emitting.
 
-use super::arch::Architecture;
+use super::arch::{Architecture, Platform};
+use super::legalize::Quirks;
 use super::passes::PASSES;
 use super::text::Unit;
 use super::{Error, Output, version};
-use halide_core::ir::Target;
+
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
 use inkwell::llvm_sys::{core, ir_reader};
@@ -12,36 +13,40 @@ use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{
-    self, ByteOrdering, CodeModel, FileType, InitializationConfig, RelocMode, TargetMachine,
+    self, FileType, InitializationConfig, RelocMode, TargetMachine, TargetMachineOptions,
     TargetTriple,
 };
 use std::ffi::CStr;
 use std::ptr;
 use std::sync::Once;
 
-pub struct Machine(TargetMachine);
+pub struct Machine(TargetMachine, Quirks);
 
 impl Machine {
-    pub fn new(target: &Target, arch: &dyn Architecture) -> Result<Machine, Error> {
+    pub fn new(
+        platform: &Platform,
+        arch: &dyn Architecture,
+        quirks: Quirks,
+    ) -> Result<Machine, Error> {
         register_back_ends();
-        let triple = TargetTriple::create(&target.triple);
-        let unsupported = || Error(format!("cannot compile for the target {}", target.triple));
-        targets::Target::from_triple(&triple)
-            .map_err(|_| unsupported())?
-            .create_target_machine(
-                &triple,
-                arch.cpu(),
-                arch.features(),
-                OptimizationLevel::Default,
-                RelocMode::PIC,
-                CodeModel::Default,
-            )
-            // The generator relies on the order of the lanes and the bytes within an integer.
-            .filter(|machine| {
-                machine.get_target_data().get_byte_ordering() == ByteOrdering::LittleEndian
-            })
-            .map(Machine)
-            .ok_or_else(unsupported)
+        let triple = TargetTriple::create(&platform.triple);
+        let options = TargetMachineOptions::new()
+            .set_cpu(arch.cpu())
+            .set_features(arch.features())
+            .set_abi(platform.abi)
+            .set_level(OptimizationLevel::Default)
+            .set_reloc_mode(if platform.is_static {
+                RelocMode::Static
+            } else {
+                RelocMode::PIC
+            });
+        let back_end = targets::Target::from_triple(&triple).ok();
+        let machine = back_end
+            .and_then(|back_end| back_end.create_target_machine_from_options(&triple, options));
+        let missing = || Error(format!("this LLVM cannot compile for {}", platform.triple));
+        machine
+            .map(|machine| Machine(machine, quirks))
+            .ok_or_else(missing)
     }
 
     /// An empty module for this machine.
@@ -69,6 +74,7 @@ impl Machine {
         module
             .run_passes(PASSES, &self.0, PassBuilderOptions::create())
             .map_err(rejected)?;
+        self.1.apply(&module).map_err(rejected)?;
         let file_type = match output {
             Output::LlvmText => return Ok(module.print_to_string().to_bytes().to_vec()),
             Output::Assembly => FileType::Assembly,
@@ -91,6 +97,7 @@ fn register_back_ends() {
         targets::Target::initialize_riscv(&parts);
         targets::Target::initialize_mips(&parts);
         targets::Target::initialize_loongarch(&parts);
+        targets::Target::initialize_webassembly(&parts);
     });
 }
 

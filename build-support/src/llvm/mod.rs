@@ -7,6 +7,7 @@
 mod arch;
 mod generate;
 mod jit;
+mod legalize;
 mod machine;
 mod passes;
 mod text;
@@ -22,8 +23,11 @@ use std::fmt;
 /// It recurses as deeply as the module nests, so call it under `with_large_stack`.
 pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
     passes::configure();
-    let arch = arch::for_target(&module.target);
-    let machine = Machine::new(&module.target, &*arch)?;
+    let platform = arch::Platform::of(&module.target)?;
+    let arch = arch::for_target(&module.target, &platform);
+    let is_fast_math = module.functions.iter().all(|function| function.fast_math);
+    let quirks = legalize::Quirks::of(&module.target, is_fast_math);
+    let machine = Machine::new(&platform, &*arch, quirks)?;
     let unit = machine.unit(&*arch);
     generate::generate(module, &*arch, &unit)?;
     machine.compile(&unit.finish(), output)

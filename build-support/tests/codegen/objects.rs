@@ -41,15 +41,59 @@ fn threads_with_different_variables_get_the_same_bytes() {
 #[test]
 fn other_machines_get_their_own_objects() {
     let elf = |machine: u8| (18, vec![machine, 0]);
+    let mach_o = |machine: [u8; 4]| (0, [[0xcf, 0xfa, 0xed, 0xfe], machine].concat());
     for (triple, (at, mark)) in [
         ("aarch64-unknown-linux-gnu", elf(183)),
         ("armv7-unknown-linux-gnueabihf", elf(40)),
         ("i686-unknown-linux-gnu", elf(3)),
-        ("aarch64-apple-darwin", (0, vec![0xcf, 0xfa, 0xed, 0xfe])),
+        ("aarch64-linux-android", elf(183)),
+        ("aarch64-unknown-none", elf(183)),
+        ("aarch64-unknown-none-softfloat", elf(183)),
+        ("armv7-linux-androideabi", elf(40)),
+        ("armv7-unknown-linux-gnueabi", elf(40)),
+        ("thumbv7neon-unknown-linux-gnueabihf", elf(40)),
+        ("arm-unknown-linux-gnueabihf", elf(40)),
+        ("thumbv7em-none-eabihf", elf(40)),
+        ("powerpc64le-unknown-linux-gnu", elf(21)),
+        ("mipsel-unknown-linux-gnu", elf(8)),
+        ("mips64el-unknown-linux-gnuabi64", elf(8)),
+        ("riscv64gc-unknown-linux-gnu", elf(243)),
+        ("riscv64imac-unknown-none-elf", elf(243)),
+        ("loongarch64-unknown-linux-gnu", (18, vec![2, 1])),
+        ("wasm32-unknown-unknown", (0, b"\0asm".to_vec())),
+        ("wasm32-wasip1", (0, b"\0asm".to_vec())),
+        ("aarch64-apple-darwin", mach_o([12, 0, 0, 1])),
+        ("aarch64-apple-ios", mach_o([12, 0, 0, 1])),
+        ("aarch64-apple-ios-sim", mach_o([12, 0, 0, 1])),
+        ("x86_64-apple-darwin", mach_o([7, 0, 0, 1])),
+        ("aarch64-pc-windows-msvc", (0, vec![0x64, 0xaa])),
+        ("x86_64-pc-windows-gnu", (0, vec![0x64, 0x86])),
         ("x86_64-pc-windows-msvc", (0, vec![0x64, 0x86])),
     ] {
-        let object = compile(&module(Target::new(triple, Cpu::Baseline)), Output::Object).unwrap();
-        assert!(object[at..].starts_with(&mark), "{triple}");
+        for target in Target::levels(triple) {
+            let object = compile(&module(target), Output::Object).unwrap();
+            assert!(object[at..].starts_with(&mark), "{triple}");
+        }
+    }
+}
+
+#[test]
+fn objects_name_their_system_and_their_float_convention() {
+    for (triple, directive, is_present) in [
+        ("aarch64-apple-darwin", ".build_version macos, 11, 0", true),
+        (
+            "aarch64-apple-ios-sim",
+            ".build_version iossimulator, 14, 0",
+            true,
+        ),
+        ("armv7-unknown-linux-gnueabihf", "Tag_ABI_VFP_args", true),
+        ("armv7-unknown-linux-gnueabi", "Tag_ABI_VFP_args", false),
+        ("armv7-linux-androideabi", "Tag_ABI_VFP_args", false),
+    ] {
+        for target in Target::levels(triple) {
+            let text = String::from_utf8(compile(&module(target), Output::Assembly).unwrap());
+            assert_eq!(text.unwrap().contains(directive), is_present, "{triple}");
+        }
     }
 }
 
@@ -75,10 +119,19 @@ fn fast_math_fuses_but_never_reorders_or_makes_poison() {
 #[test]
 fn what_cannot_be_compiled_is_an_error() {
     let error = |module: &Module| compile(module, Output::Object).unwrap_err().to_string();
-    assert_eq!(
-        error(&module(Target::new("z80-unknown-none", Cpu::Baseline))),
-        "cannot compile for the target z80-unknown-none"
-    );
+    for triple in [
+        "z80-unknown-none",
+        "powerpc64-unknown-linux-gnu",
+        "armeb-unknown-linux-gnueabi",
+        "aarch64_be-unknown-linux-gnu",
+        "i586-unknown-linux-gnu",
+        "wasm64-unknown-unknown",
+        "",
+    ] {
+        let message = error(&module(Target::new(triple, Cpu::Baseline)));
+        let start = format!("cannot compile for the target {triple}: pipelines run on x86-64, ");
+        assert!(message.starts_with(&start), "{message}");
+    }
     let mut module = module(Target::x86(Cpu::Baseline));
     let looped = Loop::serial(Var::index("x"), Expr::index(4), vec![]);
     module.functions[0].body = vec![Stmt::For(Loop {

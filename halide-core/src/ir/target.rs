@@ -12,8 +12,12 @@ pub struct Target {
 /// A level of an architecture's instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cpu {
-    /// What every processor of the triple has: SSE2 on x86-64.
+    /// What every processor of the triple has: SSE2 on x86-64, and NEON on AArch64.
     Baseline,
+    /// ARMv7 with NEON.
+    ArmNeon,
+    /// AArch64 with the dot product instructions.
+    ArmDot,
     /// x86-64 with AVX2, FMA, F16C and BMI2.
     X86V3,
     /// x86-64 with AVX-512 F, BW, CD, DQ and VL.
@@ -28,9 +32,20 @@ const X86_V3: &[&str] = &[
 const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
 
 impl Cpu {
+    /// Within one architecture, each has all that the ones before it have.
+    pub const ALL: [Cpu; 5] = [
+        Cpu::Baseline,
+        Cpu::ArmNeon,
+        Cpu::ArmDot,
+        Cpu::X86V3,
+        Cpu::X86V4,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Cpu::Baseline => "baseline",
+            Cpu::ArmNeon => "neon",
+            Cpu::ArmDot => "dotprod",
             Cpu::X86V3 => "v3",
             Cpu::X86V4 => "v4",
         }
@@ -45,6 +60,24 @@ impl Target {
         }
     }
 
+    /// The levels of a triple that the runtime can tell apart, from the baseline up.
+    pub fn levels(triple: &str) -> Vec<Target> {
+        let baseline = Target::new(triple, Cpu::Baseline);
+        let has_system = !triple.contains("-none");
+        // Only Linux says whether a 32-bit ARM processor has NEON.
+        let may_have_neon = triple.starts_with("armv7-")
+            && triple.contains("linux")
+            && (triple.ends_with("hf") || triple.contains("android"));
+        let higher: &[Cpu] = match baseline.arch() {
+            "x86_64" => &[Cpu::X86V3, Cpu::X86V4],
+            "aarch64" if has_system => &[Cpu::ArmDot],
+            "arm" if may_have_neon => &[Cpu::ArmNeon],
+            _ => &[],
+        };
+        let higher = higher.iter().map(|&cpu| Target::new(triple, cpu));
+        [baseline].into_iter().chain(higher).collect()
+    }
+
     /// x86-64 Linux at a level.
     pub fn x86(cpu: Cpu) -> Target {
         Target::new("x86_64-unknown-linux-gnu", cpu)
@@ -57,6 +90,8 @@ impl Target {
             "arm64" | "arm64e" => "aarch64",
             "powerpc64le" => "powerpc64",
             "mipsel" => "mips",
+            "mips64el" => "mips64",
+            "x86_64h" => "x86_64",
             arch if arch.starts_with("riscv64") => "riscv64",
             arch if arch.starts_with("arm") || arch.starts_with("thumb") => "arm",
             arch => arch,
@@ -69,7 +104,12 @@ impl Target {
             (_, Cpu::X86V4) => [X86_BASELINE, X86_V3, X86_V4].concat(),
             (_, Cpu::X86V3) => [X86_BASELINE, X86_V3].concat(),
             ("x86_64", Cpu::Baseline) => X86_BASELINE.to_vec(),
-            ("aarch64", Cpu::Baseline) => vec!["neon"],
+            (_, Cpu::ArmDot) => vec!["neon", "dotprod"],
+            (_, Cpu::ArmNeon) => vec!["neon"],
+            ("aarch64", _) if !self.triple.ends_with("softfloat") => vec!["neon"],
+            ("arm", _) if self.triple.starts_with("thumbv7neon") => vec!["neon"],
+            ("powerpc64", _) => vec!["altivec", "vsx"],
+            ("wasm32", _) => vec!["simd128"],
             _ => Vec::new(),
         }
     }
@@ -80,7 +120,7 @@ impl Target {
 
     pub fn vector_bytes(&self) -> u32 {
         match self.cpu {
-            Cpu::Baseline => 16,
+            Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot => 16,
             Cpu::X86V3 => 32,
             Cpu::X86V4 => 64,
         }

@@ -4,14 +4,30 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CpuLevel {
     Baseline,
+    ArmNeon,
+    ArmDot,
     X86V3,
     X86V4,
 }
 
+const LEVELS: (&[CpuLevel], &str) = {
+    use CpuLevel::*;
+    if cfg!(target_arch = "x86_64") {
+        (&[Baseline, X86V3, X86V4], "baseline, v3 or v4")
+    } else if cfg!(target_arch = "aarch64") {
+        (&[Baseline, ArmDot], "baseline or dotprod")
+    } else if cfg!(target_arch = "arm") {
+        (&[Baseline, ArmNeon], "baseline or neon")
+    } else {
+        (&[Baseline], "baseline")
+    }
+};
+
 impl CpuLevel {
-    pub const ALL: [CpuLevel; 3] = [CpuLevel::Baseline, CpuLevel::X86V3, CpuLevel::X86V4];
+    /// The levels of this architecture, from the baseline up.
+    pub const ALL: [CpuLevel; LEVELS.0.len()] = *LEVELS.0.first_chunk().unwrap();
     /// For the message about a name that is not known.
-    pub const NAMES: &str = "baseline, v3 or v4";
+    pub const NAMES: &str = LEVELS.1;
 
     pub fn capped(self, cap: Option<CpuLevel>) -> CpuLevel {
         cap.map_or(self, |cap| self.min(cap))
@@ -20,6 +36,8 @@ impl CpuLevel {
     pub fn name(self) -> &'static str {
         match self {
             CpuLevel::Baseline => "baseline",
+            CpuLevel::ArmNeon => "neon",
+            CpuLevel::ArmDot => "dotprod",
             CpuLevel::X86V3 => "v3",
             CpuLevel::X86V4 => "v4",
         }
@@ -47,6 +65,26 @@ impl CpuLevel {
             {
                 let is_v4 = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
                 return if is_v4 { Self::X86V4 } else { Self::X86V3 };
+            }
+        }
+        #[cfg(all(target_arch = "aarch64", feature = "std"))]
+        if std::arch::is_aarch64_feature_detected!("dotprod") {
+            return Self::ArmDot;
+        }
+        if cfg!(all(target_arch = "aarch64", target_feature = "dotprod")) {
+            return Self::ArmDot;
+        }
+        #[cfg(all(target_arch = "arm", any(target_os = "linux", target_os = "android")))]
+        {
+            use core::ffi::c_ulong;
+            const AT_HWCAP: c_ulong = 16;
+            const HWCAP_NEON: c_ulong = 1 << 12;
+            // Stable Rust has no way of its own to ask.
+            unsafe extern "C" {
+                safe fn getauxval(key: c_ulong) -> c_ulong;
+            }
+            if getauxval(AT_HWCAP) & HWCAP_NEON != 0 {
+                return Self::ArmNeon;
             }
         }
         CpuLevel::Baseline

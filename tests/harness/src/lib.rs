@@ -3,6 +3,7 @@
 //! Most tests need one of the functions here, which panic on a failure. [`Program`], [`Lowered`]
 //! and [`Native`] are the steps that they are made of.
 
+mod foreign;
 pub mod fuzz;
 mod guarded;
 mod native;
@@ -10,8 +11,8 @@ mod program;
 mod setup;
 mod trial;
 
+pub use foreign::host_targets;
 pub use guarded::GuardedMemory;
-pub use halide_build_support::llvm::host_targets;
 pub use halide_core::interpret::{Arg, Array, Counters, Interpreter, Region, Stop, Value};
 pub use native::Native;
 pub use program::{Failure, Lowered, Program};

@@ -1,5 +1,6 @@
 //! Machine code, called through the runtime on arguments that touch guard pages.
 
+use crate::foreign::{Foreign, Memory};
 use crate::{Failure, GuardedMemory};
 use halide_build_support::llvm::{self, Jit};
 use halide_core::interpret::{Arg, Array, FaultKind, Stop, Value};
@@ -13,11 +14,14 @@ use std::ops::Range;
 const CANARY: u8 = 0xd3;
 
 pub struct Native {
-    /// The function, for a caller with memory of its own. It lasts as long as `self`.
-    pub entry: Entry,
     parameters: Vec<Parameter>,
     memoizes: bool,
-    _code: Jit,
+    code: Code,
+}
+
+enum Code {
+    Loaded { entry: Entry, _jit: Jit },
+    Emulated(Foreign),
 }
 
 impl Native {
@@ -26,23 +30,37 @@ impl Native {
             target: target.clone(),
             functions: vec![function.clone()],
         };
-        let code = with_large_stack(|| llvm::jit(&module));
-        let code = code.map_err(|error| Failure::wrong("code generation", error))?;
-        let entry = code
-            .function(&function.name)
-            .expect("the module has this function");
-        // SAFETY: The two types differ only in what their pointers are said to point at.
-        let entry = unsafe { std::mem::transmute::<llvm::Entry, Entry>(entry) };
+        let code = if Foreign::is_needed(target) {
+            Code::Emulated(
+                Foreign::new(module).map_err(|error| Failure::wrong("code generation", error))?,
+            )
+        } else {
+            let jit = with_large_stack(|| llvm::jit(&module));
+            let jit = jit.map_err(|error| Failure::wrong("code generation", error))?;
+            let entry = jit
+                .function(&function.name)
+                .expect("the module has this function");
+            // SAFETY: The two types differ only in what their pointers are said to point at.
+            let entry = unsafe { std::mem::transmute::<llvm::Entry, Entry>(entry) };
+            Code::Loaded { entry, _jit: jit }
+        };
         let mut memoizes = false;
         for_each_stmt(&function.body, &mut |stmt| {
             memoizes |= matches!(stmt, Stmt::Memoize { .. })
         });
         Ok(Native {
-            entry,
             parameters: function.parameters.clone(),
             memoizes,
-            _code: code,
+            code,
         })
+    }
+
+    /// The function, for a caller with memory of its own. It lasts as long as `self`.
+    pub fn entry(&self) -> Entry {
+        match self.code {
+            Code::Loaded { entry, .. } => entry,
+            Code::Emulated(_) => panic!("the code is for another machine"),
+        }
     }
 
     /// Calls the code with poisoned scratch memory, and fills the outputs.
@@ -74,14 +92,10 @@ impl Native {
         );
         let place = |(parameter, argument)| Placed::new(parameter, argument, at_end);
         let mut placed: Vec<Placed> = self.parameters.iter().zip(&*arguments).map(place).collect();
-        let buffers: Vec<RawBuffer> = placed.iter_mut().map(Placed::raw).collect();
-        let pointer = |(buffer, argument): (&RawBuffer, &Arg)| match argument {
-            Arg::Scalars(_) => buffer.host.cast_const(),
-            Arg::Buffer(_) => runtime::argument(buffer),
+        let (result, usage) = match &self.code {
+            Code::Loaded { entry, .. } => call(*entry, &mut placed, arguments, probe),
+            Code::Emulated(program) => emulate(program, &mut placed, arguments, probe, at_end),
         };
-        let pointers: Vec<_> = buffers.iter().zip(&*arguments).map(pointer).collect();
-        // SAFETY: The JIT takes only levels that run here, and `Placed::new` checked each type.
-        let (result, usage) = probe.run(|| unsafe { runtime::call("run", self.entry, &pointers) });
 
         let mut harm = Vec::new();
         for (number, (placed, argument)) in placed.iter_mut().zip(arguments).enumerate() {
@@ -99,7 +113,7 @@ impl Native {
             let (kind, message) = (FaultKind::OutOfBounds, harm.join("; "));
             return (Err(Stop::Fault { kind, message }), usage);
         }
-        (result.map_err(refusal), usage)
+        (result, usage)
     }
 }
 
@@ -109,6 +123,57 @@ impl Drop for Native {
         if self.memoizes {
             halide_rt::clear_caches();
         }
+    }
+}
+
+fn call(
+    entry: Entry,
+    placed: &mut [Placed],
+    arguments: &[Arg],
+    probe: Probe,
+) -> (Result<(), Stop>, Usage) {
+    let buffers: Vec<RawBuffer> = placed.iter_mut().map(Placed::raw).collect();
+    let pointer = |(buffer, argument): (&RawBuffer, &Arg)| match argument {
+        Arg::Scalars(_) => buffer.host.cast_const(),
+        Arg::Buffer(_) => runtime::argument(buffer),
+    };
+    let pointers: Vec<_> = buffers.iter().zip(arguments).map(pointer).collect();
+    // SAFETY: The JIT takes only levels that run here, and `Placed::new` checked each type.
+    let (result, usage) = probe.run(|| unsafe { runtime::call("run", entry, &pointers) });
+    (result.map_err(refusal), usage)
+}
+
+fn emulate(
+    program: &Foreign,
+    placed: &mut [Placed],
+    arguments: &[Arg],
+    probe: Probe,
+    at_end: bool,
+) -> (Result<(), Stop>, Usage) {
+    use ErrorCode::{OutOfBounds, OutOfMemory, Overflow, Precondition};
+    let memory = placed
+        .iter_mut()
+        .zip(arguments)
+        .map(|(placed, argument)| Memory {
+            bytes: placed.memory.bytes(),
+            origin: placed.origin,
+            dims: argument.array().map(|_| &placed.dims[..]),
+        });
+    let fault = |message| Stop::Fault {
+        kind: FaultKind::OutOfBounds,
+        message,
+    };
+    match program.call(&mut memory.collect::<Vec<_>>(), probe, at_end) {
+        Ok((0, _, usage)) => (Ok(()), usage),
+        Ok((found, message, usage)) => {
+            let mut codes = [OutOfBounds, Overflow, OutOfMemory, Precondition].into_iter();
+            let stop = match codes.find(|&code| code as i32 == found) {
+                Some(code) => Stop::Refused { code, message },
+                None => fault(format!("code {found}: {message}")),
+            };
+            (Err(stop), usage)
+        }
+        Err(message) => (Err(fault(message)), Usage::default()),
     }
 }
 

@@ -225,7 +225,7 @@ fn buffers_may_exceed_four_gibibytes() {
         .collect();
     let arguments: Vec<_> = buffers.iter().map(argument).collect();
     // SAFETY: The buffers have the pipeline's types, and the memory that their dimensions describe.
-    or_panic(unsafe { runtime::call("rows", native.entry, &arguments) });
+    or_panic(unsafe { runtime::call("rows", native.entry(), &arguments) });
 
     for y in 0..HEIGHT {
         assert_eq!(sums[y], u64::from(mark(y).1), "row {y}");

@@ -1,18 +1,23 @@
 //! What is special to each architecture. The defaults are right on any of them.
 
+mod arm;
 mod permute;
+mod platform;
+mod portable;
 mod x86;
 
 pub use permute::Permuter;
+pub use platform::Platform;
 
 use super::generate::Generator;
 use super::text::{Builder, Ty, Value};
 use halide_core::ir::{Expr, Target};
 
-pub fn for_target(target: &Target) -> Box<dyn Architecture> {
+pub fn for_target(target: &Target, platform: &Platform) -> Box<dyn Architecture> {
     match target.arch() {
         "x86_64" => Box::new(x86::X86::new(target)),
-        _ => Box::new(Plain(target.clone())),
+        _ if target.has("neon") => Box::new(arm::Neon::new(target, platform.clone())),
+        _ => Box::new(portable::Portable::new(target, platform.clone())),
     }
 }
 
@@ -64,29 +69,5 @@ pub trait Architecture {
 
     fn stream_fence(&self, b: &Builder<'_>) {
         b.line(format_args!("fence seq_cst"));
-    }
-}
-
-/// What Rust assumes of every processor of a triple.
-struct Plain(Target);
-
-impl Architecture for Plain {
-    fn cpu(&self) -> &'static str {
-        match self.0.arch() {
-            "x86" if self.0.triple.starts_with("i686") => "pentium4",
-            _ => "",
-        }
-    }
-
-    fn features(&self) -> &'static str {
-        match self.0.arch() {
-            "aarch64" => "+neon",
-            "arm" if self.0.triple.ends_with("hf") => "+vfp2",
-            _ => "",
-        }
-    }
-
-    fn has_rounding(&self) -> bool {
-        self.0.arch() == "aarch64"
     }
 }

@@ -119,10 +119,10 @@ fn kernels(level: CpuLevel) -> (Kernel, Kernel) {
                 "avx2,fma", _mm256_set1_ps _mm256_fmadd_ps,
                 _mm256_set1_epi16 _mm256_mullo_epi16 _mm256_add_epi16
             ),
-            CpuLevel::Baseline => {}
+            _ => {}
         }
     }
-    debug_assert_eq!(level, CpuLevel::Baseline);
+    debug_assert!(level < CpuLevel::X86V3);
     let floats = || {
         chains(4, [0.5f32; 4], |sum, by| {
             sum.map(|lane| lane * by[0] + by[0])

@@ -198,6 +198,7 @@ fn limit_both_sides(options: &Options) -> Result<()> {
 fn conditions() -> String {
     let instructions = match runtime::cpu_level() {
         CpuLevel::Baseline => "baseline instructions",
+        CpuLevel::ArmNeon | CpuLevel::ArmDot => "NEON",
         CpuLevel::X86V3 => "AVX2",
         CpuLevel::X86V4 => "AVX-512",
     };

@@ -85,9 +85,9 @@ impl FromStr for Case {
         };
         for line in text.lines() {
             if let Some(name) = line.strip_prefix("// level: ") {
-                let mut levels = [Cpu::Baseline, Cpu::X86V3, Cpu::X86V4].into_iter();
+                let mut levels = Cpu::ALL.into_iter();
                 let level = levels.find(|level| level.name() == name.trim());
-                case.level = level.ok_or_else(|| format!("`{name}` is not baseline, v3 or v4"))?;
+                case.level = level.ok_or_else(|| format!("`{name}` is not a CPU level"))?;
             } else if let Some(setup) = line.strip_prefix("// setup: ") {
                 case.setups.push(setup.parse()?);
             } else if !line.trim().is_empty() {

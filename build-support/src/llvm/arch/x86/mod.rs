@@ -35,9 +35,9 @@ impl X86 {
 impl Architecture for X86 {
     fn cpu(&self) -> &'static str {
         match self.level {
-            Cpu::Baseline => "x86-64",
-            Cpu::X86V3 => "x86-64-v3",
             Cpu::X86V4 => "x86-64-v4",
+            Cpu::X86V3 => "x86-64-v3",
+            _ => "x86-64",
         }
     }
 
@@ -45,7 +45,7 @@ impl Architecture for X86 {
         match self.level {
             // Without this, LLVM takes every gather apart into a branch for each lane.
             Cpu::X86V3 => "+fast-gather",
-            Cpu::Baseline | Cpu::X86V4 => "",
+            _ => "",
         }
     }
 

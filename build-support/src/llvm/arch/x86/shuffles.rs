@@ -30,7 +30,7 @@ impl X86 {
         let holders: Vec<u32> = picks.iter().map(|pick| pick / ratio).collect();
         let in_place = holders.windows(2).all(|pair| pair[1] == pair[0] + 1);
         let permutes = match self.level {
-            Cpu::Baseline => false,
+            Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot => false,
             Cpu::X86V3 => to.bits() == 32,
             Cpu::X86V4 => to.bits() <= 32,
         };

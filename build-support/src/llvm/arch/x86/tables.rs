@@ -15,7 +15,7 @@ impl X86 {
             pick: pick_bytes,
         };
         let (permuter, most_entries) = match (self.level, table.bits()) {
-            (Cpu::Baseline, _) | (Cpu::X86V3, 64) => return None,
+            (Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot, _) | (Cpu::X86V3, 64) => return None,
             (Cpu::X86V4, 8) if table.lanes <= 64 => (bytes, 64),
             (Cpu::X86V3, 8) => (bytes, 256),
             (Cpu::X86V3, 16) => (bytes, 64),

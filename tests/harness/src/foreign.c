@@ -1,0 +1,115 @@
+// Calls one compiled function on arguments from standard input, and writes back what happened.
+// Every number is 64 bits, little-endian; foreign.rs is the other end.
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct Runtime;
+struct Part { uint64_t kind, bits; const char *text; };
+struct Buffer { void *host; const int64_t *dims; };
+typedef int32_t Task(const struct Runtime *, const void *closure, int64_t index);
+struct Runtime {
+    void *(*allocate)(const struct Runtime *, size_t);
+    void (*release)(const struct Runtime *, void *, size_t);
+    int32_t (*parallel_for)(const struct Runtime *, Task *, const void *, int64_t, int64_t);
+    int64_t (*thread_count)(const struct Runtime *);
+    void (*report)(const struct Runtime *, int32_t, const struct Part *, size_t);
+    int32_t (*recall)(const struct Runtime *, const void *, size_t, size_t);
+    void (*remember)(const struct Runtime *, const void *, size_t, size_t);
+};
+
+int32_t entry(const struct Runtime *, const void *const *arguments);
+
+enum { MARGIN = 256, CANARY = 0xc5 };
+static int64_t poison, fail_at, allocations, live_blocks, overruns, reported;
+
+static void *allocate(const struct Runtime *runtime, size_t bytes) {
+    void *whole;
+    if (allocations++ == fail_at || posix_memalign(&whole, 64, bytes + 2 * MARGIN)) return NULL;
+    live_blocks++;
+    memset(whole, CANARY, bytes + 2 * MARGIN);
+    return memset((char *)whole + MARGIN, poison, bytes);
+}
+
+static void release(const struct Runtime *runtime, void *memory, size_t bytes) {
+    unsigned char *whole = (unsigned char *)memory - MARGIN;
+    if (!memory) return;
+    for (size_t i = 0; i < MARGIN; i++) {
+        overruns += whole[i] != CANARY || whole[MARGIN + bytes + i] != CANARY;
+    }
+    live_blocks--;
+    free(whole);
+}
+
+// Backwards, so that a loop which needs its order shows it.
+static int32_t parallel_for(const struct Runtime *runtime, Task *task, const void *closure,
+                            int64_t min, int64_t extent) {
+    int32_t code = 0;
+    while (extent-- > 0 && code == 0) code = task(runtime, closure, min + extent);
+    return code;
+}
+
+static int64_t thread_count(const struct Runtime *runtime) { return 3; }
+
+static void report(const struct Runtime *runtime, int32_t code, const struct Part *parts, size_t count) {
+    reported = code;
+    for (const struct Part *part = parts; part < parts + count; part++) {
+        if (part->kind == 0) fwrite(part->text, 1, part->bits, stderr);
+        else fprintf(stderr, "%lld", (long long)part->bits);
+    }
+}
+
+static int32_t recall(const struct Runtime *runtime, const void *runs, size_t keys, size_t results) { return 0; }
+
+static void remember(const struct Runtime *runtime, const void *runs, size_t keys, size_t results) {}
+
+static void receive(void *to, size_t bytes) {
+    if (fread(to, 1, bytes, stdin) != bytes) exit(2);
+}
+
+static int64_t number(void) {
+    int64_t value;
+    receive(&value, sizeof value);
+    return value;
+}
+
+// Memory that touches an unreadable page at one end, and at both if it is whole pages.
+static char *guarded(size_t bytes, int at_end) {
+    size_t page = sysconf(_SC_PAGESIZE), room = (bytes + page - 1) / page * page;
+    char *whole = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (whole == MAP_FAILED || (room && mprotect(whole + page, room, PROT_READ | PROT_WRITE))) {
+        exit(3);
+    }
+    return whole + page + (at_end ? room - bytes : 0);
+}
+
+int main(void) {
+    poison = number();
+    fail_at = number();
+    int64_t at_end = number(), count = number();
+    const void *arguments[count + 1];
+    struct Buffer buffers[count + 1];
+    char *memory[count + 1];
+    size_t lengths[count + 1];
+    for (int i = 0; i < count; i++) {
+        int64_t is_buffer = number(), origin = number(), dims_bytes = number();
+        int64_t *dims = malloc(dims_bytes);
+        receive(dims, dims_bytes);
+        lengths[i] = number();
+        memory[i] = guarded(lengths[i], at_end);
+        receive(memory[i], lengths[i]);
+        buffers[i] = (struct Buffer){memory[i] + origin, dims};
+        arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
+    }
+    struct Runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember};
+    int64_t code = entry(&runtime, arguments);
+    // A code that changes on its way through the table shows a fault in the calling convention.
+    if (reported != 0 && reported != code) exit(4);
+    int64_t results[] = {code, allocations, live_blocks, overruns};
+    fwrite(results, sizeof results, 1, stdout);
+    for (int i = 0; i < count; i++) fwrite(memory[i], 1, lengths[i], stdout);
+    return 0;
+}
