@@ -107,7 +107,47 @@ impl Algorithm<'_> {
                 self.read(source, scalar, scope),
                 self.literal(scalar)
             ),
+            3 => self.fixed_point(source, scalar, scope),
             _ => self.read(source, scalar, scope),
+        }
+    }
+
+    /// Widens, combines, scales and narrows, in the shapes that have instructions of their own.
+    fn fixed_point(&mut self, source: usize, scalar: Scalar, scope: &mut Scope) -> String {
+        use Scalar::*;
+        let widenings = [
+            (U8, U16),
+            (U8, I16),
+            (U8, I32),
+            (I8, I16),
+            (U16, U32),
+            (I16, I32),
+            (I32, I64),
+        ];
+        let (narrow, wide) = self.dice.pick(&widenings);
+        let [a, b] = [(); 2].map(|()| cast(self.read(source, narrow, scope), narrow, wide));
+        let (bits, (least, greatest)) = (narrow.bits(), narrow.limits());
+        let combined = match self.dice.below(8) {
+            0 => format!("(({a} + {b} + 1) >> 1)"),
+            1 => format!("(({a} * {b}) >> {bits})"),
+            2 => format!("(({a} * {b} + (1 << {})) >> {})", bits - 2, bits - 1),
+            3 => format!(
+                "({a} * {} + {b} * {})",
+                self.literal(wide),
+                self.literal(wide)
+            ),
+            4 => format!("(({a} + 2 * {b}) / {})", self.dice.pick(&[3, 4, 9, 255])),
+            5 => format!("({a}.max({b}) - {a}.min({b}))"),
+            _ => format!("({a} {} {b})", self.dice.pick(&["+", "-"])),
+        };
+        match self.dice.below(3) {
+            0 => cast(combined, wide, scalar),
+            1 => cast(cast(combined, wide, narrow), narrow, scalar),
+            _ => cast(
+                format!("({combined}.clamp({least}, {greatest}) as {narrow})"),
+                narrow,
+                scalar,
+            ),
         }
     }
 

@@ -190,7 +190,7 @@ impl<'a> Shaper<'a> {
         );
     }
 
-    fn reorder(&mut self) {
+    pub fn reorder(&mut self) {
         if self.loops.len() < 2 {
             return;
         }

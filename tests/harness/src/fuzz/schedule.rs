@@ -45,8 +45,9 @@ pub(super) fn generate(dice: &mut Dice, nodes: Vec<Node>, typical: &Region) -> V
         calls,
         typical,
     };
-    if scheduler.dice.chance(3) {
-        return vec!["auto();".to_owned()];
+    if scheduler.dice.chance(12) {
+        scheduler.automatic();
+        return scheduler.lines;
     }
     for chance in [22, 6] {
         if scheduler.dice.chance(chance) {
@@ -79,6 +80,36 @@ impl Scheduler<'_> {
                 && !is_done(&stage)
                 && self.readers(stage).iter().all(is_done)
         })
+    }
+
+    /// Schedules the last few stages or none, puts a few others at the root, and leaves the rest.
+    fn automatic(&mut self) {
+        let is_partial = self.dice.chance(35);
+        for _ in 0..if is_partial { self.dice.below(3) } else { 0 } {
+            self.next_stage()
+                .into_iter()
+                .for_each(|stage| self.schedule(stage));
+        }
+        for place in 0..self.nodes.len() {
+            let node = self.nodes[place].clone();
+            let is_argument = node.is_input() || node.is_output;
+            if is_argument && self.dice.chance(40) {
+                let sizes = node
+                    .dims
+                    .iter()
+                    .map(|_| self.dice.pick(&[1, 3, 4, 17, 64, 500, 4000]));
+                let sizes: Vec<_> = sizes.collect();
+                self.say(place, format!("estimate({sizes:?})"));
+            }
+            if is_partial
+                && !is_argument
+                && !self.sites.contains_key(&place)
+                && self.dice.chance(30)
+            {
+                self.say(place, "compute_root()");
+            }
+        }
+        self.lines.push("auto();".to_owned());
     }
 
     fn copy(&mut self) {
@@ -393,6 +424,9 @@ impl Scheduler<'_> {
             let (condition, daring) = (shaper.dice.pick(&conditions), shaper.daring);
             let mut special = Shaper::new(shaper.dice, shaper.loops.clone());
             special.daring = daring;
+            if !waives && special.dice.chance(25) {
+                special.reshape();
+            }
             special.execute(is_atomic);
             let calls: String = special
                 .calls
@@ -404,6 +438,9 @@ impl Scheduler<'_> {
                 .push(format!("specialize({condition}, |it| {{{calls} }})"));
         }
         shaper.execute(is_atomic);
+        if !waives && shaper.dice.chance(8) {
+            shaper.reorder();
+        }
         let Shaper { calls, loops, .. } = shaper;
         self.lines
             .extend(calls.iter().map(|call| format!("{handle}.{call};")));

@@ -5,7 +5,7 @@
 
 use super::Case;
 use crate::{Failure, Outcome, Program, host_targets};
-use halide_core::ir::{Action, Directive};
+use halide_core::ir::{Action, Directive, Schedule};
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -244,7 +244,9 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
     let mut program = Program::parse(&case.source, &target)?;
     (program.budget, program.runs_natively) = (BUDGET, natively);
     tell("culprit", "lowering");
-    let lowered = program.lower(0)?;
+    let lowered = program
+        .lower(0)
+        .map_err(|failure| blame_automatic(&program, failure))?;
     let outcomes = lowered.check(&case.setups, &mut |step| tell("culprit", step))?;
 
     tell("accepted", "");
@@ -266,6 +268,26 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
         tell("outcome", word);
     }
     Ok(())
+}
+
+/// A wholly automatic schedule may be refused only where an empty one is.
+fn blame_automatic(program: &Program, failure: Failure) -> Failure {
+    let Schedule {
+        directives,
+        automatic,
+        ..
+    } = &program.schedules[0];
+    let is_hint = |directive: &Directive| matches!(directive.action, Action::Estimate(_));
+    let is_ours = matches!(failure, Failure::Refused { .. })
+        && automatic.is_some()
+        && directives.iter().all(is_hint);
+    if is_ours && program.lower_under(&Schedule::default()).is_ok() {
+        return Failure::wrong(
+            "the automatic schedule",
+            format!("it is refused: {failure}"),
+        );
+    }
+    failure
 }
 
 /// Adds each directive's name as the user writes it.
