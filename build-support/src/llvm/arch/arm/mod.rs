@@ -1,6 +1,7 @@
 //! NEON, on AArch64 and on ARMv7.
 
 mod narrowing;
+mod structures;
 mod sums;
 mod tables;
 
@@ -117,6 +118,8 @@ impl Architecture for Neon {
                     halves.find_map(|half| Some((self.average(g, expr, half)?, half)))?;
                 Some(g.b.resize(average, to.bits(), half.is_signed()))
             }
+            Kind::Shuffle(source, ref picks) => structures::field(g, source, picks),
+            Kind::Concat(_) if expr.lanes() >= 4 => structures::interleaving(g, expr),
             Kind::Binary(BinOp::Sub, greater, lesser) => self.distance(g, greater, lesser),
             Kind::Reduce(BinOp::Add, terms) if to.is_integer() => {
                 self.sum_across_lanes(g, terms, expr.lanes())
