@@ -263,6 +263,7 @@ impl<'a> Machine<'a, '_> {
                 self.observer.prefetch(buffer.name(), index);
             }
             Stmt::StreamFence => {}
+            Stmt::Call(call) => return Err(Stop::outside(&call.symbol)),
             Stmt::Memoize { keys, .. } => self.memoize(step, keys.len())?,
             Stmt::Produce { name, .. } => {
                 self.observer.enter_stage(name);
@@ -293,6 +294,7 @@ impl<'a> Machine<'a, '_> {
         let is_point = match expr.kind() {
             Kind::Load { .. } => false,
             Kind::Read(_) => true,
+            Kind::Call(callee, _) => return Err(Stop::outside(&callee.symbol)),
             _ => {
                 for lane in 0..result.lanes {
                     self.registers[result.first + lane] = operation.compute(&self.registers, lane);

@@ -54,6 +54,13 @@ impl Stop {
         Stop::Fault { kind, message }
     }
 
+    fn outside(symbol: &str) -> Stop {
+        Stop::fault(
+            FaultKind::Malformed,
+            format!("`{symbol}` is native code, which cannot be interpreted"),
+        )
+    }
+
     /// A refusal whose message takes one of `values` for each [`MessagePart::Value`].
     fn refused(code: ErrorCode, parts: &[MessagePart], values: Vec<Value>) -> Stop {
         let mut values = values.into_iter();

@@ -41,6 +41,8 @@ pub enum Kind {
     Read(Read),
     /// The final value of one accumulator of a fold. Building the loops removes it.
     Fold(Fold, usize),
+    /// A pure function outside the pipeline, of operands of any types. Each lane is a call.
+    Call(Callee, Vec<Expr>),
     /// `buffer[index]`, where `index` is an `Index` with the same lanes. `mask` is `Bool`, with the
     /// same lanes or with one; where it is false, memory is not touched and the lane is zero.
     Load {
@@ -133,6 +135,16 @@ pub struct Read {
     /// Where this is false, nothing is read and the value is never used. The front end leaves it
     /// true; lowering fills it in from the enclosing conditions that narrow a read.
     pub guard: Expr,
+}
+
+/// A function with C's calling convention, which the linker finds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Callee {
+    pub symbol: String,
+    /// Set if the function fills a whole box of a stage, whose one value the call then is. That
+    /// many operands stand for its parameters, and a `Read` among them for its source's buffer.
+    /// The reads among all the operands are the corners of what one point needs.
+    pub stage_parameters: Option<usize>,
 }
 
 /// A loop inside an expression, which runs `var` upwards through `start..end`.

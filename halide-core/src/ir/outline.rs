@@ -53,6 +53,7 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
             Stmt::Store(store) if store.buffer.name().contains(".tile") => {
                 add("write to the tile".to_owned())
             }
+            Stmt::Call(call) => add(format!("call {}", call.symbol)),
             Stmt::Prefetch { buffer, .. } => add(format!("prefetch {}", buffer.name())),
             Stmt::Memoize { body, .. } => {
                 add("unless cached:".to_owned());

@@ -2,7 +2,7 @@
 //!
 //! Tuples and arrays are flattened, depth first, into lists of scalar components.
 
-use super::{Expr, Map, Scalar, Set, Var};
+use super::{Expr, Kind, Map, Scalar, Set, Var};
 use crate::diagnostic::Span;
 
 /// A place in [`Pipeline::stages`].
@@ -254,6 +254,17 @@ impl Pipeline {
 }
 
 impl Stage {
+    /// The outside function that computes the stage, if one does, and the operands that stand for
+    /// its parameters.
+    pub fn external(&self) -> Option<(&'static str, &'static [Expr])> {
+        match self.values.first()?.kind() {
+            Kind::Call(callee, operands) => {
+                Some((&callee.symbol, &operands[..callee.stage_parameters?]))
+            }
+            _ => None,
+        }
+    }
+
     /// Every expression of every definition.
     pub fn exprs(&self) -> Vec<Expr> {
         let updates = self.updates.iter().flat_map(Update::exprs);

@@ -184,6 +184,16 @@ impl Printer<'_> {
                 self.call(format_args!("ramp{}", ty.lanes), &[base, stride])
             }
             Kind::Broadcast(a) => self.call(format_args!("x{}", ty.lanes), &[a]),
+            Kind::Call(ref callee, ref operands) => {
+                let whole = callee
+                    .stage_parameters
+                    .map_or(String::new(), |count| format!(" of {count}"));
+                format!(
+                    "extern {ty} {}{whole}({})",
+                    callee.symbol,
+                    self.list(operands)
+                )
+            }
             Kind::Concat(ref parts) => self.call("concat", parts),
             Kind::Shuffle(a, ref lanes) => format!("shuffle({}, {lanes:?})", self.expr(a)),
             Kind::Reduce(op, a) => self.call(format_args!("reduce_{op:?}{}", ty.lanes), &[a]),
@@ -277,6 +287,33 @@ impl Printer<'_> {
             }
             Stmt::Prefetch { buffer, index } => {
                 format!("prefetch {}[{}]", self.buffer(*buffer), self.expr(*index))
+            }
+            Stmt::Call(call) => {
+                let mut text = |argument: &CallArgument| match argument {
+                    CallArgument::Value(value) => self.expr(*value),
+                    CallArgument::Buffer(window) => {
+                        let dims: Vec<_> = window
+                            .dims
+                            .iter()
+                            .map(|dim| format!("({})", self.list(dim)))
+                            .collect();
+                        format!(
+                            "{}[{}] over {}",
+                            self.buffer(window.buffer),
+                            self.expr(window.first),
+                            dims.join(" ")
+                        )
+                    }
+                };
+                format!(
+                    "call {}({})",
+                    call.symbol,
+                    call.arguments
+                        .iter()
+                        .map(&mut text)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
             Stmt::StreamFence => "stream_fence".to_owned(),
             Stmt::Memoize { keys, results, .. } => {

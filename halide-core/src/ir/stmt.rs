@@ -45,6 +45,8 @@ pub enum Stmt {
         results: Vec<(Buffer, Expr)>,
         body: Block,
     },
+    /// Has an outside function fill a box of a stage.
+    Call(StageCall),
     /// Marks the code that computes a stage. It has no effect.
     Produce {
         stage: StageId,
@@ -110,6 +112,43 @@ pub enum LoopKind {
     /// Over one axis of a block's threads.
     GpuThread(u8),
     GpuLane,
+}
+
+/// A call of `int32_t symbol(arguments…)`, in which each buffer is a `halide_buffer_t *`.
+///
+/// The function writes all of the last buffer and only reads the others. If it returns anything but
+/// 0, this reports `failure` and that number, frees everything and returns [`ErrorCode::External`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageCall {
+    pub symbol: String,
+    pub arguments: Vec<CallArgument>,
+    pub failure: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallArgument {
+    Value(Expr),
+    Buffer(Window),
+}
+
+/// A box of elements in a buffer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub buffer: Buffer,
+    /// The index of the min corner, which need not exist if an extent is 0.
+    pub first: Expr,
+    /// The min, extent and stride of each dimension, all of which fit in `i32`.
+    pub dims: Vec<[Expr; 3]>,
+}
+
+impl StageCall {
+    /// The buffers that the function may touch. It writes the last.
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            CallArgument::Buffer(window) => Some(window.buffer),
+            CallArgument::Value(_) => None,
+        })
+    }
 }
 
 /// What a loop's body takes from outside it.
@@ -185,6 +224,8 @@ pub enum ErrorCode {
     /// A coordinate would not fit in `i32`.
     Overflow = -6,
     OutOfMemory = -11,
+    /// An outside function that computes a stage returned an error.
+    External = -1,
     /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
     Precondition = -27,
 }
@@ -288,6 +329,17 @@ macro_rules! own_exprs {
                 keys.$iter()
                     .chain(results)
                     .for_each(|(_, elements)| $visit(elements));
+            }
+            Stmt::Call(StageCall { arguments, .. }) => {
+                for argument in arguments {
+                    match argument {
+                        CallArgument::Value(value) => $visit(value),
+                        CallArgument::Buffer(Window { first, dims, .. }) => {
+                            $visit(first);
+                            dims.$iter().flatten().for_each(|expr| $visit(expr));
+                        }
+                    }
+                }
             }
             Stmt::Realize(Realization { dims, .. }) => {
                 for StoredDimension {

@@ -40,7 +40,9 @@ impl Kind {
                     .chain(&fold.next)
                     .for_each(|&value| visit(value));
             }
-            Kind::Concat(ref parts) => parts.iter().for_each(|&part| visit(part)),
+            Kind::Concat(ref parts) | Kind::Call(_, ref parts) => {
+                parts.iter().for_each(|&part| visit(part))
+            }
         }
     }
 }
@@ -104,6 +106,10 @@ impl Expr {
             },
             Kind::Broadcast(a) => Kind::Broadcast(f(a)),
             Kind::Concat(ref parts) => Kind::Concat(parts.iter().map(|&part| f(part)).collect()),
+            Kind::Call(ref callee, ref operands) => Kind::Call(
+                callee.clone(),
+                operands.iter().map(|&operand| f(operand)).collect(),
+            ),
             Kind::Shuffle(a, ref lanes) => Kind::Shuffle(f(a), lanes.clone()),
             Kind::Reduce(op, a) => Kind::Reduce(op, f(a)),
         };

@@ -41,6 +41,7 @@ fn buffers_used(stmt: &Stmt) -> Vec<Buffer> {
         match stmt {
             Stmt::Store(store) => buffers.push(store.buffer),
             Stmt::Prefetch { buffer, .. } => buffers.push(*buffer),
+            Stmt::Call(call) => buffers.extend(call.buffers()),
             Stmt::Memoize { keys, results, .. } => {
                 buffers.extend(keys.iter().chain(results).map(|(buffer, _)| buffer))
             }

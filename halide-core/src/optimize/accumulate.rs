@@ -58,9 +58,9 @@ fn totals_of(serial: &Loop) -> Vec<Total> {
     for_each_stmt(&serial.body, &mut |stmt| match stmt {
         Stmt::Store(store) => stores.push(*store),
         Stmt::For(inner) => is_opaque |= inner.kind == LoopKind::Parallel,
-        Stmt::Memoize { .. } | Stmt::Allocate(Allocation { alias: Some(_), .. }) => {
-            is_opaque = true
-        }
+        Stmt::Memoize { .. }
+        | Stmt::Call(_)
+        | Stmt::Allocate(Allocation { alias: Some(_), .. }) => is_opaque = true,
         _ => {}
     });
     if is_opaque || stores.iter().all(|store| reduction(store).is_none()) {

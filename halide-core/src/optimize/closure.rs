@@ -59,6 +59,11 @@ pub fn closure_of(the_loop: &Loop) -> Closure {
             uses.add(store.buffer, reads, true);
         }
         Stmt::Prefetch { buffer, .. } => uses.add(*buffer, false, false),
+        Stmt::Call(call) => {
+            let filled = call.buffers().last();
+            call.buffers()
+                .for_each(|buffer| uses.add(buffer, true, Some(buffer) == filled));
+        }
         Stmt::Memoize { keys, results, .. } => {
             keys.iter().for_each(|key| uses.add(key.0, true, false));
             results.iter().for_each(|out| uses.add(out.0, true, true));
@@ -88,6 +93,7 @@ fn writes(block: &Block, buffer: Buffer) -> bool {
     for_each_stmt(block, &mut |stmt| {
         found |= match stmt {
             Stmt::Store(store) => store.buffer == buffer,
+            Stmt::Call(call) => call.buffers().last() == Some(buffer),
             Stmt::Memoize { results, .. } => results.iter().any(|result| result.0 == buffer),
             Stmt::Allocate(inner) => inner.alias.is_some_and(|(_, other)| other == buffer),
             _ => false,

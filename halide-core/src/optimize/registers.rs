@@ -115,6 +115,7 @@ fn accesses(stmt: &Stmt, buffer: Buffer, seen: &mut Set<Expr>) -> Vec<Access> {
             false
         }
         Stmt::Prefetch { buffer: hinted, .. } => *hinted == buffer,
+        Stmt::Call(call) => call.buffers().any(|passed| passed == buffer),
         Stmt::Memoize { keys, results, .. } => keys.iter().chain(results).any(|it| it.0 == buffer),
         Stmt::Allocate(inner) => inner.alias.is_some_and(|alias| alias.1 == buffer),
         _ => false,

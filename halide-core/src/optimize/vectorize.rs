@@ -424,6 +424,10 @@ impl Vectorizer {
             Kind::Unary(op, a) => Kind::Unary(op, wide(a)),
             Kind::Binary(op, a, b) => Kind::Binary(op, wide(a), wide(b)),
             Kind::Compare(op, a, b) => Kind::Compare(op, wide(a), wide(b)),
+            Kind::Call(ref callee, ref operands) => Kind::Call(
+                callee.clone(),
+                operands.iter().map(|&operand| wide(operand)).collect(),
+            ),
             Kind::MulAdd(a, b, c) => Kind::MulAdd(wide(a), wide(b), wide(c)),
             _ => unreachable!("{expr} is not flat scalar code"),
         };

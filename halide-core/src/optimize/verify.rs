@@ -136,7 +136,7 @@ impl Verifier {
         verdict?;
         let scalar_only = matches!(
             stmt,
-            Stmt::Check { .. } | Stmt::Memoize { .. } | Stmt::Parallel(..)
+            Stmt::Check { .. } | Stmt::Memoize { .. } | Stmt::Call(_) | Stmt::Parallel(..)
         );
         require!(
             !(scalar_only && self.in_vector_loop),
@@ -188,6 +188,9 @@ impl Verifier {
                 has_type(*index, Scalar::Index.lanes(index.lanes()))
             }
             Stmt::StreamFence => Ok(()),
+            Stmt::Call(call) => call
+                .buffers()
+                .try_for_each(|buffer| self.buffer(buffer).map(drop)),
             Stmt::Memoize {
                 keys,
                 results,
@@ -361,6 +364,12 @@ fn is_well_typed(expr: Expr) -> bool {
             a.ty() == b.ty() && ty == Scalar::Bool.lanes(a.lanes()) && !a.scalar().is_half()
         }
         Kind::Select(condition, a, b) => is_mask(condition, lanes) && all_alike(&[a, b]),
+        Kind::Call(ref callee, ref operands) => {
+            callee.stage_parameters.is_none()
+                && operands
+                    .iter()
+                    .all(|operand| operand.lanes() == expr.lanes())
+        }
         Kind::MulAdd(a, b, c) => all_alike(&[a, b, c]) && scalar.is_float(),
         Kind::Assume(a, b, c) => all_alike(&[a, b, c]),
         Kind::Read(ref read) => all_indices(&read.coords).is_ok() && is_mask(read.guard, 1),

@@ -250,6 +250,12 @@ fn check_with(
             .nests
             .iter()
             .any(|nest| !nest.specializations.is_empty());
+        if plan.pipeline.stage(member).external().is_some() {
+            refuse!(
+                span,
+                "an outside function computes `{name}`, so it has no loops to share"
+            );
+        }
         if versioned || member_plan.concurrent.or(member_plan.memoized).is_some() {
             refuse!(
                 span,

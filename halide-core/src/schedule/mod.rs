@@ -6,6 +6,7 @@ mod check;
 mod copies;
 mod dependence;
 
+mod external;
 mod nest;
 mod reduction;
 mod rfactor;
@@ -106,6 +107,7 @@ pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<
         threads,
     };
     apply::apply_all(&mut plan, &schedule.directives)?;
+    external::place(&mut plan)?;
     match schedule.automatic {
         Some(Automatic::Cpu) => drop(auto::complete(&mut plan, target)?),
         Some(Automatic::Gpu) => refuse!(schedule.span, "GPU schedules are not built yet"),

@@ -90,6 +90,7 @@ impl Liveness {
             Stmt::Memoize { keys, results, .. } => self
                 .buffers
                 .extend(keys.iter().chain(results).map(|entry| entry.0)),
+            Stmt::Call(call) => self.buffers.extend(call.buffers()),
             Stmt::Realize(realization) => self.buffers.extend(realization.hoisted.iter().flatten()),
             _ => {}
         }

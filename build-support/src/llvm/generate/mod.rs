@@ -8,6 +8,7 @@ mod cast;
 mod depths;
 mod division;
 mod expr;
+mod external;
 mod fixed_point;
 mod function;
 mod lanes;

@@ -11,7 +11,7 @@ impl Generator<'_> {
     }
 
     /// Forgets, afterwards, the values that `work` computed and the variables that it bound.
-    fn scoped(&mut self, work: impl FnOnce(&mut Self)) {
+    pub(super) fn scoped(&mut self, work: impl FnOnce(&mut Self)) {
         let (values, facts) = (self.scope.mark(), self.facts.mark());
         work(self);
         self.scope.rewind(values);
@@ -74,6 +74,7 @@ impl Generator<'_> {
                     ));
                 }
             }
+            Stmt::Call(call) => self.call_stage(call),
             Stmt::StreamFence => self.shared.arch.stream_fence(b),
             Stmt::Memoize {
                 keys,

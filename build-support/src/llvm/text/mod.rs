@@ -1,6 +1,7 @@
 //! A typed writer of LLVM's text form. It knows nothing of pipelines.
 
 mod builder;
+mod external;
 mod intrinsics;
 mod unit;
 mod value;

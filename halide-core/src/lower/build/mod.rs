@@ -5,6 +5,7 @@
 
 mod accumulators;
 mod expectations;
+mod external;
 mod folds;
 mod frame;
 mod inline;
@@ -67,8 +68,8 @@ struct Builder<'a> {
     path: Vec<(LoopKind, i64)>,
     /// The memory of the inputs, outputs and tables.
     externals: Map<Source, Flat>,
-    /// The memory of the stages that are prefetched.
-    prefetchable: Map<Source, Flat>,
+    /// The memory of the stages that are prefetched, or passed to outside functions.
+    addressed: Map<Source, Flat>,
     /// The sources that can be read here, and a box that holds all that will be.
     available: Map<Source, Region>,
     stores: Map<StageId, OpenStore>,
@@ -132,7 +133,7 @@ impl<'a> Builder<'a> {
             mode: Mode::Fast,
             path: Vec::new(),
             externals: Map::default(),
-            prefetchable: Map::default(),
+            addressed: Map::default(),
             available: Map::default(),
             stores: Map::default(),
             hoists: Map::default(),

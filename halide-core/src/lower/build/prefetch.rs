@@ -50,7 +50,7 @@ impl<'a> Builder<'a> {
             let Some(flat) = self
                 .externals
                 .get(&source)
-                .or(self.prefetchable.get(&source))
+                .or(self.addressed.get(&source))
                 .cloned()
             else {
                 refuse!(

@@ -61,6 +61,9 @@ impl<'a> Builder<'a> {
     }
 
     fn definitions(&mut self, stage: StageId, needed: &Region) -> Result<Block> {
+        if let Some((symbol, parameters)) = self.plan.pipeline.stage(stage).external() {
+            return self.call_out(stage, symbol, parameters, needed);
+        }
         let mut block = Block::new();
         let regions = self.regions.definition_regions(stage, needed)?;
         for (definition, region) in regions

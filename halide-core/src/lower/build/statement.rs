@@ -8,7 +8,7 @@ use crate::ir::{
 };
 use crate::lower::flatten::{evaluate_now, loads_from};
 use crate::optimize::overwritten;
-use crate::schedule::{Combiner, Reduction, describe};
+use crate::schedule::{Combiner, Nest, Reduction, describe};
 use crate::simplify::simplify;
 
 impl<'a> Builder<'a> {
@@ -25,7 +25,8 @@ impl<'a> Builder<'a> {
             } else {
                 StoreMode::Plain
             };
-            return self.assign(frame, self.is_seen(frame), &site, &own.values, mode);
+            let condition = self.is_seen(frame).and(frame.owns_point());
+            return self.assign(frame, condition, &site, &own.values, mode);
         };
         let [assignment] = &update.assignments[..] else {
             return self.assign_all(frame, update);
@@ -215,7 +216,7 @@ impl<'a> Builder<'a> {
         let exprs: Vec<_> = exprs.iter().map(|&expr| confine.apply(expr)).collect();
         drop(confine);
         if let Some(source) = missing {
-            return Err(self.misplaced(frame, source));
+            return Err(self.misplaced(frame.stage, frame.definition, frame.nest, source));
         }
         let mut loads = loads_from(&self.externals);
         let exprs: Vec<_> = exprs.iter().map(|&expr| loads.apply(expr)).collect();
@@ -287,29 +288,35 @@ impl<'a> Builder<'a> {
     }
 
     /// Says why a stage has not been computed where a definition reads it.
-    fn misplaced(&self, frame: &Frame, source: Source) -> Diagnostic {
+    pub(super) fn misplaced(
+        &self,
+        reader: StageId,
+        definition: usize,
+        nest: &Nest,
+        source: Source,
+    ) -> Diagnostic {
         let Source::Stage(stage) = source else {
             unreachable!("an argument that is read is available")
         };
-        let (own, name, reader) = (
+        let (own, name, who) = (
             self.plan.of(stage),
             self.plan.name(stage),
-            describe(self.plan, frame.stage, frame.definition),
+            describe(self.plan, reader, definition),
         );
         let span = own
             .placed_by
             .unwrap_or(self.plan.pipeline.stage(stage).span);
         let named = own
             .compute_level()
-            .and_then(|level| level.loop_in(frame.stage, frame.definition));
-        if let Some(Err(error)) = named.map(|named| frame.nest.position(named, &reader)) {
-            let message = format!("`{name}` is read by {reader}, but {}", error.message);
+            .and_then(|level| level.loop_in(reader, definition));
+        if let Some(Err(error)) = named.map(|named| nest.position(named, &who)) {
+            let message = format!("`{name}` is read by {who}, but {}", error.message);
             return Diagnostic { message, ..error };
         }
         Diagnostic::new(
             span,
             format!(
-                "`{name}` is also read by {reader} outside this loop; compute `{name}` at a loop around all its readers, or at the root"
+                "`{name}` is also read by {who} outside this loop; compute `{name}` at a loop around all its readers, or at the root"
             ),
         )
     }

@@ -180,9 +180,9 @@ impl<'a> Builder<'a> {
         if own.store.is_some() {
             return Ok(vec![Stmt::Realize(realization)]);
         }
-        // A prefetch needs an address, and so a buffer that has a name already.
+        // An address needs a buffer that has a name already.
         let mut named = Vec::new();
-        if self.is_prefetched(source) {
+        if self.is_prefetched(source) || self.is_passed_out(source) {
             if realization.hoisted.is_none() {
                 named = component_buffers(&realization.name, &realization.components);
             }
@@ -190,11 +190,11 @@ impl<'a> Builder<'a> {
                 .hoisted
                 .get_or_insert_with(|| named.clone())
                 .clone();
-            self.prefetchable
+            self.addressed
                 .insert(source, Flat::of(&realization, &buffers));
         }
         realization.body = then(self)?;
-        self.prefetchable.remove(&source);
+        self.addressed.remove(&source);
         Ok(allocate(
             &named,
             &rooms,

@@ -100,10 +100,14 @@ impl<'a> Builder<'a> {
         if may_round_up(self.plan, frame.stage, nest, split) {
             return Tail::RoundUp;
         }
-        let is_parallel = nest
-            .leaves(split.old)
-            .iter()
-            .any(|&at| nest.loops[at].kind == LoopKind::Parallel);
+        // Parallel steps cannot share points, so one that shifts must mask its stores. That pays
+        // where it keeps the tile of a reduction in registers.
+        let tile = nest.leaves(split.outer).last().map_or(0, |&at| at + 1);
+        let mut inside = frame.placed[tile..].iter().flat_map(|at| &at.computed);
+        let may_shift = !frame.is_parallel(split.old)
+            || (split.old < nest.roots
+                && !frame.is_parallel(split.inner)
+                && inside.any(|&stage| !self.plan.pipeline.stage(stage).updates.is_empty()));
         let inner: Vec<_> = nest
             .leaves(split.inner)
             .into_iter()
@@ -119,7 +123,7 @@ impl<'a> Builder<'a> {
         let shifts = split
             .tail
             .map_or(wants_constant && !slides, |tail| tail == Tail::ShiftInwards);
-        if shifts && nested && !is_parallel {
+        if shifts && nested && may_shift {
             Tail::ShiftInwards
         } else {
             Tail::Guard

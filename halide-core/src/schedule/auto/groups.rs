@@ -62,7 +62,9 @@ pub fn has_free_loops(plan: &Plan, stage: StageId) -> bool {
             |(at, name): (usize, &String)| !name.is_empty() && !names[..at].contains(name);
         nest.is_as_written() && names.iter().enumerate().all(is_nameable)
     };
-    own.nests.iter().all(is_untouched) && !is_host(plan, stage)
+    own.nests.iter().all(is_untouched)
+        && !is_host(plan, stage)
+        && plan.pipeline.stage(stage).external().is_none()
 }
 
 pub fn form(

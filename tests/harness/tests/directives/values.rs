@@ -106,3 +106,33 @@ fn the_halves_of_a_ping_pong_pair_do_not_conflict() {
         }",
     );
 }
+
+#[test]
+fn parallel_tiles_of_a_reduction_write_each_point_once() {
+    check(
+        "#[pipeline]
+        fn p(a: In<i32, 2>, b: In<i32, 2>) -> Out<i32, 2> {
+            let mut total = |x, y| 0;
+            for (x, y) in total.domain() { for k in 0..3 { total[(x, y)] += a(k, y) * b(x, k); } }
+            let output = |x, y| total(x, y) + 1;
+            #[schedule]
+            {
+                output.tile([x, y], [xo, yo], [xi, yi], [8, 3]).reorder([xi, yi, yo, xo]).parallel(xo);
+                output.vectorize(xi, 4).unroll_all(xi).unroll_all(yi);
+                total.compute_at(output, yo).update(0).reorder([x, y, k]).vectorize(x, 4).unroll_all(x).unroll_all(y);
+                b.staged().compute_at(output, xo);
+            }
+            #[schedule(fused)]
+            {
+                output.tile([x, y], [xo, yo], [xi, yi], [4, 3]).fuse(xo, yo, t).parallel(t).vectorize_all(xi).unroll_all(yi);
+                total.compute_at(output, t);
+            }
+            #[schedule(twice)]
+            {
+                output.split(x, xo, xi, 4).split(xo, xa, xb, 2).parallel(xa).vectorize_all(xi);
+                total.compute_at(output, xb);
+            }
+            output
+        }",
+    );
+}
