@@ -34,10 +34,10 @@ pub fn gaussian_blur(source: In<[u8; 3], 2>, #[range(0.1..=32.0)] sigma: f32) ->
         let lanes = target.lanes::<u16>();
         area.compute_root();
         weight.compute_root();
-        output.split_per_thread(y, strip, row, 4).parallel(strip);
-        output.vectorize(x, lanes);
-        samples.store_at(output, strip).compute_at(output, row);
-        down.compute_at(output, row);
+        output.tile([x, y], [xo, yo], [xi, yi], [1024, 96]);
+        output.parallel(yo).vectorize(xi, lanes);
+        samples.compute_at(output, xo);
+        down.compute_at(output, yi);
         for stage in [samples, down] {
             stage.vectorize(x, lanes).align_storage(x, lanes);
         }

@@ -19,14 +19,20 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
 
     #[schedule]
     {
-        let rows = if target.has("avx512f") { 2 } else { 1 };
-        output.split(y, strip, row, 128).parallel(strip);
-        output.tile([x, row], [xo, yo], [xi, yi], [16, rows]);
+        let lanes = target.lanes::<f32>();
+        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        output.tile([x, row], [xo, yo], [xi, yi], [lanes, 4]);
         output.vectorize_all(xi).unroll_all(yi);
         for stage in [luma, dx, dy] {
             stage.store_at(output, strip).compute_at(output, yo);
-            stage.vectorize(x, 16).align_storage(x, 16);
+            stage.align_storage(x, 16);
         }
+        luma.vectorize(x, 16);
+        for gradient in [dx, dy] {
+            gradient.tile([x, y], [xo, yo], [xi, yi], [lanes, 4]);
+            gradient.vectorize_all(xi).unroll_all(yi);
+        }
+        dy.compute_with(dx, xo);
     }
     output
 }

@@ -52,7 +52,7 @@ pub fn nl_means(source: In<f32, 3>, sigma: f32) -> Out<f32, 3> {
     {
         let lanes = target.lanes::<f32>();
         output.bound(c, 0..3);
-        output.tile([x, y], [xo, yo], [xi, yi], [128, 32]);
+        output.tile([x, y], [xo, yo], [xi, yi], [256, 16]);
         output.reorder([xi, c, yi, xo, yo]).parallel(yo);
         output.vectorize(xi, lanes);
         rgb.compute_at(output, xo).align_storage(x, lanes);
@@ -63,9 +63,9 @@ pub fn nl_means(source: In<f32, 3>, sigma: f32) -> Out<f32, 3> {
         sweep.reorder([xi, c, rx, xo, y, ry]);
         sweep.vectorize_all(xi).unroll_all(c).unroll_all(rx);
         weight.compute_at(total, xo).vectorize_all(x).unroll_all(dx);
-        column.compute_at(total, ry);
+        column.compute_at(total, ry).align_storage(x, lanes);
         column.tile([x, y], [xo, yo], [xi, yi], [lanes, 16]);
-        column.reorder([xi, yi, dx, xo, yo]);
+        column.tail(Tail::RoundUp).reorder([xi, yi, dx, xo, yo]);
         column.vectorize_all(xi).unroll_all(yi);
         squared
             .compute_at(column, dx)

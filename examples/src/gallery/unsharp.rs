@@ -19,14 +19,18 @@ pub fn unsharp(source: In<f32, 3>) -> Out<f32, 3> {
 
     #[schedule]
     {
-        output.bound(c, 0..3);
-        output.split(y, strip, row, 128).split(x, xo, xi, 16);
-        output.reorder([xi, c, xo, row, strip]).parallel(strip);
-        output.vectorize_all(xi).unroll_all(c);
-        gain.compute_at(output, xo).vectorize_all(x);
+        output.bound(c, 0..3).stream_stores();
+        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        output.tile([x, row], [xo, yo], [xi, yi], [16, 2]);
+        output.reorder([xi, c, yi, xo, yo, strip]).unroll_all(c);
+        gain.compute_at(output, yi).vectorize_all(x);
         for stage in [luma, down] {
-            stage.store_at(output, strip).compute_at(output, row);
-            stage.vectorize(x, 16);
+            stage.store_at(output, strip).compute_at(output, yo);
+            stage.align_storage(x, 16);
+            stage.tile([x, y], [xo, yo], [xi, yi], [16, 2]);
+        }
+        for stage in [luma, down, output] {
+            stage.vectorize_all(xi).unroll_all(yi);
         }
     }
     output
