@@ -30,22 +30,25 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
 
     #[schedule]
     {
+        let lanes = target.lanes::<u8>();
         let strips = counts.update(0).split(y, yo, yi, 160);
         let partial = strips.rfactor(yo, strip);
         partial.compute_root().vectorize(level, 16);
-        partial.update(0).parallel(strip).unroll(x, 8);
-        let again = luma.clone_for(change);
-        again.compute_at(output, yi).vectorize(x, 64);
-        luma.compute_at(partial, yi).vectorize(x, 64);
-        counts.compute_root().vectorize(level, 16);
-        cumulative.compute_root().update(0).vectorize(level, 16);
+        // Short runs let the processor count one while it computes the luma of the next.
+        let counting = partial.update(0).parallel(strip);
+        counting.split(x, run, xi, 128).unroll_all(xi);
+        let levels = luma.clone_for(partial).compute_at(partial, run);
+        levels.vectorize(x, lanes);
+        for stage in [counts, cumulative] {
+            stage.compute_root().vectorize(level, 16);
+            stage.update(0).vectorize(level, 16);
+        }
         table.compute_root();
 
         output.bound(c, 0..3);
-        output.tile([x, y], [xo, yo], [xi, yi], [64, 32]);
+        output.tile([x, y], [xo, yo], [xi, yi], [lanes, 32]);
         output.reorder([xi, c, xo, yi, yo]).parallel(yo);
         output.vectorize_all(xi).unroll_all(c);
-        change.compute_at(output, yi).unroll(x, 8);
     }
     output
 }

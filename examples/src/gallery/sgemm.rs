@@ -19,12 +19,16 @@ pub fn sgemm(a: In<f32, 2>, b: In<f32, 2>) -> Out<f32, 2> {
     {
         let lanes = target.lanes::<f32>();
         let wide = target.has("avx512f");
-        let (columns, rows) = if wide { (4 * lanes, 4) } else { (2 * lanes, 6) };
-        output.tile([x, y], [xo, yo], [xi, yi], [columns, rows]);
+        // Three quarters of the registers hold sums.
+        let columns = if wide { 4 * lanes } else { 2 * lanes };
+        output.tile([x, y], [xo, yo], [xi, yi], [columns, 6]);
         output.reorder([xi, yi, yo, xo]).parallel(xo);
         output.vectorize(xi, lanes).unroll_all(xi).unroll_all(yi);
         total.compute_at(output, yo);
-        total.update(0).reorder([x, y, k]).unroll(k, 2);
+        total.update(0).reorder([x, y, k]);
+        if !wide {
+            total.update(0).unroll(k, 4);
+        }
         for stage in [total, total.update(0)] {
             stage.vectorize(x, lanes).unroll_all(x).unroll_all(y);
         }
