@@ -21,6 +21,12 @@ pub(crate) enum Effort {
 /// A sum that would have to be this far below zero is limited only by its type.
 const HOPELESS: i128 = -(1 << 29);
 
+/// A select's condition that is larger than this teaches the search nothing.
+const SMALL_CONDITION: u32 = 40;
+
+/// The simplifier asks about every node of an expression, so a deeper one gets only a glance.
+const DEEP: u32 = 18;
+
 impl Facts {
     /// Whether a condition holds, in every lane. False means only that no proof was found.
     pub fn proves(&mut self, condition: Expr) -> bool {
@@ -102,7 +108,11 @@ impl Facts {
         let Some(sum) = self.expand_difference(a, b) else {
             return false;
         };
-        Search::new(self, effort).most(sum, limit, limit + 1) <= limit
+        let mut search = Search::new(self, effort);
+        if effort == Effort::Quick && a.depth().max(b.depth()) > DEEP {
+            (search.steps, search.lessons) = (4, 0);
+        }
+        search.most(sum, limit, limit + 1) <= limit
     }
 
     /// Whether a cast of an integer to `scalar` is proved to keep its value.
@@ -144,6 +154,10 @@ struct Search<'a> {
     steps: u32,
     /// How many more inequalities this path may use that bring in newer terms.
     detours: u32,
+    /// How many more conditions of selects may be learned, each of which empties the memos.
+    lessons: u32,
+    /// The conditions of the selects whose arms this path is in.
+    choices: Vec<(Expr, bool)>,
     visits: Vec<Visit>,
 }
 
@@ -158,14 +172,16 @@ struct Visit {
 
 impl<'a> Search<'a> {
     fn new(facts: &'a mut Facts, effort: Effort) -> Self {
-        let (steps, detours) = match effort {
-            Effort::Quick => (40, 0),
-            Effort::Thorough => (600, 1),
+        let (steps, detours, lessons) = match effort {
+            Effort::Quick => (40, 0, 2),
+            Effort::Thorough => (600, 1, 12),
         };
         Search {
             facts,
             steps,
             detours,
+            lessons,
+            choices: Vec::new(),
             visits: Vec::new(),
         }
     }
@@ -364,15 +380,13 @@ impl<'a> Search<'a> {
         enough: i128,
         useless: i128,
     ) -> i128 {
-        let known = condition.and_then(|condition| self.facts.interval(condition).as_point());
+        let known = condition.and_then(|condition| self.truth_of(condition));
         let mut worst = -INFINITY;
         for (sum, truth) in [(a, true), (b, false)] {
             let enough = enough.max(worst);
             let most = match (condition, known) {
-                (Some(condition), None) if !self.facts.is_loaded(condition) => {
-                    self.most_where(condition, truth, sum, enough, useless)
-                }
-                (_, Some(known)) if known != truth.into() => continue,
+                (Some(condition), None) => self.most_where(condition, truth, sum, enough, useless),
+                (_, Some(known)) if known != truth => continue,
                 _ => self.most(sum, enough, useless),
             };
             worst = worst.max(most);
@@ -381,6 +395,13 @@ impl<'a> Search<'a> {
             }
         }
         worst
+    }
+
+    fn truth_of(&mut self, condition: Expr) -> Option<bool> {
+        let chosen = self.choices.iter().find(|choice| choice.0 == condition);
+        chosen
+            .map(|choice| choice.1)
+            .or_else(|| Some(self.facts.interval(condition).as_point()? != 0))
     }
 
     fn most_where(
@@ -392,11 +413,19 @@ impl<'a> Search<'a> {
         useless: i128,
     ) -> i128 {
         let mark = self.facts.mark();
-        self.facts.learn(condition, truth);
+        if self.lessons > 0
+            && condition.tree_size() <= SMALL_CONDITION
+            && !self.facts.is_loaded(condition)
+        {
+            self.lessons -= 1;
+            self.facts.learn(condition, truth);
+        }
+        self.choices.push((condition, truth));
         // What the condition makes true holds only here, and earlier failures may now succeed.
         let outer = std::mem::take(&mut self.visits);
         let most = self.most(sum, enough, useless);
         self.visits = outer;
+        self.choices.pop();
         self.facts.rewind(mark);
         most
     }

@@ -7,8 +7,11 @@ use crate::numerics::fold_constant;
 /// Rewrites that are nested deeper than this are left as they are.
 const DEEPEST_REWRITE: u32 = 400;
 
-/// A select's condition is used inside an arm only if both are at most this large.
-const SMALL_ARM: u32 = 32;
+/// An arm up to this size is simplified again, given its select's condition.
+const SMALL_ARM: u32 = 64;
+
+/// In a larger arm, the condition settles only the selects this near its top.
+const NEARBY: u32 = 6;
 
 pub(crate) fn simplify_with(expr: Expr, facts: &mut Facts) -> Expr {
     Simplifier {
@@ -237,21 +240,48 @@ impl Simplifier<'_> {
     /// Simplifies an arm where the condition is `truth`. Both arms may be evaluated, so one that
     /// touches memory is left alone.
     fn arm(&mut self, condition: Expr, truth: bool, arm: Expr) -> Expr {
-        let small = |expr: Expr| expr.tree_size() <= SMALL_ARM && !expr.touches_memory();
-        let applies = !self.in_arm && condition.lanes() == 1 && small(arm) && small(condition);
-        if !applies || !has_choice(arm) || self.facts.is_loaded(condition) {
+        let is_small = arm.tree_size() <= SMALL_ARM;
+        let may_gain = if is_small {
+            has_choice(arm)
+        } else {
+            arm.scalar() == Scalar::Index
+        };
+        let applies = !self.in_arm && condition.lanes() == 1 && condition.tree_size() <= SMALL_ARM;
+        if !applies || !may_gain || arm.touches_memory() || self.facts.is_loaded(condition) {
             return arm;
         }
         let mark = self.facts.mark();
         self.facts.learn(condition, truth);
         self.in_arm = true;
-        let simplified = self.simplify(arm);
+        let simplified = if is_small {
+            self.simplify(arm)
+        } else {
+            self.pick_arms(arm, NEARBY)
+        };
         self.in_arm = false;
         self.facts.rewind(mark);
         if simplified.tree_size() < arm.tree_size() {
             simplified
         } else {
             arm
+        }
+    }
+
+    /// Replaces the settled selects within `reach` levels of the top of a large expression.
+    fn pick_arms(&mut self, expr: Expr, reach: u32) -> Expr {
+        match *expr.kind() {
+            _ if reach == 0 => expr,
+            Kind::Select(condition, a, b) => match self.facts.interval(condition).as_point() {
+                Some(truth) => {
+                    if truth == 0 {
+                        b
+                    } else {
+                        a
+                    }
+                }
+                None => expr,
+            },
+            _ => expr.map_children(&mut |child| self.pick_arms(child, reach - 1)),
         }
     }
 }

@@ -46,6 +46,15 @@ impl Simplifier<'_> {
                 .any(|&winner| self.beats(op, winner, loser, proves))
         });
         left.append(&mut right);
+        for at in 0..left.len() {
+            if let Some(shorter) = absorb(op, left[at], &left) {
+                left[at] = Operand {
+                    term: shorter,
+                    offset: 0,
+                };
+                return join(op, &left);
+            }
+        }
         left.sort_by(|a, b| {
             a.term
                 .is_constant()
@@ -112,6 +121,53 @@ impl Simplifier<'_> {
             (low.max < high.min && !first.nan && !second.nan).then_some(a)
         }
     }
+}
+
+/// `min(max(min(x, high), low), high)` needs no inner `high`, which keeps clamps of clamps short.
+/// Returns `operand` without the inner limits that one of `limits` makes needless.
+fn absorb(op: BinOp, operand: Operand, limits: &[Operand]) -> Option<Expr> {
+    let opposite = if op == BinOp::Min {
+        BinOp::Max
+    } else {
+        BinOp::Min
+    };
+    if !matches!(*operand.term.kind(), Kind::Binary(inner, ..) if inner == opposite) {
+        return None;
+    }
+    let mut cases = Vec::new();
+    flatten(opposite, operand.term, operand.offset, &mut cases)?;
+    for (at, case) in cases.iter().enumerate() {
+        let mut inner = Vec::new();
+        flatten(op, case.term, case.offset, &mut inner)?;
+        let count = inner.len();
+        inner.retain(|own| {
+            let is_tighter = |limit: &Operand| {
+                if op == BinOp::Min {
+                    limit.offset <= own.offset
+                } else {
+                    limit.offset >= own.offset
+                }
+            };
+            !limits
+                .iter()
+                .any(|limit| limit.term == own.term && is_tighter(limit))
+        });
+        if inner.len() < count {
+            cases[at] = Operand {
+                term: join(op, &inner)?,
+                offset: 0,
+            };
+            return join(opposite, &cases);
+        }
+    }
+    None
+}
+
+fn join(op: BinOp, operands: &[Operand]) -> Option<Expr> {
+    operands
+        .iter()
+        .map(|operand| operand.term + operand.offset)
+        .reduce(|a, b| a.binary(op, b))
 }
 
 /// Lists the operands of nested `op`s, each plus `offset`.

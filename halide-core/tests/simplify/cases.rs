@@ -52,6 +52,7 @@ fn equal_coordinates_are_one_node() {
         ("select(x < 0, 0, max(x, 0 - 4))", "select(x < 0, 0, x)"),
         ("likely(x < x + 1)", "true"),
         ("max(x, 6) <= x", "6 <= x"),
+        ("min(max(min(x, d), c) + 1, d)", "min(max(x, c) + 1, d)"),
         ("min(x, 8) < 3", "x < 3"),
         ("31 <= div(x + 1, 2)", "61 <= x"),
     ];
