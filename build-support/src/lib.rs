@@ -9,6 +9,9 @@
 //! and compiles those that have changed. A mistake in a pipeline does not fail the script: rustc
 //! reports it at the pipeline's own tokens. [`Build`] has the options.
 
+#[cfg(feature = "llvm")]
+#[doc(hidden)]
+pub mod c_interface;
 #[doc(hidden)]
 pub mod cargo;
 #[cfg(feature = "llvm")]

@@ -4,4 +4,6 @@
 mod common;
 mod manual;
 mod parts;
+mod snippets;
 mod updates;
+mod values;

@@ -1,57 +1,83 @@
 //! `cargo halide emit`
 
-use crate::package::{self, option, repeated, values};
+use crate::package::{self, flag, option, repeated, values};
 use crate::{print, select};
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use halide_build_support::c_interface::{self, Export};
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
 use halide_build_support::llvm::{self, Output};
-use halide_core::ir::Module;
+use halide_core::ir::{Module, Target};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// Each kind's name and its files' extension.
-const KINDS: [(&str, &str); 4] = [
+/// The kinds that have a file for each CPU level, and those files' extensions.
+const CODE: [(&str, &str); 4] = [
     ("object", "o"),
     ("asm", "s"),
     ("llvm", "ll"),
     ("text", "txt"),
 ];
+const INTERFACE: [&str; 4] = ["library", "header", "wrappers", "runtime"];
 
 pub fn command() -> Command {
     let names = Arg::new("names")
         .value_name("[CRATE/]PIPELINE[::SCHEDULE]")
         .action(ArgAction::Append);
-    let kinds = repeated("kind", "KIND", "What to write").value_parser(KINDS.map(|(name, _)| name));
+    let kinds = Vec::from_iter(INTERFACE.into_iter().chain(CODE.map(|(name, _)| name)));
     Command::new("emit")
-        .about("Writes compiled pipelines to files")
-        .arg(names.help("The functions to write [default: all]"))
-        .arg(kinds.default_value("object"))
-        .arg(
+        .about("Writes compiled pipelines to files, for programs in C or C++")
+        .args([
+            names.help("The functions to write [default: all]"),
+            repeated("kind", "KIND", "What to write")
+                .value_parser(kinds)
+                .default_value("library"),
             option("out-dir", "FOLDER", "Gets a folder for each target")
                 .short('o')
                 .default_value("target/halide"),
-        )
+            option(
+                "as",
+                "NAME",
+                "Renames the one function; a name with `::` is C++'s",
+            ),
+            flag(
+                "user-context",
+                "Adds a first parameter, which the handlers receive",
+            ),
+            flag("no-metadata", "Leaves out NAME_argv and NAME_metadata"),
+            flag("no-runtime", "Leaves the runtime out of each library"),
+        ])
 }
 
 pub fn run(options: &ArgMatches) -> Result<()> {
     // No file is written unless all of them can be made.
     let mut outputs = BTreeMap::<PathBuf, Vec<u8>>::new();
     for settings in package::settings_by_target(options)? {
-        let survey = Survey::new(&settings)?;
-        let folder = Path::new(values(options, "out-dir")[0]).join(&settings.targets[0].triple);
-        for job in chosen(&survey, options)?.into_iter().flatten() {
-            for (kind, extension) in KINDS
-                .into_iter()
-                .filter(|(kind, _)| values(options, "kind").contains(kind))
+        let (survey, triple) = (Survey::new(&settings)?, &settings.targets[0].triple);
+        let scratch = settings
+            .work_dir
+            .join(format!("emit-{}", std::process::id()));
+        let mut emitter = Emitter {
+            options,
+            survey: &survey,
+            triple,
+            scratch: &scratch,
+            runtime: None,
+            files: Vec::new(),
+        };
+        let outcome = emitter.everything();
+        _ = std::fs::remove_dir_all(&scratch);
+        outcome?;
+        let folder = Path::new(values(options, "out-dir")[0]).join(triple);
+        for (name, bytes) in emitter.files {
+            if outputs
+                .insert(folder.join(&name), bytes.clone())
+                .is_some_and(|other| other != bytes)
             {
-                let path = folder.join(format!(
-                    "{}.{}.{extension}",
-                    exported_name(job),
-                    job.target.cpu.name()
+                return Err(format!(
+                    "two files would be called `{name}`: rename a function with --as"
                 ));
-                outputs.insert(path, contents(&survey, job, kind)?);
             }
         }
     }
@@ -61,6 +87,130 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         print(&format!("wrote {}\n", path.display()))?;
     }
     Ok(())
+}
+
+/// Makes the files of one target.
+struct Emitter<'a> {
+    options: &'a ArgMatches,
+    survey: &'a Survey,
+    triple: &'a str,
+    scratch: &'a Path,
+    /// Its object, once that is compiled.
+    runtime: Option<Vec<u8>>,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Emitter<'_> {
+    fn wants(&self, kind: &str) -> bool {
+        values(self.options, "kind").contains(&kind)
+    }
+
+    fn everything(&mut self) -> Result<()> {
+        let (functions, renamed) = (
+            chosen(self.survey, self.options)?,
+            values(self.options, "as"),
+        );
+        if !renamed.is_empty() && functions.len() > 1 {
+            return Err("--as renames one function: name it, as in `blur::default`".to_owned());
+        }
+        for jobs in functions {
+            self.function(
+                jobs,
+                renamed
+                    .first()
+                    .map_or(exported_name(&jobs[0]), |name| name.to_string()),
+            )?;
+        }
+        if self.wants("runtime") {
+            let object = self.runtime()?;
+            self.library("halide_rt", &[object])?;
+            self.files
+                .push(("halide_rt.c".to_owned(), c_interface::runtime().text.into()));
+        }
+        if ["library", "header", "runtime"]
+            .into_iter()
+            .any(|kind| self.wants(kind))
+        {
+            self.files
+                .push(("halide_rt.h".to_owned(), c_interface::RUNTIME_HEADER.into()));
+        }
+        Ok(())
+    }
+
+    fn function(&mut self, jobs: &[Job], name: String) -> Result<()> {
+        let targets: Vec<Target> = jobs.iter().map(|job| job.target.clone()).collect();
+        let mut export = Export::new(&name, &jobs[0].algorithm.pipeline, &targets)?;
+        export.has_user_context = self.options.get_flag("user-context");
+        export.has_metadata = !self.options.get_flag("no-metadata");
+        let (exports, stem) = (
+            std::slice::from_ref(&export),
+            name.trim_start_matches("::").replace("::", "_"),
+        );
+        let wrappers = c_interface::wrappers(exports)?;
+        if self.wants("header") || self.wants("library") {
+            self.files
+                .push((format!("{stem}.h"), c_interface::header(exports).into()));
+        }
+        if self.wants("wrappers") {
+            let extension = if wrappers.is_cpp { "cpp" } else { "c" };
+            self.files.push((
+                format!("{stem}.wrappers.{extension}"),
+                wrappers.text.clone().into(),
+            ));
+        }
+
+        let schedules: Vec<_> = jobs.iter().filter_map(|job| job.schedule.clone()).collect();
+        let functions = jobs[0]
+            .guarded(|| export.lower(&schedules))
+            .map_err(|error| self.survey.describe(&error))?;
+        let parts = targets
+            .iter()
+            .map(|target| target.cpu.name())
+            .chain(["required"]);
+        let mut objects = Vec::new();
+        for ((target, function), part) in functions.into_iter().zip(parts) {
+            let module = Module {
+                target,
+                functions: vec![function],
+            };
+            for (kind, extension) in CODE {
+                if self.wants(kind) {
+                    self.files.push((
+                        format!("{stem}.{part}.{extension}"),
+                        contents(&module, kind)?,
+                    ));
+                }
+            }
+            if self.wants("library") {
+                objects.push(contents(&module, "object")?);
+            }
+        }
+        if self.wants("library") {
+            objects.push(wrappers.compile(self.triple, self.scratch)?);
+            if !self.options.get_flag("no-runtime") {
+                objects.push(self.runtime()?);
+            }
+            self.library(&stem, &objects)?;
+        }
+        Ok(())
+    }
+
+    fn runtime(&mut self) -> Result<Vec<u8>> {
+        if self.runtime.is_none() {
+            self.runtime = Some(c_interface::runtime().compile(self.triple, self.scratch)?);
+        }
+        Ok(self.runtime.clone().unwrap_or_default())
+    }
+
+    fn library(&mut self, stem: &str, objects: &[Vec<u8>]) -> Result<()> {
+        self.files.push(c_interface::archive(
+            stem,
+            objects,
+            self.triple,
+            self.scratch,
+        )?);
+        Ok(())
+    }
 }
 
 /// Each function, with a job for each CPU level, the best first. Their exported names differ.
@@ -106,20 +256,12 @@ fn exported_name(job: &Job) -> String {
         .replace(|letter: char| !letter.is_alphanumeric(), "_")
 }
 
-fn contents(survey: &Survey, job: &Job, kind: &str) -> Result<Vec<u8>> {
-    let mut function = job
-        .lower(&mut |_| {})
-        .map_err(|error| survey.describe(&error))?;
-    function.name = exported_name(job);
+fn contents(module: &Module, kind: &str) -> Result<Vec<u8>> {
     let output = match kind {
         "object" => Output::Object,
         "asm" => Output::Assembly,
         "llvm" => Output::LlvmText,
-        _ => return Ok(function.to_string().into_bytes()),
+        _ => return Ok(module.functions[0].to_string().into_bytes()),
     };
-    let module = Module {
-        target: job.target.clone(),
-        functions: vec![function],
-    };
-    llvm::compile(&module, output).map_err(|error| error.to_string())
+    llvm::compile(module, output).map_err(|error| error.to_string())
 }

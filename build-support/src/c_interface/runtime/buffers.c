@@ -1,0 +1,171 @@
+
+/* What is checked of a caller's buffers before compiled code sees them. */
+
+static int32_t rank_of(const struct halide_rt_parameter *parameter) {
+    return parameter->dimensions + (parameter->length > 0);
+}
+
+static uint64_t scalar_bytes(struct halide_type_t type) {
+    return (type.bits + 7u) / 8;
+}
+
+static bool asks_for_bounds(const halide_buffer_t *buffer) {
+    return !buffer->host && buffer->device == 0;
+}
+
+static const char *type_name(struct halide_type_t type) {
+    static const char *const names[] = {"int", "uint", "float", "handle", "bfloat"};
+    return type.code <= halide_type_bfloat ? names[type.code] : "unknown";
+}
+
+/* What a call and a query for bounds both need. */
+static int check_shape(struct Call *call, const struct halide_rt_parameter *wanted,
+                       const halide_buffer_t *given) {
+    const char *name = wanted->name;
+    if (!given || (given->dimensions > 0 && !given->dim)) {
+        return fail(call, halide_error_code_buffer_argument_is_null, "`%s` or its `dim` is null",
+                    name);
+    }
+    struct halide_type_t type = given->type;
+    if (!asks_for_bounds(given) &&
+        (type.code != wanted->type.code || type.bits != wanted->type.bits || type.lanes > 1)) {
+        return fail(call, halide_error_code_bad_type, "`%s` must hold %s%d, but holds %s%d%s", name,
+                    type_name(wanted->type), wanted->type.bits, type_name(type), type.bits,
+                    type.lanes > 1 ? " vectors" : "");
+    }
+    if (given->dimensions != rank_of(wanted)) {
+        return fail(call, halide_error_code_bad_dimensions,
+                    "`%s` must have %d dimensions, but has %d", name, (int)rank_of(wanted),
+                    (int)given->dimensions);
+    }
+    for (int d = 0; d < given->dimensions; d++) {
+        long long min = given->dim[d].min, extent = given->dim[d].extent;
+        if (extent < 0) {
+            return fail(call, halide_error_code_buffer_extents_negative,
+                        "`%s` has the extent %lld in dimension %d", name, extent, d);
+        }
+        if (min + extent - 1 != (int32_t)(min + extent - 1)) {
+            return fail(call, halide_error_code_buffer_extents_too_large,
+                        "`%s` ends at %lld in dimension %d, which overflows i32", name,
+                        min + extent - 1, d);
+        }
+    }
+    return 0;
+}
+
+static bool is_empty(const halide_buffer_t *buffer) {
+    for (int d = 0; d < buffer->dimensions; d++) {
+        if (buffer->dim[d].extent == 0) return true;
+    }
+    return false;
+}
+
+/* The distance in scalars between neighbours along a dimension, or 0 if there are none. */
+static uint64_t step_of(const halide_dimension_t *dim) {
+    return dim->extent > 1 ? (uint64_t)llabs(dim->stride) : 0;
+}
+
+struct Span {
+    uint64_t start, bytes;
+};
+
+/* The memory that a buffer covers along the dimensions whose steps are not multiples of `period`
+ * bytes, or along all of them for a period of 0. Too many bytes give `UINT64_MAX`. */
+static struct Span span_of(const halide_buffer_t *buffer, uint64_t period) {
+    uint64_t size = scalar_bytes(buffer->type);
+    struct Span span = {(uintptr_t)buffer->host, size};
+    for (const halide_dimension_t *dim = buffer->dim; dim < buffer->dim + buffer->dimensions;
+         dim++) {
+        if (period > 0 && step_of(dim) * size % period == 0) continue;
+        uint64_t reach = step_of(dim) * (uint64_t)(dim->extent - 1);
+        if (reach > (PTRDIFF_MAX - span.bytes) / size) return (struct Span){0, UINT64_MAX};
+        span.bytes += reach * size;
+        if (dim->stride < 0) span.start -= reach * size;
+    }
+    return span;
+}
+
+/* Each step must clear everything that the smaller steps reach. */
+static bool overlaps_itself(const halide_buffer_t *buffer) {
+    for (int d = 0; d < buffer->dimensions; d++) {
+        uint64_t step = step_of(&buffer->dim[d]), reach = 0;
+        for (int other = 0; other < buffer->dimensions; other++) {
+            const halide_dimension_t *dim = &buffer->dim[other];
+            if (other != d && step_of(dim) <= step)
+                reach += step_of(dim) * (uint64_t)(dim->extent - 1);
+        }
+        if (buffer->dim[d].extent > 1 && step <= reach) return true;
+    }
+    return false;
+}
+
+/* Two crops or channels of one image are apart within each period of one of its strides. */
+static bool are_apart_by_a_stride_of(const halide_buffer_t *a, const halide_buffer_t *b) {
+    for (int d = 0; d < a->dimensions; d++) {
+        uint64_t period = step_of(&a->dim[d]) * scalar_bytes(a->type);
+        if (period == 0) continue;
+        struct Span first = span_of(a, period), second = span_of(b, period);
+        uint64_t gap = (second.start % period + period - first.start % period) % period;
+        if (first.bytes <= gap && second.bytes <= period - gap) return true;
+    }
+    return false;
+}
+
+static bool may_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
+    if (is_empty(a) || is_empty(b)) return false;
+    struct Span first = span_of(a, 0), second = span_of(b, 0);
+    if (first.start + first.bytes <= second.start || second.start + second.bytes <= first.start)
+        return false;
+    return !are_apart_by_a_stride_of(a, b) && !are_apart_by_a_stride_of(b, a);
+}
+
+static int check_memory(struct Call *call, const struct halide_rt_parameter *wanted,
+                        const halide_buffer_t *given) {
+    const char *name = wanted->name;
+    if (!given->host)
+        return fail(call, halide_error_code_host_is_null, "`%s` has no memory on the host", name);
+    if (given->flags & halide_buffer_flag_device_dirty) {
+        return fail(call, halide_error_code_device_dirty_with_no_device_support,
+                    "`%s` has newer contents on a device", name);
+    }
+    if ((uintptr_t)given->host % scalar_bytes(given->type) != 0) {
+        return fail(call, halide_error_code_unaligned_host_ptr, "`%s` is not aligned to %d bytes",
+                    name, (int)scalar_bytes(given->type));
+    }
+    const halide_dimension_t *last = wanted->length > 0 ? &given->dim[wanted->dimensions] : NULL;
+    if (last && (last->min != 0 || last->extent != wanted->length ||
+                 (last->stride != 1 && last->extent > 1))) {
+        return fail(call, halide_error_code_constraint_violated,
+                    "`%s` holds arrays, so its dimension %d must have the min 0, the extent %d and "
+                    "the stride 1",
+                    name, (int)wanted->dimensions, (int)wanted->length);
+    }
+    if (is_empty(given)) return 0;
+    if (span_of(given, 0).bytes == UINT64_MAX) {
+        return fail(call, halide_error_code_buffer_allocation_too_large,
+                    "`%s` spans more bytes than memory can", name);
+    }
+    if (wanted->is_written && overlaps_itself(given)) {
+        return fail(call, halide_rt_error_code_overlap,
+                    "the strides of `%s` put two of its points in one place", name);
+    }
+    return 0;
+}
+
+static int check_buffers(struct Call *call, const struct halide_rt_slot *slots) {
+    const struct halide_rt_parameter *wanted = call->pipeline->parameters;
+    for (int i = 0; i < call->pipeline->parameter_count; i++) {
+        if (!wanted[i].is_buffer) continue;
+        int status = check_memory(call, &wanted[i], slots[i].given);
+        if (status != 0) return status;
+        for (int other = 0; other < i; other++) {
+            bool matters =
+                wanted[other].is_buffer && (wanted[i].is_written || wanted[other].is_written);
+            if (matters && may_overlap(slots[i].given, slots[other].given)) {
+                return fail(call, halide_rt_error_code_overlap, "`%s` overlaps `%s`",
+                            wanted[i].name, wanted[other].name);
+            }
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,99 @@
+
+/* Which of a pipeline's levels this processor runs. Features have Rust's names. */
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#include <cpuid.h>
+
+static void list_features(char *list) {
+    unsigned basic[4] = {0}, structured[4] = {0}, extended[4] = {0}, saved = 0, high;
+    __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
+    __get_cpuid_count(7, 0, &structured[0], &structured[1], &structured[2], &structured[3]);
+    __get_cpuid(0x80000001, &extended[0], &extended[1], &extended[2], &extended[3]);
+    /* A vector extension also needs the system to save its registers. */
+    if (basic[2] >> 27 & 1) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
+    const unsigned avx = 0x06, avx512 = 0xe6, first = basic[2], second = structured[1];
+    const struct {
+        const char *name;
+        unsigned bit, registers;
+    } features[] = {
+        {"sse3 ", first, 0},
+        {"ssse3 ", first >> 9, 0},
+        {"sse4.1 ", first >> 19, 0},
+        {"sse4.2 ", first >> 20, 0},
+        {"movbe ", first >> 22, 0},
+        {"popcnt ", first >> 23, 0},
+        {"bmi1 ", second >> 3, 0},
+        {"bmi2 ", second >> 8, 0},
+        {"lzcnt ", extended[2] >> 5, 0},
+        {"fma ", first >> 12, avx},
+        {"avx ", first >> 28, avx},
+        {"f16c ", first >> 29, avx},
+        {"avx2 ", second >> 5, avx},
+        {"avx512f ", second >> 16, avx512},
+        {"avx512dq ", second >> 17, avx512},
+        {"avx512cd ", second >> 28, avx512},
+        {"avx512bw ", second >> 30, avx512},
+        {"avx512vl ", second >> 31, avx512},
+    };
+    for (size_t i = 0; i < sizeof features / sizeof *features; i++) {
+        unsigned registers = features[i].registers;
+        if ((features[i].bit & 1) && (saved & registers) == registers)
+            strcat(list, features[i].name);
+    }
+}
+
+#elif defined(__linux__) && (defined(__aarch64__) || defined(__arm__))
+#include <sys/auxv.h>
+
+static void list_features(char *list) {
+#ifdef __aarch64__
+    if (getauxval(AT_HWCAP) >> 20 & 1) strcat(list, "dotprod ");
+#else
+    if (getauxval(AT_HWCAP) >> 12 & 1) strcat(list, "neon ");
+#endif
+}
+
+#else
+
+static void list_features(char *list) {
+    (void)list;
+#ifdef __ARM_FEATURE_DOTPROD
+    strcat(list, "dotprod ");
+#endif
+}
+
+#endif
+
+static bool has_features(const char *wanted) {
+    static Lock listing = UNLOCKED;
+    static atomic_bool is_listed;
+    static char present[256] = " ";
+    if (!is_listed) {
+        lock(&listing);
+        if (!is_listed) list_features(present);
+        is_listed = true;
+        unlock(&listing);
+    }
+    while (*wanted) {
+        size_t length = strcspn(wanted, " ") + 1;
+        const char *at = present;
+        while (at && strncmp(at + 1, wanted, length) != 0) at = strchr(at + 1, ' ');
+        if (!at) return false;
+        wanted += length;
+    }
+    return true;
+}
+
+/* The best level that runs here, from the one that `HALIDE_CPU` names on, or else null. */
+static halide_rt_entry *choose_level(const struct halide_rt_pipeline *pipeline) {
+    halide_rt_entry *_Atomic *kept = pipeline->chosen;
+    halide_rt_entry *chosen = *kept;
+    if (chosen) return chosen;
+    const char *cap = getenv("HALIDE_CPU");
+    for (int i = pipeline->level_count; i-- > 0;) {
+        const struct halide_rt_level *level = &pipeline->levels[i];
+        if (has_features(level->features)) chosen = level->entry;
+        if (cap && strcmp(cap, level->name) == 0) break;
+    }
+    return *kept = chosen;
+}

@@ -1,0 +1,63 @@
+
+/* How a wrapper describes its pipeline to the runtime. The functions' names carry a version, so
+ * that a wrapper and a runtime that disagree do not link. */
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef int32_t halide_rt_entry(const void *runtime, const void *const *arguments);
+
+struct halide_rt_parameter {
+    const char *name;
+    bool is_buffer, is_read, is_written;
+    struct halide_type_t type;
+    int32_t dimensions;
+    /* The length of an array, which a buffer has as one more dimension, or else 0. */
+    int32_t length;
+    const struct halide_scalar_value_t *min, *max;
+};
+
+struct halide_rt_level {
+    const char *name;
+    const char *features; /* Each is followed by a space. */
+    halide_rt_entry *entry;
+};
+
+struct halide_rt_pipeline {
+    const char *name;
+    int32_t parameter_count, level_count;
+    const struct halide_rt_parameter *parameters;
+    const struct halide_rt_level *levels; /* The best first. */
+    halide_rt_entry *required;
+    void *chosen; /* A pointer, at first null, in which the runtime keeps its choice of level. */
+};
+
+struct halide_rt_dimension {
+    int64_t min, extent, stride;
+};
+
+struct halide_rt_buffer {
+    void *host;
+    const struct halide_rt_dimension *dims;
+};
+
+/* The runtime's room for one argument. */
+struct halide_rt_slot {
+    halide_buffer_t *given;
+    struct halide_rt_buffer buffer;
+    struct halide_rt_dimension dims[8];
+    buffer_t *old;
+    halide_buffer_t upgraded;
+    halide_dimension_t upgraded_dims[4];
+};
+
+/* `arguments` points at each scalar or buffer, has room for one more, and is overwritten. */
+int halide_rt_call_1(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
+                     struct halide_rt_slot *);
+int halide_rt_call_old_1(void *user_context, const struct halide_rt_pipeline *,
+                         const void **arguments, struct halide_rt_slot *);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,172 @@
+/* The types and functions that callers of compiled pipelines use. They have the layouts, names and
+ * numbers that Halide documents. To use this beside Halide's own headers, include those first. */
+#ifndef HALIDE_RT_H
+#define HALIDE_RT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* An output shares memory with another buffer, or two of its points do. Halide has no such code. */
+enum { halide_rt_error_code_overlap = -100 };
+
+#ifndef HALIDE_HALIDERUNTIME_H
+
+enum halide_error_code_t {
+    halide_error_code_success = 0,
+    halide_error_code_generic_error = -1,
+    halide_error_code_bad_type = -3,
+    halide_error_code_access_out_of_bounds = -4,
+    halide_error_code_buffer_allocation_too_large = -5,
+    halide_error_code_buffer_extents_too_large = -6,
+    halide_error_code_constraint_violated = -8,
+    halide_error_code_param_too_small = -9,
+    halide_error_code_param_too_large = -10,
+    halide_error_code_out_of_memory = -11,
+    halide_error_code_buffer_argument_is_null = -12,
+    halide_error_code_unaligned_host_ptr = -24,
+    halide_error_code_requirement_failed = -27,
+    halide_error_code_buffer_extents_negative = -28,
+    halide_error_code_host_is_null = -34,
+    halide_error_code_bad_dimensions = -43,
+    halide_error_code_device_dirty_with_no_device_support = -44
+};
+
+enum halide_type_code_t {
+    halide_type_int,
+    halide_type_uint, /* With one bit, a bool. */
+    halide_type_float,
+    halide_type_handle,
+    halide_type_bfloat
+};
+
+struct halide_type_t {
+    uint8_t code, bits;
+    uint16_t lanes; /* 0 or 1. */
+};
+
+typedef struct halide_dimension_t {
+    int32_t min, extent, stride; /* The stride counts scalars. */
+    uint32_t flags;
+} halide_dimension_t;
+
+enum { halide_buffer_flag_host_dirty = 1, halide_buffer_flag_device_dirty = 2 };
+
+typedef struct halide_buffer_t {
+    uint64_t device;
+    const struct halide_device_interface_t *device_interface;
+    uint8_t *host; /* The point at the mins. Null, with no device, asks for bounds. */
+    uint64_t flags;
+    struct halide_type_t type;
+    int32_t dimensions;
+    halide_dimension_t *dim;
+    void *padding;
+} halide_buffer_t;
+
+struct halide_scalar_value_t {
+    union {
+        uint64_t u64;
+        uint32_t u32;
+        uint16_t u16;
+        uint8_t u8;
+        int64_t i64;
+        int32_t i32;
+        int16_t i16;
+        int8_t i8;
+        double f64;
+        float f32;
+        bool b;
+        void *handle;
+    } u;
+};
+
+enum halide_argument_kind_t {
+    halide_argument_kind_input_scalar,
+    halide_argument_kind_input_buffer,
+    halide_argument_kind_output_buffer
+};
+
+struct halide_filter_argument_t {
+    const char *name;
+    int32_t kind, dimensions;
+    struct halide_type_t type;
+    /* Each of these may be null. */
+    const struct halide_scalar_value_t *scalar_def, *scalar_min, *scalar_max, *scalar_estimate;
+    const int64_t *const *buffer_estimates;
+};
+
+struct halide_filter_metadata_t {
+    int32_t version, num_arguments;
+    const struct halide_filter_argument_t *arguments;
+    const char *target, *name;
+};
+
+typedef void (*halide_print_t)(void *user_context, const char *text);
+typedef void (*halide_error_handler_t)(void *user_context, const char *message);
+typedef void *(*halide_malloc_t)(void *user_context, size_t bytes);
+typedef void (*halide_free_t)(void *user_context, void *memory);
+typedef int (*halide_task_t)(void *user_context, int index, uint8_t *closure);
+typedef int (*halide_do_task_t)(void *user_context, halide_task_t, int index, uint8_t *closure);
+typedef int (*halide_do_par_for_t)(void *user_context, halide_task_t, int min, int extent,
+                                   uint8_t *closure);
+
+/* Each hook has a function that pipelines call, its default, and a setter that returns the old
+ * handler. Set handlers while no pipeline runs. */
+void halide_print(void *, const char *);
+void halide_default_print(void *, const char *);
+halide_print_t halide_set_custom_print(halide_print_t);
+
+void halide_error(void *, const char *);
+void halide_default_error(void *, const char *);
+halide_error_handler_t halide_set_error_handler(halide_error_handler_t);
+
+void *halide_malloc(void *, size_t);
+void *halide_default_malloc(void *, size_t);
+halide_malloc_t halide_set_custom_malloc(halide_malloc_t);
+
+void halide_free(void *, void *);
+void halide_default_free(void *, void *);
+halide_free_t halide_set_custom_free(halide_free_t);
+
+int halide_do_task(void *, halide_task_t, int, uint8_t *);
+int halide_default_do_task(void *, halide_task_t, int, uint8_t *);
+halide_do_task_t halide_set_custom_do_task(halide_do_task_t);
+
+int halide_do_par_for(void *, halide_task_t, int, int, uint8_t *);
+int halide_default_do_par_for(void *, halide_task_t, int, int, uint8_t *);
+halide_do_par_for_t halide_set_custom_do_par_for(halide_do_par_for_t);
+
+int halide_get_num_threads(void);
+/* Returns the old number. 0 restores the default. */
+int halide_set_num_threads(int);
+/* Ends the pool's threads. Call it while no pipeline runs; a later call starts them again. */
+void halide_shutdown_thread_pool(void);
+
+/* In bytes. 0 restores the default. */
+void halide_memoization_cache_set_size(int64_t);
+void halide_memoization_cache_cleanup(void);
+
+#endif
+
+#ifndef BUFFER_T_DEFINED
+#define BUFFER_T_DEFINED
+/* The older form of a buffer. */
+typedef struct buffer_t {
+    uint64_t dev;
+    uint8_t *host;
+    int32_t extent[4], stride[4], min[4];
+    int32_t elem_size;
+    bool host_dirty, dev_dirty;
+    uint8_t padding[10 - sizeof(void *)];
+} buffer_t;
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,149 @@
+
+/* One call, and the table through which its compiled code reaches the hooks. */
+
+struct Part {
+    uint64_t kind, bits;
+    const char *text;
+};
+
+struct Call;
+typedef int32_t Task(struct Call *, const void *closure, int64_t index);
+
+struct Table {
+    void *(*allocate)(struct Call *, size_t);
+    void (*release)(struct Call *, void *, size_t);
+    int32_t (*parallel_for)(struct Call *, Task *, const void *, int64_t, int64_t);
+    int64_t (*thread_count)(struct Call *);
+    void (*report)(struct Call *, int32_t, const struct Part *, size_t);
+    int32_t (*recall)(struct Call *, const struct Bytes *, size_t, size_t);
+    void (*remember)(struct Call *, const struct Bytes *, size_t, size_t);
+};
+
+struct Call {
+    struct Table table;
+    void *user_context;
+    const struct halide_rt_pipeline *pipeline;
+    halide_rt_entry *entry;
+    /* Only the first failure is reported. */
+    atomic_bool has_failed;
+};
+
+struct Message {
+    char text[1024];
+    size_t length;
+};
+
+static void append_list(struct Message *message, const char *format, va_list values) {
+    size_t room = sizeof message->text - message->length;
+    int length = vsnprintf(message->text + message->length, room, format, values);
+    if (length > 0) message->length += (size_t)length < room ? (size_t)length : room - 1;
+}
+
+static void append(struct Message *message, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    append_list(message, format, values);
+    va_end(values);
+}
+
+/* With the fewest digits that tell it from its neighbours. */
+static void append_float(struct Message *message, double value, bool is_single) {
+    char digits[32];
+    for (int count = 6; count <= 17; count++) {
+        snprintf(digits, sizeof digits, "%.*g", count, value);
+        if (is_single ? strtof(digits, NULL) == (float)value : strtod(digits, NULL) == value) break;
+    }
+    append(message, "%s", digits);
+}
+
+static void send(struct Call *call, const struct Message *message) {
+    if (!atomic_exchange(&call->has_failed, true)) halide_error(call->user_context, message->text);
+}
+
+static int fail(struct Call *call, int code, const char *format, ...) {
+    struct Message message = {"", 0};
+    append(&message, "%s: ", call->pipeline->name);
+    va_list values;
+    va_start(values, format);
+    append_list(&message, format, values);
+    va_end(values);
+    send(call, &message);
+    return code;
+}
+
+static void table_report(struct Call *call, int32_t code, const struct Part *parts, size_t count) {
+    struct Message message = {"", 0};
+    (void)code;
+    for (const struct Part *part = parts; part < parts + count; part++) {
+        struct halide_scalar_value_t value = {{part->bits}};
+        switch (part->kind) {
+        case 0: append(&message, "%.*s", (int)part->bits, part->bits ? part->text : ""); break;
+        case 1: append(&message, "%lld", (long long)value.u.i64); break;
+        case 3: append_float(&message, value.u.f32, true); break;
+        case 4: append_float(&message, value.u.f64, false); break;
+        case 5: append(&message, part->bits ? "true" : "false"); break;
+        default: append(&message, "%llu", (unsigned long long)part->bits);
+        }
+    }
+    send(call, &message);
+}
+
+/* A program's own allocator may align less than compiled code needs. */
+static void *table_allocate(struct Call *call, size_t bytes) {
+    bool fits = bytes <= SIZE_MAX - ALIGNMENT_ROOM;
+    void *memory =
+        fits ? aligned_within(halide_malloc(call->user_context, bytes + ALIGNMENT_ROOM)) : NULL;
+    if (!memory)
+        fail(call, halide_error_code_out_of_memory, "there is no memory for %zu bytes", bytes);
+    return memory;
+}
+
+static void table_release(struct Call *call, void *memory, size_t bytes) {
+    (void)bytes;
+    if (memory) halide_free(call->user_context, block_around(memory));
+}
+
+struct Loop {
+    struct Call *call;
+    Task *task;
+    const void *closure;
+    int64_t first;
+};
+
+static int run_iteration(void *user_context, int index, uint8_t *closure) {
+    const struct Loop *loop = (const struct Loop *)(void *)closure;
+    (void)user_context;
+    return loop->task(loop->call, loop->closure, loop->first + index);
+}
+
+/* The hook counts in `int`s, so a longer loop goes to it in pieces. */
+static int32_t table_parallel_for(struct Call *call, Task *task, const void *closure, int64_t min,
+                                  int64_t extent) {
+    int status = 0;
+    for (int64_t done = 0; done < extent && status == 0; done += INT_MAX) {
+        struct Loop loop = {call, task, closure, min + done};
+        int count = extent - done < INT_MAX ? (int)(extent - done) : INT_MAX;
+        status = halide_do_par_for(call->user_context, run_iteration, 0, count, (uint8_t *)&loop);
+    }
+    return status;
+}
+
+static int64_t table_thread_count(struct Call *call) {
+    (void)call;
+    return halide_get_num_threads();
+}
+
+static int32_t table_recall(struct Call *call, const struct Bytes *blocks, size_t keys,
+                            size_t results) {
+    return cache_recall(call->entry, blocks, keys, keys + results);
+}
+
+static void table_remember(struct Call *call, const struct Bytes *blocks, size_t keys,
+                           size_t results) {
+    cache_remember(call->entry, blocks, keys + results);
+}
+
+static const struct Table TABLE = {
+    table_allocate, table_release, table_parallel_for, table_thread_count,
+    table_report,   table_recall,  table_remember,
+};
