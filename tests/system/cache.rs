@@ -84,7 +84,11 @@ fn builds_at_the_same_time_share_a_cache() {
         .split('"')
         .filter_map(|text| text.strip_prefix("native="));
     let libraries = std::env::join_paths(search_paths).unwrap();
-    let triple = halide_build_support::llvm::host_targets().remove(0).triple;
+    let triple = Command::new("rustc").arg("--print=host-tuple").output();
+    let triple = String::from_utf8(triple.unwrap().stdout)
+        .unwrap()
+        .trim()
+        .to_owned();
 
     let shared = TempDir::new().unwrap();
     let run = || {

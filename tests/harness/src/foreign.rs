@@ -1,10 +1,12 @@
-//! Code for another machine, linked by its C compiler and run under qemu.
+//! Code for another machine, run under qemu or Node.
 
 use halide_build_support::llvm::{self, Output};
 use halide_core::ir::{Cpu, Module, Target};
 use halide_core::with_large_stack;
 use halide_rt::runtime::{Dimension, Probe, Usage};
+use std::error::Error;
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::{env, fs};
@@ -59,7 +61,7 @@ pub struct Memory<'a> {
 /// A program that calls one function.
 pub struct Foreign {
     folder: TempDir,
-    emulator: Vec<String>,
+    command: Vec<String>,
 }
 
 impl Foreign {
@@ -68,60 +70,17 @@ impl Foreign {
         target.arch() != env::consts::ARCH
     }
 
-    pub fn new(mut module: Module) -> Result<Foreign, String> {
-        let Target { triple, cpu } = module.target.clone();
-        let toolchain = TOOLCHAINS.iter().position(|names| names[0] == triple);
-        let toolchain = toolchain.ok_or(format!("there is no way to run code for {triple}"))?;
-        let [_, debian, machine] = TOOLCHAINS[toolchain];
+    pub fn new(mut module: Module) -> Result<Foreign, Box<dyn Error>> {
         "entry".clone_into(&mut module.functions[0].name);
-        let object = with_large_stack(|| llvm::compile(&module, Output::Object));
-        let object = object.map_err(|error| error.to_string())?;
-
-        let folder = TempDir::new().map_err(|error| error.to_string())?;
-        let write = |name: &str, bytes: &[u8]| {
-            fs::write(folder.path().join(name), bytes).map_err(|error| error.to_string())
+        let object = with_large_stack(|| llvm::compile(&module, Output::Object))?;
+        let folder = TempDir::new()?;
+        fs::write(folder.path().join("entry.o"), object)?;
+        let command = match module.target.arch() {
+            "wasm32" => link_for_node(folder.path())?,
+            _ => link_for_qemu(folder.path(), &module.target)?,
         };
-        let gcc = |arguments: &[&str], input: &[u8]| {
-            let mut gcc = Command::new(format!("{debian}-gcc"));
-            run(gcc.current_dir(&folder).args(arguments), input)
-        };
-        static RUNNERS: [OnceLock<Result<Vec<u8>, String>>; TOOLCHAINS.len()] =
-            [const { OnceLock::new() }; TOOLCHAINS.len()];
-        let runner = RUNNERS[toolchain].get_or_init(|| {
-            gcc(
-                &["-O1", "-c", "-xc", "-", "-orunner.o"],
-                include_bytes!("foreign.c"),
-            )?;
-            fs::read(folder.path().join("runner.o")).map_err(|error| error.to_string())
-        });
-        write("runner.o", runner.as_ref()?)?;
-        write("entry.o", &object)?;
-        gcc(
-            &[
-                "-static",
-                "-Wl,--fatal-warnings",
-                "runner.o",
-                "entry.o",
-                "-lm",
-                "-oprogram",
-            ],
-            &[],
-        )?;
-
-        // A processor with no more than the level promises, so that a stray instruction traps.
-        let processor = match (machine, cpu) {
-            ("aarch64", Cpu::Baseline) => "cortex-a53",
-            ("aarch64", _) => "cortex-a76",
-            ("arm", Cpu::Baseline) => "cortex-a9,neon=off",
-            ("arm", _) => "cortex-a8",
-            ("ppc64le", _) => "power8",
-            _ => "",
-        };
-        let mut emulator = vec![format!("qemu-{machine}")];
-        if !processor.is_empty() {
-            emulator.extend(["-cpu", processor].map(String::from));
-        }
-        Ok(Foreign { folder, emulator })
+        let command = command.split_whitespace().map(String::from).collect();
+        Ok(Foreign { folder, command })
     }
 
     /// The function's code, what it reported, and how it used scratch memory.
@@ -158,11 +117,9 @@ impl Foreign {
             input.extend(words(&[&sides[..], &[bytes.len() as i64]].concat()));
             input.extend_from_slice(bytes);
         }
-        let mut qemu = Command::new(&self.emulator[0]);
-        qemu.current_dir(&self.folder)
-            .args(&self.emulator[1..])
-            .arg("./program");
-        let (output, message) = run(&mut qemu, &input)?;
+        let mut program = Command::new(&self.command[0]);
+        program.current_dir(&self.folder).args(&self.command[1..]);
+        let (output, message) = run(&mut program, &input)?;
 
         let (results, mut rest) = output.split_at(32);
         let result = |place: usize| i64::from_le_bytes(results.as_chunks().0[place]);
@@ -179,6 +136,58 @@ impl Foreign {
         };
         Ok((result(0) as i32, message, usage))
     }
+}
+
+/// Gives the command that runs the program.
+fn link_for_qemu(folder: &Path, target: &Target) -> Result<String, Box<dyn Error>> {
+    static RUNNERS: [OnceLock<Vec<u8>>; TOOLCHAINS.len()] = [const { OnceLock::new() }; _];
+    let toolchain = TOOLCHAINS
+        .iter()
+        .position(|names| names[0] == target.triple);
+    let toolchain =
+        toolchain.ok_or(format!("there is no way to run code for {}", target.triple))?;
+    let [_, debian, machine] = TOOLCHAINS[toolchain];
+    let gcc = |arguments: &str, input: &[u8]| {
+        let mut gcc = Command::new(format!("{debian}-gcc"));
+        run(gcc.current_dir(folder).args(arguments.split(' ')), input)
+    };
+    if let Some(runner) = RUNNERS[toolchain].get() {
+        fs::write(folder.join("runner.o"), runner)?;
+    } else {
+        gcc("-O1 -c -xc - -o runner.o", include_bytes!("foreign.c"))?;
+        let _ = RUNNERS[toolchain].set(fs::read(folder.join("runner.o"))?);
+    }
+    gcc(
+        "-static -Wl,--fatal-warnings runner.o entry.o -lm -o program",
+        &[],
+    )?;
+
+    // A processor with no more than the level promises, so that a stray instruction traps.
+    let processor = match (machine, target.cpu) {
+        ("aarch64", Cpu::Baseline) => "-cpu cortex-a53",
+        ("aarch64", _) => "-cpu cortex-a76",
+        ("arm", Cpu::Baseline) => "-cpu cortex-a9,neon=off",
+        ("arm", _) => "-cpu cortex-a8",
+        ("ppc64le", _) => "-cpu power8",
+        _ => "",
+    };
+    Ok(format!("qemu-{machine} {processor} ./program"))
+}
+
+/// Uses the linker that comes with Rust.
+fn link_for_node(folder: &Path) -> Result<String, Box<dyn Error>> {
+    let (libraries, _) = run(Command::new("rustc").arg("--print=target-libdir"), &[])?;
+    let linker = Path::new(str::from_utf8(&libraries)?.trim()).with_file_name("bin/rust-lld");
+    let arguments = "-flavor wasm entry.o -o program --no-entry --export=entry --export=__heap_base \
+                     --export-table --growable-table --import-undefined -z stack-size=1048576";
+    run(
+        Command::new(linker)
+            .current_dir(folder)
+            .args(arguments.split(' ')),
+        &[],
+    )?;
+    fs::write(folder.join("runner.js"), include_bytes!("foreign.js"))?;
+    Ok("node runner.js".to_owned())
 }
 
 /// The standard output and the standard error of a program that reads before it writes.

@@ -1,7 +1,7 @@
 //! Ordinary arithmetic becomes NEON's special instructions.
 //!
 //! The same programs are checked against the evaluator on the levels that run here, which are
-//! ARM's under `HALIDE_CROSS`.
+//! another machine's under `HALIDE_CROSS`.
 
 use halide_build_support::llvm::{Output, compile};
 use halide_core::ir::{Cpu, Module, Target};
@@ -37,8 +37,12 @@ fn expect(source: &str, [aarch64, armv7]: [&str; 2], missing: &mut Vec<String>) 
             missing.push(format!("no `{instruction}` in\n{source}"));
         }
     }
-    let best = &host_targets().pop().into_iter().collect::<Vec<_>>();
-    check_with(source, best, &[Setup::sized(&[133, 3])]);
+    check(source);
+}
+
+fn check(source: &str) {
+    let best = Vec::from_iter(host_targets().pop());
+    check_with(source, &best, &[Setup::sized(&[133, 3])]);
 }
 
 fn map(types: &str, value: &str) -> String {
@@ -218,7 +222,11 @@ fn sums_across_lanes() {
 /// ARMv7's NEON flushes subnormals to zero.
 #[test]
 fn only_fast_math_puts_armv7_floats_in_vectors() {
-    let exact = map("f32 -> f32", "(a(x) * b(x) - a(x)).max(b(x)).floor()");
+    let exact = map(
+        "f32 -> f32",
+        "(a(x) * 1e-41).max(b(x) * 1e-41) + (a(x) * 1e-42).floor().abs() * 1e-40",
+    );
+    check(&exact);
     let in_vectors = |source: &str| {
         let text = assembly(source, ARMV7, Cpu::ArmNeon);
         let operations = [

@@ -1,0 +1,106 @@
+// What foreign.c does, for WebAssembly under Node. There are no guard pages here.
+const fs = require("fs");
+
+const MARGIN = 256, CANARY = 0xc5;
+
+// `x * y + z`, rounded once to a float with so many digits and that least unit.
+function fused(x, y, z, digits, leastExponent) {
+  if (![x, y, z].every(Number.isFinite)) return Number.isFinite(x) && Number.isFinite(y) ? z : x * y + z;
+  if (x === 0 || y === 0) return x * y + z;
+  const scaled = (value) => {
+    let shift = 1074n;
+    for (; !Number.isInteger(value); shift--) value *= 2;
+    return BigInt(value) << shift;
+  };
+  const exact = scaled(x) * scaled(y) + (scaled(z) << 1074n);
+  const size = exact < 0n ? -exact : exact;
+  const dropped = Math.max(size.toString(2).length - digits, leastExponent + 2148);
+  const [shift, half] = [BigInt(dropped), 1n << BigInt(dropped - 1)];
+  const rounded = Number((size + half - 1n + ((size >> shift) & 1n)) >> shift);
+  return (exact < 0n ? -rounded : rounded) * 2 ** (dropped - 2148);
+}
+
+const env = {
+  fmod: (x, y) => x % y,
+  fmodf: (x, y) => x % y,
+  __multi3: (result, ...halves) => {
+    const [a, b, c, d] = halves.map((half) => BigInt.asUintN(64, half));
+    const product = (a + (b << 64n)) * (c + (d << 64n));
+    new BigUint64Array(memory.buffer, result, 2).set([product, product >> 64n]);
+  },
+  fma: (x, y, z) => fused(x, y, z, 53, -1074),
+  fmaf: (x, y, z) => fused(x, y, z, 24, -149),
+};
+const program = new WebAssembly.Instance(new WebAssembly.Module(fs.readFileSync("program")), { env });
+const { memory, entry, __indirect_function_table: table, __heap_base: heap } = program.exports;
+const bytes = (start, length) => new Uint8Array(memory.buffer, start, length);
+
+let top = heap.value;
+function reserve(length) {
+  const start = Math.ceil(top / 64) * 64;
+  top = start + length;
+  memory.grow(Math.max(0, Math.ceil((top - memory.buffer.byteLength) / 65536)));
+  return start;
+}
+
+function store(data) {
+  const start = reserve(data.byteLength);
+  bytes(start, data.byteLength).set(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  return start;
+}
+
+// A table holds only WebAssembly functions, so each goes through a module that exports its import.
+function pointer(signature, body) {
+  const types = (text) => [text.length, ...[...text].map((type) => (type === "i" ? 0x7f : 0x7e))];
+  const type = [1, 0x60, ...signature.split(":").flatMap(types)];
+  const sections = [1, type.length, ...type, 2, 5, 1, 0, 0, 0, 0, 7, 4, 1, 0, 0, 0];
+  const module = new WebAssembly.Module(Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, ...sections));
+  const place = table.grow(1);
+  table.set(place, new WebAssembly.Instance(module, { "": { "": body } }).exports[""]);
+  return place;
+}
+
+const input = fs.readFileSync(0);
+let position = 0;
+const receive = (length) => input.subarray(position, (position += length));
+const number = () => Number(receive(8).readBigInt64LE());
+
+const [poison, failAt, , count] = [number(), number(), number(), number()];
+const blocks = [], addresses = [];
+while (blocks.length < count) {
+  const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
+  const length = number(), start = store(receive(length));
+  blocks.push([start, length]);
+  addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims)) : start + origin);
+}
+
+let allocations = 0, liveBlocks = 0, overruns = 0;
+const runtime = Uint32Array.of(
+  pointer("ii:i", (_, length) => {
+    if (allocations++ === failAt) return 0;
+    const start = reserve(length + 2 * MARGIN);
+    bytes(start, length + 2 * MARGIN).fill(CANARY).fill(poison, MARGIN, MARGIN + length);
+    liveBlocks++;
+    return start + MARGIN;
+  }),
+  pointer("iii:", (_, start, length) => {
+    if (start === 0) return;
+    const margins = [...bytes(start - MARGIN, MARGIN), ...bytes(start + length, MARGIN)];
+    overruns += margins.filter((byte) => byte !== CANARY).length;
+    liveBlocks--;
+    if (start + length + MARGIN === top) top = start - MARGIN;
+  }),
+  pointer("iiill:i", (runtime, task, closure, min, extent) => {
+    let code = 0;
+    while (extent-- > 0n && code === 0) code = table.get(task)(runtime, closure, min + extent);
+    return code;
+  }),
+  pointer("i:l", () => 3n),
+  pointer("iiii:", (_, code) => fs.writeSync(2, `code ${code}`)),
+  pointer("iiii:i", () => 0),
+  pointer("iiii:", () => {}),
+);
+
+const code = entry(store(runtime), store(Uint32Array.from(addresses)));
+const results = BigInt64Array.from([code, allocations, liveBlocks, overruns], BigInt);
+process.stdout.write(Buffer.concat([new Uint8Array(results.buffer), ...blocks.map((block) => bytes(...block))]));
