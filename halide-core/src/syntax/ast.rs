@@ -191,6 +191,17 @@ pub struct Function {
     pub body: Node,
 }
 
+/// A function that the linker finds.
+#[derive(Debug)]
+pub struct Foreign {
+    pub symbol: String,
+    pub is_safe: bool,
+    /// It is an `#[extern_stage]`, which checks the buffers that it is given.
+    pub is_checked_stage: bool,
+    /// The parameters and the result, if each is a plain name.
+    pub signature: Option<(Vec<Type>, Type)>,
+}
+
 #[derive(Debug)]
 pub struct Generic {
     pub name: Word,

@@ -1,6 +1,6 @@
 //! The items of a crate, and what paths mean.
 
-use super::ast::{Function, Generic, Node, NodeId, Path, Type, Word};
+use super::ast::{Foreign, Function, Generic, Node, NodeId, Path, Type, Word};
 use super::read::Reader;
 use super::signature::{ParameterKind, Signature, attribute_arguments, find_attribute};
 use super::span::{convert, span_of};
@@ -34,6 +34,7 @@ pub(super) enum Item {
     /// A `#[helper]` or a `const fn`.
     Helper(Result<Function>),
     Pipeline(Result<PipelineItem>),
+    Foreign(Foreign),
     /// Something that a pipeline cannot use, and why.
     Unusable(String),
 }
@@ -114,7 +115,7 @@ impl Index {
         self.push_module(Some(parent), true)
     }
 
-    /// Records a `use`, `const`, `static`, `type` or `fn` item, and ignores any other.
+    /// Records a `use`, `const`, `static`, `type`, `fn` or `extern` item, and ignores any other.
     pub fn add_item(
         &mut self,
         module: ModuleId,
@@ -147,8 +148,33 @@ impl Index {
                 &item.vis,
                 function_item(&mut reader, file, item),
             ),
+            syn::Item::ForeignMod(block) => {
+                let functions = block
+                    .items
+                    .iter()
+                    .filter_map(|item| reader.declared_function(&block.abi, item));
+                for (function, foreign) in Vec::from_iter(functions) {
+                    self.define(
+                        module,
+                        &function.sig.ident,
+                        &function.vis,
+                        Item::Foreign(foreign),
+                    );
+                }
+                return None;
+            }
             _ => return None,
         };
+        self.define(module, name, visibility, read)
+    }
+
+    fn define(
+        &mut self,
+        module: ModuleId,
+        name: &syn::Ident,
+        visibility: &syn::Visibility,
+        read: Item,
+    ) -> Option<PipelineId> {
         let id = ItemId(self.items.len());
         let pipeline = matches!(read, Item::Pipeline(_)).then_some(PipelineId(id));
         let namespace = match read {
@@ -270,6 +296,10 @@ fn function_item(reader: &mut Reader, file: u32, item: &syn::ItemFn) -> Item {
         )
     } else if find_attribute(&item.attrs, "helper").is_some() || item.sig.constness.is_some() {
         Item::Helper(reader.function(item, false))
+    } else if let Some(foreign) = reader.exported_function(item) {
+        Item::Foreign(foreign)
+    } else if item.sig.abi.is_some() {
+        Item::Unusable("has no symbol that a pipeline can call: make it `extern \"C\"` and `#[unsafe(no_mangle)]`".into())
     } else {
         Item::Unusable(
             "is an ordinary function: mark it `#[helper]` to call it from a pipeline".into(),

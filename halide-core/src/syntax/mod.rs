@@ -13,6 +13,7 @@ mod signature;
 mod span;
 
 pub use index::{Index, ModuleId, PipelineId};
+pub use read::extern_stage_symbol;
 pub use signature::{
     BufferType, Parameter, ParameterKind, Signature, attribute_arguments, find_attribute,
 };

@@ -152,7 +152,12 @@ impl Evaluator<'_> {
         }
     }
 
-    fn sides(&mut self, span: Span, region: &Value, dimensions: usize) -> Flow<Vec<Side>> {
+    pub(super) fn sides(
+        &mut self,
+        span: Span,
+        region: &Value,
+        dimensions: usize,
+    ) -> Flow<Vec<Side>> {
         let ranges = region
             .parts()
             .map_or(std::slice::from_ref(region), |parts| parts);

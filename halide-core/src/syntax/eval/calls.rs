@@ -162,6 +162,8 @@ impl Evaluator<'_> {
             .collect::<Flow<Vec<_>>>()?;
         Ok(match (builtin, &arguments[..]) {
             (Builtin::Numeric(method), _) => self.numeric_call(span, method, &arguments, result)?,
+            (Builtin::Foreign(item), _) => self.call_out(span, item, &arguments, result)?,
+            (Builtin::ExternStage, _) => self.extern_stage(span, &arguments, result)?,
             (Builtin::From, [value]) => self.convert(span, value, result)?,
             (Builtin::Default, _) => zero(span, result)?,
             (Builtin::Some, [value]) => Value::some(value.clone()),

@@ -7,6 +7,7 @@ mod boundary;
 mod calls;
 mod expressions;
 mod finish;
+mod foreign;
 mod iterators;
 mod loops;
 mod nest;

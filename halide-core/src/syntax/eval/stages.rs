@@ -42,6 +42,28 @@ impl Evaluator<'_> {
         function: &Value,
         dimensions: usize,
     ) -> Flow<Value> {
+        let (name, vars) = (
+            self.helper.clone().unwrap_or("stage".into()),
+            self.vars_of(span, function, dimensions)?,
+        );
+        self.define(span, &name, vars, &mut |this, vars| {
+            this.call(
+                span,
+                function,
+                vars.iter()
+                    .map(|var| var.expr().cast(Scalar::I32).into())
+                    .collect(),
+            )
+        })
+    }
+
+    /// Coordinates, named after a closure's parameters if there is one.
+    pub(super) fn vars_of(
+        &self,
+        span: Span,
+        function: &Value,
+        dimensions: usize,
+    ) -> Flow<Vec<Var>> {
         if dimensions > limits::DIMENSIONS {
             refuse!(
                 span,
@@ -64,21 +86,7 @@ impl Evaluator<'_> {
                     .map_or_else(|| format!("_{place}"), |word| word.to_string());
             }
         }
-        let name = self.helper.clone().unwrap_or("stage".into());
-        self.define(
-            span,
-            &name,
-            names.iter().map(|name| Var::index(name)).collect(),
-            &mut |this, vars| {
-                this.call(
-                    span,
-                    function,
-                    vars.iter()
-                        .map(|var| var.expr().cast(Scalar::I32).into())
-                        .collect(),
-                )
-            },
-        )
+        Ok(names.iter().map(|name| Var::index(name)).collect())
     }
 
     pub(super) fn plain_vars(dimensions: usize) -> Vec<Var> {
@@ -279,6 +287,7 @@ impl Evaluator<'_> {
 
     pub(super) fn stage_method(&mut self, call: &Call, receiver: &Value) -> Flow<Value> {
         let dimension = match (call.name, call.arguments, receiver) {
+            ("over", ..) => return self.window(call, receiver),
             ("width", ..) => 0,
             ("height", ..) => 1,
             ("channels", ..) => 2,

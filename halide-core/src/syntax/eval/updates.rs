@@ -291,6 +291,13 @@ impl Evaluator<'_> {
                 used.start.line
             );
         }
+        if matches!(self.pipeline.stage(stage).values[0].kind(), Kind::Call(callee, _) if callee.stage_parameters.is_some())
+        {
+            refuse!(
+                span,
+                "an extern stage takes no updates: define a new stage from `{name}`, and update that"
+            );
+        }
         let (tests, context) = (self.state.tests(), self.context);
         let Some(nest) = self.nest.as_mut().filter(|_| context == Context::Update) else {
             refuse!(

@@ -27,6 +27,8 @@ pub enum Value {
     Range(Range),
     Iter(Rc<Iter>),
     Domain(StageId),
+    /// The reads of the first and last corners of a box.
+    Window(Expr, Expr),
     Reference(Rc<Place>),
     Loop(Rc<Name>),
     Text(Word),
@@ -56,6 +58,8 @@ pub enum Builtin {
     Zip,
     AssumeInRange,
     Auto(Automatic),
+    Foreign(ItemId),
+    ExternStage,
 }
 
 pub struct Captured {

@@ -333,6 +333,12 @@ impl<'a, 'i> Inference<'a, 'i> {
 
     /// The parameters and the result of something that is called with `count` arguments.
     fn callee(&mut self, span: Span, callee: &Ty, count: usize) -> Result<(Vec<Ty>, Ty)> {
+        if *callee == Ty::named("extern") {
+            refuse!(
+                span,
+                "an `extern` function that a stage calls takes and returns scalars of a fixed width: for buffers, use `extern_stage`"
+            );
+        }
         let (true, [parameters, result]) = (callee.is_callable(), callee.parts()) else {
             refuse!(span, "`{}` cannot be called", self.unifier.describe(callee));
         };

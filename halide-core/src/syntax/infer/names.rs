@@ -6,7 +6,7 @@ use crate::diagnostic::{Result, Span};
 use crate::ir::{Automatic, Expr, Memory, Scalar, Tail};
 use crate::numerics::{self, Form};
 use crate::refuse;
-use crate::syntax::ast::{Function, Generic, Node, Path, Pattern, Type, TypeForm, Word};
+use crate::syntax::ast::{Foreign, Function, Generic, Node, Path, Pattern, Type, TypeForm, Word};
 use crate::syntax::eval::{Builtin, Value};
 use crate::syntax::index::{Definition, Item, ItemId, Namespace};
 use crate::syntax::{ConstantUse, limits};
@@ -115,8 +115,31 @@ impl Inference<'_, '_> {
                 "`{name}` is a pipeline: move what is shared into a `#[helper]`, and call that"
             ),
             Item::Unusable(reason) => refuse!(span, "`{name}` {reason}"),
+            Item::Foreign(foreign) => Ok(Some((
+                Meaning::Builtin(Builtin::Foreign(item)),
+                self.foreign(foreign),
+            ))),
             Item::Alias(_) => Ok(None),
         }
+    }
+
+    /// A function whose types are not all scalars of one width on every target cannot be called.
+    fn foreign(&mut self, foreign: &Foreign) -> Ty {
+        let mut plain = |ty: &Type| {
+            self.written(ty)
+                .ok()
+                .filter(|ty| matches!(ty, Ty::Scalar(scalar) if !scalar.is_half()))
+        };
+        let function = foreign.signature.as_ref().and_then(|(parameters, result)| {
+            Some(Ty::function(
+                parameters
+                    .iter()
+                    .map(&mut plain)
+                    .collect::<Option<Vec<_>>>()?,
+                plain(result)?,
+            ))
+        });
+        function.unwrap_or_else(|| Ty::named("extern"))
     }
 
     fn helper(
@@ -253,6 +276,21 @@ impl Inference<'_, '_> {
                 vec![a.clone(), Ty::iterator(a.clone())],
                 a,
             ),
+            [.., "extern_stage"] => {
+                generics
+                    .iter()
+                    .zip([&a, &b])
+                    .try_for_each(|(given, part)| self.agree(span, given, part))?;
+                let needs = Ty::made(
+                    Shape::Function,
+                    [Ty::made(Shape::Coordinates, [b.clone()]), self.fresh()],
+                );
+                (
+                    Builtin::ExternStage,
+                    vec![self.fresh(), needs],
+                    Ty::stage(a, b),
+                )
+            }
             [.., "auto"] => (Builtin::Auto(Automatic::Cpu), vec![], Ty::unit()),
             [.., "auto_gpu"] => (Builtin::Auto(Automatic::Gpu), vec![], Ty::unit()),
             [.., "cmp" | "Ord", name @ ("min" | "max")] => {
@@ -399,6 +437,10 @@ impl Inference<'_, '_> {
             ("Vec", [element]) => Ty::list(element.clone()),
             ("Option", [inner]) => Ty::option(inner.clone()),
             ("Range" | "RangeInclusive", [item]) => Ty::iterator(item.clone()),
+            ("c_int", []) => Ty::Scalar(Scalar::I32),
+            ("c_uint", []) => Ty::Scalar(Scalar::U32),
+            ("c_float", []) => Ty::Scalar(Scalar::F32),
+            ("c_double", []) => Ty::Scalar(Scalar::F64),
             ("AnyStage", []) => Ty::made(Shape::Stage, []),
             _ => {
                 let plain = ["Loop", "Target", "Tail", "Memory", "str"]

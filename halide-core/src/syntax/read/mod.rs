@@ -1,8 +1,11 @@
 //! From the parser's tree to ours. What the language lacks is refused here.
 
 mod expressions;
+mod foreign;
 mod macros;
 mod patterns;
+
+pub use foreign::extern_stage_symbol;
 
 use super::ast::{
     Function, Generic, Node, Parameter, ScheduleBlock, Statement, Syntax, Type, TypeForm,

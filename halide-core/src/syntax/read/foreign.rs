@@ -1,0 +1,125 @@
+//! Reading the functions that a pipeline can call out to.
+
+use super::Reader;
+use crate::syntax::ast::Foreign;
+use crate::syntax::index::word;
+use crate::syntax::signature::find_attribute;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
+use std::hash::BuildHasher;
+
+/// The symbol of the C function that `#[extern_stage]` defines around a function of Rust.
+pub fn extern_stage_symbol(function: &syn::ItemFn) -> String {
+    let mut text = format!(
+        "{}{}",
+        function.sig.to_token_stream(),
+        function.block.to_token_stream()
+    );
+    text.retain(char::is_alphanumeric);
+    format!(
+        "halide_stage_{:016x}",
+        rustc_hash::FxBuildHasher.hash_one(text)
+    )
+}
+
+impl Reader<'_> {
+    /// A function of an `extern "C"` block, with its declaration.
+    pub fn declared_function(
+        &mut self,
+        abi: &syn::Abi,
+        item: &syn::ForeignItem,
+    ) -> Option<(syn::ForeignItemFn, Foreign)> {
+        let (function, is_safe) = match item {
+            _ if !is_c(abi) => return None,
+            syn::ForeignItem::Fn(function) => (function.clone(), false),
+            // The parser keeps a `safe fn` as tokens.
+            syn::ForeignItem::Verbatim(tokens) => {
+                let is_safe =
+                    |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "safe");
+                let rest: TokenStream = tokens
+                    .clone()
+                    .into_iter()
+                    .filter(|token| !is_safe(token))
+                    .collect();
+                (
+                    syn::parse2(rest).ok()?,
+                    tokens.clone().into_iter().any(|token| is_safe(&token)),
+                )
+            }
+            _ => return None,
+        };
+        let symbol = setting(&function.attrs, "link_name")
+            .unwrap_or_else(|| word(&function.sig.ident).to_string());
+        let foreign = self.foreign(symbol, is_safe, &function.sig);
+        Some((function, foreign))
+    }
+
+    /// A function of Rust, if it has a symbol that is known.
+    pub fn exported_function(&mut self, item: &syn::ItemFn) -> Option<Foreign> {
+        if find_attribute(&item.attrs, "extern_stage").is_some() {
+            return Some(Foreign {
+                symbol: extern_stage_symbol(item),
+                is_safe: true,
+                is_checked_stage: true,
+                signature: None,
+            });
+        }
+        let is_unmangled = metas(&item.attrs).any(|meta| meta.path().is_ident("no_mangle"));
+        let symbol = setting(&item.attrs, "export_name")
+            .or(is_unmangled.then(|| word(&item.sig.ident).to_string()))?;
+        item.sig
+            .abi
+            .as_ref()
+            .is_some_and(is_c)
+            .then(|| self.foreign(symbol, item.sig.unsafety.is_none(), &item.sig))
+    }
+
+    fn foreign(&mut self, symbol: String, is_safe: bool, sig: &syn::Signature) -> Foreign {
+        // Elsewhere a reference reads as what it refers to, but here it is a pointer.
+        let mut plain =
+            |ty: &syn::Type| matches!(ty, syn::Type::Path(_)).then(|| self.ty(ty).ok())?;
+        let parameters = sig.inputs.iter().map(|input| match input {
+            syn::FnArg::Typed(typed) => plain(&typed.ty),
+            syn::FnArg::Receiver(_) => None,
+        });
+        let parameters: Option<Vec<_>> = parameters.collect();
+        let signature = match &sig.output {
+            syn::ReturnType::Type(_, result) if sig.variadic.is_none() => {
+                parameters.zip(plain(result))
+            }
+            _ => None,
+        };
+        Foreign {
+            symbol,
+            is_safe,
+            is_checked_stage: false,
+            signature,
+        }
+    }
+}
+
+fn is_c(abi: &syn::Abi) -> bool {
+    abi.name.as_ref().is_none_or(|name| name.value() == "C")
+}
+
+/// The attributes, out of any `unsafe(…)` around them.
+fn metas(attributes: &[syn::Attribute]) -> impl Iterator<Item = syn::Meta> {
+    attributes
+        .iter()
+        .filter_map(|attribute| match attribute.path().is_ident("unsafe") {
+            true => attribute.parse_args().ok(),
+            false => Some(attribute.meta.clone()),
+        })
+}
+
+/// The text of `#[name = "text"]`.
+fn setting(attributes: &[syn::Attribute], name: &str) -> Option<String> {
+    metas(attributes).find_map(|meta| match meta {
+        syn::Meta::NameValue(pair) if pair.path.is_ident(name) => Some(
+            syn::parse2::<syn::LitStr>(pair.value.into_token_stream())
+                .ok()?
+                .value(),
+        ),
+        _ => None,
+    })
+}
