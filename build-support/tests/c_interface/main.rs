@@ -196,3 +196,37 @@ fn emitted_libraries_share_one_runtime() {
         .args(flags));
     run(&mut folder.command(folder.path.join("main")));
 }
+
+#[test]
+fn a_pipeline_calls_out_to_c() {
+    let folder = Folder::native("calls out");
+    let source = r#"
+        unsafe extern "C" {
+            safe fn scaled(value: i8, by: f32) -> i32;
+            fn mirror(input: *const Raw, status: i32, output: *mut Raw) -> i32;
+        }
+        #[pipeline]
+        fn outer(input: In<i8, 2>, status: i32) -> Out<i32, 2> {
+            let wide = |x, y| scaled(input(x, y), 3.0);
+            let mirrored: Stage<i32, 2> = unsafe { extern_stage(mirror, |x, y| (wide.over((9 - x..10 - x, y..=y)), status)) };
+            let output = |x, y| mirrored(x, y) + 1;
+            #[schedule]
+            {
+                output.parallel(y);
+                mirrored.compute_at(output, y);
+                wide.compute_at(output, y).vectorize(x, 4);
+            }
+            output
+        }"#;
+    let mut objects = folder.export("outer", "outer", source, |_| {});
+    objects.extend([
+        folder.object("runtime.o", &c_interface::runtime()),
+        folder.write("callees.c", include_str!("callees.c")),
+    ]);
+    run(folder
+        .command("cc")
+        .args(["-pthread", "-o", "main"])
+        .args(objects));
+    let printed = run(&mut folder.command(folder.path.join("main")));
+    assert_eq!(printed, "0: -26 -23 1 -56 -29\nfails: 1\n");
+}
