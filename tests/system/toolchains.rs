@@ -55,9 +55,9 @@ fn the_oldest_supported_rust() {
 fn edition_2021_is_free_of_warnings_under_strict_lints() {
     let project = Project::new("strict");
     project.replace("Cargo.toml", "2024", "2021");
-    let lints = "\n[lints.rust]\nwarnings = \"deny\"\nunsafe_code = \"forbid\"\nmissing_docs = \"deny\"\n\
-        unreachable_pub = \"deny\"\nunused_qualifications = \"deny\"\nrust_2018_idioms = \"deny\"\n\
-        [lints.clippy]\npedantic = \"deny\"\nundocumented_unsafe_blocks = \"deny\"\n";
+    let lints = "\n[lints.rust]\nwarnings = { level = \"deny\", priority = -1 }\nunsafe_code = \"forbid\"\nmissing_docs = \"deny\"\n\
+        unreachable_pub = \"deny\"\nunused_qualifications = \"deny\"\nrust_2018_idioms = { level = \"deny\", priority = -1 }\n\
+        [lints.clippy]\npedantic = { level = \"deny\", priority = -1 }\nundocumented_unsafe_blocks = \"deny\"\n";
     project.append("Cargo.toml", lints);
     project.write("build.rs", &format!("//! Builds.\n{BUILD_SCRIPT}"));
     project.write(
