@@ -336,3 +336,40 @@ fn deinterleaving() {
     selects(["psrld"; 3], &[U8; 4], widened(F32));
     selects(["-", "vpermd", "vperm"], &[U8; 3], widened(F32));
 }
+
+#[test]
+fn indices_of_a_histogram_pass_through_memory() {
+    let cases = ["combined", "unrolled"].map(|name| {
+        let mut case = Case::new(name);
+        let (pixels, counts) = (
+            case.random_buffer(U8, 32, false),
+            case.random_buffer(U32, 256, true),
+        );
+        let bins = Expr::load(pixels, Expr::ramp(Expr::index(0), 1, 32)) / 3;
+        let count = |bins: Expr| {
+            let (index, value) = (bins.cast(Index), Expr::int(U32.lanes(bins.lanes()), 1));
+            let (mask, mode) = (Expr::bool(true), StoreMode::Combine(Add));
+            Stmt::Store(Store {
+                buffer: counts,
+                index,
+                value,
+                mask,
+                mode,
+            })
+        };
+        case.with_body(match name {
+            "combined" => vec![count(bins)],
+            _ => (0..32)
+                .map(|lane| count(bins.shuffle(vec![lane])))
+                .collect(),
+        })
+    });
+    for case in &cases {
+        let assembly = case.assembly(Cpu::X86V3);
+        assert!(
+            !assembly.contains("pextr") && assembly.matches("incl").count() == 32,
+            "{assembly}"
+        );
+    }
+    check(&cases);
+}
