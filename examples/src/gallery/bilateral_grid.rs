@@ -51,9 +51,9 @@ pub fn bilateral_grid(source: In<f32, 2>) -> Out<f32, 2> {
     {
         output.bound(x, 0..source.width());
         output.bound(y, 0..source.height());
-        output.split(y, strip, row, 320).parallel(strip);
-        output.split(row, yo, yi, CELL).tail(Tail::Guard);
-        output.split(x, xo, xi, 64).tail(Tail::Guard);
+        output.split(y, band, yi, CELL).tail(Tail::Guard);
+        output.split_per_thread(band, strip, yo, 1).parallel(strip);
+        output.split(x, xo, xi, 128).tail(Tail::Guard);
         output.vectorize(xi, 16);
         for stage in [grid, blur_z, blur_x, blur_y, rows] {
             stage.vectorize_all(c).vectorize(z, 8).unroll_all(z);
@@ -65,7 +65,7 @@ pub fn bilateral_grid(source: In<f32, 2>) -> Out<f32, 2> {
             stage.compute_at(blur_x, y).hoist_storage(output, strip);
         }
         // Successive additions go to different cells, so that none waits for the last.
-        let splat = grid.update(0).split(x, xo, xi, 8);
+        let splat = grid.update(0).split(x, xo, xi, 16);
         splat.reorder([c, xi, rx, xo, ry, y]);
         splat.vectorize_all(c).unroll_all(xi);
         for stage in [value, nearest] {

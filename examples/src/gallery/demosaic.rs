@@ -69,6 +69,10 @@ pub fn demosaic(
         output.split(x, xo, xi, 2 * lanes).tail(Tail::Guard);
         output.reorder([xi, yi, c, xo, yo, strip]);
         output.vectorize_all(xi).unroll_all(yi).unroll_all(c);
+        // A copy has a known size, so AVX-512 can hold it in registers and look it up there.
+        if target.has("avx512bw") {
+            tone_curve.staged().compute_root().vectorize(x, 2 * lanes);
+        }
         for stage in [at_r, at_gr, at_gb, at_b] {
             stage.compute_at(output, xo).vectorize_all(x).unroll_all(c);
         }

@@ -15,20 +15,21 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
     {
         let lanes = target.lanes::<f32>();
         for pass in [turned, output] {
-            pass.split(y, strip, row, 8 * lanes).parallel(strip);
-            pass.tile([x, row], [xo, yo], [xi, yi], [lanes, lanes]);
-            pass.vectorize_all(xi).unroll_all(yi);
+            // A tile writes whole cache lines, which nothing reads until the next pass.
+            pass.split(y, strip, row, 96).parallel(strip);
+            pass.tile([x, row], [xo, yo], [xi, yi], [16, lanes]);
+            pass.vectorize(xi, lanes).unroll_all(xi).unroll_all(yi);
+            pass.stream_stores();
             let sweeps = pass.inner(swept);
             sweeps.compute_at(pass, strip).vectorize(x, lanes);
-            for sweep in 0..2 {
+            sweeps.update(0).vectorize(x, lanes);
+            for sweep in 1..=2 {
                 let update = sweeps.update(sweep).reorder([x, y]);
                 update.vectorize(x, lanes).unroll_all(x);
             }
-            let tile = sweeps.staged().compute_at(pass, xo);
-            tile.reorder_storage([y, x, c])
-                .vectorize_all(x)
-                .unroll_all(y);
         }
+        turned.inner(swept).update(1).prefetch(source, y, 8);
+        output.inner(swept).update(1).prefetch(turned, y, 8);
         turned.compute_at(output, c);
     }
     output
@@ -37,10 +38,13 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
 /// Sweeps down and up, and then transposes.
 #[helper]
 fn blur_columns(image: Stage<f32, 3>, height: i32, alpha: f32) -> Stage<f32, 3> {
-    let mut swept = |x, y, c| image(x, y, c);
+    let mut swept = |x, y, c| 0.0f32;
+    for (x, _, c) in swept.domain() {
+        swept[(x, 0, c)] = image(x, 0, c);
+    }
     for (x, _, c) in swept.domain() {
         for y in 1..height {
-            swept[(x, y, c)] = (1.0 - alpha) * swept(x, y - 1, c) + alpha * swept(x, y, c);
+            swept[(x, y, c)] = (1.0 - alpha) * swept(x, y - 1, c) + alpha * image(x, y, c);
         }
     }
     for (x, _, c) in swept.domain() {

@@ -58,28 +58,47 @@ pub fn local_laplacian(source: In<u16, 3>, detail: f32, contrast: f32) -> Out<u1
         luma.compute_root().parallel(y).vectorize(x, 32);
         for level in 1..=TOP {
             let stack = stacks[level].compute_root().vectorize_all(k);
-            let planes = [guides[level], collapsed[TOP - level]];
-            for plane in planes {
-                plane.compute_root();
-            }
+            guides[level].compute_root();
             if level < 5 {
-                stack.parallel(y).unroll(x, 2);
-                let rows = stack.inner(short).compute_at(stack, y);
+                stack.split(x, xo, xi, 64).parallel(y).unroll(xi, 2);
+                let rows = stack.inner(short).compute_at(stack, xo);
                 rows.vectorize_all(k).unroll(x, 2);
-                for plane in planes {
-                    plane.parallel(y).vectorize(x, 16);
-                }
+                guides[level].parallel(y).vectorize(x, 16);
             }
         }
+        // The largest stack far exceeds the cache, and converts its luma a vector at a time.
+        stacks[1].stream_stores();
+        let own_grey = grey.clone_for(remapped.clone_for(stacks[1].inner(short)));
+        own_grey.compute_at(stacks[1], xo).vectorize(x, 16);
+
         output.bound(x, 0..source.width()).bound(c, 0..3);
-        output.split(y, strip, row, 64);
+        output.split(y, strip, row, 80);
         output.split(x, xo, xi, 32).tail(Tail::Guard);
         output.reorder([xi, c, xo, row, strip]).parallel(strip);
         output.vectorize_all(xi).unroll_all(c);
         gain.compute_at(output, xo).vectorize_all(x);
-        bands[0].compute_at(output, xo).vectorize_all(k);
-        let rows = bands[0].inner(wide).vectorize_all(k).unroll(x, 2);
-        rows.store_at(output, strip).compute_at(output, row);
+        // The two finest levels collapse together, so that they read the largest stack once.
+        let half = collapsed[TOP - 1].vectorize(x, 32);
+        half.store_at(output, strip).compute_at(output, row);
+        bands[0].compute_at(output, xo);
+        for level in 0..4 {
+            let plane = collapsed[TOP - level];
+            let rows = bands[level].inner(wide).vectorize_all(k).unroll(x, 2);
+            bands[level].vectorize_all(k).unroll(x, 4);
+            if level > 0 {
+                bands[level].compute_at(plane, x);
+            }
+            if level < 2 {
+                rows.store_at(output, strip).compute_at(output, row);
+            } else {
+                plane.compute_root().split(y, strip, row, 16);
+                plane.parallel(strip).vectorize(x, 32);
+                rows.store_at(plane, strip).compute_at(plane, row);
+            }
+        }
+        for level in 4..=TOP {
+            collapsed[TOP - level].compute_root();
+        }
     }
     output
 }

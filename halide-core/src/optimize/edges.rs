@@ -4,7 +4,8 @@
 //! lane. One short loop for each row of a stencil is faster than that, and far less code.
 
 use super::machine::has_masked_accesses;
-use crate::analysis::Linear;
+use super::partition::partition_block;
+use crate::analysis::{Linear, Monotonic, monotonic};
 use crate::diagnostic::Result;
 use crate::ir::{
     Allocation, BinOp, Block, Buffer, CmpOp, Expr, Function, Kind, Loop, LoopKind, Map, Memory,
@@ -25,10 +26,11 @@ fn copy_edges_in(block: &mut Block, target: &Target) {
         match &mut stmt {
             Stmt::For(vector) if vector.kind == LoopKind::Vectorized => {
                 for row in rows(vector, target) {
-                    let body = vec![row.fill(), stmt];
+                    let mut body = row.fill();
+                    body.push(stmt);
                     stmt = Stmt::Allocate(Allocation {
                         buffer: row.copy,
-                        extents: vec![Expr::index(row.end - row.start)],
+                        extents: vec![Expr::index((row.end - row.start) * row.width())],
                         memory: Memory::Stack,
                         alias: None,
                         body,
@@ -45,9 +47,10 @@ fn copy_edges_in(block: &mut Block, target: &Target) {
     }
 }
 
-/// The values of `load` for `lane` in `start..end`, every one of which the vector loop reads.
+/// The values of a load for `lane` in `start..end`, every one of which the vector loop reads.
 struct Row {
-    load: Expr,
+    /// The load for each iteration of the vectorized loop inside this one, if it varies with that.
+    loads: Vec<Expr>,
     lane: Var,
     start: i64,
     end: i64,
@@ -55,11 +58,45 @@ struct Row {
 }
 
 impl Row {
-    fn fill(&self) -> Stmt {
-        let at = Var::index("point");
-        let value = self.load.substitute(self.lane, at.expr() + self.start);
-        let body = vec![Stmt::store(self.copy, at.expr(), value)];
-        Stmt::For(Loop::serial(at, Expr::index(self.end - self.start), body))
+    fn width(&self) -> i64 {
+        self.loads.len() as i64
+    }
+
+    fn fill(&self) -> Block {
+        let (at, points) = (Var::index("point"), self.end - self.start);
+        let copy = |(part, load): (i64, &Expr)| {
+            let value = load.substitute(self.lane, at.expr() + self.start);
+            Stmt::store(self.copy, at.expr() * self.width() + part, value)
+        };
+        let body = (0..).zip(&self.loads).map(copy).collect();
+        let mut each = vec![Stmt::For(Loop::serial(at, Expr::index(points), body))];
+        let is_monotonic = |load: &Expr| {
+            matches!(*load.kind(), Kind::Load { index, mask, .. }
+                if mask.is_true() && monotonic(index, self.lane) != Monotonic::Unknown)
+        };
+        if !self.loads.iter().all(is_monotonic) {
+            // Most of the points are inside, and need no division or branch.
+            partition_block(&mut each);
+            return each;
+        }
+        // Wholly beyond an edge that repeats, the points are all one.
+        let (mut is_flat, mut point) = (Expr::bool(true), Vec::new());
+        for load in &self.loads {
+            let ends =
+                [self.start, self.end - 1].map(|at| load.substitute(self.lane, Expr::index(at)));
+            if let [
+                &Kind::Load { index: first, .. },
+                &Kind::Load { index: last, .. },
+            ] = ends.map(Expr::kind)
+            {
+                is_flat = is_flat.and(first.equals(last));
+            }
+            point.push(ends[0]);
+        }
+        let (width, lanes) = (self.width() as u32, (points * self.width()) as u32);
+        let value = Expr::concat(point).shuffle((0..lanes).map(|lane| lane % width).collect());
+        let all = Stmt::store(self.copy, Expr::ramp(Expr::index(0), 1, lanes), value);
+        Stmt::either(is_flat, vec![all], each)
     }
 }
 
@@ -74,16 +111,23 @@ fn rows(vector: &mut Loop, target: &Target) -> Vec<Row> {
     }
     let mut rows: Vec<Row> = Vec::new();
     let mut places = Map::default();
-    for (load, whole) in sure_loads(&vector.body) {
+    for SureLoad { load, whole, inner } in sure_loads(&vector.body) {
         let Some(shift) = awkward_shift(whole, lane, target) else {
             continue;
         };
-        let unshifted = simplify(whole.substitute(lane, lane.expr() - shift));
+        let unshifted = whole.substitute(lane, lane.expr() - shift);
+        let (part, loads): (Expr, Vec<Expr>) = match inner.filter(|it| whole.uses(it.0)) {
+            Some((var, extent)) => {
+                let each = |part| simplify(unshifted.substitute(var, Expr::index(part)));
+                (var.expr(), (0..extent).map(each).collect())
+            }
+            None => (Expr::index(0), vec![simplify(unshifted)]),
+        };
         let joins =
-            |row: &Row| row.load == unshifted && (row.start - lanes..=row.end).contains(&shift);
+            |row: &Row| row.loads == loads && (row.start - lanes..=row.end).contains(&shift);
         let place = rows.iter().position(joins).unwrap_or_else(|| {
             rows.push(Row {
-                load: unshifted,
+                loads,
                 lane,
                 start: shift,
                 end: shift,
@@ -93,11 +137,15 @@ fn rows(vector: &mut Loop, target: &Target) -> Vec<Row> {
         });
         let row = &mut rows[place];
         (row.start, row.end) = (row.start.min(shift), row.end.max(shift + lanes));
-        places.insert(load, (place, shift));
+        places.insert(load, (place, shift, part));
     }
     let from_copy = |node: Expr| match places.get(&node) {
-        Some(&(place, shift)) => {
-            Expr::load(rows[place].copy, lane.expr() + (shift - rows[place].start))
+        Some(&(place, shift, part)) => {
+            let row = &rows[place];
+            Expr::load(
+                row.copy,
+                (lane.expr() + (shift - row.start)) * row.width() + part,
+            )
         }
         None => node,
     };
@@ -126,45 +174,88 @@ fn may_be_awkward(body: &Block, target: &Target) -> bool {
     found
 }
 
-/// The loads that always happen and could as well happen before the body: each as it stands, and
-/// without the body's `Let`s.
-fn sure_loads(body: &Block) -> Vec<(Expr, Expr)> {
-    let mut written = Set::default();
-    for_each_stmt(body, &mut |stmt| {
-        if let Stmt::Store(store) = stmt {
-            written.insert(store.buffer);
-        }
+/// A load that always happens, and could as well happen before the vector loop.
+struct SureLoad {
+    load: Expr,
+    /// The load without the `Let`s of the loop's body.
+    whole: Expr,
+    /// The variable and extent of the vectorized loop inside that holds the load.
+    inner: Option<(Var, i64)>,
+}
+
+fn sure_loads(body: &Block) -> Vec<SureLoad> {
+    let (mut search, mut bound, mut rebinds) = (Search::default(), Set::default(), false);
+    for_each_stmt(body, &mut |stmt| match stmt {
+        Stmt::Let(var, _) => rebinds |= !bound.insert(*var),
+        Stmt::Store(store) => _ = search.written.insert(store.buffer),
+        Stmt::Allocate(allocation) => _ = search.written.insert(allocation.buffer),
+        _ => {}
     });
-    let (mut loads, mut seen, mut lets) = (Vec::new(), Set::default(), Map::default());
-    for stmt in body {
-        match stmt {
-            Stmt::Let(..) | Stmt::Store(_) => {}
-            Stmt::ThreadCount(_) => break,
-            _ => continue,
-        }
-        let resolve = |node: Expr| lets.get(&node).copied().unwrap_or(node);
-        let mut expander = Rewriter::new(|_| true, resolve);
-        for_each_expr(std::slice::from_ref(stmt), &mut |expr| {
-            expr.walk_unseen(&mut seen, &mut |node| {
-                if let Kind::Load { buffer, .. } = node.kind()
-                    && !written.contains(buffer)
-                {
-                    loads.push((node, expander.apply(node)));
+    // Copies of a statement may give one variable several values, and so one load.
+    if !rebinds {
+        search.block(body, None);
+    }
+    search.found
+}
+
+#[derive(Default)]
+struct Search {
+    written: Set<Buffer>,
+    lets: Map<Expr, Expr>,
+    seen: Set<Expr>,
+    found: Vec<SureLoad>,
+}
+
+impl Search {
+    fn block(&mut self, block: &Block, inner: Option<(Var, i64)>) {
+        for stmt in block {
+            match stmt {
+                Stmt::Let(var, value) => {
+                    self.expr(*value, inner);
+                    let value = if value.has_loads() {
+                        *value
+                    } else {
+                        self.expand(*value)
+                    };
+                    self.lets.insert(var.expr(), value);
                 }
-                node.has_loads()
-            });
-        });
-        if let Stmt::Let(var, value) = *stmt {
-            let value = if value.has_loads() {
-                value
-            } else {
-                expander.apply(value)
-            };
-            drop(expander);
-            lets.insert(var.expr(), value);
+                Stmt::Store(_) => stmt.for_each_own_expr(&mut |expr| self.expr(expr, inner)),
+                Stmt::Allocate(Allocation { body, .. }) | Stmt::Produce { body, .. } => {
+                    self.block(body, inner);
+                }
+                Stmt::For(vector) if vector.kind == LoopKind::Vectorized && inner.is_none() => {
+                    if let (Some(0), Some(extent @ 1..FEWEST_LANES)) =
+                        (vector.min.as_int(), vector.extent.as_i64())
+                    {
+                        self.block(&vector.body, Some((vector.var, extent)));
+                    }
+                }
+                Stmt::ThreadCount(_) => return,
+                _ => {}
+            }
         }
     }
-    loads
+
+    fn expand(&self, expr: Expr) -> Expr {
+        expr.rewrite(
+            |_| !self.lets.is_empty(),
+            |node| self.lets.get(&node).copied().unwrap_or(node),
+        )
+    }
+
+    fn expr(&mut self, expr: Expr, inner: Option<(Var, i64)>) {
+        let mut loads = Vec::new();
+        expr.walk_unseen(&mut self.seen, &mut |node| {
+            if matches!(node.kind(), Kind::Load { buffer, .. } if !self.written.contains(buffer)) {
+                loads.push(node);
+            }
+            node.has_loads()
+        });
+        for load in loads {
+            let whole = self.expand(load);
+            self.found.push(SureLoad { load, whole, inner });
+        }
+    }
 }
 
 /// For a load that is worth copying, how many lanes it lies along its row. Taps of one stencil

@@ -3,6 +3,7 @@
 //! A load reads nothing outside the span from the first to the last element that its run of
 //! statements is sure to read.
 
+use super::clamp::Clamp;
 use super::machine::has_masked_accesses;
 use super::runs::{map_vector_runs, may_hold_vectors};
 use super::shuffles::{interleave, pick, pick_mask};
@@ -248,74 +249,34 @@ impl<'a> Planner<'a> {
         };
         let mut rest = spread.clone();
         rest.opaque.clear();
-        if rest.constant_stride() != Some(0) || !has_masked_accesses(self.target, buffer.element())
-        {
+        if !rest.is_rigid() || !has_masked_accesses(self.target, buffer.element()) {
             return None;
         }
-        let (lanes, base) = (clamp.lanes(), rest.lane(0).to_expr());
-        let clamp = self.clamp(clamp)?;
-        let (free, ramp) = (&clamp.free, clamp.free.as_ramp()?);
-        let edge = |lane: usize| {
-            let coordinate = clamp.apply(free.lane(lane).to_expr());
-            Expr::load(buffer, base + coordinate * factor).broadcast(lanes)
-        };
-        let mut ends = [0, lanes as usize - 1];
-        ends.sort_by_key(|&lane| free.offsets[lane]);
+        let lanes = clamp.lanes();
+        let clamp = Clamp::of(clamp, &mut self.spreads, self.facts)?;
+        let free = self.spreads.of(clamp.free, self.facts);
         // Each side, with the lanes that it leaves alone and the value of the others.
         let mut sides = Vec::new();
         for &(op, limit) in &clamp.limits {
-            sides.push(match op {
-                BinOp::Max => (ramp.ge(limit.broadcast(lanes)), edge(ends[0])),
-                _ => (ramp.le(limit.broadcast(lanes)), edge(ends[1])),
-            });
+            let (offsets, limit) = (free.offsets.iter(), limit.broadcast(lanes));
+            let (within, &end) = match op {
+                BinOp::Max => (clamp.free.ge(limit), offsets.min()?),
+                _ => (clamp.free.le(limit), offsets.max()?),
+            };
+            // The lanes at that end must between them read all that any lane would read there.
+            let at_end = (0..lanes as usize).filter(|&lane| free.offsets[lane] == end);
+            let read: Vec<i64> = at_end.map(|lane| rest.offsets[lane]).collect();
+            if !rest.offsets.iter().all(|offset| read.contains(offset)) {
+                return None;
+            }
+            let coordinate = Spread::uniform(clamp.apply(free.uniform.to_expr() + end), lanes)?;
+            let edge = rest.clone().plus(&coordinate, factor)?;
+            sides.push((within, self.load(buffer, &edge, Expr::bool(true))?));
         }
         let inside = sides.iter().map(|side| side.0).reduce(Expr::and)?;
-        let middle = self.load(buffer, &rest.plus(free, factor)?, inside)?;
+        let middle = self.load(buffer, &rest.plus(&free, factor)?, inside)?;
         let blend = |value: Expr, side: &(Expr, Expr)| side.0.select(value, side.1);
         Some(sides.iter().fold(middle, blend))
-    }
-
-    fn clamp(&mut self, coordinate: Expr) -> Option<Clamp> {
-        let mut shift = Spread::clone(&self.spreads.of(coordinate, self.facts));
-        if shift.is_rigid() {
-            let (free, limits) = (shift, Vec::new());
-            return Some(Clamp { free, limits });
-        }
-        let [(limited, 1)] = std::mem::take(&mut shift.opaque)[..] else {
-            return None;
-        };
-        let Kind::Binary(op @ (BinOp::Min | BinOp::Max), a, b) = *limited.kind() else {
-            return None;
-        };
-        let (inner, limit) = match (a.kind(), b.kind()) {
-            _ if shift.constant_stride() != Some(0) => return None,
-            (_, &Kind::Broadcast(limit)) => (a, limit),
-            (&Kind::Broadcast(limit), _) => (b, limit),
-            _ => return None,
-        };
-        let Clamp { free, mut limits } = self.clamp(inner)?;
-        match &mut limits[..] {
-            [.., (last, known)] if *last == op => *known = known.binary(op, limit),
-            [] | [_] => limits.push((op, limit)),
-            _ => return None,
-        }
-        let by = shift.lane(0).to_expr();
-        limits.iter_mut().for_each(|limit| limit.1 = limit.1 + by);
-        let free = free.plus(&shift, 1)?;
-        Some(Clamp { free, limits })
-    }
-}
-
-/// A rigid vector, and the scalar limits that are applied to it in order: at most one of each kind.
-struct Clamp {
-    free: Spread,
-    limits: Vec<(BinOp, Expr)>,
-}
-
-impl Clamp {
-    fn apply(&self, scalar: Expr) -> Expr {
-        let limited = |value: Expr, &(op, limit): &(BinOp, Expr)| value.binary(op, limit);
-        self.limits.iter().fold(scalar, limited)
     }
 }
 

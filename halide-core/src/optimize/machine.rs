@@ -14,3 +14,15 @@ pub(super) fn has_cheap_masked_stores(target: &Target) -> bool {
 pub(super) fn has_masked_gathers(target: &Target, element: Scalar) -> bool {
     target.has("avx512f") && element.bytes() >= 4
 }
+
+/// Whether the code generator holds a buffer of this size in registers and permutes them, instead
+/// of gathering from it.
+pub(super) fn is_looked_up_in_registers(target: &Target, element: Scalar, size: i64) -> bool {
+    let most_bytes = match element.bytes() {
+        _ if target.has("avx512bw") => 1024,
+        1 if target.has("avx2") => 256,
+        _ if target.has("avx2") => 128,
+        _ => 0,
+    };
+    size <= most_bytes / i64::from(element.bytes())
+}

@@ -1,8 +1,10 @@
 //! The passes after storage flattening, which turn scalar loops into vector code and tasks.
 
 mod accumulate;
+mod clamp;
 mod closure;
 mod edges;
+mod gathers;
 mod loads;
 mod machine;
 mod narrow;
@@ -38,6 +40,7 @@ pub struct Pass {
 /// The passes, in the order in which they run.
 pub const PASSES: &[Pass] = &[
     pass("simplify", simplify),
+    pass("find short reductions", unroll::mark_short_reductions),
     pass("partition", partition::partition),
     pass("unroll", unroll::unroll),
     pass("simplify the copies", simplify),
@@ -45,6 +48,7 @@ pub const PASSES: &[Pass] = &[
     pass("vectorize", vectorize::vectorize),
     pass("accumulate in vectors", accumulate::accumulate),
     pass("shape stores", stores::shape_stores),
+    pass("join gathers", gathers::join_gathers),
     pass("shape loads", loads::shape_loads),
     pass("narrow", narrow::narrow),
     pass("simplify the vectors", simplify),

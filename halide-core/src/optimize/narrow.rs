@@ -3,23 +3,23 @@
 //! Coordinates may be anywhere, but the lanes of one vector are usually close together. So a vector
 //! is held as a wide scalar plus narrow offsets, whose range is known at compile time.
 
+use super::registers::constant_sizes;
 use super::runs::{map_vector_runs, may_hold_vectors};
 use super::vectorize::bind;
 use crate::analysis::{Facts, Linear};
 use crate::diagnostic::Result;
 use crate::ir::{
     BinOp, Block, Buffer, CmpOp, Expr, Function, Kind, Map, Scalar, Stmt, Target, Var,
-    for_each_stmt,
 };
 
 pub(super) fn narrow(function: &mut Function, target: &Target) -> Result<()> {
-    let small = small_buffers(function);
+    let sizes = constant_sizes(function);
     let mut lets = Map::default();
     map_vector_runs(function, &mut |run, facts| {
         let narrower = Narrower {
             target,
             facts,
-            small: &small,
+            sizes: &sizes,
             lets: &mut lets,
             done: Map::default(),
             splits: Map::default(),
@@ -28,20 +28,6 @@ pub(super) fn narrow(function: &mut Function, target: &Target) -> Result<()> {
         narrower.run(run)
     });
     Ok(())
-}
-
-/// Whether every valid index of each buffer fits in an `i32`.
-fn small_buffers(function: &Function) -> Map<Buffer, bool> {
-    let constants = function.constants.iter();
-    let mut small: Map<Buffer, bool> = constants.map(|table| (table.buffer, true)).collect();
-    for_each_stmt(&function.body, &mut |stmt| {
-        if let Stmt::Allocate(allocation) = stmt {
-            let size = super::registers::constant_size(allocation);
-            let fits = allocation.alias.is_none() && size.is_some_and(|it| it <= i32::MAX.into());
-            *small.entry(allocation.buffer).or_insert(true) &= fits;
-        }
-    });
-    small
 }
 
 /// A vector `Index` as `base + offsets`, where the offsets are `I32`s within `min..=max`.
@@ -108,7 +94,7 @@ fn tidy(scalar: Expr) -> Expr {
 struct Narrower<'a> {
     target: &'a Target,
     facts: &'a mut Facts,
-    small: &'a Map<Buffer, bool>,
+    sizes: &'a Map<Buffer, i64>,
     lets: &'a mut Map<Var, Split>,
     done: Map<Expr, Expr>,
     splits: Map<Expr, Option<Split>>,
@@ -164,7 +150,9 @@ impl Narrower<'_> {
             }
             Kind::Compare(op, a, b) if is_vector_index(a) => self.compare(op, a, b),
             Kind::Cast(a) if is_vector_index(a) => self.cast(a, expr.scalar()),
-            _ if is_vector_index(expr) => self.split(expr).map(Split::wide),
+            _ if is_vector_index(expr) || is_lane_of_index(expr) => {
+                self.split(expr).map(Split::wide)
+            }
             _ => None,
         };
         let result = narrowed.unwrap_or_else(|| expr.map_children(&mut |child| self.expr(child)));
@@ -174,7 +162,12 @@ impl Narrower<'_> {
 
     fn address(&mut self, buffer: Buffer, index: Expr) -> Expr {
         let gathers = index.lanes() > 1 && !matches!(index.kind(), Kind::Ramp { .. });
-        if gathers && self.small.get(&buffer) == Some(&true) && self.split(index).is_none() {
+        // Every valid index of a small buffer is its own low bits.
+        let is_small = self
+            .sizes
+            .get(&buffer)
+            .is_some_and(|&size| size <= i32::MAX.into());
+        if gathers && is_small && self.split(index).is_none() {
             return self.wrapped(index, Scalar::I32).cast(Scalar::Index);
         }
         self.expr(index)
@@ -398,4 +391,8 @@ impl Narrower<'_> {
 
 fn is_vector_index(expr: Expr) -> bool {
     expr.scalar() == Scalar::Index && expr.lanes() > 1
+}
+
+fn is_lane_of_index(expr: Expr) -> bool {
+    matches!(*expr.kind(), Kind::Shuffle(source, _) if is_vector_index(source))
 }

@@ -10,8 +10,8 @@ use super::unroll::append_copy;
 use super::vectorize::bind;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Allocation, Block, Buffer, Expr, Function, Kind, Memory, Rewriter, Set, Stmt, Store, StoreMode,
-    Target, for_each_stmt,
+    Allocation, Block, Buffer, Expr, Function, Kind, Map, Memory, Rewriter, Set, Stmt, Store,
+    StoreMode, Target, for_each_stmt,
 };
 
 /// The largest allocation to promote, in vector registers. What does not fit is spilled, which
@@ -27,6 +27,24 @@ pub(super) fn promote(function: &mut Function, target: &Target) -> Result<()> {
 pub(super) fn constant_size(allocation: &Allocation) -> Option<i64> {
     let mut extents = allocation.extents.iter();
     extents.try_fold(1i64, |size, extent| size.checked_mul(extent.as_i64()?))
+}
+
+/// The most elements that each table and allocation has, where a constant says so.
+pub(super) fn constant_sizes(function: &Function) -> Map<Buffer, i64> {
+    let tables = function.constants.iter();
+    let tables = tables.map(|table| (table.buffer, Some(table.values.len() as i64)));
+    let mut sizes: Map<Buffer, Option<i64>> = tables.collect();
+    for_each_stmt(&function.body, &mut |stmt| {
+        if let Stmt::Allocate(allocation) = stmt {
+            let size = constant_size(allocation).filter(|_| allocation.alias.is_none());
+            let known = sizes.entry(allocation.buffer).or_insert(size);
+            *known = known.zip(size).map(|(known, size)| known.max(size));
+        }
+    });
+    let sizes = sizes.into_iter();
+    sizes
+        .filter_map(|(buffer, size)| Some((buffer, size?)))
+        .collect()
 }
 
 fn promote_in(block: &mut Block, target: &Target) {

@@ -114,7 +114,7 @@ impl Spread {
         }
     }
 
-    fn uniform(scalar: Expr, lanes: u32) -> Option<Spread> {
+    pub fn uniform(scalar: Expr, lanes: u32) -> Option<Spread> {
         let mut uniform = Linear::of(scalar);
         let offset = mul_add(0, 1, std::mem::take(&mut uniform.constant))?;
         let small = |term: &(Expr, i64)| term.1.abs() < LARGEST;
@@ -202,6 +202,13 @@ impl Spread {
             opaque: Vec::new(),
         };
         for &(vector, factor) in &self.opaque {
+            // Many short runs at a clamp are better loaded as a whole, under a mask.
+            let clamps = matches!(vector.kind(), Kind::Binary(BinOp::Min | BinOp::Max, ..));
+            let short_runs = vector.lanes() >= 8 && picks.len() < 8 * vector.lanes() as usize;
+            if clamps && short_runs && !vector.touches_memory() {
+                result.opaque.push((vector.shuffle(picks.to_vec()), factor));
+                continue;
+            }
             for lane in 0..vector.lanes() {
                 let uses: Vec<i64> = picks.iter().map(|&pick| (pick == lane).into()).collect();
                 result.add_scaled(extract(vector, lane), factor, &uses)?;

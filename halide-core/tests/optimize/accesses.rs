@@ -170,8 +170,41 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
             let taps = (-2..=2).map(|dx| read(n + x + dx));
             k.store(x, taps.reduce(|sum, tap| sum * 3 + tap).unwrap())
         });
-        let function = k.check_on(Cpu::X86V3, body, &[[0, 20, 0], [9, 90, 70]]);
-        assert_eq!(store_widths(&function.body), [1, 32]);
-        assert_eq!(loops(&function.body)[0].extent, Expr::index(36));
+        let function = k.check_on(Cpu::X86V3, body, &[[0, 20, 0], [9, 90, 70], [0, 20, 50]]);
+        let mut widths = load_widths(&function.body);
+        widths.retain(|&width| width > 1);
+        assert_eq!(widths, [32; 5]);
+        let copies = stores(&function.body).into_iter().map(|it| it.buffer);
+        assert_eq!(copies.collect::<Set<_>>().len(), 2);
+    }
+}
+
+#[test]
+fn gathers_of_neighbours_load_them_together() {
+    let k = Kernel::new(Scalar::U8);
+    let body = vector("x", 8, |x| {
+        unrolled("c", 4, |c| {
+            let entry = k.load(k.load(x).cast(Scalar::Index) * 4 + 3 - c);
+            k.store(x + c * 8, entry)
+        })
+    });
+    let widths = load_widths(&k.check(body, CASES).body);
+    assert_eq!(widths.iter().filter(|&&width| width == 4).count(), 8);
+}
+
+#[test]
+fn clamped_pixels_with_their_channels_are_not_gathered() {
+    let k = Kernel::new(Scalar::U8);
+    let [a, b, n] = k.arguments;
+    let body = vector("x", 16, |x| {
+        vector("c", 3, |c| {
+            let tap = |dx: i64| k.load((n + x + dx).clamp(a, b) * 3 + c);
+            k.store(x * 3 + c, tap(-1) * 3 + tap(1))
+        })
+    });
+    for cpu in LEVELS {
+        let function = k.check_on(cpu, body.clone(), &[[0, 9, 0], [5, 90, 4], [0, 9, 30]]);
+        let widths = load_widths(&function.body);
+        assert_eq!(widths.iter().filter(|&&width| width == 48).count(), 2);
     }
 }

@@ -41,7 +41,7 @@ impl Generator<'_> {
         use LoopKind::*;
         let kinds = [Vectorized, Vectorized, Unrolled, Serial];
         let mut extents = [
-            self.pick(&[3, 4, 8]),
+            self.pick(&[3, 4, 8, 8]),
             self.pick(&[1, 2, 3, 4]),
             self.pick(&[1, 1, 2]),
         ];

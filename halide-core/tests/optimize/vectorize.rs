@@ -137,3 +137,25 @@ fn a_loop_accumulates_in_a_vector_and_reduces_once() {
     let function = k.check(body, CASES);
     assert_eq!(store_widths(&loops(&function.body)[0].body), [16]);
 }
+
+#[test]
+fn short_reductions_are_unrolled() {
+    let k = Kernel::new(Scalar::I32);
+    let zero = Expr::index(0);
+    for (taps, loops_left) in [(5, 0), (50, 1)] {
+        let body = vector("x", 8, |x| {
+            scratch(Scalar::I32, 1, |sum| {
+                let total = Expr::load(sum, zero);
+                let add = |r| vec![Stmt::store(sum, zero, total + k.load(x + r))];
+                let start = vec![Stmt::store(sum, zero, Expr::zero(Scalar::I32))];
+                [
+                    start,
+                    serial("r", Expr::index(taps), add),
+                    k.store(x, total),
+                ]
+                .concat()
+            })
+        });
+        assert_eq!(loops(&k.check(body, CASES).body).len(), loops_left);
+    }
+}

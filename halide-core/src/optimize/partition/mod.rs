@@ -17,10 +17,14 @@ const MAX_NESTING: u32 = 2;
 const SHORT: i64 = 4;
 
 pub(super) fn partition(function: &mut Function, _: &Target) -> Result<()> {
-    unswitch::unswitch(&mut function.body);
-    choose::choose(&mut function.body);
-    split_chosen(&mut function.body, MAX_NESTING);
+    partition_block(&mut function.body);
     Ok(())
+}
+
+pub(super) fn partition_block(block: &mut Block) {
+    unswitch::unswitch(block);
+    choose::choose(block);
+    split_chosen(block, MAX_NESTING);
 }
 
 fn split_chosen(block: &mut Block, nesting: u32) {
