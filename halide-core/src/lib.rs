@@ -5,6 +5,7 @@
 pub mod analysis;
 pub mod bounds;
 pub mod diagnostic;
+pub mod emit;
 pub mod interpret;
 pub mod ir;
 pub mod lower;

@@ -36,6 +36,37 @@ pub struct Module {
     pub functions: Vec<Function>,
 }
 
+impl Module {
+    pub fn new(target: Target, functions: Vec<Function>) -> Module {
+        Module { target, functions }
+    }
+
+    /// The function with this symbol.
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.name == name)
+    }
+
+    /// One module with the functions of both, unless their targets differ or a name is in both.
+    pub fn link(mut self, other: Module) -> Result<Module, String> {
+        if self.target != other.target {
+            let [ours, theirs] = [self.target, other.target]
+                .map(|target| format!("{} ({})", target.triple, target.cpu.name()));
+            return Err(format!(
+                "a module for {ours} cannot be linked with one for {theirs}"
+            ));
+        }
+        if let Some(clash) = other
+            .functions
+            .iter()
+            .find(|function| self.function(&function.name).is_some())
+        {
+            return Err(format!("both modules define `{}`", clash.name));
+        }
+        self.functions.extend(other.functions);
+        Ok(self)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Function {
     /// The symbol.

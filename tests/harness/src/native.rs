@@ -63,6 +63,17 @@ impl Native {
         }
     }
 
+    /// Runs other code for the same function, such as its C source, in place of LLVM's.
+    ///
+    /// # Safety
+    /// `other` must take the same arguments, and last as long as `self`.
+    pub unsafe fn replace_entry(&mut self, other: Entry) {
+        match &mut self.code {
+            Code::Loaded { entry, .. } => *entry = other,
+            Code::Emulated(_) => panic!("the code is for another machine"),
+        }
+    }
+
     /// Calls the code with poisoned scratch memory, and fills the outputs.
     pub fn run(&self, arguments: &mut [Arg]) -> Result<(), Stop> {
         self.probe(

@@ -1,0 +1,324 @@
+//! Modules as C source, which is compiled and run against the evaluator, and as text and HTML.
+
+use halide_core::emit::{c_source, html, text};
+use halide_core::interpret::{Interpreter, Stop};
+use halide_core::ir::*;
+use halide_core::with_large_stack;
+use halide_harness::fuzz::Case;
+use halide_harness::{Failure, Native, Program, Setup, compare, is_long, or_panic};
+use halide_rt::runtime::{Entry, Probe};
+use std::ffi::CString;
+use std::process::Command;
+
+fn target() -> Target {
+    halide_build_support::llvm::host_targets().remove(0)
+}
+
+/// Runs `function` from its C source, followed by `extra`. Undefined arithmetic traps.
+fn through_c(function: &Function, extra: &str) -> Native {
+    let module = Module::new(target(), vec![function.clone()]);
+    let source = or_panic(with_large_stack(|| c_source(&module)));
+    let folder = tempfile::tempdir().unwrap();
+    let (file, library) = (folder.path().join("run.c"), folder.path().join("run.so"));
+    std::fs::write(&file, source + extra).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args([
+        "-std=c11",
+        "-pedantic-errors",
+        "-shared",
+        "-fPIC",
+        if is_long() { "-O2" } else { "-O0" },
+    ]);
+    cc.args([
+        "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow",
+    ]);
+    cc.arg("-fsanitize-undefined-trap-on-error")
+        .arg(&file)
+        .arg("-o")
+        .arg(&library)
+        .arg("-lm");
+    let output = cc.output().expect("these tests need `cc`");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+
+    // Only the parameters of this are used.
+    let mut native = or_panic(Native::new(
+        &Function {
+            body: Block::new(),
+            ..function.clone()
+        },
+        &target(),
+    ));
+    let path = CString::new(library.to_str().unwrap()).unwrap();
+    // SAFETY: The library has no constructor and is never unloaded, and its `run` is an `Entry`.
+    unsafe {
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        assert!(!handle.is_null(), "the library loads");
+        let entry = libc::dlsym(handle, c"run".as_ptr());
+        native
+            .replace_entry(std::mem::transmute::<*mut libc::c_void, Option<Entry>>(entry).unwrap());
+    }
+    native
+}
+
+/// How many of the setups were computed, and so compared.
+fn check(program: &Program, setups: &[Setup]) -> usize {
+    let lowered = match program.lower(0) {
+        Err(Failure::Refused { .. }) => return 0,
+        other => or_panic(other),
+    };
+    let native = through_c(lowered.function(), "");
+    let mut computed = 0;
+    for setup in setups {
+        let mut arguments = or_panic(program.arguments(setup));
+        let Ok(expected) = program.evaluate(&arguments) else {
+            continue;
+        };
+        match native.run(&mut arguments) {
+            Ok(()) => computed += 1,
+            Err(refusal @ Stop::Refused { .. }) => {
+                let interpreted = with_large_stack(|| {
+                    Interpreter::default().run(lowered.function(), &mut arguments)
+                });
+                assert!(
+                    matches!(interpreted, Err(Stop::Refused { .. })),
+                    "{refusal}\n{}",
+                    program.source
+                );
+                continue;
+            }
+            Err(fault) => panic!("{fault}\n{}", program.source),
+        }
+        compare(&expected, &arguments, program.tolerance)
+            .unwrap_or_else(|error| panic!("{error}\n{setup}\n{}", program.source));
+    }
+    computed
+}
+
+#[test]
+fn random_pipelines_give_the_same_bits_from_c() {
+    let seeds = if is_long() { 400 } else { 24 };
+    let mut computed = 0;
+    for case in (0..seeds).map(Case::generate) {
+        if let Ok(mut program) = Program::parse(&case.source, &Target::x86(case.level)) {
+            program.budget = 1 << 22;
+            computed += check(&program, &case.setups);
+        }
+    }
+    println!("{computed} calls were compared");
+    assert!(
+        computed as u64 > seeds,
+        "only {computed} calls were compared"
+    );
+}
+
+#[test]
+fn the_gallery_stencils_run_from_c() {
+    for source in [
+        include_str!("../../../examples/src/gallery/blur.rs"),
+        include_str!("../../../examples/src/gallery/stencil_chain.rs"),
+    ] {
+        let program = or_panic(Program::parse(
+            &source.replace("= 32;", "= 4;").replace("= 16;", "= 2;"),
+            &target(),
+        ));
+        assert!(check(&program, &Setup::awkward()) >= 4);
+    }
+}
+
+#[test]
+fn every_integer_operation_wraps_in_c() {
+    for ty in ["i8", "u16", "i32", "i64", "u64"] {
+        let source = format!(
+            "#[pipeline]
+            fn operations(input: In<{ty}, 2>) -> Out<[{ty}; 14], 2> {{
+                let edge = |i| match i % 6 {{ 0 => {ty}::MIN, 1 => {ty}::MAX, 2 => 0, 3 => !0, 4 => 3, _ => input(i, 0) }};
+                let output = |x, y| {{
+                    let (a, b) = (edge(x), edge(y));
+                    [a * b - a, a / b, a % b, a.div_euclid(b), a.rem_euclid(b), a << b, a >> b,
+                     a.saturating_add(b), a.saturating_sub(b), a.count_ones() as {ty},
+                     a.leading_zeros() as {ty}, a.trailing_zeros() as {ty},
+                     (a as f32 / b as f32 * 2.5) as {ty}, (a as f64 % b as f64).round() as {ty}]
+                }};
+                #[schedule] {{}}
+                output
+            }}"
+        );
+        assert_eq!(
+            check(
+                &or_panic(Program::parse(&source, &target())),
+                &[Setup::sized(&[24, 24])]
+            ),
+            1
+        );
+    }
+}
+
+const SUMS: &str = r#"
+    #[pipeline]
+    fn sums(input: In<u8, 2>, limit: i32) -> Out<u32, 1> {
+        assert!(limit == 0, "<b>\"é\" \\ ??/ & */");
+        let doubled = |x, y| input(x, y) as u32 * 2;
+        let mut total = |x| 0u32;
+        for y in input.range(1) {
+            for x in input.range(0) {
+                total[x & 3] += doubled(x, y);
+            }
+        }
+        #[schedule]
+        {
+            doubled.compute_at(total.update(0), y);
+            total.update(0).atomic().parallel(y);
+        }
+        total
+    }"#;
+
+#[test]
+fn failures_in_c_are_reported_and_leak_nothing() {
+    let program = or_panic(Program::parse(SUMS, &target()));
+    let native = through_c(or_panic(program.lower(0)).function(), "");
+    let with_limit = |limit: i64| {
+        let mut arguments = or_panic(program.arguments(&Setup::sized(&[9, 5])));
+        arguments[1] = halide_harness::Arg::scalar(limit);
+        arguments
+    };
+    let refusal = native.run(&mut with_limit(1)).unwrap_err().to_string();
+    assert!(refusal.contains(r#"<b>"é" \ ??/ & */"#), "{refusal}");
+
+    let mut arguments = with_limit(0);
+    let (result, usage) = native.probe(&mut arguments, Probe::default(), true);
+    or_panic(result);
+    or_panic(compare(
+        &or_panic(program.evaluate(&with_limit(0))),
+        &arguments,
+        0.0,
+    ));
+    assert!(usage.allocations > 0);
+    for at in 0..usage.allocations {
+        let result = native
+            .probe(
+                &mut with_limit(0),
+                Probe {
+                    fail_at: Some(at),
+                    poison: None,
+                },
+                true,
+            )
+            .0;
+        assert!(
+            matches!(
+                result,
+                Err(Stop::Refused {
+                    code: ErrorCode::OutOfMemory,
+                    ..
+                })
+            ),
+            "{result:?}"
+        );
+    }
+}
+
+#[test]
+fn c_calls_outside_functions() {
+    let program = or_panic(Program::parse(
+        "#[pipeline] fn f() -> Out<i32, 1> { let f = |x| x; f }",
+        &target(),
+    ));
+    let mut function = or_panic(program.lower(0)).function().clone();
+    let Parameter::Buffer {
+        buffer, ref dims, ..
+    } = function.parameters[0]
+    else {
+        panic!("the output is a buffer")
+    };
+    let callee = Callee {
+        symbol: "twice".into(),
+        stage_parameters: None,
+    };
+    let four = Expr::new(
+        Kind::Call(callee, vec![Expr::int(Scalar::I32, 2)]),
+        Scalar::I32.into(),
+    );
+    let window = Window {
+        buffer,
+        first: Expr::index(0),
+        dims: vec![[dims[0].min, dims[0].extent, dims[0].stride].map(Var::expr)],
+    };
+    let arguments = vec![CallArgument::Value(four), CallArgument::Buffer(window)];
+    function.body = vec![Stmt::Call(StageCall {
+        symbol: "count".into(),
+        arguments,
+        failure: "it gave ".into(),
+    })];
+    let native = through_c(
+        &function,
+        "int32_t twice(int32_t x) { return 2 * x; }
+        int32_t count(int32_t expected, struct hl_window *out) {
+            if (out->sides[0].extent != expected || out->code != 0 || out->bits != 32) return 7;
+            for (int at = 0; at < expected; at++) ((int32_t *)out->host)[at] = at;
+            return 0;
+        }",
+    );
+    let mut arguments = or_panic(program.arguments(&Setup::sized(&[4])));
+    let expected = or_panic(program.evaluate(&arguments));
+    or_panic(native.run(&mut arguments));
+    or_panic(compare(&expected, &arguments, 0.0));
+    let failure = native
+        .run(&mut or_panic(program.arguments(&Setup::sized(&[3]))))
+        .unwrap_err();
+    assert!(failure.to_string().contains("it gave 7"), "{failure}");
+}
+
+fn module(name: &str) -> Module {
+    let program = or_panic(Program::parse(SUMS, &target()));
+    Module::new(
+        target(),
+        vec![Function {
+            name: name.into(),
+            ..or_panic(program.lower(0)).function().clone()
+        }],
+    )
+}
+
+#[test]
+fn modules_link_unless_they_clash() {
+    let both = or_panic(module("first").link(module("second")));
+    assert!(both.function("second").is_some() && both.function("third").is_none());
+    assert!(text(&both).contains("\nfn second\n"));
+    assert_eq!(
+        both.clone().link(module("first")).unwrap_err(),
+        "both modules define `first`"
+    );
+    let other = Module::new(
+        Target::new("riscv64gc-unknown-linux-gnu", Cpu::Baseline),
+        Vec::new(),
+    );
+    assert!(
+        both.link(other)
+            .unwrap_err()
+            .contains("cannot be linked with one for riscv64gc")
+    );
+    assert!(
+        c_source(&module("a b"))
+            .unwrap_err()
+            .contains("`a b` is not an identifier in C")
+    );
+}
+
+#[test]
+fn the_page_folds_each_block_and_escapes_its_text() {
+    let module = module("sums");
+    let (page, text) = (html(&module), text(&module));
+    assert!(page.contains("&lt;b&gt;") && !page.contains("<b>"));
+    let blocks = 1 + text.lines().filter(|line| line.ends_with(':')).count();
+    assert_eq!(
+        [
+            page.matches("<details").count(),
+            page.matches("</details>").count()
+        ],
+        [blocks; 2]
+    );
+}
