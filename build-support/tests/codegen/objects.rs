@@ -79,6 +79,7 @@ fn other_machines_get_their_own_objects() {
 
 #[test]
 fn objects_name_their_system_and_their_float_convention() {
+    let floats_in_registers = ".eabi_attribute\t28, 1";
     for (triple, directive, is_present) in [
         ("aarch64-apple-darwin", ".build_version macos, 11, 0", true),
         (
@@ -86,9 +87,9 @@ fn objects_name_their_system_and_their_float_convention() {
             ".build_version iossimulator, 14, 0",
             true,
         ),
-        ("armv7-unknown-linux-gnueabihf", "Tag_ABI_VFP_args", true),
-        ("armv7-unknown-linux-gnueabi", "Tag_ABI_VFP_args", false),
-        ("armv7-linux-androideabi", "Tag_ABI_VFP_args", false),
+        ("armv7-unknown-linux-gnueabihf", floats_in_registers, true),
+        ("armv7-unknown-linux-gnueabi", floats_in_registers, false),
+        ("armv7-linux-androideabi", floats_in_registers, false),
     ] {
         for target in Target::levels(triple) {
             let text = String::from_utf8(compile(&module(target), Output::Assembly).unwrap());
