@@ -211,3 +211,16 @@ fn reductions_and_shuffles() {
     }
     check(&cases);
 }
+
+#[test]
+fn short_vectors_end_to_end() {
+    let cases = [(U8, 2), (U8, 4), (I16, 2), (F32, 2), (Bool, 16)].map(|(scalar, lanes)| {
+        Case::map(
+            scalar.lanes(lanes).to_string(),
+            &[scalar; 3],
+            lanes,
+            |_, x| Expr::concat(x.to_vec()),
+        )
+    });
+    check(&cases);
+}

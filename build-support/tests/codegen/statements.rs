@@ -141,7 +141,7 @@ fn nested_allocations(failing: i64) -> Case {
             })]
         }))
     };
-    case.with_body(vec![on_heap(count * 0, |empty| {
+    case.with_body(vec![on_heap(count - 6, |empty| {
         vec![on_heap(count, |shared| {
             let fill = each(count, |i| vec![Stmt::store(shared, i, (i * i).cast(I32))]);
             vec![Stmt::For(fill), Stmt::Free(empty), tasks(shared)]

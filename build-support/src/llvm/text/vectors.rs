@@ -122,6 +122,14 @@ impl Builder<'_> {
             let ty = parts[0].ty.with_lanes(parts.len() as u32);
             return self.assemble(ty, |i| parts[i as usize]);
         }
+        // Parts that fit a scalar register go in whole, instead of being widened and shuffled.
+        let (ty, bits) = (parts[0].ty, parts[0].ty.bits() * parts[0].ty.lanes);
+        let is_word = ty.bits() >= 8 && matches!(bits, 16 | 32 | 64);
+        if is_word && parts.iter().all(|part| part.ty == ty) {
+            let word = |part: &Value| self.bitcast(*part, Ty::int(bits));
+            let words = self.concat(&parts.iter().map(word).collect::<Vec<_>>());
+            return self.bitcast(words, ty.with_lanes(ty.lanes * parts.len() as u32));
+        }
         let (front, back) = parts.split_at(parts.len().next_power_of_two() / 2);
         let (front, back) = (self.concat(front), self.concat(back));
         let width = front.ty.lanes.max(back.ty.lanes);
