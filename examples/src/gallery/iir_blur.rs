@@ -15,11 +15,9 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
     {
         let lanes = target.lanes::<f32>();
         for pass in [turned, output] {
-            // A tile writes whole cache lines, which nothing reads until the next pass.
             pass.split(y, strip, row, 96).parallel(strip);
             pass.tile([x, row], [xo, yo], [xi, yi], [16, lanes]);
             pass.vectorize(xi, lanes).unroll_all(xi).unroll_all(yi);
-            pass.stream_stores();
             let sweeps = pass.inner(swept);
             sweeps.compute_at(pass, strip).vectorize(x, lanes);
             sweeps.update(0).vectorize(x, lanes);
@@ -30,7 +28,8 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         }
         turned.inner(swept).update(1).prefetch(source, y, 8);
         output.inner(swept).update(1).prefetch(turned, y, 8);
-        turned.compute_at(output, c);
+        // A tile writes whole cache lines, which nothing reads until the next pass.
+        turned.compute_at(output, c).stream_stores();
     }
     output
 }

@@ -151,3 +151,36 @@ fn a_guarded_tail_is_peeled_without_copying_either_body() {
     ));
     assert_eq!(store_widths(&function.body), [16, 1]);
 }
+
+#[test]
+fn copies_may_bind_one_variable_in_different_ways() {
+    let k = Kernel::new(Scalar::F32);
+    let [a, b, n] = k.arguments;
+    let row = Var::index("row");
+    let body = serial("xo", n.div_euclid(16), |xo| {
+        let points = || {
+            vector("xi", 16, |xi| {
+                let x = xo * 16 + xi;
+                k.store(x, k.load((x + row).clamp(a, b)))
+            })
+        };
+        let once = [vec![Stmt::Let(row, n.div_euclid(50))], points()].concat();
+        let rows = Loop::serial(row, Expr::index(9), points());
+        Stmt::either(a.lt(10), once, vec![Stmt::For(rows)])
+    });
+    k.check(body, &[[0, 99, 100], [20, 82, 128]]);
+}
+
+#[test]
+fn a_variable_that_cancels_stays_out_of_the_limits() {
+    let k = Kernel::new(Scalar::F32);
+    let [a, b, n] = k.arguments;
+    let body = serial("xo", n.div_euclid(16), |xo| {
+        vector("xi", 16, |xi| {
+            let x = xo * 16 + xi;
+            let near = (x - (xo * 16 + a).min(b)).le(20);
+            k.store(x, Expr::masked_load(k.input, x, near))
+        })
+    });
+    k.check(body, CASES);
+}

@@ -53,7 +53,8 @@ impl Range {
         let mut rest = Linear::of(margin);
         let moving = rest.terms.iter().rposition(|term| term.0.uses(var));
         let Some((term, factor)) = moving.map(|place| rest.terms.remove(place)) else {
-            self.invariants.push(margin.ge(0));
+            // The margin itself may still name the variable, in terms that cancel.
+            self.invariants.push(rest.to_expr().ge(0));
             return Some(());
         };
         let rest = rest.to_expr();

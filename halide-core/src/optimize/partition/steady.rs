@@ -160,7 +160,10 @@ impl Finder {
         }
     }
 
+    /// Another copy of a statement may have bound the variable differently.
     fn bind(&mut self, var: Var, flags: Flags) {
+        self.lets.remove(&var);
+        self.ranges.remove(&var);
         if self.vars.insert(var, flags).is_some() {
             self.memo = Memo::default();
         }
