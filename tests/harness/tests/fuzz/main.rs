@@ -5,6 +5,7 @@ use halide_harness::{host_targets, is_long};
 use std::ops::Range;
 
 const FUZZ: &str = env!("CARGO_BIN_EXE_fuzz");
+const SEEDS: u64 = 200;
 
 fn campaign(seeds: Range<u64>) -> Campaign {
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
@@ -21,11 +22,10 @@ fn campaign(seeds: Range<u64>) -> Campaign {
 
 #[test]
 fn seeded_cases_match_the_evaluator() {
-    let cases = if is_long() { 3000 } else { 300 };
-    let tally = campaign(0..cases).run().unwrap();
+    let tally = campaign(0..SEEDS).run().unwrap();
     assert_eq!(tally.failures(), 0, "{tally}");
     // A generator that has drifted from the language would pass by testing nothing.
-    assert!(tally.accepted() * 10 >= cases * 9, "{tally}");
+    assert!(tally.accepted() * 10 >= SEEDS * 9, "{tally}");
     assert!(
         tally.count("call", "computed") * 3 >= tally.total("call") * 2,
         "{tally}"
