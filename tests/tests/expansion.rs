@@ -174,7 +174,7 @@ mod parts {
             .compute_root()
             .split(along, outer, inner, size)
             .parallel(outer);
-        stage.vectorize(inner, size.min(2));
+        stage.vectorize(inner, target.lanes::<f64>().min(size));
     }
 
     #[allow(dead_code)]

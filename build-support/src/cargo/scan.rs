@@ -162,6 +162,7 @@ impl<'a> Scanner<'a> {
         let attributes = match item {
             Item::Const(item) => &item.attrs,
             Item::Fn(item) => &item.attrs,
+            Item::ForeignMod(item) => &item.attrs,
             Item::Impl(item) => &item.attrs,
             Item::Macro(item) => &item.attrs,
             Item::Mod(item) => &item.attrs,
