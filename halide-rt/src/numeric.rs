@@ -2,6 +2,10 @@
 //!
 //! Each is a function, such as `lerp(a, b, t)`, and a method of a trait in the prelude.
 
+#[cfg(not(feature = "std"))]
+#[allow(unused_imports, reason = "a dependency may link `std`")]
+use crate::FloatMethods;
+
 /// Integer operations that do not overflow on the way to their result.
 pub trait FixedPoint: Copy {
     /// `(self + other) / 2`, rounded down.

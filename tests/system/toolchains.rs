@@ -91,3 +91,27 @@ fn link_time_optimisation_and_abort_on_panic() {
     project.write("src/main.rs", &printer(&["optimised::add"]));
     assert_eq!(project.run("run"), "[1]");
 }
+
+#[test]
+fn a_library_without_std() {
+    let project = Project::new("bare");
+    project.replace(
+        "Cargo.toml",
+        "halide-rt = { ",
+        "halide-rt = { default-features = false, ",
+    );
+    let library = "#![no_std]
+        use halide_rt::prelude::*;
+        #[pipeline]
+        pub fn root(input: In<u8, 1>) -> Out<u8, 1> {
+            let out = |x| (input(x) as f32 + 49.0).sqrt() as u8;
+            #[schedule]
+            {
+                out.vectorize(x, 4).parallel(x);
+            }
+            out
+        }";
+    project.write("src/lib.rs", library);
+    project.write("src/main.rs", &printer(&["bare::root"]));
+    assert_eq!(project.run("run"), "[7]");
+}

@@ -210,11 +210,7 @@ impl Flattener<'_> {
                     extents,
                     memory: memory @ (Memory::Stack | Memory::Register),
                     ..
-                }) => {
-                    if !stack.take(buffer.element().bytes(), extents) {
-                        *memory = Memory::Heap;
-                    }
-                }
+                }) if !stack.take(buffer.element().bytes(), extents) => *memory = Memory::Heap,
                 _ => {}
             }
             for inner in stmt.blocks_mut() {

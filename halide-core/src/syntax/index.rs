@@ -370,7 +370,9 @@ impl Search<'_> {
             _ => match self.path(scope, before, Namespace::Types)? {
                 Definition::Module(module) => Some(module),
                 Definition::Outside(path) => {
-                    return Some(Definition::Outside([&path[..], &[last.clone()]].concat()));
+                    return Some(Definition::Outside(
+                        [&path[..], std::slice::from_ref(last)].concat(),
+                    ));
                 }
                 Definition::Item(_) => return None,
             },

@@ -138,7 +138,7 @@ fn an_unwritten_value_may_be_dropped_but_not_used() {
     let junk = Expr::load(rig.scratch, at(0));
     let mut with = |value: Expr| rig.run(rig.with_scratch(None, vec![rig.fill(|_| value)]));
     assert_eq!(with(Expr::bool(false).select(junk, 7)), Ok(vec![7; 4]));
-    assert_eq!(with(junk & 0), Ok(vec![0; 4]));
+    assert_eq!(with(junk & Expr::zero(junk.ty())), Ok(vec![0; 4]));
     assert_eq!(with(junk + 1), Err(FaultKind::Unwritten));
     assert_eq!(
         with(junk.lt(0).select(int(1), 2)),

@@ -69,6 +69,7 @@ fn unproved(rules: &[Rule]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs z3; CI runs it with --ignored"]
 fn every_rule_is_proved() {
     let rules: Vec<_> = Rule::all().collect();
     for (text, bits) in UNDECIDED {
@@ -83,6 +84,7 @@ fn every_rule_is_proved() {
 }
 
 #[test]
+#[ignore = "needs z3; CI runs it with --ignored"]
 fn a_false_rule_fails_the_proofs() {
     let false_rules = [
         (Domain::Index, "div(x, 2) * 2 => x", "index"),
@@ -136,6 +138,7 @@ fn every_rule_holds_at_random() {
 
 /// Unlike the points of a grid, this covers every value of the variables.
 #[test]
+#[ignore = "needs z3; CI runs it with --ignored"]
 fn simplified_coordinates_are_proved_equal() {
     let is_nonlinear = |expr: Expr| {
         use BinOp::*;

@@ -207,3 +207,19 @@ fn helpers_and_generics() {
     shrink::<u16, 3>(&input, &mut output).unwrap();
     assert_image(&output, |x, y| (16 * x + 7 + 800 * y + 350) as u16);
 }
+
+unsafe extern "C" {
+    safe fn nextafterf(from: f32, towards: f32) -> f32;
+}
+
+#[pipeline]
+fn nudge(input: In<f32, 1>) -> Out<f32, 1> {
+    |x| nextafterf(input(x), f32::INFINITY)
+}
+
+#[test]
+fn calls_out() {
+    let (input, mut output) = (Buffer::from_fn([21], |[x]| x as f32), Buffer::new([21]));
+    nudge(&input, &mut output).unwrap();
+    assert_eq!(output, Buffer::from_fn([21], |[x]| (x as f32).next_up()));
+}

@@ -4,6 +4,7 @@ use crate::common::noise;
 use crate::snippets::{self, Bytes};
 use halide_rt::{Error, prelude::*};
 
+#[allow(clippy::all, reason = "the snippets try every way to write a thing")]
 mod plain {
     include!(concat!(env!("OUT_DIR"), "/plain_snippets.rs"));
 }
