@@ -34,13 +34,15 @@ pub fn gaussian_blur(source: In<[u8; 3], 2>, #[range(0.1..=32.0)] sigma: f32) ->
         let lanes = target.lanes::<u16>();
         area.compute_root();
         weight.compute_root();
-        output.tile([x, y], [xo, yo], [xi, yi], [1024, 96]);
+        output.tile([x, y], [xo, yo], [xi, yi], [768, 120]);
+        output.split(yi, band, row, 8);
         output.parallel(yo).vectorize(xi, lanes);
-        samples.compute_at(output, xo);
-        down.compute_at(output, yi);
-        for stage in [samples, down] {
-            stage.vectorize(x, lanes).align_storage(x, lanes);
-        }
+        samples.compute_at(output, xo).align_storage(x, lanes);
+        samples.vectorize(x, lanes);
+        // The rows of a band read nearly the same samples, which stay in the nearest cache.
+        down.compute_at(output, band).align_storage(x, lanes);
+        down.tile([x, y], [xo, yo], [xi, yi], [lanes, 8]);
+        down.vectorize_all(xi).unroll_all(yi);
     }
     output
 }
