@@ -118,7 +118,8 @@ pub(super) fn append_copy(mut copy: Block, mut values: Vec<(Var, Expr)>, block: 
 
 fn rename(block: &mut Block, names: &mut Map<Var, Var>) {
     for stmt in block {
-        if let Stmt::Let(var, _) | Stmt::ThreadCount(var) = stmt {
+        // Copies of one body may bind the same variable, one by a `Let` and another by a loop.
+        if let Stmt::Let(var, _) | Stmt::ThreadCount(var) | Stmt::For(Loop { var, .. }) = stmt {
             let name = names.entry(*var);
             *var = *name.or_insert_with(|| Var::fresh(var.name(), var.ty()));
         }

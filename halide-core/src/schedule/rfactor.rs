@@ -55,25 +55,12 @@ pub fn rfactor(
         )
     })?;
 
-    let pieces = Pieces::of(update, &nest, domains, plan.threads);
+    let pieces = Pieces::of(update, &nest, domains, factored, plan.threads);
     let position = pieces
         .order
         .iter()
         .position(|&axis| axis == factored)
         .expect("a range's loop");
-    let extent = pieces.extents[factored];
-    if extent.has_reads()
-        || pieces
-            .order
-            .iter()
-            .any(|&axis| extent.uses(pieces.vars[axis]))
-    {
-        refuse!(
-            span,
-            "{owner} cannot be factored over `{}`: its range depends on data or on another loop",
-            var.text
-        );
-    }
     if !reduction.commutes() && (position > 0 || !precedes(&nest, domains, None)) {
         refuse!(
             span,
@@ -89,11 +76,7 @@ pub fn rfactor(
         };
         original.values.iter().enumerate().map(read).collect()
     };
-    let range = |axis: AxisId| LoopRange::Range {
-        start: Expr::index(0),
-        end: pieces.extents[axis],
-        reversed: false,
-    };
+    let range = |axis: AxisId| pieces.ranges[axis];
 
     let mut substitution = Rewriter::substituting(&pieces.roots);
     let mut rewrite = |exprs: &[Expr]| {
@@ -234,6 +217,19 @@ fn check(
             "call `rfactor` before `specialize`, `compute_with`, `vectorize_all` and `unroll_all`",
         );
     }
+    // The pieces of such a range would together reach further than the range itself does.
+    let arguments = plan.pipeline.argument_vars();
+    let varies =
+        |end: Expr| end.has_reads() || end.vars().iter().any(|var| !arguments.contains(var));
+    let is_cut = |root: AxisId| root == factored || nest.loops.iter().all(|each| each.axis != root);
+    let cut_ranges = update
+        .loops
+        .iter()
+        .enumerate()
+        .filter(|&(root, _)| is_cut(root));
+    if cut_ranges.into_iter().any(|(_, each)| matches!(each.range, LoopRange::Range { start, end, .. } if varies(start) || varies(end))) {
+        return Err("a range that depends on data or on another loop cannot be factored, or be split or fused before `rfactor`");
+    }
     let ends = update.loops.iter().flat_map(|each| match each.range {
         LoopRange::Range { start, end, .. } => vec![start, end],
         LoopRange::Domain(_) => Vec::new(),
@@ -255,7 +251,7 @@ struct Pieces {
     /// In the order that visits the iterations as they were written.
     order: Vec<AxisId>,
     vars: Vec<Var>,
-    extents: Vec<Expr>,
+    ranges: Vec<LoopRange>,
     /// Each of the update's range variables, in terms of the pieces.
     roots: Vec<(Var, Expr)>,
     /// False in the spare iterations of a tail.
@@ -263,7 +259,7 @@ struct Pieces {
 }
 
 impl Pieces {
-    fn of(update: &Update, nest: &Nest, domains: usize, threads: Var) -> Pieces {
+    fn of(update: &Update, nest: &Nest, domains: usize, factored: AxisId, threads: Var) -> Pieces {
         let vars: Vec<_> = nest.names.iter().map(|name| Var::index(name)).collect();
         let mut extents = vec![Expr::index(0); vars.len()];
         let mut order: Vec<_> = (domains..nest.roots).collect();
@@ -334,31 +330,43 @@ impl Pieces {
                 }
             }
         }
-        let mut roots = Vec::new();
+        let counting = |&end: &Expr| LoopRange::Range {
+            start: Expr::index(0),
+            end,
+            reversed: false,
+        };
+        let (mut ranges, mut roots): (Vec<_>, _) =
+            (extents.iter().map(counting).collect(), Vec::new());
         for (root, each) in update.loops.iter().enumerate() {
-            if let LoopRange::Range {
+            let LoopRange::Range {
                 start,
                 end,
                 reversed,
             } = each.range
-            {
-                let value = if reversed {
-                    end - 1 - values[root]
-                } else {
-                    start + values[root]
+            else {
+                continue;
+            };
+            let (start, end) = (start.substitute_all(&roots), end.substitute_all(&roots));
+            let value = if root != factored && order.contains(&root) {
+                ranges[root] = LoopRange::Range {
+                    start,
+                    end,
+                    reversed,
                 };
-                roots.push((each.var, value.substitute_all(&roots)));
-            }
+                values[root]
+            } else if reversed {
+                end - 1 - values[root]
+            } else {
+                start + values[root]
+            };
+            roots.push((each.var, value));
         }
-        extents
-            .iter_mut()
-            .for_each(|extent| *extent = extent.substitute_all(&roots));
         Pieces {
             order,
             vars,
-            extents,
-            in_range: in_range.substitute_all(&roots),
+            ranges,
             roots,
+            in_range,
         }
     }
 }

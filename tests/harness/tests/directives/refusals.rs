@@ -112,6 +112,7 @@ const TRIANGLE: Algorithm = Algorithm(
 const OF_TRIANGLE: &[&str] = &[
     "total.update(0).reorder([x, r]);",
     "unused.compute_root();",
+    "total.update(0).split(r, ro, ri, 4).rfactor(ri, lane);",
     "table.compute_at(total, x).bound(i, 20..30).bound(i, 0..8);",
 ];
 

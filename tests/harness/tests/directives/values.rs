@@ -68,6 +68,24 @@ fn reductions_regroup() {
 }
 
 #[test]
+fn a_range_inside_a_factored_one_may_depend_on_it() {
+    check(
+        "#[pipeline] fn corner(input: In<u8, 2>) -> Out<u32, 1> {
+            let mut total = |x| 0u32;
+            for x in total.domain() {
+                for row in 0..7 {
+                    for r in (row..5).rev() {
+                        total[x] += input(x + r, row) as u32;
+                    }
+                }
+            }
+            #[schedule] { total.update(0).split(row, outer, inner, 3).rfactor(outer, strip).compute_root(); }
+            total
+        }",
+    );
+}
+
+#[test]
 fn a_factored_argmax_keeps_the_first_peak() {
     check(
         "#[pipeline] fn peak(input: In<u8, 2>) -> Out<i32, 0> {
