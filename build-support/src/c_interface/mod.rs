@@ -1,6 +1,6 @@
 //! Halide's C interface, as C source around compiled functions.
 //!
-//! A library is the functions from [`Export::lower`], the [`wrappers`] and the [`runtime`]. Only
+//! A library is the functions from [`Export::lower`], the [`wrappers()`] and the [`runtime()`]. Only
 //! the functions need the code generator, and nothing needs a Rust toolchain for the target.
 
 mod compiler;

@@ -86,7 +86,10 @@ const STEPS: usize = 1 << 20;
 fn chains<V: Copy>(lane_bytes: usize, start: V, step: impl Fn(V, V) -> V) -> usize {
     let (mut sums, factor) = black_box(([start; CHAINS], start));
     for _ in 0..STEPS {
-        sums = sums.map(|sum| step(sum, factor));
+        // Not `map`, which lacks the caller's target features and so would not inline the step.
+        for sum in &mut sums {
+            *sum = step(*sum, factor);
+        }
     }
     black_box(sums);
     2 * STEPS * CHAINS * size_of::<V>() / lane_bytes
