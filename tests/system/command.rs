@@ -177,7 +177,7 @@ fn emit_writes_for_each_target_or_writes_nothing() {
     let targets = "--target x86_64-unknown-linux-gnu,aarch64-unknown-linux-gnu";
     output(
         &project,
-        &format!("emit blur::plain --kind object,asm --cpu baseline -o out {targets}"),
+        &format!("emit blur::plain --kind object,asm,c,html --cpu baseline -o out {targets}"),
     );
     for (architecture, machine) in [("x86_64", 62), ("aarch64", 183)] {
         let path = project.root.join(format!(
@@ -185,10 +185,12 @@ fn emit_writes_for_each_target_or_writes_nothing() {
         ));
         let object = fs::read(&path).unwrap();
         assert_eq!((&object[..4], object[18]), (&b"\x7fELF"[..], machine));
-        assert_has(
-            &fs::read_to_string(path.with_extension("s")).unwrap(),
-            "blur_plain",
-        );
+        for extension in ["s", "c", "html"] {
+            assert_has(
+                &fs::read_to_string(path.with_extension(extension)).unwrap(),
+                "blur_plain",
+            );
+        }
     }
     project.replace("src/lib.rs", "    {}", "    { both.parallel(z); }");
     assert_has(

@@ -90,3 +90,25 @@ fn fast_math_can_be_turned_off() {
     project.replace("build.rs", "false", "true");
     assert_eq!(project.compiled().len(), 2);
 }
+
+#[test]
+fn a_remark_points_at_a_loop_that_falls_back_to_scalars() {
+    let project = with_options("remarked", ".remarks(true)");
+    project.write(
+        "src/main.rs",
+        "use halide_rt::prelude::*;
+#[pipeline]
+pub fn wrap(input: In<f32, 1>, period: f32) -> Out<f32, 1> {
+    let wrapped = |x| input(x) % period;
+    #[schedule]
+    {
+        wrapped.vectorize(x, 8);
+    }
+    wrapped
+}
+fn main() {}",
+    );
+    let report = succeed(&mut project.cargo("check"));
+    assert_has(&report.stderr, "src/main.rs:7:17");
+    assert_has(&report.stderr, "runs lane by lane in a remainder of floats");
+}

@@ -265,6 +265,21 @@ impl Stage {
         }
     }
 
+    /// The loops of the pure definition, which is 0, or of an update after it. Outermost first.
+    pub fn loops(&self, definition: usize) -> Vec<(Var, LoopRange)> {
+        let pure = self.vars.iter().enumerate().rev();
+        match definition.checked_sub(1) {
+            None => pure
+                .map(|(dim, &var)| (var, LoopRange::Domain(dim)))
+                .collect(),
+            Some(index) => self.updates[index]
+                .loops
+                .iter()
+                .map(|each| (each.var, each.range))
+                .collect(),
+        }
+    }
+
     /// Every expression of every definition.
     pub fn exprs(&self) -> Vec<Expr> {
         let updates = self.updates.iter().flat_map(Update::exprs);

@@ -11,6 +11,7 @@ mod narrow;
 mod overwritten;
 mod partition;
 mod registers;
+mod remarks;
 mod runs;
 mod shuffles;
 mod spread;

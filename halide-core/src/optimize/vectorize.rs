@@ -6,6 +6,7 @@
 
 use super::machine::{has_masked_accesses, has_masked_gathers};
 use super::partition::has_edge_arm;
+use super::remarks::{callers_buffers, scalar_operations};
 use super::spread::Spreads;
 use crate::analysis::Facts;
 use crate::diagnostic::{Diagnostic, Result};
@@ -18,27 +19,48 @@ use crate::ir::{
 pub const MAX_LANES: i64 = 1024;
 
 pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
-    vectorize_in(&mut function.body, false, target, &mut function.remarks);
+    let callers = callers_buffers(function);
+    vectorize_in(
+        &mut function.body,
+        false,
+        (target, &callers),
+        &mut function.remarks,
+    );
     Ok(())
 }
 
-fn vectorize_in(block: &mut Block, at_edge: bool, target: &Target, remarks: &mut Vec<Diagnostic>) {
+fn vectorize_in(
+    block: &mut Block,
+    at_edge: bool,
+    (target, callers): (&Target, &Set<Buffer>),
+    remarks: &mut Vec<Diagnostic>,
+) {
     for mut stmt in std::mem::take(block) {
         if let Stmt::For(vector) = &mut stmt
             && vector.kind == LoopKind::Vectorized
         {
-            if let Some(reason) = obstacle(vector) {
-                let name = vector.var.name();
-                let message = format!("the vectorized loop `{name}` runs lane by lane: {reason}");
-                let remark = Diagnostic::new(vector.span, message);
+            let (name, span) = (vector.var.name(), vector.span);
+            let mut remark = |what: String| {
+                let remark = Diagnostic::new(
+                    span,
+                    format!("the vectorized loop `{name}` runs lane by lane{what}"),
+                );
                 if !remarks.contains(&remark) {
                     remarks.push(remark);
                 }
+            };
+            if let Some(reason) = obstacle(vector) {
+                remark(format!(": {reason}"));
             } else {
                 let mut code = Block::new();
                 Vectorizer::new().vector_loop(vector, &mut code);
                 // A branch for each lane of each access is slower than a loop, and far larger.
                 let is_tail = at_edge || vector.body.iter().any(has_edge_arm);
+                if !is_tail {
+                    scalar_operations(&code, callers)
+                        .into_iter()
+                        .for_each(|operation| remark(format!(" in {operation}")));
+                }
                 if !is_tail || masks_are_native(&code, target) {
                     block.append(&mut code);
                     continue;
@@ -48,7 +70,12 @@ fn vectorize_in(block: &mut Block, at_edge: bool, target: &Target, remarks: &mut
         }
         let versioned = has_edge_arm(&stmt);
         for (arm, inner) in stmt.blocks_mut().into_iter().enumerate() {
-            vectorize_in(inner, at_edge || (versioned && arm == 1), target, remarks);
+            vectorize_in(
+                inner,
+                at_edge || (versioned && arm == 1),
+                (target, callers),
+                remarks,
+            );
         }
         block.push(stmt);
     }

@@ -60,9 +60,11 @@ impl CpuLevel {
             macro_rules! has {
                 ($($feature:tt)*) => { cfg!(all($(target_feature = $feature),*)) };
             }
-            if has!("sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "cmpxchg16b" "avx" "avx2")
-                && has!("bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe")
-            {
+            let is_v3 = has!(
+                "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "cmpxchg16b" "avx" "avx2"
+                "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe"
+            );
+            if is_v3 {
                 let is_v4 = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
                 return if is_v4 { Self::X86V4 } else { Self::X86V3 };
             }

@@ -125,14 +125,14 @@ impl Platform {
 
     /// Runs `body` on `0..tasks`, and returns 0 or the code of a task that failed.
     pub fn run(&self, tasks: u64, body: &(dyn Fn(u64) -> i32 + Sync)) -> i32 {
-        if tasks > 1 {
-            if let Some(executor) = EXECUTOR.get() {
-                return run_on(*executor, tasks, body);
-            }
-            #[cfg(feature = "std")]
-            if let threads @ 2.. = settings::pool_threads() {
-                return super::parallel::run(tasks, threads, &self.busy_helpers, body);
-            }
+        if let (2.., Some(executor)) = (tasks, EXECUTOR.get()) {
+            return run_on(*executor, tasks, body);
+        }
+        #[cfg(feature = "std")]
+        if tasks > 1
+            && let threads @ 2.. = settings::pool_threads()
+        {
+            return super::parallel::run(tasks, threads, &self.busy_helpers, body);
         }
         (0..tasks).map(body).find(|&code| code != 0).unwrap_or(0)
     }

@@ -84,7 +84,10 @@ fn check(program: &Program, setups: &[Setup]) -> usize {
                     Interpreter::default().run(lowered.function(), &mut arguments)
                 });
                 assert!(
-                    matches!(interpreted, Err(Stop::Refused { .. })),
+                    // Memory that no machine has is past the interpreter's budget too.
+                    matches!(interpreted, Err(Stop::Refused { .. }))
+                        || (interpreted == Err(Stop::OverBudget)
+                            && refusal.to_string().contains("OutOfMemory")),
                     "{refusal}\n{}",
                     program.source
                 );

@@ -8,16 +8,19 @@ use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
 use halide_build_support::llvm::{self, Output};
+use halide_core::emit;
 use halide_core::ir::{Module, Target};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The kinds that have a file for each CPU level, and those files' extensions.
-const CODE: [(&str, &str); 4] = [
+const CODE: [(&str, &str); 6] = [
     ("object", "o"),
     ("asm", "s"),
     ("llvm", "ll"),
     ("text", "txt"),
+    ("html", "html"),
+    ("c", "c"),
 ];
 const INTERFACE: [&str; 4] = ["library", "header", "wrappers", "runtime"];
 
@@ -261,7 +264,9 @@ fn contents(module: &Module, kind: &str) -> Result<Vec<u8>> {
         "object" => Output::Object,
         "asm" => Output::Assembly,
         "llvm" => Output::LlvmText,
-        _ => return Ok(module.functions[0].to_string().into_bytes()),
+        "c" => return emit::c_source(module).map(String::into_bytes),
+        "html" => return Ok(emit::html(module).into_bytes()),
+        _ => return Ok(emit::text(module).into_bytes()),
     };
     llvm::compile(module, output).map_err(|error| error.to_string())
 }

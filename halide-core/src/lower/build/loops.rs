@@ -42,21 +42,7 @@ impl<'a> Builder<'a> {
         nest: &'a Nest,
         region: &Region,
     ) -> Frame<'a> {
-        let own = self.plan.pipeline.stage(stage);
-        let loops: Vec<_> = match definition.checked_sub(1) {
-            None => own
-                .vars
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(dim, &var)| (var, LoopRange::Domain(dim)))
-                .collect(),
-            Some(index) => own.updates[index]
-                .loops
-                .iter()
-                .map(|each| (each.var, each.range))
-                .collect(),
-        };
+        let loops = self.plan.pipeline.stage(stage).loops(definition);
         let mut root = |(var, range)| match range {
             LoopRange::Domain(dim) => {
                 let (start, extent) = (

@@ -2,7 +2,7 @@
 
 use super::inlining::{Storage, is_host, may_be_root};
 use super::shape::Shape;
-use super::sizes::{Sizes, loops_of};
+use super::sizes::Sizes;
 use crate::analysis::{Monotonic, monotonic};
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
@@ -169,7 +169,9 @@ fn join(
     };
     let ends = [window.dims[along].min, window.dims[along].max];
     let is_independent = (1..plan.of(stage).nests.len()).all(|definition| {
-        loops_of(plan, stage, definition)
+        plan.pipeline
+            .stage(stage)
+            .loops(definition)
             .iter()
             .any(|(_, range)| matches!(range, LoopRange::Domain(dim) if *dim == along))
     });

@@ -4,7 +4,7 @@ use super::groups::{Group, has_free_loops};
 use super::inlining::{Storage, may_be_root};
 use super::script::Script;
 use super::shape::{FEW, Shape, free_reduction, is_rectangular, offset_var};
-use super::sizes::{Sizes, loops_of};
+use super::sizes::Sizes;
 use crate::diagnostic::Result;
 use crate::ir::{Action, InputId, LoopRange, Source, StageId, Target};
 use crate::schedule::Plan;
@@ -215,7 +215,11 @@ impl Writer<'_, '_> {
             ranges: Vec::new(),
         };
         let names = &self.given.of(stage).nests[definition].names;
-        for ((_, range), name) in loops_of(self.given, stage, definition)
+        for ((_, range), name) in self
+            .given
+            .pipeline
+            .stage(stage)
+            .loops(definition)
             .into_iter()
             .zip(names)
             .rev()
@@ -235,7 +239,7 @@ impl Writer<'_, '_> {
 
     /// Whether a reduction's innermost range walks along the dense dimension of what it reads.
     fn reduces_along_rows(&self, stage: StageId, definition: usize) -> bool {
-        let loops = loops_of(self.given, stage, definition);
+        let loops = self.given.pipeline.stage(stage).loops(definition);
         let Some(&(var, LoopRange::Range { .. })) = loops.last() else {
             return false;
         };
@@ -495,7 +499,13 @@ impl Writer<'_, '_> {
             <= self.sizes.iterations(stage, definition);
         let divides = is_parallel
             && merges_cheaply
-            && loops_of(self.given, stage, definition).iter().all(is_fixed);
+            && self
+                .given
+                .pipeline
+                .stage(stage)
+                .loops(definition)
+                .iter()
+                .all(is_fixed);
         let (Some(innermost), Some(outermost)) = (ranges.first(), ranges.last()) else {
             return Ok(());
         };

@@ -1,7 +1,7 @@
 //! The role that each dimension of a stored stage plays in its loops.
 
 use super::inlining::{Storage, Use};
-use super::sizes::{Sizes, loops_of};
+use super::sizes::Sizes;
 use crate::analysis::Linear;
 use crate::ir::{Expr, LoopRange, Source, StageId, Target, Var};
 use crate::schedule::{Plan, Reduction};
@@ -52,7 +52,7 @@ impl Shape {
         let main = (0..own.nests.len())
             .max_by(|a, b| work(a).total_cmp(&work(b)))
             .unwrap_or(0);
-        let loops = loops_of(plan, stage, main);
+        let loops = plan.pipeline.stage(stage).loops(main);
         let var_of = |dim| {
             loops
                 .iter()
@@ -181,7 +181,7 @@ pub fn offset_var(coord: Expr) -> Option<Var> {
 
 /// Whether the `domain()` loops of a definition may move inside its ranges.
 pub fn is_rectangular(plan: &Plan, stage: StageId, definition: usize) -> bool {
-    let loops = loops_of(plan, stage, definition);
+    let loops = plan.pipeline.stage(stage).loops(definition);
     let domains: Vec<_> = loops
         .iter()
         .filter(|(_, range)| matches!(range, LoopRange::Domain(_)))
@@ -196,7 +196,7 @@ pub fn is_rectangular(plan: &Plan, stage: StageId, definition: usize) -> bool {
 
 /// Whether an update runs ranges for each point of its stage on its own.
 fn is_pointwise_reduction(plan: &Plan, stage: StageId, definition: usize) -> bool {
-    let loops = loops_of(plan, stage, definition);
+    let loops = plan.pipeline.stage(stage).loops(definition);
     let domains = loops
         .iter()
         .filter(|(_, range)| matches!(range, LoopRange::Domain(_)))

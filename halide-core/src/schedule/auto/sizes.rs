@@ -2,7 +2,7 @@
 
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
-use crate::ir::{Expr, InputId, LoopRange, Map, Scalar, ScalarArgument, Source, StageId, Var};
+use crate::ir::{Expr, InputId, Map, Scalar, ScalarArgument, Source, StageId, Var};
 use crate::regions::{Needs, Region, Regions};
 use crate::schedule::Plan;
 use crate::simplify::simplify;
@@ -223,24 +223,5 @@ impl<'a> Sizes<'a> {
             .or(self.fold_trips.get(&var).copied())
             .unwrap_or(TYPICAL_COUNT as i64)
             .max(1) as f64
-    }
-}
-
-/// The variable and the kind of each loop of a definition, outermost first.
-pub fn loops_of(plan: &Plan, stage: StageId, definition: usize) -> Vec<(Var, LoopRange)> {
-    let own = plan.pipeline.stage(stage);
-    match definition.checked_sub(1) {
-        None => own
-            .vars
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(dim, &var)| (var, LoopRange::Domain(dim)))
-            .collect(),
-        Some(index) => own.updates[index]
-            .loops
-            .iter()
-            .map(|each| (each.var, each.range))
-            .collect(),
     }
 }
