@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
             .filter(|&stage| may_warm_up && self.plan.of(stage).concurrent.is_some())
             .collect();
         let (windows, sliders, warm_up) = loop {
-            let windows = self.windows(needs.clone(), var, extent, &ahead)?;
+            let windows = self.windows(needs.clone(), var, extent, &mut ahead)?;
             let sliders: Vec<_> = stages
                 .iter()
                 .filter_map(|&stage| self.slider(stage, &windows, var))
@@ -240,19 +240,30 @@ impl<'a> Builder<'a> {
         Ok(block)
     }
 
-    /// All that each stage must hold in one iteration. Those that work ahead hold the next's too.
-    fn windows(&mut self, needs: Needs, var: Var, extent: Expr, ahead: &[StageId]) -> Result<Flow> {
-        let (mut facts, next) = (Facts::default(), (var.expr() + 1).min(extent - 1));
+    /// All that each stage must hold in one iteration. Those in `ahead` hold the next's too, and
+    /// any that cannot is taken out of it.
+    fn windows(
+        &mut self,
+        needs: Needs,
+        var: Var,
+        extent: Expr,
+        ahead: &mut Vec<StageId>,
+    ) -> Result<Flow> {
+        let (wanted, next) = (std::mem::take(ahead), (var.expr() + 1).min(extent - 1));
+        let mut facts = if wanted.is_empty() {
+            Facts::default()
+        } else {
+            self.facts.clone()
+        };
         self.flow(needs, &mut |stage, mut region| {
-            if let Some(slide) = ahead
-                .contains(&stage)
-                .then(|| Slide::of(&region, var, &mut facts))
-                .flatten()
+            if wanted.contains(&stage)
+                && let Some(slide) = Slide::of(&region, var, &mut facts)
             {
                 let window = slide.oriented(region.dims[slide.dim]);
                 region.dims[slide.dim] =
                     slide.oriented(Interval::new(window.min, window.max.substitute(var, next)));
-                region = region.map(&mut |expr| facts.simplify(expr));
+                region = region.map(&mut crate::simplify::simplify);
+                ahead.push(stage);
             }
             Ok(region)
         })
