@@ -310,8 +310,6 @@ impl<'a> Machine<'a, '_> {
             self.registers[result.first + lane] = if self.used(mask, lane, "a mask")?.is_true() {
                 self.aim(place, lane)?;
                 self.read(slot, is_point, expr)?
-            } else if is_point {
-                Flaw::Unspecified(expr).into()
             } else {
                 Value::default().into()
             };

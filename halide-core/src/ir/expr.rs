@@ -132,8 +132,8 @@ pub struct Read {
     pub component: usize,
     /// One `Index` for each dimension.
     pub coords: Vec<Expr>,
-    /// Where this is false, nothing is read and the value is never used. The front end leaves it
-    /// true; lowering fills it in from the enclosing conditions that narrow a read.
+    /// Where this is false, nothing is read and the value is zero, as a masked load's is. The front
+    /// end leaves it true; lowering fills it in from the enclosing conditions that narrow a read.
     pub guard: Expr,
 }
 
