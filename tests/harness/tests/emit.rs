@@ -103,7 +103,7 @@ fn check(program: &Program, setups: &[Setup]) -> usize {
 
 #[test]
 fn random_pipelines_give_the_same_bits_from_c() {
-    let seeds = if is_long() { 120 } else { 24 };
+    let seeds = if is_long() { 400 } else { 24 };
     let mut computed = 0;
     for case in (0..seeds).map(Case::generate) {
         if let Ok(mut program) = Program::parse(&case.source, &Target::x86(case.level)) {
