@@ -1,7 +1,7 @@
 //! From a scheduled pipeline to a function.
 //!
-//! [`PASSES`] and then [`optimize::PASSES`] run in order. Building the loops is the large step:
-//! it walks the schedule from the outputs inwards, and infers regions as it goes.
+//! The passes listed here and then [`optimize::PASSES`] run in order. Building the loops is the
+//! large step: it walks the schedule from the outputs inwards, and infers regions as it goes.
 
 mod arguments;
 mod build;
