@@ -13,8 +13,13 @@ const PLANAR: &[&str] = &[
     "outputs=0..0,0..4 inputs=0..5,0..5",
 ];
 
-/// For pipelines that reach so far that the evaluator is slow at any size.
-const FAR_REACHING: &[&str] = &["outputs=0..67,0..11 inputs=0..67,0..11"];
+/// For pipelines that reach so far that the evaluator is slow at any size. Only a long run tries
+/// more than the first.
+const FAR_REACHING: &[&str] = &[
+    "outputs=0..67,0..11 inputs=0..67,0..11",
+    "outputs=0..1,0..1 inputs=0..1,0..1",
+    "outputs=3..20,1..10,1..3 inputs=0..23,0..11 strided",
+];
 
 struct Case {
     setups: &'static [&'static str],
@@ -105,7 +110,9 @@ fn check(name: &str, case: Case) {
         }
     }
 
-    for (line, seed) in case.setups.iter().zip(1..) {
+    let is_brief = case.setups == FAR_REACHING && !is_long();
+    let count = if is_brief { 1 } else { case.setups.len() };
+    for (line, seed) in case.setups[..count].iter().zip(1..) {
         let mut setup: Setup = or_panic(line.parse());
         (setup.scalars, setup.seed) = (case.scalars.to_vec(), seed);
         let mut arguments = or_panic(programs[0].arguments(&setup));
