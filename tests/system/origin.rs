@@ -8,8 +8,9 @@ use std::sync::LazyLock;
 
 /// The `file://` URL of a repository that has the checkout's packages as they are now.
 pub static URL: LazyLock<String> = LazyLock::new(|| {
-    let origin = lasting_folder("origin");
-    let _ = fs::remove_dir_all(&origin);
+    let home = lasting_folder("origin");
+    let _ = fs::remove_dir_all(&home);
+    let origin = home.join("copy");
     for entry in fs::read_dir(checkout()).unwrap().flatten() {
         if entry.file_name().to_string_lossy().starts_with("Cargo.")
             || entry.path().join("Cargo.toml").exists()
@@ -34,7 +35,15 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
             ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")),
         ));
     }
-    format!("file://{}", origin.display())
+    // `cargo install` would take an earlier commit's build for fresh if it had the same URL.
+    let head = succeed(
+        Command::new("git")
+            .args(["--git-dir=.git", "rev-parse", "HEAD"])
+            .current_dir(&origin),
+    );
+    let named = home.join(head.stdout.trim());
+    fs::rename(origin, &named).unwrap();
+    format!("file://{}", named.display())
 });
 
 fn copy_tree(from: &Path, to: &Path) {
