@@ -8,9 +8,8 @@ use std::sync::LazyLock;
 
 /// The `file://` URL of a repository that has the checkout's packages as they are now.
 pub static URL: LazyLock<String> = LazyLock::new(|| {
-    let home = lasting_folder("origin");
-    let _ = fs::remove_dir_all(&home);
-    let origin = home.join("copy");
+    let origin = lasting_folder("origin");
+
     for entry in fs::read_dir(checkout()).unwrap().flatten() {
         if entry.file_name().to_string_lossy().starts_with("Cargo.")
             || entry.path().join("Cargo.toml").exists()
@@ -18,7 +17,7 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
             copy_tree(&entry.path(), &origin.join(entry.file_name()));
         }
     }
-    // With a fixed date the same files make the same commit, which cargo need not build again.
+    // With a fixed date the same files make the same commit, which cargo need not fetch again.
     for step in [
         "init -q",
         "add -A",
@@ -35,15 +34,7 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
             ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")),
         ));
     }
-    // `cargo install` would take an earlier commit's build for fresh if it had the same URL.
-    let head = succeed(
-        Command::new("git")
-            .args(["--git-dir=.git", "rev-parse", "HEAD"])
-            .current_dir(&origin),
-    );
-    let named = home.join(head.stdout.trim());
-    fs::rename(origin, &named).unwrap();
-    format!("file://{}", named.display())
+    format!("file://{}", origin.display())
 });
 
 fn copy_tree(from: &Path, to: &Path) {

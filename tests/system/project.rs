@@ -20,9 +20,16 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// A folder that lasts from one run of the tests to the next.
+/// A folder that the tests of one run share. It starts empty, since an earlier run's objects and
+/// binaries would be taken for fresh.
 pub fn lasting_folder(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+    static RUN: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
+        let run = Path::new(env!("CARGO_TARGET_TMPDIR")).join("system-tests");
+        let _ = fs::remove_dir_all(&run);
+        fs::create_dir_all(&run).unwrap();
+        run
+    });
+    RUN.join(name)
 }
 
 /// A pipeline that adds `amount`, which is any `u8` expression.
