@@ -23,6 +23,7 @@ impl Case {
             constants: Vec::new(),
             fast_math: false,
             body: Vec::new(),
+            kernels: Vec::new(),
             remarks: Vec::new(),
         };
         Case {

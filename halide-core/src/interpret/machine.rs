@@ -263,6 +263,9 @@ impl<'a> Machine<'a, '_> {
                 self.observer.prefetch(buffer.name(), index);
             }
             Stmt::StreamFence => {}
+            Stmt::Launch(_) | Stmt::UseOnHost { .. } | Stmt::Barrier | Stmt::Exchange(_) => {
+                return Err(Stop::outside("a device"));
+            }
             Stmt::Call(call) => return Err(Stop::outside(&call.symbol)),
             Stmt::Memoize { keys, .. } => self.memoize(step, keys.len())?,
             Stmt::Produce { name, .. } => {

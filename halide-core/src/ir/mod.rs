@@ -1,6 +1,7 @@
 //! The intermediate representation, from the algorithm to the lowered module.
 
 mod build;
+mod device;
 mod directive;
 mod expr;
 mod module;
@@ -13,6 +14,7 @@ mod traverse;
 mod types;
 mod var;
 
+pub use device::*;
 pub use directive::*;
 pub use expr::*;
 pub use module::*;

@@ -27,7 +27,7 @@
 //! };
 //! ```
 
-use super::{Block, Buffer, Expr, Target, Var};
+use super::{Block, Buffer, Expr, Kernel, Target, Var};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Debug)]
@@ -76,6 +76,8 @@ pub struct Function {
     /// Float operations may be fused, and a division may become a product with the reciprocal.
     pub fast_math: bool,
     pub body: Block,
+    /// What the body launches.
+    pub kernels: Vec<Kernel>,
     /// What the user may want to know, such as a vectorised loop that runs lane by lane.
     pub remarks: Vec<Diagnostic>,
 }

@@ -316,6 +316,27 @@ impl Printer<'_> {
                 )
             }
             Stmt::StreamFence => "stream_fence".to_owned(),
+            Stmt::Launch(launch) => format!(
+                "launch kernel {} on ({}) of ({}) sharing {} with {} and ({})",
+                launch.kernel,
+                self.list(&launch.grid),
+                self.list(&launch.threads),
+                self.expr(launch.shared_bytes),
+                self.captured(&launch.buffers),
+                self.list(&launch.values),
+            ),
+            Stmt::UseOnHost { buffer, writes } => {
+                let how = if *writes { "write" } else { "read" };
+                format!("{how} {} on the host", self.buffer(*buffer))
+            }
+            Stmt::Barrier => "barrier".to_owned(),
+            Stmt::Exchange(exchange) => format!(
+                "let {} = {} from lane {} of {}",
+                self.var(exchange.result),
+                self.expr(exchange.value),
+                self.expr(exchange.lane),
+                exchange.width
+            ),
             Stmt::Memoize { keys, results, .. } => {
                 format!("memoize {} by {}", self.sized(results), self.sized(keys))
             }
@@ -348,6 +369,38 @@ impl Printer<'_> {
                 format!("{name}({site}) {} {}", assignment(*mode), self.list(values))
             }
         }
+    }
+
+    fn captured(&mut self, buffers: &[CapturedBuffer]) -> String {
+        let text = |captured: &CapturedBuffer| {
+            let read = if captured.read { "r" } else { "" };
+            let written = if captured.written { "w" } else { "" };
+            format!("{}:{read}{written}", self.buffer(captured.buffer))
+        };
+        buffers.iter().map(text).collect::<Vec<_>>().join(", ")
+    }
+
+    fn kernel(&mut self, number: usize, kernel: &Kernel) {
+        let bits = if kernel.narrow { 32 } else { 64 };
+        let header = format!(
+            "kernel {number} {}({}; {}) with {bits}-bit indices, at ({}) of ({})",
+            kernel.name,
+            self.captured(&kernel.buffers),
+            self.typed(&kernel.parameters),
+            self.list(&kernel.thread.map(Var::expr)),
+            self.list(&kernel.block.map(Var::expr)),
+        );
+        self.nested(header, &[]);
+        self.depth += 1;
+        for shared in &kernel.shared {
+            let (name, element) = (self.buffer(shared.buffer), shared.buffer.element());
+            let (elements, offset) = (self.expr(shared.elements), self.expr(shared.offset));
+            self.line(format_args!(
+                "shared {name}: {element}[{elements}] at byte {offset}"
+            ));
+        }
+        self.block(&kernel.body);
+        self.depth -= 1;
     }
 
     fn stage(&mut self, stage: &Stage) {
@@ -577,6 +630,9 @@ impl Display for Function {
             printer.line(format_args!("constant {name} = {values}"));
         }
         printer.block(&self.body);
+        for (number, kernel) in self.kernels.iter().enumerate() {
+            printer.kernel(number, kernel);
+        }
         f.write_str(&printer.text)
     }
 }

@@ -1,6 +1,6 @@
 //! Statements of the lowered program.
 
-use super::{BinOp, Buffer, Expr, MessagePart, Scalar, StageId, Var};
+use super::{BinOp, Buffer, Exchange, Expr, Launch, MessagePart, Scalar, StageId, Var};
 use crate::diagnostic::Span;
 
 /// Statements in order. A `Let` is in scope for the rest of its block.
@@ -23,7 +23,7 @@ pub enum Stmt {
     /// A parallel loop whose body is a task. The last pass makes one of each parallel `For`.
     Parallel(Loop, Closure),
     Allocate(Allocation),
-    /// Releases a heap allocation early. Between it and its `Allocate` there is no loop or `If`.
+    /// Releases a dynamic allocation early. Between it and its `Allocate` there is no loop or `If`.
     Free(Buffer),
     /// Unless the condition holds, reports the message, frees everything and returns the code.
     Check {
@@ -47,6 +47,17 @@ pub enum Stmt {
     },
     /// Has an outside function fill a box of a stage.
     Call(StageCall),
+    Launch(Launch),
+    /// Gives the host the latest contents of a mirrored buffer, waiting for the device if need be.
+    /// The host may read it until the next launch that writes it. If `writes` is set, it may also
+    /// write it until the next launch that uses it. It fails as a launch does.
+    UseOnHost {
+        buffer: Buffer,
+        writes: bool,
+    },
+    /// In a kernel: waits for every thread of the block, and orders their accesses to all memory.
+    Barrier,
+    Exchange(Exchange),
     /// Marks the code that computes a stage. It has no effect.
     Produce {
         stage: StageId,
@@ -172,7 +183,7 @@ pub struct CapturedBuffer {
 pub struct Allocation {
     pub buffer: Buffer,
     /// The number of elements is their product. None is negative, and all are constants unless the
-    /// memory is `Heap`. A product that overflows is an error, as exhausted memory is.
+    /// memory is dynamic. A product that overflows is an error, as exhausted memory is.
     pub extents: Vec<Expr>,
     pub memory: Memory,
     /// Where the condition holds, nothing is allocated and `buffer` is another name for this one,
@@ -188,6 +199,17 @@ pub enum Memory {
     /// On the stack, and meant to be promoted to registers.
     Register,
     GpuShared,
+    /// Only on the device, where only launches use it.
+    Device,
+    /// On the heap and on the device. An alias shares the other buffer's mirror.
+    Mirrored,
+}
+
+impl Memory {
+    /// Whether it comes from the runtime, so that its size may vary and a `Free` may release it.
+    pub fn is_dynamic(self) -> bool {
+        matches!(self, Memory::Heap | Memory::Device | Memory::Mirrored)
+    }
 }
 
 /// A box of a stage's points, all unwritten at first.
@@ -354,7 +376,26 @@ macro_rules! own_exprs {
             Stmt::Provide { site, values, .. } => {
                 site.$iter().chain(values).for_each(|expr| $visit(expr));
             }
-            Stmt::ThreadCount(_) | Stmt::Free(_) | Stmt::StreamFence | Stmt::Produce { .. } => {}
+            Stmt::Launch(Launch {
+                grid,
+                threads,
+                shared_bytes,
+                values,
+                ..
+            }) => {
+                let sizes = grid.$iter().chain(threads).chain([shared_bytes]);
+                sizes.chain(values).for_each(|expr| $visit(expr));
+            }
+            Stmt::Exchange(Exchange { value, lane, .. }) => {
+                $visit(value);
+                $visit(lane);
+            }
+            Stmt::ThreadCount(_)
+            | Stmt::Free(_)
+            | Stmt::StreamFence
+            | Stmt::UseOnHost { .. }
+            | Stmt::Barrier
+            | Stmt::Produce { .. } => {}
         }
     };
 }

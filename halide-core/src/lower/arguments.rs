@@ -93,6 +93,7 @@ impl Arguments {
             constants: self.constants.clone(),
             fast_math: pipeline.fast_math,
             body: Block::new(),
+            kernels: Vec::new(),
             remarks: Vec::new(),
         }
     }

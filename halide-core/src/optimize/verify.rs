@@ -187,7 +187,15 @@ impl Verifier {
                 self.buffer(*buffer)?;
                 has_type(*index, Scalar::Index.lanes(index.lanes()))
             }
-            Stmt::StreamFence => Ok(()),
+            Stmt::StreamFence | Stmt::Barrier => Ok(()),
+            Stmt::Launch(launch) => (launch.buffers.iter())
+                .try_for_each(|captured| self.buffer(captured.buffer).map(drop)),
+            Stmt::UseOnHost { buffer, .. } => self.buffer(*buffer).map(drop),
+            Stmt::Exchange(exchange) => {
+                has_type(exchange.value, exchange.result.ty())?;
+                has_type(exchange.lane, Scalar::Index)?;
+                self.bind(exchange.result)
+            }
             Stmt::Call(call) => call
                 .buffers()
                 .try_for_each(|buffer| self.buffer(buffer).map(drop)),
@@ -255,7 +263,7 @@ impl Verifier {
     fn allocation(&mut self, allocation: &Allocation) -> Verdict {
         let (buffer, name) = (allocation.buffer, allocation.buffer.name());
         all_indices(&allocation.extents)?;
-        let on_heap = allocation.memory == Memory::Heap;
+        let on_heap = allocation.memory.is_dynamic();
         for extent in &allocation.extents {
             require!(
                 extent.as_int().map_or(on_heap, |extent| extent >= 0),

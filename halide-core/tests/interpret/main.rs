@@ -48,6 +48,7 @@ impl Rig {
             constants: Vec::new(),
             fast_math: false,
             body,
+            kernels: Vec::new(),
             remarks: Vec::new(),
         };
         let input = Array::from_fn(I32, &[(0, WIDTH)], |at| Value::int(I32, 10 + at[0] as i128));

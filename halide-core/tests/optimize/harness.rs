@@ -54,6 +54,7 @@ impl Kernel {
             constants: Vec::new(),
             fast_math: false,
             body,
+            kernels: Vec::new(),
             remarks: Vec::new(),
         }
     }

@@ -74,6 +74,9 @@ impl Generator<'_> {
                     ));
                 }
             }
+            Stmt::Launch(_) | Stmt::UseOnHost { .. } | Stmt::Barrier | Stmt::Exchange(_) => {
+                self.refuse("it uses a device")
+            }
             Stmt::Call(call) => self.call_stage(call),
             Stmt::StreamFence => self.shared.arch.stream_fence(b),
             Stmt::Memoize {

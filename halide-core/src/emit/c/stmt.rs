@@ -72,6 +72,9 @@ impl Writer {
                 results,
                 body,
             } => self.memoize(keys, results, body),
+            Stmt::Launch(_) | Stmt::UseOnHost { .. } | Stmt::Barrier | Stmt::Exchange(_) => {
+                self.refuse("it uses a device")
+            }
             Stmt::Call(call) => self.call_stage(call),
             Stmt::Produce { body, .. } => self.nested("", body),
             Stmt::For(_) | Stmt::Realize(_) | Stmt::Provide { .. } => {
