@@ -268,13 +268,14 @@ impl<'a> Wrappers<'a> {
             return quote!({ let _ = (#(#names,)*); #runtime::language::expansion::never_run() });
         };
         let tables = code.instances.iter().map(|instance| {
-            let variants = pick(instance)
-                .into_iter()
-                .flatten()
-                .map(|Variant { cpu, symbol }| {
-                    let (cpu, symbol) = (format_ident!("{cpu}"), format_ident!("{symbol}"));
-                    quote!((#runtime::runtime::CpuLevel::#cpu, #module::__symbols::#symbol))
-                });
+            let variants =
+                pick(instance)
+                    .into_iter()
+                    .flatten()
+                    .map(|Variant { cpu, symbol, .. }| {
+                        let (cpu, symbol) = (format_ident!("{cpu}"), format_ident!("{symbol}"));
+                        quote!((#runtime::runtime::CpuLevel::#cpu, #module::__symbols::#symbol))
+                    });
             quote!(&[#(#variants),*])
         });
         let (count, generics) = (code.instances.len(), self.generic_names());

@@ -16,8 +16,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// An object's bytes, and its remarks as the user sees them.
-type Product = (Box<[u8]>, Vec<String>);
+/// An object, and its remarks as the user sees them.
+type Product = (Object, Vec<String>);
 
 /// `paths` are those of the source files, by number.
 pub fn run(
@@ -49,10 +49,9 @@ pub fn run(
         let (job, outcome, time) = finished?;
         let (label, cpu) = (&job.algorithm.label, job.target.cpu.name());
         timings.push(timing(format!("{label}\t{}\t{cpu}", job.purpose()), time));
-        let object = outcome.map(|(bytes, own_remarks)| {
+        let object = outcome.map(|(object, own_remarks)| {
             remarks.extend(own_remarks);
-            let symbol = job.symbol.clone();
-            Object { symbol, bytes }
+            object
         });
         compiled.insert(
             job.symbol.clone(),
@@ -125,10 +124,8 @@ impl Compiler<'_> {
         };
         let shown = function.remarks.iter().filter(|_| self.settings.remarks);
         let remarks = shown.map(describe).collect();
-        let module = Module {
-            target: job.target.clone(),
-            functions: vec![function],
-        };
+        let has_kernels = !function.kernels.is_empty();
+        let module = Module::new(job.target.clone(), vec![function]);
         let start = Instant::now();
         let object = llvm::compile(&module, Output::Object);
         dump.iter_mut()
@@ -139,6 +136,14 @@ impl Compiler<'_> {
                 job.label()
             ))
         })?;
-        Ok((object.into(), remarks))
+        let (symbol, bytes) = (job.symbol.clone(), object.into());
+        Ok((
+            Object {
+                symbol,
+                has_kernels,
+                bytes,
+            },
+            remarks,
+        ))
     }
 }

@@ -231,7 +231,10 @@ impl<'a> Ledger<'a> {
                 let library = (!objects.is_empty())
                     .then(|| libraries.add(&objects))
                     .transpose()?;
-                let instances = plans.into_iter().map(Plan::into_instance).collect();
+                let instances = plans
+                    .into_iter()
+                    .map(|plan| plan.into_instance(compiled))
+                    .collect();
                 findings.code = Some(Code { library, instances });
             }
         }
@@ -301,8 +304,12 @@ impl<'a> Ledger<'a> {
 }
 
 impl Plan {
-    fn into_instance(self) -> manifest::Instance {
-        let variants = |jobs: &Vec<Job>| jobs.iter().map(Job::variant).collect();
+    fn into_instance(self, compiled: &Compiled) -> manifest::Instance {
+        let variants = |jobs: &Vec<Job>| {
+            jobs.iter()
+                .filter_map(|job| job.variant(compiled))
+                .collect()
+        };
         manifest::Instance {
             arguments: self.arguments,
             required: variants(&self.required),

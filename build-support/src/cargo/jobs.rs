@@ -36,9 +36,12 @@ pub struct Job {
     pub symbol: String,
 }
 
-pub struct Object {
-    pub symbol: String,
-    pub bytes: Box<[u8]>,
+halide_core::records! {
+    pub struct Object {
+        pub symbol: String,
+        pub has_kernels: bool,
+        pub bytes: Box<[u8]>,
+    }
 }
 
 /// For each symbol, its object, or else an error and the [`Job::spans`] that it is about.
@@ -104,9 +107,14 @@ impl Jobs {
 }
 
 impl Job {
-    pub fn variant(&self) -> Variant {
-        let (cpu, symbol) = (format!("{:?}", self.target.cpu), self.symbol.clone());
-        Variant { cpu, symbol }
+    /// `None` if it has no object.
+    pub fn variant(&self, compiled: &Compiled) -> Option<Variant> {
+        let object = compiled.get(&self.symbol)?.as_ref().ok()?;
+        Some(Variant {
+            cpu: format!("{:?}", self.target.cpu),
+            symbol: object.symbol.clone(),
+            has_kernels: object.has_kernels,
+        })
     }
 
     /// Its object, or its own error: one that an equal function met has the other's spans.

@@ -49,7 +49,11 @@ pub fn find(jobs: &Jobs, settings: &Settings) -> Compiled {
         let problem = match archive.as_ref().map(|archive| archive.get(&job.symbol)) {
             Ok(Some(bytes)) => {
                 let (symbol, bytes) = (job.symbol.clone(), bytes.clone());
-                return Ok(Object { symbol, bytes });
+                return Ok(Object {
+                    symbol,
+                    has_kernels: false,
+                    bytes,
+                });
             }
             Ok(None) => "is stale: it has no code for this pipeline as it now stands",
             Err(problem) => problem,

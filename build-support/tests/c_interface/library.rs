@@ -67,10 +67,7 @@ impl Folder {
             )];
             for (target, function) in exports[0].lower(&schedules).unwrap() {
                 let name = format!("{}.o", function.name);
-                let module = Module {
-                    target,
-                    functions: vec![function],
-                };
+                let module = Module::new(target, vec![function]);
                 objects.push(self.write(&name, llvm::compile(&module, Output::Object).unwrap()));
             }
             objects

@@ -19,6 +19,7 @@ impl Case {
     pub fn new(name: impl Into<String>) -> Case {
         let function = Function {
             name: name.into(),
+            interface: Default::default(),
             parameters: Vec::new(),
             constants: Vec::new(),
             fast_math: false,
@@ -110,10 +111,7 @@ impl Case {
     }
 
     pub fn assembly(&self, cpu: Cpu) -> String {
-        let module = Module {
-            target: Target::x86(cpu),
-            functions: vec![self.function.clone()],
-        };
+        let module = Module::new(Target::x86(cpu), vec![self.function.clone()]);
         String::from_utf8(llvm::compile(&module, Output::Assembly).unwrap()).unwrap()
     }
 
@@ -187,9 +185,11 @@ impl Case {
 
 /// The cases, loaded at each level that this machine runs. The other x86 levels are only compiled.
 pub fn load(cases: &[Case]) -> Vec<(Cpu, Jit)> {
-    let module = |target| Module {
-        target,
-        functions: cases.iter().map(|case| case.function.clone()).collect(),
+    let module = |target| {
+        Module::new(
+            target,
+            cases.iter().map(|case| case.function.clone()).collect(),
+        )
     };
     let hosts = llvm::host_targets();
     for cpu in LEVELS {

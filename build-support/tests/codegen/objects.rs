@@ -19,7 +19,7 @@ fn module(target: Target) -> Module {
         body,
     };
     let functions = vec![case.with_body(vec![Stmt::Allocate(allocation)]).function];
-    Module { target, functions }
+    Module::new(target, functions)
 }
 
 #[test]
@@ -104,10 +104,7 @@ fn fast_math_fuses_but_never_reorders_or_makes_poison() {
     assert!(!case.assembly(Cpu::X86V3).contains("vfmadd"));
     case.function.fast_math = true;
     assert!(case.assembly(Cpu::X86V3).contains("vfmadd"));
-    let module = Module {
-        target: Target::x86(Cpu::X86V3),
-        functions: vec![case.function],
-    };
+    let module = Module::new(Target::x86(Cpu::X86V3), vec![case.function]);
     let text = String::from_utf8(compile(&module, Output::LlvmText).unwrap()).unwrap();
     assert!(
         text.contains("contract")

@@ -89,6 +89,7 @@ impl Arguments {
     pub fn function(&self, pipeline: &Pipeline, symbol: &str) -> Function {
         Function {
             name: symbol.to_owned(),
+            interface: Default::default(),
             parameters: self.parameters.clone(),
             constants: self.constants.clone(),
             fast_math: pipeline.fast_math,

@@ -49,6 +49,7 @@ pub fn checksum(bytes: &[u8]) -> u64 {
 }
 
 /// Defines structures whose fields are stored in order.
+#[macro_export]
 macro_rules! records {
     ($(
         $(#[$doc:meta])*
@@ -69,8 +70,6 @@ macro_rules! records {
         }
     )*};
 }
-
-pub(super) use records;
 
 impl Record for u32 {
     fn write(&self, bytes: &mut Vec<u8>) {

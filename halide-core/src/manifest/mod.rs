@@ -12,10 +12,10 @@ pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
 pub use codec::{Record, Unreadable, checksum, decode, encode};
 pub use tokens::{ItemTokens, TokenRange};
 
-use codec::records;
+use crate::records;
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -106,6 +106,7 @@ records! {
     pub struct Variant {
         pub cpu: String,
         pub symbol: String,
+        pub has_kernels: bool,
     }
 
     pub struct Argument {

@@ -1,6 +1,6 @@
 //! An item as a list of tokens, which the build script and the macro number alike.
 
-use super::codec::records;
+use crate::records;
 use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use std::hash::{DefaultHasher, Hash, Hasher};

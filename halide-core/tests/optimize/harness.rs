@@ -46,6 +46,7 @@ impl Kernel {
         let scalars = self.arguments.iter().filter_map(|it| it.as_var());
         Function {
             name: "kernel".to_owned(),
+            interface: Default::default(),
             parameters: vec![
                 buffer(self.input, false),
                 buffer(self.output, true),

@@ -26,10 +26,7 @@ enum Code {
 
 impl Native {
     pub fn new(function: &Function, target: &Target) -> Result<Native, Failure> {
-        let module = Module {
-            target: target.clone(),
-            functions: vec![function.clone()],
-        };
+        let module = Module::new(target.clone(), vec![function.clone()]);
         let code = if Foreign::is_needed(target) {
             Code::Emulated(
                 Foreign::new(module).map_err(|error| Failure::wrong("code generation", error))?,

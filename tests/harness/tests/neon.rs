@@ -15,7 +15,7 @@ fn assembly(source: &str, triple: &str, cpu: Cpu) -> String {
     let target = Target::new(triple, cpu);
     let program = or_panic(Program::parse(source, &target));
     let functions = vec![or_panic(program.lower(0)).function().clone()];
-    let module = Module { target, functions };
+    let module = Module::new(target, functions);
     let text = or_panic(with_large_stack(|| compile(&module, Output::Assembly)));
     String::from_utf8(text).unwrap()
 }

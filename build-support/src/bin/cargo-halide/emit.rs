@@ -172,10 +172,7 @@ impl Emitter<'_> {
             .chain(["required"]);
         let mut objects = Vec::new();
         for ((target, function), part) in functions.into_iter().zip(parts) {
-            let module = Module {
-                target,
-                functions: vec![function],
-            };
+            let module = Module::new(target, vec![function]);
             for (kind, extension) in CODE {
                 if self.wants(kind) {
                     self.files.push((

@@ -88,10 +88,7 @@ fn view(survey: &Survey, job: &Job, options: &ArgMatches) -> Result<String> {
     }
     let outputs = [("llvm", Output::LlvmText), ("asm", Output::Assembly)];
     if let Some((_, output)) = outputs.into_iter().find(|(name, _)| options.get_flag(name)) {
-        let module = Module {
-            target: job.target.clone(),
-            functions: vec![function],
-        };
+        let module = Module::new(job.target.clone(), vec![function]);
         let bytes = llvm::compile(&module, output).map_err(|error| error.to_string())?;
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
