@@ -29,12 +29,14 @@ pub enum ErrorKind {
     Precondition,
     /// Two points of a mutable view would share memory.
     Overlap,
-    /// The processor or device that the code was compiled for is not there.
+    /// The processor or device that the code was compiled for is not there, or cannot run it.
     Unsupported,
     /// An environment variable makes no sense, or a part of the runtime is replaced twice.
     Environment,
     /// Compiled code failed with a code that this version of the crate does not know.
     Other,
+    /// A device or its driver failed. The outputs' contents are unspecified.
+    Device,
 }
 
 impl Error {
@@ -43,6 +45,12 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         let message = message.into();
         Error(Box::new(Details { kind, message }))
+    }
+
+    /// The same error, with its text led by where it happened.
+    #[cold]
+    pub(crate) fn within(self, place: impl fmt::Display) -> Error {
+        Error::new(self.kind(), alloc::format!("{place}: {self}"))
     }
 
     /// The cause.
@@ -66,6 +74,7 @@ impl fmt::Debug for Error {
 impl core::error::Error for Error {}
 
 /// Panics with the error's text, at the user's call.
+#[inline]
 #[track_caller]
 pub(crate) fn or_panic<T>(result: Result<T, Error>) -> T {
     match result {

@@ -23,6 +23,12 @@
 //! | `HALIDE_THREADS` | The most threads that one call uses. The default is the size of the caller's rayon pool. |
 //! | `HALIDE_CPU` | The highest CPU level to use: `baseline`, `v3` or `v4`. The default is the processor's. |
 //!
+//! # GPUs
+//!
+//! The features `cuda`, `opencl` and `sim` each build in one kind of [`Device`]. A GPU schedule runs
+//! on the first that is there, or on the one that `HALIDE_DEVICE` names, such as `opencl` or
+//! `cuda:1`. Without one it gives an [`Error`]. CPU schedules never load a driver.
+//!
 //! # Without `std`
 //!
 //! With `default-features = false` the crate needs only `alloc`. Parallel loops then run on the
@@ -33,6 +39,7 @@
 extern crate alloc;
 
 mod buffer;
+mod device;
 mod element;
 mod error;
 #[cfg(not(feature = "std"))]
@@ -44,6 +51,7 @@ pub mod numeric;
 pub mod runtime;
 
 pub use buffer::{Buffer, Coordinates, Region, View, ViewMut, Viewable, ViewableMut};
+pub use device::{Device, DeviceApi, DeviceInfo};
 pub use element::{Element, ScalarType};
 pub use error::{Error, ErrorKind};
 #[cfg(not(feature = "std"))]

@@ -1,6 +1,7 @@
 //! Reading and writing elements, which is the same for buffers and views.
 
-use super::{Buffer, Region, View, ViewMut, Viewable, ViewableMut};
+use super::{Buffer, Input, Lent, Output, Region, View, ViewMut, Viewable, ViewableMut};
+use super::grid::Grid;
 use crate::Element;
 use alloc::vec::Vec;
 use core::fmt;
@@ -10,12 +11,12 @@ use core::ops::{Index, IndexMut};
 const SHOWN_ELEMENTS: usize = 256;
 
 macro_rules! reading {
-    ($Grid:ident $(<$borrow:lifetime>)?) => {
+    ($Grid:ident $(<$borrow:lifetime>)? $(, $lend:item)?) => {
         impl<T: Element, const N: usize> $Grid<$($borrow,)? T, N> {
             /// Borrows all the elements.
             #[inline]
             pub fn view(&self) -> View<'_, T, N> {
-                View::of(self.grid)
+                View::of(*self.readable())
             }
 
             /// The box of coordinates that have elements.
@@ -57,13 +58,13 @@ macro_rules! reading {
             #[inline]
             pub fn get(&self, point: [i32; N]) -> Option<&T> {
                 // SAFETY: Each point's element can be read while `self` is borrowed.
-                self.grid.address(point).map(|element| unsafe { &*element })
+                self.readable().address(point).map(|element| unsafe { &*element })
             }
 
             /// All the elements, with dimension 0 changing fastest.
             pub fn iter(&self) -> impl Iterator<Item = &T> + Clone + Send {
                 // SAFETY: Each point's element can be read while `self` is borrowed.
-                self.grid.addresses().map(|element| unsafe { &*element })
+                self.readable().addresses().map(|element| unsafe { &*element })
             }
 
             /// A copy of the elements, with dimension 0 changing fastest.
@@ -93,6 +94,8 @@ macro_rules! reading {
             fn as_view(&self) -> View<'_, T, N> {
                 self.view()
             }
+
+            $($lend)?
         }
 
         impl<T: Element, const N: usize> Index<[i32; N]> for $Grid<$($borrow,)? T, N> {
@@ -134,25 +137,25 @@ macro_rules! reading {
 }
 
 macro_rules! writing {
-    ($Grid:ident $(<$borrow:lifetime>)?) => {
+    ($Grid:ident $(<$borrow:lifetime>)? $(, $lend:item)?) => {
         impl<T: Element, const N: usize> $Grid<$($borrow,)? T, N> {
             /// Borrows all the elements for writing.
             #[inline]
             pub fn view_mut(&mut self) -> ViewMut<'_, T, N> {
-                ViewMut::of(self.grid)
+                ViewMut::of(*self.writable())
             }
 
             /// The element at a point, if it is in the region.
             #[inline]
             pub fn get_mut(&mut self, point: [i32; N]) -> Option<&mut T> {
                 // SAFETY: Only `self` reaches the element, and it is borrowed mutably.
-                self.grid.address(point).map(|element| unsafe { &mut *element })
+                self.writable().address(point).map(|element| unsafe { &mut *element })
             }
 
             /// All the elements, with dimension 0 changing fastest.
             pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> + Send {
                 // SAFETY: As for `get_mut`, and no two points share memory.
-                self.grid.addresses().map(|element| unsafe { &mut *element })
+                self.writable().addresses().map(|element| unsafe { &mut *element })
             }
 
             /// Sets every element.
@@ -186,6 +189,8 @@ macro_rules! writing {
             fn as_view_mut(&mut self) -> ViewMut<'_, T, N> {
                 self.view_mut()
             }
+
+            $($lend)?
         }
 
         impl<T: Element, const N: usize> IndexMut<[i32; N]> for $Grid<$($borrow,)? T, N> {
@@ -202,10 +207,22 @@ macro_rules! writing {
     };
 }
 
-reading!(Buffer);
+reading!(
+    Buffer,
+    #[inline]
+    fn lend(&self) -> Input<'_, T, N> {
+        Lent::Whole(self)
+    }
+);
 reading!(View<'_>);
 reading!(ViewMut<'_>);
-writing!(Buffer);
+writing!(
+    Buffer,
+    #[inline]
+    fn lend_mut(&mut self) -> Output<'_, T, N> {
+        Lent::Whole(self)
+    }
+);
 writing!(ViewMut<'_>);
 
 impl<'a, T: Element, const N: usize> View<'a, T, N> {
@@ -222,6 +239,11 @@ impl<T: Element, const N: usize> ViewMut<'_, T, N> {
         let elements = self.grid.as_dense()?;
         // SAFETY: The slice is exactly the view's elements, and the view is borrowed mutably.
         Some(unsafe { &mut *elements })
+    }
+
+    #[inline]
+    fn writable(&mut self) -> &Grid<T, N> {
+        &self.grid
     }
 }
 

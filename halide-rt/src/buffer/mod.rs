@@ -4,10 +4,13 @@ mod access;
 mod grid;
 mod owned;
 mod region;
+mod residence;
 mod view;
 
 pub use grid::Dimension;
 pub use owned::Buffer;
+pub(crate) use owned::ZeroedMemory;
+pub(crate) use residence::{Input, Lent, Output};
 pub use region::{Coordinates, Region};
 pub use view::{View, ViewMut};
 
@@ -22,6 +25,12 @@ use alloc::boxed::Box;
 pub trait Viewable<T: Element, const N: usize> {
     /// Borrows all the elements.
     fn as_view(&self) -> View<'_, T, N>;
+
+    #[doc(hidden)]
+    #[inline]
+    fn lend(&self) -> Input<'_, T, N> {
+        Lent::Part(self.as_view())
+    }
 }
 
 /// What a pipeline can write as an `Out<T, N>` or an `InOut<T, N>`.
@@ -32,6 +41,12 @@ pub trait Viewable<T: Element, const N: usize> {
 pub trait ViewableMut<T: Element, const N: usize>: Viewable<T, N> {
     /// Borrows all the elements for writing.
     fn as_view_mut(&mut self) -> ViewMut<'_, T, N>;
+
+    #[doc(hidden)]
+    #[inline]
+    fn lend_mut(&mut self) -> Output<'_, T, N> {
+        Lent::Part(self.as_view_mut())
+    }
 }
 
 macro_rules! view_through {
@@ -39,6 +54,10 @@ macro_rules! view_through {
         impl<T: Element, const N: usize, V: Viewable<T, N> + ?Sized> Viewable<T, N> for $pointer {
             fn as_view(&self) -> View<'_, T, N> {
                 V::as_view(self)
+            }
+
+            fn lend(&self) -> Input<'_, T, N> {
+                V::lend(self)
             }
         }
     )*};
@@ -54,6 +73,10 @@ macro_rules! write_through {
         {
             fn as_view_mut(&mut self) -> ViewMut<'_, T, N> {
                 V::as_view_mut(self)
+            }
+
+            fn lend_mut(&mut self) -> Output<'_, T, N> {
+                V::lend_mut(self)
             }
         }
     )*};

@@ -2,14 +2,17 @@
 
 use super::{Region, grid::Grid};
 use crate::error::{Error, ErrorKind, or_panic};
-use crate::{Element, runtime::ALIGNMENT};
+use crate::{Element, device::Mirror, runtime::ALIGNMENT};
 use alloc::alloc::{Layout, alloc_zeroed, dealloc};
-use alloc::format;
+use alloc::{boxed::Box, format};
 use core::ptr::NonNull;
 
 /// A dense grid of elements with `N` dimensions, of which dimension 0 is the innermost.
 ///
 /// The first element is aligned to 64 bytes.
+///
+/// It stays on the device between calls of GPU schedules, and comes back when the host next reads
+/// or writes an element. That panics if the device has failed: [`Self::sync`] gives the error.
 ///
 /// ```
 /// # use halide_rt::Buffer;
@@ -19,7 +22,11 @@ use core::ptr::NonNull;
 /// ```
 pub struct Buffer<T: Element, const N: usize> {
     /// Dense, and within `_memory`.
-    pub(super) grid: Grid<T, N>,
+    pub(crate) grid: Grid<T, N>,
+    /// Boxed, so that the fields of a shared buffer are constant, and loops need not reload them.
+    pub(crate) mirror: Box<Mirror>,
+    /// Unless this is set, the host's side is current, which spares reads an atomic load.
+    pub(super) was_written_by_device: bool,
     _memory: ZeroedMemory,
 }
 
@@ -50,6 +57,9 @@ impl<T: Element, const N: usize> Buffer<T, N> {
         let scalars = bytes / size_of::<T::Scalar>();
         Ok(Buffer {
             grid: Grid::over(memory.aligned().cast(), scalars, extents, strides)?,
+            // SAFETY: The memory is dropped after the mirror.
+            mirror: Box::new(unsafe { Mirror::new(memory.aligned(), bytes, false) }),
+            was_written_by_device: false,
             _memory: memory,
         })
     }
@@ -88,18 +98,18 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     /// All the elements, with dimension 0 changing fastest.
     pub fn as_slice(&self) -> &[T] {
         // SAFETY: The elements are initialised, and borrowed along with their owner.
-        unsafe { &*self.elements() }
+        unsafe { &*elements(self.readable()) }
     }
 
     /// All the elements, with dimension 0 changing fastest.
     pub fn as_mut_slice(&mut self) -> &mut [T] {
         // SAFETY: The elements are initialised, and borrowed along with their owner.
-        unsafe { &mut *self.elements() }
+        unsafe { &mut *elements(self.writable()) }
     }
+}
 
-    fn elements(&self) -> *mut [T] {
-        self.grid.as_dense().expect("a buffer is dense")
-    }
+fn elements<T: Element, const N: usize>(grid: &Grid<T, N>) -> *mut [T] {
+    grid.as_dense().expect("a buffer is dense")
 }
 
 impl<T: Element, const N: usize> Clone for Buffer<T, N> {
@@ -110,7 +120,7 @@ impl<T: Element, const N: usize> Clone for Buffer<T, N> {
 
 /// Zeros, with room to align them. The system allocator maps zeros lazily only when it is not
 /// asked for a large alignment.
-struct ZeroedMemory {
+pub(crate) struct ZeroedMemory {
     start: NonNull<u8>,
     layout: Layout,
 }
@@ -121,14 +131,14 @@ unsafe impl Send for ZeroedMemory {}
 unsafe impl Sync for ZeroedMemory {}
 
 impl ZeroedMemory {
-    fn new(bytes: usize) -> Option<Self> {
+    pub fn new(bytes: usize) -> Option<Self> {
         let layout = Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()?;
         // SAFETY: The size is not zero.
         let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
         Some(ZeroedMemory { start, layout })
     }
 
-    fn aligned(&self) -> *mut u8 {
+    pub fn aligned(&self) -> *mut u8 {
         let start = self.start.as_ptr();
         start.map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }

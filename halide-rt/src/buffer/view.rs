@@ -86,6 +86,12 @@ macro_rules! view_methods {
                 $View { grid, borrow }
             }
 
+            /// A view's elements are always on the host, unlike a buffer's.
+            #[inline]
+            pub(super) fn readable(&self) -> &Grid<T, N> {
+                &self.grid
+            }
+
             /// Moves the origin, so that the same elements start at `mins`.
             ///
             /// # Panics

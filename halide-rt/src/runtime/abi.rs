@@ -1,9 +1,10 @@
 //! The C structures of `halide_core::ir::Module`'s calling convention.
 
-use super::Dimension;
+use super::{Dimension, Mirror};
 use crate::{Element, Region, View, ViewMut};
 use alloc::{string::String, string::ToString};
-use core::ffi::c_void;
+use core::ffi::{c_char, c_void};
+use core::sync::atomic::AtomicUsize;
 use core::marker::PhantomData;
 use core::{array, ptr};
 
@@ -34,6 +35,50 @@ pub struct Runtime {
     pub recall:
         unsafe extern "C" fn(*const Runtime, *const Bytes, keys: usize, results: usize) -> i32,
     pub remember: unsafe extern "C" fn(*const Runtime, *const Bytes, keys: usize, results: usize),
+    pub allocate_mirror:
+        unsafe extern "C" fn(*const Runtime, bytes: usize, on_host: i32) -> *mut Mirror,
+    pub release_mirror: unsafe extern "C" fn(*const Runtime, *mut Mirror),
+    pub use_on_host: unsafe extern "C" fn(*const Runtime, *const Mirror, writes: i32) -> i32,
+    pub launch: unsafe extern "C" fn(
+        *const Runtime,
+        *const Kernel,
+        *const Shape,
+        buffers: *const *const Mirror,
+        values: *const u64,
+    ) -> i32,
+}
+
+/// Kernels that are loaded together. A form that was not built is empty.
+#[repr(C)]
+pub struct Code {
+    /// Zero at first, and the runtime's alone.
+    pub state: AtomicUsize,
+    /// 1 for f64, 2 for exact f32 division and square root, 4 for denormals, 8 for 64-bit atomics.
+    pub needs: usize,
+    pub ptx: Bytes,
+    pub opencl: Bytes,
+    pub simulated: Bytes,
+}
+
+#[repr(C)]
+pub struct Kernel {
+    /// Zero at first, and the runtime's alone.
+    pub state: AtomicUsize,
+    pub code: *const Code,
+    pub name: *const c_char,
+    /// For each buffer, 1 if the kernel writes it.
+    pub writes: Bytes,
+    /// The size of each value.
+    pub sizes: Bytes,
+}
+
+/// The size of one launch.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Shape {
+    pub grid: [i64; 3],
+    pub threads: [i64; 3],
+    pub shared_bytes: i64,
 }
 
 /// A buffer argument, which borrows its dimensions.
@@ -42,14 +87,27 @@ pub struct Runtime {
 pub struct RawBuffer<'a> {
     pub host: *mut c_void,
     pub dims: *const Dimension,
+    /// Null unless the function has kernels.
+    pub mirror: *const Mirror,
     borrow: PhantomData<&'a [Dimension]>,
 }
 
 impl<'a> RawBuffer<'a> {
     #[inline]
     pub fn new(host: *mut c_void, dims: &'a [Dimension]) -> Self {
-        let (dims, borrow) = (dims.as_ptr(), PhantomData);
-        RawBuffer { host, dims, borrow }
+        RawBuffer {
+            host,
+            dims: dims.as_ptr(),
+            mirror: ptr::null(),
+            borrow: PhantomData,
+        }
+    }
+
+    pub(super) fn mirrored(mirror: &'a Mirror, dims: &'a [Dimension]) -> Self {
+        RawBuffer {
+            mirror,
+            ..Self::new(mirror.host().cast(), dims)
+        }
     }
 
     #[inline]
@@ -108,12 +166,21 @@ impl Part {
     }
 }
 
-/// A key or a result of a memoised stage.
+/// A key or a result of a memoised stage, or a part of a descriptor.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Bytes {
     pub start: *mut c_void,
     pub length: usize,
+}
+
+impl Bytes {
+    /// # Safety
+    /// The bytes can be read for `'a`.
+    pub(crate) unsafe fn as_slice<'a>(self) -> &'a [u8] {
+        // SAFETY: The caller's promise.
+        unsafe { slice_or_empty(self.start.cast(), self.length) }
+    }
 }
 
 /// # Safety

@@ -3,8 +3,8 @@
 use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_or_empty};
 use super::platform::{self, Platform};
 use super::sync::{Mutex, lock};
-use super::{argument, memoize, settings};
-use crate::{Buffer, Error, ErrorKind, Region};
+use super::{argument, kernels, memoize, settings};
+use crate::{Buffer, Device, Error, ErrorKind, Region};
 use alloc::{borrow::ToOwned, format, string::String};
 use core::ffi::c_void;
 use core::ptr::{self, NonNull};
@@ -16,11 +16,25 @@ const OUT_OF_MEMORY: i32 = -11;
 /// # Safety
 /// The processor can run `entry`, and `arguments` are as its parameters say.
 pub unsafe fn call(name: &str, entry: Entry, arguments: &[Argument]) -> Result<(), Error> {
+    // SAFETY: The caller's promise.
+    unsafe { call_with(name, entry, arguments, None) }
+}
+
+/// # Safety
+/// As for [`call`]. If there is a device, each buffer has a mirror.
+#[inline]
+pub(super) unsafe fn call_with(
+    name: &str,
+    entry: Entry,
+    arguments: &[Argument],
+    device: Option<&Device>,
+) -> Result<(), Error> {
     settings::check()?;
     let call = Call {
         table: TABLE,
         name,
         entry,
+        device,
         error: Mutex::new(None),
         platform: Platform::current(),
     };
@@ -77,9 +91,10 @@ impl RequiredRegions {
 
 /// The state of one call. Compiled code sees only the table at its start.
 #[repr(C)]
-struct Call<'a> {
+pub(super) struct Call<'a> {
     table: Runtime,
-    name: &'a str,
+    pub name: &'a str,
+    pub device: Option<&'a Device>,
     entry: Entry,
     /// The first failure that was reported.
     error: Mutex<Option<Error>>,
@@ -89,14 +104,19 @@ struct Call<'a> {
 impl Call<'_> {
     /// # Safety
     /// `runtime` is the table of a call that is still running.
-    unsafe fn of<'a>(runtime: *const Runtime) -> &'a Call<'a> {
+    pub unsafe fn of<'a>(runtime: *const Runtime) -> &'a Call<'a> {
         // SAFETY: The caller's promise.
         unsafe { &*runtime.cast() }
     }
 
     #[cold]
     fn fail(&self, code: i32, message: String) {
-        lock(&self.error).get_or_insert_with(|| Error::new(kind_of(code), message));
+        self.fail_with(Error::new(kind_of(code), message));
+    }
+
+    #[cold]
+    pub fn fail_with(&self, error: Error) {
+        lock(&self.error).get_or_insert(error);
     }
 }
 
@@ -118,6 +138,10 @@ const TABLE: Runtime = Runtime {
     report,
     recall,
     remember,
+    allocate_mirror: kernels::allocate_mirror,
+    release_mirror: kernels::release_mirror,
+    use_on_host: kernels::use_on_host,
+    launch: kernels::launch,
 };
 
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {

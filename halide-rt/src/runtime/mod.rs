@@ -1,7 +1,11 @@
 mod abi;
 mod call;
 mod cpu;
+mod host;
+mod kernels;
 mod memoize;
+mod operands;
+mod packing;
 #[cfg(feature = "std")]
 mod parallel;
 mod platform;
@@ -9,11 +13,17 @@ mod platform;
 mod probe;
 #[cfg(feature = "std")]
 mod scratch;
-mod settings;
-mod sync;
+pub(crate) mod settings;
+pub(crate) mod sync;
 
 pub use crate::buffer::Dimension;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
+pub use abi::{Code, Kernel, Shape};
+pub use crate::device::Mirror;
+#[cfg(feature = "std")]
+pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
+pub use host::{HostOutput, host_in_out, host_input};
+pub use operands::{Borrowed, Operand, Role, call_on_device};
 pub use call::{RequiredRegions, call, required};
 pub use cpu::CpuLevel;
 pub use platform::{Executor, set_allocator, set_executor, thread_count};
@@ -24,12 +34,14 @@ pub use settings::{cpu_level, select};
 /// The alignment in bytes of buffers and of scratch memory.
 pub const ALIGNMENT: usize = 64;
 
-/// Frees the results that `memoize` keeps, and the scratch memory that is kept between calls.
+/// Frees the results that `memoize` keeps, and the scratch memory that is kept between calls, on the
+/// host and on devices.
 ///
-/// Both caches are bounded, so no program has to call this. Each other thread keeps its own few
+/// These caches are bounded, so no program has to call this. Each other thread keeps its own few
 /// megabytes of scratch memory until it ends.
 pub fn clear_caches() {
     memoize::clear();
+    crate::device::release_pools();
     #[cfg(feature = "std")]
     scratch::clear();
 }

@@ -72,7 +72,7 @@ fn read_settings() -> Settings {
 }
 
 /// An empty variable counts as unset.
-fn variable<T>(
+pub(crate) fn variable<T>(
     name: &str,
     expected: &str,
     parse: fn(&str) -> Option<T>,

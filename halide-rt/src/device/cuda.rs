@@ -1,0 +1,359 @@
+//! CUDA, through the driver's own API.
+
+use super::driver::{Driver, Finder, Function, Handle, Launch, Limits, Object, Opened};
+use super::{Device, DeviceApi, DeviceInfo, launch::Kernels};
+use crate::{Error, ErrorKind};
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*, CUresult};
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{self, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
+use std::sync::{Arc, OnceLock};
+
+pub const FINDER: Finder = Finder { list, open };
+
+/// The first version with every function that is called here, as cudarc panics without one.
+const OLDEST_DRIVER: i32 = 11000;
+/// A kernel has to ask for more than this.
+const USUAL_SHARED_BYTES: usize = 48 << 10;
+/// `CU_STREAM_PER_THREAD`.
+const STREAM_PER_THREAD: usize = 2;
+
+/// Calls the driver. The caller's `unsafe` block vouches for the arguments.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        check(stringify!($function), sys::$function($($argument),*))
+    };
+}
+
+/// Calls a function whose first parameter receives its answer.
+macro_rules! ask {
+    ($function:ident($($argument:expr),*)) => {{
+        let mut answer = Default::default();
+        call!($function(&mut answer $(, $argument)*)).map(|()| answer)
+    }};
+}
+
+struct Cuda {
+    context: Context,
+    stream: sys::CUstream,
+    shared_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Context {
+    raw: sys::CUcontext,
+    /// The runtime has retained it for good, so a thread may be left with it.
+    is_permanent: bool,
+}
+
+struct Module(Context, sys::CUmodule);
+
+struct Kernel {
+    raw: sys::CUfunction,
+    has_all_shared_memory: AtomicBool,
+}
+
+macro_rules! thread_safe {
+    ($($handles:ty),*) => {$(
+        // SAFETY: Any thread may use the driver's handles, also at the same time.
+        unsafe impl Send for $handles {}
+        // SAFETY: As for `Send`.
+        unsafe impl Sync for $handles {}
+    )*};
+}
+
+thread_safe!(Cuda, Module, Kernel);
+
+impl Device {
+    /// A device that works in the caller's `CUcontext`, and queues all its work on a `CUstream` of
+    /// that context. A null stream is the default one. Each call makes a device with a pool of its
+    /// own, so keep it for as long as the stream is in use.
+    ///
+    /// # Errors
+    /// If there is no driver, the context is null, or the stream is another context's or
+    /// `CU_STREAM_PER_THREAD`, which would not order the work of several threads.
+    ///
+    /// # Safety
+    /// Both must last until the device, its clones and every buffer used on it have been dropped.
+    pub unsafe fn from_cuda(context: *mut c_void, stream: *mut c_void) -> Result<Device, Error> {
+        start()?;
+        let refuse = |message| Err(Error::new(ErrorKind::Precondition, message));
+        if context.is_null() {
+            return refuse("the CUDA context is null");
+        }
+        if stream.addr() == STREAM_PER_THREAD {
+            return refuse("a device needs one CUDA stream, and not one for each thread");
+        }
+        let (raw, stream, is_permanent) = (context.cast(), stream.cast(), false);
+        let (context, mut owner) = (Context { raw, is_permanent }, null_mut());
+        // SAFETY: The caller's promise.
+        let index = context.enter(|| unsafe {
+            call!(cuStreamGetCtx(stream, &mut owner))?;
+            ask!(cuCtxGetDevice())
+        })?;
+        if owner != raw {
+            return refuse("the CUDA stream belongs to another context");
+        }
+        let (driver, limits) = Cuda::on(index, context, stream)?;
+        let kernels = Kernels::of_context(&*driver);
+        Ok(Device::new(describe(index)?, limits, kernels, driver))
+    }
+}
+
+/// Loads the driver. Nothing else may be called unless this has succeeded.
+fn start() -> Result<(), Error> {
+    static STARTED: OnceLock<Result<(), Error>> = OnceLock::new();
+    let absent = |message| Error::new(ErrorKind::Unsupported, message);
+    let started = STARTED.get_or_init(|| {
+        let mut version = 0;
+        // SAFETY: The library is the driver, which has had these two functions from the first.
+        unsafe {
+            if !sys::is_culib_present() {
+                return Err(absent("the CUDA driver is not installed".to_owned()));
+            }
+            let status = sys::cuInit(0);
+            if status != CUresult::CUDA_SUCCESS {
+                return Err(absent(format!("the CUDA driver does not start: {status:?}")));
+            }
+            call!(cuDriverGetVersion(&mut version))?;
+        }
+        if version < OLDEST_DRIVER {
+            let major = version / 1000;
+            return Err(absent(format!("the driver is for CUDA {major}, and 11 is needed")));
+        }
+        Ok(())
+    });
+    started.clone()
+}
+
+fn list() -> Result<Vec<DeviceInfo>, Error> {
+    start()?;
+    // SAFETY: It only asks a question.
+    let count = unsafe { ask!(cuDeviceGetCount()) }?;
+    (0..count).map(describe).collect()
+}
+
+/// A `CUdevice` is its ordinal.
+fn describe(device: sys::CUdevice) -> Result<DeviceInfo, Error> {
+    let mut name = [0u8; 256];
+    // SAFETY: The name has room for as many bytes as are asked for.
+    let memory: usize = unsafe {
+        call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        ask!(cuDeviceTotalMem_v2(device))?
+    };
+    Ok(DeviceInfo {
+        api: DeviceApi::Cuda,
+        index: device as usize,
+        name: text(&name),
+        memory: memory as u64,
+    })
+}
+
+/// Takes the primary context, which CUDA's runtime API and most libraries use too.
+fn open(index: usize) -> Result<Opened, Error> {
+    let device = index as sys::CUdevice;
+    // SAFETY: The device is listed.
+    let raw = unsafe { ask!(cuDevicePrimaryCtxRetain(device)) }?;
+    let is_permanent = true;
+    let context = Context { raw, is_permanent };
+    // SAFETY: The context is current. With no flags, it keeps in order with the default stream.
+    let stream = context.enter(|| unsafe { ask!(cuStreamCreate(0)) })?;
+    Cuda::on(device, context, stream)
+}
+
+impl Cuda {
+    fn on(device: sys::CUdevice, context: Context, stream: sys::CUstream) -> Result<Opened, Error> {
+        // SAFETY: It only asks a question.
+        let get = |key| unsafe { ask!(cuDeviceGetAttribute(key, device)) }.map(|n: i32| n as u32);
+        let shared_bytes = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize;
+        let limits = Limits {
+            grid: [
+                get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            ],
+            block: [
+                get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            ],
+            shared_bytes: shared_bytes.max(USUAL_SHARED_BYTES),
+            abilities: usize::MAX,
+        };
+        let driver = Cuda {
+            context,
+            stream,
+            shared_bytes,
+        };
+        Ok((Arc::new(driver), limits))
+    }
+}
+
+impl Driver for Cuda {
+    fn allocate(&self, bytes: usize) -> Result<Handle, Error> {
+        // SAFETY: The size is not zero.
+        self.context.enter(|| unsafe { ask!(cuMemAlloc_v2(bytes)) })
+    }
+
+    unsafe fn free(&self, memory: Handle) {
+        // SAFETY: The caller's promise, and the queued work ends first.
+        _ = self.context.enter(|| unsafe {
+            sys::cuStreamSynchronize(self.stream);
+            call!(cuMemFree_v2(memory))
+        });
+    }
+
+    unsafe fn upload(&self, to: Handle, from: *const u8, bytes: usize) -> Result<(), Error> {
+        // SAFETY: The caller's promise. Pinned memory is read late, so this waits.
+        self.context.enter(|| unsafe {
+            call!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream))?;
+            call!(cuStreamSynchronize(self.stream))
+        })
+    }
+
+    unsafe fn download(&self, to: *mut u8, from: Handle, bytes: usize) -> Result<(), Error> {
+        // SAFETY: The caller's promise, and this waits for the copy.
+        self.context.enter(|| unsafe {
+            call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.stream))?;
+            call!(cuStreamSynchronize(self.stream))
+        })
+    }
+
+    unsafe fn load(&self, code: &[u8], _: usize) -> Result<Object, Error> {
+        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        let mut log = [0u8; 2048];
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let room = ptr::without_provenance_mut(log.len() - 1);
+        let mut values = [log.as_mut_ptr().cast(), room];
+        let (code, options, values) = (code.as_ptr(), options.as_mut_ptr(), values.as_mut_ptr());
+        // SAFETY: The caller's promise, and each option has its value.
+        let load = || unsafe { ask!(cuModuleLoadDataEx(code.cast(), 2, options, values)) };
+        match self.context.enter(load) {
+            Ok(module) => Ok(Box::new(Module(self.context, module))),
+            Err(error) => {
+                let message = format!("{error} {}", text(&log));
+                Err(Error::new(error.kind(), message.trim_end()))
+            }
+        }
+    }
+
+    fn function(&self, module: &Object, name: &CStr) -> Result<Function, Error> {
+        let Module(_, module) = module.downcast_ref().expect("`load` made it");
+        // SAFETY: The module is loaded.
+        self.context.enter(|| unsafe {
+            let raw = ask!(cuModuleGetFunction(*module, name.as_ptr()))?;
+            let most = CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+            let threads: i32 = ask!(cuFuncGetAttribute(most, raw))?;
+            let kernel = Kernel {
+                raw,
+                has_all_shared_memory: AtomicBool::new(false),
+            };
+            Ok(Function {
+                object: Box::new(kernel),
+                threads: threads as usize,
+            })
+        })
+    }
+
+    unsafe fn launch(&self, function: &Object, launch: &Launch) -> Result<(), Error> {
+        fn addresses<T>(values: &[T]) -> impl Iterator<Item = *mut c_void> {
+            values.iter().map(|it| ptr::from_ref(it).cast_mut().cast())
+        }
+
+        let kernel: &Kernel = function.downcast_ref().expect("`function` made it");
+        let arguments = addresses(launch.buffers).chain(addresses(launch.values));
+        let mut arguments: Vec<_> = arguments.chain(addresses(&launch.first_block)).collect();
+        let (grid, threads, shared_bytes) = (launch.grid, launch.threads, launch.shared_bytes);
+        // SAFETY: The caller's promise. The driver copies the arguments, and does not change them.
+        self.context.enter(|| unsafe {
+            if shared_bytes > USUAL_SHARED_BYTES && !kernel.has_all_shared_memory.load(Acquire) {
+                let most = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                call!(cuFuncSetAttribute(kernel.raw, most, self.shared_bytes as i32))?;
+                kernel.has_all_shared_memory.store(true, Release);
+            }
+            call!(cuLaunchKernel(
+                kernel.raw,
+                grid[0],
+                grid[1],
+                grid[2],
+                threads[0],
+                threads[1],
+                threads[2],
+                shared_bytes as u32,
+                self.stream,
+                arguments.as_mut_ptr(),
+                null_mut()
+            ))
+        })
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        // SAFETY: The stream lasts as long as the device.
+        let wait = || unsafe { call!(cuStreamSynchronize(self.stream)) };
+        self.context.enter(wait)
+    }
+
+    fn context_and_queue(&self) -> [*mut c_void; 2] {
+        [self.context.raw.cast(), self.stream.cast()]
+    }
+}
+
+impl Context {
+    /// Runs `body` with this context current. A thread that has another one gets it back.
+    fn enter<T>(self, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        // SAFETY: The context lasts as long as its devices, and each push has its pop.
+        unsafe {
+            let current: sys::CUcontext = ask!(cuCtxGetCurrent())?;
+            if current == self.raw {
+                return body();
+            }
+            if current.is_null() && self.is_permanent {
+                call!(cuCtxSetCurrent(self.raw))?;
+                return body();
+            }
+            call!(cuCtxPushCurrent_v2(self.raw))?;
+            let result = body();
+            sys::cuCtxPopCurrent_v2(&mut null_mut());
+            result
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: No device is left to launch its kernels, and those that are queued end first.
+        _ = self.0.enter(|| unsafe {
+            sys::cuCtxSynchronize();
+            call!(cuModuleUnload(self.1))
+        });
+    }
+}
+
+#[inline]
+fn check(function: &str, status: CUresult) -> Result<(), Error> {
+    match status {
+        CUresult::CUDA_SUCCESS => Ok(()),
+        _ => Err(failure(function, status)),
+    }
+}
+
+#[cold]
+fn failure(function: &str, status: CUresult) -> Error {
+    let mut meaning: *const c_char = ptr::null();
+    // SAFETY: The driver gives null or a text of its own.
+    let meaning = unsafe {
+        sys::cuGetErrorString(status, &mut meaning);
+        meaning.as_ref().map_or(c"unknown", |_| CStr::from_ptr(meaning))
+    };
+    let kind = match status {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Device,
+    };
+    let meaning = meaning.to_string_lossy();
+    Error::new(kind, format!("{function} gave {status:?} ({meaning})"))
+}
+
+fn text(bytes: &[u8]) -> String {
+    let text = CStr::from_bytes_until_nul(bytes).unwrap_or_default();
+    text.to_string_lossy().into_owned()
+}

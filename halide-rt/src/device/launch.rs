@@ -1,0 +1,158 @@
+//! Loading a kernel, checking that the device can run it, and queueing it.
+
+use super::driver::{Driver, Function, Launch, NEEDS, Object};
+use super::{Device, DeviceApi, Mirror};
+use crate::runtime::sync::{Mutex, lock};
+use crate::runtime::{Code, Kernel, Shape};
+use crate::{Error, ErrorKind};
+use alloc::collections::{BTreeMap, btree_map::Entry};
+use alloc::{format, string::String, sync::Arc, vec::Vec};
+use core::array;
+use core::ffi::CStr;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// What one context has loaded, by the [`number`]s of the descriptors.
+pub(super) struct Kernels(Mutex<Loaded>);
+
+#[derive(Default)]
+struct Loaded {
+    functions: BTreeMap<usize, Arc<Function>>,
+    modules: BTreeMap<usize, Object>,
+}
+
+impl Device {
+    /// # Safety
+    /// The arguments are as for the runtime's `launch`.
+    pub(crate) unsafe fn launch(
+        &self,
+        kernel: &Kernel,
+        shape: &Shape,
+        mirrors: &[&Mirror],
+        values: &[u64],
+    ) -> Result<(), Error> {
+        if shape.grid.iter().any(|&blocks| blocks < 1) {
+            return Ok(());
+        }
+        // SAFETY: The caller's promise that the compiler made the descriptor.
+        let (function, writes, sizes) = unsafe {
+            let (writes, sizes) = (kernel.writes.as_slice(), kernel.sizes.as_slice());
+            (self.function(kernel)?, writes, sizes)
+        };
+        self.check(shape, &function)?;
+        let mut buffers = Vec::with_capacity(mirrors.len());
+        for (mirror, &writes) in mirrors.iter().zip(writes) {
+            // SAFETY: Compiled code writes only its outputs and its own allocations.
+            buffers.push(unsafe { mirror.use_on(self, writes != 0) }?);
+        }
+        let most = self.0.limits.grid.map(i64::from);
+        let starts = |axis: usize| (0..shape.grid[axis]).step_by(most[axis] as usize);
+        for z in starts(2) {
+            for y in starts(1) {
+                for x in starts(0) {
+                    let first_block = [x, y, z];
+                    let left = |axis: usize| shape.grid[axis] - first_block[axis];
+                    let piece = Launch {
+                        grid: array::from_fn(|axis| left(axis).min(most[axis]) as u32),
+                        first_block,
+                        threads: shape.threads.map(|threads| threads as u32),
+                        shared_bytes: shape.shared_bytes as usize,
+                        buffers: &buffers,
+                        values,
+                        sizes,
+                    };
+                    // SAFETY: The caller's promise, and the piece is within the limits.
+                    self.persist(|driver| unsafe { driver.launch(&function.object, &piece) })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&self, shape: &Shape, function: &Function) -> Result<(), Error> {
+        let (limits, [x, y, z]) = (&self.0.limits, shape.threads);
+        let fits = |axis: usize| (1..=limits.block[axis].into()).contains(&shape.threads[axis]);
+        if x.saturating_mul(y).saturating_mul(z) > function.threads as i64 || !(0..3).all(fits) {
+            return Err(self.refuse(format!(
+                "a block of {x} x {y} x {z} threads is too large: this kernel may have {} in all, \
+                within {:?}",
+                function.threads, limits.block
+            )));
+        }
+        if !(0..=limits.shared_bytes as i64).contains(&shape.shared_bytes) {
+            return Err(self.refuse(format!(
+                "a block needs {} bytes of shared memory, but may have {}",
+                shape.shared_bytes, limits.shared_bytes
+            )));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The compiler made the descriptor.
+    unsafe fn function(&self, kernel: &Kernel) -> Result<Arc<Function>, Error> {
+        let mut loaded = lock(&self.0.kernels.0);
+        let Loaded { functions, modules } = &mut *loaded;
+        let place = match functions.entry(number(&kernel.state)) {
+            Entry::Occupied(found) => return Ok(found.get().clone()),
+            Entry::Vacant(place) => place,
+        };
+        // SAFETY: The caller's promise.
+        let (code, name) = unsafe { (&*kernel.code, CStr::from_ptr(kernel.name)) };
+        let module = match modules.entry(number(&code.state)) {
+            Entry::Occupied(found) => found.into_mut(),
+            // SAFETY: The caller's promise.
+            Entry::Vacant(place) => place.insert(unsafe { self.load(code) }?),
+        };
+        let function = self.persist(|driver| driver.function(module, name))?;
+        Ok(place.insert(Arc::new(function)).clone())
+    }
+
+    /// # Safety
+    /// The compiler made the descriptor.
+    unsafe fn load(&self, code: &Code) -> Result<Object, Error> {
+        let missing = code.needs & !self.0.limits.abilities;
+        if let Some((_, need)) = NEEDS.iter().find(|(bit, _)| missing & bit != 0) {
+            let message = format!("it lacks {need}, and so cannot give the CPU's results");
+            return Err(self.refuse(message));
+        }
+        let api = self.info().api;
+        let form = match api {
+            DeviceApi::Cuda => code.ptx,
+            DeviceApi::OpenCl => code.opencl,
+            DeviceApi::Sim => code.simulated,
+        };
+        if form.length == 0 {
+            return Err(self.refuse(format!("the kernel was not compiled for {}", api.name())));
+        }
+        // SAFETY: The caller's promise.
+        self.persist(|driver| unsafe { driver.load(form.as_slice(), code.needs) })
+    }
+
+    #[cold]
+    fn refuse(&self, message: String) -> Error {
+        self.blame(Error::new(ErrorKind::Unsupported, message))
+    }
+}
+
+impl Kernels {
+    pub fn new() -> Arc<Kernels> {
+        Arc::new(Kernels(Mutex::new(Loaded::default())))
+    }
+
+    /// Those of the other devices with this driver's context, if there are any.
+    pub fn of_context(driver: &dyn Driver) -> Arc<Kernels> {
+        let context = driver.context_and_queue()[0];
+        let mut devices = Device::all().into_iter();
+        let sibling = devices.find(|device| !context.is_null() && device.raw_context() == context);
+        sibling.map_or_else(Kernels::new, |device| device.0.kernels.clone())
+    }
+}
+
+/// Names a descriptor for good. Its address would not: other code may be loaded there later.
+fn number(state: &AtomicUsize) -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    if state.load(Relaxed) == 0 {
+        _ = state.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+    }
+    state.load(Relaxed)
+}

@@ -1,0 +1,196 @@
+//! A call of a function with kernels, whose buffers all need mirrors.
+
+use super::abi::{Argument, Entry, RawBuffer, argument};
+use super::packing::Packing;
+use super::{Dimension, call::call_with};
+use crate::buffer::{Lent, Output};
+use crate::device::Mirror;
+use crate::{Buffer, Device, Element, Error, ScalarType, Viewable, ViewableMut};
+use alloc::{boxed::Box, vec::Vec};
+use core::marker::PhantomData;
+
+/// Runs a compiled function with kernels on the current device.
+///
+/// # Safety
+/// The processor can run `entry`, and `operands` are as its parameters say.
+pub unsafe fn call_on_device(name: &str, entry: Entry, operands: &[Operand]) -> Result<(), Error> {
+    let named = |error: Error| error.within(name);
+    let device = Device::current().map_err(named)?;
+    let mut staged = Vec::with_capacity(operands.len());
+    for operand in operands {
+        staged.push(Staged::new(operand).map_err(named)?);
+    }
+    let arguments: Vec<_> = staged.iter().map(Staged::argument).collect();
+    // SAFETY: The caller's promise, and each buffer has its mirror.
+    unsafe { call_with(name, entry, &arguments, Some(&device)) }?;
+    staged.iter().try_for_each(Staged::finish).map_err(named)
+}
+
+/// An argument of [`call_on_device`].
+pub struct Operand<'a> {
+    place: Place<'a>,
+    role: Role,
+    borrow: PhantomData<&'a mut ()>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Read,
+    Update,
+    Overwrite,
+}
+
+enum Place<'a> {
+    Value(Argument),
+    Owned(&'a Mirror, &'a [Dimension]),
+    Borrowed(Borrowed),
+}
+
+/// Elements on the host, with any strides.
+#[derive(Clone)]
+pub struct Borrowed {
+    /// The element at the min corner.
+    pub host: *mut u8,
+    pub dims: Vec<Dimension>,
+    pub scalar_bytes: usize,
+    pub components: usize,
+}
+
+impl<'a> Operand<'a> {
+    pub fn value<T>(value: &'a T) -> Self {
+        Self::of(Place::Value(argument(value)), Role::Read)
+    }
+
+    pub fn input<T: Element, const N: usize>(input: &'a (impl Viewable<T, N> + ?Sized)) -> Self {
+        let place = match input.lend() {
+            Lent::Whole(buffer) => Place::owned(buffer),
+            Lent::Part(view) => Place::borrowed(view.grid.host, &view.grid.dims),
+        };
+        Self::of(place, Role::Read)
+    }
+
+    pub fn in_out<T: Element, const N: usize>(
+        both: &'a mut (impl ViewableMut<T, N> + ?Sized),
+    ) -> Self {
+        Self::written(both.lend_mut(), Role::Update)
+    }
+
+    pub fn output<T: Element, const N: usize>(
+        output: &'a mut (impl ViewableMut<T, N> + ?Sized),
+    ) -> Self {
+        // A failed call may leave whatever the device's memory held, which need not be a `bool`.
+        let is_fragile = T::SCALAR == ScalarType::Bool;
+        let role = if is_fragile { Role::Update } else { Role::Overwrite };
+        Self::written(output.lend_mut(), role)
+    }
+
+    /// # Safety
+    /// The elements can be used as `role` says for `'a`, as those of a view can.
+    pub unsafe fn borrowed(elements: Borrowed, role: Role) -> Self {
+        Self::of(Place::Borrowed(elements), role)
+    }
+
+    fn written<T: Element, const N: usize>(output: Output<'a, T, N>, role: Role) -> Self {
+        let place = match output {
+            Lent::Whole(buffer) => Place::owned(buffer.lend_to_device()),
+            Lent::Part(view) => Place::borrowed(view.grid.host, &view.grid.dims),
+        };
+        Self::of(place, role)
+    }
+
+    fn of(place: Place<'a>, role: Role) -> Self {
+        let borrow = PhantomData;
+        Operand { place, role, borrow }
+    }
+}
+
+impl<'a> Place<'a> {
+    fn owned<T: Element, const N: usize>(buffer: &'a Buffer<T, N>) -> Self {
+        Place::Owned(&buffer.mirror, &buffer.grid.dims)
+    }
+
+    fn borrowed<T: Element>(host: *mut T, dims: &[Dimension]) -> Self {
+        Place::Borrowed(Borrowed {
+            host: host.cast(),
+            dims: dims.to_vec(),
+            scalar_bytes: T::SCALAR.bytes(),
+            components: T::COMPONENTS,
+        })
+    }
+}
+
+/// An operand during the call.
+enum Staged<'a> {
+    Value(Argument),
+    Owned(RawBuffer<'a>, &'a Mirror, Role),
+    Borrowed(Box<Loan<'a>>),
+}
+
+/// A view's mirror, which lasts for one call.
+struct Loan<'a> {
+    raw: RawBuffer<'a>,
+    mirror: Mirror,
+    packing: Packing<'a>,
+    role: Role,
+}
+
+impl<'a> Staged<'a> {
+    fn new(operand: &'a Operand) -> Result<Self, Error> {
+        let (role, is_blank) = (operand.role, operand.role == Role::Overwrite);
+        Ok(match &operand.place {
+            Place::Value(value) => Staged::Value(*value),
+            Place::Owned(mirror, dims) => {
+                if is_blank {
+                    // SAFETY: An output is borrowed mutably, and `drop` clears the mark.
+                    unsafe { mirror.set_blank(true) };
+                }
+                Staged::Owned(RawBuffer::mirrored(mirror, dims), mirror, role)
+            }
+            Place::Borrowed(elements) => {
+                let packing = Packing::new(elements)?;
+                // SAFETY: The operand borrows the elements, and the packing outlives the mirror.
+                let mirror = unsafe {
+                    if !is_blank {
+                        packing.pack();
+                    }
+                    Mirror::new(packing.host(), packing.bytes, is_blank)
+                };
+                let raw = RawBuffer::new(packing.host().cast(), &[]);
+                let mut loan = Box::new(Loan { raw, mirror, packing, role });
+                (loan.raw.dims, loan.raw.mirror) = (loan.packing.dims.as_ptr(), &loan.mirror);
+                Staged::Borrowed(loan)
+            }
+        })
+    }
+
+    fn argument(&self) -> Argument {
+        match self {
+            Staged::Value(value) => *value,
+            Staged::Owned(raw, ..) => argument(raw),
+            Staged::Borrowed(loan) => argument(&loan.raw),
+        }
+    }
+
+    /// Puts an output where its owner will look, after a call that succeeded.
+    fn finish(&self) -> Result<(), Error> {
+        match self {
+            Staged::Owned(_, mirror, Role::Update | Role::Overwrite) => mirror.flush(),
+            Staged::Borrowed(loan) if loan.role != Role::Read => {
+                loan.mirror.fetch()?;
+                // SAFETY: The operand borrows the elements mutably.
+                unsafe { loan.packing.unpack() };
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        if let Staged::Owned(_, mirror, Role::Overwrite) = self {
+            // SAFETY: An output is borrowed mutably.
+            unsafe { mirror.set_blank(false) }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A view's elements side by side, as a device needs them. The view's gaps are never touched.
+
+use super::{Borrowed, Dimension};
+use crate::buffer::ZeroedMemory;
+use crate::{Error, ErrorKind};
+use alloc::{format, vec::Vec};
+use core::ptr::copy_nonoverlapping;
+
+pub(super) struct Packing<'a> {
+    view: &'a Borrowed,
+    /// The view's, with positive strides in the same order of size. A stride of 0 stays.
+    pub dims: Vec<Dimension>,
+    pub bytes: usize,
+    /// The dimensions that are stepped along, innermost first, after those within a run.
+    outer: Vec<usize>,
+    /// The bytes that are side by side in the view too.
+    run: usize,
+    /// `None` if the view is packed already.
+    memory: Option<ZeroedMemory>,
+}
+
+impl<'a> Packing<'a> {
+    pub fn new(view: &'a Borrowed) -> Result<Self, Error> {
+        let too_big = || {
+            let extents: Vec<_> = view.dims.iter().map(|dim| dim.extent).collect();
+            let message = format!("there is no memory to pack a view with extents {extents:?}");
+            Error::new(ErrorKind::OutOfMemory, message)
+        };
+        let is_empty = view.dims.iter().any(|dim| dim.extent < 1);
+        let is_stepped = |&dim: &usize| view.dims[dim].extent > 1 && view.dims[dim].stride != 0;
+        let mut order: Vec<_> = (0..view.dims.len()).filter(is_stepped).collect();
+        order.sort_by_key(|&dim| view.dims[dim].stride.unsigned_abs());
+        let unstepped = |dim: &Dimension| Dimension { stride: 0, ..*dim };
+        let mut dims: Vec<_> = view.dims.iter().map(unstepped).collect();
+        let mut bytes = usize::from(!is_empty) * view.components * view.scalar_bytes;
+        let (mut outer, mut run) = (Vec::new(), bytes);
+        for dim in order {
+            dims[dim].stride = (bytes / view.scalar_bytes) as i64;
+            let grown = bytes.checked_mul(dims[dim].extent as usize);
+            bytes = grown.ok_or_else(too_big)?;
+            if is_empty || outer.is_empty() && dims[dim].stride == view.dims[dim].stride {
+                run = bytes;
+            } else {
+                outer.push(dim);
+            }
+        }
+        let memory = (!outer.is_empty()).then(|| ZeroedMemory::new(bytes).ok_or_else(too_big));
+        Ok(Packing {
+            view,
+            dims,
+            bytes,
+            outer,
+            run,
+            memory: memory.transpose()?,
+        })
+    }
+
+    pub fn host(&self) -> *mut u8 {
+        let memory = self.memory.as_ref();
+        memory.map_or(self.view.host, ZeroedMemory::aligned)
+    }
+
+    /// # Safety
+    /// The view's elements can be read.
+    pub unsafe fn pack(&self) {
+        // SAFETY: The caller's promise, and the packed memory has room for each run.
+        self.for_each_run(|view, packed| unsafe { copy_nonoverlapping(view, packed, self.run) });
+    }
+
+    /// # Safety
+    /// The view's elements can be written.
+    pub unsafe fn unpack(&self) {
+        // SAFETY: The caller's promise, and the packed memory holds each run.
+        self.for_each_run(|view, packed| unsafe { copy_nonoverlapping(packed, view, self.run) });
+    }
+
+    fn for_each_run(&self, copy: impl Fn(*mut u8, *mut u8)) {
+        if let Some(memory) = &self.memory {
+            self.walk(&self.outer, self.view.host, memory.aligned(), &copy);
+        }
+    }
+
+    fn walk(&self, dims: &[usize], view: *mut u8, packed: *mut u8, copy: &impl Fn(*mut u8, *mut u8)) {
+        let Some((&dim, inner)) = dims.split_last() else {
+            return copy(view, packed);
+        };
+        let step = |start: *mut u8, dims: &[Dimension], steps: i64| {
+            start.wrapping_offset((steps * dims[dim].stride) as isize * self.view.scalar_bytes as isize)
+        };
+        for steps in 0..self.dims[dim].extent {
+            let (view, packed) = (step(view, &self.view.dims, steps), step(packed, &self.dims, steps));
+            self.walk(inner, view, packed, copy);
+        }
+    }
+}
