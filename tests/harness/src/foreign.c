@@ -1,5 +1,6 @@
-// Calls one compiled function on arguments from standard input, and writes back what happened.
+// Loads compiled functions, calls them on arguments from standard input, and writes back what happened.
 // Every number is 64 bits, little-endian; foreign.rs is the other end.
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +22,11 @@ struct Runtime {
     void (*remember)(const struct Runtime *, const void *, size_t, size_t);
 };
 
-int32_t entry(const struct Runtime *, const void *const *arguments);
+typedef int32_t Entry(const struct Runtime *, const void *const *arguments);
 
 enum { MARGIN = 256, CANARY = 0xc5 };
 static int64_t poison, fail_at, allocations, live_blocks, overruns, reported;
+static FILE *message;
 
 static void *allocate(const struct Runtime *runtime, size_t bytes) {
     void *whole;
@@ -57,8 +59,8 @@ static int64_t thread_count(const struct Runtime *runtime) { return 3; }
 static void report(const struct Runtime *runtime, int32_t code, const struct Part *parts, size_t count) {
     reported = code;
     for (const struct Part *part = parts; part < parts + count; part++) {
-        if (part->kind == 0) fwrite(part->text, 1, part->bits, stderr);
-        else fprintf(stderr, "%lld", (long long)part->bits);
+        if (part->kind == 0) fwrite(part->text, 1, part->bits, message);
+        else fprintf(message, "%lld", (long long)part->bits);
     }
 }
 
@@ -76,17 +78,39 @@ static int64_t number(void) {
     return value;
 }
 
+struct Mapping { char *start; size_t length; };
+
 // Memory that touches an unreadable page at one end, and at both if it is whole pages.
-static char *guarded(size_t bytes, int at_end) {
+static char *guarded(size_t bytes, int at_end, struct Mapping *mapping) {
     size_t page = sysconf(_SC_PAGESIZE), room = (bytes + page - 1) / page * page;
     char *whole = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (whole == MAP_FAILED || (room && mprotect(whole + page, room, PROT_READ | PROT_WRITE))) {
         exit(3);
     }
+    *mapping = (struct Mapping){whole, room + 2 * page};
     return whole + page + (at_end ? room - bytes : 0);
 }
 
-int main(void) {
+// The function of the library that the request names, which stays loaded until another is named.
+static Entry *load(void) {
+    static char loaded[4096];
+    static void *library;
+    char path[sizeof loaded] = {0};
+    receive(path, number() % sizeof path);
+    if (strcmp(path, loaded) != 0) {
+        if (library) dlclose(library);
+        library = dlopen(strcpy(loaded, path), RTLD_NOW);
+    }
+    if (!library) fputs(dlerror(), stderr), exit(5);
+    return (Entry *)dlsym(library, "entry");
+}
+
+static void serve(void) {
+    Entry *entry = load();
+    char *text;
+    size_t length;
+    message = open_memstream(&text, &length);
+    allocations = live_blocks = overruns = reported = 0;
     poison = number();
     fail_at = number();
     int64_t at_end = number(), count = number();
@@ -94,12 +118,13 @@ int main(void) {
     struct Buffer buffers[count + 1];
     char *memory[count + 1];
     size_t lengths[count + 1];
+    struct Mapping mappings[count + 1];
     for (int i = 0; i < count; i++) {
         int64_t is_buffer = number(), origin = number(), dims_bytes = number();
         int64_t *dims = malloc(dims_bytes);
         receive(dims, dims_bytes);
         lengths[i] = number();
-        memory[i] = guarded(lengths[i], at_end);
+        memory[i] = guarded(lengths[i], at_end, &mappings[i]);
         receive(memory[i], lengths[i]);
         buffers[i] = (struct Buffer){memory[i] + origin, dims};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
@@ -108,8 +133,19 @@ int main(void) {
     int64_t code = entry(&runtime, arguments);
     // A code that changes on its way through the table shows a fault in the calling convention.
     if (reported != 0 && reported != code) exit(4);
-    int64_t results[] = {code, allocations, live_blocks, overruns};
+    fclose(message);
+    int64_t results[] = {code, allocations, live_blocks, overruns, length};
     fwrite(results, sizeof results, 1, stdout);
-    for (int i = 0; i < count; i++) fwrite(memory[i], 1, lengths[i], stdout);
-    return 0;
+    fwrite(text, 1, length, stdout);
+    free(text);
+    for (int i = 0; i < count; i++) {
+        fwrite(memory[i], 1, lengths[i], stdout);
+        munmap(mappings[i].start, mappings[i].length);
+        free((void *)buffers[i].dims);
+    }
+}
+
+int main(void) {
+    for (putchar(0); fflush(stdout) == 0;) serve();
+    return 2;
 }

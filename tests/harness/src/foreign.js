@@ -31,11 +31,9 @@ const env = {
   fma: (x, y, z) => fused(x, y, z, 53, -1074),
   fmaf: (x, y, z) => fused(x, y, z, 24, -149),
 };
-const program = new WebAssembly.Instance(new WebAssembly.Module(fs.readFileSync("program")), { env });
-const { memory, entry, __indirect_function_table: table, __heap_base: heap } = program.exports;
+let memory, table, top;
 const bytes = (start, length) => new Uint8Array(memory.buffer, start, length);
 
-let top = heap.value;
 function reserve(length) {
   const start = Math.ceil(top / 64) * 64;
   top = start + length;
@@ -60,47 +58,65 @@ function pointer(signature, body) {
   return place;
 }
 
-const input = fs.readFileSync(0);
-let position = 0;
-const receive = (length) => input.subarray(position, (position += length));
-const number = () => Number(receive(8).readBigInt64LE());
-
-const [poison, failAt, , count] = [number(), number(), number(), number()];
-const blocks = [], addresses = [];
-while (blocks.length < count) {
-  const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
-  const length = number(), start = store(receive(length));
-  blocks.push([start, length]);
-  addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims)) : start + origin);
+function receive(length) {
+  const data = Buffer.alloc(length);
+  for (let done = 0, count; done < length; done += count) {
+    count = fs.readSync(0, data, done, length - done);
+    if (count === 0) process.exit(2);
+  }
+  return data;
 }
 
-let allocations = 0, liveBlocks = 0, overruns = 0;
-const runtime = Uint32Array.of(
-  pointer("ii:i", (_, length) => {
-    if (allocations++ === failAt) return 0;
-    const start = reserve(length + 2 * MARGIN);
-    bytes(start, length + 2 * MARGIN).fill(CANARY).fill(poison, MARGIN, MARGIN + length);
-    liveBlocks++;
-    return start + MARGIN;
-  }),
-  pointer("iii:", (_, start, length) => {
-    if (start === 0) return;
-    const margins = [...bytes(start - MARGIN, MARGIN), ...bytes(start + length, MARGIN)];
-    overruns += margins.filter((byte) => byte !== CANARY).length;
-    liveBlocks--;
-    if (start + length + MARGIN === top) top = start - MARGIN;
-  }),
-  pointer("iiill:i", (runtime, task, closure, min, extent) => {
-    let code = 0;
-    while (extent-- > 0n && code === 0) code = table.get(task)(runtime, closure, min + extent);
-    return code;
-  }),
-  pointer("i:l", () => 3n),
-  pointer("iiii:", (_, code) => fs.writeSync(2, `code ${code}`)),
-  pointer("iiii:i", () => 0),
-  pointer("iiii:", () => {}),
-);
+function send(data) {
+  for (let done = 0; done < data.length; ) done += fs.writeSync(1, data, done);
+}
 
-const code = entry(store(runtime), store(Uint32Array.from(addresses)));
-const results = BigInt64Array.from([code, allocations, liveBlocks, overruns], BigInt);
-process.stdout.write(Buffer.concat([new Uint8Array(results.buffer), ...blocks.map((block) => bytes(...block))]));
+const number = () => Number(receive(8).readBigInt64LE());
+
+function serve() {
+  const module = new WebAssembly.Module(fs.readFileSync(receive(number())));
+  const { entry, ...exports } = new WebAssembly.Instance(module, { env }).exports;
+  [memory, table, top] = [exports.memory, exports.__indirect_function_table, exports.__heap_base.value];
+  const [poison, failAt, , count] = [number(), number(), number(), number()];
+  const blocks = [], addresses = [];
+  while (blocks.length < count) {
+    const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
+    const length = number(), start = store(receive(length));
+    blocks.push([start, length]);
+    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims)) : start + origin);
+  }
+
+  let allocations = 0, liveBlocks = 0, overruns = 0, message = "";
+  const runtime = Uint32Array.of(
+    pointer("ii:i", (_, length) => {
+      if (allocations++ === failAt) return 0;
+      const start = reserve(length + 2 * MARGIN);
+      bytes(start, length + 2 * MARGIN).fill(CANARY).fill(poison, MARGIN, MARGIN + length);
+      liveBlocks++;
+      return start + MARGIN;
+    }),
+    pointer("iii:", (_, start, length) => {
+      if (start === 0) return;
+      const margins = [...bytes(start - MARGIN, MARGIN), ...bytes(start + length, MARGIN)];
+      overruns += margins.filter((byte) => byte !== CANARY).length;
+      liveBlocks--;
+      if (start + length + MARGIN === top) top = start - MARGIN;
+    }),
+    pointer("iiill:i", (runtime, task, closure, min, extent) => {
+      let code = 0;
+      while (extent-- > 0n && code === 0) code = table.get(task)(runtime, closure, min + extent);
+      return code;
+    }),
+    pointer("i:l", () => 3n),
+    pointer("iiii:", (_, code) => (message = `code ${code}`)),
+    pointer("iiii:i", () => 0),
+    pointer("iiii:", () => {}),
+  );
+
+  const code = entry(store(runtime), store(Uint32Array.from(addresses)));
+  const results = BigInt64Array.from([code, allocations, liveBlocks, overruns, message.length], BigInt);
+  const contents = blocks.map((block) => bytes(...block));
+  send(Buffer.concat([new Uint8Array(results.buffer), Buffer.from(message), ...contents]));
+}
+
+for (send(Buffer.of(0)); ; ) serve();

@@ -1,14 +1,16 @@
 //! Code for another machine, run under qemu or Node.
+//!
+//! An emulator takes longer to start than most calls to run, so one stays up and loads each function.
 
 use halide_build_support::llvm::{self, Output};
 use halide_core::ir::{Cpu, Module, Target};
 use halide_core::with_large_stack;
 use halide_rt::runtime::{Dimension, Probe, Usage};
 use std::error::Error;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::OnceLock;
+use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::{env, fs};
 use tempfile::TempDir;
 
@@ -58,11 +60,14 @@ pub struct Memory<'a> {
     pub dims: Option<&'a [Dimension]>,
 }
 
-/// A program that calls one function.
+/// One function, as a shared library or a WebAssembly module.
 pub struct Foreign {
     folder: TempDir,
-    command: Vec<String>,
+    target: Target,
 }
+
+/// The emulators that wait for a call. They end when this process closes their input.
+static IDLE: Mutex<Vec<(Target, Child)>> = Mutex::new(Vec::new());
 
 impl Foreign {
     /// Whether code for this target needs emulating.
@@ -75,12 +80,9 @@ impl Foreign {
         let object = with_large_stack(|| llvm::compile(&module, Output::Object))?;
         let folder = TempDir::new()?;
         fs::write(folder.path().join("entry.o"), object)?;
-        let command = match module.target.arch() {
-            "wasm32" => link_for_node(folder.path())?,
-            _ => link_for_qemu(folder.path(), &module.target)?,
-        };
-        let command = command.split_whitespace().map(String::from).collect();
-        Ok(Foreign { folder, command })
+        link(folder.path(), &module.target)?;
+        let target = module.target;
+        Ok(Foreign { folder, target })
     }
 
     /// The function's code, what it reported, and how it used scratch memory.
@@ -98,7 +100,15 @@ impl Foreign {
                 .collect::<Vec<_>>()
         };
         let poison = probe.poison.unwrap_or(0).into();
-        let mut input = words(&[poison, fail_at, at_end.into(), arguments.len() as i64]);
+        let path = self.folder.path().join("entry");
+        let path = path.as_os_str().as_encoded_bytes();
+        let mut input = [&words(&[path.len() as i64]), path].concat();
+        input.extend(words(&[
+            poison,
+            fail_at,
+            at_end.into(),
+            arguments.len() as i64,
+        ]));
         for Memory {
             bytes,
             origin,
@@ -117,97 +127,148 @@ impl Foreign {
             input.extend(words(&[&sides[..], &[bytes.len() as i64]].concat()));
             input.extend_from_slice(bytes);
         }
-        let mut program = Command::new(&self.command[0]);
-        program.current_dir(&self.folder).args(&self.command[1..]);
-        let (output, message) = run(&mut program, &input)?;
 
-        let (results, mut rest) = output.split_at(32);
-        let result = |place: usize| i64::from_le_bytes(results.as_chunks().0[place]);
-        for argument in arguments {
-            let bytes;
-            (bytes, rest) = rest.split_at(argument.bytes.len());
-            argument.bytes.copy_from_slice(bytes);
+        let idle = || IDLE.lock().expect("nothing panics under this lock");
+        let found = idle()
+            .extract_if(.., |(target, _)| *target == self.target)
+            .next();
+        let mut emulator = found.map_or_else(|| start(&self.target), |(_, child)| Ok(child))?;
+        match exchange(&mut emulator, &input, arguments) {
+            Ok(answer) => {
+                idle().push((self.target.clone(), emulator));
+                Ok(answer)
+            }
+            Err(_) => {
+                let ended = emulator
+                    .wait_with_output()
+                    .map_err(|error| error.to_string())?;
+                let message = String::from_utf8_lossy(&ended.stderr);
+                Err(format!(
+                    "the emulator ended with {}: {message}",
+                    ended.status
+                ))
+            }
         }
-        let usage = Usage {
-            allocations: result(1) as usize,
-            live_blocks: result(2) as usize,
-            overruns: result(3) as usize,
-            ..Usage::default()
-        };
-        Ok((result(0) as i32, message, usage))
     }
 }
 
-/// Gives the command that runs the program.
-fn link_for_qemu(folder: &Path, target: &Target) -> Result<String, Box<dyn Error>> {
-    static RUNNERS: [OnceLock<Vec<u8>>; TOOLCHAINS.len()] = [const { OnceLock::new() }; _];
-    let toolchain = TOOLCHAINS
-        .iter()
-        .position(|names| names[0] == target.triple);
-    let toolchain =
-        toolchain.ok_or(format!("there is no way to run code for {}", target.triple))?;
-    let [_, debian, machine] = TOOLCHAINS[toolchain];
-    let gcc = |arguments: &str, input: &[u8]| {
-        let mut gcc = Command::new(format!("{debian}-gcc"));
-        run(gcc.current_dir(folder).args(arguments.split(' ')), input)
+fn exchange(
+    emulator: &mut Child,
+    input: &[u8],
+    arguments: &mut [Memory<'_>],
+) -> io::Result<(i32, String, Usage)> {
+    emulator
+        .stdin
+        .as_mut()
+        .expect("it is piped")
+        .write_all(input)?;
+    let output = emulator.stdout.as_mut().expect("it is piped");
+    let mut results = [[0; 8]; 5];
+    output.read_exact(results.as_flattened_mut())?;
+    let [code, allocations, live_blocks, overruns, length] = results.map(i64::from_le_bytes);
+    let mut message = vec![0; length as usize];
+    output.read_exact(&mut message)?;
+    for argument in arguments {
+        output.read_exact(argument.bytes)?;
+    }
+    let usage = Usage {
+        allocations: allocations as usize,
+        live_blocks: live_blocks as usize,
+        overruns: overruns as usize,
+        ..Usage::default()
     };
-    if let Some(runner) = RUNNERS[toolchain].get() {
-        fs::write(folder.join("runner.o"), runner)?;
+    Ok((code as i32, String::from_utf8_lossy(&message).into(), usage))
+}
+
+/// Debian's triple, and qemu's name for the machine.
+fn toolchain(target: &Target) -> Result<[&'static str; 2], String> {
+    let found = TOOLCHAINS
+        .into_iter()
+        .find(|names| names[0] == target.triple);
+    let unknown = || format!("there is no way to run code for {}", target.triple);
+    found.map(|[_, names @ ..]| names).ok_or_else(unknown)
+}
+
+/// Makes `entry` of `entry.o`. For WebAssembly it uses the linker that comes with Rust.
+fn link(folder: &Path, target: &Target) -> Result<(), String> {
+    let (linker, options) = if target.arch() == "wasm32" {
+        let libraries = run(Command::new("rustc").arg("--print=target-libdir"))?;
+        let options = "-flavor wasm --no-entry --export=entry --export=__heap_base --export-table \
+                       --growable-table --import-undefined -z stack-size=1048576 entry.o";
+        (
+            Path::new(libraries.trim()).with_file_name("bin/rust-lld"),
+            options,
+        )
     } else {
-        gcc("-O1 -c -xc - -o runner.o", include_bytes!("foreign.c"))?;
-        let _ = RUNNERS[toolchain].set(fs::read(folder.join("runner.o"))?);
-    }
-    gcc(
-        "-static -Wl,--fatal-warnings runner.o entry.o -lm -o program",
-        &[],
-    )?;
-
-    // A processor with no more than the level promises, so that a stray instruction traps.
-    let processor = match (machine, target.cpu) {
-        ("aarch64", Cpu::Baseline) => "-cpu cortex-a53",
-        ("aarch64", _) => "-cpu cortex-a76",
-        ("arm", Cpu::Baseline) => "-cpu cortex-a9,neon=off",
-        ("arm", _) => "-cpu cortex-a8",
-        ("ppc64le", _) => "-cpu power8",
-        _ => "",
+        let options = "-shared -nostdlib -fno-use-linker-plugin -Wl,--fatal-warnings entry.o -lgcc";
+        (format!("{}-gcc", toolchain(target)?[0]).into(), options)
     };
-    Ok(format!("qemu-{machine} {processor} ./program"))
+    let mut command = Command::new(linker);
+    run(command
+        .current_dir(folder)
+        .args(options.split(' '))
+        .args(["-o", "entry"]))
+    .map(drop)
 }
 
-/// Uses the linker that comes with Rust.
-fn link_for_node(folder: &Path) -> Result<String, Box<dyn Error>> {
-    let (libraries, _) = run(Command::new("rustc").arg("--print=target-libdir"), &[])?;
-    let linker = Path::new(str::from_utf8(&libraries)?.trim()).with_file_name("bin/rust-lld");
-    let arguments = "-flavor wasm entry.o -o program --no-entry --export=entry --export=__heap_base \
-                     --export-table --growable-table --import-undefined -z stack-size=1048576";
-    run(
-        Command::new(linker)
-            .current_dir(folder)
-            .args(arguments.split(' ')),
-        &[],
-    )?;
-    fs::write(folder.join("runner.js"), include_bytes!("foreign.js"))?;
-    Ok("node runner.js".to_owned())
-}
-
-/// The standard output and the standard error of a program that reads before it writes.
-fn run(command: &mut Command, input: &[u8]) -> Result<(Vec<u8>, String), String> {
-    let name = command.get_program().display().to_string();
-    let cannot = |error| format!("cannot run {name}: {error}");
+fn start(target: &Target) -> Result<Child, String> {
+    let folder = TempDir::new().map_err(|error| error.to_string())?;
+    let mut command;
+    if target.arch() == "wasm32" {
+        command = Command::new("node");
+        command.args(["-e", include_str!("foreign.js")]);
+    } else {
+        let [debian, machine] = toolchain(target)?;
+        let source = folder.path().join("runner.c");
+        fs::write(&source, include_bytes!("foreign.c")).map_err(|error| error.to_string())?;
+        let options = "-O1 runner.c -o runner -Wl,--no-as-needed -lm -ldl".split(' ');
+        run(Command::new(format!("{debian}-gcc"))
+            .current_dir(&folder)
+            .args(options))?;
+        // A processor with no more than the level promises, so that a stray instruction traps.
+        let processor = match (machine, target.cpu) {
+            ("aarch64", Cpu::Baseline) => "-cpu cortex-a53",
+            ("aarch64", _) => "-cpu cortex-a76",
+            ("arm", Cpu::Baseline) => "-cpu cortex-a9,neon=off",
+            ("arm", _) => "-cpu cortex-a8",
+            ("ppc64le", _) => "-cpu power8",
+            _ => "",
+        };
+        command = Command::new(format!("qemu-{machine}"));
+        command
+            .args(processor.split_whitespace())
+            .arg("-L")
+            .arg(format!("/usr/{debian}"));
+        command.arg(folder.path().join("runner"));
+    }
     command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    let name = command.get_program().display().to_string();
+    let cannot = |error| format!("cannot run {name}: {error}");
     let mut child = command.spawn().map_err(cannot)?;
-    let written = child
-        .stdin
-        .take()
-        .map_or(Ok(()), |mut stdin| stdin.write_all(input));
-    let output = child.wait_with_output().map_err(cannot)?;
-    let message = String::from_utf8_lossy(&output.stderr).into_owned();
-    if !output.status.success() {
-        return Err(format!("{name} ended with {}: {message}", output.status));
+    // The runner sends a byte once it no longer needs its file.
+    child
+        .stdout
+        .as_mut()
+        .expect("it is piped")
+        .read_exact(&mut [0])
+        .map_err(cannot)?;
+    Ok(child)
+}
+
+/// The standard output of a program that must succeed.
+fn run(command: &mut Command) -> Result<String, String> {
+    let name = command.get_program().display().to_string();
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot run {name}: {error}"))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(format!(
+            "{name} failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        )),
     }
-    written.map_err(cannot)?;
-    Ok((output.stdout, message))
 }
