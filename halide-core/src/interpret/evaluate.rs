@@ -4,8 +4,7 @@
 //! variables that is asked for.
 
 use super::formula::{ALWAYS, Builder, Formula};
-use super::program::malformed;
-use super::{Arg, Array, FaultKind, Stop, Value};
+use super::{Arg, Array, FaultKind, Stop, Value, malformed};
 use crate::ir::{
     Argument, BinOp, BufferArgument, ErrorCode, Expr, Kind, LoopRange, Map, MessagePart, Pipeline,
     Read, Scalar, Set, Source, StageId, Update, Var,

@@ -2,7 +2,7 @@
 //!
 //! Computing with an undefined lane is harmless and gives another. Only using one is a fault.
 
-use super::program::{Operation, Register};
+use super::code::{Operation, Register};
 use super::{FaultKind, Stop, Value};
 use crate::ir::{BinOp, Expr, Kind, Scalar};
 
@@ -17,6 +17,8 @@ pub(super) struct Lane {
 pub(super) enum Flaw {
     /// Memory that nothing wrote, with the expression that loaded it, if one has.
     Unwritten(Option<Expr>),
+    /// Memory between the elements of a strided view, which may not even be loaded.
+    Gap,
     /// A read of a folded slot that holds another point.
     Overwritten(Expr),
     /// A read whose guard is false, or a `CastInRange` that is not.
@@ -48,7 +50,7 @@ impl Lane {
         use FaultKind::*;
         let (kind, cause) = match self.flaw {
             None => return Ok(self.value),
-            Some(Flaw::Unwritten(None)) => (Unwritten, "was never written".to_owned()),
+            Some(Flaw::Unwritten(None) | Flaw::Gap) => (Unwritten, "was never written".to_owned()),
             Some(Flaw::Unwritten(Some(load))) => (Unwritten, format!("is from unwritten {load}")),
             Some(Flaw::Overwritten(read)) => (Unwritten, format!("is from folded-over {read}")),
             Some(Flaw::Unspecified(expr)) => (Unwritten, format!("is from unspecified {expr}")),

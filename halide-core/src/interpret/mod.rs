@@ -5,19 +5,29 @@
 //! They share the arithmetic of [`Value`], and nothing with the rest of the compiler but the IR.
 
 mod array;
+mod code;
 mod evaluate;
 mod formula;
+mod grid;
+mod group;
+mod host;
+mod item;
 mod lanes;
+mod launch;
 mod machine;
 mod memory;
+mod mirror;
 mod observe;
-mod program;
+mod races;
+mod report;
 mod value;
 
 pub use array::{Arg, Array, Axis};
 pub use evaluate::{Evaluation, Region, evaluate, evaluate_within};
 pub use machine::Interpreter;
-pub use observe::{Access, AccessKind, Counters, Observer};
+pub use grid::Shape;
+pub use observe::{Access, AccessKind, Counters, Launched, Observer, Space, WorkItem};
+pub use report::{Place, Report};
 pub use value::Value;
 
 use crate::ir::{ErrorCode, MessagePart};
@@ -34,9 +44,21 @@ pub enum Stop {
     OverBudget,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FaultKind {
     OutOfBounds,
+    /// A device's code would take an address to be better aligned than it is.
+    Misaligned,
+    /// A buffer that may only be read was written.
+    ReadOnly,
+    /// The host used a buffer whose latest contents it does not have, or a kernel one with no mirror.
+    Misplaced,
+    /// The threads of a block did not all reach a barrier or an exchange together.
+    Divergence,
+    /// A block has too many threads or too much memory.
+    OverLimit,
+    /// An observer objected.
+    Objection,
     /// A buffer was used after its `Free`, or while an alias stood for it.
     Dangling,
     /// A value that nothing defines was used, or an output was left unwritten.
@@ -71,6 +93,18 @@ impl Stop {
         let message = parts.iter().map(text).collect();
         Stop::Refused { code, message }
     }
+}
+
+fn malformed(message: impl Into<String>) -> Stop {
+    Stop::fault(FaultKind::Malformed, message)
+}
+
+fn spend(budget: &mut u64, lanes: usize) -> Result<(), Stop> {
+    if *budget < lanes as u64 {
+        return Err(Stop::OverBudget);
+    }
+    *budget -= lanes as u64;
+    Ok(())
 }
 
 impl fmt::Display for Stop {

@@ -72,6 +72,11 @@ impl Value {
         self.0 as i64
     }
 
+    /// An `Index` as a narrow kernel holds it.
+    pub(super) fn in_32_bits(self) -> Value {
+        i64::from(self.0 as i32).into()
+    }
+
     /// The number that an integer or bool stands for.
     pub fn as_int(self, scalar: Scalar) -> i128 {
         if scalar == Scalar::U64 {

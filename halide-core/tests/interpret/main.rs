@@ -1,5 +1,7 @@
 //! The interpreter must object to each kind of broken program, and to no sound one.
 
+mod kernels;
+
 use halide_core::diagnostic::Span;
 use halide_core::interpret::{Arg, Array, Counters, FaultKind, Interpreter, Stop, Value};
 use halide_core::ir::Scalar::{I32, Index};
@@ -14,6 +16,7 @@ struct Rig {
     scratch: Buffer,
     input_stride: i64,
     interpreter: Interpreter,
+    kernels: Vec<Kernel>,
 }
 
 impl Rig {
@@ -26,6 +29,7 @@ impl Rig {
             scratch,
             input_stride: 1,
             interpreter: Interpreter::default(),
+            kernels: Vec::new(),
         }
     }
 
@@ -49,7 +53,7 @@ impl Rig {
             constants: Vec::new(),
             fast_math: false,
             body,
-            kernels: Vec::new(),
+            kernels: self.kernels.clone(),
             remarks: Vec::new(),
         };
         let input = Array::from_fn(I32, &[(0, WIDTH)], |at| Value::int(I32, 10 + at[0] as i128));

@@ -34,6 +34,9 @@ struct Trial {
     expected: Result<Vec<Arg>, String>,
 }
 
+/// Whether machine code can launch kernels, on the device that `HALIDE_DEVICE` picks.
+const HAS_DEVICE: bool = false;
+
 /// How often a setup that is over the budget is made smaller.
 const HALVINGS: usize = 2;
 
@@ -67,7 +70,8 @@ impl Lowered<'_> {
                 .find_map(|pass| interpret(pass).err())
                 .unwrap_or(last)
         })?;
-        if !self.program.runs_natively {
+        let lacks_device = !self.function().kernels.is_empty() && !HAS_DEVICE;
+        if !self.program.runs_natively || lacks_device {
             return Ok(outcomes);
         }
 
