@@ -95,7 +95,8 @@ impl<'a> Code<'a> {
                     vars.flatten().collect()
                 }
             };
-            vars.iter().try_for_each(|&var| decoder.bind(var).map(drop))?;
+            vars.iter()
+                .try_for_each(|&var| decoder.bind(var).map(drop))?;
         }
         for constant in &function.constants {
             decoder.slot(Name::Buffer(constant.buffer));
@@ -122,7 +123,9 @@ impl<'a> Code<'a> {
             decoder.bind(var)?;
         }
         let sizes = kernel.shared.iter();
-        let sizes: Vec<_> = sizes.flat_map(|part| [part.offset, part.elements]).collect();
+        let sizes: Vec<_> = sizes
+            .flat_map(|part| [part.offset, part.elements])
+            .collect();
         if sizes.iter().any(|size| size.touches_memory()) {
             return Err(malformed("the layout of shared memory depends on memory"));
         }
@@ -203,7 +206,10 @@ impl<'a> Decoder<'a> {
         stmt.for_each_own_expr(&mut |expr| roots.push(expr));
         let mut begin = self.marker(stmt, Part::Begin, parent);
         (begin.operations, begin.operands) = self.roots(roots)?;
-        begin.slots = names(stmt).into_iter().map(|name| self.slot(name)).collect();
+        begin.slots = names(stmt)
+            .into_iter()
+            .map(|name| self.slot(name))
+            .collect();
         match *stmt {
             Stmt::Let(var, value)
             | Stmt::Exchange(Exchange {
@@ -323,7 +329,8 @@ impl<'a> Decoder<'a> {
             _ => (0, 1),
         };
         let mut children = Vec::new();
-        expr.kind().for_each_child(&mut |child| children.push(child));
+        expr.kind()
+            .for_each_child(&mut |child| children.push(child));
         let operands = self.exprs(children)?;
         let lanes = expr.lanes() as usize;
         let spare = self.spare.get_mut(&lanes).and_then(Vec::pop);

@@ -5,9 +5,7 @@ use super::item::Item;
 use super::lanes::Lane;
 use super::memory::Storage;
 use super::{FaultKind, Space, Stop, WorkItem, malformed};
-use crate::ir::{
-    Constant, DEVICE_ALIGNMENT, Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Scalar,
-};
+use crate::ir::{Constant, DEVICE_ALIGNMENT, Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Scalar};
 
 pub(super) struct Grid<'a> {
     pub kernel: &'a Kernel,
@@ -196,7 +194,9 @@ impl Shape {
                 "a block of {threads:?} threads is too large: it may have {MAX_BLOCK_THREADS}, and be {MAX_BLOCK_DEPTH} deep"
             )
         } else if shared_bytes > MAX_SHARED_BYTES {
-            format!("a block needs {shared_bytes} bytes of shared memory, and has {MAX_SHARED_BYTES}")
+            format!(
+                "a block needs {shared_bytes} bytes of shared memory, and has {MAX_SHARED_BYTES}"
+            )
         } else {
             return Ok(());
         };
@@ -240,7 +240,9 @@ fn shared_parts<'a>(
     bytes: i64,
 ) -> Result<Vec<SharedPart<'a>>, Stop> {
     let (operations, results) = &code.shared_layout;
-    operations.iter().for_each(|operation| item.compute(operation));
+    operations
+        .iter()
+        .for_each(|operation| item.compute(operation));
     let mut parts = Vec::new();
     for (part, sizes) in kernel.shared.iter().zip(results.chunks(2)) {
         let (name, scalar) = (part.buffer.name(), part.buffer.element());

@@ -220,10 +220,11 @@ impl<'a> Group<'a> {
             tell(first, Happening::Barrier);
         }
         self.items.iter_mut().for_each(|item| item.position += 1);
-        self.states.fill(match position + 1 < code.instructions.len() {
-            true => State::Ready,
-            false => State::Finished,
-        });
+        self.states
+            .fill(match position + 1 < code.instructions.len() {
+                true => State::Ready,
+                false => State::Finished,
+            });
         true
     }
 
@@ -377,7 +378,9 @@ impl World for Thread<'_, '_> {
         let (storage, _, lane) = self.find(site)?;
         if matches!(self.grid.bindings[site.slot], Binding::Global(global) if !global.read) {
             let name = storage.name;
-            return Err(malformed(format!("the launch does not say that it reads {name}")));
+            return Err(malformed(format!(
+                "the launch does not say that it reads {name}"
+            )));
         }
         self.announce(site, AccessKind::Load, lane);
         Ok(lane)

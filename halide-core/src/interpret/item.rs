@@ -28,7 +28,10 @@ pub(super) trait World {
 pub(super) enum Turn {
     /// An `If` picks a block, or a loop has no iterations.
     Branch(bool),
-    Iteration { index: i64, is_first: bool },
+    Iteration {
+        index: i64,
+        is_first: bool,
+    },
     /// A loop's last iteration is over.
     Exit,
 }

@@ -24,8 +24,8 @@ mod value;
 
 pub use array::{Arg, Array, Axis};
 pub use evaluate::{Evaluation, Region, evaluate, evaluate_within};
-pub use machine::Interpreter;
 pub use grid::Shape;
+pub use machine::Interpreter;
 pub use observe::{Access, AccessKind, Counters, Launched, Observer, Space, WorkItem};
 pub use report::{Place, Report};
 pub use value::Value;

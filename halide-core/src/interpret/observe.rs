@@ -197,7 +197,8 @@ impl Observer for Counters {
     }
 
     fn launch(&mut self, launch: &Launched) {
-        self.launches.push((launch.kernel.name.clone(), launch.shape));
+        self.launches
+            .push((launch.kernel.name.clone(), launch.shape));
     }
 
     fn barrier(&mut self, _: Option<&str>) {

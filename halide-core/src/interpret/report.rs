@@ -57,7 +57,11 @@ impl<'o> Monitor<'o> {
 
     /// Counts a fault that needs no report of its own. Any other must be the next to be reported.
     pub fn is_repeat(&mut self, stop: &Stop, origin: Origin, other: Option<Origin>) -> bool {
-        let key = (parts(stop).0, origin.min(other.unwrap_or(origin)), other.max(Some(origin)));
+        let key = (
+            parts(stop).0,
+            origin.min(other.unwrap_or(origin)),
+            other.max(Some(origin)),
+        );
         if let Some(&place) = self.known.get(&key) {
             self.reports[place].count += 1;
         } else if !self.has_had_enough() {
@@ -139,7 +143,9 @@ impl Place {
     pub(super) fn of_thread(group: &Group, thread: usize, position: usize) -> Place {
         let grid = group.grid;
         let mut place = Place::of_host(grid.code, &group.items[thread], position);
-        place.lowered.push(format!("in kernel {}", grid.kernel.name));
+        place
+            .lowered
+            .push(format!("in kernel {}", grid.kernel.name));
         place.item = Some(grid.work_item(group.block, thread));
         place
     }

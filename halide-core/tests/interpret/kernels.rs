@@ -131,7 +131,7 @@ fn shared_buffers_that_overlap_clobber_each_other() {
 fn every_thread_reaches_a_barrier_in_the_same_iteration() {
     let barrier_if = |condition| Stmt::when(condition, vec![Stmt::Barrier]);
     assert_eq!(in_block(|k| barrier_if(k.thread.lt(2))), Err(Divergence));
-    let in_turn = |k: Ids| vec![each(LoopKind::Serial, WIDTH, |x| barrier_if(x.eq(k.thread)))];
+    let in_turn = |k: Ids| vec![each(LoopKind::Serial, WIDTH, |x| barrier_if(x.equals(k.thread)))];
     assert_eq!(in_block(in_turn), Err(Divergence));
     let together = |k: Ids| [barrier_if(k.block.lt(1)), copy(k)].concat();
     assert_eq!(in_block(together), Ok(vec![10, 11, 12, 13]));
@@ -156,7 +156,7 @@ fn an_exchange_moves_values_and_orders_nothing() {
     // All read one element, and the first of them then writes it.
     let racy = |k: Ids| {
         let read = Stmt::Let(Var::fresh("v", I32), Expr::load(k.shared[0], at(0)));
-        let write = Stmt::when(k.thread.eq(0), vec![k.stage(0)]);
+        let write = Stmt::when(k.thread.equals(0), vec![k.stage(0)]);
         [vec![read, exchange(k, other(k))], write, copy(k)].concat()
     };
     assert_eq!(in_block(racy), Err(Race));
@@ -181,11 +181,26 @@ fn blocks_race_unless_they_are_atomic_on_any_number_of_workers() {
         let (values, counters) = rig.count(vec![Stmt::Launch(first), Stmt::Launch(second)])?;
         Ok::<_, Stop>((values, counters.launches.len(), counters.barriers, counters.atomics))
     };
+    let expected = expect_test::expect![[r#"
+        fault (Race): a write of out[0] races with a write by another thread (16 times)
+          by work item (4, 0, 0), thread (0, 0, 0) of block (1, 0, 0)
+            in out[thread] = i32(block)
+            in kernel test
+          and the other, work item (0, 0, 0), thread (0, 0, 0) of block (0, 0, 0)
+            in out[thread] = i32(block)
+            in kernel test"#]
+        fault (Race): a write of out[0] races with a write by another thread (16 times)
+          by work item (4, 0, 0), thread (0, 0, 0) of block (1, 0, 0)
+            in out[thread] = i32(block)
+            in kernel test
+          and the other, work item (0, 0, 0), thread (0, 0, 0) of block (0, 0, 0)
+            in out[thread] = i32(block)
+            in kernel test"#]];
     for workers in [1, 3] {
         let sums = add(StoreMode::Atomic(BinOp::Add), workers);
         assert_eq!(sums, Ok((vec![20, 21, 22, 23], 2, 5, 20)));
         let report = add(StoreMode::Plain, workers).unwrap_err();
-        expect_test::expect![[]].assert_eq(&report.to_string());
+        expected.assert_eq(&report.to_string());
     }
 }
 
@@ -247,7 +262,7 @@ fn the_host_asks_for_a_buffer_before_it_uses_it() {
     assert_eq!(after(&[writes.clone(), launch.clone()]), Err(Misplaced));
 
     let tasks = each(LoopKind::Parallel, 2, |x| {
-        Stmt::either(x.eq(0), vec![launch.clone()], vec![writes, double.clone()])
+        Stmt::either(x.equals(0), vec![launch.clone()], vec![writes, double.clone()])
     });
     assert_eq!(rig.run(vec![tasks]), Err(Race));
 
