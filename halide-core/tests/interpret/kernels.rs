@@ -44,14 +44,13 @@ impl Rig {
             output: self.output,
             shared: ["first", "second"].map(|name| Buffer::fresh(name, I32)),
         };
-        let buffers = [(self.input, false), (self.output, true)].map(|(buffer, written)| {
-            CapturedBuffer {
+        let buffers =
+            [(self.input, false), (self.output, true)].map(|(buffer, written)| CapturedBuffer {
                 buffer,
                 read: true,
                 written,
                 elements: None,
-            }
-        });
+            });
         let shared = ids.shared.map(|buffer| SharedBuffer {
             buffer,
             offset: at(0),
@@ -107,21 +106,38 @@ fn on_host(buffer: Buffer, writes: bool) -> Stmt {
 #[test]
 fn a_barrier_orders_the_threads_of_a_block() {
     let reversed = Ok(vec![13, 12, 11, 10]);
-    assert_eq!(in_block(|k| vec![k.stage(0), Stmt::Barrier, k.reverse(0)]), reversed);
+    assert_eq!(
+        in_block(|k| vec![k.stage(0), Stmt::Barrier, k.reverse(0)]),
+        reversed
+    );
     let unordered = |k: Ids| vec![k.stage(0), Stmt::Barrier, k.reverse(0), k.stage(0)];
     assert_eq!(in_block(unordered), Err(Race));
-    assert_eq!(in_block(|k| vec![Stmt::Barrier, k.reverse(0)]), Err(Unwritten));
+    assert_eq!(
+        in_block(|k| vec![Stmt::Barrier, k.reverse(0)]),
+        Err(Unwritten)
+    );
 }
 
 #[test]
 fn shared_buffers_that_overlap_clobber_each_other() {
     let then = |last: usize| {
-        in_block(|k| vec![k.stage(0), Stmt::Barrier, k.stage(1), Stmt::Barrier, k.reverse(last)])
+        in_block(|k| {
+            vec![
+                k.stage(0),
+                Stmt::Barrier,
+                k.stage(1),
+                Stmt::Barrier,
+                k.reverse(last),
+            ]
+        })
     };
     assert_eq!(then(1), Ok(vec![13, 12, 11, 10]));
     assert_eq!(then(0), Err(Unwritten));
     let early = |k: Ids| {
-        let read = Stmt::Let(Var::fresh("v", I32), Expr::load(k.shared[0], at(3) - k.thread));
+        let read = Stmt::Let(
+            Var::fresh("v", I32),
+            Expr::load(k.shared[0], at(3) - k.thread),
+        );
         vec![k.stage(0), Stmt::Barrier, read, k.stage(1), k.write(int(0))]
     };
     assert_eq!(in_block(early), Err(Race));
@@ -131,7 +147,11 @@ fn shared_buffers_that_overlap_clobber_each_other() {
 fn every_thread_reaches_a_barrier_in_the_same_iteration() {
     let barrier_if = |condition| Stmt::when(condition, vec![Stmt::Barrier]);
     assert_eq!(in_block(|k| barrier_if(k.thread.lt(2))), Err(Divergence));
-    let in_turn = |k: Ids| vec![each(LoopKind::Serial, WIDTH, |x| barrier_if(x.equals(k.thread)))];
+    let in_turn = |k: Ids| {
+        vec![each(LoopKind::Serial, WIDTH, |x| {
+            barrier_if(x.equals(k.thread))
+        })]
+    };
     assert_eq!(in_block(in_turn), Err(Divergence));
     let together = |k: Ids| [barrier_if(k.block.lt(1)), copy(k)].concat();
     assert_eq!(in_block(together), Ok(vec![10, 11, 12, 13]));
@@ -179,16 +199,14 @@ fn blocks_race_unless_they_are_atomic_on_any_number_of_workers() {
             vec![Stmt::Store(store), Stmt::Barrier]
         });
         let (values, counters) = rig.count(vec![Stmt::Launch(first), Stmt::Launch(second)])?;
-        Ok::<_, Stop>((values, counters.launches.len(), counters.barriers, counters.atomics))
+        Ok::<_, Stop>((
+            values,
+            counters.launches.len(),
+            counters.barriers,
+            counters.atomics,
+        ))
     };
     let expected = expect_test::expect![[r#"
-        fault (Race): a write of out[0] races with a write by another thread (16 times)
-          by work item (4, 0, 0), thread (0, 0, 0) of block (1, 0, 0)
-            in out[thread] = i32(block)
-            in kernel test
-          and the other, work item (0, 0, 0), thread (0, 0, 0) of block (0, 0, 0)
-            in out[thread] = i32(block)
-            in kernel test"#]
         fault (Race): a write of out[0] races with a write by another thread (16 times)
           by work item (4, 0, 0), thread (0, 0, 0) of block (1, 0, 0)
             in out[thread] = i32(block)
@@ -206,10 +224,16 @@ fn blocks_race_unless_they_are_atomic_on_any_number_of_workers() {
 
 #[test]
 fn a_kernel_keeps_to_its_buffers() {
-    assert_eq!(in_block(|k| vec![k.write(k.read(k.thread + 1))]), Err(OutOfBounds));
+    assert_eq!(
+        in_block(|k| vec![k.write(k.read(k.thread + 1))]),
+        Err(OutOfBounds)
+    );
     let beyond = |k: Ids| vec![Stmt::store(k.shared[0], k.thread + 1, int(0))];
     assert_eq!(in_block(beyond), Err(OutOfBounds));
-    assert_eq!(in_block(|k| vec![Stmt::store(k.input, k.thread, int(0))]), Err(ReadOnly));
+    assert_eq!(
+        in_block(|k| vec![Stmt::store(k.input, k.thread, int(0))]),
+        Err(ReadOnly)
+    );
     let undeclared = altered(copy, |_, launch| launch.buffers[1].written = false);
     assert_eq!(undeclared, Err(ReadOnly));
 }
@@ -229,7 +253,10 @@ fn each_thread_has_private_memory() {
             })]
         })
     };
-    assert_eq!([0, 1].map(through), [Ok(vec![10, 11, 12, 13]), Err(Unwritten)]);
+    assert_eq!(
+        [0, 1].map(through),
+        [Ok(vec![10, 11, 12, 13]), Err(Unwritten)]
+    );
 }
 
 #[test]
@@ -243,11 +270,26 @@ fn a_narrow_kernel_wraps_its_indices() {
 #[test]
 fn a_launch_fits_the_device() {
     let with = |alter: fn(&mut Kernel, &mut Launch)| altered(copy, alter);
-    assert_eq!(with(|_, launch| launch.threads[1] = at(257)), Err(OverLimit));
-    assert_eq!(with(|_, launch| launch.shared_bytes = at(228 << 10)), Err(OverLimit));
-    assert_eq!(with(|_, launch| launch.shared_bytes = at(12)), Err(OutOfBounds));
-    assert_eq!(with(|kernel, _| kernel.shared[1].offset = at(4)), Err(Misaligned));
-    assert_eq!(with(|kernel, _| kernel.threads = Some([2, 2, 1])), Err(Malformed));
+    assert_eq!(
+        with(|_, launch| launch.threads[1] = at(257)),
+        Err(OverLimit)
+    );
+    assert_eq!(
+        with(|_, launch| launch.shared_bytes = at(228 << 10)),
+        Err(OverLimit)
+    );
+    assert_eq!(
+        with(|_, launch| launch.shared_bytes = at(12)),
+        Err(OutOfBounds)
+    );
+    assert_eq!(
+        with(|kernel, _| kernel.shared[1].offset = at(4)),
+        Err(Misaligned)
+    );
+    assert_eq!(
+        with(|kernel, _| kernel.threads = Some([2, 2, 1])),
+        Err(Malformed)
+    );
 }
 
 #[test]
@@ -257,12 +299,19 @@ fn the_host_asks_for_a_buffer_before_it_uses_it() {
     let double = rig.fill(|x| Expr::load(output, x) * 2);
     let mut after = |before: &[Stmt]| rig.run([before, std::slice::from_ref(&double)].concat());
     let [reads, writes] = [false, true].map(|writes| on_host(output, writes));
-    assert_eq!(after(&[launch.clone(), writes.clone()]), Ok(vec![20, 22, 24, 26]));
+    assert_eq!(
+        after(&[launch.clone(), writes.clone()]),
+        Ok(vec![20, 22, 24, 26])
+    );
     assert_eq!(after(&[launch.clone(), reads]), Err(Misplaced));
     assert_eq!(after(&[writes.clone(), launch.clone()]), Err(Misplaced));
 
     let tasks = each(LoopKind::Parallel, 2, |x| {
-        Stmt::either(x.equals(0), vec![launch.clone()], vec![writes, double.clone()])
+        Stmt::either(
+            x.equals(0),
+            vec![launch.clone()],
+            vec![writes, double.clone()],
+        )
     });
     assert_eq!(rig.run(vec![tasks]), Err(Race));
 
