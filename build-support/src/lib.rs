@@ -16,6 +16,9 @@ pub mod c_interface;
 pub mod cargo;
 #[cfg(feature = "llvm")]
 #[doc(hidden)]
+pub mod device;
+#[cfg(feature = "llvm")]
+#[doc(hidden)]
 pub mod llvm;
 
 pub use halide_core::ir::Cpu;

@@ -1,6 +1,7 @@
 //! Loads compiled modules into this process, for tests and the fuzzer.
 
-use super::{Error, Output, compile};
+use super::{Error, Output, compile_for};
+use crate::device::Devices;
 use halide_core::ir::{Cpu, Module, Target};
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use inkwell::llvm_sys::orc2::lljit;
@@ -25,8 +26,13 @@ unsafe impl Send for Jit {}
 // SAFETY: a shared reference reaches only the list of functions.
 unsafe impl Sync for Jit {}
 
-/// Loads the very object that [`compile`] makes. The target must be one of [`host_targets`].
+/// Loads the very object that [`compile`](super::compile) makes. The target must be one of [`host_targets`].
 pub fn jit(module: &Module) -> Result<Jit, Error> {
+    jit_for(module, &Devices::default())
+}
+
+/// As [`jit`], with the kernels' code for these devices.
+pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
     let runs_here =
         |host: &Target| host.arch() == module.target.arch() && host.cpu == module.target.cpu;
     if !host_targets().iter().any(runs_here) {
@@ -35,7 +41,7 @@ pub fn jit(module: &Module) -> Result<Jit, Error> {
             "this machine cannot run {triple} at level {cpu}"
         )));
     }
-    let object = compile(module, Output::Object)?;
+    let object = compile_for(module, Output::Object, devices)?;
     let mut session = ptr::null_mut();
     // SAFETY: a null builder asks for the defaults, under which this process's symbols resolve.
     check(unsafe { lljit::LLVMOrcCreateLLJIT(&mut session, ptr::null_mut()) })?;

@@ -10,7 +10,7 @@ use inkwell::values::{
     InstructionValue, VectorValue,
 };
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Quirks {
     /// ARMv7's NEON flushes subnormals to zero, and its scalar unit does not.
     splits_floats: bool,

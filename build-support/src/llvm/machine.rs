@@ -20,6 +20,9 @@ use std::ffi::CStr;
 use std::ptr;
 use std::sync::Once;
 
+/// Work on a module that has just been parsed.
+pub type Prepare<'a> = dyn for<'c> Fn(&'c Context, &Module<'c>) -> Result<(), Error> + 'a;
+
 pub struct Machine(TargetMachine, Quirks);
 
 impl Machine {
@@ -67,9 +70,15 @@ impl Machine {
         )
     }
 
-    pub fn compile(&self, text: &str, output: Output) -> Result<Vec<u8>, Error> {
+    pub fn compile(
+        &self,
+        text: &str,
+        output: Output,
+        prepare: &Prepare<'_>,
+    ) -> Result<Vec<u8>, Error> {
         let context = Context::create();
         let module = parse(&context, text)?;
+        prepare(&context, &module)?;
         module.verify().map_err(rejected)?;
         module
             .run_passes(PASSES, &self.0, PassBuilderOptions::create())
@@ -77,6 +86,7 @@ impl Machine {
         self.1.apply(&module).map_err(rejected)?;
         let file_type = match output {
             Output::LlvmText => return Ok(module.print_to_string().to_bytes().to_vec()),
+            Output::Bitcode => return Ok(module.write_bitcode_to_memory().as_slice().to_vec()),
             Output::Assembly => FileType::Assembly,
             Output::Object => FileType::Object,
         };
@@ -98,15 +108,16 @@ fn register_back_ends() {
         targets::Target::initialize_mips(&parts);
         targets::Target::initialize_loongarch(&parts);
         targets::Target::initialize_webassembly(&parts);
+        targets::Target::initialize_nvptx(&parts);
     });
 }
 
-fn rejected(message: impl ToString) -> Error {
+pub(super) fn rejected(message: impl ToString) -> Error {
     let message = message.to_string();
     Error(format!("LLVM rejected the generated code: {message}"))
 }
 
-fn parse<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, Error> {
+pub(super) fn parse<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, Error> {
     let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "pipeline");
     let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
     // LLVM 21 has only the older entry point, which takes the buffer over.

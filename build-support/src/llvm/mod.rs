@@ -12,8 +12,11 @@ mod machine;
 mod passes;
 mod text;
 
-pub use jit::{Entry, Jit, host_targets, jit};
+pub(crate) use generate::Depths;
+pub use jit::{Entry, Jit, host_targets, jit, jit_for};
 
+use crate::device::Devices;
+use halide_core::emit::DeviceProgram;
 use halide_core::ir::Module;
 use machine::Machine;
 use std::fmt;
@@ -21,7 +24,13 @@ use std::fmt;
 /// Compiles a module for its target. The result depends only on the module and LLVM's version.
 ///
 /// It recurses as deeply as the module nests, so call it under `with_large_stack`.
+/// It embeds no code for devices.
 pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
+    compile_for(module, output, &Devices::default())
+}
+
+/// As [`compile`], with the kernels' code for these devices.
+pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result<Vec<u8>, Error> {
     passes::configure();
     let platform = arch::Platform::of(&module.target)?;
     let arch = arch::for_target(&module.target, &platform);
@@ -29,8 +38,19 @@ pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
     let quirks = legalize::Quirks::of(&module.target, is_fast_math);
     let machine = Machine::new(&platform, &*arch, quirks)?;
     let unit = machine.unit(&*arch);
-    generate::generate(module, &*arch, &unit)?;
-    machine.compile(&unit.finish(), output)
+    generate::generate(module, &*arch, devices, &unit)?;
+    machine.compile(&unit.finish(), output, &|_, _| Ok(()))
+}
+
+/// The kernels as one module of PTX.
+pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
+    passes::configure();
+    let (arch, platform) = (&arch::Nvptx, arch::Nvptx::platform());
+    let machine = Machine::new(&platform, arch, legalize::Quirks::default())?;
+    let unit = machine.unit(arch);
+    generate::generate_kernels(program, arch, &platform.triple, &unit)?;
+    let text = machine.compile(&unit.finish(), Output::Assembly, &|_, _| Ok(()))?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,11 +60,19 @@ pub enum Output {
     Assembly,
     /// LLVM's IR, once optimised.
     LlvmText,
+    /// The same, as bitcode.
+    Bitcode,
 }
 
 /// A target that cannot be compiled for, or a module that is not fully lowered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
+
+impl Error {
+    pub(crate) fn new(message: impl Into<String>) -> Error {
+        Error(message.into())
+    }
+}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,9 +1,11 @@
-//! A lowered module as text: for people, for a browser and for a C compiler.
+//! A lowered module as text: for people, for a browser, and for compilers of C and OpenCL C.
 
 mod c;
+mod device;
 mod html;
 
-pub use c::c_source;
+pub use c::{c_source, c_source_with, opencl_source};
+pub use device::{DeviceCode, DeviceProgram, FunctionCode};
 pub use html::html;
 
 use crate::ir::Module;

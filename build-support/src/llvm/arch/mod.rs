@@ -1,17 +1,19 @@
 //! What is special to each architecture. The defaults are right on any of them.
 
 mod arm;
+mod nvptx;
 mod permute;
 mod platform;
 mod portable;
 mod x86;
 
+pub use nvptx::Nvptx;
 pub use permute::Permuter;
 pub use platform::Platform;
 
 use super::generate::Generator;
 use super::text::{Builder, Ty, Value};
-use halide_core::ir::{Expr, Target};
+use halide_core::ir::{BinOp, Expr, Scalar, Target};
 
 pub fn for_target(target: &Target, platform: &Platform) -> Box<dyn Architecture> {
     match target.arch() {
@@ -64,6 +66,21 @@ pub trait Architecture {
 
     /// The value of a vector expression, if there are better instructions for it than LLVM finds.
     fn select(&self, _generator: &mut Generator<'_>, _expr: Expr) -> Option<Value> {
+        None
+    }
+
+    /// A quicker form of an operation on floats, for `fast_math`.
+    fn relaxed_binary(&self, _b: &Builder<'_>, _op: BinOp, _x: Value, _y: Value) -> Option<Value> {
+        None
+    }
+
+    /// A quicker square root, for `fast_math`.
+    fn relaxed_root(&self, _b: &Builder<'_>, _x: Value) -> Option<Value> {
+        None
+    }
+
+    /// Rust's cast from a float to an integer, if an instruction does most of it.
+    fn saturating_cast(&self, _b: &Builder<'_>, _x: Value, _to: Scalar) -> Option<Value> {
         None
     }
 

@@ -50,6 +50,9 @@ impl Generator<'_> {
     }
 
     pub(super) fn load(&mut self, buffer: Buffer, index: Expr, mask: Expr) -> Value {
+        if self.shared.is_device {
+            return self.load_on_device(buffer, index, mask);
+        }
         let b = self.b;
         if let Some(runs) = self.runs(index, mask) {
             let parts = runs
@@ -164,6 +167,9 @@ impl Generator<'_> {
     }
 
     pub(super) fn store(&mut self, store: &Store) {
+        if self.shared.is_device {
+            return self.store_on_device(store);
+        }
         let b = self.b;
         let value = self.value(store.value);
         // Every address and mask is evaluated before anything is written.

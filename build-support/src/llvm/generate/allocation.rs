@@ -1,4 +1,4 @@
-//! Memory on the stack and on the heap.
+//! Memory on the stack, on the heap and on a device.
 
 use super::runtime::Service;
 use super::{Generator, Storage};
@@ -13,6 +13,7 @@ pub struct HeapBlock {
     /// The slot of the pointer to free, which is null where there is none.
     owned: Value,
     bytes: Value,
+    is_mirror: bool,
 }
 
 impl Generator<'_> {
@@ -27,7 +28,7 @@ impl Generator<'_> {
             .alias
             .map(|(when, other)| (self.value(when), self.storage(other)));
         match (allocation.memory, elements) {
-            (Memory::Heap, _) => self.on_heap(allocation, alias, elements),
+            (memory, _) if memory.is_dynamic() => self.on_heap(allocation, alias, elements),
             (Memory::Stack | Memory::Register, Some(elements)) => {
                 self.on_stack(allocation, alias, elements)
             }
@@ -51,7 +52,11 @@ impl Generator<'_> {
         let bytes = bytes.next_multiple_of(4);
         let slot = b.slot(bytes, GRANULE);
         b.lifetime("start", slot, bytes);
-        self.within(allocation, alias, slot, Some(elements), None);
+        self.within(
+            allocation,
+            alias,
+            Storage::fresh(slot, Some(elements), b.unit.tag()),
+        );
         b.lifetime("end", slot, bytes);
     }
 
@@ -65,6 +70,7 @@ impl Generator<'_> {
         let code = Value::i32(ErrorCode::OutOfMemory as i32);
         let (bytes, fits) = self.checked_size(allocation);
         let aliased = alias.map_or(Ty::BOOL.zero(), |(when, _)| when);
+        let is_mirror = allocation.memory != Memory::Heap;
         let memory = b.choose(aliased, Odds::Mostly, |aliased| {
             if aliased {
                 return Ty::POINTER.zero();
@@ -73,19 +79,38 @@ impl Generator<'_> {
                 let text = format!("`{}` is too large to allocate", allocation.buffer.name());
                 this.report(code, &[MessagePart::Text(text)]);
             });
-            let memory = b.call_allocator(self.service(Service::Allocate), &[self.runtime, bytes]);
+            let memory = if is_mirror {
+                let on_host = Value::i32(allocation.memory == Memory::Mirrored);
+                let service = self.service(Service::AllocateMirror);
+                b.call(Ty::POINTER, service, &[self.runtime, bytes, on_host])
+            } else {
+                b.call_allocator(self.service(Service::Allocate), &[self.runtime, bytes])
+            };
             self.require(b.is_nonzero(memory), code, |_| {});
             memory
         });
         let heap = HeapBlock {
             owned: b.slot(8, 8),
             bytes,
+            is_mirror,
         };
         b.store(memory, heap.owned, Tag::NONE);
+        let host = match is_mirror {
+            true => b.choose(aliased, Odds::Unknown, |aliased| match aliased {
+                true => Ty::POINTER.zero(),
+                false => b.load_aligned_pointer(memory),
+            }),
+            false => memory,
+        };
+        let own = Storage {
+            heap: Some(heap),
+            mirror: is_mirror.then_some(memory),
+            ..Storage::fresh(host, elements, b.unit.tag())
+        };
 
         let (cleanup, after) = (b.label(), b.label());
         let outer = std::mem::replace(&mut self.unwind, cleanup);
-        self.within(allocation, alias, memory, elements, Some(heap));
+        self.within(allocation, alias, own);
         self.unwind = outer;
         for (next, following) in [(after, cleanup), (outer, after)] {
             self.release(heap);
@@ -118,29 +143,19 @@ impl Generator<'_> {
         (b.resize(rounded, size.bits(), false), fits)
     }
 
-    /// Generates the allocation's body, in which its buffer is at `memory` or is its alias.
-    fn within(
-        &mut self,
-        allocation: &Allocation,
-        alias: Option<(Value, Storage)>,
-        memory: Value,
-        elements: Option<u64>,
-        heap: Option<HeapBlock>,
-    ) {
+    /// Generates the allocation's body, in which its buffer is `own` or is its alias.
+    fn within(&mut self, allocation: &Allocation, alias: Option<(Value, Storage)>, own: Storage) {
         let storage = match alias {
             // Code outside the body reaches the same memory by the other name, so they share a tag.
             Some((when, other)) => Storage {
-                base: self.b.select(when, other.base, memory),
+                base: self.b.select(when, other.base, own.base),
                 elements: None,
-                heap,
+                heap: own.heap,
+                mirror: (other.mirror.zip(own.mirror))
+                    .map(|(other, own)| self.b.select(when, other, own)),
                 ..other
             },
-            None => Storage {
-                aligned: true,
-                elements,
-                heap,
-                ..Storage::at(memory, self.b.unit.tag())
-            },
+            None => own,
         };
         self.buffers.insert(allocation.buffer, storage);
         // Under an alias, stores to one name change what the other holds.
@@ -165,10 +180,21 @@ impl Generator<'_> {
         let b = self.b;
         let memory = b.load(Ty::POINTER, heap.owned, Tag::NONE);
         b.when(b.is_nonzero(memory), Odds::Unknown, || {
-            b.call_void(
-                self.service(Service::Release),
-                &[self.runtime, memory, heap.bytes],
-            );
+            let (service, arguments) = match heap.is_mirror {
+                true => (Service::ReleaseMirror, &[self.runtime, memory][..]),
+                false => (Service::Release, &[self.runtime, memory, heap.bytes][..]),
+            };
+            b.call_void(self.service(service), arguments);
         });
+    }
+}
+
+impl Storage {
+    fn fresh(base: Value, elements: Option<u64>, tag: Tag) -> Storage {
+        Storage {
+            aligned: true,
+            elements,
+            ..Storage::at(base, tag)
+        }
     }
 }

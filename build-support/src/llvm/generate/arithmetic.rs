@@ -19,7 +19,11 @@ impl Generator<'_> {
             UnOp::Abs if scalar.is_float() => b.overloaded("fabs", &[x]),
             UnOp::Abs if scalar.is_signed() => b.overloaded("abs", &defined_everywhere),
             UnOp::Abs | UnOp::Likely => x,
-            UnOp::Sqrt => b.overloaded("sqrt", &[x]),
+            UnOp::Sqrt => {
+                let arch = self.shared.fast_math.then_some(self.shared.arch);
+                let relaxed = arch.and_then(|arch| arch.relaxed_root(b, x));
+                relaxed.unwrap_or_else(|| b.overloaded("sqrt", &[x]))
+            }
             UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::RoundTiesEven => self.round(op, x),
             UnOp::CountOnes => b.overloaded("ctpop", &[x]),
             UnOp::LeadingZeros => b.overloaded("ctlz", &defined_everywhere),
@@ -99,6 +103,11 @@ impl Generator<'_> {
 
     fn operate_on_floats(&self, op: BinOp, x: Value, y: Value) -> Value {
         let b = self.b;
+        if self.shared.fast_math
+            && let Some(relaxed) = self.shared.arch.relaxed_binary(b, op, x, y)
+        {
+            return relaxed;
+        }
         let name = match op {
             BinOp::Min => return b.select(b.compare("olt", x, y), x, y),
             BinOp::Max => return b.select(b.compare("ogt", x, y), x, y),

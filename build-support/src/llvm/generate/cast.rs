@@ -25,7 +25,8 @@ impl Generator<'_> {
             (true, true) => b.convert("fptrunc", self.value(from), ty),
             (true, false) => {
                 let from = self.value(from);
-                self.saturate_float(from, to)
+                let native = self.shared.arch.saturating_cast(b, from, to);
+                native.unwrap_or_else(|| self.saturate_float(from, to))
             }
         }
     }

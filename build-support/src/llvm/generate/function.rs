@@ -20,7 +20,7 @@ pub fn define(function: &Function, shared: Shared<'_>, unit: &Unit) -> Result<()
 }
 
 impl<'a> Generator<'a> {
-    fn new(b: &'a Builder<'a>, shared: Shared<'a>) -> Self {
+    pub(super) fn new(b: &'a Builder<'a>, shared: Shared<'a>) -> Self {
         Generator {
             b,
             shared,
@@ -58,7 +58,11 @@ impl<'a> Generator<'a> {
         match parameter {
             Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
             Parameter::Buffer { buffer, dims, .. } => {
-                let storage = Storage::at(self.pointer_at(argument, 0), self.b.unit.tag());
+                let has_mirror = !self.shared.kernels.is_empty();
+                let storage = Storage {
+                    mirror: has_mirror.then(|| self.pointer_at(argument, 2)),
+                    ..Storage::at(self.pointer_at(argument, 0), self.b.unit.tag())
+                };
                 self.buffers.insert(*buffer, storage);
                 let vars = dims
                     .iter()
@@ -83,7 +87,7 @@ impl<'a> Generator<'a> {
             .bind(var, self.decode(stored, var.ty().scalar), None);
     }
 
-    fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
+    pub(super) fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
         let ty = Ty::stored(buffer.element());
         let mut padded = values.clone();
         padded.resize(
@@ -115,7 +119,7 @@ impl<'a> Generator<'a> {
 
     pub(super) fn parallel(&mut self, looped: &Loop, closure: &Closure) {
         let b = self.b;
-        let layout = Layout::of(closure);
+        let layout = Layout::of(closure, |buffer| self.storage(buffer).mirror.is_some());
         let packed = b.slot(layout.bytes.into(), 8);
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
         b.lifetime("start", packed, layout.bytes.into());
@@ -128,11 +132,11 @@ impl<'a> Generator<'a> {
             );
         }
         for &(buffer, offset) in &layout.buffers {
-            b.store(
-                self.storage(buffer).base,
-                b.offset_bytes(packed, offset),
-                Tag::NONE,
-            );
+            let Storage { base, mirror, .. } = self.storage(buffer);
+            b.store(base, b.offset_bytes(packed, offset), Tag::NONE);
+            if let Some(mirror) = mirror {
+                b.store(mirror, b.offset_bytes(packed, offset + 8), Tag::NONE);
+            }
         }
         let task = self.define_task(looped, &layout);
         let status = b.choose(
@@ -164,11 +168,13 @@ impl<'a> Generator<'a> {
                 true => b.load_aligned_pointer(field),
                 false => b.load(Ty::POINTER, field, Tag::NONE),
             };
+            let mirror = |_| b.load(Ty::POINTER, b.offset_bytes(field, 8), Tag::NONE);
             task.buffers.insert(
                 buffer,
                 Storage {
                     base,
                     heap: None,
+                    mirror: outer.mirror.map(mirror),
                     ..outer
                 },
             );
@@ -188,12 +194,13 @@ impl<'a> Generator<'a> {
 /// Where each captured thing is in the memory that a task is given.
 struct Layout {
     vars: Vec<(Var, u32)>,
+    /// A buffer's mirror, if it has one, is 8 bytes after its address.
     buffers: Vec<(Buffer, u32)>,
     bytes: u32,
 }
 
 impl Layout {
-    fn of(closure: &Closure) -> Layout {
+    fn of(closure: &Closure, mut has_mirror: impl FnMut(Buffer) -> bool) -> Layout {
         let mut bytes = 0;
         let mut place = |ty: Ty| {
             let offset = bytes;
@@ -207,7 +214,10 @@ impl Layout {
             .collect();
         let buffers = closure.buffers.iter();
         let buffers = buffers
-            .map(|captured| (captured.buffer, place(Ty::POINTER)))
+            .map(|captured| {
+                let pointers = 1 + u32::from(has_mirror(captured.buffer));
+                (captured.buffer, place(Ty::POINTER.with_lanes(pointers)))
+            })
             .collect();
         Layout {
             vars,

@@ -1,4 +1,4 @@
-//! The host code generator, which serves every CPU. `arch` adds what is special to each.
+//! The code generator, which serves every CPU and NVIDIA's GPUs. `arch` adds what is special to each.
 
 mod access;
 mod address;
@@ -11,29 +11,66 @@ mod expr;
 mod external;
 mod fixed_point;
 mod function;
+mod kernel;
 mod lanes;
+mod launch;
 mod runtime;
 mod scope;
 mod stmt;
 mod update;
 
+pub use depths::Depths;
+
 use super::Error;
 use super::arch::Architecture;
 use super::text::{Builder, Label, Tag, Unit, Value};
+use crate::device::Devices;
 use halide_core::analysis::Facts;
-use halide_core::ir::{Buffer, Map, Module, Target};
+use halide_core::emit::DeviceProgram;
+use halide_core::ir::{Buffer, Cpu, Map, Module, Target};
 use scope::Scope;
 
 /// Adds the module's functions to `unit`.
-pub fn generate(module: &Module, arch: &dyn Architecture, unit: &Unit) -> Result<(), Error> {
+pub fn generate(
+    module: &Module,
+    arch: &dyn Architecture,
+    devices: &Devices,
+    unit: &Unit,
+) -> Result<(), Error> {
     module.functions.iter().try_for_each(|function| {
+        let kernels = match function.kernels.is_empty() {
+            true => Vec::new(),
+            false => launch::describe(function, &devices.code(function)?, &module.target, unit),
+        };
         let shared = Shared {
             arch,
             target: &module.target,
             fast_math: function.fast_math,
+            kernels: &kernels,
+            is_device: false,
         };
         function::define(function, shared, unit)
             .map_err(|fault| Error(format!("`{}` is not fully lowered: {fault}", function.name)))
+    })
+}
+
+/// Adds the program's kernels to `unit`.
+pub fn generate_kernels(
+    program: &DeviceProgram,
+    arch: &dyn Architecture,
+    triple: &str,
+    unit: &Unit,
+) -> Result<(), Error> {
+    let shared = Shared {
+        arch,
+        target: &Target::new(triple, Cpu::Baseline),
+        fast_math: program.fast_math,
+        kernels: &[],
+        is_device: true,
+    };
+    program.kernels.iter().try_for_each(|kernel| {
+        kernel::define(kernel, program, shared, unit)
+            .map_err(|fault| Error(format!("`{}` is not fully lowered: {fault}", kernel.name)))
     })
 }
 
@@ -43,9 +80,12 @@ pub struct Shared<'a> {
     pub arch: &'a dyn Architecture,
     pub target: &'a Target,
     pub fast_math: bool,
+    /// The descriptors of the kernels that it launches.
+    kernels: &'a [Value],
+    is_device: bool,
 }
 
-/// Writes one LLVM function: a pipeline's entry or a task.
+/// Writes one LLVM function: a pipeline's entry, a task or a kernel.
 pub struct Generator<'a> {
     pub b: &'a Builder<'a>,
     pub shared: Shared<'a>,
@@ -74,6 +114,8 @@ struct Storage {
     elements: Option<u64>,
     /// What there is to free, for a heap allocation of this function.
     heap: Option<allocation::HeapBlock>,
+    /// Its `struct Mirror`, if kernels may use it.
+    mirror: Option<Value>,
 }
 
 impl Generator<'_> {
@@ -97,6 +139,7 @@ impl Storage {
             aligned: false,
             elements: None,
             heap: None,
+            mirror: None,
         }
     }
 }

@@ -14,6 +14,10 @@ pub enum Service {
     Report,
     Recall,
     Remember,
+    AllocateMirror,
+    ReleaseMirror,
+    UseOnHost,
+    Launch,
 }
 
 /// A `struct Part`.

@@ -74,9 +74,16 @@ impl Generator<'_> {
                     ));
                 }
             }
-            Stmt::Launch(_) | Stmt::UseOnHost { .. } | Stmt::Barrier | Stmt::Exchange(_) => {
-                self.refuse("it uses a device")
+            Stmt::Launch(launch) => self.launch(launch),
+            &Stmt::UseOnHost { buffer, writes } => self.use_on_host(buffer, writes),
+            Stmt::Barrier | Stmt::Exchange(_) if !self.shared.is_device => {
+                self.refuse("it has a kernel's statement outside one")
             }
+            Stmt::Barrier => {
+                b.barrier();
+                self.scope.forget_loads();
+            }
+            &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
             Stmt::StreamFence => self.shared.arch.stream_fence(b),
             Stmt::Memoize {
@@ -100,7 +107,7 @@ impl Generator<'_> {
         let b = self.b;
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
         b.when(
-            b.compare("sgt", extent, Value::i64(0)),
+            b.compare("sgt", extent, extent.ty.zero()),
             Odds::Unknown,
             || {
                 b.count(min, b.op("add nsw", min, extent), |index| {
@@ -120,8 +127,8 @@ impl Generator<'_> {
 
     pub(super) fn note_range(&mut self, looped: &Loop) {
         if let (Some(min), Some(extent @ 1..)) = (looped.min.as_i64(), looped.extent.as_i64()) {
-            self.facts
-                .range(looped.var, looped.min, Expr::index(min + extent - 1));
+            let last = Expr::int(looped.var.ty(), (min + extent - 1).into());
+            self.facts.range(looped.var, looped.min, last);
         }
     }
 

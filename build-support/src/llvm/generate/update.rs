@@ -34,7 +34,7 @@ impl Generator<'_> {
     }
 
     /// The operation on values as memory holds them.
-    fn combined(&self, op: BinOp, scalar: Scalar, old: Value, new: Value) -> Value {
+    pub(super) fn combined(&self, op: BinOp, scalar: Scalar, old: Value, new: Value) -> Value {
         self.encode(self.operate(
             op,
             scalar,
@@ -71,19 +71,14 @@ impl Generator<'_> {
                     self.combined(op, scalar, b.bitcast(old, lane.ty), lane),
                     bits,
                 );
-                let exchange = format_args!("cmpxchg {address}, {old}, {new} monotonic monotonic");
-                let outcome = b.value(bits, exchange).bare();
-                let found = b.value(
-                    bits,
-                    format_args!("extractvalue {{{bits}, i1}} {outcome}, 0"),
-                );
+                let found = b.swap(address, old, new, "monotonic");
                 (found, b.compare("ne", found, old))
             });
         });
     }
 }
 
-fn atomic_operation(op: BinOp, scalar: Scalar) -> Option<&'static str> {
+pub(super) fn atomic_operation(op: BinOp, scalar: Scalar) -> Option<&'static str> {
     Some(match op {
         _ if !scalar.is_integer() => return None,
         BinOp::Add => "add",

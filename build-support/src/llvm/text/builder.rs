@@ -48,8 +48,8 @@ impl<'u> Builder<'u> {
     }
 
     /// Adds the function to the unit. `head` runs from its linkage to its name.
-    pub fn finish(&self, head: &str, parameters: &[Value], attributes: &str) {
-        let parameters = list(parameters, Value::to_string);
+    pub fn finish(&self, head: &str, parameters: &[impl ToString], attributes: &str) {
+        let parameters = list(parameters, ToString::to_string);
         let mut text = format!("define {head}({parameters}) {attributes} #0 {{\nb0:\n");
         if let Some((scratch, bytes)) = self.scratch.get() {
             let _ = writeln!(text, "{} = alloca [{bytes} x i8], align 64", scratch.bare());
@@ -203,7 +203,10 @@ impl<'u> Builder<'u> {
     }
 
     pub fn load(&self, ty: Ty, address: Value, tag: Tag) -> Value {
-        let align = self.align(ty);
+        self.load_aligned(ty, address, self.align(ty), tag)
+    }
+
+    pub fn load_aligned(&self, ty: Ty, address: Value, align: u32, tag: Tag) -> Value {
         self.value(ty, format_args!("load {ty}, {address}, align {align}{tag}"))
     }
 
@@ -216,8 +219,18 @@ impl<'u> Builder<'u> {
     }
 
     pub fn store(&self, value: Value, address: Value, tag: Tag) {
-        let align = self.align(value.ty);
+        self.store_aligned(value, address, self.align(value.ty), tag);
+    }
+
+    pub fn store_aligned(&self, value: Value, address: Value, align: u32, tag: Tag) {
         self.line(format_args!("store {value}, {address}, align {align}{tag}"));
+    }
+
+    /// Atomically stores `new` if memory holds `expected`, and gives what it held.
+    pub fn swap(&self, address: Value, expected: Value, new: Value, order: &str) -> Value {
+        let exchange = format_args!("cmpxchg {address}, {expected}, {new} {order} monotonic");
+        let (ty, outcome) = (new.ty, self.value(new.ty, exchange).bare());
+        self.value(ty, format_args!("extractvalue {{{ty}, i1}} {outcome}, 0"))
     }
 
     /// A store that is never merged with another.

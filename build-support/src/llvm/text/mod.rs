@@ -3,6 +3,7 @@
 mod builder;
 mod external;
 mod intrinsics;
+mod nvptx;
 mod unit;
 mod value;
 mod vectors;

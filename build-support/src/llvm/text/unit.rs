@@ -2,6 +2,7 @@
 
 use super::value::Name;
 use super::{Tag, Ty, Value};
+use halide_core::manifest::checksum;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -88,13 +89,39 @@ impl Unit {
     }
 
     /// The address of the bytes of `text`, with no zero after them.
-    pub fn string(&self, text: &str) -> Value {
-        self.data(&format!("[{} x i8] c{}", text.len(), Self::quoted(text)), 1)
+    pub fn string(&self, text: impl AsRef<[u8]>) -> Value {
+        self.data(&Self::bytes(text.as_ref()), 1)
     }
 
-    pub fn quoted(text: &str) -> String {
+    /// The address of read-only bytes. They are named by a checksum, and the linker keeps one copy.
+    pub fn merged(&self, bytes: &[u8], has_comdats: bool) -> Value {
+        let global = Ty::POINTER.named(Name::Merged(checksum(bytes)));
+        let symbol = global.bare().to_string();
+        self.shared(&symbol, || {
+            let bytes = Self::bytes(bytes);
+            let mut definition = format!("{symbol} = linkonce_odr hidden constant {bytes}");
+            if has_comdats {
+                definition = format!("${} = comdat any\n{definition}, comdat", &symbol[1..]);
+            }
+            self.define(&format!("{definition}, align 1\n"));
+            global
+        })
+    }
+
+    /// The address of writable data, which starts as a constant that is given with its type.
+    pub fn variable(&self, constant: &str) -> Value {
+        let global = self.global();
+        self.define(&format!("{} = internal global {constant}\n", global.bare()));
+        global
+    }
+
+    fn bytes(bytes: &[u8]) -> String {
+        format!("[{} x i8] c{}", bytes.len(), Self::quoted(bytes))
+    }
+
+    pub fn quoted(text: impl AsRef<[u8]>) -> String {
         let mut quoted = String::from('"');
-        for byte in text.bytes() {
+        for &byte in text.as_ref() {
             if (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte) {
                 quoted.push(byte.into());
             } else {

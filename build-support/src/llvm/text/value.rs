@@ -15,6 +15,8 @@ pub struct Value {
 pub enum Name {
     Local(u32),
     Global(u32),
+    /// Data that is known by its checksum.
+    Merged(u64),
     Int(i128),
     /// The bits of an `f64`.
     Float(u64),
@@ -167,6 +169,10 @@ impl Value {
         matches!(self.name, Name::Global(_))
     }
 
+    pub fn is_constant(self) -> bool {
+        !matches!(self.name, Name::Local(_))
+    }
+
     /// Shows the operand without its type.
     pub fn bare(self) -> impl fmt::Display {
         Bare(self)
@@ -181,6 +187,7 @@ impl fmt::Display for Bare {
         match name {
             Name::Local(number) => write!(f, "%v{number}"),
             Name::Global(number) => write!(f, "@g{number}"),
+            Name::Merged(sum) => write!(f, "@halide_data_{sum:016x}"),
             Name::Zero => f.write_str("zeroinitializer"),
             Name::Poison => f.write_str("poison"),
             _ if ty.lanes > 1 => write!(f, "splat ({})", ty.lane().named(name)),

@@ -1,19 +1,44 @@
 //! A lowered module as portable C11, which gives the same bits as the native code.
 
 mod expr;
+mod launch;
+mod opencl;
 mod operations;
 mod stmt;
 
-use crate::ir::{Buffer, Expr, Function, Map, Module, Parameter, Scalar, Set, Var};
+pub use opencl::opencl_source;
+
+use super::FunctionCode;
+use crate::ir::{
+    Buffer, ConstantBuffer, Expr, ExternalCode, Function, Linkage, Map, Module, Parameter, Scalar,
+    Set, Var,
+};
 use operations::type_name;
 use std::fmt::Display;
 
 /// One translation unit that defines each function with the calling convention of [`Module`].
 ///
 /// Fails if a symbol is not a C identifier, or if a function has not been through every pass.
+/// It holds no code for devices, so a launch fails when it is run.
 pub fn c_source(module: &Module) -> Result<String, String> {
+    c_source_with(module, |_| Ok(FunctionCode::default()))
+}
+
+/// As [`c_source`], with the code that `device_code` gives for each function that has kernels.
+pub fn c_source_with(
+    module: &Module,
+    device_code: impl Fn(&Function) -> Result<FunctionCode, String>,
+) -> Result<String, String> {
     let mut writer = Writer::default();
+    writer.data(module);
+    if let Some(reason) = writer.refusal {
+        return Err(format!("the module cannot be written as C: {reason}"));
+    }
     for function in &module.functions {
+        writer.kernels.clear();
+        if !function.kernels.is_empty() {
+            writer.describe_kernels(function, &device_code(function)?);
+        }
         writer.entry(function);
         if let Some(reason) = writer.refusal {
             return Err(format!(
@@ -45,11 +70,37 @@ struct Writer {
     arrays: Map<Expr, String>,
     constants: Map<Buffer, String>,
     on_heap: Set<Buffer>,
+    mirrored: Set<Buffer>,
+    /// The descriptors of the function's kernels, and the number of each array that they point at.
+    kernels: Vec<String>,
+    embedded: Map<Vec<u8>, usize>,
     uses_atomics: bool,
+    is_opencl: bool,
+    /// The current kernel's shared buffers.
+    local_buffers: Set<Buffer>,
     refusal: Option<String>,
 }
 
 impl Writer {
+    fn data(&mut self, module: &Module) {
+        if let Some((name, _)) = module.submodules.first() {
+            self.refuse(&format!("its submodule `{name}` is not compiled"));
+        }
+        for code in &module.external_code {
+            if let ExternalCode::Llvm { name, .. } = code {
+                self.refuse(&format!("`{name}` is LLVM's code"));
+            }
+        }
+        for ConstantBuffer { name, bytes } in &module.buffers {
+            self.require_identifier(name);
+            self.finished += &format!(
+                "\n_Alignas(64) const uint8_t {name}[] = {};\nconst uint64_t {name}_size = {};\n",
+                launch::byte_list(bytes),
+                bytes.len()
+            );
+        }
+    }
+
     fn entry(&mut self, function: &Function) {
         self.require_identifier(&function.name);
         self.constants.clear();
@@ -73,8 +124,12 @@ impl Writer {
             self.finished += &format!("\nstatic {} {name}[] = {{{values}}};\n", type_name(element));
             self.constants.insert(constant.buffer, name);
         }
+        let linkage = match function.interface.linkage {
+            Linkage::Internal => "static ",
+            _ => "",
+        };
         let header = format!(
-            "int32_t {}(const void *table, const void *const *arguments)",
+            "{linkage}int32_t {}(const void *table, const void *const *arguments)",
             function.name
         );
         self.function(&header, |this| {
@@ -110,6 +165,10 @@ impl Writer {
                     "{} *const {name} = {given}->host;",
                     type_name(buffer.element())
                 ));
+                self.mirrored.remove(buffer);
+                if !self.kernels.is_empty() {
+                    self.name_mirror(*buffer, &format!("{given}->mirror"));
+                }
                 for (at, dim) in dims.iter().enumerate() {
                     for (var, field) in [
                         (dim.min, "min"),

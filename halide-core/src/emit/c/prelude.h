@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(__FAST_MATH__) || FLT_EVAL_METHOD == 1 || FLT_EVAL_METHOD == 2
 #error "this code needs IEEE floats without excess precision: no -ffast-math and no x87"
@@ -25,9 +26,13 @@
 #endif
 
 struct hl_dimension { int64_t min, extent, stride; };
-struct hl_buffer { void *host; const struct hl_dimension *dims; };
+struct hl_mirror { void *host; };
+struct hl_buffer { void *host; const struct hl_dimension *dims; struct hl_mirror *mirror; };
 struct hl_part { uint64_t kind, bits; const char *text; };
 struct hl_bytes { void *start; size_t length; };
+struct hl_code { void *state; size_t needs; struct hl_bytes ptx, opencl, simulated; };
+struct hl_kernel { void *state; struct hl_code *code; const char *name; struct hl_bytes writes, sizes; };
+struct hl_shape { int64_t grid[3], threads[3], shared_bytes; };
 struct hl_runtime;
 typedef int32_t hl_task(const struct hl_runtime *, const void *, int64_t);
 
@@ -39,6 +44,11 @@ struct hl_runtime {
     void (*report)(const struct hl_runtime *, int32_t, const struct hl_part *, size_t);
     int32_t (*recall)(const struct hl_runtime *, const struct hl_bytes *, size_t, size_t);
     void (*remember)(const struct hl_runtime *, const struct hl_bytes *, size_t, size_t);
+    struct hl_mirror *(*allocate_mirror)(const struct hl_runtime *, size_t, int32_t);
+    void (*release_mirror)(const struct hl_runtime *, struct hl_mirror *);
+    int32_t (*use_on_host)(const struct hl_runtime *, struct hl_mirror *, int32_t);
+    int32_t (*launch)(const struct hl_runtime *, struct hl_kernel *, const struct hl_shape *,
+                      struct hl_mirror *const *, const uint64_t *);
 };
 
 /* What a function that computes a stage receives: the layout of halide_buffer_t. */

@@ -28,7 +28,10 @@ impl Writer {
                 "const int64_t {} = runtime->thread_count(runtime);",
                 var_name(var)
             )),
-            &Stmt::Store(store) => self.store(store),
+            &Stmt::Store(store) => match store.mode {
+                StoreMode::Atomic(op) if self.is_opencl => self.device_atomic(store, op),
+                _ => self.store(store),
+            },
             Stmt::If {
                 condition,
                 then,
@@ -46,8 +49,9 @@ impl Writer {
                     self.value(repeat.min),
                     self.value(repeat.extent),
                 );
+                let ty = type_name(repeat.var.ty().scalar);
                 self.nested(
-                    format_args!("for (int64_t {var} = {min}; {var} - {min} < {extent}; {var}++)"),
+                    format_args!("for ({ty} {var} = {min}; {var} - {min} < {extent}; {var}++)"),
                     &repeat.body,
                 );
             }
@@ -72,9 +76,13 @@ impl Writer {
                 results,
                 body,
             } => self.memoize(keys, results, body),
-            Stmt::Launch(_) | Stmt::UseOnHost { .. } | Stmt::Barrier | Stmt::Exchange(_) => {
-                self.refuse("it uses a device")
+            Stmt::Launch(launch) => self.launch(launch),
+            &Stmt::UseOnHost { buffer, writes } => self.use_on_host(buffer, writes),
+            Stmt::Barrier | Stmt::Exchange(_) if !self.is_opencl => {
+                self.refuse("it has a kernel's statement outside one")
             }
+            Stmt::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"),
+            &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
             Stmt::Produce { body, .. } => self.nested("", body),
             Stmt::For(_) | Stmt::Realize(_) | Stmt::Provide { .. } => {
@@ -155,16 +163,19 @@ impl Writer {
             .iter()
             .map(|captured| captured.buffer)
             .filter(|buffer| !self.constants.contains_key(buffer));
-        let pointers = buffers.map(|buffer| {
-            (
-                format!("{} *const ", type_name(buffer.element())),
-                self.buffer_name(buffer),
-            )
+        let pointers = buffers.flat_map(|buffer| {
+            let name = self.buffer_name(buffer);
+            let mirror = ("struct hl_mirror *const ".into(), format!("{name}_mirror"));
+            let host = (format!("{} *const ", type_name(buffer.element())), name);
+            [
+                Some(host),
+                self.mirrored.contains(&buffer).then_some(mirror),
+            ]
         });
         let fields: Vec<_> = [("const char ".into(), "never_empty".into())]
             .into_iter()
             .chain(scalars)
-            .chain(pointers)
+            .chain(pointers.flatten())
             .collect();
         let task = format!("hl_task_{}", self.temporary());
         let declared: String = fields
@@ -211,7 +222,7 @@ impl Writer {
             .iter()
             .try_fold(1i64, |all, extent| all.checked_mul(extent.as_i64()?));
         match (memory, elements) {
-            (Memory::Heap, _) => {
+            _ if memory.is_dynamic() => {
                 self.allocate_on_heap(allocation, alias.as_ref().map_or("0", |alias| &alias.0))
             }
             (Memory::Stack | Memory::Register, Some(elements)) => self.line(format_args!(
@@ -223,11 +234,20 @@ impl Writer {
                 buffer.name()
             )),
         }
-        let other = alias.map_or(String::new(), |(condition, other)| {
-            format!("{condition} ? {other} : ")
-        });
-        self.line(format_args!("{ty} *const {name} = {other}{name}_own;"));
-        if memory == Memory::Heap {
+        let choose = |other: &str, own: &str| match &alias {
+            Some((condition, _)) => format!("{condition} ? {other} : {name}_own{own}"),
+            None => format!("{name}_own{own}"),
+        };
+        let is_mirrored = matches!(memory, Memory::Device | Memory::Mirrored);
+        let own = if is_mirrored { "->host" } else { "" };
+        let host = choose(alias.as_ref().map_or("", |alias| &alias.1), own);
+        self.line(format_args!("{ty} *const {name} = {host};"));
+        self.mirrored.remove(&buffer);
+        if is_mirrored {
+            let other = allocation.alias.map(|(_, other)| self.mirror(other));
+            self.name_mirror(buffer, &choose(&other.unwrap_or_default(), ""));
+        }
+        if memory.is_dynamic() {
             let label = self.temporary();
             let outer = std::mem::replace(&mut self.unwind, label.clone());
             self.on_heap.insert(buffer);
@@ -256,7 +276,18 @@ impl Writer {
             "const size_t {name}_size = hl_size({}, {extents}, {count});",
             element.bytes()
         ));
-        self.line(format_args!("{} *{name}_own = NULL;", type_name(element)));
+        let (ty, service) = match allocation.memory {
+            Memory::Heap => (
+                type_name(element),
+                format!("allocate(runtime, {name}_size)"),
+            ),
+            memory => {
+                let on_host = u8::from(memory == Memory::Mirrored);
+                let service = format!("allocate_mirror(runtime, {name}_size, {on_host})");
+                ("struct hl_mirror".into(), service)
+            }
+        };
+        self.line(format_args!("{ty} *{name}_own = NULL;"));
         self.open(format_args!("if (!{is_alias})"));
         self.open(format_args!("if (!{name}_size)"));
         self.fail(
@@ -267,9 +298,7 @@ impl Writer {
             ))],
         );
         self.close();
-        self.line(format_args!(
-            "{name}_own = runtime->allocate(runtime, {name}_size);"
-        ));
+        self.line(format_args!("{name}_own = runtime->{service};"));
         self.line(format_args!(
             "if (!{name}_own) status = {};",
             ErrorCode::OutOfMemory as i32
@@ -281,9 +310,11 @@ impl Writer {
     fn release(&mut self, buffer: Buffer) {
         if self.on_heap.contains(&buffer) {
             let name = self.buffer_name(buffer);
-            self.line(format_args!(
-                "if ({name}_own) runtime->release(runtime, {name}_own, {name}_size);"
-            ));
+            let service = match self.mirrored.contains(&buffer) {
+                true => format!("release_mirror(runtime, {name}_own)"),
+                false => format!("release(runtime, {name}_own, {name}_size)"),
+            };
+            self.line(format_args!("if ({name}_own) runtime->{service};"));
             self.line(format_args!("{name}_own = NULL;"));
         }
     }
@@ -375,7 +406,7 @@ impl Writer {
         self.line(format!("goto {};", self.unwind));
     }
 
-    fn pass_on_failure(&mut self) {
+    pub(super) fn pass_on_failure(&mut self) {
         self.line(format!("if (status) goto {};", self.unwind));
     }
 }

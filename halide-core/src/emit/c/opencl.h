@@ -1,0 +1,38 @@
+/* Generated code, in OpenCL C 1.2. */
+
+/* A fused product would change the bits of a result. */
+#pragma OPENCL FP_CONTRACT OFF
+
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
+
+/* C's names. They are macros, so that those that go unused cost nothing to compile. */
+#define int8_t char
+#define int16_t short
+#define int32_t int
+#define int64_t long
+#define uint8_t uchar
+#define uint16_t ushort
+#define uint32_t uint
+#define uint64_t ulong
+#ifndef UINT64_C
+#define UINT64_C(value) value##UL
+#endif
+#ifndef INT64_MIN
+#define INT64_MIN LONG_MIN
+#endif
+#define _Alignas(bytes)
+#define ceilf ceil
+#define fabsf fabs
+#define floorf floor
+#define fmaf fma
+#define nearbyint rint
+#define nearbyintf rint
+#define sqrtf sqrt
+#define truncf trunc
+#define hl_ones(bits) (int)popcount((ulong)(bits))
+#define hl_width(bits) (64 - (int)clz((ulong)(bits)))
