@@ -42,7 +42,8 @@ pub struct Kernel {
     pub threads: Option<[u32; 3]>,
     pub shared: Vec<SharedBuffer>,
     /// Whether an `Index` may be held in 32 bits and wrap. The host has checked that the operands of
-    /// everything but sums, products and selections, and all addresses, then have their exact values.
+    /// everything but sums, products and selections then have their exact values, as do the ends of
+    /// loops. Addresses are exact too, and at least 2²⁵ short of the limits of `i32`.
     pub narrow: bool,
     /// Set for a kernel that only unusual arguments need, which is best loaded on first use.
     pub rare: bool,

@@ -67,6 +67,9 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
             Stmt::For(each) => {
                 let kind = match each.kind {
                     LoopKind::Serial => "for".to_owned(),
+                    LoopKind::GpuBlock(_) => "blocks".to_owned(),
+                    LoopKind::GpuThread(_) => "threads".to_owned(),
+                    LoopKind::GpuLane => "lanes".to_owned(),
                     kind => format!("{kind:?}").to_lowercase(),
                 };
                 let count = each

@@ -1,6 +1,6 @@
 //! Statements of the lowered program.
 
-use super::{BinOp, Buffer, Exchange, Expr, Launch, MessagePart, Scalar, StageId, Var};
+use super::{BinOp, Buffer, Exchange, Expr, Kind, Launch, MessagePart, Scalar, Set, StageId, Var};
 use crate::diagnostic::Span;
 
 /// Statements in order. A `Let` is in scope for the rest of its block.
@@ -125,6 +125,22 @@ pub enum LoopKind {
     GpuLane,
 }
 
+impl LoopKind {
+    pub fn is_gpu(self) -> bool {
+        self.is_thread() || matches!(self, LoopKind::GpuBlock(_))
+    }
+
+    /// Whether it is over threads or lanes of a GPU.
+    pub fn is_thread(self) -> bool {
+        matches!(self, LoopKind::GpuThread(_) | LoopKind::GpuLane)
+    }
+
+    /// Whether its iterations may run at the same time, on threads of any kind.
+    pub fn is_parallel(self) -> bool {
+        self == LoopKind::Parallel || self.is_gpu()
+    }
+}
+
 /// A call of `int32_t symbol(arguments…)`, in which each buffer is a `halide_buffer_t *`.
 ///
 /// The function writes all of the last buffer and only reads the others. If it returns anything but
@@ -178,12 +194,24 @@ pub struct CapturedBuffer {
     pub elements: Option<i64>,
 }
 
+impl CapturedBuffer {
+    /// A use of a buffer whose size is not known.
+    pub fn new(buffer: Buffer, read: bool, written: bool) -> CapturedBuffer {
+        CapturedBuffer {
+            buffer,
+            read,
+            written,
+            elements: None,
+        }
+    }
+}
+
 /// Unwritten memory, aligned to 64 bytes, that lasts as long as `body`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub buffer: Buffer,
     /// The number of elements is their product. None is negative, and all are constants unless the
-    /// memory is dynamic. A product that overflows is an error, as exhausted memory is.
+    /// memory is dynamic or shared. A product that overflows is an error, as exhausted memory is.
     pub extents: Vec<Expr>,
     pub memory: Memory,
     /// Where the condition holds, nothing is allocated and `buffer` is another name for this one,
@@ -407,6 +435,44 @@ impl Stmt {
         own_exprs!(self, visit, iter);
     }
 
+    /// The buffers that this statement names outside its expressions, and what it does with them.
+    pub fn buffers_named(&self) -> Vec<CapturedBuffer> {
+        let used = CapturedBuffer::new;
+        match self {
+            Stmt::Store(store) => {
+                let reads = matches!(store.mode, StoreMode::Combine(_) | StoreMode::Atomic(_));
+                vec![used(store.buffer, reads, true)]
+            }
+            Stmt::Prefetch { buffer, .. } => vec![used(*buffer, false, false)],
+            Stmt::UseOnHost { buffer, writes } => vec![used(*buffer, true, *writes)],
+            Stmt::Launch(launch) => launch.buffers.clone(),
+            Stmt::Call(call) => {
+                let filled = call.buffers().last();
+                (call.buffers().map(|it| used(it, true, Some(it) == filled))).collect()
+            }
+            Stmt::Memoize { keys, results, .. } => {
+                let keys = keys.iter().map(|key| used(key.0, true, false));
+                (keys.chain(results.iter().map(|it| used(it.0, true, true)))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The buffers that this statement names, and then those that its own expressions load.
+    pub fn buffers_used(&self) -> Vec<CapturedBuffer> {
+        let (mut buffers, mut seen) = (self.buffers_named(), Set::default());
+        self.for_each_own_expr(&mut |expr| {
+            expr.walk_unseen(&mut seen, &mut |node| {
+                if let Kind::Load { buffer, .. } = *node.kind() {
+                    let loaded = CapturedBuffer::new(buffer, true, false);
+                    buffers.extend((!buffers.contains(&loaded)).then_some(loaded));
+                }
+                node.has_loads()
+            })
+        });
+        buffers
+    }
+
     /// Replaces the expressions of this statement, but not those of the blocks inside it.
     pub fn map_own_exprs(&mut self, f: &mut dyn FnMut(Expr) -> Expr) {
         let mut visit = |expr: &mut Expr| *expr = f(*expr);
@@ -438,6 +504,14 @@ pub fn for_each_stmt<'a>(block: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
             .into_iter()
             .for_each(|inner| for_each_stmt(inner, visit));
     }
+}
+
+/// Whether there is a loop over threads or lanes at any depth.
+pub fn has_threads(block: &[Stmt]) -> bool {
+    block.iter().any(|stmt| {
+        matches!(stmt, Stmt::For(each) if each.kind.is_thread())
+            || stmt.blocks().into_iter().any(|inner| has_threads(inner))
+    })
 }
 
 /// Visits the root of every expression at any depth.

@@ -230,7 +230,10 @@ impl Flattener<'_> {
             .iter()
             .map(|scalar| scalar.bytes())
             .sum();
-        if realization.hoisted.is_none() && memory != Memory::Heap && !stack.take(bytes, &extents) {
+        if realization.hoisted.is_none()
+            && matches!(memory, Memory::Stack | Memory::Register)
+            && !stack.take(bytes, &extents)
+        {
             if let Some((_, span)) = self.plan.of(stage).memory {
                 refuse!(
                     span,

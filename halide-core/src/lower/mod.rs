@@ -5,6 +5,7 @@
 
 mod arguments;
 mod build;
+mod device;
 mod entry;
 mod flatten;
 mod guards;
@@ -44,6 +45,12 @@ const PASSES: &[(&str, Pass)] = &[
     ("build loops", build::build_loops),
     ("flatten storage", flatten::flatten_storage),
     ("release early", release::release_early),
+];
+
+/// What a GPU schedule adds, once the optimiser has partitioned and unrolled its loops.
+const DEVICE_PASSES: &[(&str, Pass)] = &[
+    ("cut kernels", device::cut_kernels),
+    ("mirror buffers", device::mirror_buffers),
 ];
 
 /// Lowers one schedule of a pipeline to a function named `symbol`.
@@ -89,7 +96,12 @@ pub fn lower_observed(
         for (name, pass) in PASSES {
             run(name, &|function| pass(function, &lowering))?;
         }
-        for pass in optimize::PASSES {
+        for (at, pass) in optimize::PASSES.iter().enumerate() {
+            if at == optimize::SCALAR_PASSES && device::uses_device(&plan) {
+                for (name, pass) in DEVICE_PASSES {
+                    run(name, &|function| pass(function, &lowering))?;
+                }
+            }
             run(pass.name, &|function| (pass.run)(function, target))?;
         }
         Ok(function)

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::diagnostic::Result;
-use crate::ir::{Block, Buffer, Function, Kind, Memory, Set, Stmt, for_each_stmt};
+use crate::ir::{Block, Buffer, Function, Memory, Set, Stmt, for_each_stmt};
 
 pub fn release_early(function: &mut Function, _: &Lowering) -> Result<()> {
     release_in(&mut function.body, &mut Set::default(), false);
@@ -36,25 +36,9 @@ fn release_in(block: &mut Block, pending: &mut Set<Buffer>, mut more_follows: bo
 }
 
 fn buffers_used(stmt: &Stmt) -> Vec<Buffer> {
-    let (mut buffers, mut seen) = (Vec::new(), Set::default());
+    let mut buffers = Vec::new();
     for_each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
-        match stmt {
-            Stmt::Store(store) => buffers.push(store.buffer),
-            Stmt::Prefetch { buffer, .. } => buffers.push(*buffer),
-            Stmt::Call(call) => buffers.extend(call.buffers()),
-            Stmt::Memoize { keys, results, .. } => {
-                buffers.extend(keys.iter().chain(results).map(|(buffer, _)| buffer))
-            }
-            _ => {}
-        }
-        stmt.for_each_own_expr(&mut |expr| {
-            expr.walk_unseen(&mut seen, &mut |node| {
-                if let Kind::Load { buffer, .. } = *node.kind() {
-                    buffers.push(buffer);
-                }
-                node.has_loads()
-            });
-        });
+        buffers.extend(stmt.buffers_used().iter().map(|it| it.buffer))
     });
     buffers
 }

@@ -60,6 +60,8 @@ fn totals_of(serial: &Loop) -> Vec<Total> {
         Stmt::For(inner) => is_opaque |= inner.kind == LoopKind::Parallel,
         Stmt::Memoize { .. }
         | Stmt::Call(_)
+        | Stmt::Launch(_)
+        | Stmt::UseOnHost { .. }
         | Stmt::Allocate(Allocation { alias: Some(_), .. }) => is_opaque = true,
         _ => {}
     });

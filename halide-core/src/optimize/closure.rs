@@ -3,8 +3,8 @@
 use super::registers::constant_size;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Block, Buffer, CapturedBuffer, Closure, Function, Kind, Loop, LoopKind, Map, Set, Stmt,
-    StoreMode, Target, Var, for_each_expr, for_each_stmt,
+    Block, Buffer, CapturedBuffer, Closure, Function, Kind, Loop, LoopKind, Map, Set, Stmt, Target,
+    Var, for_each_expr, for_each_stmt,
 };
 
 /// Turns each parallel `For` into a [`Stmt::Parallel`].
@@ -41,12 +41,18 @@ fn make_tasks_in(block: &mut Block, sizes: &mut Map<Buffer, Option<i64>>) {
 /// The variables and buffers that the body uses and does not bind, in order of first use. The
 /// sizes of the buffers are left unknown.
 pub fn closure_of(the_loop: &Loop) -> Closure {
+    closure_of_block(&the_loop.body, &[the_loop.var])
+}
+
+/// As [`closure_of`], for a body around which these variables are bound.
+pub fn closure_of_block(body: &[Stmt], bound: &[Var]) -> Closure {
     // No binding shadows another, so a name that is bound anywhere inside is not from outside.
-    let mut bound: Set<Var> = [the_loop.var].into_iter().collect();
+    let mut bound: Set<Var> = bound.iter().copied().collect();
     let mut allocated = Set::default();
     let mut uses = Uses::default();
-    for_each_stmt(&the_loop.body, &mut |stmt| match stmt {
+    for_each_stmt(body, &mut |stmt| match stmt {
         Stmt::Let(var, _) | Stmt::ThreadCount(var) => _ = bound.insert(*var),
+        Stmt::Exchange(exchange) => _ = bound.insert(exchange.result),
         Stmt::For(inner) | Stmt::Parallel(inner, _) => _ = bound.insert(inner.var),
         Stmt::Allocate(allocation) => {
             allocated.insert(allocation.buffer);
@@ -54,25 +60,11 @@ pub fn closure_of(the_loop: &Loop) -> Closure {
                 uses.add(other, true, writes(&allocation.body, allocation.buffer));
             }
         }
-        Stmt::Store(store) => {
-            let reads = matches!(store.mode, StoreMode::Combine(_) | StoreMode::Atomic(_));
-            uses.add(store.buffer, reads, true);
-        }
-        Stmt::Prefetch { buffer, .. } => uses.add(*buffer, false, false),
-        Stmt::Call(call) => {
-            let filled = call.buffers().last();
-            call.buffers()
-                .for_each(|buffer| uses.add(buffer, true, Some(buffer) == filled));
-        }
-        Stmt::Memoize { keys, results, .. } => {
-            keys.iter().for_each(|key| uses.add(key.0, true, false));
-            results.iter().for_each(|out| uses.add(out.0, true, true));
-        }
-        _ => {}
+        _ => (stmt.buffers_named().iter()).for_each(|it| uses.add(it.buffer, it.read, it.written)),
     });
     let mut vars = Vec::new();
     let mut seen = Set::default();
-    for_each_expr(&the_loop.body, &mut |expr| {
+    for_each_expr(body, &mut |expr| {
         expr.walk_unseen(&mut seen, &mut |node| {
             match *node.kind() {
                 Kind::Var(var) if !bound.contains(&var) => vars.push(var),
@@ -92,11 +84,8 @@ fn writes(block: &Block, buffer: Buffer) -> bool {
     let mut found = false;
     for_each_stmt(block, &mut |stmt| {
         found |= match stmt {
-            Stmt::Store(store) => store.buffer == buffer,
-            Stmt::Call(call) => call.buffers().last() == Some(buffer),
-            Stmt::Memoize { results, .. } => results.iter().any(|result| result.0 == buffer),
             Stmt::Allocate(inner) => inner.alias.is_some_and(|(_, other)| other == buffer),
-            _ => false,
+            _ => (stmt.buffers_named().iter()).any(|it| it.buffer == buffer && it.written),
         };
     });
     found
@@ -112,12 +101,8 @@ impl Uses {
     fn add(&mut self, buffer: Buffer, read: bool, written: bool) {
         let place = *self.places.entry(buffer).or_insert(self.buffers.len());
         if place == self.buffers.len() {
-            self.buffers.push(CapturedBuffer {
-                buffer,
-                read,
-                written,
-                elements: None,
-            });
+            self.buffers
+                .push(CapturedBuffer::new(buffer, read, written));
         }
         self.buffers[place].read |= read;
         self.buffers[place].written |= written;

@@ -3,7 +3,7 @@
 use crate::ir::{Scalar, Target};
 
 pub(super) fn has_masked_accesses(target: &Target, element: Scalar) -> bool {
-    target.has("avx512bw") || (target.has("avx2") && element.bytes() >= 4)
+    is_gpu(target) || target.has("avx512bw") || (target.has("avx2") && element.bytes() >= 4)
 }
 
 /// Whether a masked store costs about what a plain one does.
@@ -12,7 +12,12 @@ pub(super) fn has_cheap_masked_stores(target: &Target) -> bool {
 }
 
 pub(super) fn has_masked_gathers(target: &Target, element: Scalar) -> bool {
-    target.has("avx512f") && element.bytes() >= 4
+    is_gpu(target) || (target.has("avx512f") && element.bytes() >= 4)
+}
+
+/// A GPU has a predicate for each access of each lane.
+fn is_gpu(target: &Target) -> bool {
+    target.arch() == "nvptx64"
 }
 
 /// Whether the code generator holds a buffer of this size in registers and permutes them, instead

@@ -20,15 +20,16 @@ mod unroll;
 mod vectorize;
 mod verify;
 
-pub use closure::closure_of;
+pub use closure::{closure_of, closure_of_block};
 pub use overwritten::overwritten;
+pub(crate) use partition::has_edge_arm;
 pub use unroll::MAX_UNROLLED_STATEMENTS;
 pub use vectorize::MAX_LANES;
 pub use verify::verify;
 
 use crate::analysis::Facts;
 use crate::diagnostic::Result;
-use crate::ir::{Function, Target};
+use crate::ir::{Block, Cpu, Function, Set, Target};
 use crate::simplify::simplify_block;
 
 /// One step of the optimiser. It keeps the function's meaning and the verifier's invariants.
@@ -56,6 +57,24 @@ pub const PASSES: &[Pass] = &[
     pass("registers", registers::promote),
     pass("make tasks", closure::make_tasks),
 ];
+
+/// How many of the first passes leave every loop scalar. Kernels are cut out after them.
+pub const SCALAR_PASSES: usize = 5;
+
+/// The later passes that suit the code of one GPU thread, whose back end splits every vector.
+pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
+    let target = Target::new("nvptx64-nvidia-cuda", Cpu::Baseline);
+    let mut body = simplify_block(body, facts);
+    vectorize::vectorize_in(
+        &mut body,
+        false,
+        (&target, &Set::default()),
+        &mut Vec::new(),
+    );
+    let mut body = simplify_block(body, facts);
+    registers::promote_in(&mut body, &target);
+    body
+}
 
 const fn pass(name: &'static str, run: fn(&mut Function, &Target) -> Result<()>) -> Pass {
     Pass { name, run }

@@ -47,7 +47,7 @@ pub(super) fn constant_sizes(function: &Function) -> Map<Buffer, i64> {
         .collect()
 }
 
-fn promote_in(block: &mut Block, target: &Target) {
+pub(super) fn promote_in(block: &mut Block, target: &Target) {
     for mut stmt in std::mem::take(block) {
         for inner in stmt.blocks_mut() {
             promote_in(inner, target);
@@ -132,11 +132,8 @@ fn accesses(stmt: &Stmt, buffer: Buffer, seen: &mut Set<Expr>) -> Vec<Access> {
             found.push(piece.map_or(Access::Other, Access::Write));
             false
         }
-        Stmt::Prefetch { buffer: hinted, .. } => *hinted == buffer,
-        Stmt::Call(call) => call.buffers().any(|passed| passed == buffer),
-        Stmt::Memoize { keys, results, .. } => keys.iter().chain(results).any(|it| it.0 == buffer),
         Stmt::Allocate(inner) => inner.alias.is_some_and(|alias| alias.1 == buffer),
-        _ => false,
+        _ => stmt.buffers_named().iter().any(|it| it.buffer == buffer),
     };
     found.extend(other.then_some(Access::Other));
     stmt.for_each_own_expr(&mut |expr| {

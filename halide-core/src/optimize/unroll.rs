@@ -3,8 +3,8 @@
 use super::partition::has_edge_arm;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Block, Expr, Function, Loop, LoopKind, Map, Rewriter, Stmt, Target, Var, for_each_stmt,
-    map_exprs,
+    Block, Exchange, Expr, Function, Loop, LoopKind, Map, Rewriter, Stmt, Target, Var,
+    for_each_stmt, map_exprs,
 };
 use crate::refuse;
 
@@ -17,7 +17,7 @@ const SHORT_REDUCTION_NODES: i64 = 2500;
 /// The most iterations of a short reduction.
 const SHORT_REDUCTION: i64 = 9;
 
-/// Marks as unrolled the short loops of reductions inside vectorized expressions, which no
+/// Marks as unrolled the short loops of reductions in vectors and kernels, which no
 /// directive can name. Their weights become constants, and their taps share loads.
 pub(super) fn mark_short_reductions(function: &mut Function, _: &Target) -> Result<()> {
     mark_in(&mut function.body, false);
@@ -30,7 +30,8 @@ fn mark_in(block: &mut Block, in_vector: bool) -> i64 {
     for stmt in block {
         let mut size = 0i64;
         stmt.for_each_own_expr(&mut |expr| size += i64::from(expr.tree_size()));
-        let is_vector = matches!(stmt, Stmt::For(it) if it.kind == LoopKind::Vectorized);
+        let is_vector =
+            matches!(stmt, Stmt::For(it) if it.kind == LoopKind::Vectorized || it.kind.is_gpu());
         let versioned = has_edge_arm(stmt);
         for inner in stmt
             .blocks_mut()
@@ -119,7 +120,11 @@ pub(super) fn append_copy(mut copy: Block, mut values: Vec<(Var, Expr)>, block: 
 fn rename(block: &mut Block, names: &mut Map<Var, Var>) {
     for stmt in block {
         // Copies of one body may bind the same variable, one by a `Let` and another by a loop.
-        if let Stmt::Let(var, _) | Stmt::ThreadCount(var) | Stmt::For(Loop { var, .. }) = stmt {
+        if let Stmt::Let(var, _)
+        | Stmt::ThreadCount(var)
+        | Stmt::For(Loop { var, .. })
+        | Stmt::Exchange(Exchange { result: var, .. }) = stmt
+        {
             let name = names.entry(*var);
             *var = *name.or_insert_with(|| Var::fresh(var.name(), var.ty()));
         }

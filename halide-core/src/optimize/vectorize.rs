@@ -29,7 +29,7 @@ pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> 
     Ok(())
 }
 
-fn vectorize_in(
+pub(super) fn vectorize_in(
     block: &mut Block,
     at_edge: bool,
     (target, callers): (&Target, &Set<Buffer>),

@@ -5,15 +5,15 @@
 //! - Conditions of statements are scalar `Bool`s, and extents and loop bounds scalar `Index`es.
 //! - Vectorized and unrolled loops have constant extents. A vectorized loop holds no parallel
 //!   loop, `Check` or `Memoize`.
-//! - Only heap allocations have extents that are not constant.
+//! - Only dynamic and shared allocations have extents that are not constant.
 //! - A `Free` is of a heap allocation, with no loop or `If` between the two and no use after it.
 //! - Stores go to allocations and written parameters alone.
-//! - A task's closure lists all that its body takes from outside.
+//! - A task's closure lists all that its body takes from outside, and so does a kernel's.
 
 use super::closure_of;
 use crate::ir::{
-    Allocation, BinOp, Block, Buffer, Closure, Expr, Function, Kind, Loop, LoopKind, Map, Memory,
-    Parameter, Scalar, Set, Stmt, Store, Type, UnOp, Var,
+    Allocation, BinOp, Block, Buffer, Closure, Expr, Function, Kernel, Kind, Loop, LoopKind, Map,
+    Memory, Parameter, Scalar, Set, Stmt, Store, Type, UnOp, Var, for_each_stmt,
 };
 
 type Verdict = Result<(), String>;
@@ -53,7 +53,42 @@ pub fn verify(function: &Function) -> Verdict {
             "the table `{name}` holds something other than {ty} constants"
         );
     }
-    verifier.block(&function.body)
+    verifier.block(&function.body)?;
+    let mut kernels = function.kernels.iter();
+    kernels.try_for_each(|kernel| {
+        verify_kernel(kernel, function).map_err(|why| format!("in {}: {why}", kernel.name))
+    })
+}
+
+fn verify_kernel(kernel: &Kernel, function: &Function) -> Verdict {
+    let mut verifier = Verifier::default();
+    kernel
+        .parameters
+        .iter()
+        .try_for_each(|&var| verifier.bind(var))?;
+    for shared in &kernel.shared {
+        verifier.expr(shared.offset + shared.elements)?;
+        verifier.declare(shared.buffer, true, None)?;
+    }
+    let mut places = kernel.block.iter().chain(&kernel.thread);
+    places.try_for_each(|&var| verifier.bind(var))?;
+    for captured in &kernel.buffers {
+        verifier.declare(captured.buffer, captured.written, None)?;
+    }
+    for constant in &function.constants {
+        verifier.declare(constant.buffer, false, None)?;
+    }
+    let mut is_plain = true;
+    for_each_stmt(&kernel.body, &mut |stmt| {
+        is_plain &= match stmt {
+            Stmt::For(each) => each.kind == LoopKind::Serial,
+            Stmt::Allocate(it) => matches!(it.memory, Memory::Stack | Memory::Register),
+            Stmt::Let(..) | Stmt::Store(_) | Stmt::If { .. } | Stmt::Produce { .. } => true,
+            other => matches!(other, Stmt::Barrier | Stmt::Exchange(_)),
+        }
+    });
+    require!(is_plain, "it holds a statement that no device runs");
+    verifier.block(&kernel.body)
 }
 
 #[derive(Default)]
@@ -266,7 +301,10 @@ impl Verifier {
         let on_heap = allocation.memory.is_dynamic();
         for extent in &allocation.extents {
             require!(
-                extent.as_int().map_or(on_heap, |extent| extent >= 0),
+                extent.as_int().map_or(
+                    on_heap || allocation.memory == Memory::GpuShared,
+                    |extent| extent >= 0
+                ),
                 "`{name}`, in {:?} memory, has the extent {extent}",
                 allocation.memory
             );

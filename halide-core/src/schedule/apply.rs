@@ -3,8 +3,9 @@
 use super::nest::{Prefetch, With};
 use super::{Bound, Factor, Level, Nest, Placement, Plan, StagePlan, copies, rfactor};
 use crate::diagnostic::{Result, Span};
-use crate::ir::{Action, Directive, Handle, LoopKind, Map, Memory, Name, Source, StageId};
+use crate::ir::{Action, Directive, Handle, LoopKind, Map, Name, Source, StageId};
 use crate::refuse;
+use std::slice::from_ref;
 
 /// The names that the dimensions of an input have in a schedule.
 pub const INPUT_DIMS: [&str; 8] = ["x", "y", "z", "w", "d4", "d5", "d6", "d7"];
@@ -287,6 +288,11 @@ impl Scheduler<'_> {
         let expand = |nest: &mut Nest, var, kind, factor| {
             nest.expand(nest.position(var, owner)?, kind, factor, span)
         };
+        let spread = |nest: &mut Nest, vars: &[Name], kind| {
+            (vars.iter())
+                .try_for_each(|var| nest.parallelize(nest.position(var, owner)?, kind, span))
+        };
+        let (blocks, threads) = (LoopKind::GpuBlock(0), LoopKind::GpuThread(0));
         match &directive.action {
             Action::Split {
                 var,
@@ -307,6 +313,12 @@ impl Scheduler<'_> {
                 outers,
                 inners,
                 factors,
+            }
+            | Action::GpuTile {
+                vars,
+                outers,
+                inners,
+                factors,
             } => {
                 for (index, var) in vars.iter().enumerate() {
                     split(
@@ -318,6 +330,10 @@ impl Scheduler<'_> {
                     )?;
                 }
                 reorder(nest, &inners.iter().chain(outers).collect::<Vec<_>>())?;
+                if matches!(directive.action, Action::GpuTile { .. }) {
+                    spread(nest, outers, blocks)?;
+                    spread(nest, inners, threads)?;
+                }
             }
             Action::Fuse {
                 inner,
@@ -334,7 +350,7 @@ impl Scheduler<'_> {
                 nest.check_unused(new, &[at])?;
                 nest.names[nest.loops[at].axis] = new.text.clone();
             }
-            Action::Parallel(var) => nest.parallelize(nest.position(var, owner)?, span)?,
+            Action::Parallel(var) => spread(nest, from_ref(var), LoopKind::Parallel)?,
             Action::Vectorize(var, n) => {
                 expand(nest, var, LoopKind::Vectorized, Factor::Constant(*n))?
             }
@@ -390,12 +406,9 @@ impl Scheduler<'_> {
                 }
                 nest.specializations.push((*condition, special));
             }
-            Action::GpuBlocks(_)
-            | Action::GpuThreads(_)
-            | Action::GpuLanes(_)
-            | Action::GpuTile { .. } => {
-                refuse!(span, "GPU schedules are not built yet")
-            }
+            Action::GpuBlocks(vars) => spread(nest, vars, blocks)?,
+            Action::GpuThreads(vars) => spread(nest, vars, threads)?,
+            Action::GpuLanes(var) => spread(nest, from_ref(var), LoopKind::GpuLane)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -465,9 +478,6 @@ impl Scheduler<'_> {
                             .insert(self.dim(source, var)?, check_count(*n, span)?);
                     }
                     Action::ReorderStorage(names) => self.reorder_storage(own, source, names)?,
-                    Action::StoreIn(Memory::GpuShared) => {
-                        refuse!(span, "GPU schedules are not built yet")
-                    }
                     Action::StoreIn(memory) => own.memory = Some((*memory, span)),
                     other => unreachable!("{other:?} is applied elsewhere"),
                 }

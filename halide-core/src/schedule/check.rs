@@ -2,7 +2,7 @@
 
 use super::apply::describe;
 use super::nest::With;
-use super::{Graph, Level, Nest, Placement, Plan, dependence};
+use super::{Graph, Level, Nest, NestLoop, Placement, Plan, dependence, gpu};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{LoopKind, Source, StageId};
 use crate::refuse;
@@ -86,6 +86,12 @@ fn check_placement(plan: &Plan, graph: &Graph, stage: StageId) -> Result<()> {
         .map(|(level, span)| (level, *span));
     for (level, span) in compute.into_iter().chain(others) {
         check_level(plan, graph, stage, level, span)?;
+    }
+    if let Some(span) = own.streams.filter(|_| own.nests[0].is_on_gpu()) {
+        refuse!(
+            span,
+            "a GPU computes `{name}`, and only a CPU can stream its stores"
+        );
     }
     if let Some(span) = own.streams
         && own.nests.len() > 1
@@ -179,6 +185,12 @@ fn check_nest(
             }
         }
     }
+    let updates = &plan.pipeline.stage(stage).updates;
+    gpu::check(
+        nest,
+        &owner,
+        definition.checked_sub(1).map(|it| &updates[it]),
+    )?;
     if definition > 0 {
         nest.combines = dependence::check(plan, stage, definition, nest)?;
     }
@@ -225,7 +237,12 @@ fn check_with(
         nest.loops
             .iter()
             .take(depth)
-            .map(|each| (nest.names[each.axis].clone(), each.kind))
+            .map(|each| {
+                (
+                    nest.names[each.axis].clone(),
+                    std::mem::discriminant(&each.kind),
+                )
+            })
             .collect()
     };
     if outline(own) != outline(theirs) {
@@ -235,10 +252,19 @@ fn check_with(
             with.through.text
         );
     }
-    if outline(own)
-        .iter()
-        .any(|(_, kind)| !matches!(kind, LoopKind::Serial | LoopKind::Parallel))
+    let has_blocks =
+        |loops: &[NestLoop]| (loops.iter()).any(|it| matches!(it.kind, LoopKind::GpuBlock(_)));
+    if has_blocks(&own.loops[..depth])
+        && [own, theirs]
+            .iter()
+            .any(|it| has_blocks(&it.loops[depth..]))
     {
+        refuse!(
+            span,
+            "{own_name} and {other_name} must share all their block loops or none; name the innermost"
+        );
+    }
+    if own.loops[..depth].iter().any(NestLoop::is_expanded) {
         refuse!(
             span,
             "vectorised and unrolled loops cannot be shared; name a loop outside them"

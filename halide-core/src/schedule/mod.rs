@@ -5,8 +5,8 @@ mod auto;
 mod check;
 mod copies;
 mod dependence;
-
 mod external;
+mod gpu;
 mod nest;
 mod reduction;
 mod rfactor;

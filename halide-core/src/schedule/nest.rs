@@ -204,6 +204,16 @@ impl Nest {
             .any(|nest| nest.loops.iter().any(|each| each.kind == kind))
     }
 
+    /// Whether some variant has a loop of this sort.
+    pub fn has_loop(&self, test: fn(LoopKind) -> bool) -> bool {
+        let mut loops = self.variants().into_iter().flat_map(|nest| &nest.loops);
+        loops.any(|each| test(each.kind))
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.has_loop(LoopKind::is_gpu)
+    }
+
     pub(super) fn add_axis(&mut self, name: &str) -> AxisId {
         self.names.push(name.to_owned());
         self.names.len() - 1
@@ -329,7 +339,9 @@ impl Nest {
             LoopKind::Serial => return Ok(()),
             LoopKind::Vectorized => "vectorised",
             LoopKind::Unrolled => "unrolled",
-            _ => "parallel",
+            LoopKind::Parallel => "parallel",
+            LoopKind::GpuBlock(_) => "over blocks",
+            LoopKind::GpuThread(_) | LoopKind::GpuLane => "over threads",
         };
         let name = &self.names[self.loops[at].axis];
         refuse!(
@@ -338,9 +350,9 @@ impl Nest {
         )
     }
 
-    pub(super) fn parallelize(&mut self, at: usize, span: Span) -> Result<()> {
+    pub(super) fn parallelize(&mut self, at: usize, kind: LoopKind, span: Span) -> Result<()> {
         self.check_serial(at, span)?;
-        (self.loops[at].kind, self.loops[at].span) = (LoopKind::Parallel, span);
+        (self.loops[at].kind, self.loops[at].span) = (kind, span);
         Ok(())
     }
 
@@ -357,6 +369,13 @@ impl Nest {
         }
         self.check_not_expanded(inner, span)?;
         self.check_not_expanded(outer, span)?;
+        let kinds = [inner, outer].map(|at| self.loops[at].kind);
+        if kinds[0] != kinds[1] && !kinds.contains(&LoopKind::Serial) {
+            refuse!(
+                span,
+                "these loops run in different ways; fuse them before you say how"
+            );
+        }
         let fused = self.add_axis(name);
         let (inner_loop, outer_loop) = (self.loops[inner], &mut self.loops[outer]);
         self.steps.push(Step::Fuse {
@@ -366,7 +385,7 @@ impl Nest {
         });
         outer_loop.axis = fused;
         outer_loop.partition &= inner_loop.partition;
-        if inner_loop.kind == LoopKind::Parallel {
+        if inner_loop.kind.is_parallel() {
             (outer_loop.kind, outer_loop.span) = (inner_loop.kind, inner_loop.span);
         }
         self.loops.remove(inner);

@@ -51,6 +51,10 @@ impl Statements<'_> {
                 self.facts.range(var, Expr::index(1), Expr::index(i64::MAX));
                 out.push(Stmt::ThreadCount(var));
             }
+            Stmt::Exchange(mut exchange) => {
+                exchange.result = self.name_for(exchange.result, scope);
+                out.push(Stmt::Exchange(exchange));
+            }
             Stmt::If {
                 condition,
                 then,

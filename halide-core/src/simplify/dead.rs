@@ -1,7 +1,7 @@
 //! Removes the statements that have no effect, in one pass from the last to the first.
 
 use crate::analysis::Table;
-use crate::ir::{Block, Buffer, Expr, Kind, Rewriter, Set, Stmt, Var, map_exprs};
+use crate::ir::{Block, Buffer, Exchange, Expr, Kind, Rewriter, Set, Stmt, Var, map_exprs};
 
 pub(super) fn remove_dead_code(block: &mut Block) {
     Liveness::default().sweep(block);
@@ -29,7 +29,9 @@ impl Liveness {
                 is_empty &= inner.is_empty();
             }
             let stays = match &mut stmt {
-                Stmt::Let(var, _) | Stmt::ThreadCount(var) => self.unbind(*var),
+                Stmt::Let(var, _)
+                | Stmt::ThreadCount(var)
+                | Stmt::Exchange(Exchange { result: var, .. }) => self.unbind(*var),
                 Stmt::For(repeat) => {
                     self.unbind(repeat.var);
                     !is_empty
@@ -80,17 +82,13 @@ impl Liveness {
     }
 
     fn note_buffers(&mut self, stmt: &Stmt) {
+        self.buffers
+            .extend(stmt.buffers_named().iter().map(|it| it.buffer));
         match stmt {
-            Stmt::Store(store) => self.buffers.extend([store.buffer]),
-            Stmt::Prefetch { buffer, .. } => self.buffers.extend([*buffer]),
             Stmt::Allocate(allocation) => {
                 self.period += 1;
                 self.buffers.extend(allocation.alias.map(|alias| alias.1));
             }
-            Stmt::Memoize { keys, results, .. } => self
-                .buffers
-                .extend(keys.iter().chain(results).map(|entry| entry.0)),
-            Stmt::Call(call) => self.buffers.extend(call.buffers()),
             Stmt::Realize(realization) => self.buffers.extend(realization.hoisted.iter().flatten()),
             _ => {}
         }
@@ -107,7 +105,10 @@ fn without_allocation(buffer: Buffer, mut body: Block) -> Block {
             let mut rewriter = Rewriter::substituting(&renamed);
             map_exprs(std::slice::from_mut(stmt), &mut |expr| rewriter.apply(expr));
         }
-        if let Stmt::Let(var, _) | Stmt::ThreadCount(var) = stmt {
+        if let Stmt::Let(var, _)
+        | Stmt::ThreadCount(var)
+        | Stmt::Exchange(Exchange { result: var, .. }) = stmt
+        {
             let fresh = Var::fresh(var.name(), var.ty());
             renamed.push((std::mem::replace(var, fresh), fresh.expr()));
         }

@@ -32,7 +32,7 @@ impl Builder<'_> {
         region: &Region,
     ) -> Result<Block> {
         let (plan, mut needs) = (self.plan, Needs::default());
-        self.refuse_in_vector(
+        self.require_plain_host(
             plan.of(stage).placed_by.unwrap_or_default(),
             "a call of an outside function",
         )?;

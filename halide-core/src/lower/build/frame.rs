@@ -2,7 +2,7 @@
 
 use super::level::Placed;
 use crate::bounds::Interval;
-use crate::ir::{Expr, LoopKind, StageId, Tail, Var};
+use crate::ir::{Expr, StageId, Tail, Var};
 use crate::schedule::{AxisId, Factor, Nest, Split, Step};
 use crate::simplify::simplify;
 use std::rc::Rc;
@@ -272,13 +272,13 @@ impl Frame<'_> {
 
     pub fn is_parallel(&self, axis: AxisId) -> bool {
         let mut leaves = self.nest.leaves(axis).into_iter();
-        leaves.any(|at| self.nest.loops[at].kind == LoopKind::Parallel)
+        leaves.any(|at| self.nest.loops[at].kind.is_parallel())
     }
 
     /// The condition that no parallel step has shifted onto the current point from beyond it.
     pub fn owns_point(&self) -> Expr {
         let shifted = self.splits().filter(|&(index, split)| {
-            self.forms[index].tail == Tail::ShiftInwards && self.is_parallel(split.outer)
+            self.forms[index].tail == Tail::ShiftInwards && self.is_parallel(split.old)
         });
         Expr::all(shifted.filter_map(|(index, split)| {
             let first = self.value(split.outer) * self.forms[index].factor?;

@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
         let mut block = Block::new();
         for unit in units {
             if let Some(span) = self.plan.of(unit[0]).concurrent.filter(|_| forks) {
-                self.refuse_in_vector(span, "a concurrent stage")?;
+                self.require_plain_host(span, "a concurrent stage")?;
             }
             block.extend(self.produce(unit, context)?);
         }

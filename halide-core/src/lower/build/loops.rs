@@ -5,7 +5,7 @@ use super::level::Placed;
 use super::sliding::Sliding;
 use super::{Builder, Mode, Then};
 use crate::bounds::Interval;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Result, Span};
 use crate::ir::{Block, Expr, Kind, Loop, LoopKind, LoopRange, Source, StageId, Stmt, Tail, Var};
 use crate::refuse;
 use crate::regions::{Needs, Region, Scope};
@@ -214,6 +214,7 @@ impl<'a> Builder<'a> {
         if frame.placed[at].is_empty() {
             return inside(self);
         }
+        self.check_inside_blocks(frame, at)?;
         let mut needs = Needs::default();
         self.add_needs(frame, at, started, &mut needs)?;
         let flow = self.flow(needs, &mut |stage, region| {
@@ -241,6 +242,8 @@ impl<'a> Builder<'a> {
     pub(super) fn next_loop(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
         if frame.nest.loops[at].is_expanded() {
             self.version_expanded(frame, at)
+        } else if self.begins_kernel(frame, at) {
+            self.version_kernel(frame, at)
         } else {
             self.run_loop(frame, at)
         }
@@ -282,6 +285,9 @@ impl<'a> Builder<'a> {
         let (each, var) = (frame.nest.loops[at], frame.vars[at]);
         let extent = self.facts.simplify(frame.extent(each.axis));
         let mut body = |builder: &mut Self| builder.position(frame, at + 1);
+        if each.kind.is_gpu() {
+            return self.gpu_loop(frame, at, extent, &mut body);
+        }
         let kind = match (each.kind, self.mode, extent.as_i64()) {
             (LoopKind::Parallel, ..) => LoopKind::Parallel,
             (LoopKind::Vectorized, Mode::Fast | Mode::Edge, Some(2..)) => LoopKind::Vectorized,
@@ -325,7 +331,7 @@ impl<'a> Builder<'a> {
             );
         }
         let narrowest = match () {
-            () if self.target.has("avx512bw") => 1,
+            () if self.in_kernel() || self.target.has("avx512bw") => 1,
             () if self.target.has("avx2") => 4,
             () => return Ok(None),
         };
@@ -382,7 +388,7 @@ impl<'a> Builder<'a> {
                 span,
                 "this unrolls a body {together} times, and the limit is {MAX_UNROLLED}"
             ),
-            LoopKind::Parallel => self.refuse_in_vector(span, "a parallel loop")?,
+            LoopKind::Parallel => self.require_plain_host(span, "a parallel loop")?,
             _ => {}
         }
         let mark = self.facts.mark();
@@ -394,6 +400,9 @@ impl<'a> Builder<'a> {
         if kind == LoopKind::Parallel && self.plan.of(frame.stage).streams.is_some() {
             body.push(Stmt::StreamFence);
         }
+        if !kind.is_parallel() && self.threads_trade_points(frame, var) {
+            body.push(Stmt::Barrier);
+        }
         let partition = each.partition && self.mode == Mode::Fast;
         Ok(vec![Stmt::For(Loop {
             kind,
@@ -403,7 +412,13 @@ impl<'a> Builder<'a> {
         })])
     }
 
-    pub(super) fn refuse_in_vector(&self, span: crate::diagnostic::Span, what: &str) -> Result<()> {
+    /// Refuses what needs the runtime, where only lanes or a GPU's threads are running.
+    pub(super) fn require_plain_host(&self, span: Span, what: &str) -> Result<()> {
+        self.refuse_in_kernel(span, what)?;
+        self.refuse_in_vector(span, what)
+    }
+
+    pub(super) fn refuse_in_vector(&self, span: Span, what: &str) -> Result<()> {
         if self
             .path
             .iter()

@@ -29,7 +29,7 @@ impl<'a> Builder<'a> {
         let Some(span) = self.plan.of(stage).memoized else {
             return compute(self);
         };
-        self.refuse_in_vector(span, "a memoised stage")?;
+        self.require_plain_host(span, "a memoised stage")?;
         let mut needs = Needs::default();
         self.regions.add_stage(stage, region, &mut needs)?;
         let flow = self.flow(needs, &mut |_, region| Ok(region))?;

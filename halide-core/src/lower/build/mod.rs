@@ -8,6 +8,7 @@ mod expectations;
 mod external;
 mod folds;
 mod frame;
+mod gpu;
 mod inline;
 mod level;
 mod loops;

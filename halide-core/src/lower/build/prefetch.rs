@@ -36,6 +36,7 @@ impl<'a> Builder<'a> {
             {
                 continue;
             }
+            self.refuse_in_kernel(prefetch.span, "a prefetch")?;
             let (source, name) = (prefetch.source, self.plan.pipeline.name_of(prefetch.source));
             let mut needs = Needs::default();
             self.add_needs(frame, at, Expr::bool(true), &mut needs)?;

@@ -35,10 +35,8 @@ impl<'a> Builder<'a> {
                 })
             })?
         };
-        if unit
-            .iter()
-            .any(|&stage| self.plan.of(stage).streams.is_some())
-        {
+        if let Some(span) = unit.iter().find_map(|&stage| self.plan.of(stage).streams) {
+            self.refuse_in_kernel(span, "a stage that streams its stores")?;
             body.push(Stmt::StreamFence);
         }
         let name = unit
@@ -71,13 +69,9 @@ impl<'a> Builder<'a> {
             .enumerate()
             .skip(self.first_definition(stage))
         {
-            block.extend(self.definition(
-                stage,
-                definition,
-                &self.plan.of(stage).nests[definition],
-                region,
-                0,
-            )?);
+            let nest = &self.plan.of(stage).nests[definition];
+            let code = self.definition(stage, definition, nest, region, 0)?;
+            self.follow(&mut block, code);
         }
         Ok(block)
     }

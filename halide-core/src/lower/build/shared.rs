@@ -4,7 +4,7 @@ use super::Builder;
 use super::frame::Frame;
 use super::level::Placed;
 use crate::diagnostic::{Result, Span};
-use crate::ir::{Block, Expr, LoopKind, StageId};
+use crate::ir::{Block, Expr, StageId};
 use crate::refuse;
 use crate::regions::{Needs, Region};
 use crate::schedule::{Graph, NestLoop, Plan};
@@ -157,7 +157,8 @@ impl<'a> Builder<'a> {
                 }
                 frames.push((frame, region.used));
             }
-            block.extend(self.shared_level(&frames, 0, depth)?);
+            let code = self.shared_level(&frames, 0, depth)?;
+            self.follow(&mut block, code);
         }
         Ok(block)
     }
@@ -181,6 +182,7 @@ impl<'a> Builder<'a> {
             placed.hoisted.extend(hoisted);
         }
         if !placed.is_empty() {
+            (frames.iter()).try_for_each(|(frame, _)| self.check_inside_blocks(frame, at))?;
             frames
                 .iter()
                 .try_for_each(|(frame, active)| self.add_needs(frame, at, *active, &mut needs))?;
@@ -223,7 +225,6 @@ impl<'a> Builder<'a> {
                     .and(frame.guard(at + 1)),
             ));
         }
-        debug_assert!(matches!(each.kind, LoopKind::Serial | LoopKind::Parallel));
         let streams = frames
             .iter()
             .map(|(frame, _)| frame)
@@ -232,8 +233,17 @@ impl<'a> Builder<'a> {
             .iter()
             .all(|(frame, _)| frame.nest.loops[at].partition);
         let extent = self.facts.simplify(extent);
+        if each.kind.is_gpu() {
+            return self.gpu_loop(first, at, extent, &mut |builder| {
+                builder.shared_level(&inner, at + 1, depth)
+            });
+        }
+        let frames: Vec<_> = frames.iter().map(|(frame, _)| frame).collect();
+        let waits = frames
+            .iter()
+            .find(|frame| self.threads_trade_points(frame, var));
         self.emit_loop(
-            streams.unwrap_or(first),
+            waits.copied().or(streams).unwrap_or(first),
             NestLoop { partition, ..each },
             var,
             extent,

@@ -50,7 +50,7 @@ impl<'a> Builder<'a> {
                 StoreMode::Plain,
             );
         };
-        let is_shared = frame.nest.atomic.is_some() && frame.nest.has_kind(LoopKind::Parallel);
+        let is_shared = frame.nest.atomic.is_some() && frame.nest.has_loop(LoopKind::is_parallel);
         let mode = if is_shared {
             StoreMode::Atomic(ops[0])
         } else {

@@ -11,6 +11,7 @@ use crate::ir::{
 use crate::lower::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
 use crate::refuse;
 use crate::regions::Region;
+use crate::schedule::Nest;
 
 /// A dimension bounded by more than this gets only the room that it needs at run time.
 const MAX_CONSTANT_ROOM: i64 = 4096;
@@ -114,10 +115,10 @@ impl<'a> Builder<'a> {
             .iter()
             .find(|(kind, _)| !matches!(kind, LoopKind::Serial | LoopKind::Unrolled))
         {
-            let kind = if *kind == LoopKind::Vectorized {
-                "vectorised"
-            } else {
-                "parallel"
+            let kind = match kind {
+                LoopKind::Vectorized => "vectorised",
+                LoopKind::Parallel => "parallel",
+                _ => "GPU",
             };
             refuse!(
                 span,
@@ -178,6 +179,7 @@ impl<'a> Builder<'a> {
             realization.memory = self.memory(stage, &rooms)?;
         }
         if own.store.is_some() {
+            realization.memory = self.shared_among(stage, realization.memory, &realization.body);
             return Ok(vec![Stmt::Realize(realization)]);
         }
         // An address needs a buffer that has a name already.
@@ -194,6 +196,7 @@ impl<'a> Builder<'a> {
                 .insert(source, Flat::of(&realization, &buffers));
         }
         realization.body = then(self)?;
+        realization.memory = self.shared_among(stage, realization.memory, &realization.body);
         self.addressed.remove(&source);
         Ok(allocate(
             &named,
@@ -326,12 +329,8 @@ impl<'a> Builder<'a> {
                 .simplify((region.used.select(region.extent(dim), 0) + slack).max(largest))
         };
         let rooms: Vec<_> = hoist.rooms.iter().enumerate().map(room).collect();
-        Ok(allocate(
-            &hoist.buffers,
-            &rooms,
-            self.memory(stage, &rooms)?,
-            body,
-        ))
+        let memory = self.shared_among(stage, self.memory(stage, &rooms)?, &body);
+        Ok(allocate(&hoist.buffers, &rooms, memory, body))
     }
 
     fn components(&self, stage: StageId) -> Vec<Scalar> {
@@ -368,12 +367,14 @@ impl<'a> Builder<'a> {
         dims
     }
 
-    /// Whether the dimension is the innermost of several, and is written in vectors.
+    /// Whether the dimension is the innermost of several, and is written in vectors or by a kernel.
     fn is_row(&self, stage: StageId, dim: usize) -> bool {
         let own = self.plan.of(stage);
         own.storage_order.len() > 1
             && own.storage_order[0] == dim
-            && own.nests[0].has_kind(LoopKind::Vectorized)
+            && !self.in_kernel()
+            && (own.nests[0].has_kind(LoopKind::Vectorized)
+                || own.nests.iter().any(Nest::is_on_gpu))
     }
 
     /// Room for an extent: as `align_storage` asks, or else so that long rows start on cache lines.
@@ -382,6 +383,17 @@ impl<'a> Builder<'a> {
         let line = CACHE_LINE / bytes;
         let room = match self.plan.of(stage).alignments.get(&dim) {
             Some(&multiple) => extent.div_ceil(multiple) * multiple,
+            None if self.is_row(stage, dim)
+                && self.plan.of(stage).nests.iter().any(Nest::is_on_gpu) =>
+            {
+                // Rows always start on a line, so that kernels know it. Channels stay packed.
+                let is_short = extent.as_i64().is_some_and(|extent| extent <= 2 * line);
+                if is_short {
+                    extent
+                } else {
+                    extent.div_ceil(2 * line) * (2 * line)
+                }
+            }
             None if self.is_row(stage, dim) => {
                 let aligned = extent.div_ceil(line) * line;
                 let spread = aligned
@@ -407,6 +419,11 @@ impl<'a> Builder<'a> {
         let name = self.plan.name(stage);
         Ok(match (self.plan.of(stage).memory, bytes) {
             (Some((Memory::Heap, _)), _) => Memory::Heap,
+            (Some((Memory::GpuShared, _)), _) if self.in_kernel() => Memory::GpuShared,
+            (Some((Memory::GpuShared, span)), _) => refuse!(
+                span,
+                "shared memory belongs to a block, and `{name}` is stored outside all blocks; compute it at a block loop of its consumer"
+            ),
             (Some((memory, _)), Some(..=STACK_LIMIT)) => memory,
             (Some((_, span)), None) if self.mode == Mode::Fast => refuse!(
                 span,

@@ -1,6 +1,7 @@
 //! Tails: how each split handles its last, partial step, and where full tiles get code of their own.
 
 use super::frame::{Form, Frame, Fullness};
+use super::level::Placed;
 use super::{Builder, Mode};
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Kind, LoopKind, Source, StageId, Stmt, Tail};
@@ -104,7 +105,12 @@ impl<'a> Builder<'a> {
         // where it keeps the tile of a reduction in registers.
         let tile = nest.leaves(split.outer).last().map_or(0, |&at| at + 1);
         let mut inside = frame.placed[tile..].iter().flat_map(|at| &at.computed);
-        let may_shift = !frame.is_parallel(split.old)
+        let on_gpu = nest
+            .leaves(split.old)
+            .iter()
+            .any(|&at| nest.loops[at].kind.is_gpu());
+        let may_shift = on_gpu
+            || !frame.is_parallel(split.old)
             || (split.old < nest.roots
                 && !frame.is_parallel(split.inner)
                 && inside.any(|&stage| !self.plan.pipeline.stage(stage).updates.is_empty()));
@@ -113,8 +119,14 @@ impl<'a> Builder<'a> {
             .into_iter()
             .map(|at| nest.loops[at].is_expanded())
             .collect();
-        let wants_constant = inner.iter().all(|&expanded| expanded)
-            || (factor <= NARROW_TILE && inner.contains(&true));
+        // On a GPU, only a stage that is computed once gains. One with updates keeps to their tiles.
+        let wants_constant = if on_gpu {
+            let holds_stages = !frame.placed[tile..].iter().all(Placed::is_empty);
+            (inner.contains(&true) || holds_stages) && self.plan.of(frame.stage).nests.len() == 1
+        } else {
+            inner.iter().all(|&expanded| expanded)
+                || (factor <= NARROW_TILE && inner.contains(&true))
+        };
         // A window warms up in the iterations before the first, which a shift would fold onto it.
         let slides = nest
             .leaves(split.outer)
@@ -212,10 +224,32 @@ impl<'a> Builder<'a> {
                 None => points = i64::MAX,
             }
         }
-        if points > SMALL_TILE {
+        if points > SMALL_TILE && !self.in_kernel() {
             return then(self, frame);
         }
         self.version(frame, (full, condition, filled), then)
+    }
+
+    /// Builds the kernel that begins at `at` twice: with every tile whole, and with guards for a
+    /// region that is smaller than one.
+    pub(super) fn version_kernel(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
+        let shifts = |split: Split| {
+            let index = frame.origin(split.inner).expect("a step made it").0;
+            frame.forms[index].tail == Tail::ShiftInwards
+        };
+        let filling = match self.mode {
+            Mode::Fast => self.fill(frame, at, &shifts),
+            _ => (frame.clone(), Expr::bool(false), Vec::new()),
+        };
+        self.version(frame, filling, &mut |builder, frame| {
+            let mut frame = frame.clone();
+            for (index, split) in frame.splits().filter(|_| builder.mode != Mode::Fast) {
+                if shifts(split) && frame.nest.leaves(split.old)[0] >= at {
+                    frame.forms[index].tail = Tail::Guard;
+                }
+            }
+            builder.run_loop(&frame, at)
+        })
     }
 
     /// Builds the ranges of a reduction from `at` inwards, for full and partial tiles of its points.

@@ -202,8 +202,21 @@ impl Chooser {
             return;
         }
         let loops = &self.loops;
+        // A branch is free only if a whole block takes it, and the first axis runs along rows.
+        if let Some(block) = loops.iter().position(|it| it.kind == LoopKind::GpuBlock(0)) {
+            if block < DEEPEST
+                && moving >> block & 1 == 1
+                && moving >> block > 1
+                && still >> block == 0
+            {
+                self.loops[block].votes += ENOUGH;
+            }
+            return;
+        }
         let vector = loops.iter().position(|it| it.kind == LoopKind::Vectorized);
-        let splits = |&depth: &usize| iterates(loops[depth].kind) && still >> depth == 0;
+        let splits = |&depth: &usize| {
+            iterates(loops[depth].kind) && !loops[depth].kind.is_gpu() && still >> depth == 0
+        };
         let outside_vectors = |depth: &usize| vector.is_none_or(|vector| *depth < vector);
         let mut owners = self
             .depths(moving)

@@ -95,7 +95,7 @@ fn split(mut edge: Loop, steady: Block, conditions: &[Expr], code: &mut Block) {
 }
 
 /// Whether this is an `If` whose second arm runs only at the edges of a loop.
-pub(super) fn has_edge_arm(stmt: &Stmt) -> bool {
+pub(crate) fn has_edge_arm(stmt: &Stmt) -> bool {
     let likely = |part: &Expr| matches!(part.kind(), Kind::Unary(UnOp::Likely, _));
     matches!(stmt, Stmt::If { condition, .. } if condition.conjuncts().iter().any(likely))
 }
