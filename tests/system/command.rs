@@ -254,5 +254,5 @@ fn prebuilt_code_needs_no_llvm_and_is_never_stale() {
     assert_is_refused("is damaged");
     bytes[0] = 99;
     fs::write(&archive, &bytes).unwrap();
-    assert_is_refused("has version 99 of the format");
+    assert_is_refused("has version 99 of the format, which only a later release reads");
 }

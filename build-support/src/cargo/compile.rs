@@ -98,7 +98,11 @@ impl Compiler<'_> {
     fn obtain(&self, job: &Job) -> Result<diagnostic::Result<Product>> {
         // A remark holds a place in the source, and so is good only while nothing has moved.
         let places = self.settings.remarks.then(|| (job.spans(), self.paths));
-        let compiler = (env!("HALIDE_COMPILER_BUILD"), llvm::version().to_string());
+        let compiler = (
+            halide_core::VERSION,
+            env!("HALIDE_COMPILER_BUILD"),
+            llvm::version().to_string(),
+        );
         let key = cache::digest(&(compiler, &job.symbol, places));
         let mut dump = Dump::open(self.settings, &job.label(), &key);
         if dump.is_none()

@@ -130,7 +130,7 @@ impl<'a> Ledger<'a> {
             schedules: empty,
         };
         if settings.compiles(&function.name) {
-            let algorithm = Algorithm::new(pipeline, label);
+            let algorithm = Algorithm::new(pipeline, label, index.source_key(*id));
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
             plan.required
                 .push(jobs.add(settings, &algorithm, None, &baseline));

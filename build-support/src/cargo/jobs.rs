@@ -11,10 +11,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+/// Archives of format 1 are searched by symbol, and their symbols hold this.
+const FIRST_RELEASE: &str = "0.1.0";
+
 #[derive(Default)]
 pub struct Jobs {
     /// Equal functions share a symbol, and the first stands for all.
     pub by_symbol: BTreeMap<String, Job>,
+    /// The symbols by [`Job::source_key`].
+    pub by_source: BTreeMap<String, String>,
     /// For each instance's label.
     pub front_end_times: Vec<(String, Duration)>,
 }
@@ -25,6 +30,7 @@ pub struct Algorithm {
     /// The name, with the generic arguments if there are any.
     pub label: String,
     digest: String,
+    source_key: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -37,6 +43,7 @@ pub struct Job {
 }
 
 halide_core::records! {
+    /// Prebuilt archives hold these, so a change needs a new version of their format.
     pub struct Object {
         pub symbol: String,
         pub has_kernels: bool,
@@ -48,7 +55,7 @@ halide_core::records! {
 pub type Compiled = Map<String, Result<Object, (Diagnostic, String)>>;
 
 impl Algorithm {
-    pub fn new(pipeline: Pipeline, label: String) -> Arc<Algorithm> {
+    pub fn new(pipeline: Pipeline, label: String, source_key: Option<u64>) -> Arc<Algorithm> {
         let stages = pipeline.stages.iter().flat_map(|stage| stage.exprs());
         let tables = pipeline
             .tables
@@ -69,6 +76,7 @@ impl Algorithm {
             pipeline,
             label,
             digest,
+            source_key,
         })
     }
 }
@@ -81,11 +89,11 @@ impl Jobs {
         schedule: Option<Schedule>,
         target: &Target,
     ) -> Job {
-        let package = format!("{}_{}", settings.package_name, settings.package_version);
+        let package = settings.package();
         let directives = without_spans(&format!("{schedule:?}"));
         let identity = digest(&(
             &package,
-            halide_core::VERSION,
+            FIRST_RELEASE,
             &algorithm.digest,
             directives,
             target,
@@ -99,6 +107,10 @@ impl Jobs {
         };
         let symbol = format!("halide_{package}_{}_{identity}", job.label());
         job.symbol = symbol.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        self.by_source.extend(
+            job.source_key(&package)
+                .map(|key| (key, job.symbol.clone())),
+        );
         self.by_symbol
             .entry(job.symbol.clone())
             .or_insert_with(|| job.clone());
@@ -107,6 +119,16 @@ impl Jobs {
 }
 
 impl Job {
+    /// A name that depends only on the source, and so is the same in every release.
+    fn source_key(&self, package: &str) -> Option<String> {
+        let source = self.algorithm.source_key?;
+        // A schedule may be called `default` or `required` too.
+        let schedule = self.schedule.as_ref();
+        let schedule = schedule.map_or("-", |schedule| schedule.name.as_deref().unwrap_or(""));
+        let (label, cpu) = (&self.algorithm.label, self.target.cpu.name());
+        Some(format!("{package} {label} {source:016x} {schedule} {cpu}"))
+    }
+
     /// `None` if it has no object.
     pub fn variant(&self, compiled: &Compiled) -> Option<Variant> {
         let object = compiled.get(&self.symbol)?.as_ref().ok()?;

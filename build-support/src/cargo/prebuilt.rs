@@ -1,18 +1,31 @@
 //! Archives of compiled objects, which a package commits so that its users need no LLVM.
 //!
-//! An object is found by its symbol, which holds a hash of the algorithm and the schedule. So an
-//! archive that is out of date lacks the symbol, and can never supply old code.
+//! An object is found by a hash of its source, which every release computes alike, or else by a hash
+//! of its algorithm and schedule. An archive that is out of date has neither, and so can never
+//! supply old code.
 
-use super::jobs::{Compiled, Job, Jobs, Object};
+use super::jobs::{Compiled, Jobs, Object};
 use super::settings::Settings;
 use super::{Result, files};
+use halide_core::ir::{Map, Target};
 use halide_core::manifest::{self, Unreadable};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
-/// Objects by their symbols.
-pub type Archive = BTreeMap<String, Box<[u8]>>;
+/// Rises when the layout changes, and when objects may need more of the runtime's table. Each
+/// release reads every earlier version.
+const FORMAT: u32 = 2;
+
+halide_core::records! {
+    pub struct Archive {
+        /// The names of the CPU levels.
+        pub levels: Vec<String>,
+        /// The symbol for each source key.
+        pub symbols: Vec<(String, String)>,
+        pub objects: Vec<Object>,
+    }
+}
 
 const FOLDER: &str = "halide-prebuilt";
 
@@ -27,34 +40,78 @@ pub fn read(settings: &Settings) -> Result<Archive> {
         io::ErrorKind::NotFound => "is missing".to_owned(),
         _ => format!("cannot be read: {error}"),
     })?;
-    match manifest::decode::<Vec<_>>(&bytes) {
-        Ok(objects) => Ok(objects.into_iter().collect()),
-        Err(Unreadable::Damaged) => Err("is damaged".to_owned()),
-        Err(Unreadable::Version(version)) => Err(format!(
-            "has version {version} of the format, and not {}",
-            manifest::VERSION
-        )),
+    let archive = match manifest::decode_as(FORMAT, &bytes) {
+        Err(Unreadable::Version(1)) => manifest::decode_as(1, &bytes).map(Archive::of_format_1),
+        archive => archive,
+    };
+    archive.map_err(|problem| match problem {
+        Unreadable::Version(version @ FORMAT..) => {
+            format!("has version {version} of the format, which only a later release reads")
+        }
+        _ => "is damaged".to_owned(),
+    })
+}
+
+pub fn write(settings: &Settings, archive: &Archive) -> Result<()> {
+    files::create_folder(&settings.package_dir.join(FOLDER))?;
+    files::write(&path(settings), &manifest::encode_as(FORMAT, archive))
+}
+
+impl Archive {
+    fn of_format_1(objects: Vec<(String, Box<[u8]>)>) -> Archive {
+        let object = |(symbol, bytes)| Object {
+            symbol,
+            has_kernels: false,
+            bytes,
+        };
+        Archive {
+            levels: ["baseline", "neon", "dotprod", "v3", "v4"]
+                .map(String::from)
+                .into(),
+            symbols: Vec::new(),
+            objects: objects.into_iter().map(object).collect(),
+        }
+    }
+
+    /// Adds the objects of some jobs, in place of any with the same symbols or keys.
+    pub fn add(&mut self, targets: &[Target], jobs: &Jobs, objects: Vec<Object>) {
+        self.levels
+            .extend(targets.iter().map(|target| target.cpu.name().to_owned()));
+        self.levels.sort();
+        self.levels.dedup();
+        let symbols = self.symbols.drain(..).chain(jobs.by_source.clone());
+        self.symbols = Vec::from_iter(BTreeMap::from_iter(symbols));
+        let objects = self.objects.drain(..).chain(objects);
+        let objects = BTreeMap::from_iter(objects.map(|object| (object.symbol.clone(), object)));
+        self.objects = objects.into_values().collect();
+    }
+
+    /// Drops the levels that it lacks, such as those that a later release adds, unless that is all.
+    pub fn keep_its_levels(&self, targets: &mut Vec<Target>) {
+        let is_here = |target: &Target| self.levels.iter().any(|name| name == target.cpu.name());
+        if targets.iter().any(is_here) {
+            targets.retain(is_here);
+        }
+    }
+
+    /// Its objects, by the symbols that this release gives their functions.
+    fn objects_for<'a>(&'a self, jobs: &'a Jobs) -> Map<&'a String, &'a Object> {
+        let stored = Map::from_iter(self.objects.iter().map(|object| (&object.symbol, object)));
+        let by_source = self
+            .symbols
+            .iter()
+            .filter_map(|(key, symbol)| Some((jobs.by_source.get(key)?, *stored.get(symbol)?)));
+        by_source.chain(stored.clone()).collect()
     }
 }
 
-pub fn write(settings: &Settings, archive: Archive) -> Result<()> {
-    files::create_folder(&settings.package_dir.join(FOLDER))?;
-    files::write(&path(settings), &manifest::encode(&Vec::from_iter(archive)))
-}
-
-/// Stands in for the compiler.
-pub fn find(jobs: &Jobs, settings: &Settings) -> Compiled {
-    let (archive, triple) = (read(settings), &settings.targets[0].triple);
-    let outcome = |job: &Job| {
-        let problem = match archive.as_ref().map(|archive| archive.get(&job.symbol)) {
-            Ok(Some(bytes)) => {
-                let (symbol, bytes) = (job.symbol.clone(), bytes.clone());
-                return Ok(Object {
-                    symbol,
-                    has_kernels: false,
-                    bytes,
-                });
-            }
+/// Stands in for the compiler, given the outcome of [`read`].
+pub fn find(archive: &Result<Archive>, jobs: &Jobs, settings: &Settings) -> Compiled {
+    let triple = &settings.targets[0].triple;
+    let objects = archive.as_ref().map(|archive| archive.objects_for(jobs));
+    let outcomes = jobs.by_symbol.iter().map(|(symbol, job)| {
+        let problem = match objects.as_ref().map(|objects| objects.get(symbol)) {
+            Ok(Some(&object)) => return (symbol.clone(), Ok(object.clone())),
             Ok(None) => "is stale: it has no code for this pipeline as it now stands",
             Err(problem) => problem,
         };
@@ -63,10 +120,7 @@ pub fn find(jobs: &Jobs, settings: &Settings) -> Compiled {
              the feature `llvm` of halide-build-support",
             halide_core::VERSION
         );
-        Err((job.error(message), job.spans()))
-    };
-    jobs.by_symbol
-        .iter()
-        .map(|(symbol, job)| (symbol.clone(), outcome(job)))
-        .collect()
+        (symbol.clone(), Err((job.error(message), job.spans())))
+    });
+    outcomes.collect()
 }

@@ -51,7 +51,7 @@ pub fn scan_package(
             sources,
             watch,
             open_files: Vec::new(),
-            found: Crate::new(target),
+            found: Crate::new(target, settings),
         };
         scanner.root(&target.root, Index::ROOT);
         let varies = target.kind != Kind::Test && scanner.configuration.has_read_test();
@@ -71,12 +71,12 @@ pub fn scan_package(
 }
 
 impl Crate {
-    fn new(target: &CargoTarget) -> Crate {
+    fn new(target: &CargoTarget, settings: &Settings) -> Crate {
         Crate {
             name: target.crate_name.clone(),
             kind: target.kind,
             test: None,
-            index: Index::default(),
+            index: Index::new(&settings.package(), settings.keeps_sources),
             pipelines: Vec::new(),
             helpers: Vec::new(),
         }

@@ -21,6 +21,8 @@ pub struct Settings {
     pub cfg: Cfg,
     pub threads: usize,
     pub allows_fast_math: bool,
+    /// Whether functions get the keys under which prebuilt archives hold them.
+    pub keeps_sources: bool,
     pub remarks: bool,
     pub dump_dir: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,
@@ -53,6 +55,7 @@ impl Settings {
             cfg,
             threads: from_cargo("NUM_JOBS")?.parse().unwrap_or(1).max(1),
             allows_fast_math: !build.is_exact,
+            keeps_sources: cfg!(not(feature = "llvm")),
             remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
             dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
             cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),
@@ -60,6 +63,11 @@ impl Settings {
             // docs.rs links nothing, and documents targets that have no prebuilt code.
             only: option("DOCS_RS").map_or(only, |_| Some(Vec::new())),
         })
+    }
+
+    /// What keeps this package's symbols apart from those of any other.
+    pub fn package(&self) -> String {
+        format!("{}_{}", self.package_name, self.package_version)
     }
 
     pub fn compiles(&self, pipeline: &str) -> bool {

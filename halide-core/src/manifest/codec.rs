@@ -1,4 +1,5 @@
-//! The manifest's encoding: fields in order, after a version and a checksum.
+//! The manifest's encoding: fields in order, after a version and a checksum. Prebuilt archives use it
+//! too, so it cannot change.
 
 use super::VERSION;
 
@@ -10,23 +11,32 @@ pub trait Record: Sized {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unreadable {
-    /// It was written with this other version of the manifest.
+    /// It was written with this other version of the format.
     Version(u32),
     Damaged,
 }
 
 pub fn encode(record: &impl Record) -> Vec<u8> {
+    encode_as(VERSION, record)
+}
+
+pub fn decode<T: Record>(bytes: &[u8]) -> Result<T, Unreadable> {
+    decode_as(VERSION, bytes)
+}
+
+/// For a format with versions of its own.
+pub fn encode_as(version: u32, record: &impl Record) -> Vec<u8> {
     let mut body = Vec::new();
     record.write(&mut body);
-    let mut bytes = VERSION.to_le_bytes().to_vec();
+    let mut bytes = version.to_le_bytes().to_vec();
     bytes.extend_from_slice(&checksum(&body).to_le_bytes());
     bytes.append(&mut body);
     bytes
 }
 
-pub fn decode<T: Record>(mut bytes: &[u8]) -> Result<T, Unreadable> {
+pub fn decode_as<T: Record>(wanted: u32, mut bytes: &[u8]) -> Result<T, Unreadable> {
     let version = u32::read(&mut bytes).ok_or(Unreadable::Damaged)?;
-    if version != VERSION {
+    if version != wanted {
         return Err(Unreadable::Version(version));
     }
     let (sum, mut body) = bytes.split_first_chunk().ok_or(Unreadable::Damaged)?;

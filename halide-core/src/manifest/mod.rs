@@ -9,7 +9,7 @@ mod codec;
 mod tokens;
 
 pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
-pub use codec::{Record, Unreadable, checksum, decode, encode};
+pub use codec::{Record, Unreadable, checksum, decode, decode_as, encode, encode_as};
 pub use tokens::{ItemTokens, TokenRange};
 
 use crate::records;

@@ -198,7 +198,7 @@ pub struct Foreign {
     pub is_safe: bool,
     /// It is an `#[extern_stage]`, which checks the buffers that it is given.
     pub is_checked_stage: bool,
-    /// The parameters and the result, if each is a plain name.
+    /// The parameters and the result, if each is a plain name. A stage's result is its last parameter.
     pub signature: Option<(Vec<Type>, Type)>,
 }
 

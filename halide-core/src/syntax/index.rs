@@ -3,9 +3,12 @@
 use super::ast::{Foreign, Function, Generic, Node, NodeId, Path, Type, Word};
 use super::read::Reader;
 use super::signature::{ParameterKind, Signature, attribute_arguments, find_attribute};
+use super::source_key::{ItemSource, Paths, fingerprint};
 use super::span::{convert, span_of};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{Map, Set};
+use crate::manifest::ItemTokens;
+use quote::quote;
 use std::sync::Arc;
 
 /// The items that pipelines can name. It holds no tokens, and so can cross threads.
@@ -15,10 +18,14 @@ pub struct Index {
     crates: Map<Word, ModuleId>,
     items: Vec<Arc<Item>>,
     pub(super) next_node: NodeId,
+    /// Its name and version, which keep the symbols of two packages apart.
+    pub(super) package: String,
+    /// Of the items that pipelines can use.
+    pub(super) sources: Option<Map<ItemId, ItemSource>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ModuleId(usize);
+pub struct ModuleId(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct PipelineId(pub(super) ItemId);
@@ -82,17 +89,25 @@ struct Import {
 
 impl Default for Index {
     fn default() -> Index {
-        Index {
-            modules: vec![Module::default()],
-            crates: Map::default(),
-            items: Vec::new(),
-            next_node: 0,
-        }
+        Index::new("", false)
     }
 }
 
 impl Index {
     pub const ROOT: ModuleId = ModuleId(0);
+
+    /// `package` is as for [`extern_stage_symbol`](super::extern_stage_symbol). Keeping sources takes
+    /// time, and only [`Index::source_key`] needs them.
+    pub fn new(package: &str, keeps_sources: bool) -> Index {
+        Index {
+            modules: vec![Module::default()],
+            crates: Map::default(),
+            items: Vec::new(),
+            next_node: 0,
+            package: package.to_owned(),
+            sources: keeps_sources.then(Map::default),
+        }
+    }
 
     /// The root of another crate, whose items paths reach through its name.
     pub fn add_crate(&mut self, name: &str) -> ModuleId {
@@ -149,23 +164,40 @@ impl Index {
                 function_item(&mut reader, file, item),
             ),
             syn::Item::ForeignMod(block) => {
-                let functions = block
-                    .items
-                    .iter()
-                    .filter_map(|item| reader.declared_function(&block.abi, item));
-                for (function, foreign) in Vec::from_iter(functions) {
-                    self.define(
-                        module,
-                        &function.sig.ident,
-                        &function.vis,
-                        Item::Foreign(foreign),
-                    );
+                for item in &block.items {
+                    let mut reader = Reader::new(self, module, file);
+                    let Some((function, foreign)) = reader.declared_function(&block.abi, item)
+                    else {
+                        continue;
+                    };
+                    let (sig, read, paths) = (&function.sig, Item::Foreign(foreign), reader.paths);
+                    self.keep_source(&read, paths, || ItemTokens::of(quote!(#sig)).fingerprint);
+                    self.define(module, &sig.ident, &function.vis, read);
                 }
                 return None;
             }
             _ => return None,
         };
+        let paths = reader.paths;
+        self.keep_source(&read, paths, || fingerprint(item));
         self.define(module, name, visibility, read)
+    }
+
+    /// For the item that is defined next.
+    fn keep_source(&mut self, item: &Item, paths: Paths, tokens: impl FnOnce() -> String) {
+        let Some(sources) = &mut self.sources else {
+            return;
+        };
+        let fingerprint = match item {
+            Item::Unusable(_) => return,
+            Item::Foreign(foreign) => tokens() + &foreign.symbol,
+            _ => tokens(),
+        };
+        sources.insert(ItemId(self.items.len()), ItemSource { fingerprint, paths });
+    }
+
+    pub(super) fn scope_count(&self) -> usize {
+        self.modules.len()
     }
 
     fn define(

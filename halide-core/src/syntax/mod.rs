@@ -10,6 +10,7 @@ mod infer;
 pub mod limits;
 mod read;
 mod signature;
+mod source_key;
 mod span;
 
 pub use index::{Index, ModuleId, PipelineId};

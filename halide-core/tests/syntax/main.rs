@@ -4,6 +4,7 @@
 
 mod index;
 mod limits;
+mod source_keys;
 
 use expect_test::{ExpectFile, expect_file};
 use halide_core::diagnostic::Diagnostic;

@@ -112,6 +112,7 @@ pub fn settings_by_target(options: &ArgMatches) -> Result<Vec<Settings>> {
                 .collect()),
             threads: thread::available_parallelism().map_or(1, usize::from),
             allows_fast_math: true,
+            keeps_sources: true,
             ..Settings::default()
         })
     };

@@ -29,7 +29,7 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         .iter()
         .map(|settings| archive(settings, options.get_flag("keep")));
     for (settings, archive) in targets.iter().zip(archives.collect::<Result<Vec<_>>>()?) {
-        prebuilt::write(settings, archive)?;
+        prebuilt::write(settings, &archive)?;
         print(&format!("wrote {}\n", prebuilt::path(settings).display()))?;
     }
     Ok(())
@@ -49,7 +49,7 @@ fn sound_survey(settings: &Settings) -> Result<Survey> {
 
 fn check(settings: &Settings) -> Result<()> {
     let survey = sound_survey(settings)?;
-    let found = prebuilt::find(&survey.jobs, settings);
+    let found = prebuilt::find(&prebuilt::read(settings), &survey.jobs, settings);
     let mut errors = survey
         .jobs
         .by_symbol
@@ -66,14 +66,19 @@ fn archive(settings: &Settings, keeps: bool) -> Result<Archive> {
         true => {
             prebuilt::read(settings).map_err(|problem| format!("{} {problem}", path.display()))?
         }
-        false => Archive::new(),
+        false => Archive::default(),
     };
     let compiled = compile::run(&survey.jobs, settings, &survey.paths, None)?;
-    for job in survey.jobs.by_symbol.values() {
-        let object = job
-            .outcome(&compiled)
-            .map_err(|error| survey.describe(&error))?;
-        archive.insert(object.symbol.clone(), object.bytes.clone());
-    }
+    let objects = survey
+        .jobs
+        .by_symbol
+        .values()
+        .map(|job| job.outcome(&compiled).cloned());
+    let objects = objects.collect::<std::result::Result<_, _>>();
+    archive.add(
+        &settings.targets,
+        &survey.jobs,
+        objects.map_err(|error| survey.describe(&error))?,
+    );
     Ok(archive)
 }

@@ -257,7 +257,7 @@ impl Inference<'_, '_> {
                 vec![],
                 Ty::iterator(self.derive(span, parameters, Rule::Site)?),
             ),
-            ("over", _) => (vec![self.fresh()], Ty::named("Window")),
+            ("over", _) => (vec![self.fresh()], Ty::made(Shape::View, [stage.clone()])),
             ("constant_exterior", [_, element]) => (vec![element.clone()], stage.clone()),
             ("constant_exterior_in", [_, element]) => {
                 let (first, second) = (self.fresh(), self.fresh());

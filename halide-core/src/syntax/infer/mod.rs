@@ -9,6 +9,7 @@ mod names;
 mod schedules;
 mod types;
 
+pub use names::is_named_constant;
 pub use types::{Shape, Ty};
 
 use super::ast::{Function, Node, NodeId, Word};
@@ -102,6 +103,8 @@ enum Rule {
     Slot(Slot),
     /// The value among the two arguments of `constant_exterior_in`, given the second.
     Exterior(Ty),
+    /// The stage that a function fills when it is given these arguments, if its type tells.
+    Filled(Ty),
 }
 
 impl<'a, 'i> Inference<'a, 'i> {
@@ -312,6 +315,10 @@ impl<'a, 'i> Inference<'a, 'i> {
                 "expected a range, an array or an iterator, found `{}`",
                 self.unifier.describe(subject)
             ),
+            (Rule::Filled(given), Some(Shape::Filler), [taken, stage]) => {
+                self.agree(span, given, taken).map(|()| stage.clone())?
+            }
+            (Rule::Filled(_), ..) => return Ok(None),
             (Rule::Site, _, [_]) => I32,
             (Rule::Site, _, parts) => Ty::tuple(vec![I32; parts.len()]),
             (&Rule::Slot(slot), ..) => match (slot, subject.scalar()) {

@@ -84,9 +84,7 @@ impl Inference<'_, '_> {
             )));
         }
         let index = self.evaluator.index;
-        let item = match index.resolve(path, Namespace::Values, &|names| {
-            named_constant(names).is_some()
-        }) {
+        let item = match index.resolve(path, Namespace::Values, &is_named_constant) {
             Definition::Item(item) => item,
             Definition::Outside(names) => return self.outside(span, path, &names),
             Definition::Module(_) => return Ok(None),
@@ -115,12 +113,32 @@ impl Inference<'_, '_> {
                 "`{name}` is a pipeline: move what is shared into a `#[helper]`, and call that"
             ),
             Item::Unusable(reason) => refuse!(span, "`{name}` {reason}"),
-            Item::Foreign(foreign) => Ok(Some((
-                Meaning::Builtin(Builtin::Foreign(item)),
-                self.foreign(foreign),
-            ))),
+            Item::Foreign(foreign) => {
+                let ty = match foreign.is_checked_stage {
+                    true => self.filler(span, &name, foreign)?,
+                    false => self.foreign(foreign),
+                };
+                Ok(Some((Meaning::Builtin(Builtin::Foreign(item)), ty)))
+            }
             Item::Alias(_) => Ok(None),
         }
+    }
+
+    /// The type of an `#[extern_stage]`.
+    fn filler(&mut self, span: Span, name: &str, foreign: &Foreign) -> Result<Ty> {
+        if let Some((parameters, output)) = &foreign.signature
+            && let Ty::Made(Shape::View, stage) = self.written(output)?
+        {
+            let given = match &self.all_written(parameters)?[..] {
+                [only] => only.clone(),
+                several => Ty::tuple(several.to_vec()),
+            };
+            return Ok(Ty::made(Shape::Filler, [given, stage[0].clone()]));
+        }
+        refuse!(
+            span,
+            "`{name}` must take scalars and `View`s, and last the `ViewMut` that it fills"
+        );
     }
 
     /// A function whose types are not all scalars of one width on every target cannot be called.
@@ -281,15 +299,12 @@ impl Inference<'_, '_> {
                     .iter()
                     .zip([&a, &b])
                     .try_for_each(|(given, part)| self.agree(span, given, part))?;
-                let needs = Ty::made(
-                    Shape::Function,
-                    [Ty::made(Shape::Coordinates, [b.clone()]), self.fresh()],
-                );
-                (
-                    Builtin::ExternStage,
-                    vec![self.fresh(), needs],
-                    Ty::stage(a, b),
-                )
+                let (function, given, stage) =
+                    (self.fresh(), self.fresh(), Ty::stage(a, b.clone()));
+                let filled = self.derive(span, &function, super::Rule::Filled(given.clone()))?;
+                self.agree(span, &filled, &stage)?;
+                let needs = Ty::made(Shape::Function, [Ty::made(Shape::Coordinates, [b]), given]);
+                (Builtin::ExternStage, vec![function, needs], stage)
             }
             [.., "auto"] => (Builtin::Auto(Automatic::Cpu), vec![], Ty::unit()),
             [.., "auto_gpu"] => (Builtin::Auto(Automatic::Gpu), vec![], Ty::unit()),
@@ -434,6 +449,10 @@ impl Inference<'_, '_> {
                 }
                 Ty::stage(element.clone(), dimensions.clone())
             }
+            ("View" | "ViewMut", [element, dimensions]) => Ty::made(
+                Shape::View,
+                [Ty::stage(element.clone(), dimensions.clone())],
+            ),
             ("Vec", [element]) => Ty::list(element.clone()),
             ("Option", [inner]) => Ty::option(inner.clone()),
             ("Range" | "RangeInclusive", [item]) => Ty::iterator(item.clone()),
@@ -473,6 +492,10 @@ fn count(span: Span, value: &Value) -> Result<Ty> {
         Some(count) => Ok(Ty::Count(count)),
         None => refuse!(span, "expected an integer constant"),
     }
+}
+
+pub fn is_named_constant(names: &[Word]) -> bool {
+    named_constant(names).is_some()
 }
 
 /// The constants of `std::f32::consts` and `std::f64::consts`, and the settings of directives.

@@ -32,6 +32,10 @@ pub enum Shape {
     /// Ranges too.
     Iterator,
     Option,
+    /// Of a `Stage`: a box of it, which a function outside the pipeline is given.
+    View,
+    /// Of the arguments that an `#[extern_stage]` takes, and the `Stage` that it fills.
+    Filler,
     /// A type with no parts that schedules use.
     Named(&'static str),
 }
@@ -134,7 +138,9 @@ impl Ty {
 
     fn nameable(&self) -> Ty {
         match self {
-            Ty::Made(Shape::Function | Shape::Iterator, _) => Ty::named("_"),
+            Ty::Made(Shape::Function | Shape::Iterator | Shape::View | Shape::Filler, _) => {
+                Ty::named("_")
+            }
             Ty::Made(shape, parts) => Ty::made(*shape, parts.iter().map(Ty::nameable)),
             _ => self.clone(),
         }
@@ -179,6 +185,10 @@ impl fmt::Display for Ty {
                     write!(f, "Stage<{element}, {}>", listed(inputs.parts()))
                 }
                 (Shape::Stage, _) => write!(f, "AnyStage"),
+                (Shape::View, [stage]) => {
+                    f.write_str(&stage.to_string().replacen("Stage", "View", 1))
+                }
+                (Shape::Filler, _) => write!(f, "#[extern_stage] fn"),
                 (Shape::Iterator, [item]) => write!(f, "impl Iterator<Item = {item}>"),
                 (Shape::Named("str"), _) => write!(f, "&str"),
                 (Shape::Named(name), _) => write!(f, "{name}"),

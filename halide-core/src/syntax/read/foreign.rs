@@ -1,24 +1,21 @@
 //! Reading the functions that a pipeline can call out to.
 
 use super::Reader;
-use crate::syntax::ast::Foreign;
+use crate::manifest::{ItemTokens, checksum};
+use crate::syntax::ast::{Foreign, Type};
 use crate::syntax::index::word;
 use crate::syntax::signature::find_attribute;
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
-use std::hash::BuildHasher;
 
-/// The symbol of the C function that `#[extern_stage]` defines around a function of Rust.
-pub fn extern_stage_symbol(function: &syn::ItemFn) -> String {
-    let mut text = format!(
-        "{}{}",
-        function.sig.to_token_stream(),
-        function.block.to_token_stream()
-    );
-    text.retain(char::is_alphanumeric);
+/// The symbol of the C function that `#[extern_stage]` defines around a function of Rust. `package`
+/// is the package's name and version, joined by `_`.
+pub fn extern_stage_symbol(package: &str, function: &syn::ItemFn) -> String {
+    let tokens = ItemTokens::new(TokenStream::new(), function).fingerprint;
+    let name = word(&function.sig.ident).replace(|letter: char| !letter.is_ascii(), "_");
     format!(
-        "halide_stage_{:016x}",
-        rustc_hash::FxBuildHasher.hash_one(text)
+        "halide_stage_{name}_{:016x}",
+        checksum((tokens + package).as_bytes())
     )
 }
 
@@ -57,11 +54,13 @@ impl Reader<'_> {
     /// A function of Rust, if it has a symbol that is known.
     pub fn exported_function(&mut self, item: &syn::ItemFn) -> Option<Foreign> {
         if find_attribute(&item.attrs, "extern_stage").is_some() {
+            let mut parameters = self.plain_parameters(&item.sig).unwrap_or_default();
+            let output = parameters.pop();
             return Some(Foreign {
-                symbol: extern_stage_symbol(item),
+                symbol: extern_stage_symbol(&self.index.package, item),
                 is_safe: true,
                 is_checked_stage: true,
-                signature: None,
+                signature: output.map(|output| (parameters, output)),
             });
         }
         let is_unmangled = metas(&item.attrs).any(|meta| meta.path().is_ident("no_mangle"));
@@ -75,17 +74,10 @@ impl Reader<'_> {
     }
 
     fn foreign(&mut self, symbol: String, is_safe: bool, sig: &syn::Signature) -> Foreign {
-        // Elsewhere a reference reads as what it refers to, but here it is a pointer.
-        let mut plain =
-            |ty: &syn::Type| matches!(ty, syn::Type::Path(_)).then(|| self.ty(ty).ok())?;
-        let parameters = sig.inputs.iter().map(|input| match input {
-            syn::FnArg::Typed(typed) => plain(&typed.ty),
-            syn::FnArg::Receiver(_) => None,
-        });
-        let parameters: Option<Vec<_>> = parameters.collect();
+        let parameters = self.plain_parameters(sig);
         let signature = match &sig.output {
             syn::ReturnType::Type(_, result) if sig.variadic.is_none() => {
-                parameters.zip(plain(result))
+                parameters.zip(self.plain(result))
             }
             _ => None,
         };
@@ -95,6 +87,19 @@ impl Reader<'_> {
             is_checked_stage: false,
             signature,
         }
+    }
+
+    fn plain_parameters(&mut self, sig: &syn::Signature) -> Option<Vec<Type>> {
+        let parameters = sig.inputs.iter().map(|input| match input {
+            syn::FnArg::Typed(typed) => self.plain(&typed.ty),
+            syn::FnArg::Receiver(_) => None,
+        });
+        parameters.collect()
+    }
+
+    /// Elsewhere a reference reads as what it refers to, but here it is a pointer.
+    fn plain(&mut self, ty: &syn::Type) -> Option<Type> {
+        matches!(ty, syn::Type::Path(_)).then(|| self.ty(ty).ok())?
     }
 }
 

@@ -4,7 +4,7 @@ use super::Reader;
 use crate::diagnostic::{Result, Span};
 use crate::numerics::Operator;
 use crate::refuse;
-use crate::syntax::ast::{Arm, Node, Path, Piece, Syntax};
+use crate::syntax::ast::{Arm, Node, Piece, Syntax};
 use crate::syntax::span::{join, syn_error};
 use quote::ToTokens;
 use syn::parse::{ParseStream, Parser};
@@ -151,11 +151,7 @@ impl Reader<'_> {
                     refuse!(span, "this message has more `{{}}`s than there are values")
                 }
                 (None, None) => {
-                    let path = Path {
-                        scope: self.scope,
-                        names: vec![name.into()],
-                        generics: Vec::new(),
-                    };
+                    let path = self.path_here(vec![name.into()], Vec::new());
                     self.node(span, Syntax::Path(path))
                 }
             };

@@ -8,11 +8,13 @@ mod patterns;
 pub use foreign::extern_stage_symbol;
 
 use super::ast::{
-    Function, Generic, Node, Parameter, ScheduleBlock, Statement, Syntax, Type, TypeForm,
+    Function, Generic, Node, Parameter, Path, ScheduleBlock, Statement, Syntax, Type, TypeForm,
+    Word,
 };
 use super::index::{Index, ModuleId, word};
 use super::limits;
 use super::signature::{find_attribute, schedule_name};
+use super::source_key::Paths;
 use super::span::{convert, span_of, syn_error};
 use crate::diagnostic::{Result, Span};
 use crate::refuse;
@@ -25,11 +27,16 @@ pub struct Reader<'a> {
     depth: usize,
     /// How many `break`s, `continue`s and `return`s have been read.
     jumps: usize,
+    /// How many scopes the index had before this item.
+    earlier_scopes: usize,
+    pub(super) paths: Paths,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(index: &'a mut Index, scope: ModuleId, file: u32) -> Self {
         Reader {
+            earlier_scopes: index.scope_count(),
+            paths: Paths::new(),
             index,
             scope,
             file,
@@ -242,6 +249,19 @@ impl<'a> Reader<'a> {
         let result = read(self);
         self.depth -= 1;
         result
+    }
+
+    fn path_here(&mut self, names: Vec<Word>, generics: Vec<Type>) -> Path {
+        let scope = self.scope;
+        if self.index.sources.is_some() {
+            let block = (scope.0 + 1).saturating_sub(self.earlier_scopes);
+            self.paths.insert((names.clone(), block), scope);
+        }
+        Path {
+            scope,
+            names,
+            generics,
+        }
     }
 
     fn next_id(&mut self) -> u32 {

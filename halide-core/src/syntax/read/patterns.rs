@@ -26,11 +26,7 @@ impl Reader<'_> {
         Ok(match pattern {
             Pat::Wild(_) => Form::Any,
             Pat::Ident(name) if name.by_ref.is_none() || name.mutability.is_none() => Form::Name {
-                path: Path {
-                    scope: self.scope,
-                    names: vec![word(&name.ident)],
-                    generics: Vec::new(),
-                },
+                path: self.path_here(vec![word(&name.ident)], Vec::new()),
                 mutable: name.mutability.is_some(),
                 also: name
                     .subpat
@@ -103,11 +99,7 @@ impl Reader<'_> {
             .iter()
             .map(|segment| word(&segment.ident))
             .collect();
-        Ok(Path {
-            scope: self.scope,
-            names,
-            generics,
-        })
+        Ok(self.path_here(names, generics))
     }
 
     pub(super) fn generic_arguments<'g>(
