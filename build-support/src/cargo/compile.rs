@@ -6,6 +6,7 @@ use super::jobs::{Compiled, Job, Jobs, Object};
 use super::settings::Settings;
 use super::sources::locate;
 use super::{Result, files};
+use crate::device::Devices;
 use crate::llvm::{self, Output};
 use halide_core::diagnostic::{self, Diagnostic};
 use halide_core::ir::Module;
@@ -30,6 +31,7 @@ pub fn run(
         settings,
         paths,
         cache,
+        devices: Devices::new(&settings.device_apis()),
     };
     let queue: Vec<_> = jobs.by_symbol.values().collect();
     let finished = in_parallel(&queue, settings.threads, |job| {
@@ -92,6 +94,7 @@ struct Compiler<'a> {
     settings: &'a Settings,
     paths: &'a [PathBuf],
     cache: Option<&'a Cache>,
+    devices: Devices,
 }
 
 impl Compiler<'_> {
@@ -103,7 +106,7 @@ impl Compiler<'_> {
             env!("HALIDE_COMPILER_BUILD"),
             llvm::version().to_string(),
         );
-        let key = cache::digest(&(compiler, &job.symbol, places));
+        let key = cache::digest(&(compiler, &job.symbol, self.settings.device_apis(), places));
         let mut dump = Dump::open(self.settings, &job.label(), &key);
         if dump.is_none()
             && self.settings.timings_file.is_none()
@@ -131,9 +134,9 @@ impl Compiler<'_> {
         let has_kernels = !function.kernels.is_empty();
         let module = Module::new(job.target.clone(), vec![function]);
         let start = Instant::now();
-        let object = llvm::compile(&module, Output::Object);
+        let object = llvm::compile_for(&module, Output::Object, &self.devices);
         dump.iter_mut()
-            .for_each(|dump| dump.module(&module, start.elapsed()));
+            .for_each(|dump| dump.module(&module, &self.devices, start.elapsed()));
         let object = object.map_err(|error| {
             job.error(format!(
                 "no code can be generated for {}: {error}",

@@ -2,6 +2,7 @@
 
 use super::settings::Settings;
 use super::{Result, files};
+use crate::device::{Api, Devices};
 use crate::llvm::{self, Output};
 use halide_core::ir::{BlockText, Module};
 use halide_core::lower::Step;
@@ -44,19 +45,28 @@ impl Dump {
         self.time(step.pass, step.time);
     }
 
-    pub fn module(&mut self, module: &Module, time: Duration) {
+    pub fn module(&mut self, module: &Module, devices: &Devices, time: Duration) {
         self.time("LLVM", time);
         let functions = module.functions.iter().map(ToString::to_string);
         self.files.push((
             "lowered.txt".to_owned(),
             functions.collect::<String>().into_bytes(),
         ));
+        let mut add = |name: &str, bytes: std::result::Result<Vec<u8>, llvm::Error>| {
+            let bytes = bytes.unwrap_or_else(|error| error.to_string().into());
+            self.files.push((name.to_owned(), bytes));
+        };
         for (name, output) in [("code.ll", Output::LlvmText), ("code.s", Output::Assembly)] {
-            let bytes = llvm::compile(module, output);
-            self.files.push((
-                name.to_owned(),
-                bytes.unwrap_or_else(|error| error.to_string().into()),
-            ));
+            add(name, llvm::compile(module, output));
+        }
+        for function in module
+            .functions
+            .iter()
+            .filter(|function| !function.kernels.is_empty())
+        {
+            for (name, api) in [("code.ptx", Api::Cuda), ("code.cl", Api::OpenCl)] {
+                add(name, devices.source(api, function).map(String::into_bytes));
+            }
         }
     }
 

@@ -18,6 +18,8 @@ pub struct Settings {
     pub work_dir: PathBuf,
     /// The best level first. There is at least one.
     pub targets: Vec<Target>,
+    /// The devices that kernels are compiled for, by the names of `halide-rt`'s features.
+    pub devices: Vec<String>,
     pub cfg: Cfg,
     pub threads: usize,
     pub allows_fast_math: bool,
@@ -45,7 +47,11 @@ impl Settings {
             .iter()
             .for_each(|(name, value)| cfg.declare(name, value.as_deref()));
         let only = option("HALIDE_PIPELINES").map(|names| list(&names).map(String::from).collect());
+        // Cargo does not pass this on when `halide-rt` is only a dev-dependency.
+        let devices =
+            from_cargo("DEP_HALIDE_RT_DEVICES").unwrap_or_else(|_| "cuda,opencl,sim".to_owned());
         Ok(Settings {
+            devices: list(&devices).map(String::from).collect(),
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
             package_dir: from_cargo("CARGO_MANIFEST_DIR")?.into(),
@@ -68,6 +74,14 @@ impl Settings {
     /// What keeps this package's symbols apart from those of any other.
     pub fn package(&self) -> String {
         format!("{}_{}", self.package_name, self.package_version)
+    }
+
+    #[cfg(feature = "llvm")]
+    pub fn device_apis(&self) -> Vec<crate::device::Api> {
+        use crate::device::Api::{Cuda, OpenCl, Simulator};
+        let apis = [("cuda", Cuda), ("opencl", OpenCl), ("sim", Simulator)].into_iter();
+        let wanted = apis.filter(|(name, _)| self.devices.iter().any(|device| device == name));
+        wanted.map(|(_, api)| api).collect()
     }
 
     pub fn compiles(&self, pipeline: &str) -> bool {

@@ -36,6 +36,9 @@ pub fn with_options(command: Command) -> Command {
             "LEVEL",
             "The CPU levels, such as baseline, v3, v4 or native [default: all]",
         ),
+        repeated("device", "API", "The APIs that kernels are compiled for")
+            .value_parser(["cuda", "opencl"])
+            .default_values(["cuda", "opencl"]),
     ])
 }
 
@@ -113,6 +116,10 @@ pub fn settings_by_target(options: &ArgMatches) -> Result<Vec<Settings>> {
             threads: thread::available_parallelism().map_or(1, usize::from),
             allows_fast_math: true,
             keeps_sources: true,
+            devices: values(options, "device")
+                .into_iter()
+                .map(String::from)
+                .collect(),
             ..Settings::default()
         })
     };
