@@ -74,6 +74,14 @@ struct Argument {
     dimensions: GenericArgument,
 }
 
+impl Argument {
+    /// `<T, N>`, for a buffer.
+    fn generics(&self) -> TokenStream {
+        let (element, dimensions) = (&self.element, &self.dimensions);
+        quote!(<#element, #dimensions>)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Value,
@@ -172,42 +180,72 @@ impl<'a> Wrappers<'a> {
 
     fn run(&self, function: &Ident, schedule: usize) -> TokenStream {
         let (runtime, generics) = (self.runtime, self.generic_parameters());
-        let (mut parameters, mut setup) = (Vec::new(), Vec::new());
-        for Argument {
-            name,
-            role,
-            element,
-            dimensions,
-        } in &self.arguments
-        {
-            let (read, write) = (quote!(#runtime::Viewable), quote!(#runtime::ViewableMut));
-            let (ty, shape) = (
-                quote!(<#element, #dimensions>),
-                quote!(#runtime::runtime::RawBuffer),
-            );
-            let (parameter, statements) = match role {
-                Role::Value => (quote!(#element), quote!()),
-                Role::Input => (
-                    quote!(&(impl #read #ty + ?Sized)),
-                    quote!(let #name = #read::#ty::as_view(#name); let #name = #shape::input(&#name);),
-                ),
-                Role::InOut | Role::Output => (
-                    quote!(&mut (impl #write #ty + ?Sized)),
-                    quote!(let mut #name = #write::#ty::as_view_mut(#name); let #name = #shape::output(&mut #name);),
-                ),
-            };
-            parameters.push(quote!(#name: #parameter));
-            setup.push(statements);
-        }
-        let call = self.call(quote!(call), quote!(), |instance| {
-            instance.schedules.get(schedule)
+        let parameters = self.arguments.iter().map(|argument| {
+            let (name, element, ty) = (&argument.name, &argument.element, argument.generics());
+            match argument.role {
+                Role::Value => quote!(#name: #element),
+                Role::Input => quote!(#name: &(impl #runtime::Viewable #ty + ?Sized)),
+                _ => quote!(#name: &mut (impl #runtime::ViewableMut #ty + ?Sized)),
+            }
         });
+        let body = self.with_entry(
+            |instance| instance.schedules.get(schedule),
+            |entry, has_kernels| match has_kernels {
+                true => self.call_on_device(entry),
+                false => self.call_on_host(entry),
+            },
+        );
         quote! {
             fn #function #generics(#(#parameters),*) -> ::core::result::Result<(), #runtime::Error> {
-                #(#setup)*
-                #call
+                #body
             }
         }
+    }
+
+    fn call_on_host(&self, entry: &Ident) -> TokenStream {
+        let (pipeline, runtime) = (&self.name, self.runtime);
+        let runtime = quote!(#runtime::runtime);
+        let (mut setup, mut values, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        for argument in &self.arguments {
+            let (name, element, rank) = (&argument.name, &argument.element, &argument.dimensions);
+            values.push(match argument.role {
+                Role::Value => quote!(#name),
+                Role::Input => {
+                    setup.push(quote!(let #name = #runtime::host_input::<#element, #rank>(#pipeline, #name)?;));
+                    quote!(#runtime::RawBuffer::input(&#name))
+                }
+                Role::InOut => {
+                    setup.push(quote!(let mut #name = #runtime::host_in_out::<#element, #rank>(#pipeline, #name)?;));
+                    quote!(#runtime::RawBuffer::output(&mut #name))
+                }
+                Role::Output => {
+                    setup.push(quote!(let mut #name = #runtime::HostOutput::<#element, #rank>::new(#name);));
+                    outputs.push(name);
+                    quote!(#name.raw())
+                }
+            });
+        }
+        quote! {
+            #(#setup)*
+            unsafe { #runtime::call(#pipeline, #entry, &[#(#runtime::argument(&#values)),*]) }?;
+            #(#outputs.written();)*
+            ::core::result::Result::Ok(())
+        }
+    }
+
+    fn call_on_device(&self, entry: &Ident) -> TokenStream {
+        let (pipeline, runtime) = (&self.name, self.runtime);
+        let operands = self.arguments.iter().map(|argument| {
+            let (name, ty) = (&argument.name, argument.generics());
+            match argument.role {
+                Role::Value => quote!(value(&#name)),
+                Role::Input => quote!(input::#ty(#name)),
+                Role::InOut => quote!(in_out::#ty(#name)),
+                Role::Output => quote!(output::#ty(#name)),
+            }
+        });
+        let operands = quote!(&[#(#runtime::runtime::Operand::#operands),*]);
+        quote!(unsafe { #runtime::runtime::call_on_device(#pipeline, #entry, #operands) })
     }
 
     fn required(&self) -> TokenStream {
@@ -233,9 +271,13 @@ impl<'a> Wrappers<'a> {
             .iter()
             .filter(|argument| matches!(argument.role, Role::Input | Role::InOut));
         let ranks: Vec<_> = inputs.map(|input| &input.dimensions).collect();
-        let call = self.call(quote!(required), quote!(0 #(+ #ranks)*), |instance| {
-            Some(&instance.required)
-        });
+        let pipeline = &self.name;
+        let values = self.arguments.iter().map(|argument| &argument.name);
+        let values = quote!(&[#(#runtime::runtime::argument(&#values)),*]);
+        let call = self.with_entry(
+            |instance| Some(&instance.required),
+            |entry, _| quote!(unsafe { #runtime::runtime::required(#pipeline, #entry, #values, 0 #(+ #ranks)*) }),
+        );
         let found = Ident::new("found", Span::mixed_site());
         quote! {
             /// The region that the pipeline needs of each `In` and `InOut`, when its buffers have these regions.
@@ -250,12 +292,11 @@ impl<'a> Wrappers<'a> {
         }
     }
 
-    /// Calls the best variant through a function of the runtime, which may take more arguments.
-    fn call(
+    /// Selects the best variant. `call` is given its name, and whether it has kernels.
+    fn with_entry(
         &self,
-        through: TokenStream,
-        more: TokenStream,
         pick: impl Fn(&Instance) -> Option<&Vec<Variant>>,
+        call: impl Fn(&Ident, bool) -> TokenStream,
     ) -> TokenStream {
         let Wrappers {
             runtime,
@@ -281,14 +322,26 @@ impl<'a> Wrappers<'a> {
         let (count, generics) = (code.instances.len(), self.generic_names());
         let [tables_name, entry] =
             ["tables", "entry"].map(|name| Ident::new(name, Span::mixed_site()));
+        let uses_device = |instance| {
+            let mut variants = pick(instance).into_iter().flatten();
+            variants.any(|variant| variant.has_kernels)
+        };
+        let uses: Vec<_> = code.instances.iter().map(uses_device).collect();
+        let place = quote!(#module::__instance::<#(#generics),*>());
+        let call = if uses.contains(&true) && uses.contains(&false) {
+            let [on_device, on_host] = [true, false].map(|uses| call(&entry, uses));
+            quote!(if const { [#(#uses),*][#place] } { #on_device } else { #on_host })
+        } else {
+            call(&entry, uses.contains(&true))
+        };
         // The call is sound because `select` checks the processor, and `__instance` checks that
         // the arguments have the types for which the code was compiled.
         quote!({
             let #entry = #runtime::runtime::select(#name, const {
                 let #tables_name: [&[(#runtime::runtime::CpuLevel, #runtime::runtime::Entry)]; #count] = [#(#tables),*];
-                #tables_name[#module::__instance::<#(#generics),*>()]
+                #tables_name[#place]
             })?;
-            unsafe { #runtime::runtime::#through(#name, #entry, &[#(#runtime::runtime::argument(&#names)),*], #more) }
+            #call
         })
     }
 

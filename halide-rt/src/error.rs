@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Other,
     /// A device or its driver failed. The outputs' contents are unspecified.
     Device,
+    /// A stage written in Rust or C failed. The outputs' contents are unspecified.
+    External,
 }
 
 impl Error {

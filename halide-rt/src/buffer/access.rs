@@ -1,7 +1,7 @@
 //! Reading and writing elements, which is the same for buffers and views.
 
-use super::{Buffer, Input, Lent, Output, Region, View, ViewMut, Viewable, ViewableMut};
 use super::grid::Grid;
+use super::{Buffer, Input, Lent, Output, Region, View, ViewMut, Viewable, ViewableMut};
 use crate::Element;
 use alloc::vec::Vec;
 use core::fmt;

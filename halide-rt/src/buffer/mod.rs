@@ -10,8 +10,8 @@ mod view;
 pub use grid::Dimension;
 pub use owned::Buffer;
 pub(crate) use owned::ZeroedMemory;
-pub(crate) use residence::{Input, Lent, Output};
 pub use region::{Coordinates, Region};
+pub(crate) use residence::{Input, Lent, Output};
 pub use view::{View, ViewMut};
 
 use crate::Element;

@@ -1,6 +1,6 @@
 //! Borrowed grids, and their reshaping.
 
-use super::grid::Grid;
+use super::grid::{Dimension, Grid};
 use crate::{Element, Error};
 use core::{marker::PhantomData, ops::Range};
 
@@ -84,6 +84,13 @@ macro_rules! view_methods {
             pub(super) fn of(grid: Grid<T, N>) -> Self {
                 let borrow = PhantomData;
                 $View { grid, borrow }
+            }
+
+            /// # Safety
+            /// The dimensions make a valid region, whose elements are borrowed in this way for `'a`.
+            #[allow(dead_code)]
+            pub(crate) unsafe fn from_raw(host: *mut T, dims: [Dimension; N]) -> Self {
+                Self::of(Grid { host, dims })
             }
 
             /// A view's elements are always on the host, unlike a buffer's.

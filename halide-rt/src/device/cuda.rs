@@ -113,13 +113,17 @@ fn start() -> Result<(), Error> {
             }
             let status = sys::cuInit(0);
             if status != CUresult::CUDA_SUCCESS {
-                return Err(absent(format!("the CUDA driver does not start: {status:?}")));
+                return Err(absent(format!(
+                    "the CUDA driver does not start: {status:?}"
+                )));
             }
             call!(cuDriverGetVersion(&mut version))?;
         }
         if version < OLDEST_DRIVER {
             let major = version / 1000;
-            return Err(absent(format!("the driver is for CUDA {major}, and 11 is needed")));
+            return Err(absent(format!(
+                "the driver is for CUDA {major}, and 11 is needed"
+            )));
         }
         Ok(())
     });
@@ -268,7 +272,11 @@ impl Driver for Cuda {
         self.context.enter(|| unsafe {
             if shared_bytes > USUAL_SHARED_BYTES && !kernel.has_all_shared_memory.load(Acquire) {
                 let most = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                call!(cuFuncSetAttribute(kernel.raw, most, self.shared_bytes as i32))?;
+                call!(cuFuncSetAttribute(
+                    kernel.raw,
+                    most,
+                    self.shared_bytes as i32
+                ))?;
                 kernel.has_all_shared_memory.store(true, Release);
             }
             call!(cuLaunchKernel(
@@ -343,7 +351,9 @@ fn failure(function: &str, status: CUresult) -> Error {
     // SAFETY: The driver gives null or a text of its own.
     let meaning = unsafe {
         sys::cuGetErrorString(status, &mut meaning);
-        meaning.as_ref().map_or(c"unknown", |_| CStr::from_ptr(meaning))
+        meaning
+            .as_ref()
+            .map_or(c"unknown", |_| CStr::from_ptr(meaning))
     };
     let kind = match status {
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,

@@ -89,8 +89,8 @@ fn limits(device: &ClDevice) -> Result<Limits, ClError> {
     let (floats, extensions) = (device.single_fp_config()?, device.extensions()?);
     let has = |name| extensions.split_whitespace().any(|it| it == name);
     // Oclgrind computes with the host's own operations, but does not say so.
-    let divides_exactly = floats & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0
-        || device.vendor()? == "Oclgrind";
+    let divides_exactly =
+        floats & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0 || device.vendor()? == "Oclgrind";
     let abilities = [
         (F64, device.double_fp_config().unwrap_or(0) != 0),
         (EXACT_DIVISION, divides_exactly),
@@ -115,7 +115,8 @@ impl Driver for OpenCl {
         }
         let _alone = lock(&self.queue);
         // SAFETY: No host memory is given.
-        let made = unsafe { create_buffer(self.context.get(), CL_MEM_READ_WRITE, bytes, null_mut()) };
+        let made =
+            unsafe { create_buffer(self.context.get(), CL_MEM_READ_WRITE, bytes, null_mut()) };
         Ok(made.map_err(failure("clCreateBuffer"))?.expose_provenance() as Handle)
     }
 
@@ -128,8 +129,9 @@ impl Driver for OpenCl {
     unsafe fn upload(&self, to: Handle, from: *const u8, bytes: usize) -> Result<(), Error> {
         let (queue, to, from) = (lock(&self.queue), raw(to), from.cast());
         // SAFETY: The caller's promise, and the copy blocks.
-        let event =
-            unsafe { enqueue_write_buffer(queue.get(), to, CL_BLOCKING, 0, bytes, from, 0, null()) };
+        let event = unsafe {
+            enqueue_write_buffer(queue.get(), to, CL_BLOCKING, 0, bytes, from, 0, null())
+        };
         Event::new(event.map_err(failure("clEnqueueWriteBuffer"))?);
         Ok(())
     }

@@ -113,7 +113,10 @@ impl Driver for Watched {
         record.sizes.insert(handle, bytes);
         if let Some(poison) = self.probe.poison {
             // SAFETY: Both sides have so many bytes.
-            unsafe { self.real.upload(handle, vec![poison; bytes].as_ptr(), bytes) }?;
+            unsafe {
+                self.real
+                    .upload(handle, vec![poison; bytes].as_ptr(), bytes)
+            }?;
         }
         Ok(handle)
     }

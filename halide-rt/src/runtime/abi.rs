@@ -4,8 +4,8 @@ use super::{Dimension, Mirror};
 use crate::{Element, Region, View, ViewMut};
 use alloc::{string::String, string::ToString};
 use core::ffi::{c_char, c_void};
-use core::sync::atomic::AtomicUsize;
 use core::marker::PhantomData;
+use core::sync::atomic::AtomicUsize;
 use core::{array, ptr};
 
 /// A compiled function.

@@ -122,6 +122,7 @@ impl Call<'_> {
 
 fn kind_of(code: i32) -> ErrorKind {
     match code {
+        -1 => ErrorKind::External,
         -4 => ErrorKind::OutOfBounds,
         -6 => ErrorKind::Overflow,
         OUT_OF_MEMORY => ErrorKind::OutOfMemory,

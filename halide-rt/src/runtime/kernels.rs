@@ -85,5 +85,9 @@ unsafe fn with_device(
     };
     let is_full = error.kind() == ErrorKind::OutOfMemory;
     call.fail_with(error.within(call.name));
-    if is_full { DEVICE_IS_FULL } else { DEVICE_FAILED }
+    if is_full {
+        DEVICE_IS_FULL
+    } else {
+        DEVICE_FAILED
+    }
 }

@@ -17,15 +17,15 @@ pub(crate) mod settings;
 pub(crate) mod sync;
 
 pub use crate::buffer::Dimension;
-pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
-pub use abi::{Code, Kernel, Shape};
 pub use crate::device::Mirror;
 #[cfg(feature = "std")]
 pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
-pub use host::{HostOutput, host_in_out, host_input};
-pub use operands::{Borrowed, Operand, Role, call_on_device};
+pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
+pub use abi::{Code, Kernel, Shape};
 pub use call::{RequiredRegions, call, required};
 pub use cpu::CpuLevel;
+pub use host::{HostOutput, host_in_out, host_input};
+pub use operands::{Borrowed, Operand, Role, call_on_device};
 pub use platform::{Executor, set_allocator, set_executor, thread_count};
 #[cfg(feature = "std")]
 pub use probe::{Probe, Usage};

@@ -80,7 +80,11 @@ impl<'a> Operand<'a> {
     ) -> Self {
         // A failed call may leave whatever the device's memory held, which need not be a `bool`.
         let is_fragile = T::SCALAR == ScalarType::Bool;
-        let role = if is_fragile { Role::Update } else { Role::Overwrite };
+        let role = if is_fragile {
+            Role::Update
+        } else {
+            Role::Overwrite
+        };
         Self::written(output.lend_mut(), role)
     }
 
@@ -100,7 +104,11 @@ impl<'a> Operand<'a> {
 
     fn of(place: Place<'a>, role: Role) -> Self {
         let borrow = PhantomData;
-        Operand { place, role, borrow }
+        Operand {
+            place,
+            role,
+            borrow,
+        }
     }
 }
 
@@ -156,7 +164,12 @@ impl<'a> Staged<'a> {
                     Mirror::new(packing.host(), packing.bytes, is_blank)
                 };
                 let raw = RawBuffer::new(packing.host().cast(), &[]);
-                let mut loan = Box::new(Loan { raw, mirror, packing, role });
+                let mut loan = Box::new(Loan {
+                    raw,
+                    mirror,
+                    packing,
+                    role,
+                });
                 (loan.raw.dims, loan.raw.mirror) = (loan.packing.dims.as_ptr(), &loan.mirror);
                 Staged::Borrowed(loan)
             }

@@ -80,15 +80,26 @@ impl<'a> Packing<'a> {
         }
     }
 
-    fn walk(&self, dims: &[usize], view: *mut u8, packed: *mut u8, copy: &impl Fn(*mut u8, *mut u8)) {
+    fn walk(
+        &self,
+        dims: &[usize],
+        view: *mut u8,
+        packed: *mut u8,
+        copy: &impl Fn(*mut u8, *mut u8),
+    ) {
         let Some((&dim, inner)) = dims.split_last() else {
             return copy(view, packed);
         };
         let step = |start: *mut u8, dims: &[Dimension], steps: i64| {
-            start.wrapping_offset((steps * dims[dim].stride) as isize * self.view.scalar_bytes as isize)
+            start.wrapping_offset(
+                (steps * dims[dim].stride) as isize * self.view.scalar_bytes as isize,
+            )
         };
         for steps in 0..self.dims[dim].extent {
-            let (view, packed) = (step(view, &self.view.dims, steps), step(packed, &self.dims, steps));
+            let (view, packed) = (
+                step(view, &self.view.dims, steps),
+                step(packed, &self.dims, steps),
+            );
             self.walk(inner, view, packed, copy);
         }
     }
