@@ -5,4 +5,5 @@ mod harness;
 mod objects;
 mod operators;
 mod patterns;
+mod rows;
 mod statements;

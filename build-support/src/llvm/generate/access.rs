@@ -5,9 +5,6 @@ use super::address::{Place, Steps};
 use crate::llvm::text::{Odds, Ty, Value};
 use halide_core::ir::{Buffer, Expr, Kind, Store, StoreMode};
 
-/// The narrowest store that is worth streaming.
-const LEAST_STREAMED_BYTES: u32 = 4;
-
 /// Which lanes of an access happen.
 #[derive(Clone, Copy)]
 enum Mask {
@@ -200,7 +197,7 @@ impl Generator<'_> {
             (StoreMode::Combine(op), _) => self.combine(op, scalar, place, value, mask),
             (StoreMode::Atomic(op), _) => self.combine_atomically(op, scalar, place, value, mask),
             (_, Some(mask)) => self.store_some(place, self.encode(value), mask),
-            (StoreMode::Stream, None) => self.stream(place, self.encode(value)),
+            (StoreMode::Stream, None) => self.stream(store, place, self.encode(value)),
             (StoreMode::Plain, None) => self.store_all(place, self.encode(value)),
         }
     }
@@ -234,27 +231,6 @@ impl Generator<'_> {
             _ => self.for_each_lane(place, value, Some(mask), |address, lane| {
                 b.store(lane, address, tag)
             }),
-        }
-    }
-
-    fn stream(&self, place: Place, value: Value) {
-        let (b, bytes) = (self.b, place.ty.bytes());
-        let align = (1 << bytes.trailing_zeros()).min(self.shared.target.vector_bytes());
-        match place.steps {
-            Steps::Reversed => self.stream(place.turned(b), b.reverse(value)),
-            Steps::Dense if align >= LEAST_STREAMED_BYTES => {
-                let address = b.convert("ptrtoint", place.start, b.unit.size);
-                b.either(
-                    b.is_zero(b.op_by("and", address, align - 1)),
-                    Odds::Mostly,
-                    |aligned| match aligned {
-                        true => b.store_streaming(value, place.start, align, place.tag),
-                        // Otherwise LLVM would merge the two stores into a plain one.
-                        false => b.store_apart(value, place.start, place.tag),
-                    },
-                );
-            }
-            _ => self.store_all(place, value),
         }
     }
 }

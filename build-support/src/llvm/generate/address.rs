@@ -97,7 +97,6 @@ impl Place {
 impl Generator<'_> {
     pub(super) fn place(&mut self, buffer: Buffer, index: Expr) -> Place {
         let Storage {
-            base,
             tag,
             aligned: padded,
             ..
@@ -119,7 +118,7 @@ impl Generator<'_> {
                 (start, Some(offsets)) => (start, Steps::Scattered(self.value(offsets))),
             },
         };
-        let start = self.address(base, ty, start);
+        let start = self.address_in_rows(buffer, ty, start);
         Place {
             ty,
             start,
@@ -131,7 +130,7 @@ impl Generator<'_> {
 
     /// Adds the index's terms loop by loop from the outermost, and its constant last. LLVM can then
     /// hoist each partial address, and neighbouring accesses share theirs.
-    fn address(&mut self, base: Value, element: Ty, index: Expr) -> Value {
+    pub(super) fn address(&mut self, base: Value, element: Ty, index: Expr) -> Value {
         let b = self.b;
         if let Kind::Binary(BinOp::Add, rest, last) = *index.kind()
             && last.is_constant()

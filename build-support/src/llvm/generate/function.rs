@@ -27,6 +27,8 @@ impl<'a> Generator<'a> {
             scope: super::Scope::new(),
             facts: Default::default(),
             depths: Default::default(),
+            chains: Vec::new(),
+            runs: Vec::new(),
             buffers: Default::default(),
             runtime: b.fresh(Ty::POINTER),
             status: b.slot(4, 4),

@@ -14,9 +14,11 @@ mod function;
 mod kernel;
 mod lanes;
 mod launch;
+mod rows;
 mod runtime;
 mod scope;
 mod stmt;
+mod streams;
 mod update;
 
 pub use depths::Depths;
@@ -92,6 +94,9 @@ pub struct Generator<'a> {
     scope: Scope,
     facts: Facts,
     depths: depths::Depths,
+    /// How the innermost loop finds its rows, and where its streaming stores have got to.
+    chains: Vec<rows::Chain>,
+    runs: Vec<streams::Run>,
     buffers: Map<Buffer, Storage>,
     /// The runtime's table.
     runtime: Value,

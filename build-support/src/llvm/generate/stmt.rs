@@ -1,9 +1,11 @@
 //! Statements and control flow.
 
 use super::Generator;
+use super::rows::chains_of;
 use super::runtime::Service;
 use crate::llvm::text::{Odds, Ty, Value};
 use halide_core::ir::{BinOp, Expr, Kind, Loop, LoopKind, Stmt, UnOp};
+use std::mem::{replace, take};
 
 impl Generator<'_> {
     pub(super) fn block(&mut self, block: &[Stmt]) {
@@ -106,6 +108,10 @@ impl Generator<'_> {
         }
         let b = self.b;
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
+        let outer_runs = take(&mut self.runs);
+        if !self.shared.is_device {
+            (self.runs, self.chains) = (self.begin_runs(looped), chains_of(looped));
+        }
         b.when(
             b.compare("sgt", extent, extent.ty.zero()),
             Odds::Unknown,
@@ -123,6 +129,10 @@ impl Generator<'_> {
                 });
             },
         );
+        self.chains.clear();
+        for run in replace(&mut self.runs, outer_runs) {
+            run.finish(b, b.op("add", min, extent));
+        }
     }
 
     pub(super) fn note_range(&mut self, looped: &Loop) {

@@ -40,6 +40,17 @@ impl Arguments {
         })
     }
 
+    /// Gives the arrays other extents, in the memory that they have.
+    pub fn reshape(&mut self, declarations: &[Declaration]) {
+        for (input, declaration) in self.inputs.iter_mut().zip(declarations) {
+            if let Argument::Array(array) = input {
+                array.extents.clone_from(&declaration.extents);
+            }
+        }
+        let output = &declarations[self.inputs.len()];
+        self.output.extents.clone_from(&output.extents);
+    }
+
     /// The size of all the arrays together.
     pub fn bytes(&self) -> usize {
         let inputs = self.inputs.iter().map(|input| match input {
@@ -122,7 +133,9 @@ impl Array {
     fn len_of<T: Element>(&self) -> Result<usize> {
         let (ours, theirs) = (T::SCALAR, self.scalar);
         ensure!(ours == theirs, "the peer has {theirs} where we have {ours}");
-        Ok(self.bytes.width() / size_of::<T>())
+        let bytes = self.len() * theirs.bytes();
+        ensure!(bytes <= self.bytes.width(), "an array is too small");
+        Ok(bytes / size_of::<T>())
     }
 
     fn elements<T: Element>(&self) -> Result<&[T]> {

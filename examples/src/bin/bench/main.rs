@@ -68,7 +68,7 @@ struct Sections {
     /// Our time for each pixel when the width and height are odd
     #[arg(long)]
     odd: bool,
-    /// Our time for ten times the pixels
+    /// Our time for ten times the pixels, from a size that is past the cache
     #[arg(long)]
     tenfold: bool,
     /// The peak scratch memory of each side

@@ -1,6 +1,6 @@
 //! The comparison with the peer, and its variations.
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Declaration};
 use crate::peer::{Call, Peer};
 use crate::process;
 use crate::table::{Table, figure, ratio};
@@ -11,7 +11,7 @@ use halide_examples::{checkout, gallery};
 use halide_rt::runtime::Probe;
 use serde::{Deserialize, Serialize};
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::process::Command;
 use std::{env, fs};
 
@@ -61,25 +61,35 @@ impl Bench {
         results.collect()
     }
 
-    pub fn arguments(&self, workload: &Workload) -> Result<Arguments> {
-        Arguments::new(&self.peer.description(workload.name)?.arguments)
+    fn declarations(&self, workload: &Workload) -> Result<&[Declaration]> {
+        Ok(&self.peer.description(workload.name)?.arguments)
     }
 
-    /// Our milliseconds at the peer's size and at another, and how many times larger that is.
-    fn time_resized(
-        &self,
-        workload: &Workload,
-        resize: fn([usize; 2]) -> [usize; 2],
-    ) -> Result<[f64; 3]> {
-        let declarations = &self.peer.description(workload.name)?.arguments;
-        let mut usual = Arguments::new(declarations)?;
-        let mut resized = Arguments::new(&workload.resized(declarations, resize))?;
-        let growth = resized.output.len() as f64 / usual.output.len() as f64;
-        let [usual, resized] = race([&mut || workload.run(&mut usual), &mut || {
-            workload.run(&mut resized)
-        }])?;
-        Ok([usual * 1e3, resized * 1e3, growth])
+    pub fn arguments(&self, workload: &Workload) -> Result<Arguments> {
+        Arguments::new(self.declarations(workload)?)
     }
+}
+
+/// Our milliseconds at a size and at a larger one, and how many times larger that is. Both use the
+/// same memory, because some pages are slower than others.
+fn time_resized(
+    workload: &Workload,
+    usual: &[Declaration],
+    resize: fn([usize; 2]) -> [usize; 2],
+) -> Result<[f64; 3]> {
+    let resized = workload.resized(usual, resize);
+    let arguments = RefCell::new(Arguments::new(&resized)?);
+    let larger = arguments.borrow().output.len();
+    let run = |declarations| {
+        let arguments = &mut arguments.borrow_mut();
+        arguments.reshape(declarations);
+        workload.run(arguments).map(|()| arguments.output.len())
+    };
+    let growth = larger as f64 / run(usual)? as f64;
+    let [usual, resized] = race([&mut || run(usual).map(drop), &mut || {
+        run(&resized).map(drop)
+    }])?;
+    Ok([usual * 1e3, resized * 1e3, growth])
 }
 
 /// Runs both sides into an output that holds different bytes for each, and compares them.
@@ -157,7 +167,8 @@ pub fn odd(bench: &Bench) -> Result<Table> {
     let heading = ["workload", "even ms", "odd ms", "odd / even, per pixel"];
     let mut table = Table::new("Odd width and height", &heading);
     bench.each("timing odd", |workload| {
-        let [even, odd, growth] = bench.time_resized(workload, |size| size.map(|n| n | 1))?;
+        let usual = bench.declarations(workload)?;
+        let [even, odd, growth] = time_resized(workload, usual, |size| size.map(|n| n | 1))?;
         let cells = [figure(even), figure(odd), ratio(odd / even / growth)];
         table.push(workload.name, cells);
         Ok(())
@@ -166,14 +177,39 @@ pub fn odd(bench: &Bench) -> Result<Table> {
 }
 
 pub fn tenfold(bench: &Bench) -> Result<Table> {
-    let heading = ["workload", "1× ms", "10× ms", "10× / 1×"];
-    let mut table = Table::new("Ten times the pixels", &heading);
+    let cache = cache_bytes();
+    let title = format!(
+        "Ten times the pixels, from past the {} MiB cache",
+        cache >> 20
+    );
+    let heading = ["workload", "1× MiB", "1× ms", "10× ms", "10× / 1×"];
+    let mut table = Table::new(&title, &heading);
     bench.each("timing tenfold", |workload| {
-        let [one, ten, _] = bench.time_resized(workload, |[w, h]| [w * 5 / 2, h * 4])?;
-        table.push(workload.name, [figure(one), figure(ten), figure(ten / one)]);
+        let mut start = bench.declarations(workload)?.to_vec();
+        let bytes = loop {
+            let mut arguments = Arguments::new(&start)?;
+            let (result, scratch) = Probe::default().run(|| workload.run(&mut arguments));
+            match result.map(|()| arguments.bytes() + scratch.peak_bytes)? {
+                bytes if bytes >= 2 * cache => break bytes,
+                _ => start = workload.resized(&start, |[w, h]| [w, 2 * h]),
+            }
+        };
+        let [one, ten, _] = time_resized(workload, &start, |[w, h]| [w * 5 / 2, h * 4])?;
+        let cells = [(bytes >> 20) as f64, one, ten, ten / one].map(figure);
+        table.push(workload.name, cells);
         Ok(())
     })?;
     Ok(table)
+}
+
+/// The size of the processor's largest cache, or a usual one if the kernel does not say.
+fn cache_bytes() -> usize {
+    let size = |index| {
+        let path = format!("/sys/devices/system/cpu/cpu0/cache/index{index}/size");
+        let text = fs::read_to_string(path).ok()?;
+        Some(text.trim().strip_suffix('K')?.parse::<usize>().ok()? << 10)
+    };
+    (0..).map_while(size).max().unwrap_or(32 << 20)
 }
 
 pub fn scratch(bench: &Bench) -> Result<Table> {
@@ -199,7 +235,7 @@ pub fn scratch(bench: &Bench) -> Result<Table> {
 pub fn small(bench: &Bench) -> Result<Table> {
     eprintln!("timing a small blur");
     let blur = workloads::select(&["blur".to_owned()])?[0];
-    let declarations = &bench.peer.description(blur.name)?.arguments;
+    let declarations = bench.declarations(blur)?;
     let mut arguments = Arguments::new(&blur.resized(declarations, |_| [16, 16]))?;
     let peer = bench.peer.bind_any_blur(&mut arguments)?;
     let ours = |it: &mut Arguments| {
