@@ -1,8 +1,8 @@
 //! Compares lowered and native code with the evaluator, and finds the pass that is at fault.
 
 use crate::{Failure, Lowered, Program, Setup};
-use halide_core::interpret::{Arg, Interpreter, Stop, Value};
-use halide_core::ir::{Action, Directive, ErrorCode, Function, InputId, Schedule};
+use halide_core::interpret::{Arg, FaultKind, Interpreter, Stop, Value};
+use halide_core::ir::{Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt};
 use halide_core::with_large_stack;
 use halide_rt::runtime::Probe;
 
@@ -70,7 +70,7 @@ impl Lowered<'_> {
                 .find_map(|pass| interpret(pass).err())
                 .unwrap_or(last)
         })?;
-        let lacks_device = !self.function().kernels.is_empty() && !HAS_DEVICE;
+        let lacks_device = self.has_kernels() && !HAS_DEVICE;
         if !self.program.runs_natively || lacks_device {
             return Ok(outcomes);
         }
@@ -78,7 +78,11 @@ impl Lowered<'_> {
         progress("code generation");
         let native = self.native()?;
         progress("native code");
-        for trial in trials.iter().flatten() {
+        let is_launchable = |(_, outcome): &(_, &Outcome)| {
+            **outcome != Outcome::OverBudget || !self.has_kernels()
+        };
+        let launchable = trials.iter().zip(&outcomes).filter(is_launchable);
+        for trial in launchable.filter_map(|(trial, _)| trial.as_ref()) {
             for (poison, at_end) in [(0xa5, true), (0x7f, false)] {
                 let mut arguments = trial.arguments.clone();
                 let probe = Probe {
@@ -90,6 +94,10 @@ impl Lowered<'_> {
             }
         }
         Ok(outcomes)
+    }
+
+    fn has_kernels(&self) -> bool {
+        !self.function().kernels.is_empty()
     }
 
     fn interpreter(&self) -> Interpreter {
@@ -119,6 +127,30 @@ impl Lowered<'_> {
             setup = setup.halved();
         }
         Ok(None)
+    }
+}
+
+/// Whether only the arguments tell if some launch fits a device, which may then refuse it.
+fn has_sized_launch(function: &Function) -> bool {
+    let mut found = false;
+    for_each_stmt(&function.body, &mut |stmt| {
+        if let Stmt::Launch(launch) = stmt {
+            let mut sizes = launch.threads.iter().chain([&launch.shared_bytes]);
+            found |= sizes.any(|size| !size.is_constant());
+        }
+    });
+    found
+}
+
+/// Closes a buffer's gaps and turns its strides upwards, as the runtime does for a device.
+fn pack(argument: &mut Arg) {
+    if let Arg::Buffer(array) = argument {
+        let mut axes: Vec<_> = array.axes.iter_mut().collect();
+        axes.sort_by_key(|axis| axis.stride.abs());
+        let mut size = array.components as i64;
+        for axis in axes {
+            (axis.stride, size) = (size, size * axis.extent.max(1));
+        }
     }
 }
 
@@ -193,7 +225,16 @@ impl Trial {
     ) -> Result<Outcome, Failure> {
         let mut arguments = self.arguments.clone();
         interpreter.threads = 1 + (self.setup.seed % 4) as i64;
-        let result = with_large_stack(|| interpreter.run(function, &mut arguments));
+        if !function.kernels.is_empty() {
+            arguments.iter_mut().for_each(pack);
+        }
+        let result = match with_large_stack(|| interpreter.run(function, &mut arguments)) {
+            Err(Stop::Fault {
+                kind: FaultKind::OverLimit,
+                ..
+            }) if has_sized_launch(function) => Err(Stop::OverBudget),
+            result => result,
+        };
         self.judge(pass, result, &arguments, program)
     }
 

@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 use halide_core::ir::Target;
 use halide_harness::Program;
-use halide_harness::fuzz::{Campaign, Case, Worker, serve, shrink};
+use halide_harness::fuzz::{Campaign, Case, Style, Worker, serve, shrink};
 use std::error::Error;
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -27,6 +27,8 @@ enum Command {
         /// As in 0..20000.
         #[arg(value_parser = parse_range)]
         seeds: Range<u64>,
+        #[command(flatten)]
+        style: Style,
         /// The number of processes. The default is one for each core.
         #[arg(long, short)]
         jobs: Option<NonZeroUsize>,
@@ -46,6 +48,8 @@ enum Command {
     /// Runs one case, and prints it as it was accepted, with its refusals and its fault.
     Try {
         case: String,
+        #[command(flatten)]
+        style: Style,
         /// Shrinks it, if it fails.
         #[arg(long)]
         shrink: bool,
@@ -53,6 +57,8 @@ enum Command {
     /// Prints a case, or its code after a pass.
     Show {
         case: String,
+        #[command(flatten)]
+        style: Style,
         /// The pass's name, or `all`.
         #[arg(long)]
         after: Option<String>,
@@ -77,6 +83,7 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
     match command {
         Command::Run {
             seeds,
+            style,
             jobs,
             ledger,
             interpreted,
@@ -88,6 +95,7 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
             let tally = Campaign {
                 program,
                 seeds,
+                style,
                 workers,
                 natively,
                 shrinks,
@@ -100,10 +108,11 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
         }
         Command::Try {
             case,
+            style,
             shrink: shrinks,
         } => {
             let mut worker = Worker::new(env::current_exe()?);
-            let mut report = worker.run(&load(&case)?, true)?;
+            let mut report = worker.run(&load(&case, style)?, true)?;
             if let (Some(fault), true) = (&mut report.fault, shrinks) {
                 (report.case, *fault) = shrink(&mut worker, &report.case, fault)?;
             }
@@ -118,15 +127,16 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
             }
             Ok(report.is_accepted)
         }
-        Command::Show { case, after: None } => {
-            print!("{}", load(&case)?);
+        Command::Show { case, style, after: None } => {
+            print!("{}", load(&case, style)?);
             Ok(true)
         }
         Command::Show {
             case,
+            style,
             after: Some(wanted),
         } => {
-            let case = load(&case)?;
+            let case = load(&case, style)?;
             let program = Program::parse(&case.source, &Target::x86(case.level))?;
             let lowered = program.lower(0)?;
             let mut is_known = false;
@@ -145,9 +155,9 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
     }
 }
 
-fn load(case: &str) -> Result<Case, Box<dyn Error>> {
+fn load(case: &str, style: Style) -> Result<Case, Box<dyn Error>> {
     if let Ok(seed) = case.parse() {
-        return Ok(Case::generate(seed));
+        return Ok(Case::generate(seed, style));
     }
     let text = fs::read_to_string(case).map_err(|error| format!("{case}: {error}"))?;
     Ok(text.trim_start_matches('\u{feff}').parse()?)

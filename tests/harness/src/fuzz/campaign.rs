@@ -1,6 +1,6 @@
 //! Runs a range of seeds on several workers, and keeps the counts.
 
-use super::{Case, Fault, Report, Worker, shrink};
+use super::{Case, Fault, Report, Style, Worker, shrink};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -10,17 +10,23 @@ use std::sync::Mutex;
 use std::{fmt, thread};
 
 /// Every CPU directive and both waivers.
-pub const DIRECTIVES: &str = "align_storage allow_races assume_in_range atomic auto bound \
+const DIRECTIVES: &str = "align_storage allow_races assume_in_range atomic auto bound \
     clone_for compute_at compute_inline compute_root compute_with concurrent dims estimate \
     fold_storage fuse hoist_storage hoist_storage_root interleaved memoize parallel partition \
     prefetch rename reorder reorder_storage rfactor specialize split split_per_thread staged \
     staged_for store_at store_in store_root stream_stores tail tile unroll unroll_all vectorize \
     vectorize_all";
 
+/// What GPU schedules must cover: directives, and what their kernels then have in them.
+const GPU_DIRECTIVES: &str = "atomic auto_gpu compute_at gpu_blocks gpu_lanes gpu_threads gpu_tile \
+    parallel rfactor specialize staged store_at store_in tail unroll vectorize \
+    (atomics) (barrier) (exchange) (kernel) (mirror) (shared)";
+
 pub struct Campaign {
     /// The `fuzz` binary.
     pub program: PathBuf,
     pub seeds: Range<u64>,
+    pub style: Style,
     pub workers: usize,
     /// Whether cases go on from the interpreter to machine code.
     pub natively: bool,
@@ -33,8 +39,8 @@ pub struct Campaign {
 }
 
 /// How often each thing happened, under a heading such as `directive` or `refusal`.
-#[derive(Debug, Default)]
-pub struct Tally(BTreeMap<String, BTreeMap<String, u64>>);
+#[derive(Debug)]
+pub struct Tally(BTreeMap<String, BTreeMap<String, u64>>, Style);
 
 struct Progress {
     seeds: Range<u64>,
@@ -46,11 +52,11 @@ struct Progress {
 impl Campaign {
     /// Prints each failure as it is found.
     pub fn run(&self) -> io::Result<Tally> {
-        let (done, tally, ledger) = Default::default();
+        let (done, counts, ledger) = Default::default();
         let mut progress = Progress {
             seeds: self.seeds.clone(),
             done,
-            tally,
+            tally: Tally(counts, self.style),
             ledger,
         };
         if let Some(path) = &self.ledger {
@@ -87,7 +93,7 @@ impl Campaign {
         };
         let mut worker = Worker::new(&self.program);
         while let Some(seed) = next_seed() {
-            let report = worker.run(&Case::generate(seed), self.natively)?;
+            let report = worker.run(&Case::generate(seed, self.style), self.natively)?;
             let facts = facts(&report).join("\t");
             let mut progress = lock();
             progress.tally.add(&facts);
@@ -194,7 +200,13 @@ impl Tally {
 
     /// The directive that the fewest accepted schedules use, and how many do.
     pub fn rarest_directive(&self) -> (&'static str, u64) {
-        let counted = DIRECTIVES
+        let wanted = match (self.1.gpu, self.1.auto) {
+            (false, false) => DIRECTIVES,
+            (true, false) => GPU_DIRECTIVES,
+            (false, true) => "auto estimate",
+            (true, true) => "auto_gpu estimate (kernel)",
+        };
+        let counted = wanted
             .split_whitespace()
             .map(|name| (name, self.count("directive", name)));
         counted

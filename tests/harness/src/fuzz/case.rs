@@ -17,17 +17,28 @@ pub struct Case {
     pub source: String,
 }
 
+/// Which schedules are drawn. By default they are for the CPU, and a few are automatic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::Args)]
+pub struct Style {
+    /// Draws GPU schedules. With a device feature they also run on the device.
+    #[arg(long)]
+    pub gpu: bool,
+    /// Draws only schedules that are wholly or partly automatic.
+    #[arg(long)]
+    pub auto: bool,
+}
+
 const SETUPS: usize = 4;
 
 impl Case {
-    /// The program depends only on the seed. Successive seeds take this machine's levels in turn.
-    pub fn generate(seed: u64) -> Case {
+    /// The program depends only on these two. Successive seeds take this machine's levels in turn.
+    pub fn generate(seed: u64, style: Style) -> Case {
         let mut dice = Dice(Rng::with_seed(Rng::with_seed(seed).u64(..)));
         let mut setups: Vec<_> = (0..SETUPS).map(|_| Setup::random(&mut dice.0)).collect();
         // The first is a plain one, of the kind that fast paths are for.
         (setups[0].strided, setups[0].starved) = (false, false);
         let (nodes, text) = algorithm::generate(&mut dice);
-        let lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0]);
+        let lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
         let directives: String = lines
             .iter()
             .map(|line| format!("        {line}\n"))

@@ -96,6 +96,22 @@ impl<'a> Shaper<'a> {
         }
     }
 
+    /// Adds a version of the loops so far, which `shape` goes on with.
+    pub fn specialize(&mut self, shape: impl FnOnce(&mut Shaper)) {
+        let condition = self.dice.pick(&[
+            "flag",
+            "n > 2",
+            "a.extent(0) % 4 == 0",
+            "a.extent(0) >= 8 && !flag",
+        ]);
+        let mut special = Shaper::new(self.dice, self.loops.clone());
+        special.daring = self.daring;
+        shape(&mut special);
+        let calls = special.calls.iter().map(|call| format!(" it.{call};"));
+        let calls: String = calls.collect();
+        self.calls.push(format!("specialize({condition}, |it| {{{calls} }})"));
+    }
+
     fn allows(&mut self, at: usize, needed: Freedom) -> bool {
         !self.loops[at].is_expanded
             && (self.loops[at].freedom >= needed || self.dice.chance(self.daring))
@@ -109,7 +125,7 @@ impl<'a> Shaper<'a> {
         name
     }
 
-    fn tail(&mut self) -> &'static str {
+    pub fn tail(&mut self) -> &'static str {
         let tails = [
             ".tail(Tail::Guard)",
             ".tail(Tail::ShiftInwards)",
@@ -119,7 +135,7 @@ impl<'a> Shaper<'a> {
     }
 
     /// Makes two loops of one, and returns the three names.
-    fn divide(&mut self, at: usize, factor: Option<i64>) -> [String; 3] {
+    pub fn divide(&mut self, at: usize, factor: Option<i64>) -> [String; 3] {
         let old = self.loops[at].clone();
         let (outer, inner) = (self.unused(&old.name, "o"), self.unused(&old.name, "i"));
         let extent = old
@@ -149,6 +165,10 @@ impl<'a> Shaper<'a> {
 
     pub fn split(&mut self, at: usize) {
         let factor = self.factor();
+        self.split_by(at, factor);
+    }
+
+    pub fn split_by(&mut self, at: usize, factor: i64) {
         let (names, tail) = (self.divide(at, Some(factor)).join(", "), self.tail());
         self.calls.push(format!("split({names}, {factor}){tail}"));
     }
@@ -201,6 +221,10 @@ impl<'a> Shaper<'a> {
             let places = self.loops.iter_mut().filter(|each| is_ordered(&&**each));
             places.zip(ordered).for_each(|(place, each)| *place = each);
         }
+        self.declare_order();
+    }
+
+    pub fn declare_order(&mut self) {
         let names: Vec<_> = self.loops.iter().rev().map(|each| &*each.name).collect();
         self.calls.push(format!("reorder([{}])", names.join(", ")));
     }
@@ -209,6 +233,10 @@ impl<'a> Shaper<'a> {
         let lanes = self
             .dice
             .pick(&[2, 3, 4, 4, 4, 5, 8, 8, 8, 8, 16, 16, 32, 64]);
+        self.vectorize_by(at, lanes);
+    }
+
+    pub fn vectorize_by(&mut self, at: usize, lanes: i64) {
         if self.allows(at, Freedom::Reduction) {
             self.lanes *= self.expand(
                 at,
@@ -219,7 +247,7 @@ impl<'a> Shaper<'a> {
         }
     }
 
-    fn unroll(&mut self, at: usize) {
+    pub fn unroll(&mut self, at: usize) {
         let copies = self.dice.pick(&[2, 2, 3, 4]);
         if self.allows(at, Freedom::Ordered) {
             let most = (MOST_COPIES / self.copies).min(MOST_LANES / self.lanes);

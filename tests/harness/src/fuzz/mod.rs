@@ -8,6 +8,7 @@ mod campaign;
 mod case;
 mod dice;
 mod expression;
+mod kernels;
 mod loops;
 mod model;
 mod schedule;
@@ -15,7 +16,7 @@ mod shrink;
 mod update;
 mod worker;
 
-pub use campaign::{Campaign, DIRECTIVES, Tally};
-pub use case::Case;
+pub use campaign::{Campaign, Tally};
+pub use case::{Case, Style};
 pub use shrink::shrink;
 pub use worker::{Fault, Report, Worker, serve};

@@ -42,6 +42,17 @@ pub(super) struct Loop {
     pub is_parallel: bool,
     /// Whether all of it is vectorised or unrolled.
     pub is_expanded: bool,
+    pub unit: Unit,
+}
+
+/// What runs a loop's iterations.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unit {
+    /// Whatever runs the code around it.
+    Cpu,
+    Block,
+    Thread,
+    Lane,
 }
 
 /// What may be done with a loop's iterations, from the least to the most.
@@ -108,6 +119,7 @@ impl Loop {
             dim: None,
             is_parallel: false,
             is_expanded: false,
+            unit: Unit::Cpu,
         }
     }
 

@@ -5,8 +5,9 @@
 
 use super::Case;
 use crate::{Failure, Outcome, Program, host_targets};
-use halide_core::ir::{Action, Directive, Schedule};
+use halide_core::ir::{Action, Automatic, Directive, Function, Schedule, Stmt, StoreMode, for_each_stmt};
 use std::collections::BTreeSet;
+use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -19,6 +20,14 @@ const BUSY_SECONDS: libc::time_t = 60;
 const WAITING_SECONDS: u32 = 600;
 /// The most operations in one run of the evaluator or the interpreter.
 const BUDGET: u64 = 500_000;
+/// PoCL runs each kernel for microseconds, so it should compile each once, quickly, and keep none.
+const POCL: [(&str, &str); 5] = [
+    ("POCL_WORK_GROUP_SPECIALIZATION", "0"),
+    ("POCL_WORK_GROUP_METHOD", "loops"),
+    ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable"),
+    ("POCL_KERNEL_CACHE", "0"),
+    ("POCL_MAX_PTHREAD_COUNT", "2"),
+];
 const RUN_NATIVELY: &str = "!native";
 const RUN_INTERPRETED: &str = "!interpreted";
 
@@ -90,6 +99,7 @@ impl Worker {
             stopped => {
                 let mut command = Command::new(&self.program);
                 command.arg("serve").env("RAYON_NUM_THREADS", "3");
+                command.envs(POCL.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
                 let mut child = command
                     .stdin(Stdio::piped())
                     .stdout(Stdio::piped())
@@ -252,7 +262,11 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
     tell("accepted", "");
     let mut methods = BTreeSet::new();
     name_all(&lowered.schedule.directives, &mut methods);
-    methods.extend(lowered.schedule.automatic.map(|_| "auto".to_owned()));
+    methods.extend(lowered.schedule.automatic.map(|kind| match kind {
+        Automatic::Cpu => "auto".to_owned(),
+        Automatic::Gpu => "auto_gpu".to_owned(),
+    }));
+    methods.extend(features(lowered.function()).map(|name| format!("({name})")));
     methods.extend(
         case.source
             .contains("assume_in_range")
@@ -268,6 +282,30 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
         tell("outcome", word);
     }
     Ok(())
+}
+
+/// What a function's kernels have in them, some things many times over.
+fn features(function: &Function) -> impl Iterator<Item = &str> {
+    let mut found = Vec::new();
+    let mut note = |stmt: &Stmt| match stmt {
+        Stmt::Launch(_) => found.push("kernel"),
+        Stmt::UseOnHost { .. } => found.push("mirror"),
+        Stmt::Barrier => found.push("barrier"),
+        Stmt::Exchange(_) => found.push("exchange"),
+        _ => {}
+    };
+    let mut kernels = function.kernels.iter();
+    for_each_stmt(&function.body, &mut note);
+    kernels.clone().for_each(|kernel| for_each_stmt(&kernel.body, &mut note));
+    for kernel in kernels.clone() {
+        for_each_stmt(&kernel.body, &mut |stmt| {
+            if matches!(stmt, Stmt::Store(store) if matches!(store.mode, StoreMode::Atomic(_))) {
+                found.push("atomics");
+            }
+        });
+    }
+    found.extend(kernels.any(|kernel| !kernel.shared.is_empty()).then_some("shared"));
+    found.into_iter()
 }
 
 /// A wholly automatic schedule may be refused only where an empty one is.

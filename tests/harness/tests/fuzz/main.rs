@@ -1,6 +1,6 @@
 //! A few hundred seeded cases, every case that the fuzzer has found, and the fuzzer's own parts.
 
-use halide_harness::fuzz::{Campaign, Case, Worker};
+use halide_harness::fuzz::{Campaign, Case, Style, Worker};
 use halide_harness::{host_targets, is_long};
 use std::ops::Range;
 
@@ -12,6 +12,7 @@ fn campaign(seeds: Range<u64>) -> Campaign {
     Campaign {
         program: FUZZ.into(),
         seeds,
+        style: Style::default(),
         workers,
         natively: true,
         shrinks: 1,
@@ -83,7 +84,7 @@ fn runs_with_a_ledger_add_up() {
 #[test]
 fn a_case_survives_being_printed() {
     for seed in 0..200 {
-        let case = Case::generate(seed);
+        let case = Case::generate(seed, Style { gpu: seed % 2 == 0, auto: false });
         assert_eq!(case.to_string().parse(), Ok(case));
     }
 }

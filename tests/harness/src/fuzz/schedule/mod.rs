@@ -2,9 +2,13 @@
 //!
 //! Each directive has a line of its own, so that one that is refused can be dropped.
 
+mod device;
+
+use super::Style;
 use super::dice::Dice;
+use super::kernels::Within;
 use super::loops::Shaper;
-use super::model::{Definition, Freedom, Loop, Node, depends_on};
+use super::model::{Definition, Freedom, Loop, Node, Unit, depends_on};
 use halide_core::interpret::Region;
 use std::collections::BTreeMap;
 
@@ -18,6 +22,7 @@ struct Level {
     dim: Option<usize>,
     is_parallel: bool,
     is_expanded: bool,
+    unit: Unit,
 }
 
 /// The loops around a point of the program, outermost first.
@@ -33,9 +38,10 @@ struct Scheduler<'a> {
     calls: BTreeMap<usize, Vec<String>>,
     /// A region that an output will have, so that expectations are sometimes met.
     typical: &'a Region,
+    style: Style,
 }
 
-pub(super) fn generate(dice: &mut Dice, nodes: Vec<Node>, typical: &Region) -> Vec<String> {
+pub(super) fn generate(dice: &mut Dice, nodes: Vec<Node>, typical: &Region, style: Style) -> Vec<String> {
     let (lines, sites, calls) = Default::default();
     let mut scheduler = Scheduler {
         dice,
@@ -44,8 +50,9 @@ pub(super) fn generate(dice: &mut Dice, nodes: Vec<Node>, typical: &Region) -> V
         sites,
         calls,
         typical,
+        style,
     };
-    if scheduler.dice.chance(12) {
+    if scheduler.dice.chance(12) || style.auto {
         scheduler.automatic();
         return scheduler.lines;
     }
@@ -109,7 +116,8 @@ impl Scheduler<'_> {
                 self.say(place, "compute_root()");
             }
         }
-        self.lines.push("auto();".to_owned());
+        let call = if self.style.gpu { "auto_gpu();" } else { "auto();" };
+        self.lines.push(call.to_owned());
     }
 
     fn copy(&mut self) {
@@ -164,6 +172,7 @@ impl Scheduler<'_> {
                 dim: each.dim,
                 is_parallel: each.is_parallel,
                 is_expanded: each.is_expanded,
+                unit: each.unit,
             })
     }
 
@@ -245,6 +254,8 @@ impl Scheduler<'_> {
         let partner = self.partner(stage, &site).filter(|_| self.dice.chance(40));
         if let Some(partner) = partner {
             site = self.sites[&partner].clone().unwrap_or_default();
+        } else if self.style.gpu {
+            site = self.device_site(site);
         } else {
             site.truncate(
                 self.dice
@@ -257,7 +268,10 @@ impl Scheduler<'_> {
         }
         if !node.is_output {
             self.place(stage, ["compute_root", "compute_at"], &site);
-            self.store(stage, &site);
+            match device::within(&site) {
+                Within::Host => self.store(stage, &site),
+                _ => self.store_in_kernel(stage, &site),
+            }
         }
         self.sites.insert(stage, Some(site));
         match partner {
@@ -329,15 +343,7 @@ impl Scheduler<'_> {
                 &site[..outer],
             );
         }
-        if dims.len() > 1 && self.dice.chance(12) {
-            let mut order = dims.clone();
-            self.dice.0.shuffle(&mut order);
-            self.say(stage, format!("reorder_storage([{}])", order.join(", ")));
-        }
-        if !dims.is_empty() && self.dice.chance(8) {
-            let (dim, multiple) = (self.dice.pick(&dims), self.dice.pick(&[2, 3, 4, 8, 16]));
-            self.say(stage, format!("align_storage({dim}, {multiple})"));
-        }
+        self.lay_out(stage);
         if self.dice.chance(10) {
             let memories = if depth < 2 {
                 &["Heap"][..]
@@ -351,6 +357,19 @@ impl Scheduler<'_> {
             if self.dice.chance(chance) {
                 self.say(stage, call);
             }
+        }
+    }
+
+    fn lay_out(&mut self, stage: usize) {
+        let dims = self.nodes[stage].dims.clone();
+        if dims.len() > 1 && self.dice.chance(12) {
+            let mut order = dims.clone();
+            self.dice.0.shuffle(&mut order);
+            self.say(stage, format!("reorder_storage([{}])", order.join(", ")));
+        }
+        if !dims.is_empty() && self.dice.chance(8) {
+            let (dim, multiple) = (self.dice.pick(&dims), self.dice.pick(&[2, 3, 4, 8, 16]));
+            self.say(stage, format!("align_storage({dim}, {multiple})"));
         }
     }
 
@@ -392,7 +411,14 @@ impl Scheduler<'_> {
             .dice
             .pick_any((0..loops.len()).filter(|&at| loops[at].freedom == Freedom::Reduction));
         if let (Some(at), true) = (reduction, self.dice.chance(25)) {
-            return self.rfactor(stage, definition, at);
+            self.rfactor(stage, definition, at);
+            if self.style.gpu {
+                self.shape_for_device(stage, definition);
+            }
+            return;
+        }
+        if self.style.gpu && self.shape_for_device(stage, definition) {
+            return;
         }
         let is_atomic = reduction.is_some() && self.dice.chance(25);
         let waives = definition > 0 && !is_atomic && self.dice.chance(6);
@@ -415,33 +441,24 @@ impl Scheduler<'_> {
             shaper.reshape();
         }
         if shaper.dice.chance(7) {
-            let conditions = [
-                "flag",
-                "n > 2",
-                "a.extent(0) % 4 == 0",
-                "a.extent(0) >= 8 && !flag",
-            ];
-            let (condition, daring) = (shaper.dice.pick(&conditions), shaper.daring);
-            let mut special = Shaper::new(shaper.dice, shaper.loops.clone());
-            special.daring = daring;
-            if !waives && special.dice.chance(25) {
-                special.reshape();
-            }
-            special.execute(is_atomic);
-            let calls: String = special
-                .calls
-                .iter()
-                .map(|call| format!(" it.{call};"))
-                .collect();
-            shaper
-                .calls
-                .push(format!("specialize({condition}, |it| {{{calls} }})"));
+            shaper.specialize(|special| {
+                if !waives && special.dice.chance(25) {
+                    special.reshape();
+                }
+                special.execute(is_atomic);
+            });
         }
         shaper.execute(is_atomic);
         if !waives && shaper.dice.chance(8) {
             shaper.reorder();
         }
         let Shaper { calls, loops, .. } = shaper;
+        self.adopt(stage, definition, calls, loops);
+    }
+
+    /// Writes the directives that give a definition these loops.
+    fn adopt(&mut self, stage: usize, definition: usize, calls: Vec<String>, loops: Vec<Loop>) {
+        let handle = self.nodes[stage].handle(definition);
         self.lines
             .extend(calls.iter().map(|call| format!("{handle}.{call};")));
         self.nodes[stage].definitions[definition].loops = loops;
