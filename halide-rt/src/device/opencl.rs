@@ -12,7 +12,7 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{CL_MEM_READ_WRITE, create_buffer, release_mem_object};
-use opencl3::platform::get_platforms;
+use opencl3::platform::{Platform, get_platforms};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
 use std::ffi::{CStr, c_int, c_void};
@@ -37,7 +37,8 @@ struct OpenCl {
 fn devices() -> Result<&'static [ClDevice], Error> {
     static DEVICES: OnceLock<Result<Vec<ClDevice>, Error>> = OnceLock::new();
     let devices = DEVICES.get_or_init(|| {
-        let platforms = get_platforms().map_err(|error| {
+        let platforms = preloaded_platform().map_or_else(get_platforms, |it| Ok(vec![it]));
+        let platforms = platforms.map_err(|error| {
             let message = format!("no OpenCL driver is installed ({error})");
             Error::new(ErrorKind::Unsupported, message)
         })?;
@@ -48,6 +49,25 @@ fn devices() -> Result<&'static [ClDevice], Error> {
         Ok(devices)
     });
     devices.as_deref().map_err(Error::clone)
+}
+
+/// The platform of a tool that preloads a driver of its own, as Oclgrind does. Looking only in the
+/// library that is loaded by name would pass it by, and leave the kernels silently unchecked.
+fn preloaded_platform() -> Option<Platform> {
+    #[cfg(target_os = "linux")]
+    if std::env::var_os("LD_PRELOAD").is_some() {
+        type Get = unsafe extern "C" fn(u32, *mut *mut c_void, *mut u32) -> i32;
+        unsafe extern "C" {
+            fn dlsym(library: *mut c_void, name: *const std::ffi::c_char) -> Option<Get>;
+        }
+        let (mut platform, mut count) = (null_mut(), 0);
+        // SAFETY: That is the function's type, and there is room for one platform.
+        let status = unsafe {
+            dlsym(null_mut(), c"clGetPlatformIDs".as_ptr())?(1, &mut platform, &mut count)
+        };
+        return (status == 0 && count == 1).then(|| Platform::new(platform));
+    }
+    None
 }
 
 fn list() -> Result<Vec<DeviceInfo>, Error> {

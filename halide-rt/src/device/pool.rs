@@ -33,7 +33,8 @@ pub(super) struct Block {
 
 impl Device {
     pub(super) fn allocate(&self, bytes: usize) -> Result<Block, Error> {
-        let bytes = bytes.max(1);
+        // An atomic update of a narrow value swaps the whole word around it.
+        let bytes = bytes.max(1).saturating_add(3) & !3;
         if let Some(block) = self.0.pool.take(bytes) {
             return Ok(block);
         }

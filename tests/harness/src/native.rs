@@ -2,12 +2,14 @@
 
 use crate::foreign::{Foreign, Memory};
 use crate::{Failure, GuardedMemory};
+use halide_build_support::device::{Api, Devices};
 use halide_build_support::llvm::{self, Jit};
 use halide_core::interpret::{Arg, Array, FaultKind, Stop, Value};
 use halide_core::ir::{ErrorCode, Function, Module, Parameter, Stmt, Target, for_each_stmt};
 use halide_core::with_large_stack;
-use halide_rt::ErrorKind;
 use halide_rt::runtime::{self, Dimension, Entry, Probe, RawBuffer, Usage};
+use halide_rt::runtime::{Borrowed, DeviceProbe, Operand, Role, Watch};
+use halide_rt::{Device, DeviceApi, ErrorKind};
 use std::ops::Range;
 
 /// Fills the gaps of buffers and the rest of their pages.
@@ -16,6 +18,8 @@ const CANARY: u8 = 0xd3;
 pub struct Native {
     parameters: Vec<Parameter>,
     memoizes: bool,
+    /// For a function with kernels. Its modules are unloaded along with it.
+    watch: Option<Watch>,
     code: Code,
 }
 
@@ -27,12 +31,19 @@ enum Code {
 impl Native {
     pub fn new(function: &Function, target: &Target) -> Result<Native, Failure> {
         let module = Module::new(target.clone(), vec![function.clone()]);
+        let watch = (!function.kernels.is_empty()).then(watch).transpose()?;
+        let apis = watch.iter().map(|watch| match watch.device.info().api {
+            DeviceApi::Cuda => Api::Cuda,
+            DeviceApi::OpenCl => Api::OpenCl,
+            _ => Api::Simulator,
+        });
+        let devices = Devices::new(&apis.collect::<Vec<_>>());
         let code = if Foreign::is_needed(target) {
             Code::Emulated(
                 Foreign::new(module).map_err(|error| Failure::wrong("code generation", error))?,
             )
         } else {
-            let jit = with_large_stack(|| llvm::jit(&module));
+            let jit = with_large_stack(|| llvm::jit_for(&module, &devices));
             let jit = jit.map_err(|error| Failure::wrong("code generation", error))?;
             let entry = jit
                 .function(&function.name)
@@ -48,6 +59,7 @@ impl Native {
         Ok(Native {
             parameters: function.parameters.clone(),
             memoizes,
+            watch,
             code,
         })
     }
@@ -101,7 +113,10 @@ impl Native {
         let place = |(parameter, argument)| Placed::new(parameter, argument, at_end);
         let mut placed: Vec<Placed> = self.parameters.iter().zip(&*arguments).map(place).collect();
         let (result, usage) = match &self.code {
-            Code::Loaded { entry, .. } => call(*entry, &mut placed, arguments, probe),
+            Code::Loaded { entry, .. } => match &self.watch {
+                Some(watch) => call_on(&watch.device, *entry, &mut placed, arguments, probe),
+                None => call(*entry, &mut placed, arguments, probe),
+            },
             Code::Emulated(program) => emulate(program, &mut placed, arguments, probe, at_end),
         };
 
@@ -116,6 +131,9 @@ impl Native {
         }
         if usage.overruns + usage.live_blocks > 0 {
             harm.push(format!("scratch memory was overrun or leaked: {usage:?}"));
+        }
+        if let Some(bytes @ 1..) = self.watch.as_ref().map(Watch::bytes_in_use) {
+            harm.push(format!("{bytes} bytes of device memory were leaked"));
         }
         if !harm.is_empty() {
             let (kind, message) = (FaultKind::OutOfBounds, harm.join("; "));
@@ -148,6 +166,32 @@ fn call(
     let pointers: Vec<_> = buffers.iter().zip(arguments).map(pointer).collect();
     // SAFETY: The JIT takes only levels that run here, and `Placed::new` checked each type.
     let (result, usage) = probe.run(|| unsafe { runtime::call("run", entry, &pointers) });
+    (result.map_err(refusal), usage)
+}
+
+/// The device that `HALIDE_DEVICE` picks, with its new memory poisoned.
+fn watch() -> Result<Watch, Failure> {
+    let device =
+        Device::current().map_err(|error| Failure::wrong("the device", error.to_string()))?;
+    let probe = DeviceProbe {
+        poison: Some(0xa5),
+        ..DeviceProbe::default()
+    };
+    Ok(probe.watch(&device))
+}
+
+fn call_on(
+    device: &Device,
+    entry: Entry,
+    placed: &mut [Placed],
+    arguments: &[Arg],
+    probe: Probe,
+) -> (Result<(), Stop>, Usage) {
+    let operands = placed.iter_mut().zip(arguments);
+    let operands: Vec<_> = operands.map(|(placed, it)| placed.operand(it)).collect();
+    // SAFETY: As in `call`.
+    let run = || unsafe { runtime::call_on_device("run", entry, &operands) };
+    let (result, usage) = device.scope(|| probe.run(run));
     (result.map_err(refusal), usage)
 }
 
@@ -192,11 +236,12 @@ fn refusal(error: halide_rt::Error) -> Stop {
         ErrorKind::Overflow => ErrorCode::Overflow,
         ErrorKind::OutOfMemory => ErrorCode::OutOfMemory,
         ErrorKind::Precondition => ErrorCode::Precondition,
-        _ => {
-            return Stop::Fault {
-                kind: FaultKind::Malformed,
-                message,
+        other => {
+            let kind = match other {
+                ErrorKind::Unsupported => FaultKind::OverLimit,
+                _ => FaultKind::Malformed,
             };
+            return Stop::Fault { kind, message };
         }
     };
     Stop::Refused { code, message }
@@ -264,6 +309,27 @@ impl Placed {
     fn raw(&mut self) -> RawBuffer<'_> {
         let host = self.memory.bytes().as_mut_ptr().wrapping_add(self.origin);
         RawBuffer::new(host.cast(), &self.dims)
+    }
+
+    fn operand(&mut self, argument: &Arg) -> Operand<'_> {
+        let host = self.raw().host.cast::<u8>();
+        let Arg::Buffer(array) = argument else {
+            // SAFETY: It is the first byte of the scalars, and only its address is taken.
+            return Operand::value(unsafe { &*host });
+        };
+        let elements = Borrowed {
+            host,
+            dims: self.dims.clone(),
+            scalar_bytes: array.scalar.bytes() as usize,
+            components: array.components,
+        };
+        let role = match (self.is_written, array.initialized) {
+            (false, _) => Role::Read,
+            (true, true) => Role::Update,
+            (true, false) => Role::Overwrite,
+        };
+        // SAFETY: `of` laid the elements out in this way.
+        unsafe { Operand::borrowed(elements, role) }
     }
 
     fn copy_out(&mut self, array: &mut Array) {
