@@ -88,7 +88,8 @@ pub struct Store {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StoreMode {
     Plain,
-    /// Bypasses the cache where the address is aligned for that.
+    /// Bypasses the cache where the address is aligned for that. Within a loop that does not read
+    /// the buffer, streams to one element must agree on its value, because some are written late.
     Stream,
     /// `buffer[index] = op(buffer[index], value)`, in any order over lanes that may share an index.
     Combine(BinOp),

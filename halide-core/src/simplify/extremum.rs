@@ -61,19 +61,31 @@ impl Simplifier<'_> {
                 .cmp(&b.term.is_constant())
                 .then(term_order(a.term, b.term))
         });
-        let Operand {
-            term: mut all,
-            offset: shift,
-        } = left[0];
-        for operand in &left[1..] {
-            all = all.binary(
-                op,
-                Linear::of(operand.term)
-                    .offset(operand.offset.checked_sub(shift)?)?
+        // The bound of a 64-bit value has no room to be shifted.
+        let is_stuck = left[0].offset != 0 && left.iter().any(|it| self.reaches_limit(it.term));
+        let shift = if is_stuck { 0 } else { left[0].offset };
+        let shifted = |it: &Operand| {
+            Some(
+                Linear::of(it.term)
+                    .offset(it.offset.checked_sub(shift)?)?
                     .to_expr(),
-            );
+            )
+        };
+        let mut all = if is_stuck {
+            shifted(&left[0])?
+        } else {
+            left[0].term
+        };
+        for operand in &left[1..] {
+            all = all.binary(op, shifted(operand)?);
         }
         Some(if shift == 0 { all } else { all + shift })
+    }
+
+    fn reaches_limit(&mut self, term: Expr) -> bool {
+        let range = self.facts.interval(term);
+        let mut ends = [range.lower(), range.upper()].into_iter().flatten();
+        ends.any(|end| end.abs().abs_diff(1 << 63) < 1 << 32)
     }
 
     fn beats(&mut self, op: BinOp, winner: Operand, loser: Operand, proves: bool) -> bool {

@@ -5,10 +5,30 @@ use super::{Builder, Then};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{Block, Expr, LoopKind, Memory, StageId, Stmt, Var, WARP_LANES, has_threads};
 use crate::refuse;
-use crate::schedule::describe;
+use crate::schedule::{Factor, Plan, Split, Step, describe};
 
 /// A thread loop that no smaller constant bounds gets its extent at run time.
 const MAX_CONSTANT_THREADS: i64 = 1 << 24;
+
+/// The multiple to which a dimension is padded, so that each thread or lane gets as many of its
+/// points as the others. Only storage that is meant for registers needs that.
+pub fn dealt_multiple(plan: &Plan, stage: StageId, dim: usize) -> i64 {
+    let (own, nest) = (plan.of(stage), &plan.of(stage).nests[0]);
+    let wants_registers = matches!(own.memory, Some((Memory::Register | Memory::Stack, _)));
+    let root = nest.roots - 1 - dim;
+    let mut kinds = nest.leaves(root).into_iter().map(|at| nest.loops[at].kind);
+    let is_dealt =
+        kinds.any(|kind| kind == LoopKind::GpuLane || wants_registers && kind.is_thread());
+    let factor = nest.steps.iter().find_map(|step| match *step {
+        Step::Split(Split {
+            old,
+            factor: Factor::Constant(factor),
+            ..
+        }) if old == root => Some(factor),
+        _ => None,
+    });
+    factor.filter(|_| is_dealt).unwrap_or(1)
+}
 
 impl<'a> Builder<'a> {
     pub(super) fn in_kernel(&self) -> bool {

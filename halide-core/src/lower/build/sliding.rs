@@ -183,7 +183,9 @@ impl<'a> Builder<'a> {
         };
         let mut members = Map::default();
         for &stage in &stages {
-            let Some(needed) = windows.needed.get(&Source::Stage(stage)) else {
+            // A loop outside may have computed it already, for one of its ranges.
+            let needed = windows.needed.get(&Source::Stage(stage));
+            let Some(needed) = needed.filter(|_| windows.stored.contains_key(&stage)) else {
                 continue;
             };
             let slider = sliders.iter().find(|slider| slider.stage == stage);

@@ -1,5 +1,6 @@
 //! The size, shape and kind of each stage's memory.
 
+use super::gpu::dealt_multiple;
 use super::sliding::{MAX_FOLD, Sliding};
 use super::versions::rounded_multiples;
 use super::{Builder, Mode, Then};
@@ -372,7 +373,6 @@ impl<'a> Builder<'a> {
         let own = self.plan.of(stage);
         own.storage_order.len() > 1
             && own.storage_order[0] == dim
-            && !self.in_kernel()
             && (own.nests[0].has_kind(LoopKind::Vectorized)
                 || own.nests.iter().any(Nest::is_on_gpu))
     }
@@ -383,6 +383,10 @@ impl<'a> Builder<'a> {
         let line = CACHE_LINE / bytes;
         let room = match self.plan.of(stage).alignments.get(&dim) {
             Some(&multiple) => extent.div_ceil(multiple) * multiple,
+            None if self.in_kernel() => {
+                let multiple = dealt_multiple(self.plan, stage, dim);
+                extent.div_ceil(multiple) * multiple
+            }
             None if self.is_row(stage, dim)
                 && self.plan.of(stage).nests.iter().any(Nest::is_on_gpu) =>
             {

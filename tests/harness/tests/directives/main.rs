@@ -1,6 +1,7 @@
 //! Each directive: its loop nest, the work that it saves, and the ways in which it is refused.
 
 mod automatic;
+mod gpu;
 mod manual;
 mod programs;
 mod refusals;

@@ -60,8 +60,30 @@ const OF_BLUR: &[&str] = &[
     "out.atomic();",
     "unsafe { out.allow_races(); }",
     "out.rfactor(x, u);",
-    "out.gpu_tile([x, y], [xo, yo], [xi, yi], [8, 8]);",
-    "auto_gpu();",
+];
+
+const OF_BLUR_ON_A_GPU: &[&str] = &[
+    "out.gpu_threads([x]);",
+    "out.gpu_blocks([x]).gpu_threads([y]);",
+    "out.gpu_blocks([y]).gpu_threads([y]);",
+    "out.gpu_blocks([y]).gpu_threads([x]).fuse(x, y, t);",
+    "out.tile([x, y], [xo, yo], [xi, yi], [8, 8]).gpu_blocks([xi, yi, xo, yo]);",
+    "out.gpu_tile([x, y], [xo, yo], [xi, yi], [64, 32]);",
+    "out.gpu_tile([x, y], [xo, yo], [xi, yi], [32, 32]); rows.compute_at(out, xo).gpu_threads([x, y]);",
+    "out.tile([x, y], [xo, yo], [xi, yi], [512, 256]).gpu_blocks([xo, yo]); rows.compute_at(out, xo).gpu_threads([x]);",
+    "out.gpu_blocks([y]).gpu_lanes(x);",
+    "out.split(x, xo, xi, 4).split(xo, xb, xo, 4).gpu_blocks([y]).gpu_lanes(xo).gpu_threads([xi]);",
+    "out.gpu_blocks([y]).parallel(x);",
+    "out.vectorize(y, 4).gpu_blocks([x]);",
+    "out.gpu_blocks([y]); rows.compute_at(out, y).gpu_blocks([x]);",
+    "out.gpu_blocks([x, y]); rows.compute_at(out, y);",
+    "out.gpu_blocks([y]); rows.store_root().compute_at(out, y);",
+    "out.gpu_blocks([y]); rows.compute_at(out, y).memoize();",
+    "out.gpu_blocks([y]).prefetch(input, y, 1);",
+    "out.gpu_blocks([y]).stream_stores();",
+    "rows.compute_root().store_in(Memory::GpuShared);",
+    "out.gpu_tile([x, y], [xo, yo], [xi, yi], [8, 8]); rows.compute_at(out, xo).gpu_threads([x, y]).store_in(Memory::Register);",
+    "out.tile([x, y], [xo, yo], [xi, yi], [8, 8]).gpu_blocks([xi]); rows.compute_at(out, xo).store_in(Memory::Stack);",
 ];
 
 const OF_BRANCHES: &[&str] = &[
@@ -74,6 +96,7 @@ const OF_BRANCHES: &[&str] = &[
 
 const OF_HISTOGRAM: &[&str] = &[
     "counts.update(0).parallel(y);",
+    "counts.update(0).gpu_blocks([y]);",
     "counts.update(0).compute_root();",
     "counts.stream_stores();",
     "counts.update(0).rfactor(y, bin);",
@@ -83,6 +106,7 @@ const OF_SCAN: &[&str] = &[
     "sums.update(0).parallel(y);",
     "sums.update(0).vectorize(y, 4);",
     "sums.update(0).split(y, yo, yi, 4).reorder([yo, yi]);",
+    "sums.update(0).gpu_blocks([x]).gpu_threads([y]);",
     "sums.update(0).atomic();",
     "sums.update(0).rfactor(y, u);",
     "sums.update(0).rfactor(x, u);",
@@ -130,6 +154,7 @@ const LOOKUP: Algorithm = Algorithm(
 fn each_refusal_names_its_tokens_and_its_reason() {
     let groups = [
         (BLUR, OF_BLUR),
+        (BLUR, OF_BLUR_ON_A_GPU),
         (BRANCHES, OF_BRANCHES),
         (HISTOGRAM, OF_HISTOGRAM),
         (SCAN, OF_SCAN),
