@@ -159,7 +159,7 @@ impl Case {
         Ok(after)
     }
 
-    fn each_argument(&self) -> impl Iterator<Item = (Scalar, &[Value])> {
+    pub fn each_argument(&self) -> impl Iterator<Item = (Scalar, &[Value])> {
         self.function
             .parameters
             .iter()
@@ -173,7 +173,7 @@ impl Case {
             })
     }
 
-    fn interpret(&self) -> Result<Vec<Arg>, String> {
+    pub fn interpret(&self) -> Result<Vec<Arg>, String> {
         let mut arguments = self.arguments.clone();
         match Interpreter::default().run(&self.function, &mut arguments) {
             Ok(()) => Ok(arguments),
@@ -236,7 +236,7 @@ pub fn check(cases: &[Case]) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-fn first_difference(expected: &[Arg], found: &[Arg]) -> Option<String> {
+pub fn first_difference(expected: &[Arg], found: &[Arg]) -> Option<String> {
     let mut arrays = expected
         .iter()
         .filter_map(Arg::array)
@@ -342,6 +342,20 @@ fn operand_values(scalar: Scalar, position: usize, length: usize) -> Vec<Value> 
     values
 }
 
+pub fn bytes_of(scalar: Scalar, values: &[Value]) -> Vec<u8> {
+    let size = scalar.bytes() as usize;
+    let bytes = |value: &Value| value.bits().to_le_bytes().into_iter().take(size);
+    values.iter().flat_map(bytes).collect()
+}
+
+pub fn values_of(scalar: Scalar, bytes: &[u8]) -> Vec<Value> {
+    let bits = |lane: &[u8]| (lane.iter().rev()).fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    let lanes = bytes.chunks(scalar.bytes() as usize);
+    lanes
+        .map(|lane| Value::from_bits(scalar, bits(lane)))
+        .collect()
+}
+
 /// Values that end where a page that cannot be touched begins.
 struct Guarded {
     mapping: *mut c_void,
@@ -355,11 +369,7 @@ const PAGE: usize = 1 << 16;
 
 impl Guarded {
     fn new(scalar: Scalar, values: &[Value]) -> Guarded {
-        let size = scalar.bytes() as usize;
-        let bytes: Vec<u8> = values
-            .iter()
-            .flat_map(|value| value.bits().to_le_bytes().into_iter().take(size))
-            .collect();
+        let bytes = bytes_of(scalar, values);
         let open = bytes.len().next_multiple_of(PAGE);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the mapping is new, and the bytes are copied into the part of it that is opened.
@@ -390,16 +400,9 @@ impl Guarded {
     fn values(&self, scalar: Scalar) -> Vec<Value> {
         let size = scalar.bytes() as usize;
         // SAFETY: `new` wrote these bytes, and nothing else is using them.
-        let bytes = unsafe { std::slice::from_raw_parts(self.start, self.length * size) };
-        let bits = |lane: &[u8]| {
-            lane.iter()
-                .rev()
-                .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
-        };
-        bytes
-            .chunks(size)
-            .map(|lane| Value::from_bits(scalar, bits(lane)))
-            .collect()
+        values_of(scalar, unsafe {
+            std::slice::from_raw_parts(self.start, self.length * size)
+        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Tests of the code generator, on lowered functions that are written by hand.
 
 mod accesses;
+mod devices;
 mod harness;
+mod launches;
 mod objects;
 mod operators;
 mod patterns;

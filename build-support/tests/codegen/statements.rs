@@ -47,6 +47,15 @@ fn require(condition: Expr, message: Vec<MessagePart>) -> Stmt {
 }
 
 #[test]
+fn a_mask_may_have_more_lanes_than_any_integer_has_bits() {
+    check(&[Case::map("long mask", &[U8], 256, |case, x| {
+        let all = x[0].lt(255).reduce(BinOp::And, 1);
+        let index = Expr::ramp(at(0), 1, 256);
+        Expr::masked_load(case.table(U8, 256), index, all.broadcast(256) | x[0].lt(9))
+    })]);
+}
+
+#[test]
 fn a_load_is_repeated_after_a_store_and_in_each_iteration() {
     let cases = [-1, 0, 1, 5].map(|count| {
         let mut case = Case::new(format!("{count} times"));

@@ -113,9 +113,9 @@ impl Ty {
         }
     }
 
-    /// The integer with the low bits of `value`, in every lane.
+    /// `value`, wrapped or extended to the type's width, in every lane.
     pub fn constant(self, value: i128) -> Value {
-        let spare = 128 - self.bits();
+        let spare = 128u32.saturating_sub(self.bits());
         self.named(Name::Int(value << spare >> spare))
     }
 

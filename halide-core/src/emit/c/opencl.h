@@ -3,6 +3,11 @@
 /* A fused product would change the bits of a result. */
 #pragma OPENCL FP_CONTRACT OFF
 
+/* Some drivers would print their warnings on the program's standard error. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Weverything"
+#endif
+
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
