@@ -41,7 +41,12 @@ struct Scheduler<'a> {
     style: Style,
 }
 
-pub(super) fn generate(dice: &mut Dice, nodes: Vec<Node>, typical: &Region, style: Style) -> Vec<String> {
+pub(super) fn generate(
+    dice: &mut Dice,
+    nodes: Vec<Node>,
+    typical: &Region,
+    style: Style,
+) -> Vec<String> {
     let (lines, sites, calls) = Default::default();
     let mut scheduler = Scheduler {
         dice,
@@ -116,7 +121,11 @@ impl Scheduler<'_> {
                 self.say(place, "compute_root()");
             }
         }
-        let call = if self.style.gpu { "auto_gpu();" } else { "auto();" };
+        let call = if self.style.gpu {
+            "auto_gpu();"
+        } else {
+            "auto();"
+        };
         self.lines.push(call.to_owned());
     }
 
@@ -523,7 +532,7 @@ impl Scheduler<'_> {
             if is_stored && node.definitions.len() == 1 && self.dice.chance(4) {
                 self.say(place, "stream_stores()");
             }
-            if is_stored && self.dice.chance(5) {
+            if is_stored && self.dice.chance(if self.style.gpu { 1 } else { 5 }) {
                 self.prefetch(place);
             }
         }
