@@ -184,7 +184,10 @@ impl Lowered<'_> {
 
     /// The body of one of `passes`, with the stages' names.
     pub fn text(&self, function: &Function) -> String {
-        with_large_stack(|| BlockText(&function.body, Some(&self.pipeline)).to_string())
+        with_large_stack(|| match function.kernels.is_empty() {
+            true => BlockText(&function.body, Some(&self.pipeline)).to_string(),
+            false => function.to_string(),
+        })
     }
 
     pub fn native(&self) -> Result<Native, Failure> {

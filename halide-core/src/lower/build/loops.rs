@@ -292,6 +292,7 @@ impl<'a> Builder<'a> {
             (LoopKind::Parallel, ..) => LoopKind::Parallel,
             (LoopKind::Vectorized, Mode::Fast | Mode::Edge, Some(2..)) => LoopKind::Vectorized,
             (LoopKind::Unrolled, Mode::Fast, Some(2..)) => LoopKind::Unrolled,
+            (LoopKind::Unrolled, _, Some(2..)) if self.in_fast_kernel => LoopKind::Unrolled,
             (LoopKind::Vectorized | LoopKind::Unrolled, _, None) => {
                 if let Some(lanes) = self.masked_lanes(frame, at)? {
                     let mut masked =
@@ -315,8 +316,8 @@ impl<'a> Builder<'a> {
         self.emit_loop(frame, each, var, extent, &mut body)
     }
 
-    /// The lanes of a masked vector for a partial step of the loop at `at`, where that is faster
-    /// than a serial loop.
+    /// The lanes of a masked vector for a partial step of the loop at `at`, or its guarded copies,
+    /// where that is faster than a serial loop.
     fn masked_lanes(&mut self, frame: &Frame, at: usize) -> Result<Option<Expr>> {
         let each = frame.nest.loops[at];
         let Some((index, Step::Split(split))) = frame.origin(each.axis) else {
@@ -329,6 +330,15 @@ impl<'a> Builder<'a> {
                 each.span,
                 "loop `{name}` of `{stage}` has no constant bound of at most {MAX_UNROLLED}; split it, give it a `bound`, or compute `{stage}` in a tile"
             );
+        }
+        if each.kind == LoopKind::Unrolled {
+            let mut domains = (0..frame.roots.len()).filter(|&it| frame.roots[it].range.is_none());
+            let is_side = domains.any(|root| frame.nest.leaves(root).contains(&at));
+            let is_guarded =
+                self.in_fast_kernel && is_side && !self.has_slider(&frame.placed[at + 1]);
+            return Ok(form
+                .factor
+                .filter(|steps| is_guarded && steps.is_constant()));
         }
         let narrowest = match () {
             () if self.in_kernel() || self.target.has("avx512bw") => 1,
@@ -353,11 +363,7 @@ impl<'a> Builder<'a> {
                 .exprs_of(frame)
                 .iter()
                 .any(|expr| expr.contains(&mut is_narrow));
-        let worthwhile = each.kind == LoopKind::Vectorized
-            && self.mode != Mode::Plain
-            && !is_rare
-            && is_simple
-            && has_masks;
+        let worthwhile = self.mode != Mode::Plain && !is_rare && is_simple && has_masks;
         Ok(form
             .factor
             .filter(|lanes| worthwhile && lanes.as_i64() > Some(1)))

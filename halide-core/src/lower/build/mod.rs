@@ -65,6 +65,9 @@ struct Builder<'a> {
     // The rest describes the place at which code is being built.
     facts: Facts,
     mode: Mode,
+    /// Whether this is a kernel that ordinary calls run. One loop left rolled anywhere in it would
+    /// move the arrays that it indexes out of registers, so its partial tiles are unrolled too.
+    in_fast_kernel: bool,
     /// The enclosing loops, with the extents of those that are vectorised or unrolled.
     path: Vec<(LoopKind, i64)>,
     /// The memory of the inputs, outputs and tables.
@@ -132,6 +135,7 @@ impl<'a> Builder<'a> {
             from_floats: Map::default(),
             facts,
             mode: Mode::Fast,
+            in_fast_kernel: false,
             path: Vec::new(),
             externals: Map::default(),
             addressed: Map::default(),

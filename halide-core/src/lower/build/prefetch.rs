@@ -40,7 +40,15 @@ impl<'a> Builder<'a> {
             let (source, name) = (prefetch.source, self.plan.pipeline.name_of(prefetch.source));
             let mut needs = Needs::default();
             self.add_needs(frame, at, Expr::bool(true), &mut needs)?;
-            let flow = self.flow(needs, &mut |_, region| Ok(region))?;
+            // The stages of this level have been computed, but their reads are this loop's too.
+            let (available, placed) = (&self.available, &frame.placed[at].computed);
+            let is_outside = |stage| {
+                available.contains_key(&Source::Stage(stage))
+                    && (!placed.contains(&stage) || source == Source::Stage(stage))
+            };
+            let flow = self
+                .regions
+                .flow(needs, &is_outside, &mut |_, region| Ok(region))?;
             let Some(region) = flow.needed.get(&source) else {
                 refuse!(
                     prefetch.span,

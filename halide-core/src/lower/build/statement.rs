@@ -25,7 +25,11 @@ impl<'a> Builder<'a> {
             } else {
                 StoreMode::Plain
             };
-            let condition = self.is_seen(frame).and(frame.owns_point());
+            let (is_seen, is_own) = (self.is_seen(frame), frame.owns_point());
+            if self.in_kernel() && !is_own.is_true() {
+                return self.assign_if_own(frame, is_seen.and(is_own), &site, &own.values);
+            }
+            let condition = is_seen.and(is_own);
             return self.assign(frame, condition, &site, &own.values, mode);
         };
         let [assignment] = &update.assignments[..] else {
@@ -116,6 +120,29 @@ impl<'a> Builder<'a> {
                 Ok(builder.provide(frame, site, coords, values, mode))
             })?;
             Ok(Stmt::when(condition[0], provide))
+        })
+    }
+
+    /// Computes a point whether or not it is this thread's to write, so that its loads are neither
+    /// masked nor kept from those of its neighbours by a branch.
+    fn assign_if_own(
+        &mut self,
+        frame: &Frame<'a>,
+        condition: Expr,
+        site: &[Expr],
+        values: &[Expr],
+    ) -> Result<Block> {
+        let exprs = self.in_loops(frame, &[&[condition], site, values].concat())?;
+        self.evaluate(frame, &exprs, &mut |builder, exprs| {
+            let mut block = Block::new();
+            let exprs: Vec<_> = exprs
+                .iter()
+                .map(|&it| evaluate_now(it, &mut block))
+                .collect();
+            let (coords, values) = exprs[1..].split_at(site.len());
+            let write = builder.write(frame.stage, coords, values, StoreMode::Plain);
+            block.extend(Stmt::when(exprs[0], write));
+            Ok(block)
         })
     }
 

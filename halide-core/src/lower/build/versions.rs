@@ -248,7 +248,10 @@ impl<'a> Builder<'a> {
                     frame.forms[index].tail = Tail::Guard;
                 }
             }
-            builder.run_loop(&frame, at)
+            builder.in_fast_kernel = builder.mode == Mode::Fast;
+            let kernel = builder.run_loop(&frame, at);
+            builder.in_fast_kernel = false;
+            kernel
         })
     }
 

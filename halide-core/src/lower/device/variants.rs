@@ -9,7 +9,8 @@ use crate::ir::{
     BinOp, Block, Closure, DEVICE_ALIGNMENT, Expr, Kernel, Kind, Launch, MAX_BLOCK_THREADS, Map,
     Rewriter, Scalar, Set, Stmt, UnOp, Var, for_each_expr, for_each_stmt, map_exprs,
 };
-use crate::optimize::closure_of_block;
+use crate::optimize::{closure_of_block, has_edge_arm};
+use crate::simplify::simplify;
 
 /// The most values that the host computes for a kernel. OpenCL promises only 1024 bytes of them.
 const MAX_HOISTED: usize = 48;
@@ -127,7 +128,7 @@ impl Cutter<'_> {
             let quotient = Var::index(var.name());
             parameters.push(quotient);
             values.push(var.expr().div_euclid(modulus));
-            forms.push((var, quotient.expr() * modulus + remainder));
+            forms.push((var, simplify(quotient.expr() * modulus + remainder)));
         }
         let (mut body, mut shared) = (draft.body.clone(), draft.placement.shared.clone());
         let mut rewriter = Rewriter::substituting(&forms);
@@ -325,20 +326,22 @@ fn greatest_factor(body: &[Stmt], var: Var) -> i64 {
 
 /// Residues under which more accesses are aligned than under the `known` ones, and their test.
 fn alignment(draft: &Draft, known: &Residues) -> Option<(Residues, Expr)> {
+    let mut steady = draft.body.clone();
+    remove_edges(&mut steady);
     let raised = |modulus: i64| -> Residues {
         let raise = |&(var, own, remainder): &(Var, i64, i64)| (var, own.max(modulus), remainder);
         known.iter().map(raise).collect()
     };
     let (worst, best) = (
-        alignments(draft, known),
-        alignments(draft, &raised(DEVICE_ALIGNMENT)),
+        alignments(&steady, known),
+        alignments(&steady, &raised(DEVICE_ALIGNMENT)),
     );
     let gains = best.iter().zip(&worst).filter(|(best, worst)| best > worst);
     let mut residues = raised(*gains.map(|it| it.0).max()?);
     // Ask no more of a call than the accesses need.
     for at in 0..known.len() {
         let assumed = std::mem::replace(&mut residues[at], known[at]);
-        if assumed != known[at] && alignments(draft, &residues) != best {
+        if assumed != known[at] && alignments(&steady, &residues) != best {
             residues[at] = assumed;
         }
     }
@@ -350,13 +353,22 @@ fn alignment(draft: &Draft, known: &Residues) -> Option<(Residues, Expr)> {
     Some((residues, condition))
 }
 
+fn remove_edges(block: &mut Block) {
+    for stmt in block {
+        if has_edge_arm(stmt) {
+            stmt.blocks_mut()[1].clear();
+        }
+        stmt.blocks_mut().into_iter().for_each(remove_edges);
+    }
+}
+
 /// For each access, the greatest useful number of elements by which its place is known.
-fn alignments(draft: &Draft, residues: &Residues) -> Vec<i64> {
+fn alignments(steady: &[Stmt], residues: &Residues) -> Vec<i64> {
     let (mut facts, mut found, mut seen) = (Facts::default(), Vec::new(), Set::default());
     for &(var, modulus, remainder) in residues {
         facts.define(var, Var::index("quotient").expr() * modulus + remainder);
     }
-    with_facts(&draft.body, &mut facts, &mut |stmt, facts| {
+    with_facts(steady, &mut facts, &mut |stmt, facts| {
         let mut note = |element: Scalar, index: Expr| {
             let first = facts.simplify(if index.lanes() > 1 {
                 index.shuffle(vec![0])

@@ -202,15 +202,12 @@ impl Chooser {
             return;
         }
         let loops = &self.loops;
-        // A branch is free only if a whole block takes it, and the first axis runs along rows.
+        // In a kernel, a branch is free only if a whole block takes it.
         if let Some(block) = loops.iter().position(|it| it.kind == LoopKind::GpuBlock(0)) {
-            if block < DEEPEST
-                && moving >> block & 1 == 1
-                && moving >> block > 1
-                && still >> block == 0
-            {
-                self.loops[block].votes += ENOUGH;
-            }
+            let mut depths = self.depths(moving);
+            let by_block = depths.any(|depth| loops[depth].kind.is_gpu() && depth <= block);
+            let is_edge = by_block && self.depths(moving).any(|depth| depth > block);
+            self.loops[block].votes += if is_edge { ENOUGH } else { 0 };
             return;
         }
         let vector = loops.iter().position(|it| it.kind == LoopKind::Vectorized);

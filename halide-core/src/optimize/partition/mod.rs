@@ -24,24 +24,29 @@ pub(super) fn partition(function: &mut Function, _: &Target) -> Result<()> {
 pub(super) fn partition_block(block: &mut Block) {
     unswitch::unswitch(block);
     choose::choose(block);
-    split_chosen(block, MAX_NESTING);
+    split_chosen(block, MAX_NESTING, &[]);
 }
 
-fn split_chosen(block: &mut Block, nesting: u32) {
+/// `blocks` are the variables of the enclosing loops over a GPU's blocks.
+fn split_chosen(block: &mut Block, nesting: u32, blocks: &[Var]) {
     for mut stmt in std::mem::take(block) {
         if let Stmt::For(edge) = &mut stmt
             && edge.partition
             && nesting > 0
-            && let Some((mut body, conditions)) = steady::steady_state(edge)
+            && let Some((mut body, conditions)) = steady::steady_state(edge, blocks)
         {
-            split_chosen(&mut body, nesting - 1);
-            split_chosen(&mut edge.body, nesting - 1);
+            split_chosen(&mut body, nesting - 1, blocks);
+            split_chosen(&mut edge.body, nesting - 1, blocks);
             edge.partition = false;
             split(edge.clone(), body, &conditions, block);
             continue;
         }
+        let mut blocks = blocks.to_vec();
+        if let Stmt::For(each) = &stmt {
+            blocks.extend(matches!(each.kind, LoopKind::GpuBlock(_)).then_some(each.var));
+        }
         for inner in stmt.blocks_mut() {
-            split_chosen(inner, nesting);
+            split_chosen(inner, nesting, &blocks);
         }
         block.push(stmt);
     }

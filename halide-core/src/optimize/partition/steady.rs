@@ -11,13 +11,16 @@ use crate::simplify::simplify;
 
 /// The body without the clamps and guards that matter only at the edges, and the conditions on
 /// the loop's variable and the values outside it under which the two agree.
-pub(super) fn steady_state(the_loop: &Loop) -> Option<(Block, Vec<Expr>)> {
+///
+/// The variables `beside` move with the loop's own: one test finds the interior blocks of a grid.
+pub(super) fn steady_state(the_loop: &Loop, beside: &[Var]) -> Option<(Block, Vec<Expr>)> {
+    let moving = [beside, &[the_loop.var]].concat();
     let mut finder = Finder {
-        var: the_loop.var,
         wishes: Wishes::of(&the_loop.body),
         lets: Map::default(),
         ranges: Map::default(),
-        vars: [(the_loop.var, MOVES)].into_iter().collect(),
+        vars: moving.iter().map(|&var| (var, MOVES)).collect(),
+        moving,
         memo: Memo::default(),
         margins: Vec::new(),
         others: Vec::new(),
@@ -25,8 +28,8 @@ pub(super) fn steady_state(the_loop: &Loop) -> Option<(Block, Vec<Expr>)> {
     let mut body = the_loop.body.clone();
     finder.block(&mut body);
     let margins = finder.margins.iter().map(|margin| margin.to_expr().ge(0));
-    let conditions: Vec<Expr> = margins.chain(finder.others).collect();
-    let moves = conditions.iter().any(|it| it.uses(the_loop.var));
+    let conditions: Vec<Expr> = margins.chain(finder.others.iter().copied()).collect();
+    let moves = conditions.iter().any(|&it| finder.moves(it));
     moves.then_some((body, conditions))
 }
 
@@ -34,7 +37,7 @@ pub(super) fn steady_state(the_loop: &Loop) -> Option<(Block, Vec<Expr>)> {
 type Flags = u8;
 /// The variable of the loop that is being partitioned.
 const MOVES: Flags = 1;
-/// An inner vectorized or unrolled loop.
+/// An inner loop whose steps all run at once: vectorized, unrolled or over threads.
 const LANES: Flags = 2;
 /// An inner loop that stays a loop.
 const INNER: Flags = 4;
@@ -114,7 +117,7 @@ impl Wishes {
 }
 
 struct Finder {
-    var: Var,
+    moving: Vec<Var>,
     wishes: Map<Expr, Wish>,
     /// The values of the `Let`s inside the loop, in terms of loop variables and what is outside.
     lets: Map<Var, Expr>,
@@ -160,6 +163,10 @@ impl Finder {
         }
     }
 
+    fn moves(&self, expr: Expr) -> bool {
+        self.moving.iter().any(|&var| expr.uses(var))
+    }
+
     /// Another copy of a statement may have bound the variable differently.
     fn bind(&mut self, var: Var, flags: Flags) {
         self.lets.remove(&var);
@@ -174,7 +181,11 @@ impl Finder {
         if inner.partition || bounds & UNKNOWN != 0 {
             return self.bind(inner.var, UNKNOWN);
         }
-        let own = if iterates(inner.kind) { INNER } else { LANES };
+        let own = if iterates(inner.kind) && !inner.kind.is_thread() {
+            INNER
+        } else {
+            LANES
+        };
         let flags = own | self.flags(inner.min);
         self.bind(inner.var, flags);
         let range = [inner.min, inner.min + inner.extent - 1].map(|end| self.expand(end));
@@ -264,10 +275,13 @@ impl Finder {
     /// Whether `min(moving, still)` is the size of a tile: what remains, but at most a full one.
     fn is_remainder(&mut self, moving: Expr, still: Expr) -> bool {
         let sum = Linear::of(self.expand(moving));
-        let step = sum.coefficient(self.var.expr());
+        let steps = self.moving.iter().map(|var| sum.coefficient(var.expr()));
+        let step = steps.min().unwrap_or(0);
         let of_constant = |full: i64| step < 0 && (sum.terms.len() > 1 || -step >= full / 2);
         let by_itself = |term: &(Expr, i64)| {
-            let times = |a: Expr, b: Expr| a == self.var.expr() && b == still;
+            let times = |a: Expr, b: Expr| {
+                a.as_var().is_some_and(|var| self.moving.contains(&var)) && b == still
+            };
             matches!(*term.0.kind(), Kind::Binary(BinOp::Mul, a, b) if times(a, b) || times(b, a))
                 && term.1 < 0
         };
@@ -304,9 +318,7 @@ impl Finder {
         };
         match margin.as_int() {
             Some(constant) => constant >= 0,
-            None => {
-                (wish > Wish::Guard || margin.uses(self.var)) && self.require(Linear::of(margin))
-            }
+            None => (wish > Wish::Guard || self.moves(margin)) && self.require(Linear::of(margin)),
         }
     }
 

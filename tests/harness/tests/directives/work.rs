@@ -275,3 +275,9 @@ fn memoize_skips_work_until_a_pixel_changes() {
     assert_eq!((first.0, again.0, changed.0), (0, 1, 0));
     assert!(again.1 < first.1 / 2);
 }
+
+#[test]
+fn a_prefetch_looks_through_the_stages_of_its_own_loop() {
+    let schedule = "rows.compute_at(out, y); out.prefetch(input, y, 2);";
+    assert!(work(BLUR, schedule).prefetches > 0);
+}
