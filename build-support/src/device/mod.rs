@@ -3,6 +3,7 @@
 //! Each kernel is first rewritten as scalar code (`lanes`) with 32-bit coordinates (`narrow`). A
 //! back end then turns that [`DeviceProgram`] into text, which the host's code embeds.
 
+mod barriers;
 mod lanes;
 mod narrow;
 mod needs;
@@ -13,8 +14,9 @@ use halide_core::emit::{self, DeviceCode, DeviceProgram, FunctionCode};
 use halide_core::ir::{Buffer, Constant, Expr, Function, Kernel, Kind, Set, Var, for_each_expr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-/// The number of the first variable that the rewriting makes, which is past those of lowering.
-const FIRST_VARIABLE: u32 = 3 << 30;
+/// Where the numbers of the variables that each rewriting makes begin, past those of lowering.
+const FIRST_VARIABLE: u32 = 6 << 29;
+const FIRST_GUARD: u32 = 7 << 29;
 
 /// A way to run kernels. The order is that of the forms in a `struct Code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,10 +30,19 @@ impl Api {
     fn source(self, program: &DeviceProgram) -> Result<String, Error> {
         match self {
             Api::Cuda => llvm::ptx(program),
-            Api::OpenCl => emit::opencl_source(program).map_err(Error::new),
+            Api::OpenCl => opencl(program.clone()),
             Api::Simulator => Err(Error::new("the simulator's code is not text")),
         }
     }
+}
+
+fn opencl(mut program: DeviceProgram) -> Result<String, Error> {
+    Var::numbered_from(FIRST_GUARD, || {
+        for kernel in &mut program.kernels {
+            kernel.body = barriers::unbranch(&kernel.body);
+        }
+    });
+    emit::opencl_source(&program).map_err(Error::new)
 }
 
 /// The APIs that a build has code for, and the code made so far, which its CPU levels share.

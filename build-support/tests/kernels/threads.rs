@@ -58,6 +58,32 @@ fn threads_pass_values_through_shared_memory_that_is_used_twice() {
     check_launches(draft.finish(case, BLOCKS, body));
 }
 
+#[test]
+fn blocks_take_different_branches_to_their_barriers() {
+    let (mut case, mut draft, _) = start("branches");
+    let [input, out] = [false, true].map(|it| case.random_buffer(I32, POINTS, it));
+    let (shared, mine) = (draft.shared(I32, THREADS), draft.thread);
+    let (round, taken) = (Var::index("round"), Var::fresh("taken", I32));
+    let rotate = |by: i64, block: Expr| {
+        let far = Expr::load(input, draft.position() + block * 100_000);
+        vec![
+            Stmt::store(shared, mine, Expr::load(out, draft.position())),
+            Stmt::Barrier,
+            Stmt::Let(taken, Expr::load(shared, (mine + by) % THREADS) + far),
+            Stmt::Barrier,
+            Stmt::store(out, draft.position(), taken.expr()),
+        ]
+    };
+    let rounds = Loop::serial(round, draft.block + 1, rotate(3, Expr::index(0)));
+    let others = Stmt::either(
+        draft.block.equals(1),
+        rotate(2, draft.block - 1),
+        vec![Stmt::For(rounds)],
+    );
+    let body = Stmt::either(draft.block.equals(0), rotate(1, draft.block), others);
+    check_launches(draft.finish(case, BLOCKS, body));
+}
+
 /// Floats are small whole numbers and powers of two, so that no order rounds them.
 #[test]
 fn threads_update_every_type_atomically() {

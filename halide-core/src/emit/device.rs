@@ -7,6 +7,7 @@ use std::sync::Arc;
 ///
 /// Their bodies have no vectors, no remainder of floats and no masked store, and each store is
 /// plain or atomic. Loops and positions may be `I32`.
+#[derive(Clone)]
 pub struct DeviceProgram {
     pub kernels: Vec<Kernel>,
     /// The tables that they read.

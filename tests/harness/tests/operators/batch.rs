@@ -112,8 +112,10 @@ impl<'a> Plan<'a> {
         let uniform = self.uniform().map(|scalar| format!("uniform: {scalar}"));
         let parameters = parameters.chain(uniform).collect::<Vec<_>>().join(", ");
         let [mut results, mut stages, mut schedule, mut names] = [const { String::new() }; 4];
+        let is_on_device = std::env::var_os("HALIDE_DEVICE").is_some();
+        let stage = if is_on_device { "case" } else { "out" };
         for (number, (case, constants)) in self.cases.iter().enumerate() {
-            write!(stages, "    let out{number} = |x: i32| {{ ").unwrap();
+            write!(stages, "    let {stage}{number} = |x: i32| {{ ").unwrap();
             for (place, &scalar) in case.parameters.iter().enumerate() {
                 let value = match constants[place] {
                     Some(value) => operands::literal(value, scalar),
@@ -123,17 +125,34 @@ impl<'a> Plan<'a> {
                 write!(stages, "let {}: {scalar} = {value}; ", NAMES[place]).unwrap();
             }
             writeln!(stages, "{} }};", case.text).unwrap();
-            if self.form.is_vectorised {
+            if self.form.is_vectorised && !is_on_device {
                 let lanes = self.form.target.lanes(case.parameters[0]);
                 write!(schedule, "out{number}.vectorize(x, {lanes}); ").unwrap();
             }
             write!(results, "Out<{}, 1>, ", case.result).unwrap();
             write!(names, "out{number}, ").unwrap();
         }
+        if is_on_device {
+            self.gather_in_kernel(&mut stages, &mut schedule);
+        }
         format!(
             "#[pipeline]\nfn p({parameters}) -> ({results}) {{\n{stages}    \
              #[schedule] {{ {schedule}}}\n    ({names})\n}}"
         )
+    }
+
+    /// One kernel computes every case, since a driver takes long over each kernel.
+    fn gather_in_kernel(&self, stages: &mut String, schedule: &mut String) {
+        let numbers = 0..self.cases.len();
+        let cases: String = numbers.clone().map(|it| format!("case{it}(x), ")).collect();
+        writeln!(stages, "    let all = |x: i32| ({cases});").unwrap();
+        for number in numbers {
+            writeln!(stages, "    let out{number} = |x: i32| all(x).{number};").unwrap();
+        }
+        if self.form.is_vectorised {
+            schedule.push_str("all.vectorize(x, 2); ");
+        }
+        schedule.push_str("all.compute_root().gpu_tile([x], [xo], [xi], [32]); ");
     }
 
     fn run(&self, rng: &mut Rng) -> Result<Vec<String>, Failure> {

@@ -1,7 +1,8 @@
 //! Every operator, cast and method, compiled, against what rustc computes from the same text.
 //!
 //! By default each case runs in one form, picked by a seed. `HALIDE_LONG` runs it scalar and
-//! vectorised, on each level that the CPU has, with each kind of operand.
+//! vectorised, on each level that the CPU has, with each kind of operand. With `HALIDE_DEVICE`
+//! set, the cases run as kernels on that device, whose feature of `halide-rt` must be on.
 
 mod batch;
 #[macro_use]
