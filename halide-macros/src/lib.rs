@@ -4,6 +4,7 @@
 //! the result in the script's manifest, and writes the safe functions that call it, or its errors.
 
 mod body;
+mod extern_stage;
 mod manifest;
 mod metadata;
 mod schedule;
@@ -65,6 +66,30 @@ pub fn helper(
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     expand(options.into(), item.into(), "helper", expand_helper).into()
+}
+
+/// Marks an ordinary function that computes a whole box of a stage, for `extern_stage` to call.
+///
+/// ```text
+/// #[extern_stage]
+/// fn sort_rows(rows: View<u8, 2>, mut sorted: ViewMut<u8, 2>) -> Result<(), MyError> { … }
+/// ```
+///
+/// It takes scalars and `View`s of scalars, and last the `ViewMut` to fill, which starts as zeros. It
+/// returns nothing, or a `Result<(), E>` where `E` is `Display`. An error or a panic makes the
+/// pipeline return an `Err` with its text.
+#[proc_macro_attribute]
+pub fn extern_stage(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    expand(
+        options.into(),
+        item.into(),
+        "extern_stage",
+        extern_stage::expand,
+    )
+    .into()
 }
 
 /// Per-element kernels are not built yet, and this attribute is an error that says so.

@@ -60,7 +60,7 @@ pub use half::{bf16, f16};
 #[allow(unused_imports)]
 pub use halide_macros::*;
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
-pub use language::{assume_in_range, auto, auto_gpu};
+pub use language::{assume_in_range, auto, auto_gpu, extern_stage};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
 pub use runtime::{Executor, clear_caches, set_allocator, set_executor};
 
@@ -68,6 +68,7 @@ pub use runtime::{Executor, clear_caches, set_allocator, set_executor};
 pub mod prelude {
     #[cfg(not(feature = "std"))]
     pub use crate::FloatMethods;
+    pub use crate::language::extern_stage;
     pub use crate::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
     pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
     pub use crate::{assume_in_range, auto, auto_gpu, numeric::*};

@@ -1,68 +1,20 @@
 //! A pipeline's arguments, as C sees them.
 
-use halide_core::ir::{Argument, BufferArgument, Expr, Pipeline, Scalar};
+use halide_core::ir::{ExportedArgument, Expr, Role, Scalar};
+use std::ops::Deref;
 
 /// One argument of the compiled function.
-pub struct Parameter<'a> {
-    pub name: &'a str,
-    pub scalar: Scalar,
-    /// The length of an array, or else 0.
-    pub length: usize,
-    pub role: Role<'a>,
-}
+pub struct Parameter<'a>(pub &'a ExportedArgument);
 
-#[derive(Clone, Copy)]
-pub enum Role<'a> {
-    Scalar {
-        min: Option<Expr>,
-        max: Option<Expr>,
-        default: Option<&'a [Expr]>,
-    },
-    Buffer {
-        dimensions: usize,
-        is_read: bool,
-        is_written: bool,
-    },
-}
+impl Deref for Parameter<'_> {
+    type Target = ExportedArgument;
 
-impl<'a> Parameter<'a> {
-    pub fn all(pipeline: &'a Pipeline) -> Vec<Self> {
-        let length = |components| if components > 1 { components } else { 0 };
-        let buffer = |buffer: &'a BufferArgument, is_read, is_written| Parameter {
-            name: &buffer.name,
-            scalar: buffer.scalar,
-            length: length(buffer.components),
-            role: Role::Buffer {
-                dimensions: buffer.dims.len(),
-                is_read,
-                is_written,
-            },
-        };
-        let parameters = pipeline.arguments.iter().map(|argument| match *argument {
-            Argument::Input(input) => buffer(&pipeline.inputs[input.0], true, false),
-            Argument::Output(place) => buffer(
-                &pipeline.outputs[place].buffer,
-                pipeline.outputs[place].in_place_of.is_some(),
-                true,
-            ),
-            Argument::Scalar(place) => {
-                let scalar = &pipeline.scalars[place];
-                let role = Role::Scalar {
-                    min: scalar.min,
-                    max: scalar.max,
-                    default: scalar.default.as_deref(),
-                };
-                Parameter {
-                    name: &scalar.name,
-                    scalar: scalar.vars[0].ty().scalar,
-                    length: length(scalar.vars.len()),
-                    role,
-                }
-            }
-        });
-        parameters.collect()
+    fn deref(&self) -> &ExportedArgument {
+        self.0
     }
+}
 
+impl Parameter<'_> {
     /// The dimensions of a buffer, whose arrays count as one more.
     pub fn rank(&self) -> Option<usize> {
         match self.role {

@@ -1,83 +1,59 @@
 //! The header of a library, and the functions that it declares.
 
-use super::parameters::{Parameter, Role, bits, comment, quoted};
-use super::{DESCRIPTION, Export, RUNTIME_HEADER, Source};
-use halide_core::ir::{Cpu, Expr, Target};
+use super::parameters::{Parameter, bits, comment, quoted};
+use super::{DESCRIPTION, RUNTIME_HEADER, Source};
+use halide_core::ir::{Cpu, Export, Expr, Function, Linkage, Module, Role, Target};
+use std::cmp::Reverse;
 
-/// Declares the exported functions. It goes with `halide_rt.h` or with Halide's own headers.
-pub fn header(exports: &[Export]) -> String {
-    let guard = exports
+/// Declares the modules' exports. It goes with `halide_rt.h` or with Halide's own headers.
+pub fn header(modules: &[Module]) -> Result<String, String> {
+    let wrappers = Wrapper::all(modules)?;
+    let guard = wrappers
         .first()
-        .map_or("halide_rt_empty".to_owned(), |first| first.symbol("h"));
+        .map_or("halide_rt_empty".to_owned(), |first| {
+            first.export.name.symbol("h")
+        });
     let mut text = format!(
         "/* Compiled pipelines. Each returns 0, or one of the codes of `halide_error_code_t`. */\n\
          #ifndef {guard}\n#define {guard}\n\n#include <stdbool.h>\n#include <stdint.h>\n\n\
          struct halide_buffer_t;\nstruct halide_filter_metadata_t;\nstruct buffer_t;\n"
     );
-    for export in exports {
-        let declarations = Wrapper::new(export)
+    for wrapper in &wrappers {
+        let declarations = wrapper
             .functions()
             .into_iter()
             .map(|(declaration, _)| declaration + ";\n");
-        text += &export.enclose(&declarations.collect::<String>());
+        text += &wrapper.enclose(&declarations.collect::<String>());
     }
-    text + "\n#endif\n"
+    Ok(text + "\n#endif\n")
 }
 
-/// Defines the exported functions, or says which of their names clash.
-pub fn wrappers(exports: &[Export]) -> Result<Source, String> {
-    let mut names = Vec::new();
+/// Defines the modules' exports. One that is in several modules picks among their CPU levels.
+pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
+    let wrappers = Wrapper::all(modules)?;
     let mut text = [RUNTIME_HEADER, DESCRIPTION].concat();
-    for export in exports {
-        for suffix in ["", "_argv", "_metadata", "_old_buffer_t"] {
-            let name = (
-                export.namespaces.clone().unwrap_or_default(),
-                export.name.clone() + suffix,
-            );
-            if names.contains(&name) {
-                return Err(format!(
-                    "two exported functions are named `{}`: rename one",
-                    name.1
-                ));
-            }
-            names.push(name);
-        }
-        let wrapper = Wrapper::new(export);
+    for wrapper in &wrappers {
         let definitions = wrapper
             .functions()
             .into_iter()
             .map(|(declaration, body)| format!("{declaration} {{\n{body}}}\n"));
         text += &with_c_linkage(&wrapper.description());
-        text += &export.enclose(&definitions.collect::<String>());
+        text += &wrapper.enclose(&definitions.collect::<String>());
     }
-    Ok(Source {
-        text,
-        is_cpp: exports.iter().any(|export| export.namespaces.is_some()),
-    })
+    let is_cpp = wrappers
+        .iter()
+        .any(|wrapper| wrapper.export.name.namespaces.is_some());
+    Ok(Source { text, is_cpp })
 }
 
 fn with_c_linkage(text: &str) -> String {
     format!("\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n{text}#ifdef __cplusplus\n}}\n#endif\n")
 }
 
-impl Export<'_> {
-    fn enclose(&self, text: &str) -> String {
-        let Some(namespaces) = &self.namespaces else {
-            return with_c_linkage(text);
-        };
-        let opening: String = namespaces
-            .iter()
-            .map(|name| format!("namespace {name} {{\n"))
-            .collect();
-        format!(
-            "\n#ifdef __cplusplus\n{opening}{text}{}#endif\n",
-            "}\n".repeat(namespaces.len())
-        )
-    }
-}
-
 struct Wrapper<'a> {
-    export: &'a Export<'a>,
+    export: &'a Export,
+    /// The best first.
+    levels: Vec<(&'a Target, &'a Function)>,
     parameters: Vec<Parameter<'a>>,
 }
 
@@ -90,11 +66,62 @@ struct Passed<'a> {
 }
 
 impl<'a> Wrapper<'a> {
-    fn new(export: &'a Export<'a>) -> Self {
-        Wrapper {
-            export,
-            parameters: Parameter::all(export.pipeline),
+    fn all(modules: &'a [Module]) -> Result<Vec<Self>, String> {
+        let (mut wrappers, mut names) = (Vec::<Self>::new(), Vec::new());
+        for Module {
+            target, functions, ..
+        } in modules
+        {
+            if target.triple != modules[0].target.triple {
+                return Err(format!(
+                    "one library cannot be for both {} and {}",
+                    modules[0].target.triple, target.triple
+                ));
+            }
+            for function in functions {
+                let Some(export) = function.interface.visible_export() else {
+                    continue;
+                };
+                let lacks_level = |wrapper: &&mut Self| {
+                    wrapper.export == export
+                        && wrapper.levels.iter().all(|(other, _)| *other != target)
+                };
+                if let Some(wrapper) = wrappers.iter_mut().find(lacks_level) {
+                    wrapper.levels.push((target, function));
+                    wrapper
+                        .levels
+                        .sort_by_key(|(target, _)| Reverse(target.cpu));
+                    continue;
+                }
+                let own = function.interface.names();
+                if let Some(name) = own.iter().find(|name| names.contains(*name)) {
+                    return Err(format!(
+                        "two exported functions are named `{name}`: rename one"
+                    ));
+                }
+                names.extend(own);
+                wrappers.push(Wrapper {
+                    export,
+                    levels: vec![(target, function)],
+                    parameters: export.arguments.iter().map(Parameter).collect(),
+                });
+            }
         }
+        Ok(wrappers)
+    }
+
+    fn enclose(&self, text: &str) -> String {
+        let Some(namespaces) = &self.export.name.namespaces else {
+            return with_c_linkage(text);
+        };
+        let opening: String = namespaces
+            .iter()
+            .map(|name| format!("namespace {name} {{\n"))
+            .collect();
+        format!(
+            "\n#ifdef __cplusplus\n{opening}{text}{}#endif\n",
+            "}\n".repeat(namespaces.len())
+        )
     }
 
     fn passed(&self) -> impl Iterator<Item = Passed<'_>> {
@@ -117,16 +144,16 @@ impl<'a> Wrapper<'a> {
 
     /// The declaration and the body of each.
     fn functions(&self) -> Vec<(String, String)> {
-        let name = &self.export.name;
-        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_1")];
+        let name = &self.export.name.word;
+        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_2")];
         if self
             .parameters
             .iter()
             .all(|parameter| parameter.rank() <= Some(4))
         {
-            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_1"));
+            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_2"));
         }
-        if self.export.has_metadata {
+        if self.levels[0].1.interface.linkage == Linkage::ExternalWithMetadata {
             functions.push((
                 format!("int {name}_argv(void **halide_rt_argv)"),
                 self.argv(),
@@ -208,12 +235,12 @@ impl<'a> Wrapper<'a> {
         body += &format!("    struct halide_rt_slot slots[{}];\n", arguments.len());
         body += &format!(
             "    return {runtime}({context}, &{}, arguments, slots);\n",
-            export.symbol("pipeline")
+            export.name.symbol("pipeline")
         );
         (
             format!(
                 "int {}{suffix}(\n    {})",
-                export.name,
+                export.name.word,
                 declared.join(",\n    ")
             ),
             body,
@@ -241,7 +268,7 @@ impl<'a> Wrapper<'a> {
         );
         format!(
             "    return {}({});\n",
-            self.export.name,
+            self.export.name.word,
             arguments.join(", ")
         )
     }
@@ -272,9 +299,13 @@ impl<'a> Wrapper<'a> {
         } in self.passed()
         {
             let (kind, scalars) = match parameter.role {
-                Role::Scalar { min, max, default } => (
+                Role::Scalar {
+                    min,
+                    max,
+                    ref default,
+                } => (
                     "input_scalar",
-                    [default.map(|default| default[component]), min, max],
+                    [default.as_ref().map(|default| default[component]), min, max],
                 ),
                 Role::Buffer { is_written, .. } => (
                     if is_written {
@@ -294,11 +325,11 @@ impl<'a> Wrapper<'a> {
                 scalars,
             ));
         }
-        let Export { targets, name, .. } = self.export;
+        let name = &self.export.name.word;
         let levels = Vec::from_iter(
-            targets
+            self.levels
                 .iter()
-                .map(|target| format!("{}-{}", target.triple, target.cpu.name())),
+                .map(|(target, _)| format!("{}-{}", target.triple, target.cpu.name())),
         );
         format!(
             "{}    static const struct halide_filter_argument_t arguments[] = {{\n{}    }};\n    \
@@ -314,54 +345,63 @@ impl<'a> Wrapper<'a> {
     /// The `halide_rt_pipeline` that the runtime works from.
     fn description(&self) -> String {
         let export = self.export;
-        let [parameters, levels, required, chosen, pipeline] =
-            ["parameters", "levels", "required", "chosen", "pipeline"]
-                .map(|part| export.symbol(part));
+        let [parameters, levels, chosen, pipeline] =
+            ["parameters", "levels", "chosen", "pipeline"].map(|part| export.name.symbol(part));
         let (mut limits, mut text) = (
-            Constants::new(&export.symbol("limit")),
+            Constants::new(&export.name.symbol("limit")),
             format!("static const struct halide_rt_parameter {parameters}[] = {{\n"),
         );
         for parameter in &self.parameters {
-            let (flags, dimensions, range) = match parameter.role {
-                Role::Scalar { min, max, .. } => ("false, false, false".to_owned(), 0, [min, max]),
+            let (flags, dimensions, alignment, range) = match parameter.role {
+                Role::Scalar { min, max, .. } => {
+                    ("false, false, false".to_owned(), 0, 1, [min, max])
+                }
                 Role::Buffer {
                     dimensions,
                     is_read,
                     is_written,
+                    alignment,
                 } => (
                     format!("true, {is_read}, {is_written}"),
                     dimensions,
+                    alignment,
                     [None; 2],
                 ),
             };
             let (name, ty, range) = (
-                quoted(parameter.name),
+                quoted(&parameter.name),
                 parameter.halide_type(),
                 range.map(|limit| limits.address(limit)).join(", "),
             );
             text += &format!(
-                "    {{{name}, {flags}, {ty}, {dimensions}, {}, {range}}},\n",
+                "    {{{name}, {flags}, {ty}, {dimensions}, {}, {alignment}, {range}}},\n",
                 parameter.length
             );
         }
         text += &format!("}};\nstatic const struct halide_rt_level {levels}[] = {{\n");
+        let required = &export.bounds;
         let mut entries = format!("halide_rt_entry {required}");
-        for target in &export.targets {
-            let entry = export.symbol(target.cpu.name());
+        for (target, function) in &self.levels {
+            let entry = &function.name;
+            let runner = if function.kernels.is_empty() {
+                "NULL"
+            } else {
+                "halide_rt_run_on_device_2"
+            };
             text += &format!(
-                "    {{{}, {}, {entry}}},\n",
+                "    {{{}, {}, {entry}, {runner}}},\n",
                 quoted(target.cpu.name()),
                 quoted(&optional_features(target))
             );
             entries += &format!(", {entry}");
         }
         format!(
-            "{entries};\nstatic halide_rt_entry *{chosen};\n{}{text}}};\n\
+            "{entries};\nstatic const struct halide_rt_level *{chosen};\n{}{text}}};\n\
              static const struct halide_rt_pipeline {pipeline} = {{{}, {}, {}, {parameters}, {levels}, {required}, &{chosen}}};\n",
             limits.definitions,
-            quoted(&export.pipeline.name),
+            quoted(&export.pipeline),
             self.parameters.len(),
-            export.targets.len()
+            self.levels.len()
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Error, Output, compile_for};
 use crate::device::Devices;
-use halide_core::ir::{Cpu, Module, Target};
+use halide_core::ir::{Cpu, Function, Linkage, Module, Target};
 use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use inkwell::llvm_sys::orc2::lljit;
 use inkwell::memory_buffer::MemoryBuffer;
@@ -55,7 +55,8 @@ pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
         let library = lljit::LLVMOrcLLJITGetMainJITDylib(session);
         lljit::LLVMOrcLLJITAddObjectFile(session, library, object.as_mut_ptr())
     })?;
-    for function in &module.functions {
+    let is_visible = |function: &&Function| function.interface.linkage != Linkage::Internal;
+    for function in module.functions.iter().filter(is_visible) {
         let name = CString::new(&*function.name).map_err(|error| Error(error.to_string()))?;
         let mut address = 0;
         // SAFETY: the session is live and the name ends in a zero.

@@ -77,8 +77,10 @@ impl Machine {
         prepare: &Prepare<'_>,
     ) -> Result<Vec<u8>, Error> {
         let context = Context::create();
-        let module = parse(&context, text)?;
+        let module = parse(&context, text.as_bytes()).map_err(rejected)?;
         prepare(&context, &module)?;
+        // SAFETY: the context is live. Only parsing needs names, and the passes are quicker without.
+        unsafe { core::LLVMContextSetDiscardValueNames(context.raw(), 1) };
         module.verify().map_err(rejected)?;
         module
             .run_passes(PASSES, &self.0, PassBuilderOptions::create())
@@ -112,13 +114,14 @@ fn register_back_ends() {
     });
 }
 
-pub(super) fn rejected(message: impl ToString) -> Error {
+fn rejected(message: impl ToString) -> Error {
     let message = message.to_string();
     Error(format!("LLVM rejected the generated code: {message}"))
 }
 
-pub(super) fn parse<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, Error> {
-    let buffer = MemoryBuffer::create_from_memory_range_copy(text.as_bytes(), "pipeline");
+/// Takes LLVM's text or its bitcode.
+pub(super) fn parse<'c>(context: &'c Context, bytes: &[u8]) -> Result<Module<'c>, String> {
+    let buffer = MemoryBuffer::create_from_memory_range_copy(bytes, "pipeline");
     let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
     // LLVM 21 has only the older entry point, which takes the buffer over.
     #[cfg(llvm_21)]
@@ -139,12 +142,10 @@ pub(super) fn parse<'c>(context: &'c Context, text: &str) -> Result<Module<'c>, 
             &mut message,
         ) != 0
         {
-            let error = rejected(CStr::from_ptr(message).to_string_lossy());
+            let error = CStr::from_ptr(message).to_string_lossy().into_owned();
             core::LLVMDisposeMessage(message);
             return Err(error);
         }
-        // Only the parser needs names, and the passes are quicker without making more.
-        core::LLVMContextSetDiscardValueNames(context.raw(), 1);
         Ok(Module::new(module))
     }
 }

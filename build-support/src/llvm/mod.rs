@@ -8,6 +8,7 @@ mod arch;
 mod generate;
 mod jit;
 mod legalize;
+mod link;
 mod machine;
 mod passes;
 mod text;
@@ -31,6 +32,10 @@ pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
 
 /// As [`compile`], with the kernels' code for these devices.
 pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result<Vec<u8>, Error> {
+    if !module.submodules.is_empty() {
+        let object = |submodule: &Module| compile_for(submodule, Output::Object, devices);
+        return compile_for(&module.clone().resolve_submodules(object)?, output, devices);
+    }
     passes::configure();
     let platform = arch::Platform::of(&module.target)?;
     let arch = arch::for_target(&module.target, &platform);
@@ -39,7 +44,9 @@ pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result
     let machine = Machine::new(&platform, &*arch, quirks)?;
     let unit = machine.unit(&*arch);
     generate::generate(module, &*arch, devices, &unit)?;
-    machine.compile(&unit.finish(), output, &|_, _| Ok(()))
+    machine.compile(&unit.finish(), output, &|context, code| {
+        link::complete(module, context, code)
+    })
 }
 
 /// The kernels as one module of PTX.
@@ -55,7 +62,7 @@ pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Output {
-    /// A position-independent object file that exports each function under its name.
+    /// A position-independent object file with each function and buffer under its name.
     Object,
     Assembly,
     /// LLVM's IR, once optimised.

@@ -1,8 +1,9 @@
 //! Builds libraries from source text, and programs that call them.
 
-use halide_build_support::c_interface::{self, Export, Source};
+use halide_build_support::c_interface::{self, Source};
+use halide_build_support::device::{Api, Devices};
 use halide_build_support::llvm::{self, Output};
-use halide_core::ir::{Module, Target};
+use halide_core::ir::{Export, Linkage, Module, Target};
 use halide_core::syntax::parse_pipeline;
 use halide_core::with_large_stack;
 use std::fs;
@@ -37,41 +38,62 @@ impl Folder {
         name.to_owned()
     }
 
-    pub fn object(&self, name: &str, source: &Source) -> String {
+    /// The file to link. For WebAssembly that is the source, which the linking compiler then takes.
+    pub fn object(&self, stem: &str, source: &Source) -> String {
+        if self.targets[0].arch() == "wasm32" {
+            return self.write(&format!("{stem}.c"), &source.text);
+        }
         let object = source.compile(&self.targets[0].triple, &self.path.join("scratch"));
-        self.write(name, object.unwrap_or_else(|error| panic!("{error}")))
+        self.write(
+            &format!("{stem}.o"),
+            object.unwrap_or_else(|error| panic!("{error}")),
+        )
     }
 
-    /// Writes `FILE.h` for the last pipeline of a text, and returns the names of its objects.
-    pub fn export(
-        &self,
-        file: &str,
-        name: &str,
-        source: &str,
-        adjust: fn(&mut Export),
-    ) -> Vec<String> {
+    /// The runtime, without its part for devices.
+    pub fn runtime(&self) -> String {
+        let [(stem, source), _] = c_interface::runtime();
+        self.object(stem, &source)
+    }
+
+    /// The modules of the last pipeline of a text.
+    pub fn modules(&self, name: &str, source: &str, adjust: fn(&mut Export)) -> Vec<Module> {
         with_large_stack(|| {
-            let parsed = self
-                .targets
-                .iter()
-                .map(|target| parse_pipeline(source, target).unwrap());
-            let (pipelines, schedules): (Vec<_>, Vec<_>) = parsed
-                .map(|(pipeline, mut all)| (pipeline, all.remove(0)))
-                .unzip();
-            let mut exports = [Export::new(name, &pipelines[0], &self.targets).unwrap()];
-            adjust(&mut exports[0]);
-            self.write(&format!("{file}.h"), c_interface::header(&exports));
-            let mut objects = vec![self.object(
-                &format!("{file}.o"),
-                &c_interface::wrappers(&exports).unwrap(),
-            )];
-            for (target, function) in exports[0].lower(&schedules).unwrap() {
-                let name = format!("{}.o", function.name);
-                let module = Module::new(target, vec![function]);
-                objects.push(self.write(&name, llvm::compile(&module, Output::Object).unwrap()));
-            }
-            objects
+            let parse = |target| parse_pipeline(source, target).unwrap();
+            let (pipelines, schedules): (Vec<_>, Vec<_>) = self.targets.iter().map(parse).unzip();
+            let levels =
+                Vec::from_iter(self.targets.iter().zip(schedules.iter().map(|all| &all[0])));
+            let mut export = c_interface::export(name, &pipelines[0]).unwrap();
+            adjust(&mut export);
+            c_interface::lower(
+                &pipelines[0],
+                &levels,
+                &export,
+                Linkage::ExternalWithMetadata,
+            )
+            .unwrap()
         })
+    }
+
+    /// Writes `FILE.h`, and returns the name of the wrappers' object.
+    pub fn wrappers(&self, file: &str, modules: &[Module]) -> String {
+        self.write(&format!("{file}.h"), c_interface::header(modules).unwrap());
+        self.object(file, &c_interface::wrappers(modules).unwrap())
+    }
+
+    /// Writes `FILE.h`, and returns the names of the modules' objects.
+    pub fn library(&self, file: &str, modules: &[Module]) -> Vec<String> {
+        let devices = Devices::new(&[Api::Cuda, Api::OpenCl]);
+        let objects = modules.iter().enumerate().map(|(place, module)| {
+            let object = with_large_stack(|| llvm::compile_for(module, Output::Object, &devices));
+            self.write(&format!("{file}.{place}.o"), object.unwrap())
+        });
+        objects.chain([self.wrappers(file, modules)]).collect()
+    }
+
+    /// The library of the last pipeline of a text.
+    pub fn export(&self, file: &str, name: &str, source: &str) -> Vec<String> {
+        self.library(file, &self.modules(name, source, |_| {}))
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {

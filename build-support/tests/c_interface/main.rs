@@ -1,8 +1,9 @@
 //! Calls compiled pipelines from C. The checks themselves are in `caller.c`.
 
 mod library;
+mod modules;
 
-use halide_build_support::c_interface::{self, Export};
+use halide_build_support::c_interface;
 use halide_core::ir::{Cpu, Target};
 use halide_core::syntax::parse_pipeline;
 use library::{Folder, run};
@@ -33,11 +34,12 @@ fn tint(mut größe: InOut<[u8; 3], 1>, #[range(0.0..=2.0)] int: [f32; 3], inver
 #[test]
 fn two_libraries_serve_a_c_program() {
     let folder = Folder::native("caller");
-    let runtime = folder.object("runtime.o", &c_interface::runtime());
-    let blur = folder.export("blur", "blur", BLUR, |export| {
-        export.has_user_context = true
-    });
-    let tint = folder.export("tint", "tint", TINT, |_| {});
+    let runtime = folder.runtime();
+    let blur = folder.library(
+        "blur",
+        &folder.modules("blur", BLUR, |export| export.has_user_context = true),
+    );
+    let tint = folder.export("tint", "tint", TINT);
     let second_runtime = folder.write(
         "second.o",
         std::fs::read(folder.path.join(&runtime)).unwrap(),
@@ -75,9 +77,9 @@ fn a_call_takes_the_best_level_that_runs() {
     let native = Folder::native("levels");
     let all = [Cpu::X86V4, Cpu::X86V3, Cpu::Baseline]
         .map(|cpu| Target::new(&native.targets[0].triple, cpu));
-    let (pipeline, _) =
-        parse_pipeline("#[pipeline] fn p() -> Out<u8, 0> { || 0 }", &all[0]).unwrap();
-    let mut source = c_interface::wrappers(&[Export::new("p", &pipeline, &all).unwrap()]).unwrap();
+    let source = "#[pipeline] fn p() -> Out<u8, 0> { || 0 }";
+    let modules = Folder::new("all levels", all.into()).modules("p", source, |_| {});
+    let mut source = c_interface::wrappers(&modules).unwrap();
     source.text += "#include <stdio.h>\n";
     for level in ["v4", "v3", "baseline", "required"] {
         source.text += &format!(
@@ -85,10 +87,7 @@ fn a_call_takes_the_best_level_that_runs() {
         );
     }
     source.text += "int main(void) { uint8_t v; halide_buffer_t b = {.host = &v, .type = {1, 8, 1}}; return p(&b); }";
-    let objects = [
-        native.object("main.o", &source),
-        native.object("runtime.o", &c_interface::runtime()),
-    ];
+    let objects = [native.object("main", &source), native.runtime()];
     run(native
         .command("cc")
         .args(["-pthread", "-o", "levels"])
@@ -110,31 +109,29 @@ fn a_call_takes_the_best_level_that_runs() {
 fn bad_exports_are_refused() {
     let targets = [Target::x86(Cpu::Baseline)];
     let (pipeline, _) = parse_pipeline(BLUR, &targets[0]).unwrap();
-    let export = |name| Export::new(name, &pipeline, &targets);
+    let export = |name| c_interface::export(name, &pipeline);
     for name in ["", "switch", "a b", "größe", "3d", "a::", "a();int b"] {
         assert!(
             export(name).unwrap_err().contains("cannot be a name in C"),
             "{name}"
         );
     }
-    let mixed = [
-        targets[0].clone(),
-        Target::new("aarch64-unknown-linux-gnu", Cpu::Baseline),
-    ];
-    for targets in [&[][..], &mixed] {
-        assert!(
-            Export::new("blur", &pipeline, targets)
-                .unwrap_err()
-                .contains("levels of one target")
-        );
+    let folder = Folder::new("refused", targets.into());
+    let named = |name| folder.modules(name, BLUR, |_| {});
+    let refusal = |parts: [Vec<_>; 2]| c_interface::wrappers(&parts.concat()).unwrap_err();
+    for (other, clash) in [
+        ("blur", "blur"),
+        ("::blur", "blur"),
+        ("blur_argv", "blur_argv"),
+    ] {
+        let expected = format!("two exported functions are named `{clash}`: rename one");
+        assert_eq!(refusal([named("blur"), named(other)]), expected);
     }
-    let clash = c_interface::wrappers(&["blur", "blur_argv"].map(|name| export(name).unwrap()));
-    assert_eq!(
-        clash.unwrap_err(),
-        "two exported functions are named `blur_argv`: rename one"
-    );
-    let folder = Folder::native("no compiler");
-    let error = c_interface::runtime()
+    let mut foreign = named("other");
+    foreign[0].target.triple = "aarch64-unknown-linux-gnu".into();
+    assert!(refusal([named("blur"), foreign]).contains("cannot be for both x86_64"));
+    let [(_, runtime), _] = c_interface::runtime();
+    let error = runtime
         .compile("sparc64-unknown-linux-gnu", &folder.path)
         .unwrap_err();
     assert!(error.contains("needs a C compiler for sparc64"), "{error}");
@@ -218,9 +215,9 @@ fn a_pipeline_calls_out_to_c() {
             }
             output
         }"#;
-    let mut objects = folder.export("outer", "outer", source, |_| {});
+    let mut objects = folder.export("outer", "outer", source);
     objects.extend([
-        folder.object("runtime.o", &c_interface::runtime()),
+        folder.runtime(),
         folder.write("callees.c", include_str!("callees.c")),
     ]);
     run(folder

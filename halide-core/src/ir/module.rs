@@ -148,6 +148,14 @@ impl Module {
         Ok(self)
     }
 
+    /// The external code that is no part of the module's own object.
+    pub fn external_objects(&self) -> impl Iterator<Item = &[u8]> {
+        self.external_code.iter().filter_map(|code| match code {
+            ExternalCode::Object { bytes, .. } => Some(&bytes[..]),
+            ExternalCode::Llvm { .. } => None,
+        })
+    }
+
     /// Every name that the module and its C interface define.
     pub fn names(&self) -> Vec<String> {
         let mut names = Vec::new();

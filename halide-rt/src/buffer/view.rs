@@ -88,7 +88,6 @@ macro_rules! view_methods {
 
             /// # Safety
             /// The dimensions make a valid region, whose elements are borrowed in this way for `'a`.
-            #[allow(dead_code)]
             pub(crate) unsafe fn from_raw(host: *mut T, dims: [Dimension; N]) -> Self {
                 Self::of(Grid { host, dims })
             }

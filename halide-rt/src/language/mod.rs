@@ -7,10 +7,12 @@
 mod any_stage;
 #[doc(hidden)]
 pub mod expansion;
+#[doc(hidden)]
+pub mod outside;
 mod stage;
 
 pub use any_stage::{AnyStage, Loop, Memory, Name, Tail, Target};
-pub use stage::{In, InOut, Out, Ranges, Stage};
+pub use stage::{In, InOut, Out, Ranges, Stage, Window};
 
 use core::ops::RangeBounds;
 
@@ -45,4 +47,19 @@ pub fn auto_gpu() {}
 pub unsafe fn assume_in_range<T: Integer>(value: T, range: impl RangeBounds<T>) -> T {
     let _ = range;
     value
+}
+
+/// A stage that a function outside the pipeline computes, a whole box in each call.
+///
+/// `function` is an `#[extern_stage]`, or inside `unsafe` an `extern "C"` function. `arguments` is
+/// a closure over the stage's coordinates that gives the function's arguments for one point:
+/// scalars, and the [boxes](Stage::over) of other stages that the point needs. A call is given the
+/// bounding box of all that its points need. Write the stage's type:
+///
+/// ```text
+/// let sorted: Stage<u8, 2> = extern_stage(sort_rows, |x, y| input.over((input.range(0), y..=y)));
+/// ```
+pub fn extern_stage<T, const N: usize>(function: impl Sized, arguments: impl Sized) -> Stage<T, N> {
+    let _ = (function, arguments);
+    expansion::never_run()
 }

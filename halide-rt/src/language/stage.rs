@@ -70,6 +70,12 @@ pub(super) use region_methods;
 impl<T, const N: usize> Stage<T, N> {
     region_methods!();
 
+    /// A box of this stage, as an argument of an [`extern_stage`](super::extern_stage()). `region` has
+    /// a range with both ends for each dimension.
+    pub fn over(self, region: impl Ranges<N>) -> Window<T, N> {
+        Window(self)
+    }
+
     /// The input, continued by its nearest edge: `a a | a b c | c c`.
     ///
     /// As with every boundary condition, the new stage's loops are named `x`, `y`, `z` and `w`.
@@ -124,6 +130,10 @@ impl<T, const N: usize> Stage<T, N> {
         self
     }
 }
+
+/// A box of a stage, which a function of Rust receives as a [`View`](crate::View), and one of C as a
+/// `halide_buffer_t *`.
+pub struct Window<T, const N: usize>(#[allow(dead_code)] Stage<T, N>);
 
 /// A range of coordinates for each of `N` dimensions.
 pub trait Ranges<const N: usize> {}

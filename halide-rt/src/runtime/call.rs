@@ -4,11 +4,13 @@ use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_o
 use super::platform::{self, Platform};
 use super::sync::{Mutex, lock};
 use super::{argument, kernels, memoize, settings};
+use crate::language::outside::take_failure;
 use crate::{Buffer, Device, Error, ErrorKind, Region};
 use alloc::{borrow::ToOwned, format, string::String};
 use core::ffi::c_void;
 use core::ptr::{self, NonNull};
 
+const EXTERNAL: i32 = -1;
 const OUT_OF_MEMORY: i32 = -11;
 
 /// Runs a compiled function of the pipeline called `name`.
@@ -122,7 +124,7 @@ impl Call<'_> {
 
 fn kind_of(code: i32) -> ErrorKind {
     match code {
-        -1 => ErrorKind::External,
+        EXTERNAL => ErrorKind::External,
         -4 => ErrorKind::OutOfBounds,
         -6 => ErrorKind::Overflow,
         OUT_OF_MEMORY => ErrorKind::OutOfMemory,
@@ -195,7 +197,12 @@ unsafe extern "C" fn report(runtime: *const Runtime, code: i32, parts: *const Pa
     // SAFETY: Compiled code passes its table and `count` well-formed parts.
     unsafe {
         let parts = slice_or_empty(parts, count).iter();
-        Call::of(runtime).fail(code, parts.map(|part| part.to_text()).collect());
+        let call = Call::of(runtime);
+        let message = match (code == EXTERNAL).then(take_failure).flatten() {
+            Some(failure) => format!("{}: {failure}", call.name),
+            None => parts.map(|part| part.to_text()).collect(),
+        };
+        call.fail(code, message);
     }
 }
 

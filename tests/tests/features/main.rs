@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod manual;
+mod outside;
 mod parts;
 mod snippets;
 mod updates;

@@ -223,3 +223,29 @@ fn calls_out() {
     nudge(&input, &mut output).unwrap();
     assert_eq!(output, Buffer::from_fn([21], |[x]| (x as f32).next_up()));
 }
+
+#[extern_stage]
+fn sort_rows(rows: View<u8, 2>, mut sorted: ViewMut<u8, 2>) {
+    for y in sorted.region().range(1) {
+        let mut row = rows.slice(1, y).to_vec();
+        row.sort();
+        sorted
+            .view_mut()
+            .slice(1, y)
+            .fill_with(|[x]| row[x as usize]);
+    }
+}
+
+#[pipeline]
+fn ranks(input: In<u8, 2>) -> Out<u8, 2> {
+    let sorted: Stage<u8, 2> = extern_stage(sort_rows, |_, y| input.over((input.range(0), y..=y)));
+    sorted
+}
+
+#[test]
+fn a_stage_in_rust() {
+    let input = Buffer::from_fn([5, 2], |[x, y]| (3 * x % 5 + 10 * y) as u8);
+    let mut output = Buffer::new([5, 2]);
+    ranks(&input, &mut output).unwrap();
+    assert_image(&output, |x, y| (x + 10 * y) as u8);
+}

@@ -3,21 +3,25 @@
 use crate::package::{self, flag, option, repeated, values};
 use crate::{print, select};
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use halide_build_support::c_interface::{self, Export};
+use halide_build_support::c_interface::{self, Source};
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
+use halide_build_support::device::{Api, Devices};
 use halide_build_support::llvm::{self, Output};
 use halide_core::emit;
-use halide_core::ir::{Module, Target};
+use halide_core::ir::{Export, ExternalCode, Linkage, Module, Role};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The kinds that have a file for each CPU level, and those files' extensions.
-const CODE: [(&str, &str); 6] = [
+const CODE: [(&str, &str); 9] = [
     ("object", "o"),
     ("asm", "s"),
     ("llvm", "ll"),
+    ("bitcode", "bc"),
+    ("ptx", "ptx"),
+    ("opencl", "cl"),
     ("text", "txt"),
     ("html", "html"),
     ("c", "c"),
@@ -48,6 +52,17 @@ pub fn command() -> Command {
                 "user-context",
                 "Adds a first parameter, which the handlers receive",
             ),
+            repeated(
+                "align",
+                "BUFFER=BYTES",
+                "Refuses a call in which a buffer's host is less aligned",
+            ),
+            option(
+                "link",
+                "FILE",
+                "Adds an object, or LLVM's bitcode or text, to the one function",
+            )
+            .action(ArgAction::Append),
             flag("no-metadata", "Leaves out NAME_argv and NAME_metadata"),
             flag("no-runtime", "Leaves the runtime out of each library"),
         ])
@@ -66,7 +81,8 @@ pub fn run(options: &ArgMatches) -> Result<()> {
             survey: &survey,
             triple,
             scratch: &scratch,
-            runtime: None,
+            devices: Devices::new(&settings.device_apis()),
+            runtime: Vec::new(),
             files: Vec::new(),
         };
         let outcome = emitter.everything();
@@ -84,6 +100,9 @@ pub fn run(options: &ArgMatches) -> Result<()> {
             }
         }
     }
+    if outputs.is_empty() {
+        return Err("none of these functions has a kernel: name a GPU schedule".to_owned());
+    }
     for (path, bytes) in outputs {
         files::create_folder(path.parent().unwrap_or(&path))?;
         files::write(&path, &bytes)?;
@@ -98,8 +117,9 @@ struct Emitter<'a> {
     survey: &'a Survey,
     triple: &'a str,
     scratch: &'a Path,
-    /// Its object, once that is compiled.
-    runtime: Option<Vec<u8>>,
+    devices: Devices,
+    /// Its objects, once they are compiled.
+    runtime: Vec<Vec<u8>>,
     files: Vec<(String, Vec<u8>)>,
 }
 
@@ -113,8 +133,12 @@ impl Emitter<'_> {
             chosen(self.survey, self.options)?,
             values(self.options, "as"),
         );
-        if !renamed.is_empty() && functions.len() > 1 {
-            return Err("--as renames one function: name it, as in `blur::default`".to_owned());
+        for (name, verb) in [("as", "renames"), ("link", "adds to")] {
+            if !values(self.options, name).is_empty() && functions.len() > 1 {
+                return Err(format!(
+                    "--{name} {verb} one function: name it, as in `blur::default`"
+                ));
+            }
         }
         for jobs in functions {
             self.function(
@@ -125,10 +149,11 @@ impl Emitter<'_> {
             )?;
         }
         if self.wants("runtime") {
-            let object = self.runtime()?;
-            self.library("halide_rt", &[object])?;
-            self.files
-                .push(("halide_rt.c".to_owned(), c_interface::runtime().text.into()));
+            let objects = self.runtime()?;
+            self.library("halide_rt", &objects)?;
+            for (stem, Source { text, .. }) in c_interface::runtime() {
+                self.files.push((format!("{stem}.c"), text.into()));
+            }
         }
         if ["library", "header", "runtime"]
             .into_iter()
@@ -140,19 +165,47 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    fn function(&mut self, jobs: &[Job], name: String) -> Result<()> {
-        let targets: Vec<Target> = jobs.iter().map(|job| job.target.clone()).collect();
-        let mut export = Export::new(&name, &jobs[0].algorithm.pipeline, &targets)?;
+    /// A module for each CPU level, and last the one for bounds, which has the external code.
+    fn modules(&self, jobs: &[Job], name: &str) -> Result<Vec<Module>> {
+        let pipeline = &jobs[0].algorithm.pipeline;
+        let mut export = c_interface::export(name, pipeline)?;
         export.has_user_context = self.options.get_flag("user-context");
-        export.has_metadata = !self.options.get_flag("no-metadata");
-        let (exports, stem) = (
-            std::slice::from_ref(&export),
-            name.trim_start_matches("::").replace("::", "_"),
-        );
-        let wrappers = c_interface::wrappers(exports)?;
+        values(self.options, "align")
+            .into_iter()
+            .try_for_each(|text| align(&mut export, text))?;
+        let linkage = match self.options.get_flag("no-metadata") {
+            true => Linkage::External,
+            false => Linkage::ExternalWithMetadata,
+        };
+        let levels = jobs
+            .iter()
+            .filter_map(|job| Some((&job.target, job.schedule.as_ref()?)));
+        let mut modules = jobs[0]
+            .guarded(|| c_interface::lower(pipeline, &Vec::from_iter(levels), &export, linkage))
+            .map_err(|error| self.survey.describe(&error))?;
+        for path in values(self.options, "link") {
+            let (name, bytes) = (path.to_owned(), files::read(path.as_ref())?);
+            let code = match path.rsplit('.').next() {
+                Some("bc" | "ll") => ExternalCode::Llvm { name, bytes },
+                Some("o" | "obj") if self.wants("library") => ExternalCode::Object { name, bytes },
+                _ => {
+                    return Err(format!(
+                        "cannot link {path}: give a .bc or .ll file, or for a library a .o file"
+                    ));
+                }
+            };
+            modules[jobs.len()].external_code.push(code);
+        }
+        Ok(modules)
+    }
+
+    fn function(&mut self, jobs: &[Job], name: String) -> Result<()> {
+        let modules = self.modules(jobs, &name)?;
+        let stem = name.trim_start_matches("::").replace("::", "_");
+        let wrappers = c_interface::wrappers(&modules)?;
         if self.wants("header") || self.wants("library") {
             self.files
-                .push((format!("{stem}.h"), c_interface::header(exports).into()));
+                .push((format!("{stem}.h"), c_interface::header(&modules)?.into()));
         }
         if self.wants("wrappers") {
             let extension = if wrappers.is_cpp { "cpp" } else { "c" };
@@ -161,45 +214,69 @@ impl Emitter<'_> {
                 wrappers.text.clone().into(),
             ));
         }
-
-        let schedules: Vec<_> = jobs.iter().filter_map(|job| job.schedule.clone()).collect();
-        let functions = jobs[0]
-            .guarded(|| export.lower(&schedules))
-            .map_err(|error| self.survey.describe(&error))?;
-        let parts = targets
+        let parts = jobs
             .iter()
-            .map(|target| target.cpu.name())
+            .map(|job| job.target.cpu.name())
             .chain(["required"]);
-        let mut objects = Vec::new();
-        for ((target, function), part) in functions.into_iter().zip(parts) {
-            let module = Module::new(target, vec![function]);
+        for (module, part) in modules.iter().zip(parts) {
+            let has_kernels = !module.functions[0].kernels.is_empty();
             for (kind, extension) in CODE {
-                if self.wants(kind) {
+                if self.wants(kind) && (has_kernels || !["ptx", "opencl"].contains(&kind)) {
                     self.files.push((
                         format!("{stem}.{part}.{extension}"),
-                        contents(&module, kind)?,
+                        self.contents(module, kind)?,
                     ));
                 }
             }
-            if self.wants("library") {
-                objects.push(contents(&module, "object")?);
-            }
         }
         if self.wants("library") {
-            objects.push(wrappers.compile(self.triple, self.scratch)?);
+            let mut objects = vec![wrappers.compile(self.triple, self.scratch)?];
+            for module in &modules {
+                objects.push(self.contents(module, "object")?);
+                objects.extend(module.external_objects().map(<[u8]>::to_vec));
+            }
             if !self.options.get_flag("no-runtime") {
-                objects.push(self.runtime()?);
+                objects.extend(self.runtime()?);
             }
             self.library(&stem, &objects)?;
         }
         Ok(())
     }
 
-    fn runtime(&mut self) -> Result<Vec<u8>> {
-        if self.runtime.is_none() {
-            self.runtime = Some(c_interface::runtime().compile(self.triple, self.scratch)?);
+    fn contents(&self, module: &Module, kind: &str) -> Result<Vec<u8>> {
+        let devices = &self.devices;
+        let compile = |output| llvm::compile_for(module, output, devices);
+        let kernels = |api| {
+            devices
+                .source(api, &module.functions[0])
+                .map(String::into_bytes)
+        };
+        let compiled = match kind {
+            "object" => compile(Output::Object),
+            "asm" => compile(Output::Assembly),
+            "llvm" => compile(Output::LlvmText),
+            "bitcode" => compile(Output::Bitcode),
+            "ptx" => kernels(Api::Cuda),
+            "opencl" => kernels(Api::OpenCl),
+            "c" => {
+                let text = emit::c_source_with(module, |function| {
+                    devices.code(function).map_err(|error| error.to_string())
+                });
+                return text.map(String::into_bytes);
+            }
+            "html" => Ok(emit::html(module).into_bytes()),
+            _ => Ok(emit::text(module).into_bytes()),
+        };
+        compiled.map_err(|error| error.to_string())
+    }
+
+    fn runtime(&mut self) -> Result<Vec<Vec<u8>>> {
+        if self.runtime.is_empty() {
+            let objects =
+                c_interface::runtime().map(|(_, source)| source.compile(self.triple, self.scratch));
+            self.runtime = objects.into_iter().collect::<Result<_>>()?;
         }
-        Ok(self.runtime.clone().unwrap_or_default())
+        Ok(self.runtime.clone())
     }
 
     fn library(&mut self, stem: &str, objects: &[Vec<u8>]) -> Result<()> {
@@ -256,14 +333,26 @@ fn exported_name(job: &Job) -> String {
         .replace(|letter: char| !letter.is_alphanumeric(), "_")
 }
 
-fn contents(module: &Module, kind: &str) -> Result<Vec<u8>> {
-    let output = match kind {
-        "object" => Output::Object,
-        "asm" => Output::Assembly,
-        "llvm" => Output::LlvmText,
-        "c" => return emit::c_source(module).map(String::into_bytes),
-        "html" => return Ok(emit::html(module).into_bytes()),
-        _ => return Ok(emit::text(module).into_bytes()),
+/// Applies one `--align`.
+fn align(export: &mut Export, text: &str) -> Result<()> {
+    let (name, bytes) = text.split_once('=').unwrap_or((text, ""));
+    let bytes = bytes
+        .parse::<u32>()
+        .ok()
+        .filter(|bytes| bytes.is_power_of_two());
+    let bytes = bytes.ok_or(format!(
+        "--align {text}: give a power of two, as in `{name}=64`"
+    ))?;
+    let named = export
+        .arguments
+        .iter_mut()
+        .find(|argument| argument.name == name);
+    let Some(Role::Buffer { alignment, .. }) = named.map(|argument| &mut argument.role) else {
+        return Err(format!(
+            "--align {text}: `{}` has no buffer `{name}`",
+            export.pipeline
+        ));
     };
-    llvm::compile(module, output).map_err(|error| error.to_string())
+    *alignment = bytes.max(*alignment);
+    Ok(())
 }

@@ -6,8 +6,11 @@ use clap::{Arg, ArgGroup, ArgMatches, Command, value_parser};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
+use halide_build_support::device::{Api, Devices};
 use halide_build_support::llvm::{self, Output};
 use halide_core::ir::{BlockText, Module, outline};
+
+const CODE: [&str; 4] = ["llvm", "asm", "ptx", "opencl"];
 
 pub fn command() -> Command {
     let size = option(
@@ -39,14 +42,20 @@ pub fn command() -> Command {
         ))
         .arg(flag("llvm", "Show LLVM's IR, once optimised"))
         .arg(flag("asm", "Show the assembly"))
-        .group(ArgGroup::new("view").args(["size", "after", "passes", "llvm", "asm"]))
+        .arg(flag("ptx", "Show the kernels as PTX"))
+        .arg(flag("opencl", "Show the kernels as OpenCL C"))
+        .group(
+            ArgGroup::new("view")
+                .args(["size", "after", "passes"])
+                .args(CODE),
+        )
 }
 
 pub fn run(options: &ArgMatches) -> Result<()> {
     let survey = Survey::new(&package::settings(options)?)?;
     let functions = select::functions(&survey, package::values(options, "name")[0])?;
     for jobs in &functions {
-        let is_code = options.get_flag("llvm") || options.get_flag("asm");
+        let is_code = CODE.into_iter().any(|name| options.get_flag(name));
         if functions.len() > 1 || !is_code {
             print(&format!("# {}\n\n", jobs[0].label()))?;
         }
@@ -85,6 +94,15 @@ fn view(survey: &Survey, job: &Job, options: &ArgMatches) -> Result<String> {
     }
     if options.get_flag("passes") {
         return Ok(times);
+    }
+    for (name, api) in [("ptx", Api::Cuda), ("opencl", Api::OpenCl)] {
+        if options.get_flag(name) && function.kernels.is_empty() {
+            return Ok("// This schedule has no kernel.\n".to_owned());
+        } else if options.get_flag(name) {
+            return Devices::default()
+                .source(api, &function)
+                .map_err(|error| error.to_string());
+        }
     }
     let outputs = [("llvm", Output::LlvmText), ("asm", Output::Assembly)];
     if let Some((_, output)) = outputs.into_iter().find(|(name, _)| options.get_flag(name)) {

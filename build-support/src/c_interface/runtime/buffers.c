@@ -5,10 +5,6 @@ static int32_t rank_of(const struct halide_rt_parameter *parameter) {
     return parameter->dimensions + (parameter->length > 0);
 }
 
-static uint64_t scalar_bytes(struct halide_type_t type) {
-    return (type.bits + 7u) / 8;
-}
-
 static bool asks_for_bounds(const halide_buffer_t *buffer) {
     return !buffer->host && buffer->device == 0;
 }
@@ -19,7 +15,7 @@ static const char *type_name(struct halide_type_t type) {
 }
 
 /* What a call and a query for bounds both need. */
-static int check_shape(struct Call *call, const struct halide_rt_parameter *wanted,
+static int check_shape(Call *call, const struct halide_rt_parameter *wanted,
                        const halide_buffer_t *given) {
     const char *name = wanted->name;
     if (!given || (given->dimensions > 0 && !given->dim)) {
@@ -53,38 +49,6 @@ static int check_shape(struct Call *call, const struct halide_rt_parameter *want
     return 0;
 }
 
-static bool is_empty(const halide_buffer_t *buffer) {
-    for (int d = 0; d < buffer->dimensions; d++) {
-        if (buffer->dim[d].extent == 0) return true;
-    }
-    return false;
-}
-
-/* The distance in scalars between neighbours along a dimension, or 0 if there are none. */
-static uint64_t step_of(const halide_dimension_t *dim) {
-    return dim->extent > 1 ? (uint64_t)llabs(dim->stride) : 0;
-}
-
-struct Span {
-    uint64_t start, bytes;
-};
-
-/* The memory that a buffer covers along the dimensions whose steps are not multiples of `period`
- * bytes, or along all of them for a period of 0. Too many bytes give `UINT64_MAX`. */
-static struct Span span_of(const halide_buffer_t *buffer, uint64_t period) {
-    uint64_t size = scalar_bytes(buffer->type);
-    struct Span span = {(uintptr_t)buffer->host, size};
-    for (const halide_dimension_t *dim = buffer->dim; dim < buffer->dim + buffer->dimensions;
-         dim++) {
-        if (period > 0 && step_of(dim) * size % period == 0) continue;
-        uint64_t reach = step_of(dim) * (uint64_t)(dim->extent - 1);
-        if (reach > (PTRDIFF_MAX - span.bytes) / size) return (struct Span){0, UINT64_MAX};
-        span.bytes += reach * size;
-        if (dim->stride < 0) span.start -= reach * size;
-    }
-    return span;
-}
-
 /* Each step must clear everything that the smaller steps reach. */
 static bool overlaps_itself(const halide_buffer_t *buffer) {
     for (int d = 0; d < buffer->dimensions; d++) {
@@ -113,24 +77,26 @@ static bool are_apart_by_a_stride_of(const halide_buffer_t *a, const halide_buff
 
 static bool may_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
     if (is_empty(a) || is_empty(b)) return false;
+    if (!a->host || !b->host) return a->device == b->device;
     struct Span first = span_of(a, 0), second = span_of(b, 0);
     if (first.start + first.bytes <= second.start || second.start + second.bytes <= first.start)
         return false;
     return !are_apart_by_a_stride_of(a, b) && !are_apart_by_a_stride_of(b, a);
 }
 
-static int check_memory(struct Call *call, const struct halide_rt_parameter *wanted,
+static int check_memory(Call *call, const struct halide_rt_parameter *wanted,
                         const halide_buffer_t *given) {
     const char *name = wanted->name;
-    if (!given->host)
+    bool has_kernels = call->level->run_on_device != NULL;
+    if (!given->host && !has_kernels)
         return fail(call, halide_error_code_host_is_null, "`%s` has no memory on the host", name);
-    if (given->flags & halide_buffer_flag_device_dirty) {
+    if (given->flags & halide_buffer_flag_device_dirty && !has_kernels) {
         return fail(call, halide_error_code_device_dirty_with_no_device_support,
                     "`%s` has newer contents on a device", name);
     }
-    if ((uintptr_t)given->host % scalar_bytes(given->type) != 0) {
+    if ((uintptr_t)given->host % wanted->alignment != 0) {
         return fail(call, halide_error_code_unaligned_host_ptr, "`%s` is not aligned to %d bytes",
-                    name, (int)scalar_bytes(given->type));
+                    name, (int)wanted->alignment);
     }
     const halide_dimension_t *last = wanted->length > 0 ? &given->dim[wanted->dimensions] : NULL;
     if (last && (last->min != 0 || last->extent != wanted->length ||
@@ -152,7 +118,7 @@ static int check_memory(struct Call *call, const struct halide_rt_parameter *wan
     return 0;
 }
 
-static int check_buffers(struct Call *call, const struct halide_rt_slot *slots) {
+static int check_buffers(Call *call, const struct halide_rt_slot *slots) {
     const struct halide_rt_parameter *wanted = call->pipeline->parameters;
     for (int i = 0; i < call->pipeline->parameter_count; i++) {
         if (!wanted[i].is_buffer) continue;

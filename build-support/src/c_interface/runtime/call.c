@@ -2,8 +2,7 @@
 /* From a caller's arguments to a call of compiled code, or to an answer about bounds. */
 
 /* Gives a buffer that asked for bounds its type and dense strides. */
-static int lay_out(struct Call *call, const struct halide_rt_parameter *wanted,
-                   halide_buffer_t *buffer) {
+static int lay_out(Call *call, const struct halide_rt_parameter *wanted, halide_buffer_t *buffer) {
     int64_t stride = 1;
     buffer->type = wanted->type;
     if (wanted->length > 0) {
@@ -21,14 +20,14 @@ static int lay_out(struct Call *call, const struct halide_rt_parameter *wanted,
     return 0;
 }
 
-static int answer_bounds(struct Call *call, const void **arguments, struct halide_rt_slot *slots) {
+static int answer_bounds(Call *call, const void **arguments, struct halide_rt_slot *slots) {
     const struct halide_rt_pipeline *pipeline = call->pipeline;
     int count = pipeline->parameter_count;
     size_t bytes = sizeof(int64_t[2][8]) * (size_t)count;
     int64_t *bounds = table_allocate(call, bytes);
     if (!bounds) return halide_error_code_out_of_memory;
     struct halide_rt_dimension all = {0, (int64_t)(bytes / sizeof *bounds), 1};
-    struct halide_rt_buffer result = {bounds, &all};
+    struct halide_rt_buffer result = {bounds, &all, NULL};
     arguments[count] = &result;
     int status = pipeline->required(call, arguments);
 
@@ -78,10 +77,19 @@ static int precondition_code(const struct halide_rt_pipeline *pipeline, const vo
     return halide_error_code_requirement_failed;
 }
 
-WEAK int halide_rt_call_1(void *user_context, const struct halide_rt_pipeline *pipeline,
-                          const void **arguments, struct halide_rt_slot *slots) {
-    struct Call call = {TABLE, user_context, pipeline, choose_level(pipeline), false};
-    if (!call.entry)
+static int run_on_host(Call *call, const void **arguments, struct halide_rt_slot *slots) {
+    int status = call->level->entry(call, arguments);
+    for (int i = 0; i < call->pipeline->parameter_count && status == 0; i++) {
+        if (call->pipeline->parameters[i].is_written && slots[i].given->device)
+            slots[i].given->flags |= halide_buffer_flag_host_dirty;
+    }
+    return status;
+}
+
+static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
+               const void **arguments, struct halide_rt_slot *slots, bool is_old) {
+    Call call = {TABLE, user_context, pipeline, choose_level(pipeline), NULL, is_old, false};
+    if (!call.level)
         return fail(&call, halide_error_code_generic_error,
                     "it was not compiled for this processor");
     bool is_query = false;
@@ -96,19 +104,25 @@ WEAK int halide_rt_call_1(void *user_context, const struct halide_rt_pipeline *p
             slots[i].dims[d] = (struct halide_rt_dimension){given->dim[d].min, given->dim[d].extent,
                                                             given->dim[d].stride};
         }
-        slots[i].buffer = (struct halide_rt_buffer){given->host, slots[i].dims};
+        slots[i].buffer = (struct halide_rt_buffer){given->host, slots[i].dims, NULL};
         arguments[i] = &slots[i].buffer;
     }
     if (is_query) {
         status = answer_bounds(&call, arguments, slots);
     } else if ((status = check_buffers(&call, slots)) == 0) {
-        status = call.entry(&call, arguments);
+        halide_rt_runner *runner = call.level->run_on_device;
+        status = (runner ? runner : run_on_host)(&call, arguments, slots);
     }
     return status == halide_error_code_requirement_failed ? precondition_code(pipeline, arguments)
                                                           : status;
 }
 
-WEAK int halide_rt_call_old_1(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_2(void *user_context, const struct halide_rt_pipeline *pipeline,
+                          const void **arguments, struct halide_rt_slot *slots) {
+    return run(user_context, pipeline, arguments, slots, false);
+}
+
+WEAK int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipeline *pipeline,
                               const void **arguments, struct halide_rt_slot *slots) {
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];
@@ -126,7 +140,7 @@ WEAK int halide_rt_call_old_1(void *user_context, const struct halide_rt_pipelin
                 (halide_dimension_t){old->min[d], old->extent[d], old->stride[d], 0};
         arguments[i] = &slots[i].upgraded;
     }
-    int status = halide_rt_call_1(user_context, pipeline, arguments, slots);
+    int status = run(user_context, pipeline, arguments, slots, true);
     for (struct halide_rt_slot *slot = slots;
          slot < slots + pipeline->parameter_count && status == 0; slot++) {
         if (!slot->old || !asks_for_bounds(&slot->upgraded)) continue;

@@ -85,15 +85,16 @@ static bool has_features(const char *wanted) {
 }
 
 /* The best level that runs here, from the one that `HALIDE_CPU` names on, or else null. */
-static halide_rt_entry *choose_level(const struct halide_rt_pipeline *pipeline) {
-    halide_rt_entry *_Atomic *kept = pipeline->chosen;
-    halide_rt_entry *chosen = *kept;
+static const struct halide_rt_level *choose_level(const struct halide_rt_pipeline *pipeline) {
+    const struct halide_rt_level *_Atomic *kept = pipeline->chosen;
+    const struct halide_rt_level *chosen = *kept;
     if (chosen) return chosen;
     const char *cap = getenv("HALIDE_CPU");
     for (int i = pipeline->level_count; i-- > 0;) {
         const struct halide_rt_level *level = &pipeline->levels[i];
-        if (has_features(level->features)) chosen = level->entry;
+        if (has_features(level->features)) chosen = level;
         if (cap && strcmp(cap, level->name) == 0) break;
     }
-    return *kept = chosen;
+    *kept = chosen;
+    return chosen;
 }

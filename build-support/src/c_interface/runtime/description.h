@@ -8,6 +8,13 @@ extern "C" {
 
 typedef int32_t halide_rt_entry(const void *runtime, const void *const *arguments);
 
+struct halide_rt_call;
+struct halide_rt_slot;
+typedef int halide_rt_runner(struct halide_rt_call *, const void **arguments,
+                             struct halide_rt_slot *);
+/* It is apart from the rest, so that a program with no kernels links no code for devices. */
+halide_rt_runner halide_rt_run_on_device_2;
+
 struct halide_rt_parameter {
     const char *name;
     bool is_buffer, is_read, is_written;
@@ -15,6 +22,7 @@ struct halide_rt_parameter {
     int32_t dimensions;
     /* The length of an array, which a buffer has as one more dimension, or else 0. */
     int32_t length;
+    uint32_t alignment;
     const struct halide_scalar_value_t *min, *max;
 };
 
@@ -22,6 +30,7 @@ struct halide_rt_level {
     const char *name;
     const char *features; /* Each is followed by a space. */
     halide_rt_entry *entry;
+    halide_rt_runner *run_on_device; /* Null unless it has kernels. */
 };
 
 struct halide_rt_pipeline {
@@ -40,6 +49,7 @@ struct halide_rt_dimension {
 struct halide_rt_buffer {
     void *host;
     const struct halide_rt_dimension *dims;
+    void *mirror;
 };
 
 /* The runtime's room for one argument. */
@@ -53,9 +63,9 @@ struct halide_rt_slot {
 };
 
 /* `arguments` points at each scalar or buffer, has room for one more, and is overwritten. */
-int halide_rt_call_1(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
+int halide_rt_call_2(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
                      struct halide_rt_slot *);
-int halide_rt_call_old_1(void *user_context, const struct halide_rt_pipeline *,
+int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipeline *,
                          const void **arguments, struct halide_rt_slot *);
 
 #ifdef __cplusplus

@@ -28,10 +28,23 @@ enum halide_error_code_t {
     halide_error_code_param_too_large = -10,
     halide_error_code_out_of_memory = -11,
     halide_error_code_buffer_argument_is_null = -12,
+    halide_error_code_copy_to_host_failed = -14,
+    halide_error_code_copy_to_device_failed = -15,
+    halide_error_code_device_malloc_failed = -16,
+    halide_error_code_device_sync_failed = -17,
+    halide_error_code_no_device_interface = -19,
+    halide_error_code_device_run_failed = -23,
     halide_error_code_unaligned_host_ptr = -24,
     halide_error_code_requirement_failed = -27,
     halide_error_code_buffer_extents_negative = -28,
+    halide_error_code_gpu_device_error = -29,
+    halide_error_code_device_wrap_native_failed = -32,
     halide_error_code_host_is_null = -34,
+    halide_error_code_device_interface_no_device = -36,
+    halide_error_code_host_and_device_dirty = -37,
+    halide_error_code_device_buffer_copy_failed = -39,
+    halide_error_code_device_crop_failed = -41,
+    halide_error_code_incompatible_device_interface = -42,
     halide_error_code_bad_dimensions = -43,
     halide_error_code_device_dirty_with_no_device_support = -44
 };
@@ -150,7 +163,65 @@ void halide_shutdown_thread_pool(void);
 void halide_memoization_cache_set_size(int64_t);
 void halide_memoization_cache_cleanup(void);
 
+struct halide_device_interface_t {
+    int (*device_malloc)(void *, halide_buffer_t *, const struct halide_device_interface_t *);
+    int (*device_free)(void *, halide_buffer_t *);
+    int (*device_sync)(void *, halide_buffer_t *);
+    void (*device_release)(void *, const struct halide_device_interface_t *);
+    int (*copy_to_host)(void *, halide_buffer_t *);
+    int (*copy_to_device)(void *, halide_buffer_t *, const struct halide_device_interface_t *);
+    int (*device_and_host_malloc)(void *, halide_buffer_t *,
+                                  const struct halide_device_interface_t *);
+    int (*device_and_host_free)(void *, halide_buffer_t *);
+    int (*buffer_copy)(void *, halide_buffer_t *, const struct halide_device_interface_t *,
+                       halide_buffer_t *);
+    int (*device_crop)(void *, const halide_buffer_t *, halide_buffer_t *);
+    int (*device_slice)(void *, const halide_buffer_t *, int, int, halide_buffer_t *);
+    int (*device_release_crop)(void *, halide_buffer_t *);
+    int (*wrap_native)(void *, halide_buffer_t *, uint64_t,
+                       const struct halide_device_interface_t *);
+    int (*detach_native)(void *, halide_buffer_t *);
+    int (*compute_capability)(void *, int *major, int *minor);
+    const struct halide_device_interface_impl_t *impl;
+};
+
+/* Each takes the user context first, and returns 0 or a code that it has reported. */
+int halide_device_malloc(void *, halide_buffer_t *, const struct halide_device_interface_t *);
+int halide_device_free(void *, halide_buffer_t *);
+/* Waits for the work that is queued on the buffer's device. */
+int halide_device_sync(void *, halide_buffer_t *);
+/* Frees the memory that is kept between calls. */
+void halide_device_release(void *, const struct halide_device_interface_t *);
+/* These two copy only if the other side is dirty, or the device's memory is new. */
+int halide_copy_to_host(void *, halide_buffer_t *);
+int halide_copy_to_device(void *, halide_buffer_t *, const struct halide_device_interface_t *);
+int halide_device_and_host_malloc(void *, halide_buffer_t *,
+                                  const struct halide_device_interface_t *);
+int halide_device_and_host_free(void *, halide_buffer_t *);
+/* Fills `to` on the interface's device, or for null on the host. */
+int halide_buffer_copy(void *, halide_buffer_t *from, const struct halide_device_interface_t *,
+                       halide_buffer_t *to);
+/* `part` shares the device memory of `whole` until it is released. */
+int halide_device_crop(void *, const halide_buffer_t *whole, halide_buffer_t *part);
+int halide_device_slice(void *, const halide_buffer_t *whole, int dimension, int at,
+                        halide_buffer_t *part);
+int halide_device_release_crop(void *, halide_buffer_t *part);
+/* Lends a buffer a `CUdeviceptr` or a `cl_mem`, and takes it back. */
+int halide_device_wrap_native(void *, halide_buffer_t *, uint64_t handle,
+                              const struct halide_device_interface_t *);
+int halide_device_detach_native(void *, halide_buffer_t *);
+
 #endif
+
+const struct halide_device_interface_t *halide_cuda_device_interface(void);
+int halide_cuda_wrap_device_ptr(void *, halide_buffer_t *, uint64_t);
+int halide_cuda_detach_device_ptr(void *, halide_buffer_t *);
+uintptr_t halide_cuda_get_device_ptr(void *, halide_buffer_t *);
+
+const struct halide_device_interface_t *halide_opencl_device_interface(void);
+int halide_opencl_wrap_cl_mem(void *, halide_buffer_t *, uint64_t);
+int halide_opencl_detach_cl_mem(void *, halide_buffer_t *);
+uintptr_t halide_opencl_get_cl_mem(void *, halide_buffer_t *);
 
 #ifndef BUFFER_T_DEFINED
 #define BUFFER_T_DEFINED

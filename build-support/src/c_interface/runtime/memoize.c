@@ -1,11 +1,6 @@
 
 /* The cache of memoised stages. An entry holds the whole of its keys, so it is never stale. */
 
-struct Bytes {
-    void *start;
-    size_t length;
-};
-
 /* Its data is each block's length and then its bytes: the keys, and then the results. */
 struct Entry {
     struct Entry *older;

@@ -1,32 +1,5 @@
 
-/* One call, and the table through which its compiled code reaches the hooks. */
-
-struct Part {
-    uint64_t kind, bits;
-    const char *text;
-};
-
-struct Call;
-typedef int32_t Task(struct Call *, const void *closure, int64_t index);
-
-struct Table {
-    void *(*allocate)(struct Call *, size_t);
-    void (*release)(struct Call *, void *, size_t);
-    int32_t (*parallel_for)(struct Call *, Task *, const void *, int64_t, int64_t);
-    int64_t (*thread_count)(struct Call *);
-    void (*report)(struct Call *, int32_t, const struct Part *, size_t);
-    int32_t (*recall)(struct Call *, const struct Bytes *, size_t, size_t);
-    void (*remember)(struct Call *, const struct Bytes *, size_t, size_t);
-};
-
-struct Call {
-    struct Table table;
-    void *user_context;
-    const struct halide_rt_pipeline *pipeline;
-    halide_rt_entry *entry;
-    /* Only the first failure is reported. */
-    atomic_bool has_failed;
-};
+/* The entries of the table that all compiled code uses. */
 
 struct Message {
     char text[1024];
@@ -56,11 +29,11 @@ static void append_float(struct Message *message, double value, bool is_single) 
     append(message, "%s", digits);
 }
 
-static void send(struct Call *call, const struct Message *message) {
+static void send(Call *call, const struct Message *message) {
     if (!atomic_exchange(&call->has_failed, true)) halide_error(call->user_context, message->text);
 }
 
-static int fail(struct Call *call, int code, const char *format, ...) {
+static int fail(Call *call, int code, const char *format, ...) {
     struct Message message = {"", 0};
     append(&message, "%s: ", call->pipeline->name);
     va_list values;
@@ -71,7 +44,7 @@ static int fail(struct Call *call, int code, const char *format, ...) {
     return code;
 }
 
-static void table_report(struct Call *call, int32_t code, const struct Part *parts, size_t count) {
+static void table_report(Call *call, int32_t code, const struct Part *parts, size_t count) {
     struct Message message = {"", 0};
     (void)code;
     for (const struct Part *part = parts; part < parts + count; part++) {
@@ -89,7 +62,7 @@ static void table_report(struct Call *call, int32_t code, const struct Part *par
 }
 
 /* A program's own allocator may align less than compiled code needs. */
-static void *table_allocate(struct Call *call, size_t bytes) {
+static void *table_allocate(Call *call, size_t bytes) {
     bool fits = bytes <= SIZE_MAX - ALIGNMENT_ROOM;
     void *memory =
         fits ? aligned_within(halide_malloc(call->user_context, bytes + ALIGNMENT_ROOM)) : NULL;
@@ -98,13 +71,13 @@ static void *table_allocate(struct Call *call, size_t bytes) {
     return memory;
 }
 
-static void table_release(struct Call *call, void *memory, size_t bytes) {
+static void table_release(Call *call, void *memory, size_t bytes) {
     (void)bytes;
     if (memory) halide_free(call->user_context, block_around(memory));
 }
 
 struct Loop {
-    struct Call *call;
+    Call *call;
     Task *task;
     const void *closure;
     int64_t first;
@@ -117,7 +90,7 @@ static int run_iteration(void *user_context, int index, uint8_t *closure) {
 }
 
 /* The hook counts in `int`s, so a longer loop goes to it in pieces. */
-static int32_t table_parallel_for(struct Call *call, Task *task, const void *closure, int64_t min,
+static int32_t table_parallel_for(Call *call, Task *task, const void *closure, int64_t min,
                                   int64_t extent) {
     int status = 0;
     for (int64_t done = 0; done < extent && status == 0; done += INT_MAX) {
@@ -128,22 +101,25 @@ static int32_t table_parallel_for(struct Call *call, Task *task, const void *clo
     return status;
 }
 
-static int64_t table_thread_count(struct Call *call) {
+static int64_t table_thread_count(Call *call) {
     (void)call;
     return halide_get_num_threads();
 }
 
-static int32_t table_recall(struct Call *call, const struct Bytes *blocks, size_t keys,
-                            size_t results) {
-    return cache_recall(call->entry, blocks, keys, keys + results);
+static int32_t table_recall(Call *call, const struct Bytes *blocks, size_t keys, size_t results) {
+    return cache_recall(call->level->entry, blocks, keys, keys + results);
 }
 
-static void table_remember(struct Call *call, const struct Bytes *blocks, size_t keys,
-                           size_t results) {
-    cache_remember(call->entry, blocks, keys + results);
+static void table_remember(Call *call, const struct Bytes *blocks, size_t keys, size_t results) {
+    cache_remember(call->level->entry, blocks, keys + results);
 }
 
 static const struct Table TABLE = {
-    table_allocate, table_release, table_parallel_for, table_thread_count,
-    table_report,   table_recall,  table_remember,
+    .allocate = table_allocate,
+    .release = table_release,
+    .parallel_for = table_parallel_for,
+    .thread_count = table_thread_count,
+    .report = table_report,
+    .recall = table_recall,
+    .remember = table_remember,
 };
