@@ -219,7 +219,7 @@ impl<'a> Wrappers<'a> {
                     quote!(#runtime::RawBuffer::output(&mut #name))
                 }
                 Role::Output => {
-                    setup.push(quote!(let mut #name = #runtime::HostOutput::<#element, #rank>::new(#name);));
+                    setup.push(quote!(let mut #name = #runtime::HostOutput::<#element, #rank>::new(#pipeline, #name)?;));
                     outputs.push(name);
                     quote!(#name.raw())
                 }

@@ -29,6 +29,11 @@
 //! on the first that is there, or on the one that `HALIDE_DEVICE` names, such as `opencl` or
 //! `cuda:1`. Without one it gives an [`Error`]. CPU schedules never load a driver.
 //!
+//! # Other crates' data
+//!
+//! With the features `image`, `imgref` and `ndarray`, their grids are [`Viewable`], and so can be
+//! arguments with no copy. `bytemuck` adds `View::from_pixels`, for pixels of any plain type.
+//!
 //! # Without `std`
 //!
 //! With `default-features = false` the crate needs only `alloc`. Parallel loops then run on the

@@ -22,3 +22,17 @@ fn float_methods_agree_with_std() {
         }
     }
 }
+
+#[test]
+fn a_function_with_kernels_names_the_features_that_it_needs() {
+    use halide_rt::runtime::{Argument, Runtime, call_on_device};
+    extern "C" fn entry(_: *const Runtime, _: *const Argument) -> i32 {
+        0
+    }
+    // SAFETY: It takes no arguments.
+    let error = unsafe { call_on_device("blur", entry, &[]) }.unwrap_err();
+    assert!(
+        error.to_string().ends_with("`cuda`, `opencl` or `sim`"),
+        "{error}"
+    );
+}

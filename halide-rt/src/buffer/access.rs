@@ -211,7 +211,7 @@ reading!(
     Buffer,
     #[inline]
     fn lend(&self) -> Input<'_, T, N> {
-        Lent::Whole(self)
+        Ok(Lent::Whole(self))
     }
 );
 reading!(View<'_>);
@@ -220,7 +220,7 @@ writing!(
     Buffer,
     #[inline]
     fn lend_mut(&mut self) -> Output<'_, T, N> {
-        Lent::Whole(self)
+        Ok(Lent::Whole(self))
     }
 );
 writing!(ViewMut<'_>);

@@ -1,6 +1,7 @@
 //! Grids of elements, owned and borrowed.
 
 mod access;
+mod foreign;
 mod grid;
 mod owned;
 mod region;
@@ -20,7 +21,8 @@ use alloc::boxed::Box;
 /// What a pipeline can read as an `In<T, N>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a buffer of `{T}` with {N} dimensions",
-    note = "pass a reference to a `Buffer<{T}, {N}>`, or borrow a slice with `View::from_slice`"
+    note = "pass a reference to a `Buffer<{T}, {N}>`, or borrow a slice with `View::from_slice`",
+    note = "other crates' grids need halide-rt's feature `image`, `imgref` or `ndarray`"
 )]
 pub trait Viewable<T: Element, const N: usize> {
     /// Borrows all the elements.
@@ -29,7 +31,7 @@ pub trait Viewable<T: Element, const N: usize> {
     #[doc(hidden)]
     #[inline]
     fn lend(&self) -> Input<'_, T, N> {
-        Lent::Part(self.as_view())
+        Ok(Lent::Part(self.as_view()))
     }
 }
 
@@ -45,7 +47,7 @@ pub trait ViewableMut<T: Element, const N: usize>: Viewable<T, N> {
     #[doc(hidden)]
     #[inline]
     fn lend_mut(&mut self) -> Output<'_, T, N> {
-        Lent::Part(self.as_view_mut())
+        Ok(Lent::Part(self.as_view_mut()))
     }
 }
 

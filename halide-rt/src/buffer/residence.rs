@@ -15,8 +15,10 @@ pub enum Lent<Whole, Part> {
     Part(Part),
 }
 
-pub type Input<'a, T, const N: usize> = Lent<&'a Buffer<T, N>, View<'a, T, N>>;
-pub type Output<'a, T, const N: usize> = Lent<&'a mut Buffer<T, N>, ViewMut<'a, T, N>>;
+/// An error is another crate's grid that no view can describe.
+pub type Input<'a, T, const N: usize> = Result<Lent<&'a Buffer<T, N>, View<'a, T, N>>, Error>;
+pub type Output<'a, T, const N: usize> =
+    Result<Lent<&'a mut Buffer<T, N>, ViewMut<'a, T, N>>, Error>;
 
 impl<T: Element, const N: usize> Buffer<T, N> {
     /// Waits for the GPU schedules that have used the buffer. The contents stay where they are.

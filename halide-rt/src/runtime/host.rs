@@ -11,13 +11,12 @@ pub fn host_input<'a, T: Element, const N: usize>(
     name: &str,
     input: &'a (impl Viewable<T, N> + ?Sized),
 ) -> Result<View<'a, T, N>, Error> {
-    match input.lend() {
-        Lent::Whole(buffer) => match buffer.copy_to_host() {
-            Ok(()) => Ok(buffer.view()),
-            Err(error) => Err(error.within(name)),
-        },
-        Lent::Part(view) => Ok(view),
-    }
+    let view = match input.lend() {
+        Ok(Lent::Whole(buffer)) => buffer.copy_to_host().map(|()| buffer.view()),
+        Ok(Lent::Part(view)) => Ok(view),
+        Err(error) => Err(error),
+    };
+    view.map_err(|error| error.within(name))
 }
 
 /// An `InOut` of the pipeline called `name`, with its latest contents.
@@ -26,10 +25,12 @@ pub fn host_in_out<'a, T: Element, const N: usize>(
     name: &str,
     both: &'a mut (impl ViewableMut<T, N> + ?Sized),
 ) -> Result<ViewMut<'a, T, N>, Error> {
-    match both.lend_mut() {
-        Lent::Whole(buffer) => buffer.try_view_mut().map_err(|error| error.within(name)),
-        Lent::Part(view) => Ok(view),
-    }
+    let view = match both.lend_mut() {
+        Ok(Lent::Whole(buffer)) => buffer.try_view_mut(),
+        Ok(Lent::Part(view)) => Ok(view),
+        Err(error) => Err(error),
+    };
+    view.map_err(|error| error.within(name))
 }
 
 /// An `Out`, whose contents are not fetched from a device only to be overwritten.
@@ -37,12 +38,15 @@ pub struct HostOutput<'a, T: Element, const N: usize>(ViewMut<'a, T, N>, Option<
 
 impl<'a, T: Element, const N: usize> HostOutput<'a, T, N> {
     #[inline]
-    pub fn new(output: &'a mut (impl ViewableMut<T, N> + ?Sized)) -> Self {
-        let (view, stale) = match output.lend_mut() {
+    pub fn new(
+        name: &str,
+        output: &'a mut (impl ViewableMut<T, N> + ?Sized),
+    ) -> Result<Self, Error> {
+        let (view, stale) = match output.lend_mut().map_err(|error| error.within(name))? {
             Lent::Whole(buffer) => buffer.overwrite(),
             Lent::Part(view) => (view, None),
         };
-        HostOutput(view, stale)
+        Ok(HostOutput(view, stale))
     }
 
     #[inline]

@@ -44,10 +44,10 @@ enum Place<'a> {
     Value(Argument),
     Owned(&'a Mirror, &'a [Dimension]),
     Borrowed(Borrowed),
+    Refused(Error),
 }
 
 /// Elements on the host, with any strides.
-#[derive(Clone)]
 pub struct Borrowed {
     /// The element at the min corner.
     pub host: *mut u8,
@@ -63,8 +63,9 @@ impl<'a> Operand<'a> {
 
     pub fn input<T: Element, const N: usize>(input: &'a (impl Viewable<T, N> + ?Sized)) -> Self {
         let place = match input.lend() {
-            Lent::Whole(buffer) => Place::owned(buffer),
-            Lent::Part(view) => Place::borrowed(view.grid.host, &view.grid.dims),
+            Ok(Lent::Whole(buffer)) => Place::owned(buffer),
+            Ok(Lent::Part(view)) => Place::borrowed(view.grid.host, &view.grid.dims),
+            Err(error) => Place::Refused(error),
         };
         Self::of(place, Role::Read)
     }
@@ -96,8 +97,9 @@ impl<'a> Operand<'a> {
 
     fn written<T: Element, const N: usize>(output: Output<'a, T, N>, role: Role) -> Self {
         let place = match output {
-            Lent::Whole(buffer) => Place::owned(buffer.lend_to_device()),
-            Lent::Part(view) => Place::borrowed(view.grid.host, &view.grid.dims),
+            Ok(Lent::Whole(buffer)) => Place::owned(buffer.lend_to_device()),
+            Ok(Lent::Part(view)) => Place::borrowed(view.grid.host, &view.grid.dims),
+            Err(error) => Place::Refused(error),
         };
         Self::of(place, role)
     }
@@ -146,6 +148,7 @@ impl<'a> Staged<'a> {
     fn new(operand: &'a Operand) -> Result<Self, Error> {
         let (role, is_blank) = (operand.role, operand.role == Role::Overwrite);
         Ok(match &operand.place {
+            Place::Refused(error) => return Err(error.clone()),
             Place::Value(value) => Staged::Value(*value),
             Place::Owned(mirror, dims) => {
                 if is_blank {
