@@ -279,5 +279,5 @@ fn memoize_skips_work_until_a_pixel_changes() {
 #[test]
 fn a_prefetch_looks_through_the_stages_of_its_own_loop() {
     let schedule = "rows.compute_at(out, y); out.prefetch(input, y, 2);";
-    assert!(work(BLUR, schedule).prefetches > 0);
+    assert!(work(BLUR, schedule).prefetches["input"] >= 3 * 30);
 }
