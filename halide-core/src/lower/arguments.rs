@@ -118,6 +118,9 @@ pub struct Usage<'a> {
     pub region: &'a Region,
     /// A dimension that has stride 1, min 0 and this extent.
     pub interleaved: Option<(usize, i64)>,
+    /// Whether rows are addressed from the first point that is touched. A caller who passes just
+    /// the required region has aligned that point, and kernels test for it.
+    pub from_first_touched: bool,
     pub read: bool,
     pub written: bool,
 }
@@ -172,7 +175,12 @@ impl Working {
                     &mut copy_in,
                 )
             };
-            let min = choose("origin", given.dims[dim].min, touched.dims[dim].min);
+            let (theirs, ours) = (given.dims[dim].min, touched.dims[dim].min);
+            let min = if usage.from_first_touched && fixed.contains(&dim) {
+                ours - choose("skipped", ours - theirs, Expr::index(0))
+            } else {
+                choose("origin", theirs, ours)
+            };
             let stride = if fixed.contains(&dim) {
                 dense[dim]
             } else {

@@ -97,7 +97,7 @@ pub fn lower_observed(
             run(name, &|function| pass(function, &lowering))?;
         }
         for (at, pass) in optimize::PASSES.iter().enumerate() {
-            if at == optimize::SCALAR_PASSES && device::uses_device(&plan) {
+            if at == optimize::SCALAR_PASSES && plan.uses_gpu() {
                 for (name, pass) in DEVICE_PASSES {
                     run(name, &|function| pass(function, &lowering))?;
                 }

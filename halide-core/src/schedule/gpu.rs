@@ -1,8 +1,8 @@
 //! What one nest's GPU loops must satisfy. Lowering checks how nests fit into each other.
 
-use super::{Nest, NestLoop};
+use super::{Level, Nest, NestLoop, Plan};
 use crate::diagnostic::Result;
-use crate::ir::{LoopKind, LoopRange, Update};
+use crate::ir::{Action, Automatic, Directive, LoopKind, LoopRange, Pipeline, Schedule, StageId, Target, Update};
 use crate::refuse;
 
 /// Checks the order of a nest's GPU loops, and numbers the axes of each kind from the innermost.
@@ -48,4 +48,27 @@ fn check_steps(nest: &Nest, owner: &str, update: &Update) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Whether a schedule launches kernels and vectorises nothing on the host, so that code for a higher
+/// CPU level than this target's would gain nothing.
+pub fn leaves_vectors_to_gpu(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> bool {
+    let has_blocks = |it: &Directive| matches!(it.action, Action::GpuBlocks(_) | Action::GpuTile { .. });
+    let may_launch = schedule.automatic == Some(Automatic::Gpu) || schedule.directives.iter().any(has_blocks);
+    let is_scalar = |plan: Plan| {
+        (0..plan.stages.len()).map(StageId).all(|stage| {
+            let mut nests = plan.of(stage).nests.iter();
+            is_in_kernel(&plan, stage) || nests.all(|it| it.is_on_gpu() || !it.has_kind(LoopKind::Vectorized))
+        })
+    };
+    may_launch && super::plan(crate::lower::guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
+}
+
+fn is_in_kernel(plan: &Plan, stage: StageId) -> bool {
+    let host = |stage: &StageId| match plan.of(*stage).compute_level()? {
+        Level::Loop { stage, .. } => Some(*stage),
+        Level::Root => None,
+    };
+    let mut hosts = std::iter::successors(host(&stage), host).take(plan.stages.len());
+    hosts.any(|host| plan.of(host).nests.iter().any(Nest::is_on_gpu))
 }

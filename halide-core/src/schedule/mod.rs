@@ -13,6 +13,7 @@ mod rfactor;
 
 pub use crate::regions::{Graph, sources_read};
 pub use apply::describe;
+pub use gpu::leaves_vectors_to_gpu;
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Split, Step};
 pub use reduction::{Combiner, Reduction};
 
@@ -130,6 +131,11 @@ impl Plan {
     pub fn is_substituted(&self, stage: StageId) -> bool {
         matches!(self.of(stage).compute, Placement::Inline)
             && self.pipeline.stage(stage).updates.is_empty()
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        let mut nests = self.stages.iter().flat_map(|own| &own.nests);
+        nests.any(Nest::is_on_gpu)
     }
 
     fn add_stage(&mut self, stage: Stage) -> StageId {

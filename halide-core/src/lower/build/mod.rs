@@ -250,6 +250,7 @@ impl<'a> Builder<'a> {
                     given,
                     region: &region,
                     interleaved,
+                    from_first_touched: self.plan.uses_gpu(),
                     read,
                     written,
                 },

@@ -6,13 +6,16 @@
 //! 2. `storage` finds a place for each allocation, with `stripes` trying registers first.
 //! 3. `barriers` separates the accesses of different threads.
 //! 4. `threads` replaces the loops with the code of one thread.
-//! 5. `variants` makes the launch, in a few forms that the host picks between.
+//! 5. `variants` makes the launch, in a few forms that the host picks between by the tests of
+//!    `narrow` and `alignment`.
 //!
 //! `mirrors` then moves buffers between the host and the device.
 
+mod alignment;
 mod barriers;
 mod grid;
 mod mirrors;
+mod narrow;
 mod scope;
 mod storage;
 mod stripes;
@@ -32,12 +35,6 @@ use crate::optimize::{has_edge_arm, optimize_kernel};
 use crate::refuse;
 use crate::schedule::Plan;
 use storage::Placement;
-
-/// Whether a schedule has any GPU loop.
-pub fn uses_device(plan: &Plan) -> bool {
-    let mut nests = plan.stages.iter().flat_map(|own| &own.nests);
-    nests.any(|nest| nest.is_on_gpu())
-}
 
 pub fn cut_kernels(function: &mut Function, lowering: &Lowering) -> Result<()> {
     let mut cutter = Cutter {

@@ -4,7 +4,7 @@ use super::threads::capacity;
 use super::{is_block_loop, stripes};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{
-    Allocation, Block, Buffer, DEVICE_ALIGNMENT, Expr, Kind, MAX_SHARED_BYTES, Map, Memory,
+    Allocation, Block, Buffer, DEVICE_ALIGNMENT, Expr, Kind, LoopKind, MAX_SHARED_BYTES, Map, Memory,
     Rewriter, SharedBuffer, StageId, Stmt, Var, for_each_stmt, has_threads,
 };
 use crate::optimize::has_edge_arm;
@@ -68,7 +68,7 @@ struct Placer<'a> {
     placement: Placement,
 }
 
-/// The steps of the enclosing parallel loops, each of which needs its own copy of an allocation.
+/// The enclosing threads and vector lanes, each of which needs its own copy of an allocation.
 #[derive(Clone, Copy)]
 struct Copies {
     count: Expr,
@@ -89,7 +89,7 @@ impl Placer<'_> {
         for stmt in block {
             let mut copies = copies;
             match stmt {
-                Stmt::For(each) if each.kind.is_thread() => {
+                Stmt::For(each) if each.kind.is_thread() || each.kind == LoopKind::Vectorized => {
                     copies = copies.times(each.var, each.extent.max(0))
                 }
                 Stmt::Allocate(allocation) if !super::is_private(allocation.memory) => {
