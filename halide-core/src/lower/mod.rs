@@ -13,6 +13,7 @@ mod hoist;
 mod release;
 
 pub use flatten::STACK_LIMIT;
+pub(crate) use guards::guard_reads;
 
 use crate::diagnostic::Result;
 use crate::ir::{Function, Pipeline, Schedule, Target, Var};
