@@ -53,9 +53,8 @@ impl Device {
             let message = format!("there is no device {name}:{index}, as its driver has {count}");
             return Err(absent(message));
         };
-        let (driver, limits) = (finder.open)(index).map_err(|error| error.within(info))?;
-        let kernels = super::launch::Kernels::of_context(&*driver);
-        opened.push(Device::new(info.clone(), limits, kernels, driver));
+        let parts = (finder.open)(index).map_err(|error| error.within(info))?;
+        opened.push(Device::registered(info.clone(), parts));
         Ok(opened[opened.len() - 1].clone())
     }
 

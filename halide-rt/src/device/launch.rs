@@ -1,6 +1,6 @@
 //! Loading a kernel, checking that the device can run it, and queueing it.
 
-use super::driver::{Driver, Function, Launch, NEEDS, Object};
+use super::driver::{Function, Launch, NEEDS, Object};
 use super::{Device, DeviceApi, Mirror};
 use crate::runtime::sync::{Mutex, lock};
 use crate::runtime::{Code, Kernel, Shape};
@@ -137,14 +137,6 @@ impl Device {
 impl Kernels {
     pub fn new() -> Arc<Kernels> {
         Arc::new(Kernels(Mutex::new(Loaded::default())))
-    }
-
-    /// Those of the other devices with this driver's context, if there are any.
-    pub fn of_context(driver: &dyn Driver) -> Arc<Kernels> {
-        let context = driver.context_and_queue()[0];
-        let mut devices = Device::all().into_iter();
-        let sibling = devices.find(|device| !context.is_null() && device.raw_context() == context);
-        sibling.map_or_else(Kernels::new, |device| device.0.kernels.clone())
     }
 }
 

@@ -55,7 +55,7 @@ struct Shared {
     driver: Arc<dyn Driver>,
 }
 
-/// Every device that has been made, and may be gone.
+/// Every device that has been registered, and may be gone.
 static DEVICES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
 
 /// A way of reaching devices. Each is built in by the feature of its [name](Self::name).
@@ -85,23 +85,33 @@ pub struct DeviceInfo {
 }
 
 impl Device {
+    /// A device that shares its modules with the others of its context, and gives up its idle memory
+    /// when any of them runs out.
+    fn registered(info: DeviceInfo, (driver, limits): driver::Opened) -> Device {
+        let context = driver.context_and_queue()[0];
+        let mut devices = Device::all().into_iter();
+        let sibling = devices.find(|device| !context.is_null() && device.raw_context() == context);
+        let kernels = sibling.map_or_else(launch::Kernels::new, |device| device.0.kernels.clone());
+        let device = Device::new(info, limits, kernels, driver);
+        let mut devices = lock(&DEVICES);
+        devices.retain(|device| device.strong_count() > 0);
+        devices.push(Arc::downgrade(&device.0));
+        device
+    }
+
     fn new(
         info: DeviceInfo,
         limits: Limits,
         kernels: Arc<launch::Kernels>,
         driver: Arc<dyn Driver>,
     ) -> Device {
-        let shared = Arc::new(Shared {
+        Device(Arc::new(Shared {
             pool: pool::Pool::new(driver.clone(), info.memory),
             info,
             limits,
             kernels,
             driver,
-        });
-        let mut devices = lock(&DEVICES);
-        devices.retain(|device| device.strong_count() > 0);
-        devices.push(Arc::downgrade(&shared));
-        Device(shared)
+        }))
     }
 
     fn all() -> Vec<Device> {

@@ -72,6 +72,7 @@ impl Device {
             if error.kind() != ErrorKind::OutOfMemory {
                 return Err(error);
             }
+            self.0.pool.empty();
             release_pools();
             call(&*self.0.driver)
         });
@@ -79,7 +80,7 @@ impl Device {
     }
 }
 
-/// Gives every device's idle memory back to its driver.
+/// Gives every registered device's idle memory back to its driver.
 pub(crate) fn release_pools() {
     for device in Device::all() {
         device.0.pool.empty();

@@ -35,7 +35,8 @@ pub struct DeviceUsage {
     pub live_bytes: usize,
 }
 
-/// A device with a pool and modules of its own, on another's queue.
+/// A device with a pool and modules of its own, on another's queue. No other device
+/// empties its pool, so its counts do not depend on what else the process does.
 pub struct Watch {
     pub device: Device,
     driver: Arc<Watched>,

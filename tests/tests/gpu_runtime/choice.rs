@@ -70,6 +70,7 @@ fn an_absent_device_is_an_error() {
         ("CUDA_VISIBLE_DEVICES", ""),
         ("OCL_ICD_VENDORS", "no such folder"),
         ("OCL_ICD_FILENAMES", ""),
+        ("LD_PRELOAD", ""),
     ];
     let with = |value| [&hidden[..], &[("HALIDE_DEVICE", value)]].concat();
     let apis = [

@@ -68,6 +68,32 @@ fn needs_cuda_to_work_in_a_context_and_stream_of_one_s_own() {
     }
 }
 
+#[pipeline]
+fn turn_over(input: In<i32, 2>) -> Out<i32, 2> {
+    let turned = |x, y| input(input.width() - 1 - x, input.height() - 1 - y) + 1;
+    #[schedule]
+    {
+        turned.gpu_tile([x, y], [xo, yo], [xi, yi], [32, 8]);
+    }
+    turned
+}
+
+/// Each kernel first reads what the one before wrote last, and they are long enough to queue up.
+#[test]
+#[ignore = "it needs an NVIDIA GPU"]
+fn needs_cuda_to_keep_overlapping_launches_in_order() {
+    Device::open(DeviceApi::Cuda, 0).unwrap().scope(|| {
+        for size in [[1500, 1000], [2048, 2048]] {
+            let (mut even, mut odd) = (ramp(size, 0), Buffer::new(size));
+            for _ in 0..1000 {
+                turn_over(&even, &mut odd).unwrap();
+                turn_over(&odd, &mut even).unwrap();
+            }
+            assert!(even == ramp(size, 2000));
+        }
+    });
+}
+
 #[test]
 #[ignore = "it is the child of another test"]
 fn child_whose_kernel_faults() {

@@ -1,7 +1,7 @@
 //! Limits, exhausted memory, failing drivers and leaks.
 
 use crate::common::floats;
-use crate::pipelines::{corners, far_apart, places, plus, plus_in_place, quotients};
+use crate::pipelines::{corners, far_apart, places, plus, plus_in_place, quotients, racing_count};
 use crate::{assert_fails, ramp, watched};
 use halide_rt::runtime::{DeviceProbe, Probe};
 use halide_rt::{Buffer, Device, Error, ErrorKind};
@@ -196,4 +196,12 @@ fn a_device_that_cannot_give_the_cpu_s_bits_says_why() {
             },
         );
     }
+}
+
+#[test]
+#[ignore = "CI runs it under Oclgrind, and expects a report"]
+fn a_race_for_the_checker_to_find() {
+    let mut count = Buffer::new([1]);
+    racing_count(&mut count).unwrap();
+    assert!((0..=28).contains(&count[[0]]));
 }

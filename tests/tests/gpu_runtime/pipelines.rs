@@ -114,3 +114,18 @@ pub fn corners(far: i32) -> Out<i32, 1> {
     }
     sum
 }
+
+#[pipeline]
+pub fn racing_count() -> Out<i32, 1> {
+    let mut count = |_bin| 0;
+    for r in 0..8 {
+        count[0] += r;
+    }
+    #[schedule]
+    {
+        // SAFETY: It is not safe. Only a checker runs this, to show that it reports races.
+        unsafe { count.update(0).allow_races() };
+        count.update(0).gpu_blocks([r]);
+    }
+    count
+}

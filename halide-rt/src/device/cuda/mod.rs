@@ -1,7 +1,9 @@
 //! CUDA, through the driver's own API.
 
+mod overlap;
+
 use super::driver::{Driver, Finder, Function, Handle, Launch, Limits, Object, Opened};
-use super::{Device, DeviceApi, DeviceInfo, launch::Kernels};
+use super::{Device, DeviceApi, DeviceInfo};
 use crate::{Error, ErrorKind};
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*, CUresult};
 use std::ffi::{CStr, c_char, c_void};
@@ -37,6 +39,8 @@ struct Cuda {
     context: Context,
     stream: sys::CUstream,
     shared_bytes: usize,
+    /// If the device can overlap launches.
+    launcher: Option<overlap::Launcher>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,10 +50,16 @@ struct Context {
     is_permanent: bool,
 }
 
-struct Module(Context, sys::CUmodule);
+struct Module {
+    context: Context,
+    raw: sys::CUmodule,
+    /// The names of the kernels that wait for their predecessors themselves.
+    overlapping: Vec<String>,
+}
 
 struct Kernel {
     raw: sys::CUfunction,
+    overlaps: bool,
     has_all_shared_memory: AtomicBool,
 }
 
@@ -94,9 +104,10 @@ impl Device {
         if owner != raw {
             return refuse("the CUDA stream belongs to another context");
         }
-        let (driver, limits) = Cuda::on(index, context, stream)?;
-        let kernels = Kernels::of_context(&*driver);
-        Ok(Device::new(describe(index)?, limits, kernels, driver))
+        Ok(Device::registered(
+            describe(index)?,
+            Cuda::on(index, context, stream)?,
+        ))
     }
 }
 
@@ -184,7 +195,10 @@ impl Cuda {
             shared_bytes: shared_bytes.max(USUAL_SHARED_BYTES),
             abilities: usize::MAX,
         };
+        let can_overlap = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9;
         let driver = Cuda {
+            // SAFETY: The driver has started.
+            launcher: unsafe { overlap::launcher() }.filter(|_| can_overlap),
             context,
             stream,
             shared_bytes,
@@ -225,6 +239,10 @@ impl Driver for Cuda {
 
     unsafe fn load(&self, code: &[u8], _: usize) -> Result<Object, Error> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+        let ptx = self.launcher.and_then(|_| str::from_utf8(code).ok());
+        let (rewritten, overlapping) = ptx.and_then(overlap::rewrite).unzip();
+        let rewritten = rewritten.map(|text| text + "\0");
+        let code = rewritten.as_ref().map_or(code, String::as_bytes);
         let mut log = [0u8; 2048];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let room = ptr::without_provenance_mut(log.len() - 1);
@@ -233,7 +251,11 @@ impl Driver for Cuda {
         // SAFETY: The caller's promise, and each option has its value.
         let load = || unsafe { ask!(cuModuleLoadDataEx(code.cast(), 2, options, values)) };
         match self.context.enter(load) {
-            Ok(module) => Ok(Box::new(Module(self.context, module))),
+            Ok(raw) => Ok(Box::new(Module {
+                context: self.context,
+                raw,
+                overlapping: overlapping.unwrap_or_default(),
+            })),
             Err(error) => {
                 let message = format!("{error} {}", text(&log));
                 Err(Error::new(error.kind(), message.trim_end()))
@@ -242,14 +264,18 @@ impl Driver for Cuda {
     }
 
     fn function(&self, module: &Object, name: &CStr) -> Result<Function, Error> {
-        let Module(_, module) = module.downcast_ref().expect("`load` made it");
+        let module: &Module = module.downcast_ref().expect("`load` made it");
         // SAFETY: The module is loaded.
         self.context.enter(|| unsafe {
-            let raw = ask!(cuModuleGetFunction(*module, name.as_ptr()))?;
+            let raw = ask!(cuModuleGetFunction(module.raw, name.as_ptr()))?;
             let most = CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
             let threads: i32 = ask!(cuFuncGetAttribute(most, raw))?;
             let kernel = Kernel {
                 raw,
+                overlaps: module
+                    .overlapping
+                    .iter()
+                    .any(|it| it.as_bytes() == name.to_bytes()),
                 has_all_shared_memory: AtomicBool::new(false),
             };
             Ok(Function {
@@ -278,6 +304,16 @@ impl Driver for Cuda {
                     self.shared_bytes as i32
                 ))?;
                 kernel.has_all_shared_memory.store(true, Release);
+            }
+            if let (true, Some(launcher)) = (kernel.overlaps, self.launcher) {
+                let configuration = overlap::Configuration::overlapping(launch, self.stream);
+                let status = launcher(
+                    &configuration,
+                    kernel.raw,
+                    arguments.as_mut_ptr(),
+                    null_mut(),
+                );
+                return check("cuLaunchKernelEx", status);
             }
             call!(cuLaunchKernel(
                 kernel.raw,
@@ -330,9 +366,9 @@ impl Context {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: No device is left to launch its kernels, and those that are queued end first.
-        _ = self.0.enter(|| unsafe {
+        _ = self.context.enter(|| unsafe {
             sys::cuCtxSynchronize();
-            call!(cuModuleUnload(self.1))
+            call!(cuModuleUnload(self.raw))
         });
     }
 }
