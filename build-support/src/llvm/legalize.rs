@@ -1,21 +1,25 @@
 //! Changes to optimised code that some targets need for it to be right.
 
 use halide_core::ir::Target;
+use inkwell::FloatPredicate;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::module::Module;
-use inkwell::types::{BasicMetadataTypeEnum, FunctionType};
+use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, FloatType, FunctionType};
 use inkwell::values::{
     AnyValue, AsValueRef, BasicValue, BasicValueEnum, CallSiteValue, InstructionOpcode,
     InstructionValue, VectorValue,
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Quirks {
     /// ARMv7's NEON flushes subnormals to zero, and its scalar unit does not.
     splits_floats: bool,
     /// These conventions pass an `int32_t` extended to the whole of its register.
     extends_words: bool,
+    /// LLVM takes `if x < 0.0 { x } else { 0.0 }` for a minimum, which these targets' instructions
+    /// would give as `-0.0`.
+    orders_zeros: bool,
 }
 
 impl Quirks {
@@ -24,11 +28,12 @@ impl Quirks {
             splits_floats: target.arch() == "arm" && target.has("neon") && !is_fast_math,
             extends_words: ["powerpc64", "riscv64", "mips64", "loongarch64"]
                 .contains(&target.arch()),
+            orders_zeros: !target.arch().starts_with("x86") && !is_fast_math,
         }
     }
 
     pub fn apply(self, module: &Module<'_>) -> Result<(), BuilderError> {
-        if !self.splits_floats && !self.extends_words {
+        if !self.splits_floats && !self.extends_words && !self.orders_zeros {
             return Ok(());
         }
         let context = module.get_context();
@@ -43,9 +48,12 @@ impl Quirks {
             let blocks = function.get_basic_block_iter();
             let instructions: Vec<_> = blocks.flat_map(|block| block.get_instructions()).collect();
             for instruction in instructions {
-                if self.splits_floats {
+                if self.orders_zeros && instruction.get_opcode() == InstructionOpcode::Select {
+                    select_bits(&builder, instruction)?;
+                } else if self.splits_floats {
                     split_floats(&builder, instruction)?;
-                } else if let Ok(call) = CallSiteValue::try_from(instruction)
+                } else if self.extends_words
+                    && let Ok(call) = CallSiteValue::try_from(instruction)
                     && call.get_called_fn_value().is_none()
                 {
                     words(signature(call)).for_each(|place| call.add_attribute(place, extended));
@@ -78,6 +86,76 @@ fn words(function: FunctionType<'_>) -> impl Iterator<Item = AttributeLoc> {
     parameters
         .chain(result)
         .filter_map(move |(place, ty)| is_word(ty).then_some(place))
+}
+
+/// Makes a choice between a float and a zero, by their comparison, into a choice between bits.
+fn select_bits<'c>(
+    builder: &Builder<'c>,
+    select: InstructionValue<'c>,
+) -> Result<(), BuilderError> {
+    let operand = |of: InstructionValue<'c>, place| of.get_operand(place)?.value();
+    let [Some(condition), Some(then), Some(otherwise)] = [0, 1, 2].map(|at| operand(select, at))
+    else {
+        return Ok(());
+    };
+    let compare = condition.as_instruction_value();
+    let Some(predicate) = compare.and_then(InstructionValue::get_fcmp_predicate) else {
+        return Ok(());
+    };
+    let compared = compare.and_then(|compare| operand(compare, 0));
+    let constant = match compared {
+        _ if compared == Some(then) => otherwise,
+        _ if compared == Some(otherwise) => then,
+        _ => return Ok(()),
+    };
+    let zeros: Vec<f64> = constants(constant).filter(|&lane| lane == 0.0).collect();
+    // A maximum does give the positive zero, and this one is common.
+    let is_maximum = predicate == FloatPredicate::OGT && constant == otherwise;
+    if zeros
+        .iter()
+        .all(|zero| is_maximum && zero.is_sign_positive())
+    {
+        return Ok(());
+    }
+    builder.position_before(&select);
+    let integer = |float: FloatType<'c>| match float.get_bit_width() {
+        32 => float.get_context().i32_type(),
+        _ => float.get_context().i64_type(),
+    };
+    let bits = match then.get_type() {
+        BasicTypeEnum::VectorType(vector) => {
+            let lane = integer(vector.get_element_type().into_float_type());
+            lane.vec_type(vector.get_size()).as_basic_type_enum()
+        }
+        scalar => integer(scalar.into_float_type()).as_basic_type_enum(),
+    };
+    let [x, y] = [then, otherwise].map(|arm| builder.build_bit_cast(arm, bits, ""));
+    let chosen = match condition {
+        BasicValueEnum::VectorValue(mask) => builder.build_select(mask, x?, y?, "")?,
+        scalar => builder.build_select(scalar.into_int_value(), x?, y?, "")?,
+    };
+    let chosen = builder.build_bit_cast(chosen, then.get_type(), "")?;
+    if let Some(chosen) = chosen.as_instruction_value() {
+        select.replace_all_uses_with(&chosen);
+        select.erase_from_basic_block();
+    }
+    Ok(())
+}
+
+/// The lanes of a float or a vector of them that are constant.
+fn constants(value: BasicValueEnum<'_>) -> impl Iterator<Item = f64> {
+    let lanes = match value {
+        BasicValueEnum::VectorValue(vector) if vector.is_const() => {
+            let index = vector.get_type().get_context().i32_type();
+            let lane = |at: u32| vector.const_extract_element(index.const_int(at.into(), false));
+            (0..vector.get_type().get_size()).map(lane).collect()
+        }
+        _ => vec![value],
+    };
+    lanes.into_iter().filter_map(|lane| match lane {
+        BasicValueEnum::FloatValue(float) if !float.is_undef() => Some(float.get_constant()?.0),
+        _ => None,
+    })
 }
 
 /// Replaces arithmetic or a comparison on vectors of floats with one on each lane.

@@ -18,7 +18,7 @@ pub use jit::{Entry, Jit, host_targets, jit, jit_for};
 
 use crate::device::Devices;
 use halide_core::emit::DeviceProgram;
-use halide_core::ir::Module;
+use halide_core::ir::{Cpu, Module, Target};
 use machine::Machine;
 use std::fmt;
 
@@ -53,9 +53,14 @@ pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result
 pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
     passes::configure();
     let (arch, platform) = (&arch::Nvptx, arch::Nvptx::platform());
-    let machine = Machine::new(&platform, arch, legalize::Quirks::default())?;
+    let target = Target::new(&platform.triple, Cpu::Baseline);
+    let machine = Machine::new(
+        &platform,
+        arch,
+        legalize::Quirks::of(&target, program.fast_math),
+    )?;
     let unit = machine.unit(arch);
-    generate::generate_kernels(program, arch, &platform.triple, &unit)?;
+    generate::generate_kernels(program, arch, &target, &unit)?;
     let text = machine.compile(&unit.finish(), Output::Assembly, &|_, _| Ok(()))?;
     Ok(String::from_utf8_lossy(&text).into_owned())
 }

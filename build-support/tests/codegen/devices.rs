@@ -56,6 +56,21 @@ fn floats_are_rounded_at_each_step_unless_the_maths_is_fast() {
 }
 
 #[test]
+fn a_choice_of_zero_is_a_maximum_only_where_that_has_the_same_sign() {
+    for (op, zero, maxima) in [
+        (BinOp::Max, 0.0, 1),
+        (BinOp::Max, -0.0, 0),
+        (BinOp::Min, 0.0, 0),
+    ] {
+        let case = map(F32, |input, at| Expr::load(input, at).binary(op, zero));
+        expect(
+            &source(Api::Cuda, &case),
+            &[("max.f32", maxima), ("min.f32", 0)],
+        );
+    }
+}
+
+#[test]
 fn neighbours_share_one_address_of_32_bits() {
     let mut case = quotient();
     let ptx = source(Api::Cuda, &case);

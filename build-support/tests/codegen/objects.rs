@@ -98,6 +98,24 @@ fn objects_name_their_system_and_their_float_convention() {
     }
 }
 
+/// Each of these instructions would take `-0.0` to be below `0.0`.
+#[test]
+fn a_choice_of_zero_is_no_minimum() {
+    for (triple, minimum) in [
+        ("aarch64-unknown-linux-gnu", "fminnm"),
+        ("riscv64gc-unknown-linux-gnu", "fmin."),
+        ("powerpc64le-unknown-linux-gnu", "xvminsp"),
+        ("loongarch64-unknown-linux-gnu", "fmin."),
+    ] {
+        for (limit, is_used) in [(0.0, false), (1.0, true)] {
+            let case = Case::map("sample", &[F32], 4, |_, x| x[0].min(limit));
+            let module = Module::new(Target::new(triple, Cpu::Baseline), vec![case.function]);
+            let text = String::from_utf8(compile(&module, Output::Assembly).unwrap()).unwrap();
+            assert_eq!(text.contains(minimum), is_used, "{limit} on {triple}");
+        }
+    }
+}
+
 #[test]
 fn fast_math_fuses_but_never_reorders_or_makes_poison() {
     let mut case = Case::map("fast", &[F32, F32], 8, |_, x| x[0] * x[1] + x[0] / x[1]);

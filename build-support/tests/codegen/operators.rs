@@ -115,6 +115,24 @@ fn comparisons_and_selects() {
 }
 
 #[test]
+fn choices_between_a_float_and_a_zero() {
+    let ways = [[false, false], [false, true], [true, false], [true, true]];
+    let variants: Vec<_> = ways
+        .iter()
+        .flat_map(|&way| [(way, 0.0), (way, -0.0)])
+        .collect();
+    matrix(&FLOATS, 1, &variants, |([is_below, keeps], zero), x| {
+        let (x, zero) = (x[0], Expr::float(x[0].ty(), zero));
+        let holds = if is_below { x.lt(zero) } else { x.gt(zero) };
+        if keeps {
+            holds.select(x, zero)
+        } else {
+            holds.select(zero, x)
+        }
+    });
+}
+
+#[test]
 fn casts() {
     let numbers = [&INTEGERS[..], &FLOATS].concat();
     matrix(&numbers, 1, &numbers, |to, x| x[0].cast(to));

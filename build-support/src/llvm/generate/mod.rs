@@ -29,7 +29,7 @@ use super::text::{Builder, Label, Tag, Unit, Value};
 use crate::device::Devices;
 use halide_core::analysis::Facts;
 use halide_core::emit::DeviceProgram;
-use halide_core::ir::{Buffer, Cpu, Map, Module, Target};
+use halide_core::ir::{Buffer, Map, Module, Target};
 use scope::Scope;
 
 /// Adds the module's functions to `unit`.
@@ -60,12 +60,12 @@ pub fn generate(
 pub fn generate_kernels(
     program: &DeviceProgram,
     arch: &dyn Architecture,
-    triple: &str,
+    target: &Target,
     unit: &Unit,
 ) -> Result<(), Error> {
     let shared = Shared {
         arch,
-        target: &Target::new(triple, Cpu::Baseline),
+        target,
         fast_math: program.fast_math,
         kernels: &[],
         is_device: true,
