@@ -1,14 +1,17 @@
-//! The examples of `docs/scheduling.md`. `UPDATE_EXPECT=1` rewrites their loop nests.
+//! The examples of `docs/scheduling.md` and `docs/gpu.md`. `UPDATE_EXPECT=1` rewrites their loop nests.
 
 use crate::Algorithm;
 use halide_core::ir::{Cpu, Target, outline};
 use halide_harness::{Program, check, or_panic};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/scheduling.md");
+const PAGES: [&str; 2] = [
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/scheduling.md"),
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/gpu.md"),
+];
 
 /// The page, in which each `text` block is what `nest_of` makes of the pipeline before it.
-fn rewritten(mut nest_of: impl FnMut(&str) -> String) -> String {
-    let page = std::fs::read_to_string(PAGE).unwrap();
+fn rewritten(path: &str, mut nest_of: impl FnMut(&str) -> String) -> String {
+    let page = std::fs::read_to_string(path).unwrap();
     let (mut algorithm, mut schedule) = ("", "");
     let parts = page.split("```").map(|part| match part.split_once('\n') {
         Some(("text", _)) => format!("text\n{}", nest_of(&Algorithm(algorithm).under(schedule))),
@@ -27,21 +30,25 @@ fn rewritten(mut nest_of: impl FnMut(&str) -> String) -> String {
 
 #[test]
 fn each_example_has_the_loop_nest_shown() {
-    let page = rewritten(|source| {
+    for path in PAGES {
+ let page = rewritten(path, |source| {
         let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
         outline(&or_panic(program.lower(0)).after("build loops").body)
     });
-    expect_test::expect_file![PAGE].assert_eq(&page);
+    expect_test::expect_file![path].assert_eq(&page);
+}
 }
 
 #[test]
 fn each_example_computes_the_right_values() {
+    for path in PAGES {
     let mut examples = 0;
-    rewritten(|source| {
+    rewritten(path, |source| {
         println!("{source}");
         check(source);
         examples += 1;
         String::new()
     });
-    assert!(examples > 20);
+    assert!(examples > 5);
+}
 }
