@@ -1,6 +1,6 @@
 //! The shape of a schedule, for people: its loops and storage, without the arithmetic.
 
-use super::{Expr, Kind, LoopKind, Stmt, StoreMode, UnOp, for_each_stmt};
+use super::{Expr, Kind, LoopKind, Memory, Stmt, StoreMode, UnOp, for_each_stmt};
 
 /// The loop nest of a body whose storage is not yet flattened. Partial tiles, entry checks and
 /// layout copies are left out, and a size that is only known at run time shows as `?`.
@@ -92,6 +92,9 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
                 };
                 let memory = if storage.hoisted.is_some() {
                     String::new()
+                } else if storage.memory == Memory::GpuShared {
+                    // Whether registers will do is decided later.
+                    " across threads".to_owned()
                 } else {
                     format!(" in {:?}", storage.memory)
                 };

@@ -5,7 +5,7 @@
 //! 1. `grid` gives its GPU loops and allocations extents that the host knows.
 //! 2. `storage` finds a place for each allocation, with `stripes` trying registers first.
 //! 3. `barriers` separates the accesses of different threads.
-//! 4. `threads` replaces the loops with the code of one thread.
+//! 4. `threads` replaces the loops with the code of one thread, whose stores `sink` moves last.
 //! 5. `variants` makes the launch, in a few forms that the host picks between by the tests of
 //!    `narrow` and `alignment`.
 //!
@@ -17,6 +17,7 @@ mod grid;
 mod mirrors;
 mod narrow;
 mod scope;
+mod sink;
 mod storage;
 mod stripes;
 mod threads;

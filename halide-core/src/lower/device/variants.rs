@@ -5,6 +5,7 @@
 
 use super::alignment::{Residue, better_residues};
 use super::narrow::fits_in_32_bits;
+use super::sink::sink_stores;
 use super::{Cutter, Draft};
 use crate::analysis::Linear;
 use crate::ir::{Block, Closure, Expr, Kernel, Kind, Launch, Map, Rewriter, Scalar, Set, Stmt, UnOp, Var, map_exprs};
@@ -20,6 +21,7 @@ impl Cutter<'_> {
         closure
             .buffers
             .retain(|it| !self.tables.contains(&it.buffer));
+        sink_stores(&mut draft.body, &closure);
         let indices = closure
             .vars
             .iter()
