@@ -39,6 +39,8 @@ pub enum ErrorKind {
     Device,
     /// A stage written in Rust or C failed. The outputs' contents are unspecified.
     External,
+    /// The simulator found a fault, such as a race. The outputs' contents are unspecified.
+    Fault,
 }
 
 impl Error {

@@ -54,6 +54,8 @@ mod metadata;
 pub mod numeric;
 #[doc(hidden)]
 pub mod runtime;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 pub use buffer::{Buffer, Coordinates, Region, View, ViewMut, Viewable, ViewableMut};
 pub use device::{Device, DeviceApi, DeviceInfo};

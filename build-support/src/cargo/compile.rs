@@ -6,16 +6,17 @@ use super::jobs::{Compiled, Job, Jobs, Object};
 use super::settings::Settings;
 use super::sources::locate;
 use super::{Result, files};
-use crate::device::Devices;
+use crate::device::{Api, Devices};
 use crate::llvm::{self, Output};
 use halide_core::diagnostic::{self, Diagnostic};
 use halide_core::ir::Module;
 use halide_core::with_large_stack;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 /// An object, and its remarks as the user sees them.
 type Product = (Object, Vec<String>);
@@ -99,8 +100,10 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn obtain(&self, job: &Job) -> Result<diagnostic::Result<Product>> {
-        // A remark holds a place in the source, and so is good only while nothing has moved.
-        let places = self.settings.remarks.then(|| (job.spans(), self.paths));
+        // Remarks and the simulator's code hold places in the source, so are good until it moves.
+        let has_places =
+            self.settings.remarks || self.settings.device_apis().contains(&Api::Simulator);
+        let places = has_places.then(|| (job.spans(), self.paths));
         let compiler = (
             halide_core::VERSION,
             env!("HALIDE_COMPILER_BUILD"),
@@ -124,7 +127,18 @@ impl Compiler<'_> {
     }
 
     fn compile(&self, job: &Job, dump: &mut Option<Dump>) -> diagnostic::Result<Product> {
-        let function = job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
+        let mut function =
+            job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
+        let (origins, root) = (
+            Arc::make_mut(&mut function.origins),
+            env::current_dir().unwrap_or_default(),
+        );
+        let paths = self
+            .paths
+            .iter()
+            .map(|path| path.strip_prefix(&root).unwrap_or(path));
+        origins.files = paths.map(|path| path.display().to_string()).collect();
+        origins.root = root.display().to_string();
         let describe = |Diagnostic { span, message }: &Diagnostic| {
             let (place, message) = (locate(self.paths, *span), message.replace('\n', " "));
             format!("{place}: {message} ({})", job.label())

@@ -11,6 +11,7 @@ mod remainder;
 
 use crate::llvm::{self, Error};
 use halide_core::emit::{self, DeviceCode, DeviceProgram, FunctionCode};
+use halide_core::interpret;
 use halide_core::ir::{Buffer, Constant, Expr, Function, Kernel, Kind, Set, Var, for_each_expr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -72,7 +73,18 @@ impl Devices {
     /// What the host's code embeds for a function.
     pub fn code(&self, function: &Function) -> Result<FunctionCode, Error> {
         let code = |rare| self.compile_once(Group::of(function, |kernel| kernel.rare == rare));
-        Ok([code(false)?, code(true)?])
+        let mut code = [code(false)?, code(true)?];
+        let simulated = self.simulated(function).map(Arc::from);
+        for each in &mut code {
+            each.forms[Api::Simulator as usize].clone_from(&simulated);
+        }
+        Ok(code)
+    }
+
+    /// The whole function for the simulator, if the build has that and the function is a schedule.
+    pub fn simulated(&self, function: &Function) -> Option<Vec<u8>> {
+        let is_schedule = !function.origins.pipeline.is_empty() || !function.kernels.is_empty();
+        (is_schedule && self.apis.contains(&Api::Simulator)).then(|| interpret::encode(function))
     }
 
     fn compile_once(&self, group: Group) -> Result<DeviceCode, Error> {

@@ -20,6 +20,7 @@ impl Case {
         let function = Function {
             name: name.into(),
             interface: Default::default(),
+            origins: Default::default(),
             parameters: Vec::new(),
             constants: Vec::new(),
             fast_math: false,

@@ -14,9 +14,15 @@ use crate::ir::{
 #[derive(Default)]
 pub(super) struct Code<'a> {
     pub instructions: Vec<Instruction<'a>>,
+    /// The name of the kernel, if it is one.
+    pub kernel: Option<&'a str>,
+    /// The variables that have values from the start.
+    pub parameters: Vec<Var>,
     /// The register file, with the constants in place.
     pub registers: Vec<Lane>,
     pub slots: Map<Name, usize>,
+    /// By slot.
+    pub names: Vec<Name>,
     /// The registers of variables and constants.
     pub leaves: Map<Expr, Register>,
     /// What computes the offset and the length of each of a kernel's shared buffers, and where.
@@ -101,8 +107,7 @@ impl<'a> Code<'a> {
         for constant in &function.constants {
             decoder.slot(Name::Buffer(constant.buffer));
         }
-        decoder.block(&function.body, None)?;
-        Ok(decoder.code)
+        decoder.finish(&function.body)
     }
 
     /// The first slots are those of the global buffers and then of the shared ones.
@@ -133,8 +138,8 @@ impl<'a> Code<'a> {
         for &var in kernel.block.iter().chain(&kernel.thread) {
             decoder.bind(var)?;
         }
-        decoder.block(&kernel.body, None)?;
-        Ok(decoder.code)
+        decoder.code.kernel = Some(&kernel.name);
+        decoder.finish(&kernel.body)
     }
 
     /// The first lane of a variable that the code binds.
@@ -149,7 +154,26 @@ impl<'a> Code<'a> {
     }
 }
 
+impl Operation {
+    /// An operation that stands in no code.
+    pub fn pure(expr: Expr, operands: Vec<Register>) -> Operation {
+        let lanes = expr.lanes() as usize;
+        Operation {
+            expr,
+            operands,
+            result: Register { first: 0, lanes },
+            slot: 0,
+            alignment: 1,
+            wraps: false,
+        }
+    }
+}
+
 impl<'a> Instruction<'a> {
+    pub fn is_store(&self) -> bool {
+        matches!(self.stmt, Stmt::Store(_) | Stmt::Provide { .. })
+    }
+
     pub fn as_loop(&self) -> Option<&'a Loop> {
         match self.stmt {
             Stmt::For(nest) | Stmt::Parallel(nest, _) => Some(nest),
@@ -182,6 +206,12 @@ struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
+    fn finish(mut self, body: &'a [Stmt]) -> Result<Code<'a>, Stop> {
+        self.code.parameters = self.in_scope.iter().copied().collect();
+        self.block(body, None)?;
+        Ok(self.code)
+    }
+
     fn block(&mut self, block: &'a [Stmt], parent: Option<usize>) -> Result<(), Stop> {
         let mark = self.facts.as_mut().map(Facts::mark);
         for stmt in block {
@@ -287,8 +317,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn slot(&mut self, name: Name) -> usize {
-        let next = self.code.slots.len();
-        *self.code.slots.entry(name).or_insert(next)
+        *self.code.slots.entry(name).or_insert_with(|| {
+            self.code.names.push(name);
+            self.code.names.len() - 1
+        })
     }
 
     /// What computes one statement's expressions, and where they then are.

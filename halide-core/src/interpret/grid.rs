@@ -4,17 +4,19 @@ use super::code::{Code, Name};
 use super::item::Item;
 use super::lanes::Lane;
 use super::memory::Storage;
-use super::{FaultKind, Space, Stop, WorkItem, malformed};
-use crate::ir::{Constant, DEVICE_ALIGNMENT, Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Scalar};
+use super::{FaultKind, Space, Stop, Value, WorkItem, malformed};
+use crate::ir::{
+    Constant, DEVICE_ALIGNMENT, Function, Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Map, Scalar,
+    StageId, Stmt, Var,
+};
 
 pub(super) struct Grid<'a> {
     pub kernel: &'a Kernel,
-    /// The kernel's place in its function, counted from 1.
-    pub number: u32,
+    pub decoded: &'a Decoded<'a>,
     pub code: &'a Code<'a>,
     pub shape: Shape,
-    /// The stage that the host is computing.
-    pub stage: Option<&'a str>,
+    /// Finds the host's variables, for a report.
+    pub host: HostValues<'a>,
     /// The register file, with the parameters in place.
     pub registers: Vec<Lane>,
     /// By slot.
@@ -23,6 +25,8 @@ pub(super) struct Grid<'a> {
     /// Whether groups tell of every step and access, not only of those that may race.
     pub is_detailed: bool,
 }
+
+pub(super) type HostValues<'a> = &'a (dyn Fn() -> Map<Var, Value> + Sync);
 
 /// The sizes that a launch gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +66,13 @@ pub(super) struct SharedPart<'a> {
 /// A kernel that is ready to be launched.
 pub(super) struct Decoded<'a> {
     pub kernel: &'a Kernel,
-    number: u32,
+    pub function: &'a Function,
+    /// Its place in the function, counted from 1.
+    pub number: u32,
+    /// The stages that the host is computing when it launches the kernel, from the outermost.
+    pub stages: Vec<StageId>,
+    /// The name of the last of them.
+    pub stage: Option<&'a str>,
     code: Code<'a>,
     /// The constants that it loads from, by their slots.
     constants: Vec<(usize, Storage<'a>)>,
@@ -74,21 +84,40 @@ pub(super) const SHARED_MEMORY: usize = 0;
 const MAX_BLOCK_DEPTH: i64 = 64;
 
 impl<'a> Decoded<'a> {
-    pub fn new(kernels: &'a [Kernel], place: usize, constants: &[Constant]) -> Result<Self, Stop> {
+    pub fn new(function: &'a Function, place: usize) -> Result<Self, Stop> {
         let missing = || malformed(format!("there is no kernel {place}"));
-        let kernel = kernels.get(place).ok_or_else(missing)?;
+        let kernel = function.kernels.get(place).ok_or_else(missing)?;
         let code = Code::of_kernel(kernel)?;
         let used = |constant: &Constant| {
             let slot = code.slots.get(&Name::Buffer(constant.buffer))?;
             Some((*slot, Storage::constant(constant)))
         };
+        let stages = stages_around(&function.body, place).unwrap_or_default();
         Ok(Decoded {
+            function,
+            stage: stages.first().map(|&(_, name)| name),
+            stages: stages.iter().rev().map(|&(stage, _)| stage).collect(),
             kernel,
             number: place as u32 + 1,
-            constants: constants.iter().filter_map(used).collect(),
+            constants: function.constants.iter().filter_map(used).collect(),
             code,
         })
     }
+}
+
+/// The stages around the launch of a kernel, from the innermost.
+fn stages_around(block: &[Stmt], kernel: usize) -> Option<Vec<(StageId, &str)>> {
+    block.iter().find_map(|stmt| {
+        if matches!(stmt, Stmt::Launch(launch) if launch.kernel == kernel) {
+            return Some(Vec::new());
+        }
+        let mut inner = stmt.blocks().into_iter();
+        let mut stages = inner.find_map(|block| stages_around(block, kernel))?;
+        if let Stmt::Produce { stage, name, .. } = stmt {
+            stages.push((*stage, name));
+        }
+        Some(stages)
+    })
 }
 
 impl<'a> Grid<'a> {
@@ -97,6 +126,7 @@ impl<'a> Grid<'a> {
         shape: Shape,
         values: &[Lane],
         globals: &[Global<'a>],
+        host: HostValues<'a>,
     ) -> Result<Self, Stop> {
         let Decoded { kernel, code, .. } = decoded;
         shape.check(kernel)?;
@@ -133,10 +163,10 @@ impl<'a> Grid<'a> {
         }
         Ok(Grid {
             kernel,
-            number: decoded.number,
+            decoded,
             code,
             shape,
-            stage: None,
+            host,
             shared: shared_parts(kernel, code, &mut item, shape.shared_bytes)?,
             registers: item.registers,
             bindings,

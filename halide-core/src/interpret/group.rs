@@ -8,6 +8,7 @@ use super::grid::{Binding, Grid};
 use super::item::{Item, Site, Turn, World};
 use super::lanes::{Flaw, Lane};
 use super::memory::{self, Storage};
+use super::peek::{Scene, View};
 use super::{AccessKind, FaultKind, Stop, Value, malformed};
 use crate::ir::{BinOp, Exchange, Expr, Map, Memory, Stmt, StoreMode};
 
@@ -246,6 +247,30 @@ impl<'a> Group<'a> {
     }
 }
 
+impl Scene for Group<'_> {
+    fn view(&self, thread: usize, position: usize) -> View<'_> {
+        let (grid, item) = (self.grid, &self.items[thread]);
+        let mut view = View::new(
+            (self, thread),
+            (grid.decoded.function, grid.code),
+            item,
+            position,
+        );
+        view.work_item = Some(grid.work_item(self.block, thread));
+        view.host = (&grid.decoded.stages, (grid.host)());
+        view.is_narrow = grid.kernel.narrow;
+        view
+    }
+
+    fn storage(&self, thread: usize, slot: usize) -> Option<&Storage<'_>> {
+        self.memory.storage(self.grid, thread, slot)
+    }
+
+    fn overlay(&self, slot: usize, cell: usize) -> Option<Lane> {
+        self.memory.own(slot, cell)
+    }
+}
+
 impl Event {
     fn new(thread: usize, position: usize, what: Happening) -> Event {
         Event {
@@ -258,7 +283,7 @@ impl Event {
 
 impl<'a> Memories<'a> {
     /// The memory that a slot stands for in one thread.
-    pub fn storage(&self, grid: &Grid<'a>, thread: usize, slot: usize) -> Option<&Storage<'a>> {
+    fn storage(&self, grid: &Grid<'a>, thread: usize, slot: usize) -> Option<&Storage<'a>> {
         match grid.bindings[slot] {
             Binding::Global(global) => Some(global.storage),
             Binding::Constant(storage) => Some(storage),
@@ -268,7 +293,7 @@ impl<'a> Memories<'a> {
     }
 
     /// What the group has left in a cell of global memory.
-    pub fn own(&self, slot: usize, cell: usize) -> Option<Lane> {
+    fn own(&self, slot: usize, cell: usize) -> Option<Lane> {
         self.written.get(&(slot, cell)).map(|&(lane, _)| lane)
     }
 

@@ -1,21 +1,25 @@
 //! The host's thread: the statements that allocate, refuse, remember and launch.
 
 use super::code::{Code, Instruction, Part};
+use super::frames::Touch;
 use super::grid::{Decoded, Global, Grid, SHARED_MEMORY, Shape};
 use super::item::{Item, Site, Turn, World};
 use super::lanes::{Flaw, Lane};
 use super::memory::{self, Found, Side, Storage};
 use super::mirror::{Mirror, misplaced};
+use super::peek::{Scene, View};
 use super::races::{Origin, Rival, Who};
 use super::report::{Monitor, Place, race_message};
-use super::{Access, AccessKind, FaultKind, Interpreter, Space, Stop, launch, malformed};
+use super::{
+    Access, AccessKind, Debugger, FaultKind, Interpreter, Space, Stop, Value, launch, malformed,
+};
 use crate::ir::{
-    Allocation, ErrorCode, Function, Launch, Map, Memory, Realization, Scalar, Stmt, StoreMode,
+    Allocation, ErrorCode, Function, Launch, Map, Memory, Realization, Scalar, Stmt, StoreMode, Var,
 };
 use std::collections::hash_map::Entry;
 
 pub(super) struct Host<'a, 'o> {
-    pub settings: &'o mut Interpreter,
+    pub settings: &'a mut Interpreter,
     pub monitor: Monitor<'o>,
     /// A stack, with the arguments and the constants at its foot.
     pub memory: Vec<Storage<'a>>,
@@ -28,11 +32,8 @@ pub(super) struct Host<'a, 'o> {
     /// For each `Memoize` whose body is running, its key and its results' slots and lengths.
     misses: Vec<(Vec<u8>, Vec<(usize, i64)>)>,
     /// The faults of the present step after which the run can go on.
-    findings: Vec<(Stop, Option<Rival>)>,
+    findings: Vec<(Stop, Option<Touch>, Option<Rival>)>,
 }
-
-/// The most scalars in one allocation.
-const MOST_CELLS: i64 = 1 << 25;
 
 /// What the check for races knows a place in [`Host::memory`] by.
 fn number(place: usize) -> usize {
@@ -41,7 +42,7 @@ fn number(place: usize) -> usize {
 
 impl<'a, 'o> Host<'a, 'o> {
     pub fn new(
-        settings: &'o mut Interpreter,
+        settings: &'a mut Interpreter,
         monitor: Monitor<'o>,
         (function, code): (&'a Function, &'a Code<'a>),
         memory: Vec<Storage<'a>>,
@@ -68,6 +69,11 @@ impl<'a, 'o> Host<'a, 'o> {
             let position = item.position;
             if instruction.part == Part::Begin {
                 self.monitor.observer.statement(instruction.stmt);
+                if self.monitor.debugger.is_some() {
+                    self.debug(&item, |debugger, scene| {
+                        debugger.before((scene, None), 0, (position, instruction.stmt));
+                    });
+                }
             }
             let result = match item.step(code, self) {
                 Ok(true) if self.findings.is_empty() => continue,
@@ -75,10 +81,11 @@ impl<'a, 'o> Host<'a, 'o> {
                 result => result.map(drop),
             };
             if let Err(fault @ Stop::Fault { .. }) = &result {
-                self.findings.push((fault.clone(), None));
+                self.findings
+                    .push((fault.clone(), item.failed_at.take(), None));
             }
-            for (stop, rival) in std::mem::take(&mut self.findings) {
-                self.report(stop, rival, &item, position);
+            for (stop, touch, rival) in std::mem::take(&mut self.findings) {
+                self.report(stop, (&item, position), touch, rival);
             }
             if result.is_err() || self.monitor.has_had_enough() {
                 return self.monitor.verdict().and(result);
@@ -87,14 +94,42 @@ impl<'a, 'o> Host<'a, 'o> {
         self.monitor.verdict()
     }
 
-    fn report(&mut self, stop: Stop, rival: Option<Rival>, item: &Item, position: usize) {
+    fn report(
+        &mut self,
+        stop: Stop,
+        (item, position): (&Item, usize),
+        touch: Option<Touch>,
+        rival: Option<Rival>,
+    ) {
         let other = rival.map(|rival| rival.origin);
-        if !self.monitor.is_repeat(&stop, origin(position), other) {
-            let mut places = vec![Place::of_host(self.code, item, position)];
-            if let Some(Who::Task(index)) = rival.map(|rival| rival.who) {
-                places.push(Place::of_task(index));
-            }
-            self.monitor.report(stop, places);
+        if self.monitor.is_repeat(&stop, origin(position), other) {
+            return;
+        }
+        let (place, chain) =
+            (self.stopped(item).view(0, position)).place(stop.kind(), touch.as_ref());
+        let mut places = vec![place];
+        if let Some(Who::Task(index)) = rival.map(|rival| rival.who) {
+            places.push(Place::of_task(index));
+        }
+        let report = self.monitor.report(stop, places);
+        self.debug(item, |debugger, scene| {
+            debugger.at_fault((scene, None), (0, position), chain, &report);
+        });
+    }
+
+    fn debug(&mut self, item: &Item, act: impl FnOnce(&mut Debugger, &dyn Scene)) {
+        if let Some(debugger) = self.monitor.debugger.take() {
+            act(debugger, &self.stopped(item));
+            self.monitor.debugger = Some(debugger);
+        }
+    }
+
+    fn stopped<'s>(&'s self, item: &'s Item) -> Stopped<'s> {
+        Stopped {
+            program: (self.function, self.code),
+            item,
+            memory: &self.memory,
+            bindings: &self.bindings,
         }
     }
 
@@ -220,12 +255,14 @@ impl<'a, 'o> Host<'a, 'o> {
             site: (site.position, site.operation),
             lane: site.lane,
         };
+        let touch = || Some(site.touch(self.code, kind != AccessKind::Load));
         if let Some(rival) = rival {
             let race = Stop::fault(FaultKind::Race, race_message(&access, &rival));
-            self.findings.push((race, Some(rival)));
+            self.findings.push((race, touch(), Some(rival)));
         }
         let objection = self.monitor.show(&access);
-        self.findings.extend(objection.map(|stop| (stop, None)));
+        self.findings
+            .extend(objection.map(|stop| (stop, touch(), None)));
     }
 
     /// Puts unwritten memory on the stack, and binds a slot to it.
@@ -242,9 +279,9 @@ impl<'a, 'o> Host<'a, 'o> {
                 message: format!("{name} is too large"),
             });
         };
-        if elements > MOST_CELLS {
-            return Err(Stop::OverBudget);
-        }
+        let held: usize = self.memory.iter().map(|storage| storage.cells.len()).sum();
+        self.settings
+            .afford(held.saturating_add(elements.try_into().unwrap_or(usize::MAX)))?;
         let (elements, place) = (elements as usize, self.memory.len());
         self.spend(elements)?;
         self.monitor.observer.allocate(name, scalar, elements);
@@ -405,16 +442,19 @@ impl<'a, 'o> Host<'a, 'o> {
             read: captured.read,
             written: captured.written,
         });
-        let Function {
-            kernels, constants, ..
-        } = self.function;
         let decoded = match self.kernels.entry(launch.kernel) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Decoded::new(kernels, launch.kernel, constants)?),
+            Entry::Vacant(entry) => entry.insert(Decoded::new(self.function, launch.kernel)?),
         };
         let values: Vec<_> = values.iter().map(|at| item.registers[at.first]).collect();
-        let mut grid = Grid::new(decoded, shape, &values, &globals.collect::<Vec<_>>())?;
-        grid.stage = at.stage.map(|(_, name)| name);
+        let stopped = Stopped {
+            program: (self.function, self.code),
+            item,
+            memory: &[],
+            bindings: &[],
+        };
+        let host = || stopped.values();
+        let grid = Grid::new(decoded, shape, &values, &globals.collect::<Vec<_>>(), &host)?;
         let (reported, workers) = (self.monitor.reports.len(), self.settings.workers);
         for write in launch::run(grid, &mut self.monitor, workers, &mut self.budget)? {
             write.apply(&mut self.memory[places[write.slot]]);
@@ -422,6 +462,32 @@ impl<'a, 'o> Host<'a, 'o> {
         // What a faulty kernel leaves would only cause more faults.
         self.monitor.keeps_going &= self.monitor.reports.len() == reported;
         Ok(())
+    }
+}
+
+/// The host's thread, as a report or the debugger sees it.
+struct Stopped<'a> {
+    program: (&'a Function, &'a Code<'a>),
+    item: &'a Item,
+    memory: &'a [Storage<'a>],
+    bindings: &'a [Option<usize>],
+}
+
+impl Stopped<'_> {
+    fn values(&self) -> Map<Var, Value> {
+        let (view, registers) = (self.view(0, self.item.position), &self.item.registers);
+        let value = |&var: &Var| Some((var, registers[view.code.lane_of(var)].defined()?));
+        view.live.iter().filter_map(value).collect()
+    }
+}
+
+impl Scene for Stopped<'_> {
+    fn view(&self, _: usize, position: usize) -> View<'_> {
+        View::new((self, 0), self.program, self.item, position)
+    }
+
+    fn storage(&self, _: usize, slot: usize) -> Option<&Storage<'_>> {
+        self.memory.get((*self.bindings.get(slot)?)?)
     }
 }
 

@@ -1,6 +1,7 @@
 //! A work item, which is the host's thread or one of a kernel's, and the step that it takes.
 
 use super::code::{Code, Instruction, Operation, Part, Register};
+use super::frames::Touch;
 use super::lanes::Lane;
 use super::{FaultKind, Stop, Value};
 use crate::ir::{Expr, Kind, Stmt, StoreMode};
@@ -12,6 +13,8 @@ pub(super) struct Item {
     pub position: usize,
     /// The index or the coordinates of the access that is being made.
     point: Vec<i64>,
+    /// The access at which the last step failed, if it failed at one.
+    pub failed_at: Option<Touch>,
 }
 
 /// What a work item runs in.
@@ -52,12 +55,24 @@ pub(super) struct Site<'a> {
     pub alignment: i64,
 }
 
+impl Site<'_> {
+    pub fn touch(&self, code: &Code, is_store: bool) -> Touch {
+        Touch {
+            name: code.names[self.slot],
+            place: self.point.to_vec(),
+            lane: self.lane,
+            is_store,
+        }
+    }
+}
+
 impl Item {
     pub fn new(registers: Vec<Lane>) -> Item {
         Item {
             registers,
             position: 0,
             point: Vec::new(),
+            failed_at: None,
         }
     }
 
@@ -68,7 +83,7 @@ impl Item {
         let (operations, operands) = (&instruction.operations[..], &instruction.operands[..]);
         let mut number = 0;
         while number < operations.len() {
-            self.operate(number, &operations[number], world)?;
+            self.operate(code, number, &operations[number], world)?;
             number += 1;
         }
         let mut next = self.position + 1;
@@ -85,7 +100,10 @@ impl Item {
                         self.aim(&operands[..1], lane)?;
                         let value = operands[1].get(&self.registers, lane);
                         let site = self.store_site(instruction, 0, lane, store.value);
-                        world.store(&site, value, store.mode)?;
+                        if let Err(stop) = world.store(&site, value, store.mode) {
+                            self.failed_at = Some(site.touch(code, true));
+                            return Err(stop);
+                        }
                     }
                 }
             }
@@ -160,6 +178,7 @@ impl Item {
 
     fn operate(
         &mut self,
+        code: &Code,
         number: usize,
         operation: &Operation,
         world: &mut impl World,
@@ -180,7 +199,7 @@ impl Item {
             let is_on = self.used(mask[0], lane, "a mask")?.is_true();
             self.registers[result.first + lane] = if is_on {
                 self.aim(place, lane)?;
-                world.load(&Site {
+                let site = Site {
                     position: self.position,
                     operation: number,
                     lane,
@@ -189,7 +208,14 @@ impl Item {
                     point: &self.point,
                     is_point,
                     alignment: operation.alignment,
-                })?
+                };
+                match world.load(&site) {
+                    Ok(lane) => lane,
+                    Err(stop) => {
+                        self.failed_at = Some(site.touch(code, false));
+                        return Err(stop);
+                    }
+                }
             } else {
                 Value::default().into()
             };

@@ -4,13 +4,14 @@
 //! a report does not depend on the number of threads.
 
 use super::code::Name;
+use super::frames::Touch;
 use super::grid::{Binding, Grid, SHARED_MEMORY, SharedPart};
-use super::group::{Event, Group, Happening, Sink, Write};
+use super::group::{Event, Group, Happening, State, Write};
 use super::memory::Storage;
+use super::peek::Scene;
 use super::races::{Moment, Origin, Rival, Who};
 use super::report::{Monitor, Place, race_message};
 use super::{Access, AccessKind, FaultKind, Launched, Stop};
-use crate::ir::Buffer;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 /// A worker sends its events so many at a time, and may be so many such batches ahead.
@@ -28,6 +29,7 @@ pub(super) fn run(
     grid.is_detailed = monitor.observer.is_detailed() || monitor.races.is_in_parallel();
     let grid = &grid;
     monitor.observer.launch(&Launched {
+        pipeline: &grid.decoded.function.origins.pipeline,
         kernel: grid.kernel,
         shape: grid.shape,
     });
@@ -38,8 +40,8 @@ pub(super) fn run(
     let mut watcher = Watcher::new(grid, monitor);
     let workers = grid.block_count().min(workers as u64) as usize;
     let writes = match workers {
-        0 | 1 => run_here(&mut watcher, budget)?,
-        _ => run_on_workers(&mut watcher, workers),
+        2.. if watcher.monitor.debugger.is_none() => run_on_workers(&mut watcher, workers),
+        _ => run_here(&mut watcher, budget)?,
     };
     watcher.monitor.races.leave_loop();
     Ok(writes)
@@ -61,7 +63,20 @@ fn run_here(watcher: &mut Watcher, budget: &mut u64) -> Result<Vec<Write>, Stop>
     for block in 0..grid.block_count() {
         super::spend(&mut group.budget, grid.thread_count())?;
         watcher.begin(block);
-        run_group(&mut group, block, &mut |event| watcher.see(event))?;
+        group.start(block);
+        let mut last = 0;
+        while let Some(mut thread) = group.next(last, &mut |event| watcher.see(event)) {
+            if let Some(debugger) = &mut watcher.monitor.debugger {
+                let position = group.items[thread].position;
+                let next = (position, grid.code.instructions[position].stmt);
+                let chosen = debugger.before((&group, Some(&group)), thread, next);
+                if group.states[chosen] == State::Ready {
+                    thread = chosen;
+                }
+            }
+            group.step(thread, &mut |event| watcher.see(event))?;
+            last = thread;
+        }
         writes.append(&mut group.writes());
         if watcher.monitor.has_had_enough() {
             break;
@@ -69,16 +84,6 @@ fn run_here(watcher: &mut Watcher, budget: &mut u64) -> Result<Vec<Write>, Stop>
     }
     *budget = group.budget;
     Ok(writes)
-}
-
-fn run_group(group: &mut Group, block: u64, sink: Sink) -> Result<(), Stop> {
-    group.start(block);
-    let mut last = 0;
-    while let Some(thread) = group.next(last, sink) {
-        group.step(thread, sink)?;
-        last = thread;
-    }
-    Ok(())
 }
 
 /// Some of a group's events and, with the last of them, its writes.
@@ -90,14 +95,11 @@ fn run_on_workers(watcher: &mut Watcher, workers: usize) -> Vec<Write> {
         let mut group = Group::new(grid, u64::MAX);
         for block in (first as u64..grid.block_count()).step_by(workers) {
             let mut events = Vec::new();
-            let mut sink = |event| {
+            run_until(&mut group, block, &mut |event| {
                 events.push(event);
-                if events.len() == BATCH {
-                    _ = sender.send((std::mem::take(&mut events), None));
-                }
-            };
-            let is_done = run_group(&mut group, block, &mut sink).is_ok();
-            if !is_done || sender.send((events, Some(group.writes()))).is_err() {
+                events.len() == BATCH && sender.send((std::mem::take(&mut events), None)).is_err()
+            });
+            if sender.send((events, Some(group.writes()))).is_err() {
                 return;
             }
         }
@@ -130,8 +132,6 @@ fn run_on_workers(watcher: &mut Watcher, workers: usize) -> Vec<Write> {
 struct Watcher<'a, 'm, 'o> {
     grid: &'a Grid<'a>,
     monitor: &'m mut Monitor<'o>,
-    /// By slot.
-    buffers: Vec<Option<Buffer>>,
     /// The bytes in the smallest cell of shared memory.
     grain: i64,
     block: u64,
@@ -142,16 +142,9 @@ struct Watcher<'a, 'm, 'o> {
 
 impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
     fn new(grid: &'a Grid<'a>, monitor: &'m mut Monitor<'o>) -> Self {
-        let mut buffers = vec![None; grid.bindings.len()];
-        for (name, &slot) in &grid.code.slots {
-            if let Name::Buffer(buffer) = name {
-                buffers[slot] = Some(*buffer);
-            }
-        }
         Watcher {
             grid,
             monitor,
-            buffers,
             grain: grid.shared.iter().map(SharedPart::size).min().unwrap_or(1),
             block: 0,
             barriers: 0,
@@ -170,7 +163,10 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
         self.events += 1;
         let (thread, position) = (event.thread as usize, event.position as usize);
         let instruction = &self.grid.code.instructions[position];
-        let stage = instruction.stage.map(|(_, name)| name).or(self.grid.stage);
+        let stage = instruction
+            .stage
+            .map(|(_, name)| name)
+            .or(self.grid.decoded.stage);
         let observer = &mut *self.monitor.observer;
         match event.what {
             Happening::Step => {
@@ -185,8 +181,8 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
                 self.barriers += 1;
             }
             Happening::Fault(stop, other) => {
-                let threads = [Some(event.thread), other].into_iter().flatten();
-                self.report(*stop, position, threads.map(|at| at as usize), None);
+                let other = other.map(|other| Other::Elsewhere(other as usize));
+                self.report(*stop, (thread, position), None, other);
             }
             Happening::Access {
                 kind,
@@ -196,7 +192,7 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
                 index,
                 value,
             } => {
-                let Some(buffer) = self.buffers[slot as usize] else {
+                let Name::Buffer(buffer) = self.grid.code.names[slot as usize] else {
                     return;
                 };
                 let (slot, scalar) = (slot as usize, buffer.element());
@@ -217,7 +213,12 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
                 if self.grid.is_detailed {
                     let item = Some(self.grid.work_item(self.block, thread));
                     if let Some(stop) = self.monitor.show(&Access { item, ..access }) {
-                        self.report(stop, position, [thread].into_iter(), None);
+                        self.report(
+                            stop,
+                            (thread, position),
+                            Some(self.touch(&access, slot)),
+                            None,
+                        );
                     }
                 }
             }
@@ -242,8 +243,20 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
         }
         if let Some(rival) = rival {
             let stop = Stop::fault(FaultKind::Race, race_message(access, &rival));
-            let rival = Some((rival, access.address));
-            self.report(stop, access.site.0, [thread].into_iter(), rival);
+            let (touch, other) = (
+                self.touch(access, slot),
+                Other::Earlier(rival, access.address),
+            );
+            self.report(stop, (thread, access.site.0), Some(touch), Some(other));
+        }
+    }
+
+    fn touch(&self, access: &Access, slot: usize) -> Touch {
+        Touch {
+            name: self.grid.code.names[slot],
+            place: access.place.to_vec(),
+            lane: access.lane,
+            is_store: access.kind != AccessKind::Load,
         }
     }
 
@@ -251,74 +264,107 @@ impl<'a, 'm, 'o> Watcher<'a, 'm, 'o> {
     fn report(
         &mut self,
         stop: Stop,
-        position: usize,
-        threads: impl Iterator<Item = usize>,
-        rival: Option<(Rival, i64)>,
+        (thread, position): (usize, usize),
+        touch: Option<Touch>,
+        other: Option<Other>,
     ) {
-        let (grid, origin) = (self.grid, origin(self.grid, position));
-        let other = rival.map(|(rival, _)| rival.origin);
-        if self.monitor.is_repeat(&stop, origin, other) {
+        let earlier = match other {
+            Some(Other::Earlier(rival, _)) => Some(rival.origin),
+            _ => None,
+        };
+        if self
+            .monitor
+            .is_repeat(&stop, origin(self.grid, position), earlier)
+        {
             return;
         }
-        let mut seen = 0;
-        let group = replay(grid, self.block, &mut |_| {
+        let (mut group, mut seen, kind) = (Group::new(self.grid, u64::MAX), 0, stop.kind());
+        run_until(&mut group, self.block, &mut |_| {
             seen += 1;
             seen == self.events
         });
-        let place = |(order, thread): (usize, usize)| match order {
-            0 => Place::of_thread(&group, thread, position),
-            _ => Place::of_thread(&group, thread, group.items[thread].position),
-        };
-        let mut places: Vec<_> = threads.enumerate().map(place).collect();
-        places.extend(rival.map(|(rival, address)| match rival.who {
-            Who::Thread(moment) => self.place_of(moment, rival.kind, rival.origin, address),
-            Who::Task(index) => Place::of_task(index),
-        }));
-        self.monitor.report(stop, places);
+        let touch = touch.or(group.items[thread].failed_at.clone());
+        let (place, chain) = group.view(thread, position).place(kind, touch.as_ref());
+        let other = other.map(|other| match other {
+            Other::Elsewhere(it) => group.view(it, group.items[it].position).place(kind, None).0,
+            Other::Earlier(rival, address) => match rival.who {
+                Who::Thread(moment) => self.place_of(moment, rival, address),
+                Who::Task(index) => Place::of_task(index),
+            },
+        });
+        let report = self
+            .monitor
+            .report(stop, [place].into_iter().chain(other).collect());
+        if let Some(debugger) = &mut self.monitor.debugger {
+            debugger.at_fault((&group, Some(&group)), (thread, position), chain, &report);
+        }
     }
 
-    /// Where a thread was when it made an earlier access at or around this address.
-    fn place_of(&self, moment: Moment, made: AccessKind, at: Origin, address: i64) -> Place {
-        let mut barriers = 0;
-        let group = replay(self.grid, moment.block, &mut |event| match event.what {
-            Happening::Barrier => {
-                barriers += 1;
-                barriers > moment.barriers
+    /// Where a thread was when it made an earlier access that overlaps this address.
+    fn place_of(&self, moment: Moment, rival: Rival, address: i64) -> Place {
+        let (grid, mut barriers, mut touch) = (self.grid, 0, None);
+        let (mut group, position) = (Group::new(grid, u64::MAX), rival.origin.position);
+        run_until(&mut group, moment.block, &mut |event| {
+            barriers += u64::from(matches!(event.what, Happening::Barrier));
+            let is_there = (event.thread as usize, event.position) == (moment.thread, position);
+            if let Happening::Access {
+                kind,
+                slot,
+                index,
+                lane,
+                ..
+            } = event.what
+                && let name @ Name::Buffer(buffer) = grid.code.names[slot as usize]
+                && is_there
+                && (kind, barriers) == (rival.kind, moment.barriers)
+                && grid.bindings[slot as usize].may_race()
+            {
+                let (start, size) = (
+                    grid.address(slot as usize, index, buffer.element()),
+                    buffer.element().bytes(),
+                );
+                touch = (start..start + i64::from(size))
+                    .contains(&address)
+                    .then(|| Touch {
+                        name,
+                        place: vec![index],
+                        lane: lane as usize,
+                        is_store: kind != AccessKind::Load,
+                    });
             }
-            Happening::Access {
-                kind, slot, index, ..
-            } if (kind, event.position, barriers) == (made, at.position, moment.barriers) => {
-                let is_near = |buffer: Buffer| {
-                    let start = self.grid.address(slot as usize, index, buffer.element());
-                    (start..start + i64::from(buffer.element().bytes())).contains(&address)
-                };
-                event.thread as usize == moment.thread
-                    && self.buffers[slot as usize].is_some_and(is_near)
-            }
-            _ => false,
+            touch.is_some() || barriers > moment.barriers
         });
-        Place::of_thread(&group, moment.thread, at.position as usize)
+        let view = group.view(moment.thread, position as usize);
+        view.place(FaultKind::Race, touch.as_ref()).0
     }
+}
+
+/// The other party to a fault.
+#[derive(Clone, Copy)]
+enum Other {
+    /// A thread of the same block that does not come to a barrier.
+    Elsewhere(usize),
+    /// An access that races with the one at this address.
+    Earlier(Rival, i64),
 }
 
 fn origin(grid: &Grid, position: usize) -> Origin {
     Origin {
-        code: grid.number,
+        code: grid.decoded.number,
         position: position as u32,
     }
 }
 
-/// A group as it is after the step in which an event first passes `test`.
-fn replay<'a>(grid: &'a Grid<'a>, block: u64, test: &mut dyn FnMut(&Event) -> bool) -> Group<'a> {
-    let (mut group, is_found) = (Group::new(grid, u64::MAX), std::cell::Cell::new(false));
-    let mut sink = |event| is_found.set(is_found.get() || test(&event));
+/// Runs a block with no budget, to its end or to that of the step in which `stops` first holds.
+fn run_until(group: &mut Group, block: u64, stops: &mut dyn FnMut(Event) -> bool) {
+    let is_over = std::cell::Cell::new(false);
+    let mut sink = |event| is_over.set(is_over.get() || stops(event));
     group.start(block);
     let mut last = 0;
-    while !is_found.get()
+    while !is_over.get()
         && let Some(thread) = group.next(last, &mut sink)
         && group.step(thread, &mut sink).is_ok()
     {
         last = thread;
     }
-    group
 }

@@ -7,7 +7,7 @@ use super::lanes::Lane;
 use super::memory::{Role, Storage};
 use super::mirror::Mirror;
 use super::report::Monitor;
-use super::{Arg, Array, Counters, FaultKind, Observer, Stop, malformed};
+use super::{Arg, Array, Counters, FaultKind, Observer, Stop, Watchers, malformed};
 use crate::ir::{Function, Map, Parameter};
 
 /// Runs a [`Function`] as it stands after any pass, kernels included, and objects to a broken rule.
@@ -24,6 +24,8 @@ pub struct Interpreter {
     pub keeps_going: bool,
     /// The most lanes that a run may compute and allocate.
     pub budget: u64,
+    /// The most scalars that the buffers of a run may hold at once.
+    pub most_scalars: usize,
     /// How many threads run a kernel's blocks. If there are several, kernels have no budget.
     pub workers: usize,
     /// What [`Stmt::Memoize`](crate::ir::Stmt::Memoize) remembers, from one run to the next.
@@ -37,6 +39,7 @@ impl Default for Interpreter {
             check_races: true,
             keeps_going: false,
             budget: u64::MAX,
+            most_scalars: 1 << 25,
             workers: 1,
             cache: Map::default(),
         }
@@ -61,10 +64,26 @@ impl Interpreter {
         arguments: &mut [Arg],
         observer: &mut dyn Observer,
     ) -> Result<(), Stop> {
+        let watchers = Watchers {
+            observer,
+            debugger: None,
+            reports: &mut Vec::new(),
+        };
+        self.watch(function, arguments, watchers)
+    }
+
+    pub fn watch(
+        &mut self,
+        function: &Function,
+        arguments: &mut [Arg],
+        watchers: Watchers,
+    ) -> Result<(), Stop> {
+        let spans = arguments.iter().filter_map(Arg::array).map(Array::span);
+        self.afford(spans.map(|span| (span.end - span.start) as usize).sum())?;
         let code = Code::of_function(function)?;
         let mut item = Item::new(code.registers.clone());
         let memory = bind(function, &code, arguments, &mut item)?;
-        let monitor = Monitor::new(observer, self.check_races, self.keeps_going);
+        let monitor = Monitor::new(self, watchers);
         let mut host = Host::new(self, monitor, (function, &code), memory);
         let mut result = host.run(item);
         let arrays = arguments.iter_mut().filter_map(|argument| match argument {
@@ -77,6 +96,12 @@ impl Interpreter {
             }
         }
         result
+    }
+
+    pub fn afford(&self, scalars: usize) -> Result<(), Stop> {
+        (scalars <= self.most_scalars)
+            .then_some(())
+            .ok_or(Stop::OverBudget)
     }
 }
 

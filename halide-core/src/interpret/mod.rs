@@ -6,8 +6,11 @@
 
 mod array;
 mod code;
+mod debug;
+mod device;
 mod evaluate;
 mod formula;
+mod frames;
 mod grid;
 mod group;
 mod host;
@@ -18,16 +21,23 @@ mod machine;
 mod memory;
 mod mirror;
 mod observe;
+mod payload;
+mod peek;
+mod profile;
 mod races;
 mod report;
 mod value;
 
 pub use array::{Arg, Array, Axis};
+pub use debug::{Console, Debugger};
+pub use device::{DeviceLaunch, DeviceMemory, Program};
 pub use evaluate::{Evaluation, Region, evaluate, evaluate_within};
 pub use grid::Shape;
 pub use machine::Interpreter;
 pub use observe::{Access, AccessKind, Counters, Launched, Observer, Space, WorkItem};
-pub use report::{Place, Report};
+pub use payload::{HEADER_BYTES, encode};
+pub use profile::{Profile, StageCounters};
+pub use report::{Frame, Place, Report, Watchers};
 pub use value::Value;
 
 use crate::ir::{ErrorCode, MessagePart};
@@ -44,29 +54,35 @@ pub enum Stop {
     OverBudget,
 }
 
+/// A rule that a program can break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum FaultKind {
+    /// An access is outside its memory.
     OutOfBounds,
     /// A device's code would take an address to be better aligned than it is.
     Misaligned,
-    /// A buffer that may only be read was written.
+    /// A buffer that may only be read is written.
     ReadOnly,
-    /// The host used a buffer whose latest contents it does not have, or a kernel one with no mirror.
-    Misplaced,
-    /// The threads of a block did not all reach a barrier or an exchange together.
+    /// Two threads touch one element with nothing to order them, and one of them writes it.
+    Race,
+    /// A value that nothing defines is used, or an output is left unwritten.
+    Unwritten,
+    /// The threads of a block do not all reach a barrier or a shuffle together.
     Divergence,
+    /// A value outside the range of its `assume_in_range` is used.
+    BrokenAssumption,
+    /// A check of the user's own objects.
+    Objection,
     /// A block has too many threads or too much memory.
     OverLimit,
-    /// An observer objected.
-    Objection,
-    /// A buffer was used after its `Free`, or while an alias stood for it.
+    /// A buffer is used after it is freed, or while another name stands for it.
     Dangling,
-    /// A value that nothing defines was used, or an output was left unwritten.
-    Unwritten,
-    Race,
-    BrokenAssumption,
+    /// The host uses a buffer whose latest contents it does not have.
+    Misplaced,
+    /// An index that does not fit in 64 bits is used.
     Overflow,
-    /// The IR is not well formed, or the arguments do not match it.
+    /// The lowered code is not well formed, or the arguments do not match it.
     Malformed,
 }
 
@@ -74,6 +90,13 @@ impl Stop {
     fn fault(kind: FaultKind, message: impl Into<String>) -> Stop {
         let message = message.into();
         Stop::Fault { kind, message }
+    }
+
+    fn kind(&self) -> FaultKind {
+        match self {
+            Stop::Fault { kind, .. } => *kind,
+            _ => FaultKind::OverLimit,
+        }
     }
 
     fn outside(symbol: &str) -> Stop {

@@ -52,6 +52,7 @@ impl Observer for () {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Launched<'a> {
+    pub pipeline: &'a str,
     pub kernel: &'a Kernel,
     pub shape: Shape,
 }
@@ -103,6 +104,12 @@ pub enum Space {
     Constant,
     /// A thread's own.
     Private,
+}
+
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -30,6 +30,25 @@ impl Value {
         }
     }
 
+    /// The value that these bytes of memory hold.
+    pub fn from_bytes(scalar: Scalar, bytes: &[u8]) -> Value {
+        let mut bits = [0; 8];
+        bits[Value::low_bytes(bytes.len())].copy_from_slice(bytes);
+        Value::from_bits(scalar, u64::from_ne_bytes(bits))
+    }
+
+    pub fn to_bytes(self, bytes: &mut [u8]) {
+        bytes.copy_from_slice(&self.0.to_ne_bytes()[Value::low_bytes(bytes.len())]);
+    }
+
+    fn low_bytes(count: usize) -> std::ops::Range<usize> {
+        if cfg!(target_endian = "little") {
+            0..count
+        } else {
+            8 - count..8
+        }
+    }
+
     /// `value as scalar`. For a half float, `value` is its bits.
     pub fn int(scalar: Scalar, value: i128) -> Value {
         match scalar {

@@ -50,6 +50,9 @@
 //!     // Each value is stored, in its own type, at the start of its 8 bytes.
 //!     int32_t (*launch)(const struct Runtime *, struct Kernel *, const struct Shape *,
 //!                       struct Mirror *const *buffers, const uint64_t *values);
+//!     // Only a function that is built for the simulator calls this, on entry. It goes on if the result is 1, and
+//!     // otherwise returns that.
+//!     int32_t (*simulate)(const struct Runtime *, const void *code, uint64_t length, const void *const *arguments);
 //! };
 //! ```
 //!
@@ -64,8 +67,9 @@
 //! Prebuilt archives hold code that follows this convention, so it only grows: a field or an entry
 //! may be added at the end, and none may move or change its meaning.
 
-use super::{Block, Buffer, Expr, Interface, Kernel, Target, Var};
+use super::{Block, Buffer, Expr, Interface, Kernel, Origins, Target, Var};
 use crate::diagnostic::Diagnostic;
+use std::sync::Arc;
 
 /// What becomes one object file.
 #[derive(Clone, Debug)]
@@ -185,6 +189,7 @@ pub struct Function {
     pub kernels: Vec<Kernel>,
     /// What the user may want to know, such as a vectorised loop that runs lane by lane.
     pub remarks: Vec<Diagnostic>,
+    pub origins: Arc<Origins>,
 }
 
 #[derive(Clone, Debug)]

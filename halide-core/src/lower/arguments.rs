@@ -90,6 +90,7 @@ impl Arguments {
         Function {
             name: symbol.to_owned(),
             interface: Default::default(),
+            origins: Default::default(),
             parameters: self.parameters.clone(),
             constants: self.constants.clone(),
             fast_math: pipeline.fast_math,

@@ -3,11 +3,12 @@
 use super::Lowering;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Allocation, Block, Buffer, Expr, Function, Kind, LoopKind, Map, Memory, Realization, Rewriter,
-    Source, Stmt, Store, StoreMode, Var,
+    Allocation, Block, Buffer, Expr, Function, Kind, LoopKind, Map, Memory, Origins, Realization,
+    Rewriter, Source, Stmt, Store, StoreMode, Var,
 };
 use crate::refuse;
 use crate::schedule::Plan;
+use std::sync::Arc;
 
 /// The most bytes of buffers that a call keeps on one thread's stack at a time.
 pub const STACK_LIMIT: i64 = 256 << 10;
@@ -145,6 +146,7 @@ pub fn flatten_storage(function: &mut Function, lowering: &Lowering) -> Result<(
     let mut flattener = Flattener {
         plan: lowering.plan,
         flats: Map::default(),
+        origins: Arc::make_mut(&mut function.origins),
     };
     function.body = flattener.block(
         std::mem::take(&mut function.body),
@@ -156,6 +158,7 @@ pub fn flatten_storage(function: &mut Function, lowering: &Lowering) -> Result<(
 struct Flattener<'a> {
     plan: &'a Plan,
     flats: Map<Source, Flat>,
+    origins: &'a mut Origins,
 }
 
 #[derive(Clone, Copy)]
@@ -247,8 +250,11 @@ impl Flattener<'_> {
             .hoisted
             .clone()
             .unwrap_or_else(|| component_buffers(name, &realization.components));
-        self.flats
-            .insert(Source::Stage(stage), Flat::of(realization, &buffers));
+        let flat = Flat::of(realization, &buffers);
+        let size = extents.iter().fold(Expr::index(1), |all, &it| all * it);
+        self.origins
+            .note_layout(Source::Stage(stage), &flat, Some(size));
+        self.flats.insert(Source::Stage(stage), flat);
         let body = self.block(std::mem::take(&mut realization.body), stack)?;
         self.flats.remove(&Source::Stage(stage));
         Ok(if realization.hoisted.is_some() {

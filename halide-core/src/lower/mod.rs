@@ -10,6 +10,7 @@ mod entry;
 mod flatten;
 mod guards;
 mod hoist;
+mod origins;
 mod release;
 
 pub use flatten::STACK_LIMIT;

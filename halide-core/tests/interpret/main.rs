@@ -49,6 +49,7 @@ impl Rig {
         let function = Function {
             name: "test".to_owned(),
             interface: Default::default(),
+            origins: Default::default(),
             parameters: vec![parameter(self.input, false), parameter(self.output, true)],
             constants: Vec::new(),
             fast_math: false,

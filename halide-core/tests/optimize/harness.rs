@@ -47,6 +47,7 @@ impl Kernel {
         Function {
             name: "kernel".to_owned(),
             interface: Default::default(),
+            origins: Default::default(),
             parameters: vec![
                 buffer(self.input, false),
                 buffer(self.output, true),

@@ -13,6 +13,8 @@ const BUILT_IN: &[(DeviceApi, Finder)] = &[
     (DeviceApi::Cuda, super::cuda::FINDER),
     #[cfg(feature = "opencl")]
     (DeviceApi::OpenCl, super::opencl::FINDER),
+    #[cfg(feature = "sim")]
+    (DeviceApi::Sim, super::sim::FINDER),
 ];
 
 /// They stay open, so that their modules are loaded once.

@@ -13,6 +13,8 @@ mod opencl;
 mod pool;
 #[cfg(feature = "std")]
 mod probe;
+#[cfg(feature = "sim")]
+mod sim;
 
 pub use mirror::Mirror;
 pub(crate) use pool::release_pools;
@@ -105,8 +107,10 @@ impl Device {
         kernels: Arc<launch::Kernels>,
         driver: Arc<dyn Driver>,
     ) -> Device {
+        // The simulator can tell that memory is unwritten only if it is fresh.
+        let pooled = info.memory * u64::from(info.api != DeviceApi::Sim);
         Device(Arc::new(Shared {
-            pool: pool::Pool::new(driver.clone(), info.memory),
+            pool: pool::Pool::new(driver.clone(), pooled),
             info,
             limits,
             kernels,

@@ -3,8 +3,8 @@
 //! A block comes back as soon as its last kernel is queued. That is safe because a pool serves one
 //! queue, on which the block's next user runs later.
 
-use super::Device;
 use super::driver::{Driver, Handle};
+use super::{Device, DeviceApi};
 use crate::runtime::sync::{Mutex, lock};
 use crate::{Error, ErrorKind};
 use alloc::{format, sync::Arc, vec::Vec};
@@ -34,7 +34,12 @@ pub(super) struct Block {
 impl Device {
     pub(super) fn allocate(&self, bytes: usize) -> Result<Block, Error> {
         // An atomic update of a narrow value swaps the whole word around it.
-        let bytes = bytes.max(1).saturating_add(3) & !3;
+        let slack = if self.info().api == DeviceApi::Sim {
+            0
+        } else {
+            3
+        };
+        let bytes = bytes.max(1).saturating_add(slack) & !slack;
         if let Some(block) = self.0.pool.take(bytes) {
             return Ok(block);
         }

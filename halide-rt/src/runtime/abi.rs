@@ -46,6 +46,8 @@ pub struct Runtime {
         buffers: *const *const Mirror,
         values: *const u64,
     ) -> i32,
+    pub simulate:
+        unsafe extern "C" fn(*const Runtime, code: *const u8, length: u64, *const Argument) -> i32,
 }
 
 /// Kernels that are loaded together. A form that was not built is empty.
@@ -185,7 +187,7 @@ impl Bytes {
 
 /// # Safety
 /// As for [`core::slice::from_raw_parts`], but an empty slice may start anywhere.
-pub(super) unsafe fn slice_or_empty<'a, T>(start: *const T, len: usize) -> &'a [T] {
+pub(crate) unsafe fn slice_or_empty<'a, T>(start: *const T, len: usize) -> &'a [T] {
     if len == 0 {
         return &[];
     }

@@ -112,7 +112,7 @@ impl Call<'_> {
     }
 
     #[cold]
-    fn fail(&self, code: i32, message: String) {
+    pub fn fail(&self, code: i32, message: String) {
         self.fail_with(Error::new(kind_of(code), message));
     }
 
@@ -145,6 +145,7 @@ const TABLE: Runtime = Runtime {
     release_mirror: kernels::release_mirror,
     use_on_host: kernels::use_on_host,
     launch: kernels::launch,
+    simulate: super::simulate::simulate,
 };
 
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {

@@ -14,12 +14,15 @@ mod probe;
 #[cfg(feature = "std")]
 mod scratch;
 pub(crate) mod settings;
+mod simulate;
 pub(crate) mod sync;
 
 pub use crate::buffer::Dimension;
 pub use crate::device::Mirror;
 #[cfg(feature = "std")]
 pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
+#[cfg(feature = "sim")]
+pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
 pub use abi::{Code, Kernel, Shape};
 pub use call::{RequiredRegions, call, required};

@@ -2,8 +2,11 @@
 
 use crate::{Failure, Lowered, Program, Setup};
 use halide_core::interpret::{Arg, FaultKind, Interpreter, Stop, Value};
-use halide_core::ir::{Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt};
+use halide_core::ir::{
+    Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt,
+};
 use halide_core::with_large_stack;
+use halide_rt::Device;
 use halide_rt::runtime::Probe;
 
 /// How a call ended, when nothing went wrong.
@@ -33,9 +36,6 @@ struct Trial {
     /// The arguments afterwards, or a reason to refuse them.
     expected: Result<Vec<Arg>, String>,
 }
-
-/// Whether machine code can launch kernels, on the device that `HALIDE_DEVICE` picks.
-const HAS_DEVICE: bool = false;
 
 /// How often a setup that is over the budget is made smaller.
 const HALVINGS: usize = 2;
@@ -70,7 +70,7 @@ impl Lowered<'_> {
                 .find_map(|pass| interpret(pass).err())
                 .unwrap_or(last)
         })?;
-        let lacks_device = self.has_kernels() && !HAS_DEVICE;
+        let lacks_device = self.has_kernels() && !has_device();
         if !self.program.runs_natively || lacks_device {
             return Ok(outcomes);
         }
@@ -78,9 +78,8 @@ impl Lowered<'_> {
         progress("code generation");
         let native = self.native()?;
         progress("native code");
-        let is_launchable = |(_, outcome): &(_, &Outcome)| {
-            **outcome != Outcome::OverBudget || !self.has_kernels()
-        };
+        let is_launchable =
+            |(_, outcome): &(_, &Outcome)| **outcome != Outcome::OverBudget || !self.has_kernels();
         let launchable = trials.iter().zip(&outcomes).filter(is_launchable);
         for trial in launchable.filter_map(|(trial, _)| trial.as_ref()) {
             for (poison, at_end) in [(0xa5, true), (0x7f, false)] {
@@ -128,6 +127,11 @@ impl Lowered<'_> {
         }
         Ok(None)
     }
+}
+
+/// Whether machine code is to launch its kernels, on the device that `HALIDE_DEVICE` picks.
+fn has_device() -> bool {
+    cfg!(any(feature = "cuda", feature = "opencl", feature = "sim")) || !Device::list().is_empty()
 }
 
 /// Whether only the arguments tell if some launch fits a device, which may then refuse it.

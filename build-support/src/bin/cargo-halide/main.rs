@@ -1,5 +1,6 @@
 //! `cargo halide`: looks inside a package's pipelines, and compiles them outside a build.
 
+mod debug;
 mod emit;
 mod list;
 mod measure;
@@ -32,10 +33,12 @@ fn main() -> ExitCode {
             ]
             .map(package::with_options),
         )
+        .subcommand(debug::command())
         .get_matches_from(arguments.map(|(_, argument)| argument));
     let outcome = halide_core::with_large_stack(|| match matches.subcommand() {
         Some(("list", options)) => list::run(options),
         Some(("show", options)) => show::run(options),
+        Some(("debug", options)) => debug::run(options),
         Some(("emit", options)) => emit::run(options),
         Some(("prebuild", options)) => prebuild::run(options),
         _ => unreachable!("clap requires one of the subcommands"),

@@ -5,10 +5,19 @@ use super::{Generator, Shared, Storage};
 use crate::llvm::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
 use halide_core::ir::{Buffer, Closure, Constant, Expr, Function, Loop, Parameter, Stmt, Var};
 
-pub fn define(function: &Function, shared: Shared<'_>, unit: &Unit) -> Result<(), String> {
+/// `simulated` is the function as the simulator takes it.
+pub fn define(
+    function: &Function,
+    simulated: Option<Vec<u8>>,
+    shared: Shared<'_>,
+    unit: &Unit,
+) -> Result<(), String> {
     let b = &Builder::new(unit);
     let mut generator = Generator::new(b, shared);
     let arguments = b.fresh(Ty::POINTER);
+    if let Some(code) = simulated {
+        generator.offer_to_simulator(&code, arguments);
+    }
     for (position, parameter) in (0u32..).zip(&function.parameters) {
         generator.unpack(parameter, generator.pointer_at(arguments, position));
     }

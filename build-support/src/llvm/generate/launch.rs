@@ -82,6 +82,19 @@ impl Generator<'_> {
         self.scope.forget_loads();
     }
 
+    /// Returns at once if the simulator takes the call over.
+    pub(super) fn offer_to_simulator(&mut self, code: &[u8], arguments: Value) {
+        let (b, length) = (self.b, Value::i64(code.len() as i64));
+        let arguments = [
+            self.runtime,
+            embed(code, self.shared.target, b.unit),
+            length,
+            arguments,
+        ];
+        let status = b.call(Ty::I32, self.service(Service::Simulate), &arguments);
+        self.require(b.compare("eq", status, Value::i32(1)), status, |_| {});
+    }
+
     /// Calls a service that reports its own failure.
     fn drive(&mut self, service: Service, arguments: &[Value]) {
         let arguments = [&[self.runtime], arguments].concat();

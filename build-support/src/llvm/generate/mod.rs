@@ -51,7 +51,7 @@ pub fn generate(
             kernels: &kernels,
             is_device: false,
         };
-        function::define(function, shared, unit)
+        function::define(function, devices.simulated(function), shared, unit)
             .map_err(|fault| Error(format!("`{}` is not fully lowered: {fault}", function.name)))
     })
 }

@@ -18,6 +18,7 @@ pub enum Service {
     ReleaseMirror,
     UseOnHost,
     Launch,
+    Simulate,
 }
 
 /// A `struct Part`.

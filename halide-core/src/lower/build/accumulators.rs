@@ -103,6 +103,8 @@ impl<'a> Builder<'a> {
                 StoreMode::Plain,
             )
         });
+        self.origins
+            .note_layout(source, &tile, Some(Expr::index(points)));
         let outer = self.externals.insert(source, tile.clone());
         block.extend(self.next_loop(frame, at)?);
         self.externals.remove(&source);

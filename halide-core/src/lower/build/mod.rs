@@ -30,7 +30,7 @@ use crate::analysis::Facts;
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{
-    Block, Expr, Function, InputId, LoopKind, Map, Source, StageId, Stmt, TableId, Target,
+    Block, Expr, Function, InputId, LoopKind, Map, Origins, Source, StageId, Stmt, TableId, Target,
     for_each_expr,
 };
 use crate::regions::{Flow, Needs, Region, Regions};
@@ -61,6 +61,7 @@ struct Builder<'a> {
     guests: Map<StageId, Vec<StageId>>,
     /// Which expressions are computed from floats.
     from_floats: Map<Expr, bool>,
+    origins: Origins,
 
     // The rest describes the place at which code is being built.
     facts: Facts,
@@ -96,7 +97,8 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     entry.check_sources()?;
     let (mut block, flow) = (entry.block, entry.flow);
 
-    let body = Builder::new(lowering, facts)?.expecting(lowering, &flow)?;
+    let mut builder = Builder::new(lowering, facts)?;
+    let body = builder.expecting(lowering, &flow)?;
     let mut counts_threads = false;
     for_each_expr(&body, &mut |expr| {
         counts_threads = counts_threads || expr.uses(plan.threads)
@@ -104,6 +106,7 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     block.extend(counts_threads.then_some(Stmt::ThreadCount(plan.threads)));
     block.extend(body);
     function.body.extend(Stmt::when(has_work, block));
+    super::origins::begin(function, builder.origins, lowering);
     Ok(())
 }
 
@@ -133,6 +136,7 @@ impl<'a> Builder<'a> {
             inliner: Inliner::new(plan),
             guests,
             from_floats: Map::default(),
+            origins: Origins::default(),
             facts,
             mode: Mode::Fast,
             in_fast_kernel: false,
@@ -256,6 +260,7 @@ impl<'a> Builder<'a> {
                 },
                 &mut self.facts,
             );
+            self.origins.note_layout(source, &working.flat, None);
             self.externals.insert(source, working.flat.clone());
             if let Some(input) = in_place_of
                 .map(Source::Input)

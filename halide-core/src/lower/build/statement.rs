@@ -4,7 +4,8 @@ use super::frame::Frame;
 use super::{Builder, folds};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{
-    BinOp, Block, Expr, Kind, LoopKind, Read, Rewriter, Source, StageId, Stmt, StoreMode, Update,
+    BinOp, Block, BuiltNest, Expr, Kind, LoopKind, Read, Rewriter, Source, StageId, Stmt,
+    StoreMode, Update,
 };
 use crate::lower::flatten::{evaluate_now, loads_from};
 use crate::optimize::overwritten;
@@ -14,6 +15,13 @@ use crate::simplify::simplify;
 impl<'a> Builder<'a> {
     pub(super) fn statement(&mut self, frame: &Frame<'a>) -> Result<Block> {
         let (stage, own) = (frame.stage, self.plan.pipeline.stage(frame.stage));
+        let roots = frame.roots.iter().enumerate();
+        self.origins.nests.push(BuiltNest {
+            stage,
+            definition: frame.definition,
+            loops: frame.vars.clone(),
+            values: (roots.map(|(axis, root)| (root.var, frame.coordinate(axis)))).collect(),
+        });
         let Some(update) = frame
             .definition
             .checked_sub(1)

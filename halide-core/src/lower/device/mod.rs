@@ -30,11 +30,12 @@ use crate::analysis::Facts;
 use crate::diagnostic::{Result, Span};
 use crate::ir::{
     Allocation, Block, Buffer, Expr, Function, Kernel, Kind, Loop, LoopKind, MAX_BLOCK_THREADS,
-    Map, Memory, Parameter, Scalar, Set, StageId, Stmt, Var, for_each_expr, for_each_stmt,
+    Map, Memory, Origins, Parameter, Scalar, Set, StageId, Stmt, Var, for_each_expr, for_each_stmt,
 };
 use crate::optimize::{has_edge_arm, optimize_kernel};
 use crate::refuse;
 use crate::schedule::Plan;
+use std::sync::Arc;
 use storage::Placement;
 
 pub fn cut_kernels(function: &mut Function, lowering: &Lowering) -> Result<()> {
@@ -45,6 +46,7 @@ pub fn cut_kernels(function: &mut Function, lowering: &Lowering) -> Result<()> {
         facts: Facts::on_entry(function),
         spans: function.parameters.iter().filter_map(span_of).collect(),
         kernels: Vec::new(),
+        origins: Arc::make_mut(&mut function.origins),
     };
     let body = std::mem::take(&mut function.body);
     function.body = cutter.block(body, "kernel", false)?;
@@ -60,6 +62,7 @@ struct Cutter<'a> {
     /// For each buffer, an `f64` that bounds how far from index 0 its elements are.
     spans: Map<Buffer, Expr>,
     kernels: Vec<Kernel>,
+    origins: &'a mut Origins,
 }
 
 /// A kernel whose body is the code of one thread, and still uses the host's variables.
@@ -135,6 +138,10 @@ impl Cutter<'_> {
         let placement = storage::place(&mut body, &site)?;
         barriers::insert(&mut body, &placement);
         let body = threads::one_thread(body, block, thread, threads, span)?;
+        self.origins.note_definitions(&body);
+        for &(old, new, size) in &placement.copies {
+            self.origins.note_copies(old, new, size);
+        }
 
         for (var, extent) in block.into_iter().zip(grid).chain([(thread, threads)]) {
             self.facts.range(var, Expr::index(0), extent - 1);

@@ -32,6 +32,8 @@ pub struct Placement {
     pub shared_bytes: Option<Expr>,
     /// Allocations on the device, with a part for each block, that must be around the launch.
     pub scratch: Vec<Allocation>,
+    /// Each buffer that was moved, the one that holds its copies, and the size of a copy.
+    pub copies: Vec<(Buffer, Buffer, Expr)>,
     overlaps: Map<Buffer, Buffer>,
 }
 
@@ -153,6 +155,7 @@ impl Placer<'_> {
         }
         let (old, offset) = (allocation.buffer, simplify(copies.own * size));
         relocate(&mut allocation.body, old, buffer, offset);
+        self.placement.copies.push((old, buffer, size));
         allocation.buffer = buffer;
         allocation.extents = vec![simplify(size * copies.count)];
         allocation.memory = if is_shared {
