@@ -28,6 +28,8 @@ pub struct DeviceMemory {
 pub struct DeviceLaunch<'a> {
     pub kernel: usize,
     pub shape: Shape,
+    /// What the kernel adds to its block's position.
+    pub first_block: [i64; 3],
     /// Each of its parameters, at the start of eight bytes.
     pub values: &'a [u64],
     /// For each of its buffers, a place in `memory`.
@@ -84,7 +86,8 @@ impl Interpreter {
             storages[slot].role = Role::Output;
         }
         let globals = globals(&storages, launch.buffers);
-        let grid = Grid::new(decoded, launch.shape, &values, &globals, &arguments)?;
+        let mut grid = Grid::new(decoded, launch.shape, &values, &globals, &arguments)?;
+        grid.first_block = launch.first_block;
         let mut monitor = Monitor::new(self, watchers);
         for write in launch::run(grid, &mut monitor, self.workers, &mut { self.budget })? {
             let storage = &mut storages[write.slot];

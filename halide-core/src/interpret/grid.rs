@@ -15,6 +15,8 @@ pub(super) struct Grid<'a> {
     pub decoded: &'a Decoded<'a>,
     pub code: &'a Code<'a>,
     pub shape: Shape,
+    /// For a piece of a larger grid, where it begins.
+    pub first_block: [i64; 3],
     /// Finds the host's variables, for a report.
     pub host: HostValues<'a>,
     /// The register file, with the parameters in place.
@@ -166,6 +168,7 @@ impl<'a> Grid<'a> {
             decoded,
             code,
             shape,
+            first_block: [0; 3],
             host,
             shared: shared_parts(kernel, code, &mut item, shape.shared_bytes)?,
             registers: item.registers,
@@ -189,8 +192,9 @@ impl<'a> Grid<'a> {
         let Shape {
             blocks, threads, ..
         } = self.shape;
+        let block = spread(block as i64, blocks);
         WorkItem {
-            block: spread(block as i64, blocks),
+            block: [0, 1, 2].map(|axis| self.first_block[axis] + block[axis]),
             thread: spread(thread as i64, threads),
             block_extents: threads,
         }

@@ -44,7 +44,7 @@ pub(super) fn begin(function: &mut Function, mut origins: Origins, lowering: &Lo
         _ => {}
     });
     origins.note_definitions(&function.body);
-    if !super::device::uses_device(plan) {
+    if !plan.uses_gpu() {
         origins.first_body = function.body.clone();
     }
     function.origins = Arc::new(origins);

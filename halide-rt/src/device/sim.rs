@@ -42,7 +42,6 @@ fn open(_: usize) -> Result<Opened, Error> {
 
 fn open_for(session: SharedSession) -> Opened {
     let limits = Limits {
-        // No simulation of a grid past these would end, so none is ever cut.
         grid: [u32::MAX; 3],
         block: [MAX_BLOCK_THREADS as u32; 3],
         shared_bytes: MAX_SHARED_BYTES as usize,
@@ -124,6 +123,7 @@ impl Driver for Simulator {
                 threads: launch.threads.map(i64::from),
                 shared_bytes: launch.shared_bytes as i64,
             },
+            first_block: launch.first_block,
             values: launch.values,
             buffers: &launch
                 .buffers

@@ -174,7 +174,8 @@ fn watch() -> Result<Watch, Failure> {
     let device =
         Device::current().map_err(|error| Failure::wrong("the device", error.to_string()))?;
     let probe = DeviceProbe {
-        poison: Some(0xa5),
+        // The simulator knows which memory is unwritten, unless poison is written to it.
+        poison: (device.info().api != DeviceApi::Sim).then_some(0xa5),
         ..DeviceProbe::default()
     };
     Ok(probe.watch(&device))
