@@ -32,6 +32,7 @@ fn loop_arguments(directive: &str) -> Range<usize> {
         "split" | "split_per_thread" | "tile" | "fuse" | "gpu_tile" => 0..3,
         "rename" | "rfactor" => 0..2,
         "compute_at" | "compute_with" | "store_at" | "hoist_storage" | "prefetch" => 1..2,
+        "as_update" => 1..2,
         "reorder" | "parallel" | "vectorize" | "unroll" | "vectorize_all" | "unroll_all"
         | "partition" | "fold_storage" | "reorder_storage" | "align_storage" | "dims" | "bound"
         | "gpu_blocks" | "gpu_threads" | "gpu_lanes" => 0..1,

@@ -67,7 +67,7 @@ pub use half::{bf16, f16};
 #[allow(unused_imports)]
 pub use halide_macros::*;
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
-pub use language::{assume_in_range, auto, auto_gpu, extern_stage};
+pub use language::{assume_in_range, auto, auto_gpu, extern_stage, stage_named};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
 pub use runtime::{Executor, clear_caches, set_allocator, set_executor};
 
@@ -78,7 +78,7 @@ pub mod prelude {
     pub use crate::language::extern_stage;
     pub use crate::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
     pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
-    pub use crate::{assume_in_range, auto, auto_gpu, numeric::*};
+    pub use crate::{assume_in_range, auto, auto_gpu, numeric::*, stage_named};
     #[allow(unused_imports)]
     pub use halide_macros::*;
 }

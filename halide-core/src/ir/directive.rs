@@ -12,6 +12,8 @@ pub struct Schedule {
     pub directives: Vec<Directive>,
     /// Set by `auto()` or `auto_gpu()`, and for a pipeline with no unnamed block.
     pub automatic: Option<Automatic>,
+    /// The variables in the block's scope that hold a stage or an input, for printing it.
+    pub variables: Vec<(String, Source)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,6 +142,11 @@ pub enum Action {
     Rfactor {
         var: Name,
         new: Name,
+        result: StageId,
+    },
+    AsUpdate {
+        reduction: i64,
+        var: Name,
         result: StageId,
     },
     Atomic,

@@ -218,6 +218,14 @@ impl Pipeline {
         }
     }
 
+    /// The inputs and then the stages that have a name, as `stage_named` counts them.
+    pub fn sources_named(&self, name: &str) -> Vec<Source> {
+        let inputs = (0..self.inputs.len()).map(|id| Source::Input(InputId(id)));
+        let stages = (0..self.stages.len()).map(|id| Source::Stage(StageId(id)));
+        let all = inputs.chain(stages);
+        all.filter(|&each| self.name_of(each) == name).collect()
+    }
+
     /// The type of each component of a source's value.
     pub fn components_of(&self, source: Source) -> Vec<Scalar> {
         match source {

@@ -168,6 +168,17 @@ impl Scheduler<'_> {
                 debug_assert_eq!(partial, result);
                 Ok(())
             }
+            Action::AsUpdate {
+                reduction,
+                ref var,
+                result,
+            } => {
+                let definition = self.definition(subject)?;
+                let made =
+                    super::as_update::as_update(self.plan, definition, reduction, var, span)?;
+                debug_assert_eq!(made, result);
+                Ok(())
+            }
             _ => {
                 let (stage, definition) = self.definition(subject)?;
                 let mut nest = self.plan.of(stage).nests[definition].clone();

@@ -1,7 +1,8 @@
 //! Directives and their legality: from what a user wrote to a checked [`Plan`].
 
 mod apply;
-mod auto;
+mod as_update;
+pub mod auto;
 mod check;
 mod copies;
 mod dependence;
@@ -18,10 +19,7 @@ pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Split, S
 pub use reduction::{Combiner, Reduction};
 
 use crate::diagnostic::{Result, Span};
-use crate::ir::{
-    Automatic, Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Target, Var,
-};
-use crate::refuse;
+use crate::ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Target, Var};
 
 /// A pipeline with the stages that its schedule adds, and how to compute and store each.
 #[derive(Clone, Debug)]
@@ -99,6 +97,14 @@ pub struct Bound {
 
 /// Applies the directives in order, and refuses any that cannot take effect or could change a result.
 pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<Plan> {
+    let mut plan = as_directed(pipeline, schedule)?;
+    auto::complete(&mut plan, schedule, target)?;
+    check::check(&mut plan)?;
+    Ok(plan)
+}
+
+/// The plan with only what the directives say, not yet checked as a whole.
+fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
     let stages = pipeline.stages.iter().map(StagePlan::new).collect();
     let threads = Var::index("threads");
     let mut plan = Plan {
@@ -109,12 +115,6 @@ pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<
     };
     apply::apply_all(&mut plan, &schedule.directives)?;
     external::place(&mut plan)?;
-    match schedule.automatic {
-        Some(Automatic::Cpu) => drop(auto::complete(&mut plan, target)?),
-        Some(Automatic::Gpu) => refuse!(schedule.span, "GPU schedules are not built yet"),
-        None => {}
-    }
-    check::check(&mut plan)?;
     Ok(plan)
 }
 

@@ -263,6 +263,12 @@ impl AnyStage {
         self
     }
 
+    /// Moves one of this definition's reductions, such as a `sum()` or a `fold`, into a new stage
+    /// whose update runs it in the loop `r`, and returns that stage. They are counted from 0.
+    pub fn as_update(self, reduction: impl Integer, r: Loop) -> AnyStage {
+        self
+    }
+
     /// Makes an update's stores atomic, so that iterations which conflict can run in parallel.
     pub fn atomic(self) -> AnyStage {
         self

@@ -37,6 +37,15 @@ pub fn auto() {}
 /// In a schedule, places on the GPU every stage that the block leaves unplaced.
 pub fn auto_gpu() {}
 
+/// In a schedule, an input or stage that no variable in scope holds.
+///
+/// Those that share a name are counted from 0, inputs first and then in order of definition. A
+/// returned closure that has no name is called `output`.
+pub fn stage_named(name: &str, place: usize) -> AnyStage {
+    let _ = (name, place);
+    expansion::never_run()
+}
+
 /// Gives `value`, and tells the compiler that it lies in `range`, so that it can be an index with
 /// no clamp.
 ///

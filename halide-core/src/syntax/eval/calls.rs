@@ -196,6 +196,9 @@ impl Evaluator<'_> {
                 self.built(span, value.assume_within(min, max))?.into()
             }
             (Builtin::AssumeInRange, _) => return unexpected(span, "an integer and a range"),
+            (Builtin::StageNamed, [Value::Text(name), place]) => {
+                self.stage_named(span, name, place)?
+            }
             (Builtin::Auto(automatic), _) => self
                 .schedule_automatically(span, automatic)
                 .map(|()| Value::unit())?,

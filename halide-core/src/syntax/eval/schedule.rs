@@ -17,6 +17,8 @@ pub struct Schedules {
     /// The blocks, which run once the stages are all defined, and the variables that each sees.
     blocks: Vec<(Arc<ScheduleBlock>, Scope)>,
     open: Option<Open>,
+    /// The variables at the end of the last block to close, which in the end is the body.
+    pub last_scope: Variables,
 }
 
 struct Open {
@@ -56,6 +58,7 @@ impl Evaluator<'_> {
         let mut schedules = vec![Schedule {
             span: self.pipeline.span,
             automatic: Some(Automatic::Cpu),
+            variables: handles(&self.schedules.last_scope),
             ..Schedule::default()
         }];
         for (block, mut scope) in self.schedules.blocks.clone() {
@@ -66,6 +69,7 @@ impl Evaluator<'_> {
             let schedule = Schedule {
                 name: block.name.clone(),
                 span: block.span,
+                variables: handles(&scope.variables),
                 ..Schedule::default()
             };
             self.schedules.open = Some(Open {
@@ -120,6 +124,19 @@ impl Evaluator<'_> {
             );
         }
         Ok(())
+    }
+
+    pub(super) fn stage_named(&mut self, span: Span, name: &str, place: &Value) -> Flow<Value> {
+        self.open_schedule(span)?;
+        let (place, found) = (self.count(span, place)?, self.pipeline.sources_named(name));
+        match found.get(place) {
+            Some(&source) => Ok(Value::Stage(source, None)),
+            None => refuse!(
+                span,
+                "there is no stage {place} named `{name}`: the pipeline has {} of that name, counted from 0",
+                found.len()
+            ),
+        }
     }
 
     pub(super) fn target_method(&mut self, call: &Call) -> Flow<Value> {
@@ -177,7 +194,10 @@ impl Evaluator<'_> {
         };
         let makes = matches!(
             action,
-            Action::Staged { .. } | Action::CloneFor { .. } | Action::Rfactor { .. }
+            Action::Staged { .. }
+                | Action::CloneFor { .. }
+                | Action::Rfactor { .. }
+                | Action::AsUpdate { .. }
         );
         let open = self.open_schedule(span)?;
         open.schedule.directives.push(Directive {
@@ -253,6 +273,17 @@ impl Evaluator<'_> {
         }
         Ok(expr)
     }
+}
+
+/// The variables that hold a stage or an input and are not shadowed, the newest first.
+fn handles(variables: &Variables) -> Vec<(String, Source)> {
+    let mut seen = crate::ir::Set::default();
+    let visible = variables.iter().filter(|(name, _)| seen.insert(*name));
+    let stages = visible.filter_map(|(name, variable)| match variable.value() {
+        Value::Stage(source, None) => Some((name.to_string(), source)),
+        _ => None,
+    });
+    stages.collect()
 }
 
 fn handle(span: Span, value: &Value) -> Flow<Handle> {
@@ -352,6 +383,11 @@ impl<'a> Arguments<'a, '_> {
             "rfactor" => Rfactor {
                 var: self.name()?,
                 new: self.name()?,
+                result,
+            },
+            "as_update" => AsUpdate {
+                reduction: self.number()?,
+                var: self.name()?,
                 result,
             },
             "atomic" => Atomic,

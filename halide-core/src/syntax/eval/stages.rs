@@ -178,6 +178,9 @@ impl Evaluator<'_> {
 
     /// Lets `inner` see the rest of the block that defined the stages from `first` on.
     pub(super) fn close_scope(&mut self, first: usize) {
+        if self.context == Context::Stages {
+            self.schedules.last_scope = self.scope.variables.clone();
+        }
         for facts in self.sources.stages[first..]
             .iter_mut()
             .filter(|facts| facts.scopes.len() == 1)

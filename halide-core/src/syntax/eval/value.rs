@@ -58,6 +58,7 @@ pub enum Builtin {
     Zip,
     AssumeInRange,
     Auto(Automatic),
+    StageNamed,
     Foreign(ItemId),
     ExternStage,
 }

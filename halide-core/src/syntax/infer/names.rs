@@ -306,6 +306,11 @@ impl Inference<'_, '_> {
                 let needs = Ty::made(Shape::Function, [Ty::made(Shape::Coordinates, [b]), given]);
                 (Builtin::ExternStage, vec![function, needs], stage)
             }
+            [.., "stage_named"] => (
+                Builtin::StageNamed,
+                vec![Ty::named("str"), USIZE],
+                Ty::made(Shape::Stage, []),
+            ),
             [.., "auto"] => (Builtin::Auto(Automatic::Cpu), vec![], Ty::unit()),
             [.., "auto_gpu"] => (Builtin::Auto(Automatic::Gpu), vec![], Ty::unit()),
             [.., "cmp" | "Ord", name @ ("min" | "max")] => {

@@ -31,6 +31,7 @@ fn parameters(directive: &str) -> Option<&'static [Parameter]> {
         "tile" | "gpu_tile" => &[Loops, Loops, Loops, Numbers],
         "fuse" => &[Loop, Loop, Loop],
         "rename" | "rfactor" => &[Loop, Loop],
+        "as_update" => &[Number, Loop],
         "partition" => &[Loop, Condition],
         "tail" => &[Named("Tail")],
         "store_in" => &[Named("Memory")],
