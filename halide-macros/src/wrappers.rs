@@ -90,6 +90,18 @@ enum Role {
     Output,
 }
 
+impl Role {
+    /// The function that makes an operand of a buffer, on the host and on a device alike.
+    fn constructor(self) -> Option<TokenStream> {
+        match self {
+            Role::Value => None,
+            Role::Input => Some(quote!(input)),
+            Role::InOut => Some(quote!(in_out)),
+            Role::Output => Some(quote!(output)),
+        }
+    }
+}
+
 impl<'a> Wrappers<'a> {
     fn new(
         item: &'a Item,
@@ -204,31 +216,24 @@ impl<'a> Wrappers<'a> {
 
     fn call_on_host(&self, entry: &Ident) -> TokenStream {
         let (pipeline, runtime) = (&self.name, self.runtime);
-        let runtime = quote!(#runtime::runtime);
-        let (mut setup, mut values, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut setup, mut values, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
         for argument in &self.arguments {
-            let (name, element, rank) = (&argument.name, &argument.element, &argument.dimensions);
-            values.push(match argument.role {
-                Role::Value => quote!(#name),
-                Role::Input => {
-                    setup.push(quote!(let #name = #runtime::host_input::<#element, #rank>(#pipeline, #name)?;));
-                    quote!(#runtime::RawBuffer::input(&#name))
-                }
-                Role::InOut => {
-                    setup.push(quote!(let mut #name = #runtime::host_in_out::<#element, #rank>(#pipeline, #name)?;));
-                    quote!(#runtime::RawBuffer::output(&mut #name))
-                }
-                Role::Output => {
-                    setup.push(quote!(let mut #name = #runtime::HostOutput::<#element, #rank>::new(#pipeline, #name)?;));
-                    outputs.push(name);
-                    quote!(#name.raw())
-                }
-            });
+            let (name, ty) = (&argument.name, argument.generics());
+            let Some(role) = argument.role.constructor() else {
+                values.push(quote!(#name));
+                continue;
+            };
+            setup.push(
+                quote!(let #name = #runtime::runtime::HostOperand::#ty::#role(#pipeline, #name)?;),
+            );
+            values.push(quote!(#name.raw()));
+            buffers.push(name);
         }
+        let values = quote!(&[#(#runtime::runtime::argument(&#values)),*]);
         quote! {
             #(#setup)*
-            unsafe { #runtime::call(#pipeline, #entry, &[#(#runtime::argument(&#values)),*]) }?;
-            #(#outputs.written();)*
+            unsafe { #runtime::runtime::call(#pipeline, #entry, #values) }?;
+            #(#buffers.finish();)*
             ::core::result::Result::Ok(())
         }
     }
@@ -237,11 +242,9 @@ impl<'a> Wrappers<'a> {
         let (pipeline, runtime) = (&self.name, self.runtime);
         let operands = self.arguments.iter().map(|argument| {
             let (name, ty) = (&argument.name, argument.generics());
-            match argument.role {
-                Role::Value => quote!(value(&#name)),
-                Role::Input => quote!(input::#ty(#name)),
-                Role::InOut => quote!(in_out::#ty(#name)),
-                Role::Output => quote!(output::#ty(#name)),
+            match argument.role.constructor() {
+                Some(role) => quote!(#role::#ty(#name)),
+                None => quote!(value(&#name)),
             }
         });
         let operands = quote!(&[#(#runtime::runtime::Operand::#operands),*]);

@@ -197,10 +197,10 @@ macro_rules! writing {
             #[inline]
             #[track_caller]
             fn index_mut(&mut self, point: [i32; N]) -> &mut T {
-                let region = self.region();
-                match self.get_mut(point) {
-                    Some(element) => element,
-                    None => outside(point, region),
+                match self.writable().address(point) {
+                    // SAFETY: As for `get_mut`.
+                    Some(element) => unsafe { &mut *element },
+                    None => outside(point, self.region()),
                 }
             }
         }

@@ -152,7 +152,9 @@ impl<T: Element, const N: usize> Grid<T, N> {
     /// The address of a point, if it is in the region.
     #[inline]
     pub fn address(&self, point: [i32; N]) -> Option<*mut T> {
-        let is_inside = self.region().contains(point);
+        let holds =
+            |(dim, at): (&Dimension, i32)| ((i64::from(at) - dim.min) as u64) < dim.extent as u64;
+        let is_inside = self.dims.iter().zip(point).all(holds);
         is_inside.then(|| self.shifted(self.offset(point)))
     }
 

@@ -9,6 +9,7 @@ mod residence;
 mod view;
 
 pub use grid::Dimension;
+pub(crate) use grid::Grid;
 pub use owned::Buffer;
 pub(crate) use owned::ZeroedMemory;
 pub use region::{Coordinates, Region};

@@ -99,27 +99,24 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     }
 
     #[inline]
-    pub(crate) fn try_view_mut(&mut self) -> Result<ViewMut<'_, T, N>, Error> {
+    pub(crate) fn try_writable(&mut self) -> Result<&Grid<T, N>, Error> {
         if HAS_DEVICES && !self.mirror.is_only_on_host() {
-            self.mirror.fetch()?;
-            self.mirror.give_to_host();
-            self.was_written_by_device = false;
+            self.mirror.take_back()?;
         }
-        Ok(ViewMut::of(self.grid))
+        Ok(&self.grid)
     }
 
     /// The host's side, for overwriting all of it. If it is stale it stays so, until the mirror
     /// that comes with it is given to the host.
     #[inline]
-    pub(crate) fn overwrite(&mut self) -> (ViewMut<'_, T, N>, Option<&mut Mirror>) {
-        let view = ViewMut::of(self.grid);
+    pub(crate) fn overwrite(&mut self) -> (&Grid<T, N>, Option<&mut Mirror>) {
         if HAS_DEVICES && !self.mirror.is_only_on_host() {
             if self.mirror.is_stale_on_host() {
-                return (view, Some(&mut self.mirror));
+                return (&self.grid, Some(&mut self.mirror));
             }
             self.mirror.give_to_host();
         }
-        (view, None)
+        (&self.grid, None)
     }
 
     #[inline]
@@ -132,8 +129,7 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     #[inline]
     #[track_caller]
     pub(super) fn writable(&mut self) -> &Grid<T, N> {
-        or_panic(self.try_view_mut());
-        &self.grid
+        or_panic(self.try_writable())
     }
 }
 

@@ -85,8 +85,17 @@ impl Mirror {
 
     /// Brings the contents to the host, for reading.
     #[cold]
+    #[inline(never)]
     pub(crate) fn fetch(&self) -> Result<(), Error> {
         self.download(&lock(&self.state))
+    }
+
+    /// Brings the contents to the host, for writing.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn take_back(&mut self) -> Result<(), Error> {
+        // SAFETY: It is borrowed mutably.
+        unsafe { self.use_on_host(true) }
     }
 
     /// Records that the host has written, or is about to.

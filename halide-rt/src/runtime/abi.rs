@@ -1,7 +1,7 @@
 //! The C structures of `halide_core::ir::Module`'s calling convention.
 
 use super::{Dimension, Mirror};
-use crate::{Element, Region, View, ViewMut};
+use crate::{Element, Region, ViewMut};
 use alloc::{string::String, string::ToString};
 use core::ffi::{c_char, c_void};
 use core::marker::PhantomData;
@@ -110,11 +110,6 @@ impl<'a> RawBuffer<'a> {
             mirror,
             ..Self::new(mirror.host().cast(), dims)
         }
-    }
-
-    #[inline]
-    pub fn input<T: Element, const N: usize>(view: &'a View<T, N>) -> Self {
-        Self::new(view.grid.host.cast(), &view.grid.dims)
     }
 
     #[inline]

@@ -1,63 +1,72 @@
 //! The buffers of a call that has no kernels.
 
 use super::RawBuffer;
-use crate::buffer::Lent;
+use crate::buffer::{Grid, Lent};
 use crate::device::Mirror;
-use crate::{Element, Error, View, ViewMut, Viewable, ViewableMut};
+use crate::{Element, Error, Viewable, ViewableMut};
 
-/// An `In` of the pipeline called `name`, with its latest contents.
-#[inline]
-pub fn host_input<'a, T: Element, const N: usize>(
-    name: &str,
-    input: &'a (impl Viewable<T, N> + ?Sized),
-) -> Result<View<'a, T, N>, Error> {
-    let view = match input.lend() {
-        Ok(Lent::Whole(buffer)) => buffer.copy_to_host().map(|()| buffer.view()),
-        Ok(Lent::Part(view)) => Ok(view),
-        Err(error) => Err(error),
-    };
-    view.map_err(|error| error.within(name))
+/// A buffer argument of the pipeline called `name`, on the host.
+pub struct HostOperand<'a, T: Element, const N: usize> {
+    grid: Lent<&'a Grid<T, N>, Grid<T, N>>,
+    /// For an output whose contents were not fetched from a device only to be overwritten.
+    stale: Option<&'a mut Mirror>,
 }
 
-/// An `InOut` of the pipeline called `name`, with its latest contents.
-#[inline]
-pub fn host_in_out<'a, T: Element, const N: usize>(
-    name: &str,
-    both: &'a mut (impl ViewableMut<T, N> + ?Sized),
-) -> Result<ViewMut<'a, T, N>, Error> {
-    let view = match both.lend_mut() {
-        Ok(Lent::Whole(buffer)) => buffer.try_view_mut(),
-        Ok(Lent::Part(view)) => Ok(view),
-        Err(error) => Err(error),
-    };
-    view.map_err(|error| error.within(name))
-}
-
-/// An `Out`, whose contents are not fetched from a device only to be overwritten.
-pub struct HostOutput<'a, T: Element, const N: usize>(ViewMut<'a, T, N>, Option<&'a mut Mirror>);
-
-impl<'a, T: Element, const N: usize> HostOutput<'a, T, N> {
+impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
     #[inline]
-    pub fn new(
-        name: &str,
-        output: &'a mut (impl ViewableMut<T, N> + ?Sized),
-    ) -> Result<Self, Error> {
-        let (view, stale) = match output.lend_mut().map_err(|error| error.within(name))? {
-            Lent::Whole(buffer) => buffer.overwrite(),
-            Lent::Part(view) => (view, None),
+    pub fn input(name: &str, input: &'a (impl Viewable<T, N> + ?Sized)) -> Result<Self, Error> {
+        let named = |error: Error| error.within(name);
+        let grid = match input.lend().map_err(named)? {
+            Lent::Whole(buffer) => {
+                buffer.copy_to_host().map_err(named)?;
+                Lent::Whole(&buffer.grid)
+            }
+            Lent::Part(view) => Lent::Part(view.grid),
         };
-        Ok(HostOutput(view, stale))
+        Ok(HostOperand { grid, stale: None })
     }
 
     #[inline]
-    pub fn raw(&mut self) -> RawBuffer<'_> {
-        RawBuffer::output(&mut self.0)
+    pub fn in_out(
+        name: &str,
+        both: &'a mut (impl ViewableMut<T, N> + ?Sized),
+    ) -> Result<Self, Error> {
+        let named = |error: Error| error.within(name);
+        let grid = match both.lend_mut().map_err(named)? {
+            Lent::Whole(buffer) => Lent::Whole(buffer.try_writable().map_err(named)?),
+            Lent::Part(view) => Lent::Part(view.grid),
+        };
+        Ok(HostOperand { grid, stale: None })
+    }
+
+    #[inline]
+    pub fn output(
+        name: &str,
+        output: &'a mut (impl ViewableMut<T, N> + ?Sized),
+    ) -> Result<Self, Error> {
+        let (grid, stale) = match output.lend_mut().map_err(|error| error.within(name))? {
+            Lent::Whole(buffer) => {
+                let (grid, stale) = buffer.overwrite();
+                (Lent::Whole(grid), stale)
+            }
+            Lent::Part(view) => (Lent::Part(view.grid), None),
+        };
+        Ok(HostOperand { grid, stale })
+    }
+
+    #[inline]
+    pub fn raw(&self) -> RawBuffer<'_> {
+        let grid = match &self.grid {
+            Lent::Whole(grid) => grid,
+            Lent::Part(grid) => grid,
+        };
+        RawBuffer::new(grid.host.cast(), &grid.dims)
     }
 
     /// Follows a call that succeeded. After one that failed, the device's contents still count.
     #[inline]
-    pub fn written(self) {
-        if let Some(mirror) = self.1 {
+    pub fn finish(self) {
+        if let Some(mirror) = self.stale {
             mirror.give_to_host();
         }
     }

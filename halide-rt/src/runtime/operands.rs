@@ -6,7 +6,7 @@ use super::{Dimension, call::call_with};
 use crate::buffer::{Lent, Output};
 use crate::device::Mirror;
 use crate::{Buffer, Device, Element, Error, ScalarType, Viewable, ViewableMut};
-use alloc::{boxed::Box, vec::Vec};
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 /// Runs a compiled function with kernels on the current device.
@@ -20,7 +20,9 @@ pub unsafe fn call_on_device(name: &str, entry: Entry, operands: &[Operand]) -> 
     for operand in operands {
         staged.push(Staged::new(operand).map_err(named)?);
     }
-    let arguments: Vec<_> = staged.iter().map(Staged::argument).collect();
+    let raw: Vec<_> = staged.iter().map(Staged::raw).collect();
+    let address = |raw: &Result<_, Argument>| raw.as_ref().map_or_else(|value| *value, argument);
+    let arguments: Vec<_> = raw.iter().map(address).collect();
     // SAFETY: The caller's promise, and each buffer has its mirror.
     unsafe { call_with(name, entry, &arguments, Some(&device)) }?;
     staged.iter().try_for_each(Staged::finish).map_err(named)
@@ -132,16 +134,9 @@ impl<'a> Place<'a> {
 /// An operand during the call.
 enum Staged<'a> {
     Value(Argument),
-    Owned(RawBuffer<'a>, &'a Mirror, Role),
-    Borrowed(Box<Loan<'a>>),
-}
-
-/// A view's mirror, which lasts for one call.
-struct Loan<'a> {
-    raw: RawBuffer<'a>,
-    mirror: Mirror,
-    packing: Packing<'a>,
-    role: Role,
+    Owned(&'a Mirror, &'a [Dimension], Role),
+    /// The mirror lasts for this one call.
+    Borrowed(Mirror, Packing<'a>, Role),
 }
 
 impl<'a> Staged<'a> {
@@ -155,7 +150,7 @@ impl<'a> Staged<'a> {
                     // SAFETY: An output is borrowed mutably, and `drop` clears the mark.
                     unsafe { mirror.set_blank(true) };
                 }
-                Staged::Owned(RawBuffer::mirrored(mirror, dims), mirror, role)
+                Staged::Owned(mirror, dims, role)
             }
             Place::Borrowed(elements) => {
                 let packing = Packing::new(elements)?;
@@ -166,35 +161,28 @@ impl<'a> Staged<'a> {
                     }
                     Mirror::new(packing.host(), packing.bytes, is_blank)
                 };
-                let raw = RawBuffer::new(packing.host().cast(), &[]);
-                let mut loan = Box::new(Loan {
-                    raw,
-                    mirror,
-                    packing,
-                    role,
-                });
-                (loan.raw.dims, loan.raw.mirror) = (loan.packing.dims.as_ptr(), &loan.mirror);
-                Staged::Borrowed(loan)
+                Staged::Borrowed(mirror, packing, role)
             }
         })
     }
 
-    fn argument(&self) -> Argument {
+    /// A buffer, or else the address of a value.
+    fn raw(&self) -> Result<RawBuffer<'_>, Argument> {
         match self {
-            Staged::Value(value) => *value,
-            Staged::Owned(raw, ..) => argument(raw),
-            Staged::Borrowed(loan) => argument(&loan.raw),
+            Staged::Value(value) => Err(*value),
+            Staged::Owned(mirror, dims, _) => Ok(RawBuffer::mirrored(mirror, dims)),
+            Staged::Borrowed(mirror, packing, _) => Ok(RawBuffer::mirrored(mirror, &packing.dims)),
         }
     }
 
     /// Puts an output where its owner will look, after a call that succeeded.
     fn finish(&self) -> Result<(), Error> {
         match self {
-            Staged::Owned(_, mirror, Role::Update | Role::Overwrite) => mirror.flush(),
-            Staged::Borrowed(loan) if loan.role != Role::Read => {
-                loan.mirror.fetch()?;
+            Staged::Owned(mirror, _, Role::Update | Role::Overwrite) => mirror.flush(),
+            Staged::Borrowed(mirror, packing, Role::Update | Role::Overwrite) => {
+                mirror.fetch()?;
                 // SAFETY: The operand borrows the elements mutably.
-                unsafe { loan.packing.unpack() };
+                unsafe { packing.unpack() };
                 Ok(())
             }
             _ => Ok(()),
@@ -204,7 +192,7 @@ impl<'a> Staged<'a> {
 
 impl Drop for Staged<'_> {
     fn drop(&mut self) {
-        if let Staged::Owned(_, mirror, Role::Overwrite) = self {
+        if let Staged::Owned(mirror, _, Role::Overwrite) = self {
             // SAFETY: An output is borrowed mutably.
             unsafe { mirror.set_blank(false) }
         }

@@ -15,12 +15,8 @@ const READ_ONLY_LOAD: &str = "ld.global.nc";
 /// PTX in which some kernels wait for their predecessors, and the names of those kernels.
 pub fn rewrite(ptx: &str) -> Option<(String, Vec<String>)> {
     let mut pieces = ptx.split(ENTRY);
-    let (head, oldest) = (pieces.next()?, [".version 6.0\n", ".target sm_60\n"]);
-    if !oldest.iter().all(|line| head.contains(line)) {
-        return None;
-    }
-    let head = head.replace(oldest[0], ".version 7.8\n");
-    let mut text = head.replace(oldest[1], ".target sm_90\n");
+    let head = raised(pieces.next()?, ".version ", 7.8)?;
+    let mut text = raised(&head, ".target sm_", 90.0)?;
     let mut names = Vec::new();
     for kernel in pieces {
         text += ENTRY;
@@ -34,6 +30,16 @@ pub fn rewrite(ptx: &str) -> Option<(String, Vec<String>)> {
         }
     }
     Some((text, names))
+}
+
+/// The text, with the number that follows `key` and ends its line made at least `least`.
+fn raised(text: &str, key: &str, least: f32) -> Option<String> {
+    let (before, rest) = text.split_once(key)?;
+    let (number, after) = rest.split_once('\n')?;
+    Some(match number.parse::<f32>().ok()? < least {
+        true => format!("{before}{key}{least}\n{after}"),
+        false => text.to_owned(),
+    })
 }
 
 /// Whether no path leads from a store to a read-only load. A call might hide either.
@@ -175,7 +181,9 @@ mod tests {
     }
 
     #[test]
-    fn code_for_another_target_is_left_alone() {
-        assert_eq!(rewrite(&module(&[]).replace("sm_60", "sm_100")), None);
+    fn a_newer_target_is_kept() {
+        let newer = ".version 8.0\n.target sm_100\n";
+        assert_eq!(rewrite(newer).unwrap().0, newer);
+        assert_eq!(rewrite(&newer.replace("100", "90a")), None);
     }
 }
