@@ -5,45 +5,52 @@
 
 use super::Draft;
 use crate::analysis::Facts;
-use crate::ir::{BinOp, Closure, Expr, Kind, MAX_BLOCK_THREADS, Map, Buffer, Scalar, Set, Stmt, Var, for_each_expr, for_each_stmt};
+use crate::ir::{
+    BinOp, Buffer, Closure, Expr, Kind, MAX_BLOCK_THREADS, Map, Scalar, Set, Stmt, Var,
+    for_each_stmt,
+};
 
 /// The limits on a narrow kernel's parameters that are tried, in bits.
 const LIMITS: [u32; 5] = [29, 24, 20, 15, 12];
 /// The farthest element that a narrow kernel addresses, which leaves room for constant offsets.
 const NARROW_SPAN: f64 = ((1u32 << 31) - (1 << 25)) as f64;
 
-    /// A condition under which 32 bits hold every `Index` that must be exact.
-pub fn fits_in_32_bits(draft: &Draft, closure: &Closure, spans: &Map<Buffer, Expr>) -> Option<Expr> {
-        let inputs = inputs_of_exact(&draft.body);
-        let is_limited = |var: &&Var| var.ty() == Scalar::Index.into() && inputs.contains(var);
-        let limited: Vec<Var> = closure.vars.iter().filter(is_limited).copied().collect();
-        let strides = draft.block.map(|var| greatest_factor(&draft.body, var));
-        let attempt = |bits: u32| {
-            let (limit, mut facts, mut tests) = (1i64 << bits, Facts::default(), Vec::new());
-            for &var in &limited {
-                facts.range(var, Expr::index(-limit), Expr::index(limit));
-                tests.push(var.expr().ge(-limit) & var.expr().le(limit));
-            }
-            for axis in 0..3 {
-                let blocks = (limit / strides[axis]).max(1);
-                facts.range(draft.block[axis], Expr::index(0), Expr::index(blocks - 1));
-                tests.push(draft.grid[axis].le(blocks));
-            }
-            let threads = draft.threads.as_i64().unwrap_or(MAX_BLOCK_THREADS);
-            facts.range(draft.thread, Expr::index(0), Expr::index(threads - 1));
-            let mut fits = true;
-            with_facts(&draft.body, &mut facts, &mut |stmt, facts| {
- let operands = exact_operands(stmt);
-                let (least, most) = Scalar::I32.limits();
-                let mut ranges = operands.iter().map(|&it| facts.constant_range(it));
-                fits = fits && ranges.all(|it| it.is_some_and(|it| least <= it.0 && it.1 <= most));
-            });
-            fits.then(|| Expr::all(tests))
-        };
-        let spans = closure.buffers.iter().map(|it| spans[&it.buffer]);
-        let is_near = Expr::all(spans.map(|it| it.le(Expr::float(Scalar::F64, NARROW_SPAN))));
-        Some(LIMITS.into_iter().find_map(attempt)?.and(is_near))
-    }
+/// A condition under which 32 bits hold every `Index` that must be exact.
+pub fn fits_in_32_bits(
+    draft: &Draft,
+    closure: &Closure,
+    spans: &Map<Buffer, Expr>,
+) -> Option<Expr> {
+    let parts = parts_of_exact(&draft.body);
+    let is_limited = |var: &&Var| var.ty() == Scalar::Index.into() && parts.contains(&var.expr());
+    let limited: Vec<Var> = closure.vars.iter().filter(is_limited).copied().collect();
+    let strides = draft.block.map(|var| greatest_factor(&parts, var));
+    let attempt = |bits: u32| {
+        let (limit, mut facts, mut tests) = (1i64 << bits, Facts::default(), Vec::new());
+        for &var in &limited {
+            facts.range(var, Expr::index(-limit), Expr::index(limit));
+            tests.push(var.expr().ge(-limit) & var.expr().le(limit));
+        }
+        for axis in 0..3 {
+            let blocks = (limit / strides[axis]).max(1);
+            facts.range(draft.block[axis], Expr::index(0), Expr::index(blocks - 1));
+            tests.push(draft.grid[axis].le(blocks));
+        }
+        let threads = draft.threads.as_i64().unwrap_or(MAX_BLOCK_THREADS);
+        facts.range(draft.thread, Expr::index(0), Expr::index(threads - 1));
+        let mut fits = true;
+        with_facts(&draft.body, &mut facts, &mut |stmt, facts| {
+            let operands = exact_operands(stmt);
+            let (least, most) = Scalar::I32.limits();
+            let mut ranges = operands.iter().map(|&it| facts.constant_range(it));
+            fits = fits && ranges.all(|it| it.is_some_and(|it| least <= it.0 && it.1 <= most));
+        });
+        fits.then(|| Expr::all(tests))
+    };
+    let spans = closure.buffers.iter().map(|it| spans[&it.buffer]);
+    let is_near = Expr::all(spans.map(|it| it.le(Expr::float(Scalar::F64, NARROW_SPAN))));
+    Some(LIMITS.into_iter().find_map(attempt)?.and(is_near))
+}
 
 /// Visits each statement with the ranges of the variables around it.
 fn with_facts(block: &[Stmt], facts: &mut Facts, visit: &mut dyn FnMut(&Stmt, &mut Facts)) {
@@ -93,8 +100,8 @@ fn exact_operands(stmt: &Stmt) -> Vec<Expr> {
     exact
 }
 
-/// The variables that go into the operands that must be exact, other than through memory.
-fn inputs_of_exact(body: &[Stmt]) -> Set<Var> {
+/// All that goes into the operands that must be exact, other than through memory.
+fn parts_of_exact(body: &[Stmt]) -> Set<Expr> {
     let (mut pending, mut lets) = (Vec::new(), Map::<Var, Vec<Expr>>::default());
     for_each_stmt(body, &mut |stmt| {
         pending.extend(exact_operands(stmt));
@@ -102,32 +109,26 @@ fn inputs_of_exact(body: &[Stmt]) -> Set<Var> {
             lets.entry(*var).or_default().push(*value);
         }
     });
-    let (mut vars, mut seen) = (Set::default(), Set::default());
+    let mut parts = Set::default();
     while let Some(expr) = pending.pop() {
-        expr.walk_unseen(&mut seen, &mut |node| {
-            if let Some(var) = node.as_var() {
-                vars.insert(var);
-                pending.extend(lets.get(&var).into_iter().flatten());
-            }
+        expr.walk_unseen(&mut parts, &mut |node| {
+            pending.extend(
+                node.as_var()
+                    .and_then(|var| lets.get(&var))
+                    .into_iter()
+                    .flatten(),
+            );
             !matches!(node.kind(), Kind::Load { .. })
         });
     }
-    vars
+    parts
 }
 
-/// The greatest constant by which a variable is multiplied.
-fn greatest_factor(body: &[Stmt], var: Var) -> i64 {
-    let (mut greatest, mut seen) = (1, Set::default());
-    for_each_expr(body, &mut |expr| {
-        expr.walk_unseen(&mut seen, &mut |node| {
-            if let Kind::Binary(BinOp::Mul, a, b) = *node.kind()
-                && a == var.expr()
-            {
-                greatest = b.as_i64().map_or(1, i64::saturating_abs).max(greatest);
-            }
-            node.may_use(var)
-        })
+/// The greatest constant by which one of these multiplies a variable.
+fn greatest_factor(parts: &Set<Expr>, var: Var) -> i64 {
+    let factors = parts.iter().filter_map(|part| match *part.kind() {
+        Kind::Binary(BinOp::Mul, a, b) if a == var.expr() => b.as_i64(),
+        _ => None,
     });
-    greatest
+    factors.map(i64::saturating_abs).fold(1, i64::max)
 }
-

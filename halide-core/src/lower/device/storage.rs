@@ -4,16 +4,16 @@ use super::threads::capacity;
 use super::{is_block_loop, stripes};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{
-    Allocation, Block, Buffer, DEVICE_ALIGNMENT, Expr, Kind, LoopKind, MAX_SHARED_BYTES, Map, Memory,
-    Rewriter, SharedBuffer, StageId, Stmt, Var, for_each_stmt, has_threads,
+    Allocation, Block, Buffer, DEVICE_ALIGNMENT, Expr, Kind, LoopKind, MAX_SHARED_BYTES, Map,
+    Memory, Rewriter, SharedBuffer, StageId, Stmt, Var, for_each_stmt, has_threads,
 };
 use crate::optimize::has_edge_arm;
 use crate::refuse;
 use crate::schedule::Plan;
 use crate::simplify::simplify;
 
-/// The most shared memory that one buffer takes in code that seldom runs. Every device has this
-/// much, and a schedule must not turn away the arguments that it did not expect.
+/// The shared memory that one buffer may take in code that seldom runs, beyond what the usual code
+/// takes. Every device has this much, and a schedule must not turn away unexpected arguments.
 const RARE_SHARED_BYTES: i64 = 8 << 10;
 
 /// Where a kernel stands.
@@ -49,6 +49,7 @@ pub fn place(body: &mut Block, site: &Site) -> Result<Placement> {
     let mut placer = Placer {
         site,
         spans: Map::default(),
+        usual_bytes: Map::default(),
         placement: Placement::default(),
     };
     let copies = Copies {
@@ -67,6 +68,8 @@ struct Placer<'a> {
     site: &'a Site<'a>,
     /// The directive that answers for each shared buffer.
     spans: Map<Buffer, Span>,
+    /// The shared memory that each stage may take in this kernel's edges.
+    usual_bytes: Map<Option<StageId>, i64>,
     placement: Placement,
 }
 
@@ -114,7 +117,8 @@ impl Placer<'_> {
         rare: bool,
     ) -> Result<()> {
         let Site { plan, owners, .. } = *self.site;
-        let own = owners.get(&allocation.buffer).map(|&stage| plan.of(stage));
+        let owner = owners.get(&allocation.buffer).copied();
+        let own = owner.map(|stage| plan.of(stage));
         let wish = own.and_then(|own| own.memory);
         let wants_registers = wish.filter(|it| super::is_private(it.0));
         if allocation.memory == Memory::GpuShared && (wish.is_none() || wants_registers.is_some()) {
@@ -135,7 +139,9 @@ impl Placer<'_> {
             .fold(Expr::index(1), |all, &it| all * it);
         let element = allocation.buffer.element();
         let bytes = simplify(size * copies.count * i64::from(element.bytes())).as_i64();
-        let is_small = bytes.is_some_and(|bytes| bytes <= RARE_SHARED_BYTES);
+        let allowance = self.usual_bytes.entry(owner).or_insert(RARE_SHARED_BYTES);
+        *allowance = bytes.filter(|_| !rare).unwrap_or(0).max(*allowance);
+        let is_small = bytes.is_some_and(|bytes| bytes <= *allowance);
         let is_shared = allocation.memory == Memory::GpuShared && (is_small || !rare);
         let (mut copies, buffer) = (copies, Buffer::fresh(allocation.buffer.name(), element));
         if is_shared {

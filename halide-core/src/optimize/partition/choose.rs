@@ -73,6 +73,12 @@ pub(super) fn iterates(kind: LoopKind) -> bool {
     !matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled)
 }
 
+fn only_stores(block: &Block) -> bool {
+    block
+        .iter()
+        .all(|stmt| matches!(stmt, Stmt::Store(store) if !store.value.touches_memory()))
+}
+
 fn leave_whole(block: &mut Block) {
     for stmt in block {
         if let Stmt::For(inner) = stmt {
@@ -100,6 +106,9 @@ impl Chooser {
                     }
                 }
                 Stmt::For(inner) => self.for_loop(inner),
+                // A GPU masks a store for nothing.
+                Stmt::If { then, .. }
+                    if self.loops.iter().any(|it| it.kind.is_gpu()) && only_stores(then) => {}
                 // A branch on a scalar is cheap: only one that becomes a mask votes.
                 Stmt::If { condition, .. } => {
                     for part in condition.conjuncts() {
