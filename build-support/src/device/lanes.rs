@@ -7,8 +7,8 @@
 use super::remainder::remainder;
 use halide_core::analysis::Facts;
 use halide_core::ir::{
-    Allocation, BinOp, Block, Buffer, Exchange, Expr, Kernel, Kind, Map, Memory, Scalar, Set, Stmt,
-    Store, StoreMode, Var,
+    Allocation, BinOp, Block, Buffer, Expr, Kernel, Kind, Map, Memory, Scalar, Set, Stmt, Store,
+    StoreMode, Var,
 };
 use std::rc::Rc;
 
@@ -82,7 +82,7 @@ impl Scalarizer {
             | Stmt::For(_)
             | Stmt::Produce { .. }
             | Stmt::Barrier
-            | Stmt::Exchange(Exchange { .. }) => stmt.clone(),
+            | Stmt::Exchange(_) => stmt.clone(),
             _ => return self.refuse("it has a statement that only the host can run".into()),
         };
         rewritten.map_own_exprs(&mut |expr| self.lanes(expr)[0]);

@@ -163,6 +163,40 @@ fn aligned_vectors_stop_where_their_masks_do() {
 }
 
 #[test]
+fn masks_hold_for_registers_too() {
+    let (mut case, draft, _) = start("registers");
+    let [input, out] = [false, true].map(|it| case.random_buffer(I32, 4 * POINTS, it));
+    let buffer = Buffer::fresh("registers", I32);
+    let (own, row) = (
+        Expr::ramp(Expr::index(0), 1, 4),
+        Expr::ramp(draft.position() * 4, 1, 4),
+    );
+    let (noise, past) = (Expr::load(input, row), Expr::ramp(Expr::index(2), 1, 4));
+    let read = Expr::masked_load(buffer, past, past.lt(4))
+        + Expr::masked_load(buffer, own, (noise & 2).equals(0));
+    let body = vec![
+        Stmt::store(buffer, own, noise),
+        Stmt::Store(Store {
+            buffer,
+            index: past,
+            value: noise * 3,
+            mask: past.lt(4) & noise.lt(0),
+            mode: StoreMode::Plain,
+        }),
+        atomic(Add, buffer, draft.thread % 4, Expr::int(I32, 1)),
+        Stmt::store(out, row, read),
+    ];
+    let allocation = Allocation {
+        buffer,
+        extents: vec![Expr::index(4)],
+        memory: Memory::Register,
+        alias: None,
+        body,
+    };
+    check_launches(draft.finish(case, BLOCKS, vec![Stmt::Allocate(allocation)]));
+}
+
+#[test]
 fn arguments_and_tables_of_every_type_arrive() {
     let (mut case, draft, mut body) = start("arguments");
     for scalar in Scalar::DATA {

@@ -16,6 +16,10 @@ impl Writer {
         let scalar = expr.scalar();
         let text = match *expr.kind() {
             Kind::Int(value) => return operations::integer(scalar, value),
+            Kind::Float(bits) if self.is_opencl && f64::from_bits(bits) == 0.0 => {
+                let sign = if bits == 0 { "" } else { "-" };
+                return format!("({sign}({})hl_zero)", type_name(scalar));
+            }
             Kind::Float(bits) => return operations::float(scalar, f64::from_bits(bits)),
             Kind::Var(var) if expr.lanes() > 1 => return format!("{}[lane]", var_name(var)),
             Kind::Var(var) => return var_name(var),

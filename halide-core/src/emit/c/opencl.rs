@@ -92,6 +92,8 @@ impl Writer {
                 self.line(format_args!("const {ty} {name} = {position}({axis});"));
             }
         }
+        // Drivers that see a comparison choose a constant zero lose its sign.
+        self.line("const int hl_zero = first_0 >> 63;");
         self.local_buffers.clear();
         for shared in &kernel.shared {
             let (name, offset) = (self.buffer_name(shared.buffer), self.value(shared.offset));

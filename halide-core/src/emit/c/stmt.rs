@@ -8,6 +8,9 @@ use crate::ir::{
     MessagePart, Scalar, StageCall, Stmt, Store, StoreMode,
 };
 
+/// The most elements of a kernel's private array that might become registers.
+const MOST_CLEARED: i64 = 1024;
+
 impl Writer {
     pub(super) fn block(&mut self, block: &[Stmt]) {
         for stmt in block {
@@ -224,6 +227,15 @@ impl Writer {
         match (memory, elements) {
             _ if memory.is_dynamic() => {
                 self.allocate_on_heap(allocation, alias.as_ref().map_or("0", |alias| &alias.0))
+            }
+            // Spare lanes compute on unwritten values, which a compiler that sees one may punish.
+            (Memory::Stack | Memory::Register, Some(elements @ ..=MOST_CLEARED))
+                if self.is_opencl =>
+            {
+                self.line(format_args!(
+                    "{ty} {name}_own[{}] = {{0}};",
+                    elements.max(1)
+                ))
             }
             (Memory::Stack | Memory::Register, Some(elements)) => self.line(format_args!(
                 "_Alignas(64) {ty} {name}_own[{}];",
