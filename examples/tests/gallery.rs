@@ -1,6 +1,6 @@
 //! Each pipeline of the gallery against the evaluator, at small and awkward sizes.
 
-use halide_harness::{Arg, Program, Setup, Value, compare, host_targets, is_long, or_panic};
+use halide_harness::{Arg, Array, Program, Setup, Value, compare, host_targets, is_long, or_panic};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -118,12 +118,51 @@ fn check(name: &str, case: Case) {
         let mut arguments = or_panic(programs[0].arguments(&setup));
         fill_floats(&mut arguments, &case.floats);
         let expected = or_panic(programs[0].evaluate(&arguments));
+        record(name, seed, &case, &expected);
         for native in &natives {
             let mut found = arguments.clone();
             or_panic(native.run(&mut found));
             forgive(&expected, &mut found, case.tolerance);
             or_panic(compare(&expected, &found, 0.0).map_err(|why| format!("{why} with {line}")));
         }
+    }
+}
+
+/// Writes a case for `tests/tests/recorded_gallery.rs`, if `HALIDE_RECORDINGS` names a folder.
+fn record(name: &str, seed: u64, case: &Case, arguments: &[Arg]) {
+    let Some(folder) = std::env::var_os("HALIDE_RECORDINGS") else {
+        return;
+    };
+    let (mut words, mut scalars) = (vec![case.tolerance.to_bits()], case.scalars.iter());
+    let (output, inputs) = arguments.split_last().expect("the output comes last");
+    for argument in [output].into_iter().chain(inputs) {
+        let Some(array) = argument.array() else {
+            words.extend(scalars.next().map(|scalar| scalar.to_bits()));
+            continue;
+        };
+        words.extend(
+            array
+                .axes
+                .iter()
+                .flat_map(|axis| [axis.min as u64, axis.extent as u64]),
+        );
+        words.extend(
+            array
+                .values
+                .iter()
+                .map(|&value| number(value, array).to_bits()),
+        );
+    }
+    let folder = Path::new(&folder).join(name);
+    fs::create_dir_all(&folder).unwrap();
+    let bytes = Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes));
+    fs::write(folder.join(seed.to_string()), bytes).unwrap();
+}
+
+fn number(value: Value, &Array { scalar, .. }: &Array) -> f64 {
+    match scalar.is_float() {
+        true => value.as_float(scalar),
+        false => value.as_int(scalar) as f64,
     }
 }
 
@@ -157,10 +196,7 @@ fn forgive(expected: &[Arg], found: &mut [Arg], tolerance: f64) {
     let ([.., Arg::Buffer(expected)], [.., Arg::Buffer(found)]) = (expected, found) else {
         panic!("the output comes last");
     };
-    let number = |value: Value| match expected.scalar {
-        scalar if scalar.is_float() => value.as_float(scalar),
-        scalar => value.as_int(scalar) as f64,
-    };
+    let number = |value| number(value, expected);
     for (expected, found) in expected.values.iter().zip(&mut found.values) {
         if (number(*expected) - number(*found)).abs() <= tolerance {
             *found = *expected;

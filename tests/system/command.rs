@@ -123,6 +123,33 @@ fn show_gives_the_loops_and_what_each_stage_costs() {
 }
 
 #[test]
+fn kernels_are_shown_and_emitted() {
+    let project = with_blur("launched");
+    project.replace(
+        "src/lib.rs",
+        "    {}",
+        "    { both.gpu_tile([x, y], [xo, yo], [xi, yi], [8, 8]); }",
+    );
+    output(
+        &project,
+        "emit blur::plain --kind ptx,opencl,llvm --device opencl -o out",
+    );
+    let emitted = |extension| {
+        let path = format!("out/x86_64-unknown-linux-gnu/blur_plain.baseline.{extension}");
+        fs::read_to_string(project.root.join(path)).unwrap()
+    };
+    for (view, extension, mark) in [("ptx", "ptx", ".entry"), ("opencl", "cl", "__kernel")] {
+        assert_has(
+            &output(&project, &format!("show blur::plain --{view}")),
+            mark,
+        );
+        assert_has(&emitted(extension), mark);
+        assert_eq!(emitted("ll").contains(mark), view == "opencl");
+    }
+    assert_has(&output(&project, "show blur::default --ptx"), "no kernel");
+}
+
+#[test]
 fn bad_input_gets_one_line_and_an_exit_code() {
     let project = with_blur("misused");
     project.write("examples/again.rs", &adder("blur", "1"));

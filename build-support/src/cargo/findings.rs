@@ -11,6 +11,7 @@ use super::{Result, arguments, faults, hints};
 use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Cpu, Target};
 use halide_core::manifest::{self, Code, Entry, Findings, Message, Site};
+use halide_core::schedule::leaves_vectors_to_gpu;
 use halide_core::syntax::{Elaborated, Notes, Signature};
 use quote::ToTokens;
 use std::collections::BTreeMap;
@@ -134,9 +135,22 @@ impl<'a> Ledger<'a> {
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
             plan.required
                 .push(jobs.add(settings, &algorithm, None, &baseline));
-            for (target, schedules) in settings.targets.iter().zip(schedules) {
-                for (variants, schedule) in plan.schedules.iter_mut().zip(schedules) {
-                    variants.push(jobs.add(settings, &algorithm, Some(schedule), target));
+            for (which, variants) in plan.schedules.iter_mut().enumerate() {
+                let mut levels = Vec::from_iter(
+                    settings
+                        .targets
+                        .iter()
+                        .zip(schedules.iter().map(|all| &all[which])),
+                );
+                let least = levels[levels.len() - 1].1;
+                // A panic here comes again in lowering, which reports it.
+                if faults::catch(|| leaves_vectors_to_gpu(&algorithm.pipeline, least, &baseline))
+                    .unwrap_or(false)
+                {
+                    levels = vec![(&baseline, least)];
+                }
+                for (target, schedule) in levels {
+                    variants.push(jobs.add(settings, &algorithm, Some(schedule.clone()), target));
                 }
             }
         }
@@ -226,6 +240,8 @@ impl<'a> Ledger<'a> {
                     }
                 }
             }
+            objects.sort_by_key(|object| &object.symbol);
+            objects.dedup_by_key(|object| &object.symbol);
             let findings = &mut self.crates[place.0].pipelines[place.1];
             if findings.errors.is_empty() {
                 let library = (!objects.is_empty())

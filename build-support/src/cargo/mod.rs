@@ -43,15 +43,6 @@ pub type Result<T> = std::result::Result<T, String>;
 pub(crate) fn run(build: &Build) -> Result<()> {
     let settings = Settings::new(build)?;
     let mut watch = Watch::default();
-    #[cfg(not(feature = "llvm"))]
-    let (archive, settings) = {
-        let (archive, mut settings) = (prebuilt::read(&settings), settings);
-        watch.add(&prebuilt::path(&settings));
-        archive
-            .iter()
-            .for_each(|archive| archive.keep_its_levels(&mut settings.targets));
-        (archive, settings)
-    };
     let package = targets::read_package(&settings, &mut watch)?;
     let mut sources = Sources::default();
     let crates = scan::scan_package(&package, &settings, &mut sources, &mut watch);
@@ -63,7 +54,10 @@ pub(crate) fn run(build: &Build) -> Result<()> {
     #[cfg(feature = "llvm")]
     let compiled = compile::run(&jobs, &settings, sources.paths(), Some(&cache))?;
     #[cfg(not(feature = "llvm"))]
-    let compiled = prebuilt::find(&archive, &jobs, &settings);
+    let compiled = {
+        watch.add(&prebuilt::path(&settings));
+        prebuilt::find(&jobs, &settings)
+    };
     let mut libraries = library::Libraries::new(&settings, &cache)?;
     ledger.link(&compiled, &mut libraries)?;
     libraries.finish();

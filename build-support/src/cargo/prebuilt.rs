@@ -19,8 +19,6 @@ const FORMAT: u32 = 2;
 
 halide_core::records! {
     pub struct Archive {
-        /// The names of the CPU levels.
-        pub levels: Vec<String>,
         /// The symbol for each source key.
         pub symbols: Vec<(String, String)>,
         pub objects: Vec<Object>,
@@ -65,20 +63,13 @@ impl Archive {
             bytes,
         };
         Archive {
-            levels: ["baseline", "neon", "dotprod", "v3", "v4"]
-                .map(String::from)
-                .into(),
             symbols: Vec::new(),
             objects: objects.into_iter().map(object).collect(),
         }
     }
 
     /// Adds the objects of some jobs, in place of any with the same symbols or keys.
-    pub fn add(&mut self, targets: &[Target], jobs: &Jobs, objects: Vec<Object>) {
-        self.levels
-            .extend(targets.iter().map(|target| target.cpu.name().to_owned()));
-        self.levels.sort();
-        self.levels.dedup();
+    pub fn add(&mut self, jobs: &Jobs, objects: Vec<Object>) {
         let symbols = self.symbols.drain(..).chain(jobs.by_source.clone());
         self.symbols = Vec::from_iter(BTreeMap::from_iter(symbols));
         let objects = self.objects.drain(..).chain(objects);
@@ -86,28 +77,29 @@ impl Archive {
         self.objects = objects.into_values().collect();
     }
 
-    /// Drops the levels that it lacks, such as those that a later release adds, unless that is all.
-    pub fn keep_its_levels(&self, targets: &mut Vec<Target>) {
-        let is_here = |target: &Target| self.levels.iter().any(|name| name == target.cpu.name());
-        if targets.iter().any(is_here) {
-            targets.retain(is_here);
-        }
-    }
-
-    /// Its objects, by the symbols that this release gives their functions.
+    /// Its objects, by the symbols that this release gives their functions. For a level that it
+    /// lacks, such as one that a later release adds, the best lower one stands in.
     fn objects_for<'a>(&'a self, jobs: &'a Jobs) -> Map<&'a String, &'a Object> {
         let stored = Map::from_iter(self.objects.iter().map(|object| (&object.symbol, object)));
-        let by_source = self
-            .symbols
-            .iter()
-            .filter_map(|(key, symbol)| Some((jobs.by_source.get(key)?, *stored.get(symbol)?)));
+        let symbols = Map::from_iter(self.symbols.iter().map(|(key, symbol)| (key, symbol)));
+        let by_source = jobs.by_source.iter().filter_map(|(key, symbol)| {
+            let (function, _level) = key.rsplit_once(' ')?;
+            let own = &jobs.by_symbol[symbol].target;
+            let mut levels = Target::levels(&own.triple)
+                .into_iter()
+                .rev()
+                .filter(|level| level.cpu <= own.cpu);
+            let found = levels
+                .find_map(|level| symbols.get(&format!("{function} {}", level.cpu.name())))?;
+            Some((symbol, *stored.get(found)?))
+        });
         by_source.chain(stored.clone()).collect()
     }
 }
 
-/// Stands in for the compiler, given the outcome of [`read`].
-pub fn find(archive: &Result<Archive>, jobs: &Jobs, settings: &Settings) -> Compiled {
-    let triple = &settings.targets[0].triple;
+/// Stands in for the compiler.
+pub fn find(jobs: &Jobs, settings: &Settings) -> Compiled {
+    let (archive, triple) = (read(settings), &settings.targets[0].triple);
     let objects = archive.as_ref().map(|archive| archive.objects_for(jobs));
     let outcomes = jobs.by_symbol.iter().map(|(symbol, job)| {
         let problem = match objects.as_ref().map(|objects| objects.get(symbol)) {

@@ -49,7 +49,7 @@ fn sound_survey(settings: &Settings) -> Result<Survey> {
 
 fn check(settings: &Settings) -> Result<()> {
     let survey = sound_survey(settings)?;
-    let found = prebuilt::find(&prebuilt::read(settings), &survey.jobs, settings);
+    let found = prebuilt::find(&survey.jobs, settings);
     let mut errors = survey
         .jobs
         .by_symbol
@@ -76,7 +76,6 @@ fn archive(settings: &Settings, keeps: bool) -> Result<Archive> {
         .map(|job| job.outcome(&compiled).cloned());
     let objects = objects.collect::<std::result::Result<_, _>>();
     archive.add(
-        &settings.targets,
         &survey.jobs,
         objects.map_err(|error| survey.describe(&error))?,
     );
