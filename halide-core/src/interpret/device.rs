@@ -75,20 +75,16 @@ impl Interpreter {
             Value::from_bytes(scalar, &slot.to_ne_bytes()[..scalar.bytes() as usize]).into()
         });
         let (values, arguments): (Vec<Lane>, _) = (values.collect(), || launch.arguments.clone());
+        let mut monitor = Monitor::new(self, watchers);
         let first = globals(&storages, launch.buffers);
-        for slot in outputs(&Grid::new(
-            decoded,
-            launch.shape,
-            &values,
-            &first,
-            &arguments,
-        )?) {
+        let grid = Grid::new(decoded, launch.shape, &values, &first, &arguments);
+        let grid = grid.inspect_err(|stop| _ = monitor.report(stop.clone(), Vec::new()))?;
+        for slot in outputs(grid) {
             storages[slot].role = Role::Output;
         }
         let globals = globals(&storages, launch.buffers);
         let mut grid = Grid::new(decoded, launch.shape, &values, &globals, &arguments)?;
         grid.first_block = launch.first_block;
-        let mut monitor = Monitor::new(self, watchers);
         for write in launch::run(grid, &mut monitor, self.workers, &mut { self.budget })? {
             let storage = &mut storages[write.slot];
             write.apply(storage);
@@ -109,8 +105,8 @@ fn globals<'a>(storages: &'a [Storage<'a>], places: &[usize]) -> Vec<Global<'a>>
 }
 
 /// The slots of the buffers that are known to be a caller's outputs.
-fn outputs(grid: &Grid) -> Vec<usize> {
-    let group = Group::new(grid, 0);
+fn outputs(grid: Grid) -> Vec<usize> {
+    let group = Group::new(&grid, 0);
     let (view, buffers) = (group.view(0, 0), &grid.kernel.buffers);
     let is_output = |slot: usize| {
         let layout = view.origins().layouts.get(&buffers[slot].buffer)?;

@@ -282,14 +282,14 @@ fn shared_parts<'a>(
         let (name, scalar) = (part.buffer.name(), part.buffer.element());
         let sizes = item.indices(sizes, "a size")?;
         let (offset, elements) = (sizes[0], sizes[1]);
+        if offset % DEVICE_ALIGNMENT != 0 {
+            let message = format!("{name} is at byte {offset} of shared memory");
+            return Err(Stop::fault(FaultKind::Misaligned, message));
+        }
         let end = offset.saturating_add(elements.saturating_mul(scalar.bytes().into()));
         if offset < 0 || elements < 0 || end > bytes {
             let message = format!("{name} is at {offset}..{end} of {bytes} shared bytes");
             return Err(Stop::fault(FaultKind::OutOfBounds, message));
-        }
-        if offset % DEVICE_ALIGNMENT != 0 {
-            let message = format!("{name} is at byte {offset} of shared memory");
-            return Err(Stop::fault(FaultKind::Misaligned, message));
         }
         parts.push(SharedPart {
             storage: Storage::unwritten(name, scalar, elements as usize),

@@ -28,7 +28,7 @@ pub struct Report {
 pub struct Place {
     /// In a kernel, which thread it is.
     pub item: Option<WorkItem>,
-    /// For the other party of a race on the CPU, its iteration of the parallel loop.
+    /// On the CPU, its iteration of a parallel loop around it.
     pub task: Option<i64>,
     /// The stages that it was computing, from the innermost.
     pub frames: Vec<Frame>,
@@ -154,7 +154,7 @@ pub(super) fn race_message(access: &Access, rival: &Rival) -> String {
 impl View<'_> {
     /// This as the place of a fault, and the chain that its frames show.
     pub fn place(&self, kind: FaultKind, touch: Option<&Touch>) -> (Place, Chain) {
-        let (code, mut lowered) = (self.code, Vec::new());
+        let (code, mut lowered, mut task) = (self.code, Vec::new(), None);
         if let Some(instruction) = code.instructions.get(self.position) {
             if instruction.part == Part::Begin && instruction.stmt.blocks().is_empty() {
                 let text = BlockText(std::slice::from_ref(instruction.stmt), None);
@@ -164,6 +164,7 @@ impl View<'_> {
             for outer in code.ancestors(self.position) {
                 if let Some(nest) = outer.as_loop() {
                     let index = self.item.index(outer.bound.first);
+                    task = task.or(outer.has_tasks().then_some(index));
                     lowered.push(format!("at {} = {index}", nest.var.name()));
                 } else if let Stmt::Produce { name, .. } = outer.stmt {
                     lowered.push(format!("computing {name}"));
@@ -174,7 +175,7 @@ impl View<'_> {
         let chain = self.culprit(kind, touch);
         let place = Place {
             item: self.work_item,
-            task: None,
+            task,
             frames: self.frames(&chain),
             lowered,
         };

@@ -30,7 +30,8 @@ impl Terminal {
             })
         };
         let script = path.map(read).transpose()?.unwrap_or_default();
-        let commands = script.lines().filter(|line| !line.trim().is_empty());
+        let lines = script.trim_start_matches('\u{feff}').lines();
+        let commands = lines.filter(|line| !line.trim().is_empty());
         Ok(Terminal {
             script: commands.map(str::to_owned).collect(),
             editor: io::stdin()

@@ -1,7 +1,7 @@
 //! The commands that move about, and the table of them all.
 
 use super::breakpoint::Breakpoint;
-use super::{Debugger, Mode, Pause};
+use super::{Debugger, Mode, Pause, is_stop};
 use crate::interpret::group::State;
 
 /// How the run goes on, if it does, or else what is wrong with the command.
@@ -57,7 +57,7 @@ const COMMANDS: [(&[&str], &str, &str); 16] = [
 
 impl Debugger {
     pub(super) fn obey(&mut self, line: &str, pause: &mut Pause) -> Answer {
-        let line = match line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') {
+        let line = match line.trim() {
             "" => self.last_command.clone(),
             line => line.to_owned(),
         };
@@ -130,7 +130,7 @@ impl Debugger {
         Ok(())
     }
 
-    /// A thread of this block can be seen at once. The run goes on until a later block begins.
+    /// If the thread is not at a stop, the run goes on until it is.
     fn switch(&mut self, text: &str, pause: &mut Pause) -> Answer {
         let group = pause.group.ok_or("A CPU schedule has no work items.")?;
         let words = text
@@ -154,14 +154,20 @@ impl Debugger {
         }
         let (block, thread) = (block as u64, thread as usize);
         if block > group.block {
-            return Ok(Some(Mode::Until(group.grid.work_item(block, thread))));
+            return Ok(Some(Mode::Until(block, thread)));
         }
         if block < group.block || group.states[thread] == State::Finished {
             return Err("That work item has finished.".to_owned());
         }
         let position = group.items[thread].position;
         let chain = pause.scene.view(thread, position).chains().swap_remove(0);
-        *pause = Pause::new((pause.scene, pause.group), thread, position, chain, 0);
+        *pause = Pause {
+            is_replay: pause.is_replay,
+            ..Pause::new((pause.scene, pause.group), thread, position, chain, 0)
+        };
+        if !pause.is_replay && !is_stop(group.grid.code.instructions[position].stmt) {
+            return Ok(Some(Mode::Until(block, thread)));
+        }
         self.show_item(pause);
         self.show_frame(pause);
         Ok(None)

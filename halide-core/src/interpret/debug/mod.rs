@@ -32,6 +32,8 @@ pub struct Debugger {
     breakpoints: Vec<Option<Breakpoint>>,
     /// The work item that is being stepped, until it finishes.
     followed: Option<WorkItem>,
+    /// Whether the user has been told of the present launch or call.
+    is_announced: bool,
     /// What an empty line repeats.
     last_command: String,
 }
@@ -44,8 +46,8 @@ enum Mode {
     /// At a stop that has no more than so many inlined stages.
     Next(usize),
     Instruction,
-    /// When this work item of a later block begins.
-    Until(WorkItem),
+    /// At the next stop of this thread of this block, or else at the first after it finishes.
+    Until(u64, usize),
     Detached,
 }
 
@@ -61,6 +63,8 @@ struct Pause<'a> {
     frame: usize,
     /// The first line that `list` has not shown.
     listed: Option<u32>,
+    /// Set at a fault, where the scene is a replay that cannot be stepped.
+    is_replay: bool,
 }
 
 impl Debugger {
@@ -71,13 +75,17 @@ impl Debugger {
             mode: Mode::Step,
             breakpoints: Vec::new(),
             followed: None,
+            is_announced: false,
             last_command: String::new(),
         }
     }
 
     /// A launch or a call is over.
     pub(super) fn finish(&mut self) {
-        self.followed = None;
+        (self.followed, self.is_announced) = (None, false);
+        if let Mode::Until(..) = self.mode {
+            self.mode = Mode::Step;
+        }
     }
 
     /// A work item is about to run an instruction. Returns the one that should run instead.
@@ -89,9 +97,9 @@ impl Debugger {
     ) -> usize {
         let is_followed = self.is_followed(group, thread);
         let steps = is_followed && !matches!(self.mode, Mode::Continue | Mode::Detached);
-        let is_stop = matches!(
-            stmt,
-            Stmt::Store(_) | Stmt::Provide { .. } | Stmt::Barrier | Stmt::Exchange(_)
+        let (is_stop, computes) = (
+            is_stop(stmt),
+            matches!(stmt, Stmt::Store(_) | Stmt::Provide { .. }),
         );
         let may_stop = steps || self.breakpoints.iter().any(Option::is_some);
         if !(is_stop && may_stop || steps && self.mode == Mode::Instruction) {
@@ -102,9 +110,7 @@ impl Debugger {
         for chain in view.chains() {
             let own = chain.len();
             stops.push((chain.clone(), 0));
-            if matches!(stmt, Stmt::Store(_) | Stmt::Provide { .. })
-                && self.may_stop_inside(&view, steps)
-            {
+            if computes && self.may_stop_inside(&view, steps) {
                 view.follow(&chain, &mut |chain, _| {
                     if chain.last().is_some_and(|last| last.definition.is_some()) {
                         stops.push((chain.clone(), chain.len() - own));
@@ -116,12 +122,11 @@ impl Debugger {
         for (order, (chain, depth)) in stops.into_iter().enumerate() {
             let is_due = match self.mode {
                 _ if !self.is_followed(group, thread) => false,
-                Mode::Step | Mode::Until(_) => true,
+                Mode::Step | Mode::Until(..) => true,
                 Mode::Next(most) => depth <= most,
                 Mode::Instruction => order == 0,
                 Mode::Continue | Mode::Detached => false,
             };
-            let computes = matches!(stmt, Stmt::Store(_) | Stmt::Provide { .. });
             let hit = self.breakpoint_at(&view, &chain).filter(|_| computes);
             if let Some(number) = hit {
                 self.say(format!("Breakpoint {number}"));
@@ -147,6 +152,7 @@ impl Debugger {
         if self.mode != Mode::Detached {
             self.say(format!("A check failed: {report}"));
             let mut pause = Pause::new(scene, thread, position, chain, 0);
+            pause.is_replay = true;
             pause.frame = pause
                 .chain
                 .last()
@@ -160,14 +166,13 @@ impl Debugger {
             return true;
         };
         let item = group.grid.work_item(group.block, thread);
-        match (self.mode, self.followed) {
-            (Mode::Until(wanted), _) => item == wanted,
-            (_, Some(followed)) if followed.block == item.block => {
-                let state = group.states.get(followed.number());
-                item == followed || !matches!(state, Some(State::Ready | State::Waiting))
-            }
-            _ => true,
-        }
+        let wanted = match (self.mode, self.followed) {
+            (Mode::Until(block, wanted), _) if block == group.block => wanted,
+            (Mode::Until(block, _), _) => return block < group.block,
+            (_, Some(followed)) if followed.block == item.block => followed.number(),
+            _ => return true,
+        };
+        thread == wanted || !matches!(group.states[wanted], State::Ready | State::Waiting)
     }
 
     /// Whether the points of inlined stages are worth finding, which is slow.
@@ -187,7 +192,10 @@ impl Debugger {
 
     /// Takes commands until one resumes the run, and returns the thread that the user is on.
     fn converse(&mut self, mut pause: Pause) -> usize {
-        if pause.view.work_item != self.followed || self.mode == Mode::Continue {
+        let is_new = !std::mem::replace(&mut self.is_announced, true);
+        let is_other =
+            pause.view.work_item != self.followed || matches!(self.mode, Mode::Until(..));
+        if is_new || is_other || self.mode == Mode::Continue {
             self.show_item(&pause);
         }
         self.show_frame(&pause);
@@ -216,6 +224,13 @@ impl Debugger {
     }
 }
 
+fn is_stop(stmt: &Stmt) -> bool {
+    matches!(
+        stmt,
+        Stmt::Store(_) | Stmt::Provide { .. } | Stmt::Barrier | Stmt::Exchange(_)
+    )
+}
+
 impl<'a> Pause<'a> {
     fn new(
         (scene, group): (&'a dyn Scene, Option<&'a Group<'a>>),
@@ -232,6 +247,7 @@ impl<'a> Pause<'a> {
             depth,
             frame: 0,
             listed: None,
+            is_replay: false,
         }
     }
 }

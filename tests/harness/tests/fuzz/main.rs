@@ -6,6 +6,7 @@ use std::ops::Range;
 
 const FUZZ: &str = env!("CARGO_BIN_EXE_fuzz");
 const SEEDS: u64 = 200;
+const GPU_SEEDS: u64 = 20;
 
 fn campaign(seeds: Range<u64>) -> Campaign {
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
@@ -32,6 +33,29 @@ fn seeded_cases_match_the_evaluator() {
         "{tally}"
     );
     assert!(tally.rarest_directive().1 > 0, "{tally}");
+}
+
+/// With a device feature, these also run on the device that `HALIDE_DEVICE` picks.
+#[test]
+fn seeded_gpu_cases_match_the_evaluator() {
+    let style = Style {
+        gpu: true,
+        auto: false,
+    };
+    let tally = Campaign {
+        style,
+        ..campaign(0..GPU_SEEDS)
+    }
+    .run()
+    .unwrap();
+    assert_eq!(tally.failures(), 0, "{tally}");
+    assert!(
+        tally.count("directive", "(kernel)") * 4 >= GPU_SEEDS * 3,
+        "{tally}"
+    );
+    for part in ["(shared)", "(barrier)", "(atomics)", "gpu_lanes"] {
+        assert!(tally.count("directive", part) > 0, "{tally}");
+    }
 }
 
 #[test]
@@ -84,7 +108,13 @@ fn runs_with_a_ledger_add_up() {
 #[test]
 fn a_case_survives_being_printed() {
     for seed in 0..200 {
-        let case = Case::generate(seed, Style { gpu: seed % 2 == 0, auto: false });
+        let case = Case::generate(
+            seed,
+            Style {
+                gpu: seed % 2 == 0,
+                auto: false,
+            },
+        );
         assert_eq!(case.to_string().parse(), Ok(case));
     }
 }
