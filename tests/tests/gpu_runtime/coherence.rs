@@ -1,7 +1,7 @@
 //! Owned buffers are copied when they must be, and only then.
 
 use crate::pipelines::{plus, plus_in_place};
-use crate::{assert_fails, copies, ramp, watched};
+use crate::{assert_fails, copies, has_pool, ramp, watched};
 use halide_rt::runtime::DeviceProbe;
 use halide_rt::{Buffer, Device, DeviceApi, ErrorKind};
 use std::{sync::Barrier, thread};
@@ -19,16 +19,14 @@ fn on_device() -> Buffer<i32, 2> {
 fn a_chain_of_calls_makes_no_copies() {
     watched(DeviceProbe::default(), |watch| {
         let (input, mut a, mut b) = (ramp(SIZE, 0), Buffer::new(SIZE), Buffer::new(SIZE));
-        let mut first_round = None;
         for _ in 0..5 {
             plus::gpu(&input, 1, &mut a).unwrap();
             plus::two_kernels(&a, 10, &mut b).unwrap();
             plus_in_place::gpu(&mut b, 100).unwrap();
             b.sync().unwrap();
-            let usage = watch.usage();
-            let made = (usage.allocations, usage.loads);
-            assert_eq!(made, *first_round.get_or_insert(made));
         }
+        let allocations = if has_pool(watch) { 4 } else { 3 + 5 };
+        assert_eq!(watch.usage().allocations, allocations);
         assert_eq!((copies(watch), watch.usage().loads), ([1, 0], 3));
         assert_eq!(b, ramp(SIZE, 111));
         assert_eq!(b[[1, 1]], 212);

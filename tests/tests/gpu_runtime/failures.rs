@@ -2,7 +2,7 @@
 
 use crate::common::floats;
 use crate::pipelines::{corners, far_apart, places, plus, plus_in_place, quotients, racing_count};
-use crate::{assert_fails, ramp, watched};
+use crate::{assert_fails, has_pool, ramp, watched};
 use halide_rt::runtime::{DeviceProbe, Probe};
 use halide_rt::{Buffer, Device, Error, ErrorKind};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -98,7 +98,7 @@ fn ten_thousand_calls_from_four_threads_leak_nothing() {
         });
         let usage = watch.usage();
         assert_eq!((usage.launches, usage.loads), (10_100, 2));
-        assert!(usage.allocations <= 9, "{usage:?}");
+        assert_eq!(usage.allocations <= 9, has_pool(watch), "{usage:?}");
     });
 }
 
@@ -112,7 +112,10 @@ fn the_pool_is_bounded_and_gives_way() {
         let fill = |elements| places(1, 0, &mut Buffer::new([elements, 1, 1]));
         for elements in [10, 20, 30, 50, 80, 120, 200, 100] {
             fill(elements).unwrap();
-            assert!((1..=1000).contains(&watch.usage().live_bytes));
+            assert_eq!(
+                (1..=1000).contains(&watch.usage().live_bytes),
+                has_pool(watch)
+            );
         }
         fill(500).unwrap();
         assert_fails(

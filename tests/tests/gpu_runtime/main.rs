@@ -11,7 +11,7 @@ mod pipelines;
 mod views;
 
 use halide_rt::runtime::{DeviceProbe, Watch};
-use halide_rt::{Buffer, Device, Error, ErrorKind};
+use halide_rt::{Buffer, Device, DeviceApi, Error, ErrorKind};
 
 /// Runs a test on a device of its own, whose new memory is rubbish, and checks that none leaks.
 fn watched(probe: DeviceProbe, test: impl FnOnce(&Watch)) {
@@ -20,6 +20,11 @@ fn watched(probe: DeviceProbe, test: impl FnOnce(&Watch)) {
     watch.device.scope(|| test(&watch));
     watch.device.sync().unwrap();
     assert_eq!(watch.bytes_in_use(), 0);
+}
+
+/// The simulator does not reuse memory, so that it can tell what is unwritten.
+fn has_pool(watch: &Watch) -> bool {
+    watch.device.info().api != DeviceApi::Sim
 }
 
 fn copies(watch: &Watch) -> [usize; 2] {
