@@ -1,13 +1,14 @@
 //! Code for devices, from a function's kernels.
 //!
-//! Each kernel is first rewritten as scalar code (`lanes`) with 32-bit coordinates (`narrow`). A
-//! back end then turns that [`DeviceProgram`] into text, which the host's code embeds.
+//! Each kernel is first rewritten as scalar code (`lanes`) whose small integers (`widen`) and
+//! coordinates (`narrow`) have 32 bits. A back end then turns that [`DeviceProgram`] into text, which the host's code embeds.
 
 mod barriers;
 mod lanes;
 mod narrow;
 mod needs;
 mod remainder;
+mod widen;
 
 use crate::llvm::{self, Error};
 use halide_core::emit::{self, DeviceCode, DeviceProgram, FunctionCode};
@@ -149,9 +150,10 @@ impl Group {
 
     fn program(&self) -> Result<DeviceProgram, Error> {
         let rewrite = |kernel: &Kernel| {
-            let scalar = lanes::scalarize(kernel).map_err(|fault| {
+            let mut scalar = lanes::scalarize(kernel).map_err(|fault| {
                 Error::new(format!("the kernel `{}` cannot run: {fault}", kernel.name))
             })?;
+            widen::widen(&mut scalar);
             Ok(match kernel.narrow {
                 true => narrow::narrow(scalar),
                 false => scalar,

@@ -107,6 +107,17 @@ fn accesses_are_joined_where_they_are_known_to_be_aligned() {
 }
 
 #[test]
+fn small_integers_are_computed_in_whole_registers_and_equal_weights_share_a_product() {
+    let case = map(U16, |input, at| {
+        let taps = (0i64..).zip([5i64, 11, 11, 5]);
+        let taps = taps.map(|(step, weight)| Expr::load(input, at + step) * weight);
+        taps.reduce(|all, tap| all + tap).unwrap() / 3
+    });
+    let ptx = source(Api::Cuda, &case);
+    expect(&ptx, &[(".s16", 0), (".hi", 0), (", 11", 1), ("43691", 1)]);
+}
+
+#[test]
 fn what_other_threads_wrote_is_read_again_after_a_barrier() {
     let (mut case, draft) = (Case::new("sample"), Draft::new(64));
     let (both, mine) = (case.random_buffer(I32, 1, true), draft.thread);

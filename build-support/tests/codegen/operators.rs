@@ -59,6 +59,29 @@ fn binary_operations() {
     matrix(&FLOATS, 3, &["fused"], |_, x| x[0].mul_add(x[1], x[2]));
 }
 
+/// A back end may keep other bits above a narrow value until an operation would see them.
+#[test]
+fn operations_on_sums_that_wrap() {
+    let ops = [
+        Add,
+        Mul,
+        Min,
+        Xor,
+        Shl,
+        Shr,
+        Div,
+        RemEuclid,
+        SaturatingAdd,
+        SaturatingSub,
+    ];
+    matrix(&[I8, U8, I16, U16], 3, &ops, |op, x| {
+        let (a, b) = (x[0] * 7 - x[1] * 7 + x[2] * -100, !(x[1] * x[2]) - x[0]);
+        let value = a.binary(op, b).unary(UnOp::Abs) / 5;
+        let other = (a.cast(U8) + 200).cast(I16).cast(a.scalar());
+        a.lt(b).select(value, other).cast(I64) + b.unary(UnOp::LeadingZeros).cast(I64)
+    });
+}
+
 #[test]
 fn division_by_constants() {
     let variants: Vec<_> = [0, 1, -1, 7, 8, -3]
@@ -136,6 +159,10 @@ fn choices_between_a_float_and_a_zero() {
 fn casts() {
     let numbers = [&INTEGERS[..], &FLOATS].concat();
     matrix(&numbers, 1, &numbers, |to, x| x[0].cast(to));
+    let roundings = [UnOp::Floor, UnOp::Ceil, UnOp::RoundTiesEven];
+    for to in [U8, I32] {
+        matrix(&[F32], 1, &roundings, |op, x| x[0].unary(op).cast(to));
+    }
     matrix(&[Bool], 1, &[I8, U32, I64], |to, x| x[0].cast(to));
     matrix(&FLOATS, 1, &INTEGERS, |to, x| {
         x[0].max(0.0).min(127.0).cast_in_range(to)

@@ -165,8 +165,8 @@ fn aligned_vectors_stop_where_their_masks_do() {
 #[test]
 fn masks_hold_for_registers_too() {
     let (mut case, draft, _) = start("registers");
-    let [input, out] = [false, true].map(|it| case.random_buffer(I32, 4 * POINTS, it));
-    let buffer = Buffer::fresh("registers", I32);
+    let [input, out] = [false, true].map(|it| case.random_buffer(I16, 4 * POINTS, it));
+    let buffer = Buffer::fresh("registers", I16);
     let (own, row) = (
         Expr::ramp(Expr::index(0), 1, 4),
         Expr::ramp(draft.position() * 4, 1, 4),
@@ -183,8 +183,8 @@ fn masks_hold_for_registers_too() {
             mask: past.lt(4) & noise.lt(0),
             mode: StoreMode::Plain,
         }),
-        atomic(Add, buffer, draft.thread % 4, Expr::int(I32, 1)),
-        Stmt::store(out, row, read),
+        atomic(Add, buffer, draft.thread % 4, Expr::int(I16, 1)),
+        Stmt::store(out, row, read >> 1),
     ];
     let allocation = Allocation {
         buffer,

@@ -10,6 +10,14 @@ impl Generator<'_> {
         let (b, source) = (self.b, from.scalar());
         let ty = Ty::from(to.lanes(from.lanes()));
         match (source.is_float(), to.is_float()) {
+            // LLVM would move the arithmetic that a kernel does in 32 bits into the narrow type.
+            (false, false)
+                if self.shared.is_device
+                    && to.bits() < 32
+                    && self.without_casts(from, to.bits()).scalar() == Scalar::I32 =>
+            {
+                b.resize(b.opaque(self.low_bits(from, 32)), to.bits(), false)
+            }
             (false, false) if to == Scalar::Index && source.is_integer() && from.lanes() == 1 => {
                 b.resize(self.index_operand(from), to.bits(), source.is_signed())
             }

@@ -43,8 +43,20 @@ pub fn define(
         Some([x, y, z]) => format!("\"nvvm.reqntid\"=\"{x},{y},{z}\""),
         None => format!("\"nvvm.maxntid\"=\"{MAX_BLOCK_THREADS}\""),
     };
+    // By default the driver saves registers so that more blocks fit. A loop gains more from spending
+    // them on loads that run ahead, and must not spill.
+    let has_loop = kernel.has(|stmt| matches!(stmt, Stmt::For(_)));
+    let blocks = if has_loop {
+        r#""nvvm.minctasm"="1""#
+    } else {
+        ""
+    };
     let head = format!("ptx_kernel void @{}", Unit::quoted(&kernel.entry_name()));
-    b.finish(&head, &parameters, &format!("convergent {threads}"));
+    b.finish(
+        &head,
+        &parameters,
+        &format!("convergent {threads} {blocks}"),
+    );
     generator.fault.map_or(Ok(()), Err)
 }
 

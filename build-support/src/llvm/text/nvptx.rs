@@ -24,6 +24,11 @@ impl Builder<'_> {
         self.intrinsic_void("nvvm.barrier.cta.sync.aligned.all", &[Value::i32(0)]);
     }
 
+    /// The same `i32`, of which LLVM then knows nothing.
+    pub fn opaque(&self, value: Value) -> Value {
+        self.assembly(Ty::I32, "mov.b32 $0, $1;", "=r,r", value)
+    }
+
     /// An instruction that is a pure function of its operand.
     pub fn assembly(&self, result: Ty, text: &str, constraints: &str, operand: Value) -> Value {
         let [text, constraints] = [text, constraints].map(Unit::quoted);
