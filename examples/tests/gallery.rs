@@ -94,10 +94,10 @@ cases! {
     unsharp { floats: 0.05..1.0, tolerance: 1e-4 }
 }
 
-/// Runs each schedule natively, between guard pages: at the processor's best level, or at all of
+/// Runs each CPU schedule natively, between guard pages: at the processor's best level, or at all of
 /// them under `HALIDE_LONG`.
 fn check(name: &str, case: Case) {
-    let source = source_of("colour") + &source_of(name);
+    let source = ["colour", "gpu", name].map(source_of).concat();
     let targets = host_targets();
     let skipped = if is_long() { 0 } else { targets.len() - 1 };
     let parse = |target| or_panic(Program::parse(&source, target));
@@ -105,8 +105,9 @@ fn check(name: &str, case: Case) {
     programs[0].budget = u64::MAX;
     let mut natives = Vec::new();
     for program in &programs {
-        for schedule in 0..program.schedules.len() {
-            natives.push(or_panic(or_panic(program.lower(schedule)).native()));
+        let schedules = program.schedules.iter();
+        for schedule in schedules.filter(|it| it.name.as_deref() != Some("gpu")) {
+            natives.push(or_panic(or_panic(program.lower_under(schedule)).native()));
         }
     }
 

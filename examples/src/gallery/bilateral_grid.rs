@@ -3,6 +3,7 @@
 //! Chen, Paris and Durand, "Real-time edge-aware image processing with the bilateral grid",
 //! SIGGRAPH 2007.
 
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// Pixels along the side of a cell.
@@ -76,6 +77,49 @@ pub fn bilateral_grid(source: In<f32, 2>) -> Out<f32, 2> {
         low.compute_at(output, xo).vectorize(x, 16);
         bracket.compute_at(output, xo).unroll(x, CELL);
         bracket.vectorize_all(c).vectorize_all(side);
+    }
+    #[schedule(gpu)]
+    {
+        // A thread fills one cell, in shared memory because a pixel's value picks its bin.
+        blur_z
+            .compute_root()
+            .reorder([c, z, x, y])
+            .unroll_all(c)
+            .unroll_all(z);
+        blur_z.gpu_tile([x, y], [xo, yo], [xt, yt], [32, 2]);
+        grid.compute_at(blur_z, xo).store_in(Memory::GpuShared);
+        grid.reorder_storage([c, x, y, z]).unroll_all(z);
+        grid.update(0)
+            .reorder([c, rx, ry, x, y])
+            .unroll_all(rx)
+            .unroll_all(ry);
+        for stage in [grid, grid.update(0)] {
+            stage.gpu_threads([x, y]).vectorize_all(c);
+        }
+
+        blur_y
+            .compute_root()
+            .reorder([x, y, z, c])
+            .fuse(z, c, plane);
+        kernel(blur_y, [32, 4], [1, 4]);
+        blur_y.gpu_blocks([plane]);
+        in_registers(blur_x, blur_y, xt, 1);
+        for stage in [blur_z, blur_x, blur_y] {
+            stage.reorder_storage([x, y, z, c]);
+        }
+
+        output.bound(x, 0..source.width());
+        output.bound(y, 0..source.height());
+        kernel(output, [32, 4], [1, CELL]);
+        let cells = blur_y.staged().compute_at(output, xo).reorder([c, y, x, z]);
+        cells.fuse(x, z, column).gpu_threads([column]);
+        bracket
+            .compute_at(output, xt)
+            .unroll_all(side)
+            .unroll_all(x);
+        for stage in [cells, bracket] {
+            stage.vectorize_all(c).unroll_all(y);
+        }
     }
     output
 }

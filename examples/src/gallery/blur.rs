@@ -1,5 +1,6 @@
 //! A 3×3 box blur: the truncated mean of three columns, and then of three rows.
 
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// The source needs two more columns and rows than the output, and values of at most 14 bits.
@@ -20,6 +21,13 @@ pub fn blur(source: In<u16, 2>) -> Out<u16, 2> {
         output.tile([x, y], [xo, yo], [xi, yi], [16, 8]);
         output.vectorize_all(xi).unroll_all(yi);
         across.compute_at(output, xo).vectorize_all(x).unroll_all(y);
+    }
+    #[schedule(gpu)]
+    {
+        kernel(output, [32, 4], [4, 8]);
+        for stage in [source.staged(), across] {
+            in_registers(stage, output, xt, 4);
+        }
     }
     output
 }

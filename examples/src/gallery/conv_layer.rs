@@ -3,6 +3,7 @@
 //! Krizhevsky, Sutskever and Hinton, "ImageNet classification with deep convolutional neural
 //! networks", NIPS 2012.
 
+use super::gpu::{deal, in_registers};
 use halide_rt::prelude::*;
 
 /// Images are indexed `(channel, x, y, image)`, and the source needs two more columns and rows
@@ -39,6 +40,31 @@ pub fn conv_layer(source: In<f32, 4>, weights: In<f32, 4>, bias: In<f32, 1>) -> 
             stage.vectorize(c, lanes).unroll_all(c).unroll_all(x);
         }
         weights.staged().compute_at(output, co).vectorize(x, lanes);
+    }
+    #[schedule(gpu)]
+    {
+        // A thread sums 8 channels of 10 pixels, and a block shares its part of the source.
+        output.tile([c, x, y], [co, xo, yo], [c, x, y], [128, 10, 2]);
+        output
+            .fuse(co, n, plane)
+            .reorder([c, x, y, xo, yo, plane])
+            .gpu_blocks([xo, yo, plane]);
+        total.compute_at(output, xo);
+        for stage in [output, total, total.update(0)] {
+            stage
+                .split(c, ct, c, 8)
+                .reorder([c, x, ct, y])
+                .gpu_threads([ct, y]);
+            stage.vectorize_all(c).unroll_all(x);
+        }
+        let update = total.update(0).split(k, ko, ki, 64).split(ki, ki, kv, 4);
+        update
+            .reorder([c, x, kv, rx, ki, ry, ct, y, ko])
+            .unroll_all(kv)
+            .unroll_all(rx);
+        let patch = source.staged().compute_at(total, ko).fuse(y, z, y);
+        deal(patch, 32, 4);
+        in_registers(patch.staged(), total, ki, 4);
     }
     output
 }

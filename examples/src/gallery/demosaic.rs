@@ -3,6 +3,7 @@
 //! Gunturk et al., "Demosaicking: color filter array interpolation", IEEE Signal Processing
 //! Magazine 2005.
 
+use super::gpu::in_registers;
 use halide_rt::prelude::*;
 
 /// The greatest raw sample.
@@ -79,6 +80,25 @@ pub fn demosaic(
         for stage in [r, gr, gb, b, dr, db] {
             stage.store_at(output, strip).compute_at(output, yo);
             stage.vectorize(x, lanes);
+        }
+    }
+    #[schedule(gpu)]
+    {
+        output.bound(x, 0..width).bound(y, 0..height).bound(c, 0..3);
+        // A tile that shifted inwards would no longer know which colour each sample has.
+        output.split(x, xo, x, 128).tail(Tail::Guard);
+        output.split(y, yo, y, 12).tail(Tail::Guard);
+        output.split(x, xt, xi, 4).tail(Tail::Guard);
+        output.split(y, yt, yi, 6).tail(Tail::Guard);
+        output.reorder([c, xi, yi, xt, yt, xo, yo]);
+        output.gpu_blocks([xo, yo]).gpu_threads([xt, yt]);
+        output.vectorize_all(xi).unroll_all(yi).unroll_all(c);
+        in_registers(raw.staged(), output, xt, 2);
+        for stage in [r, gr, gb, b, dr, db] {
+            in_registers(stage, output, xt, 1);
+        }
+        for stage in [at_r, at_gr, at_gb, at_b] {
+            in_registers(stage.unroll_all(c), output, xt, 1);
         }
     }
     output

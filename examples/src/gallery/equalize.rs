@@ -2,6 +2,7 @@
 //!
 //! Gonzalez and Woods, *Digital Image Processing*, chapter 3.
 
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// Moves each pixel's luma to 255 times its cumulative frequency, and keeps its chroma.
@@ -49,6 +50,41 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
         output.tile([x, y], [xo, yo], [xi, yi], [lanes, 32]);
         output.reorder([xi, c, xo, yi, yo]).parallel(yo);
         output.vectorize_all(xi).unroll_all(c);
+    }
+    #[schedule(gpu)]
+    {
+        // Each block counts a strip in shared memory, and then adds that to the total.
+        let partial = counts.update(0).split(y, yo, yi, 5).rfactor(yo, strip);
+        partial.compute_at(counts, yo).gpu_threads([level]);
+        let counting = partial
+            .update(0)
+            .atomic()
+            .split(x, xo, xi, 512)
+            .split(xi, xt, xi, 8);
+        counting
+            .reorder([xi, xo, xt, yi])
+            .gpu_threads([xt, yi])
+            .unroll_all(xi);
+        in_registers(luma.clone_for(partial), partial, xo, 8);
+        counts
+            .compute_root()
+            .gpu_tile([level], [block], [thread], [256]);
+        let merging = counts.update(0).atomic().reorder([level, yo]);
+        merging.gpu_blocks([yo]).gpu_threads([level]);
+
+        // Large blocks make their own tables, which is quicker than another launch.
+        output.bound(c, 0..3).reorder([c, x, y]).unroll_all(c);
+        kernel(output, [64, 8], [8, 8]);
+        for stage in [counts.staged(), table] {
+            stage.compute_at(output, xo).gpu_threads([level]);
+        }
+        cumulative
+            .compute_at(table, level)
+            .update(0)
+            .unroll_all(other);
+        for stage in [luma, change] {
+            in_registers(stage, output, xt, 8);
+        }
     }
     output
 }

@@ -3,6 +3,7 @@
 //! Harris and Stephens, "A combined corner and edge detector", Alvey 1988.
 
 use super::colour::luma_of;
+use super::gpu::{deal, in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// Positive at corners and negative along edges. The source needs a margin of two pixels.
@@ -33,6 +34,14 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
             gradient.vectorize_all(xi).unroll_all(yi);
         }
         dy.compute_with(dx, xo);
+    }
+    #[schedule(gpu)]
+    {
+        kernel(output, [32, 4], [4, 8]);
+        deal(luma.compute_at(output, xo), 128, 4);
+        for stage in [dx, dy, xx.inner(column), xy.inner(column), yy.inner(column)] {
+            in_registers(stage, output, xt, 1);
+        }
     }
     output
 }

@@ -2,6 +2,7 @@
 //!
 //! Smith, *The Scientist and Engineer's Guide to Digital Signal Processing*, chapter 19.
 
+use super::gpu::deal;
 use halide_rt::prelude::*;
 
 /// Each sweep keeps its first sample, and then mixes `alpha` of each one with the last result.
@@ -30,6 +31,36 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         output.inner(swept).update(1).prefetch(turned, y, 8);
         // A tile writes whole cache lines, which nothing reads until the next pass.
         turned.compute_at(output, c).stream_stores();
+    }
+    #[schedule(gpu)]
+    {
+        // One warp of a block sweeps 32 columns. All four fetch for it, and then transpose.
+        for (pass, image) in [(turned, source.staged()), (output, turned.staged())] {
+            pass.split(y, yo, yi, 32)
+                .split(x, xo, xt, 128)
+                .tail(Tail::Guard);
+            pass.reorder([yi, xo, xt, yo, c]).unroll_all(yi);
+            pass.gpu_blocks([yo, c]).gpu_threads([xt]);
+            let sweeps = pass
+                .inner(swept)
+                .compute_at(pass, yo)
+                .store_in(Memory::Heap);
+            let row = sweeps.staged_for(pass).compute_at(pass, xo);
+            row.vectorize(x, 4).unroll_all(x);
+
+            sweeps.split(y, yo, yt, 128).tail(Tail::Guard);
+            sweeps.reorder([x, yo, yt]).gpu_threads([yt]);
+            sweeps.update(0).rename(c, chunk).gpu_threads([x]);
+            let down = sweeps
+                .update(1)
+                .split(y, chunk, y, 255)
+                .reorder([y, x, chunk]);
+            down.gpu_threads([x]).unroll_all(y);
+            deal(image.compute_at(sweeps, chunk), 128, 4);
+            // So few threads must each keep many loads in flight.
+            sweeps.update(2).gpu_threads([x]).unroll(y, 102);
+        }
+        turned.compute_root();
     }
     output
 }

@@ -6,6 +6,7 @@
 //! Aubry et al., "Fast local Laplacian filters", ACM Transactions on Graphics 2014.
 
 use super::colour::extend;
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// The coarsest level of the pyramids.
@@ -99,6 +100,49 @@ pub fn local_laplacian(source: In<u16, 3>, detail: f32, contrast: f32) -> Out<u1
         for level in 4..=TOP {
             collapsed[TOP - level].compute_root();
         }
+    }
+    #[schedule(gpu)]
+    {
+        table
+            .compute_root()
+            .split(x, xo, xt, 16)
+            .gpu_blocks([xo])
+            .gpu_threads([k, xt]);
+        kernel(luma.compute_root(), [32, 8], [4, 2]);
+        for level in 1..=TOP {
+            // Two threads share a point, each with a vector of four intensities.
+            let each = if level < 3 { 2 } else { 1 };
+            let block = if level < 4 { [16, 4 * each] } else { [4, 8] };
+            let stack = stacks[level].compute_root();
+            stack
+                .tile([x, y], [xo, yo], [xt, y], block)
+                .gpu_blocks([xo, yo]);
+            stack
+                .split(y, yt, yi, each)
+                .split(k, kt, k, 4)
+                .reorder([k, yi, kt, xt, yt]);
+            stack
+                .gpu_threads([kt, xt, yt])
+                .vectorize_all(k)
+                .unroll_all(yi);
+            kernel(guides[level].compute_root(), block, [1, 1]);
+            guides[level].compute_with(stack, xo);
+
+            // The coarse levels are too small to be worth a launch each.
+            let plane = collapsed[TOP - level];
+            if level < 4 {
+                kernel(plane.compute_root(), [32, 4], [1, each]);
+            } else {
+                plane.compute_at(collapsed[TOP - 3], xo).fuse(x, y, point);
+                plane.split(point, step, thread, 128).tail(Tail::Guard);
+                plane.reorder([step, thread]).gpu_threads([thread]);
+            }
+        }
+        output.bound(x, 0..source.width());
+        output.bound(y, 0..source.height());
+        output.bound(c, 0..3).reorder([c, x, y]).unroll_all(c);
+        kernel(output, [32, 4], [2, 2]);
+        in_registers(gain, output, xt, 1);
     }
     output
 }

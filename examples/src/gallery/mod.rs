@@ -7,6 +7,7 @@ pub mod conv_layer;
 pub mod demosaic;
 pub mod equalize;
 pub mod gaussian_blur;
+mod gpu;
 pub mod harris;
 pub mod iir_blur;
 pub mod local_laplacian;

@@ -3,6 +3,7 @@
 //! Buades, Coll and Morel, "A non-local algorithm for image denoising", CVPR 2005.
 
 use super::colour::extend;
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// How far a patch reaches from its centre.
@@ -71,6 +72,39 @@ pub fn nl_means(source: In<f32, 3>, sigma: f32) -> Out<f32, 3> {
             .compute_at(column, dx)
             .vectorize_all(x)
             .unroll_all(y);
+    }
+    #[schedule(gpu)]
+    {
+        // A block is 120 pixels wide, so that its 126 columns fill four warps.
+        output.bound(c, 0..3).reorder([c, x, y]).unroll_all(c);
+        kernel(output, [30, 4], [4, 2]);
+        output.partition(xo, false);
+        rgb.compute_at(output, xo).align_storage(x, 4);
+        rgb.reorder([c, x, y]).unroll_all(c).fuse(x, y, point);
+        rgb.split(point, step, thread, 128).tail(Tail::Guard);
+        rgb.reorder([step, thread])
+            .gpu_threads([thread])
+            .unroll(step, 4);
+
+        total.compute_at(output, xo).reorder([c, x, y]);
+        for stage in [total, total.update(0)] {
+            stage
+                .tile([x, y], [xt, yt], [xi, yi], [4, 2])
+                .gpu_threads([xt, yt]);
+            stage.unroll_all(xi).unroll_all(yi).unroll_all(c);
+        }
+        total
+            .update(0)
+            .reorder([c, xi, yi, rx, xt, yt, ry])
+            .unroll_all(rx);
+        in_registers(weight, total, rx, 1);
+        in_registers(column.staged(), total, rx, 4);
+        column
+            .compute_at(total, ry)
+            .align_storage(x, 4)
+            .reorder([y, dx, x]);
+        column.gpu_threads([x]).unroll_all(y).unroll_all(dx);
+        in_registers(squared, column, dx, 1);
     }
     output
 }

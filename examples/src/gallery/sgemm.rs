@@ -2,6 +2,7 @@
 //!
 //! Goto and van de Geijn, "Anatomy of high-performance matrix multiplication", ACM TOMS 2008.
 
+use super::gpu::{deal, in_registers, kernel, share_out};
 use halide_rt::prelude::*;
 
 /// `a × b`, a tile of the result at a time in registers.
@@ -34,6 +35,21 @@ pub fn sgemm(a: In<f32, 2>, b: In<f32, 2>) -> Out<f32, 2> {
         }
         let panel = b.staged().compute_at(output, xo);
         panel.vectorize(x, lanes).unroll_all(x);
+    }
+    #[schedule(gpu)]
+    {
+        kernel(output, [16, 8], [4, 8]);
+        share_out(total.compute_at(output, xo), [4, 8]);
+        let update = total.update(0).split(k, ko, ki, 64).split(ki, ki, kv, 4);
+        share_out(update, [4, 8]);
+        update
+            .reorder([xi, yi, kv, ki, xt, yt, ko])
+            .unroll_all(kv)
+            .unroll_all(ki);
+        for panel in [a.staged(), b.staged()] {
+            deal(panel.compute_at(total, ko), 128, 4);
+            in_registers(panel.staged(), total, ki, 4);
+        }
     }
     output
 }

@@ -2,6 +2,7 @@
 //!
 //! Ragan-Kelley et al., "Halide", PLDI 2013.
 
+use super::gpu::{in_registers, kernel};
 use halide_rt::prelude::*;
 
 const STAGES: usize = 32;
@@ -34,6 +35,15 @@ pub fn stencil_chain(source: In<u16, 2>) -> Out<u16, 2> {
                 stage.tile([x, y], [xo, yo], [xi, yi], [32, rows]);
                 stage.vectorize_all(xi).unroll_all(yi);
             }
+        }
+    }
+    #[schedule(gpu)]
+    {
+        kernel(stages[0], [32, 8], [4, 2]);
+        for index in 0..STAGES {
+            let (before, after) = (stages[index].compute_root(), stages[index + 1]);
+            kernel(after, [16, 8], [4, 4]);
+            in_registers(before.staged(), after, xt, 4);
         }
     }
     output

@@ -3,6 +3,7 @@
 //! Gonzalez and Woods, *Digital Image Processing*, chapter 3.
 
 use super::colour::{extend, luma_of};
+use super::gpu::{deal, in_registers, kernel};
 use halide_rt::prelude::*;
 
 /// One side of a Gaussian with a standard deviation of 1.5, from its centre outwards.
@@ -31,6 +32,16 @@ pub fn unsharp(source: In<f32, 3>) -> Out<f32, 3> {
         }
         for stage in [luma, down, output] {
             stage.vectorize_all(xi).unroll_all(yi);
+        }
+    }
+    #[schedule(gpu)]
+    {
+        output.bound(c, 0..3).reorder([c, x, y]).unroll_all(c);
+        kernel(output, [32, 8], [4, 2]);
+        output.partition(xo, false);
+        deal(luma.compute_at(output, xo).align_storage(x, 4), 256, 2);
+        for stage in [down, gain] {
+            in_registers(stage, output, xt, 1);
         }
     }
     output

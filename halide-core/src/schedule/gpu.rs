@@ -2,7 +2,9 @@
 
 use super::{Level, Nest, NestLoop, Plan};
 use crate::diagnostic::Result;
-use crate::ir::{Action, Automatic, Directive, LoopKind, LoopRange, Pipeline, Schedule, StageId, Target, Update};
+use crate::ir::{
+    Action, Automatic, Directive, LoopKind, LoopRange, Pipeline, Schedule, StageId, Target, Update,
+};
 use crate::refuse;
 
 /// Checks the order of a nest's GPU loops, and numbers the axes of each kind from the innermost.
@@ -53,15 +55,19 @@ fn check_steps(nest: &Nest, owner: &str, update: &Update) -> Result<()> {
 /// Whether a schedule launches kernels and vectorises nothing on the host, so that code for a higher
 /// CPU level than this target's would gain nothing.
 pub fn leaves_vectors_to_gpu(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> bool {
-    let has_blocks = |it: &Directive| matches!(it.action, Action::GpuBlocks(_) | Action::GpuTile { .. });
-    let may_launch = schedule.automatic == Some(Automatic::Gpu) || schedule.directives.iter().any(has_blocks);
+    let has_blocks =
+        |it: &Directive| matches!(it.action, Action::GpuBlocks(_) | Action::GpuTile { .. });
+    let may_launch =
+        schedule.automatic == Some(Automatic::Gpu) || schedule.directives.iter().any(has_blocks);
     let is_scalar = |plan: Plan| {
         (0..plan.stages.len()).map(StageId).all(|stage| {
             let mut nests = plan.of(stage).nests.iter();
-            is_in_kernel(&plan, stage) || nests.all(|it| it.is_on_gpu() || !it.has_kind(LoopKind::Vectorized))
+            is_in_kernel(&plan, stage)
+                || nests.all(|it| it.is_on_gpu() || !it.has_kind(LoopKind::Vectorized))
         })
     };
-    may_launch && super::plan(crate::lower::guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
+    may_launch
+        && super::plan(crate::lower::guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
 }
 
 fn is_in_kernel(plan: &Plan, stage: StageId) -> bool {

@@ -156,6 +156,11 @@ impl Array {
         Ok(ViewMut::from_slice(self.elements_mut()?, extents)?.with_min(mins))
     }
 
+    /// Changes every bit.
+    pub fn invert(&mut self) {
+        self.bytes.iter_mut().for_each(|byte| *byte = !*byte);
+    }
+
     /// Fails unless every element is within `tolerance` of the peer's. NaN is within nothing.
     pub fn check_against(&self, peer: &Array, tolerance: f64) -> Result<()> {
         match self.scalar {

@@ -29,13 +29,13 @@ pub fn measure(bench: &Bench) -> Result<Table> {
         let lines = modules.iter().map(|name| format!("pub mod {name};\n"));
         fs::write(root.join("src/lib.rs"), lines.collect::<String>())
     };
-    declare(&["blur"])?;
+    declare(&["blur", "gpu"])?;
     row(
         "cold build of one blur, with dependencies",
         build(&root, &[])?,
     );
 
-    declare(&[&names[..], &["colour"]].concat())?;
+    declare(&[&names[..], &["colour", "gpu"]].concat())?;
     let level = ("HALIDE_CPUS", runtime::cpu_level().name());
     let timings = root.join("timings.tsv");
     let record = (

@@ -45,6 +45,9 @@ pub fn measure(bench: &Bench) -> Result<Table> {
         let (name, limit) = match workload.arithmetic {
             Some(Arithmetic::F32(each)) => ("arithmetic", elements * each / floats),
             Some(Arithmetic::U16(each)) => ("arithmetic", elements * each / integers),
+            Some(Arithmetic::Product(depth)) => {
+                ("arithmetic", elements * 2.0 * depth as f64 / floats)
+            }
             None => ("memory", memory),
         };
         let bandwidth = figure(bytes as f64 / memory / 1e9);

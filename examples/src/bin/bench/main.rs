@@ -5,6 +5,8 @@ mod chart;
 mod compile_time;
 #[cfg(feature = "crates")]
 mod crates;
+mod cuda;
+mod gpu;
 mod limits;
 mod peer;
 mod peer_build;
@@ -39,9 +41,14 @@ struct Options {
     /// Draw the comparison as an SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// Take every measure, print Markdown, and draw docs/performance.svg
+    /// Take every measure, print Markdown, and draw the chart in docs
     #[arg(long)]
     report: bool,
+    /// Time the GPU schedules, beside the peer's CUDA build
+    #[arg(long, conflicts_with_all = [
+        "cpu", "peer_target", "avx2", "strict_math", "odd", "tenfold", "scratch", "small", "crates", "compile_time"
+    ])]
+    gpu: bool,
     /// The threads of each side [default: one for each core, or HALIDE_THREADS]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
@@ -80,9 +87,12 @@ struct Sections {
     /// Our resize and Gaussian blur beside `fast_image_resize` and `libblur`
     #[arg(long)]
     crates: bool,
-    /// The distance from this machine's memory bandwidth and peak arithmetic
+    /// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
     #[arg(long)]
     limits: bool,
+    /// The host's time for a call of a GPU schedule
+    #[arg(long, requires = "gpu")]
+    launches: bool,
     /// The time of a cold build, of compiling the twelve, and of rebuilds
     #[arg(long)]
     compile_time: bool,
@@ -113,15 +123,28 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let workloads = workloads::select(&options.workloads)?;
+    if options.gpu && !cfg!(feature = "cuda") {
+        return process::hand_over(
+            process::bench_with_feature("cuda").args(env::args_os().skip(1)),
+        );
+    }
     limit_both_sides(options)?;
     let directory = match &options.travel.peer {
         Some(directory) => directory.clone(),
-        None => peer_build::cached(options.travel.peer_target.as_deref())?,
+        None if options.gpu => peer_build::for_cuda()?,
+        None => peer_build::for_host(options.travel.peer_target.as_deref())?,
     };
     if let Some(destination) = &options.travel.pack {
-        return peer_build::pack(&directory, destination);
+        let options = if options.gpu { "--gpu " } else { "" };
+        return peer_build::pack(&directory, destination, options);
     }
     let peer = Peer::load(&directory)?;
+    let (wanted, built) = (if options.gpu { "cuda" } else { "host" }, peer.device());
+    ensure!(
+        wanted == built,
+        "the peer is built for {built}, not {wanted}"
+    );
+    let conditions = conditions(options)?;
     let bench = Bench { peer, workloads };
     let markdown = options.markdown || options.report;
     let print = |table: Table| println!("{}", table.render(markdown));
@@ -129,7 +152,11 @@ fn run(options: &Options) -> Result<()> {
     let asked = &options.sections;
     let has_avx512 = runtime::cpu_level() > CpuLevel::X86V3;
     type Section = fn(&Bench) -> Result<Table>;
-    let sections: [(bool, bool, Section); _] = [
+    let on_gpu: [(bool, bool, Section); _] = [
+        (asked.launches, true, gpu::launches),
+        (asked.limits, true, gpu::limits),
+    ];
+    let on_cpu: [(bool, bool, Section); _] = [
         (asked.avx2, has_avx512, sections::avx2),
         (asked.strict_math, true, sections::strict_math),
         (asked.odd, true, sections::odd),
@@ -139,12 +166,19 @@ fn run(options: &Options) -> Result<()> {
         (asked.limits, true, limits::measure),
         (asked.compile_time, true, compile_time::measure),
     ];
-    let report_chart = || halide_examples::checkout().join("docs/performance.svg");
-    let chart = options.chart.clone().or(options.report.then(report_chart));
+    let (sections, report_chart) = match options.gpu {
+        true => (&on_gpu[..], "docs/performance-gpu.svg"),
+        false => (&on_cpu[..], "docs/performance.svg"),
+    };
+    let report_chart = halide_examples::checkout().join(report_chart);
+    let chart = options.chart.clone();
+    let chart = chart.or(options.report.then_some(report_chart));
     let is_any_asked = asked.crates || sections.iter().any(|(is_asked, ..)| *is_asked);
     if chart.is_some() || !is_any_asked {
-        let rows = bench.compare()?;
-        let conditions = conditions();
+        let rows = match options.gpu {
+            true => gpu::compare(&bench)?,
+            false => bench.compare()?,
+        };
         if let Some(path) = chart {
             let svg = chart::draw(&rows, &conditions);
             fs::write(&path, svg).with_context(|| format!("cannot write {path:?}"))?;
@@ -155,12 +189,12 @@ fn run(options: &Options) -> Result<()> {
             print(Row::table(&format!("Beside Halide: {conditions}"), &rows));
         }
     }
-    for (is_asked, is_reported, section) in sections {
+    for &(is_asked, is_reported, section) in sections {
         if is_asked || (options.report && is_reported) {
             print(section(&bench)?);
         }
     }
-    if asked.crates || options.report {
+    if asked.crates || (options.report && !options.gpu) {
         #[cfg(feature = "crates")]
         print(crates::measure()?);
         #[cfg(not(feature = "crates"))]
@@ -182,6 +216,8 @@ fn limit_both_sides(options: &Options) -> Result<()> {
         ("HALIDE_CPU", &options.cpu),
         ("HALIDE_THREADS", &threads),
         ("RAYON_NUM_THREADS", &threads),
+        // Under its default cap, the peer's kernels spill.
+        ("HL_CUDA_JIT_MAX_REGISTERS", &Some("255".to_owned())),
     ];
     for (name, value) in variables {
         if let Some(value) = value {
@@ -195,7 +231,10 @@ fn limit_both_sides(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn conditions() -> String {
+fn conditions(options: &Options) -> Result<String> {
+    if options.gpu {
+        return Ok(halide_rt::Device::current()?.info().to_string());
+    }
     let instructions = match runtime::cpu_level() {
         CpuLevel::Baseline => "baseline instructions",
         CpuLevel::ArmNeon | CpuLevel::ArmDot => "NEON",
@@ -204,5 +243,7 @@ fn conditions() -> String {
     };
     let (processor, threads) = (peer_build::cpu_info("model name"), runtime::thread_count());
     let plural = if threads == 1 { "" } else { "s" };
-    format!("{processor}, {instructions}, {threads} thread{plural}")
+    Ok(format!(
+        "{processor}, {instructions}, {threads} thread{plural}"
+    ))
 }

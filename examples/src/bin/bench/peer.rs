@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use halide_rt::{ScalarType, runtime};
 use libloading::Library;
 use serde::Deserialize;
+use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::Path;
@@ -14,11 +15,13 @@ use std::{fs, ptr};
 pub struct Peer {
     manifest: Manifest,
     library: &'static Library,
-    any_size: &'static Library,
+    /// Only a build for the CPU has it.
+    any_size: Option<&'static Library>,
 }
 
 #[derive(Deserialize)]
 struct Manifest {
+    device: String,
     parallelism: usize,
     alignment: usize,
     workloads: BTreeMap<String, Description>,
@@ -44,8 +47,9 @@ impl Peer {
             .and_then(|text| Ok(serde_json::from_slice(&text)?))
             .with_context(|| format!("cannot read {path:?}"))?;
         let (ours, theirs) = (runtime::thread_count(), manifest.parallelism);
+        let is_host = manifest.device == "host";
         ensure!(
-            ours == theirs,
+            ours == theirs || !is_host,
             "the peer is built for {theirs} threads, not {ours}; pass --threads {theirs}"
         );
         ensure!(
@@ -53,11 +57,17 @@ impl Peer {
             "the peer wants more alignment than a Buffer has"
         );
         keep_freed_memory_mapped();
+        let any_size = is_host.then(|| open(&directory.join("libhalide_any_size.so"), ours));
         Ok(Peer {
             manifest,
             library: open(&directory.join("libhalide_peer.so"), ours)?,
-            any_size: open(&directory.join("libhalide_any_size.so"), ours)?,
+            any_size: any_size.transpose()?,
         })
+    }
+
+    /// `host` or `cuda`.
+    pub fn device(&self) -> &str {
+        &self.manifest.device
     }
 
     pub fn description(&self, name: &str) -> Result<&Description> {
@@ -81,7 +91,8 @@ impl Peer {
 
     /// The serial blur that accepts any size.
     pub fn bind_any_blur(&self, arguments: &mut Arguments) -> Result<Call> {
-        Call::new(self.any_size, "any_blur_argv", arguments)
+        let library = self.any_size.context("this peer is not for the CPU")?;
+        Call::new(library, "any_blur_argv", arguments)
     }
 
     /// The most heap memory that the peer holds at once during `body`.
@@ -135,31 +146,34 @@ fn keep_freed_memory_mapped() {
 pub struct Call {
     function: unsafe extern "C" fn(*const *const c_void) -> i32,
     argv: Vec<*const c_void>,
-    _arguments: Vec<CArgument>,
+    arguments: Vec<CArgument>,
+    library: &'static Library,
 }
 
 enum CArgument {
     Scalar(f32),
-    Buffer(HalideBuffer),
+    /// The peer writes to it, to say where its contents are.
+    Buffer(UnsafeCell<HalideBuffer>),
 }
 
 impl Call {
     fn new(library: &'static Library, symbol: &str, arguments: &mut Arguments) -> Result<Call> {
         let inputs = arguments.inputs.iter_mut().map(|input| match input {
             Argument::Scalar(value) => CArgument::Scalar(*value),
-            Argument::Array(array) => CArgument::Buffer(HalideBuffer::new(array)),
+            Argument::Array(array) => CArgument::Buffer(HalideBuffer::new(array).into()),
         });
-        let output = CArgument::Buffer(HalideBuffer::new(&mut arguments.output));
+        let output = CArgument::Buffer(HalideBuffer::new(&mut arguments.output).into());
         let arguments: Vec<_> = inputs.chain([output]).collect();
         let argv = arguments.iter().map(|argument| match argument {
             CArgument::Scalar(value) => runtime::argument(value),
-            CArgument::Buffer(buffer) => runtime::argument(buffer),
+            CArgument::Buffer(buffer) => buffer.get().cast_const().cast(),
         });
         Ok(Call {
             // SAFETY: The peer's README gives this signature.
             function: unsafe { *library.get(symbol.as_bytes())? },
             argv: argv.collect(),
-            _arguments: arguments,
+            arguments,
+            library,
         })
     }
 
@@ -170,6 +184,46 @@ impl Call {
         let status = unsafe { (self.function)(self.argv.as_ptr()) };
         ensure!(status == 0, "the peer failed with code {status}");
         Ok(())
+    }
+
+    /// Waits for the calls that are queued on the device.
+    pub fn sync(&self) -> Result<()> {
+        self.with_buffers("halide_device_sync", self.arguments.len() - 1)
+    }
+
+    /// Brings the output back from the device.
+    ///
+    /// # Safety
+    /// As for [`Call::run`].
+    pub unsafe fn copy_to_host(&self) -> Result<()> {
+        self.with_buffers("halide_copy_to_host", self.arguments.len() - 1)
+    }
+
+    /// Calls a function of Halide's runtime on each buffer from `first` that is on the device.
+    fn with_buffers(&self, name: &str, first: usize) -> Result<()> {
+        type Function = unsafe extern "C" fn(*mut c_void, *mut HalideBuffer) -> i32;
+        for argument in &self.arguments[first..] {
+            // SAFETY: This is the signature in HalideRuntime.h, and the peer is not running.
+            let status = unsafe {
+                match argument {
+                    CArgument::Buffer(buffer) if (*buffer.get()).device != 0 => {
+                        self.library.get::<Function>(name.as_bytes())?(
+                            ptr::null_mut(),
+                            buffer.get(),
+                        )
+                    }
+                    _ => 0,
+                }
+            };
+            ensure!(status == 0, "{name} failed with code {status}");
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        _ = self.with_buffers("halide_device_free", 0);
     }
 }
 
@@ -196,12 +250,12 @@ impl HalideBuffer {
             dims.push([min, extent as i32, stride, 0]);
             stride *= extent as i32;
         }
-        let (unsigned, float) = (1, 2);
+        let (unsigned, float, host_is_newer) = (1, 2, 1);
         let is_float = array.scalar == ScalarType::F32;
         HalideBuffer {
             device: 0,
             device_interface: ptr::null(),
-            flags: 0,
+            flags: host_is_newer,
             type_code: if is_float { float } else { unsigned },
             type_bits: 8 * array.scalar.bytes() as u8,
             type_lanes: 1,

@@ -1,4 +1,4 @@
-//! Installs Halide and builds the peer, once for each processor and thread count.
+//! Installs Halide and builds the peer, once for each processor and thread count, or for CUDA.
 
 use crate::process;
 use anyhow::{Context, Result};
@@ -12,38 +12,46 @@ use std::{env, fs};
 const WHEEL: &str = "halide==21.0.0";
 
 /// The directory of a peer for our CPU level and threads, or for another Halide target.
-pub fn cached(target: Option<&str>) -> Result<PathBuf> {
+pub fn for_host(target: Option<&str>) -> Result<PathBuf> {
     let target = target.unwrap_or(match runtime::cpu_level() {
         level if level == CpuLevel::detect() => "host",
         CpuLevel::X86V3 => "x86-64-linux-avx2-fma-f16c",
         _ => "x86-64-linux",
     });
     let threads = runtime::thread_count().to_string();
+    let variables = [("HL_TARGET", target), ("HL_NUM_THREADS", &threads)];
+    let scripts: [&[&str]; 2] = [&["build.py", "--target", "host"], &["any_size.py"]];
+    cached(&format!("{threads}-threads"), &scripts, &variables)
+}
+
+/// The directory of a peer for any of NVIDIA's recent cards. Building it needs none.
+pub fn for_cuda() -> Result<PathBuf> {
+    cached("cuda", &[&["build.py", "--target", "cuda"]], &[])
+}
+
+fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result<PathBuf> {
     let sources = checkout().join("examples/peer");
     let mut key = DefaultHasher::new();
-    (target, ["model name", "flags", "Features"].map(cpu_info)).hash(&mut key);
+    (variables, ["model name", "flags", "Features"].map(cpu_info)).hash(&mut key);
     for folder in [&sources, &sources.join("workloads")] {
         for file in files_in(folder)? {
             fs::read(file)?.hash(&mut key);
         }
     }
     let home = target_directory().join("peer");
-    let directory = home.join(format!("{threads}-threads-{:016x}", key.finish()));
+    let directory = home.join(format!("{name}-{:016x}", key.finish()));
 
     fs::create_dir_all(&home)?;
     let lock = fs::File::create(home.join("lock"))?;
     lock.lock()?;
     if !directory.exists() {
         let python = install(&home.join("venv"))?;
-        eprintln!("building the peer for {target} and {threads} threads");
+        eprintln!("building the peer in {}", directory.display());
         let unfinished = directory.with_extension("unfinished");
-        let scripts: [&[&str]; 2] = [&["build.py", "--target", "host"], &["any_size.py"]];
-        for script in scripts {
+        for &script in scripts {
             let mut build = Command::new(&python);
             build.arg("-B").args(script).arg("--out").arg(&unfinished);
-            build
-                .env("HL_TARGET", target)
-                .env("HL_NUM_THREADS", &threads);
+            build.envs(variables.iter().copied());
             process::run(build.current_dir(&sources)).context("cannot build the peer")?;
         }
         fs::rename(unfinished, &directory)?;
@@ -67,14 +75,14 @@ fn install(environment: &Path) -> Result<PathBuf> {
 }
 
 /// Copies a peer and this program, which together need nothing else to run.
-pub fn pack(peer: &Path, destination: &Path) -> Result<()> {
+pub fn pack(peer: &Path, destination: &Path, options: &str) -> Result<()> {
     fs::create_dir_all(destination).with_context(|| format!("cannot create {destination:?}"))?;
     let mut bytes = fs::copy(env::current_exe()?, destination.join("bench"))?;
     for file in files_in(peer)? {
         bytes += fs::copy(&file, destination.join(file.strip_prefix(peer)?))?;
     }
     let (megabytes, path) = (bytes as f64 / 1e6, destination.display());
-    eprintln!("packed {megabytes:.1} MB; run `{path}/bench --peer {path}`");
+    eprintln!("packed {megabytes:.1} MB; run `{path}/bench {options}--peer {path}`");
     Ok(())
 }
 

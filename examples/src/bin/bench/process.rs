@@ -11,6 +11,11 @@ pub fn run(command: &mut Command) -> Result<()> {
     finish(command.stdout(io::stderr())).map(drop)
 }
 
+/// Runs a command to its end, in this program's stead.
+pub fn hand_over(command: &mut Command) -> Result<()> {
+    finish(command.stdout(Stdio::inherit())).map(drop)
+}
+
 /// Runs a command to its end, and returns its standard output.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     finish(command.stdout(Stdio::piped()))

@@ -38,12 +38,8 @@ impl Bench {
             check(&mut arguments, ours, &peer, description.tolerance)?;
             // SAFETY: The arguments are alive, and the sides take turns.
             let mut theirs = || unsafe { peer.run() };
-            let [ours, theirs] = race([&mut || ours(&mut arguments), &mut theirs])?;
-            Ok(Row {
-                workload: workload.name.to_owned(),
-                ours_ms: ours * 1e3,
-                halide_ms: theirs * 1e3,
-            })
+            let seconds = race([&mut || ours(&mut arguments), &mut theirs])?;
+            Ok(Row::new(workload, seconds))
         })
     }
 
@@ -61,7 +57,7 @@ impl Bench {
         results.collect()
     }
 
-    fn declarations(&self, workload: &Workload) -> Result<&[Declaration]> {
+    pub fn declarations(&self, workload: &Workload) -> Result<&[Declaration]> {
         Ok(&self.peer.description(workload.name)?.arguments)
     }
 
@@ -102,13 +98,21 @@ fn check(
     // SAFETY: The arguments are alive and not in use.
     unsafe { peer.run() }?;
     let expected = arguments.output.clone();
-    let output = arguments.output.bytes.as_mut_slice();
-    output.iter_mut().for_each(|byte| *byte = !*byte);
+    arguments.output.invert();
     ours(arguments)?;
     arguments.output.check_against(&expected, tolerance)
 }
 
 impl Row {
+    /// From our seconds and the peer's.
+    pub fn new(workload: &Workload, [ours, theirs]: [f64; 2]) -> Row {
+        Row {
+            workload: workload.name.to_owned(),
+            ours_ms: ours * 1e3,
+            halide_ms: theirs * 1e3,
+        }
+    }
+
     pub fn ratio(&self) -> f64 {
         self.halide_ms / self.ours_ms
     }

@@ -50,7 +50,7 @@ impl Table {
 
 /// A figure to three significant digits, or to the unit if it has more.
 pub fn figure(value: f64) -> String {
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 3.0) as usize;
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 5.0) as usize;
     format!("{value:.decimals$}")
 }
 

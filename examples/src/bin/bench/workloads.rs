@@ -3,6 +3,7 @@
 use crate::arguments::{Argument, Arguments, Array, Declaration};
 use anyhow::{Result, bail};
 use halide_examples::gallery::*;
+use halide_rt::{Buffer, Element};
 
 pub struct Workload {
     pub name: &'static str,
@@ -11,17 +12,41 @@ pub struct Workload {
     /// The additions and multiplications for each element of the output, if they outweigh memory.
     pub arithmetic: Option<Arithmetic>,
     call: fn(&[Argument], &mut Array) -> Result<()>,
+    on_device: fn(&[Argument], &mut Array) -> Result<Box<dyn Resident>>,
+}
+
+/// A GPU schedule with buffers of its own, which stay on the device between calls.
+pub trait Resident {
+    /// Makes a call, and does not wait for it.
+    fn queue(&mut self) -> Result<()>;
+    fn copy_output(&self, to: &mut Array) -> Result<()>;
+}
+
+impl<T: Element, const N: usize, F> Resident for (Buffer<T, N>, F)
+where
+    F: Fn(&mut Buffer<T, N>) -> Result<(), halide_rt::Error>,
+{
+    fn queue(&mut self) -> Result<()> {
+        Ok(self.1(&mut self.0)?)
+    }
+
+    fn copy_output(&self, to: &mut Array) -> Result<()> {
+        to.view_mut()?.copy_from(&self.0);
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy)]
 pub enum Arithmetic {
     F32(f64),
     U16(f64),
+    /// A product of `f32` matrices of this depth, with a column for each of the output's dimension 0.
+    Product(usize),
 }
 
 /// Each argument is its place among the inputs, how it is passed, and its axes.
 macro_rules! workload {
-    ($name:ident($($place:literal $form:ident $axes:literal),*) -> $output:literal, $work:expr) => {
+    ($name:ident($($place:tt $form:ident $axes:literal),*) -> $output:literal, $work:expr) => {
         Workload {
             name: stringify!($name),
             axes: &[$($axes,)* $output],
@@ -29,6 +54,13 @@ macro_rules! workload {
             call: |inputs, output| {
                 let output = &mut output.view_mut()?;
                 Ok($name::$name($(pass!($form, inputs[$place]),)* output)?)
+            },
+            on_device: |inputs, output| {
+                let inputs = ($(own!($form, inputs[$place]),)*);
+                let call = move |output: &mut Buffer<_, _>| {
+                    $name::$name::gpu($(lend!($form, inputs.$place),)* output)
+                };
+                Ok(Box::new((output.view_mut()?.to_buffer(), call)))
             },
         }
     };
@@ -43,10 +75,28 @@ macro_rules! pass {
     };
 }
 
-const CONV_LAYER: Arithmetic = Arithmetic::F32(2.0 * 3.0 * 3.0 * 128.0);
+macro_rules! own {
+    (buffer, $argument:expr) => {
+        $argument.view()?.to_buffer()
+    };
+    (scalar, $argument:expr) => {
+        $argument.scalar()?
+    };
+}
+
+macro_rules! lend {
+    (buffer, $owned:expr) => {
+        &$owned
+    };
+    (scalar, $owned:expr) => {
+        $owned
+    };
+}
+
+const CONV_LAYER: Arithmetic = Arithmetic::Product(3 * 3 * 128);
 /// For each of 49 neighbours: 8 to compare, 12 to sum a patch, 13 to weigh it, and 7 to add it in.
 const NL_MEANS: Arithmetic = Arithmetic::F32(49.0 * 40.0 / 3.0);
-const SGEMM: Arithmetic = Arithmetic::F32(2.0 * 1024.0);
+const SGEMM: Arithmetic = Arithmetic::Product(1024);
 const STENCIL_CHAIN: Arithmetic = Arithmetic::U16(32.0 * 2.0 * 24.0);
 
 const WORKLOADS: &[Workload] = &[
@@ -83,6 +133,11 @@ pub fn select(names: &[String]) -> Result<Vec<&'static Workload>> {
 impl Workload {
     pub fn run(&self, arguments: &mut Arguments) -> Result<()> {
         (self.call)(&arguments.inputs, &mut arguments.output)
+    }
+
+    /// The GPU schedule, with copies of the arguments.
+    pub fn on_device(&self, inputs: &[Argument], output: &mut Array) -> Result<Box<dyn Resident>> {
+        (self.on_device)(inputs, output)
     }
 
     /// The declarations for an output of another width and height. Inputs keep their margins.

@@ -18,7 +18,11 @@ impl Residue {
     pub fn known(var: Var, facts: &mut Facts) -> Residue {
         let known = facts.congruence(var.expr());
         let modulus = gcd(known.modulus, DEVICE_ALIGNMENT);
-        Residue { var, modulus, remainder: known.remainder.rem_euclid(modulus) }
+        Residue {
+            var,
+            modulus,
+            remainder: known.remainder.rem_euclid(modulus),
+        }
     }
 
     pub fn in_terms_of(self, quotient: Var) -> Expr {
@@ -31,9 +35,18 @@ pub fn better_residues(body: &[Stmt], known: &[Residue]) -> Option<(Vec<Residue>
     let mut places = Places::default();
     places.block(body);
     let raised = |least: i64| -> Vec<Residue> {
-        known.iter().map(|&it| Residue { modulus: it.modulus.max(least), ..it }).collect()
+        known
+            .iter()
+            .map(|&it| Residue {
+                modulus: it.modulus.max(least),
+                ..it
+            })
+            .collect()
     };
-    let (worst, best) = (places.alignments(known), places.alignments(&raised(DEVICE_ALIGNMENT)));
+    let (worst, best) = (
+        places.alignments(known),
+        places.alignments(&raised(DEVICE_ALIGNMENT)),
+    );
     let gains = best.iter().zip(&worst).filter(|(best, worst)| best > worst);
     let mut residues = raised(*gains.map(|it| it.0).max()?);
     // Ask no more of a call than the accesses need.
@@ -44,7 +57,8 @@ pub fn better_residues(body: &[Stmt], known: &[Residue]) -> Option<(Vec<Residue>
         }
     }
     let assumed = residues.iter().filter(|it| !known.contains(it));
-    let condition = Expr::all(assumed.map(|it| it.var.expr().rem_euclid(it.modulus).equals(it.remainder)));
+    let condition =
+        Expr::all(assumed.map(|it| it.var.expr().rem_euclid(it.modulus).equals(it.remainder)));
     Some((residues, condition))
 }
 
@@ -78,13 +92,20 @@ impl Places {
                     _ if index.lanes() > 1 => continue,
                     _ => index,
                 };
-                let start = Linear { constant: 0, ..Linear::of(first) };
+                let start = Linear {
+                    constant: 0,
+                    ..Linear::of(first)
+                };
                 let most = DEVICE_ALIGNMENT / i64::from(buffer.element().bytes());
-                self.starts.insert((self.scope.expand(start.to_expr()), most));
+                self.starts
+                    .insert((self.scope.expand(start.to_expr()), most));
             }
             self.scope.enter(stmt);
             let arms = if has_edge_arm(stmt) { 1 } else { 2 };
-            stmt.blocks().into_iter().take(arms).for_each(|inner| self.block(inner));
+            stmt.blocks()
+                .into_iter()
+                .take(arms)
+                .for_each(|inner| self.block(inner));
         }
     }
 
@@ -95,6 +116,8 @@ impl Places {
             facts.define(residue.var, residue.in_terms_of(Var::index("quotient")));
         }
         let starts = self.starts.iter();
-        starts.map(|&(start, most)| gcd(facts.congruence(start).modulus, most)).collect()
+        starts
+            .map(|&(start, most)| gcd(facts.congruence(start).modulus, most))
+            .collect()
     }
 }

@@ -8,7 +8,10 @@ use super::narrow::fits_in_32_bits;
 use super::sink::sink_stores;
 use super::{Cutter, Draft};
 use crate::analysis::Linear;
-use crate::ir::{Block, Closure, Expr, Kernel, Kind, Launch, Map, Rewriter, Scalar, Set, Stmt, UnOp, Var, map_exprs};
+use crate::ir::{
+    Block, Closure, Expr, Kernel, Kind, Launch, Map, Rewriter, Scalar, Set, Stmt, UnOp, Var,
+    map_exprs,
+};
 use crate::optimize::closure_of_block;
 
 /// The most values that the host computes for a kernel. OpenCL promises only 1024 bytes of them.
@@ -26,7 +29,9 @@ impl Cutter<'_> {
             .vars
             .iter()
             .filter(|var| var.ty() == Scalar::Index.into());
-        let known: Vec<_> = indices.map(|&var| Residue::known(var, &mut self.facts)).collect();
+        let known: Vec<_> = indices
+            .map(|&var| Residue::known(var, &mut self.facts))
+            .collect();
         let fits = (!draft.rare)
             .then(|| fits_in_32_bits(&draft, &closure, &self.spans))
             .flatten();
@@ -186,4 +191,3 @@ impl Hoister {
         result
     }
 }
-

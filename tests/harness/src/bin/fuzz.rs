@@ -127,7 +127,11 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
             }
             Ok(report.is_accepted)
         }
-        Command::Show { case, style, after: None } => {
+        Command::Show {
+            case,
+            style,
+            after: None,
+        } => {
             print!("{}", load(&case, style)?);
             Ok(true)
         }

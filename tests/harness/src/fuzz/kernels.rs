@@ -118,7 +118,8 @@ impl Shaper<'_> {
         self.mark(&lists[1], Unit::Block);
         self.mark(&lists[2], Unit::Thread);
         let lists = lists.map(|list| format!("[{}]", list.join(", ")));
-        self.calls.push(format!("gpu_tile({}){tail}", lists.join(", ")));
+        self.calls
+            .push(format!("gpu_tile({}){tail}", lists.join(", ")));
     }
 
     /// Each loop gives blocks, threads or both, and the outermost always gives blocks.
@@ -142,7 +143,9 @@ impl Shaper<'_> {
 
     /// Makes threads of whole loops, and perhaps lanes of the first.
     fn threads(&mut self, mut names: Vec<String>) {
-        let extent = names.first().map(|name| self.loops[self.position(name)].extent);
+        let extent = names
+            .first()
+            .map(|name| self.loops[self.position(name)].extent);
         if extent.is_some_and(|extent| self.dice.chance(if extent.is_some() { 40 } else { 12 })) {
             let lanes = [names.remove(0)];
             self.mark(&lanes, Unit::Lane);

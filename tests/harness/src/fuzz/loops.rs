@@ -109,7 +109,8 @@ impl<'a> Shaper<'a> {
         shape(&mut special);
         let calls = special.calls.iter().map(|call| format!(" it.{call};"));
         let calls: String = calls.collect();
-        self.calls.push(format!("specialize({condition}, |it| {{{calls} }})"));
+        self.calls
+            .push(format!("specialize({condition}, |it| {{{calls} }})"));
     }
 
     fn allows(&mut self, at: usize, needed: Freedom) -> bool {

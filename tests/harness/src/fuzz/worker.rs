@@ -5,7 +5,9 @@
 
 use super::Case;
 use crate::{Failure, Outcome, Program, host_targets};
-use halide_core::ir::{Action, Automatic, Directive, Function, Schedule, Stmt, StoreMode, for_each_stmt};
+use halide_core::ir::{
+    Action, Automatic, Directive, Function, Schedule, Stmt, StoreMode, for_each_stmt,
+};
 use std::collections::BTreeSet;
 use std::env;
 use std::io::{self, BufRead, BufReader, Write};
@@ -99,7 +101,10 @@ impl Worker {
             stopped => {
                 let mut command = Command::new(&self.program);
                 command.arg("serve").env("RAYON_NUM_THREADS", "3");
-                command.envs(POCL.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+                command.envs(
+                    POCL.into_iter()
+                        .filter(|(name, _)| env::var_os(name).is_none()),
+                );
                 let mut child = command
                     .stdin(Stdio::piped())
                     .stdout(Stdio::piped())
@@ -296,7 +301,9 @@ fn features(function: &Function) -> impl Iterator<Item = &str> {
     };
     let mut kernels = function.kernels.iter();
     for_each_stmt(&function.body, &mut note);
-    kernels.clone().for_each(|kernel| for_each_stmt(&kernel.body, &mut note));
+    kernels
+        .clone()
+        .for_each(|kernel| for_each_stmt(&kernel.body, &mut note));
     for kernel in kernels.clone() {
         for_each_stmt(&kernel.body, &mut |stmt| {
             if matches!(stmt, Stmt::Store(store) if matches!(store.mode, StoreMode::Atomic(_))) {
@@ -304,7 +311,11 @@ fn features(function: &Function) -> impl Iterator<Item = &str> {
             }
         });
     }
-    found.extend(kernels.any(|kernel| !kernel.shared.is_empty()).then_some("shared"));
+    found.extend(
+        kernels
+            .any(|kernel| !kernel.shared.is_empty())
+            .then_some("shared"),
+    );
     found.into_iter()
 }
 

@@ -31,24 +31,24 @@ fn rewritten(path: &str, mut nest_of: impl FnMut(&str) -> String) -> String {
 #[test]
 fn each_example_has_the_loop_nest_shown() {
     for path in PAGES {
- let page = rewritten(path, |source| {
-        let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
-        outline(&or_panic(program.lower(0)).after("build loops").body)
-    });
-    expect_test::expect_file![path].assert_eq(&page);
-}
+        let page = rewritten(path, |source| {
+            let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
+            outline(&or_panic(program.lower(0)).after("build loops").body)
+        });
+        expect_test::expect_file![path].assert_eq(&page);
+    }
 }
 
 #[test]
 fn each_example_computes_the_right_values() {
     for path in PAGES {
-    let mut examples = 0;
-    rewritten(path, |source| {
-        println!("{source}");
-        check(source);
-        examples += 1;
-        String::new()
-    });
-    assert!(examples > 5);
-}
+        let mut examples = 0;
+        rewritten(path, |source| {
+            println!("{source}");
+            check(source);
+            examples += 1;
+            String::new()
+        });
+        assert!(examples > 5);
+    }
 }

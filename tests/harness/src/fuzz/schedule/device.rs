@@ -19,7 +19,8 @@ impl Scheduler<'_> {
         let last = |unit| site.iter().rposition(|level| level.unit == unit);
         let first = |is_it: fn(Unit) -> bool| site.iter().position(|level| is_it(level.unit));
         let depth = site.len() as i64;
-        let (Some(blocks), Some(last_block)) = (first(|unit| unit == Unit::Block), last(Unit::Block))
+        let (Some(blocks), Some(last_block)) =
+            (first(|unit| unit == Unit::Block), last(Unit::Block))
         else {
             site.truncate(self.dice.int(0..=depth).min(self.dice.int(0..=depth)) as usize);
             return site;
@@ -54,8 +55,12 @@ impl Scheduler<'_> {
         self.lay_out(stage);
         if self.dice.chance(15) {
             let memory = match within(&site[..depth]) {
-                Within::Thread => self.dice.pick(&["Register", "Register", "Stack", "GpuShared"]),
-                _ => self.dice.pick(&["GpuShared", "GpuShared", "GpuShared", "Register"]),
+                Within::Thread => self
+                    .dice
+                    .pick(&["Register", "Register", "Stack", "GpuShared"]),
+                _ => self
+                    .dice
+                    .pick(&["GpuShared", "GpuShared", "GpuShared", "Register"]),
             };
             self.say(stage, format!("store_in(Memory::{memory})"));
         }
@@ -73,7 +78,9 @@ impl Scheduler<'_> {
         }
         let mut shaper = Shaper::new(self.dice, loops);
         shaper.daring = 4;
-        shaper.calls.extend(is_atomic.then(|| "atomic()".to_owned()));
+        shaper
+            .calls
+            .extend(is_atomic.then(|| "atomic()".to_owned()));
         if shaper.dice.chance(25) {
             shaper.reshape();
         }
