@@ -10,6 +10,7 @@ mod jit;
 mod legalize;
 mod link;
 mod machine;
+mod negations;
 mod passes;
 mod text;
 
@@ -62,7 +63,7 @@ pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
     let unit = machine.unit(arch);
     generate::generate_kernels(program, arch, &target, &unit)?;
     let text = machine.compile(&unit.finish(), Output::Assembly, &|_, _| Ok(()))?;
-    Ok(String::from_utf8_lossy(&text).into_owned())
+    Ok(negations::hide(&String::from_utf8_lossy(&text)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

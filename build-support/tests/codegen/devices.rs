@@ -71,6 +71,19 @@ fn a_choice_of_zero_is_a_maximum_only_where_that_has_the_same_sign() {
 }
 
 #[test]
+fn no_negation_is_left_for_the_assembler_to_fuse_into_a_chain_of_minima() {
+    let negations = |is_chain: bool| {
+        let case = map(I32, |input, at| {
+            let [a, b, c] = [0, 1, 2].map(|step| Expr::load(input, at + step));
+            let least = (Expr::zero(a.ty()) - a).min(b);
+            if is_chain { least.min(c) } else { least }
+        });
+        source(Api::Cuda, &case).matches("neg.s32").count()
+    };
+    assert_eq!((negations(false), negations(true)), (1, 0));
+}
+
+#[test]
 fn neighbours_share_one_address_of_32_bits() {
     let mut case = quotient();
     let ptx = source(Api::Cuda, &case);

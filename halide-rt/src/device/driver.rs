@@ -85,6 +85,7 @@ pub struct Launch<'a> {
     /// Each is at the start of its eight bytes.
     pub values: &'a [u64],
     /// The size of each value.
+    #[cfg_attr(not(feature = "opencl"), allow(dead_code))]
     pub sizes: &'a [u8],
 }
 

@@ -55,6 +55,24 @@ impl Shaper<'_> {
         self.arrange(within);
     }
 
+    /// Deals the points out to a warp's lanes in unrolled steps, which lets shuffles fetch them.
+    pub fn stripe(&mut self, width: i64) -> bool {
+        let is_free = |each: &Loop| each.freedom == Freedom::Independent;
+        let Some(innermost) = self.loops.last().filter(|_| self.loops.iter().all(is_free)) else {
+            return false;
+        };
+        let [_, lane] = self.split_named(&innermost.name.clone(), width);
+        self.loops.rotate_right(1);
+        self.declare_order();
+        self.calls.push(format!("gpu_lanes({lane})"));
+        self.mark(&[lane], Unit::Lane);
+        for step in &mut self.loops[1..] {
+            step.is_expanded = true;
+            self.calls.push(format!("unroll_all({})", step.name));
+        }
+        true
+    }
+
     /// Vectorises and unrolls what is left inside the GPU loops.
     pub fn expand_in_thread(&mut self) {
         let on_gpu = self.loops.iter().rposition(|each| each.unit != Unit::Cpu);

@@ -15,7 +15,7 @@ pub(super) fn within(site: &[Level]) -> Within {
 
 impl Scheduler<'_> {
     /// Picks some of the loops around all of a stage's uses to compute it in.
-    pub(super) fn device_site(&mut self, mut site: Site) -> Site {
+    pub(super) fn device_site(&mut self, stage: usize, mut site: Site) -> Site {
         let last = |unit| site.iter().rposition(|level| level.unit == unit);
         let first = |is_it: fn(Unit) -> bool| site.iter().position(|level| is_it(level.unit));
         let depth = site.len() as i64;
@@ -30,10 +30,17 @@ impl Scheduler<'_> {
         let depth = match (self.dice.below(20), lanes) {
             (0, _) => self.dice.int(0..=depth),
             (1..=4, _) => self.dice.int(0..=blocks as i64),
-            (5..=10, Some(lanes)) => lanes as i64,
+            (5..=14, Some(lanes)) => lanes as i64,
             (5..=14, _) => self.dice.int(shared..=threads.max(shared)),
             _ => self.dice.int((threads + 1).min(depth)..=depth),
         };
+        let next = site.get(depth as usize);
+        if let Some(width) = next
+            .filter(|it| it.unit == Unit::Lane)
+            .and_then(|it| it.extent)
+        {
+            self.warps.insert(stage, width);
+        }
         site.truncate(depth as usize);
         site
     }
@@ -81,6 +88,14 @@ impl Scheduler<'_> {
         shaper
             .calls
             .extend(is_atomic.then(|| "atomic()".to_owned()));
+        if let Some(&width) = self.warps.get(&stage)
+            && shaper.dice.chance(75)
+            && shaper.stripe(width)
+        {
+            let Shaper { calls, loops, .. } = shaper;
+            self.adopt(stage, definition, calls, loops);
+            return true;
+        }
         if shaper.dice.chance(25) {
             shaper.reshape();
         }

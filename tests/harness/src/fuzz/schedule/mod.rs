@@ -23,6 +23,7 @@ struct Level {
     is_parallel: bool,
     is_expanded: bool,
     unit: Unit,
+    extent: Option<i64>,
 }
 
 /// The loops around a point of the program, outermost first.
@@ -39,6 +40,8 @@ struct Scheduler<'a> {
     /// A region that an output will have, so that expectations are sometimes met.
     typical: &'a Region,
     style: Style,
+    /// For each stage that is computed just outside a loop of lanes, how many those are.
+    warps: BTreeMap<usize, i64>,
 }
 
 pub(super) fn generate(
@@ -47,7 +50,7 @@ pub(super) fn generate(
     typical: &Region,
     style: Style,
 ) -> Vec<String> {
-    let (lines, sites, calls) = Default::default();
+    let (lines, sites, calls, warps) = Default::default();
     let mut scheduler = Scheduler {
         dice,
         nodes,
@@ -56,6 +59,7 @@ pub(super) fn generate(
         calls,
         typical,
         style,
+        warps,
     };
     if scheduler.dice.chance(12) || style.auto {
         scheduler.automatic();
@@ -182,6 +186,7 @@ impl Scheduler<'_> {
                 is_parallel: each.is_parallel,
                 is_expanded: each.is_expanded,
                 unit: each.unit,
+                extent: each.extent,
             })
     }
 
@@ -264,7 +269,7 @@ impl Scheduler<'_> {
         if let Some(partner) = partner {
             site = self.sites[&partner].clone().unwrap_or_default();
         } else if self.style.gpu {
-            site = self.device_site(site);
+            site = self.device_site(stage, site);
         } else {
             site.truncate(
                 self.dice
