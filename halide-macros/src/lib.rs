@@ -5,6 +5,7 @@
 
 mod body;
 mod extern_stage;
+mod kernel;
 mod manifest;
 mod metadata;
 mod schedule;
@@ -92,12 +93,37 @@ pub fn extern_stage(
     .into()
 }
 
-/// Per-element kernels are not built yet, and this attribute is an error that says so.
+/// Compiles a function of one element to vectorised, parallel code that runs it over whole buffers.
+///
+/// ```text
+/// #[kernel]
+/// pub fn fade(a: [u8; 4], b: [u8; 4], x: i32, #[uniform] width: i32) -> [u8; 4] {
+///     if x < width { a } else { b }
+/// }
+///
+/// fade::for_each(&left, &right, 100, &mut output)?;
+/// ```
+///
+/// | Parameter | Meaning |
+/// |---|---|
+/// | `x`, `y`, `z` | The element's coordinates, of type `i32`. |
+/// | `context: KernelContext` | The launch's region. |
+/// | `#[uniform]` | One value for the launch: a scalar, an array, a `#[repr(C)]` struct or an `In<T, N>`. |
+/// | any other | One element of an input. |
+///
+/// The function returns its element, or takes its inputs by `&` and its output by `&mut`. It can
+/// still be called, from Rust and from pipelines. A module of the same name holds `for_each`,
+/// `for_each_gpu` and `METADATA`. The options are `fast_math` and `module = name`, as for a pipeline.
+///
+/// With the option `reduce`, the first parameter is an accumulator, and the function returns the
+/// next. Its body defines `fn initial()`, `fn combine(a, b)` and perhaps `fn finish(total)`, and its
+/// module has `reduce` and `reduce_gpu`, which return the result.
 #[proc_macro_attribute]
-pub fn kernel(_: proc_macro::TokenStream, _: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    let text =
-        "`#[kernel]` is not built yet: write a `#[pipeline]` whose stage computes one element";
-    error(Span::call_site(), Span::call_site(), text).into()
+pub fn kernel(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    expand(options.into(), item.into(), "kernel", kernel::expand).into()
 }
 
 /// The function under an attribute.
@@ -178,12 +204,7 @@ fn expand_pipeline(item: &Item, findings: Result<&Findings, Option<&str>>) -> Ve
     let code = findings.ok().and_then(|findings| findings.code.as_ref());
     let mut items = wrappers::items(item, &signature, code);
     items.push(body::checked(item, Some(&signature), findings.ok()));
-    if let Err(Some(reason)) = findings {
-        items.push(item.error(&Message {
-            tokens: None,
-            text: reason.to_owned(),
-        }));
-    }
+    items.extend(item.error_if_absent(findings));
     items
 }
 
@@ -228,6 +249,12 @@ impl Item {
     fn error(&self, message: &Message) -> TokenStream {
         let (first, last) = self.spans(message.tokens.as_ref());
         error(first, last, &message.text)
+    }
+
+    /// Says why the manifest has nothing, if it should.
+    fn error_if_absent(&self, findings: Result<&Findings, Option<&str>>) -> Option<TokenStream> {
+        let text = findings.err()??.to_owned();
+        Some(self.error(&Message { tokens: None, text }))
     }
 
     /// For a diagnostic whose lines and columns came from this macro's own tokens.

@@ -1,13 +1,73 @@
 //! The constants by which a pipeline describes itself.
 
 use crate::tokens_of;
-use halide_core::manifest::{Argument, Code};
+use halide_core::manifest::{Argument, Code, Reflection, Slot};
 use halide_core::syntax::Signature;
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
 
 pub fn constants(signature: &Signature, code: Option<&Code>, runtime: &TokenStream) -> TokenStream {
+    let instances = instances(signature, code, runtime);
+    quote! {
+        /// Describes the pipeline's arguments. For a generic one, it is the first of `INSTANCES`.
+        pub const METADATA: #runtime::Metadata = self::INSTANCES[0];
+
+        /// Describes each instance of the pipeline. The last generic parameter changes fastest.
+        pub #instances
+    }
+}
+
+/// `signature` is that of the kernel's launch.
+pub fn kernel_constants(
+    signature: &Signature,
+    code: Option<&Code>,
+    runtime: &TokenStream,
+) -> TokenStream {
+    let (name, instances) = (
+        signature.name.unraw().to_string(),
+        instances(signature, code, runtime),
+    );
+    let Reflection {
+        ordinal,
+        signature,
+        inputs,
+        outputs,
+        gathered,
+        uniforms,
+        uniform_bytes,
+        ..
+    } = code
+        .and_then(|code| code.reflection.clone())
+        .unwrap_or_default();
+    let slot = |slot: &Slot| {
+        let (name, scalar) = (
+            &slot.name,
+            tokens_of(&slot.scalar.to_uppercase().replace("BOOL", "Bool")),
+        );
+        let [components, dimensions, offset] =
+            [slot.components, slot.dimensions, slot.offset].map(|count| count as usize);
+        quote!(#runtime::KernelSlot { name: #name, scalar: #runtime::ScalarType::#scalar, components: #components, dimensions: #dimensions, offset: #offset })
+    };
+    let [inputs, outputs, gathered, uniforms] =
+        [&inputs, &outputs, &gathered, &uniforms].map(|slots| slots.iter().map(slot));
+    quote! {
+        /// Describes the kernel.
+        pub const METADATA: #runtime::KernelMetadata = #runtime::KernelMetadata {
+            name: #name,
+            ordinal: #ordinal,
+            signature: #signature,
+            inputs: &[#(#inputs),*],
+            outputs: &[#(#outputs),*],
+            gathered: &[#(#gathered),*],
+            uniforms: &[#(#uniforms),*],
+            uniform_bytes: #uniform_bytes as usize,
+        };
+        #instances
+    }
+}
+
+fn instances(signature: &Signature, code: Option<&Code>, runtime: &TokenStream) -> TokenStream {
     let name = signature.name.unraw().to_string();
     let schedules: Vec<_> = signature
         .schedules
@@ -20,13 +80,7 @@ pub fn constants(signature: &Signature, code: Option<&Code>, runtime: &TokenStre
         let arguments = arguments.map(|argument| describe(argument, runtime));
         quote!(#runtime::Metadata { name: #name, arguments: &[#(#arguments),*], schedules: &[#(#schedules),*] })
     });
-    quote! {
-        /// Describes the pipeline's arguments. For a generic one, it is the first of `INSTANCES`.
-        pub const METADATA: #runtime::Metadata = self::INSTANCES[0];
-
-        /// Describes each instance of the pipeline. The last generic parameter changes fastest.
-        pub const INSTANCES: &[#runtime::Metadata] = &[#(#instances),*];
-    }
+    quote!(const INSTANCES: &[#runtime::Metadata] = &[#(#instances),*];)
 }
 
 fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {

@@ -40,19 +40,42 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
         #(#attrs)*
         #vis #unnamed
     };
-    let module = quote! {
+    let contents = quote!(#(#named)* #required #metadata #instance #symbols);
+    vec![function, self::module(vis, module, &doc, &contents)]
+}
+
+pub fn module(
+    vis: &syn::Visibility,
+    name: &Ident,
+    doc: &str,
+    contents: &TokenStream,
+) -> TokenStream {
+    quote! {
         #[doc = #doc]
         #[allow(warnings, unused, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
-        #vis mod #module {
+        #vis mod #name {
             use super::*;
-            #(#named)*
-            #required
-            #metadata
-            #instance
-            #symbols
+            #contents
         }
-    };
-    vec![function, module]
+    }
+}
+
+/// `__run_0`, `__run_1` and what they need, for the module of a kernel. They run its schedules on
+/// the compiled function's own arguments.
+pub fn launches(item: &Item, name: &Ident, code: &Code, arguments: Vec<Argument>) -> TokenStream {
+    let wrappers = Wrappers {
+        runtime: &item.runtime,
+        code: Some(code),
+        name: name.unraw().to_string(),
+        module: quote!(self),
+        generics: Vec::new(),
+        instances: vec![Vec::new()],
+        arguments,
+    }
+    .seen_from_child();
+    let runs = [0, 1].map(|schedule| wrappers.run(&format_ident!("__run_{schedule}"), schedule));
+    let (instance, symbols) = (wrappers.instance_finder(), wrappers.symbols());
+    quote!(#(#[inline] pub(super) #runs)* #instance #symbols)
 }
 
 struct Wrappers<'a> {
@@ -67,23 +90,33 @@ struct Wrappers<'a> {
     arguments: Vec<Argument>,
 }
 
-struct Argument {
-    name: Ident,
-    role: Role,
-    element: syn::Type,
-    dimensions: GenericArgument,
+pub struct Argument {
+    pub name: Ident,
+    pub role: Role,
+    pub element: syn::Type,
+    pub dimensions: GenericArgument,
+    /// The caller's buffer has `__N` dimensions, and the call adds the rest.
+    pub is_padded: bool,
 }
 
 impl Argument {
     /// `<T, N>`, for a buffer.
     fn generics(&self) -> TokenStream {
         let (element, dimensions) = (&self.element, &self.dimensions);
-        quote!(<#element, #dimensions>)
+        match self.is_padded {
+            true => quote!(<#element, __N>),
+            false => quote!(<#element, #dimensions>),
+        }
+    }
+
+    /// What follows the making of its operand.
+    fn padding(&self) -> Option<TokenStream> {
+        self.is_padded.then(|| quote!(.padded()))
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub enum Role {
     Value,
     Input,
     InOut,
@@ -119,6 +152,7 @@ impl<'a> Wrappers<'a> {
                 role,
                 element,
                 dimensions,
+                is_padded: false,
             }
         };
         let parameters = signature.parameters.iter().filter_map(|parameter| {
@@ -133,6 +167,7 @@ impl<'a> Wrappers<'a> {
                         role: Role::Value,
                         element,
                         dimensions,
+                        is_padded: false,
                     }
                 }
                 ParameterKind::ExtentOf(..) => return None,
@@ -179,7 +214,9 @@ impl<'a> Wrappers<'a> {
             GenericParam::Type(syn::TypeParam { ident, .. }) => quote!(#ident: #runtime::Element),
             other => quote!(#other),
         });
-        quote!(<#(#parameters),*>)
+        let is_padded = self.arguments.iter().any(|argument| argument.is_padded);
+        let rank = is_padded.then(|| quote!(const __N: usize));
+        quote!(<#(#parameters,)* #rank>)
     }
 
     fn generic_names(&self) -> impl Iterator<Item = &Ident> {
@@ -223,8 +260,8 @@ impl<'a> Wrappers<'a> {
                 values.push(quote!(#name));
                 continue;
             };
-            setup.push(
-                quote!(let #name = #runtime::runtime::HostOperand::#ty::#role(#pipeline, #name)?;),
+            let padding = argument.padding();
+            setup.push(quote!(let #name = #runtime::runtime::HostOperand::#ty::#role(#pipeline, #name)? #padding;),
             );
             values.push(quote!(#name.raw()));
             buffers.push(name);
@@ -242,8 +279,9 @@ impl<'a> Wrappers<'a> {
         let (pipeline, runtime) = (&self.name, self.runtime);
         let operands = self.arguments.iter().map(|argument| {
             let (name, ty) = (&argument.name, argument.generics());
+            let padding = argument.padding();
             match argument.role.constructor() {
-                Some(role) => quote!(#role::#ty(#name)),
+                Some(role) => quote!(#role::#ty(#name) #padding),
                 None => quote!(value(&#name)),
             }
         });
@@ -259,6 +297,7 @@ impl<'a> Wrappers<'a> {
                  role,
                  element,
                  dimensions,
+                 ..
              }| match role {
                 Role::Value => quote!(#name: #element),
                 _ => quote!(#name: #runtime::Region<#dimensions>),
@@ -352,10 +391,8 @@ impl<'a> Wrappers<'a> {
     fn instance_finder(&self) -> Option<TokenStream> {
         self.code?;
         let Wrappers { runtime, name, .. } = self;
-        let (generics, checks) = (
-            self.generic_parameters(),
-            quote!(#runtime::language::expansion),
-        );
+        let generics = (!self.generics.is_empty()).then(|| self.generic_parameters());
+        let checks = quote!(#runtime::language::expansion);
         let tests = self.instances.iter().enumerate().map(|(place, values)| {
             let parameters = self.generics.iter().zip(self.generic_names()).zip(values);
             let equalities = parameters.map(|((parameter, name), value)| match parameter {
@@ -408,7 +445,7 @@ impl<'a> Wrappers<'a> {
 }
 
 /// Adjusts the paths that start at `self` or `super` for use in a child module.
-struct FromChild;
+pub struct FromChild;
 
 impl VisitMut for FromChild {
     fn visit_path_mut(&mut self, path: &mut syn::Path) {

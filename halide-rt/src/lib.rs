@@ -49,6 +49,7 @@ mod element;
 mod error;
 #[cfg(not(feature = "std"))]
 mod float;
+mod kernel;
 pub mod language;
 mod metadata;
 pub mod numeric;
@@ -66,6 +67,7 @@ pub use float::FloatMethods;
 pub use half::{bf16, f16};
 #[allow(unused_imports)]
 pub use halide_macros::*;
+pub use kernel::{KernelContext, KernelMetadata, KernelSlot};
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
 pub use language::{assume_in_range, auto, auto_gpu, extern_stage, stage_named};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
@@ -76,7 +78,7 @@ pub mod prelude {
     #[cfg(not(feature = "std"))]
     pub use crate::FloatMethods;
     pub use crate::language::extern_stage;
-    pub use crate::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
+    pub use crate::{AnyStage, In, InOut, KernelContext, Loop, Memory, Out, Stage, Tail};
     pub use crate::{Buffer, Element, Region, View, ViewMut, Viewable, ViewableMut, bf16, f16};
     pub use crate::{assume_in_range, auto, auto_gpu, numeric::*, stage_named};
     #[allow(unused_imports)]

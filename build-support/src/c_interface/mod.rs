@@ -5,6 +5,7 @@
 
 mod compiler;
 mod parameters;
+mod reflection;
 mod wrappers;
 
 pub use compiler::archive;
@@ -68,6 +69,7 @@ pub fn export(name: &str, pipeline: &Pipeline) -> Result<Export, String> {
         pipeline: pipeline.name.clone(),
         arguments: ExportedArgument::all(pipeline),
         has_user_context: false,
+        reflection: None,
         bounds: name.symbol("required"),
         name,
     })

@@ -49,14 +49,18 @@ impl Parameter<'_> {
 
     /// The initialiser of its `halide_type_t`.
     pub fn halide_type(&self) -> String {
-        let code = match self.scalar {
-            Scalar::BF16 => "bfloat",
-            Scalar::F16 | Scalar::F32 | Scalar::F64 => "float",
-            scalar if scalar.is_signed() => "int",
-            _ => "uint",
-        };
-        format!("{{halide_type_{code}, {}, 1}}", self.scalar.bits())
+        halide_type(self.scalar)
     }
+}
+
+pub fn halide_type(scalar: Scalar) -> String {
+    let code = match scalar {
+        Scalar::BF16 => "bfloat",
+        Scalar::F16 | Scalar::F32 | Scalar::F64 => "float",
+        scalar if scalar.is_signed() => "int",
+        _ => "uint",
+    };
+    format!("{{halide_type_{code}, {}, 1}}", scalar.bits())
 }
 
 /// A constant as the first bytes of a little-endian `u64`.
@@ -80,7 +84,7 @@ pub fn quoted(text: &str) -> String {
 /// A comment of C that nothing in the text can end.
 pub fn comment(text: &str) -> String {
     let plain = text.replace(
-        |letter: char| !letter.is_alphanumeric() && !" _,:[];".contains(letter),
+        |letter: char| !letter.is_alphanumeric() && !" _,.:[];".contains(letter),
         "_",
     );
     format!("/* {plain} */")

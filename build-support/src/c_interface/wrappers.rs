@@ -1,7 +1,7 @@
 //! The header of a library, and the functions that it declares.
 
 use super::parameters::{Parameter, bits, comment, quoted};
-use super::{DESCRIPTION, RUNTIME_HEADER, Source};
+use super::{DESCRIPTION, RUNTIME_HEADER, Source, reflection};
 use halide_core::ir::{Cpu, Export, Expr, Function, Linkage, Module, Role, Target};
 use std::cmp::Reverse;
 
@@ -18,6 +18,7 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
          #ifndef {guard}\n#define {guard}\n\n#include <stdbool.h>\n#include <stdint.h>\n\n\
          struct halide_buffer_t;\nstruct halide_filter_metadata_t;\nstruct buffer_t;\n"
     );
+    text += kernel_declarations(&wrappers);
     for wrapper in &wrappers {
         let declarations = wrapper
             .functions()
@@ -31,7 +32,7 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
 /// Defines the modules' exports. One that is in several modules picks among their CPU levels.
 pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
     let wrappers = Wrapper::all(modules)?;
-    let mut text = [RUNTIME_HEADER, DESCRIPTION].concat();
+    let mut text = [RUNTIME_HEADER, DESCRIPTION, kernel_declarations(&wrappers)].concat();
     for wrapper in &wrappers {
         let definitions = wrapper
             .functions()
@@ -44,6 +45,17 @@ pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
         .iter()
         .any(|wrapper| wrapper.export.name.namespaces.is_some());
     Ok(Source { text, is_cpp })
+}
+
+fn kernel_declarations(wrappers: &[Wrapper]) -> &'static str {
+    let has_kernel = wrappers
+        .iter()
+        .any(|wrapper| wrapper.export.reflection.is_some());
+    if has_kernel {
+        reflection::DECLARATIONS
+    } else {
+        ""
+    }
 }
 
 fn with_c_linkage(text: &str) -> String {
@@ -161,6 +173,12 @@ impl<'a> Wrapper<'a> {
             functions.push((
                 format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
                 self.metadata(),
+            ));
+        }
+        if let Some(kernel) = &self.export.reflection {
+            functions.push((
+                format!("const struct halide_rt_kernel_metadata *{name}_kernel_metadata(void)"),
+                reflection::definition(&self.export.pipeline, kernel),
             ));
         }
         functions

@@ -9,6 +9,19 @@ pub fn add_checks(value: &Expr, check: ConstantCheck, checks: &mut Vec<ConstantC
     let (parts, is_array) = match value {
         Expr::Array(array) => (&array.elems, true),
         Expr::Tuple(tuple) => (&tuple.elems, false),
+        Expr::Struct(record) => {
+            return record.fields.iter().for_each(|field| {
+                let accessor = format!("{}.{}", check.accessor, field.member.to_token_stream());
+                add_checks(
+                    &field.expr,
+                    ConstantCheck {
+                        accessor,
+                        ..check.clone()
+                    },
+                    checks,
+                );
+            });
+        }
         Expr::Reference(reference) => return add_checks(&reference.expr, check, checks),
         _ => {
             let values = number(value).map(|text| vec![text]);

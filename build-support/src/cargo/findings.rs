@@ -36,6 +36,7 @@ struct CrateLedger<'a> {
 /// The functions of one instance, before they are compiled.
 pub struct Plan {
     arguments: Vec<manifest::Argument>,
+    reflection: Option<manifest::Reflection>,
     /// What to add to an error, which says which instance has it.
     context: String,
     pub required: Vec<Job>,
@@ -107,6 +108,7 @@ impl<'a> Ledger<'a> {
         let Elaborated {
             pipeline,
             schedules,
+            reflection,
             notes,
         } = match outcome {
             Ok(Ok(elaborated)) => elaborated,
@@ -125,16 +127,21 @@ impl<'a> Ledger<'a> {
         let arguments = arguments::describe(&pipeline);
         let empty = vec![Vec::new(); signature.schedules.len() + 1];
         let mut plan = Plan {
+            reflection: reflection.clone(),
             arguments,
             context,
             required: Vec::new(),
             schedules: empty,
         };
         if settings.compiles(&function.name) {
-            let algorithm = Algorithm::new(pipeline, label, index.source_key(*id));
+            let algorithm = Algorithm::new(pipeline, label, reflection, index.source_key(*id));
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
             plan.required
                 .push(jobs.add(settings, &algorithm, None, &baseline));
+            // A device cannot call out, which is no reason to refuse a kernel's launch on the CPU.
+            if algorithm.reflection.is_some() && algorithm.calls_out() {
+                plan.schedules.truncate(1);
+            }
             for (which, variants) in plan.schedules.iter_mut().enumerate() {
                 let mut levels = Vec::from_iter(
                     settings
@@ -247,11 +254,16 @@ impl<'a> Ledger<'a> {
                 let library = (!objects.is_empty())
                     .then(|| libraries.add(&objects))
                     .transpose()?;
+                let reflection = plans.first().and_then(|plan| plan.reflection.clone());
                 let instances = plans
                     .into_iter()
                     .map(|plan| plan.into_instance(compiled))
                     .collect();
-                findings.code = Some(Code { library, instances });
+                findings.code = Some(Code {
+                    library,
+                    instances,
+                    reflection,
+                });
             }
         }
         Ok(())

@@ -1,8 +1,11 @@
-//! A pipeline or a helper in the source, and how places in it are named to its macro.
+//! A pipeline, a kernel or a helper in the source, and how places in it are named to its macro.
 
 use halide_core::diagnostic::{Position, Result, Span};
 use halide_core::manifest::{ItemTokens, TokenRange, for_each_closure};
-use halide_core::syntax::{Signature, attribute_arguments, find_attribute, span_of};
+use halide_core::syntax::kernel::Kernel;
+use halide_core::syntax::{
+    Signature, attribute_arguments, compiled_attribute, find_attribute, span_of,
+};
 use syn::ext::IdentExt;
 use syn::visit::Visit;
 
@@ -22,7 +25,7 @@ pub struct Function {
 
 impl Function {
     pub fn new(file: u32, function: &syn::ItemFn) -> Function {
-        let attribute = find_attribute(&function.attrs, "pipeline");
+        let attribute = compiled_attribute(&function.attrs);
         let options = attribute.map(attribute_arguments).unwrap_or_default();
         let ItemTokens { fingerprint, spans } = ItemTokens::new(options.clone(), function);
         let mut closures = Vec::new();
@@ -42,7 +45,12 @@ impl Function {
             name: function.sig.ident.unraw().to_string(),
             name_span: span_of(file, &function.sig.ident),
             fingerprint,
-            signature: attribute.map(|_| Signature::parse(file, options, function)),
+            signature: attribute.map(|_| match find_attribute(&function.attrs, "kernel") {
+                Some(_) => Ok(Kernel::parse(file, options, function)?
+                    .launch(file, function)?
+                    .0),
+                None => Signature::parse(file, options, function),
+            }),
             closures,
             inner_names: inner_names.0,
             tokens: spans
@@ -95,6 +103,7 @@ impl Visit<'_> for InnerNames {
         match item {
             syn::Item::Const(item) => self.0.push(item.ident.to_string()),
             syn::Item::Static(item) => self.0.push(item.ident.to_string()),
+            syn::Item::Struct(item) => self.0.push(item.ident.to_string()),
             syn::Item::Type(item) => self.0.push(item.ident.to_string()),
             syn::Item::Use(item) => self.visit_use_tree(&item.tree),
             _ => {}

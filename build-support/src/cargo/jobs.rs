@@ -6,7 +6,7 @@ use super::settings::Settings;
 use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Expr, Function, Kind, Map, Pipeline, Schedule, Set, Target};
 use halide_core::lower::{self, Step};
-use halide_core::manifest::Variant;
+use halide_core::manifest::{Reflection, Variant};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,8 @@ pub struct Algorithm {
     pub pipeline: Pipeline,
     /// The name, with the generic arguments if there are any.
     pub label: String,
+    /// If it is the launch of a kernel.
+    pub reflection: Option<Reflection>,
     digest: String,
     source_key: Option<u64>,
 }
@@ -55,7 +57,12 @@ halide_core::records! {
 pub type Compiled = Map<String, Result<Object, (Diagnostic, String)>>;
 
 impl Algorithm {
-    pub fn new(pipeline: Pipeline, label: String, source_key: Option<u64>) -> Arc<Algorithm> {
+    pub fn new(
+        pipeline: Pipeline,
+        label: String,
+        reflection: Option<Reflection>,
+        source_key: Option<u64>,
+    ) -> Arc<Algorithm> {
         let stages = pipeline.stages.iter().flat_map(|stage| stage.exprs());
         let tables = pipeline
             .tables
@@ -75,9 +82,21 @@ impl Algorithm {
         Arc::new(Algorithm {
             pipeline,
             label,
+            reflection,
             digest,
             source_key,
         })
+    }
+
+    pub fn calls_out(&self) -> bool {
+        let (mut found, mut seen) = (false, Set::default());
+        for expr in self.pipeline.stages.iter().flat_map(|stage| stage.exprs()) {
+            expr.walk_unseen(&mut seen, &mut |node: Expr| {
+                found |= matches!(node.kind(), Kind::Call(..));
+                !found
+            });
+        }
+        found
     }
 }
 

@@ -167,6 +167,7 @@ impl<'a> Scanner<'a> {
             Item::Macro(item) => &item.attrs,
             Item::Mod(item) => &item.attrs,
             Item::Static(item) => &item.attrs,
+            Item::Struct(item) => &item.attrs,
             Item::Trait(item) => &item.attrs,
             Item::Type(item) => &item.attrs,
             Item::Use(item) => &item.attrs,
@@ -186,12 +187,21 @@ impl<'a> Scanner<'a> {
         match item {
             Item::Mod(module) => self.module(module, &attributes, is_likely, place),
             Item::Macro(call) if is_likely => self.include(&call.mac, place),
-            Item::Fn(function) if has("pipeline") || has("helper") && is_likely => {
+            Item::Fn(function)
+                if has("pipeline") || has("kernel") || has("helper") && is_likely =>
+            {
                 let function = syn::ItemFn {
                     attrs: attributes,
                     ..function.clone()
                 };
                 self.function(function, place);
+            }
+            Item::Struct(record) if is_likely => {
+                let record = Item::Struct(syn::ItemStruct {
+                    attrs: attributes,
+                    ..record.clone()
+                });
+                self.found.index.add_item(place.module, place.file, &record);
             }
             _ => {
                 if is_likely {

@@ -55,7 +55,9 @@ fn parse(number: u32, text: &str) -> SourceFile {
     let (attributes, items) = module_contents
         .parse_str(&text[start..])
         .unwrap_or_default();
-    let names_our_macros = text.contains("pipeline") || text.contains("helper");
+    let names_our_macros = ["pipeline", "helper", "kernel"]
+        .iter()
+        .any(|name| text.contains(name));
     SourceFile {
         number,
         attributes,

@@ -1,6 +1,7 @@
 //! How a function is seen from outside its module.
 
 use super::{Argument, BufferArgument, Expr, Pipeline, Scalar};
+use crate::manifest::Reflection;
 use std::fmt;
 
 /// The default is a plain external symbol, which is all that Rust needs.
@@ -33,6 +34,8 @@ pub struct Export {
     pub has_user_context: bool,
     /// The symbol of the function that answers queries for bounds.
     pub bounds: String,
+    /// For the launch of a kernel, which then has `NAME_kernel_metadata`.
+    pub reflection: Option<Reflection>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +85,13 @@ impl Interface {
             return Vec::new();
         };
         let path = name.to_string();
-        let suffixes = ["", "_argv", "_metadata", "_old_buffer_t"];
+        let suffixes = [
+            "",
+            "_argv",
+            "_metadata",
+            "_kernel_metadata",
+            "_old_buffer_t",
+        ];
         suffixes
             .map(|suffix| path.trim_start_matches("::").to_owned() + suffix)
             .into()

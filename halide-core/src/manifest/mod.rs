@@ -15,7 +15,7 @@ pub use tokens::{ItemTokens, TokenRange};
 use crate::records;
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -93,6 +93,32 @@ records! {
         pub library: Option<String>,
         /// In the order of the signature's instances.
         pub instances: Vec<Instance>,
+        pub reflection: Option<Reflection>,
+    }
+
+    /// What a kernel says about itself.
+    pub struct Reflection {
+        /// Its place among the kernels of its module.
+        pub ordinal: u32,
+        /// The bits of `syntax::kernel::SIGNATURE_BITS`.
+        pub signature: u32,
+        pub inputs: Vec<Slot>,
+        pub outputs: Vec<Slot>,
+        /// The uniforms that are buffers.
+        pub gathered: Vec<Slot>,
+        /// The others, laid out as one struct of C.
+        pub uniforms: Vec<Slot>,
+        pub uniform_bytes: u32,
+        pub uniform_alignment: u32,
+    }
+
+    pub struct Slot {
+        pub name: String,
+        /// As Rust writes it.
+        pub scalar: String,
+        pub components: u32,
+        pub dimensions: u32,
+        pub offset: u32,
     }
 
     pub struct Instance {

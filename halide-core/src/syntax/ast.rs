@@ -38,6 +38,10 @@ pub enum Syntax {
     Call(Box<Node>, Vec<Node>),
     Method(Box<MethodCall>),
     Field(Box<Node>, usize),
+    /// A field of a struct.
+    Member(Box<Node>, Word),
+    /// With the value after its `..`.
+    Struct(Type, Vec<(Word, Node)>, Option<Box<Node>>),
     Index(Box<Node>, Box<Node>),
     Tuple(Vec<Node>),
     Array(Vec<Node>),
@@ -149,6 +153,7 @@ pub enum Form {
         rest: Option<usize>,
         array: bool,
     },
+    Struct(Type, Vec<(Word, Pattern)>),
     Some(Box<Pattern>),
     Either(Vec<Pattern>),
     Typed(Box<Pattern>, Type),
@@ -189,6 +194,15 @@ pub struct Function {
     pub parameters: Vec<Parameter>,
     pub result: Type,
     pub body: Node,
+}
+
+/// What tells one struct from another. Its values are tuples of its fields.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Record {
+    pub id: NodeId,
+    pub name: &'static str,
+    pub fields: &'static [&'static str],
+    pub is_repr_c: bool,
 }
 
 /// A function that the linker finds.

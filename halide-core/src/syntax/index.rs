@@ -1,6 +1,7 @@
 //! The items of a crate, and what paths mean.
 
-use super::ast::{Foreign, Function, Generic, Node, NodeId, Path, Type, Word};
+use super::ast::{Foreign, Function, Generic, Node, NodeId, Path, Record, Type, Word};
+use super::kernel::Kernel;
 use super::read::Reader;
 use super::signature::{ParameterKind, Signature, attribute_arguments, find_attribute};
 use super::source_key::{ItemSource, Paths, fingerprint};
@@ -38,7 +39,9 @@ pub(super) struct ItemId(usize);
 pub(super) enum Item {
     Constant(Result<(Type, Node)>),
     Alias(Result<(Vec<Generic>, Type)>),
-    /// A `#[helper]` or a `const fn`.
+    /// With the types of its fields, if a pipeline can use it.
+    Struct(Option<(&'static Record, Vec<Type>)>),
+    /// A `#[helper]`, a `#[kernel]` or a `const fn`.
     Helper(Result<Function>),
     Pipeline(Result<PipelineItem>),
     Foreign(Foreign),
@@ -53,6 +56,16 @@ pub(super) struct PipelineItem {
     pub instances: Vec<Vec<Type>>,
     /// For each parameter, the stage and the dimension of its `#[extent_of]`.
     pub extents_of: Vec<Option<(String, usize, Span)>>,
+    /// If it is the launch of a kernel.
+    pub kernel: Option<KernelItem>,
+}
+
+#[derive(Debug)]
+pub(super) struct KernelItem {
+    pub ordinal: u32,
+    pub signature: u32,
+    /// For each parameter of the launch.
+    pub is_uniform: Vec<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +90,7 @@ struct Module {
     /// With whether each is visible outside the module.
     defined: Map<(Word, Namespace), (Definition, bool)>,
     imports: Vec<Import>,
+    kernels: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -130,7 +144,7 @@ impl Index {
         self.push_module(Some(parent), true)
     }
 
-    /// Records a `use`, `const`, `static`, `type`, `fn` or `extern` item, and ignores any other.
+    /// Records a `use`, `const`, `static`, `type`, `struct`, `fn` or `extern` item, and ignores any other.
     pub fn add_item(
         &mut self,
         module: ModuleId,
@@ -158,6 +172,10 @@ impl Index {
                 (&item.ident, &item.vis, read)
             }
             syn::Item::Type(item) => (&item.ident, &item.vis, Item::Alias(reader.alias(item))),
+            syn::Item::Struct(item) => (&item.ident, &item.vis, Item::Struct(reader.record(item))),
+            syn::Item::Fn(function) if find_attribute(&function.attrs, "kernel").is_some() => {
+                return Some(self.add_kernel(module, file, function));
+            }
             syn::Item::Fn(item) => (
                 &item.sig.ident,
                 &item.vis,
@@ -181,6 +199,42 @@ impl Index {
         let paths = reader.paths;
         self.keep_source(&read, paths, || fingerprint(item));
         self.define(module, name, visibility, read)
+    }
+
+    /// A kernel's name stands for a helper. Its launch is a pipeline that no path leads to.
+    fn add_kernel(&mut self, module: ModuleId, file: u32, function: &syn::ItemFn) -> PipelineId {
+        let options = find_attribute(&function.attrs, "kernel").map(attribute_arguments);
+        let kernel = Kernel::parse(file, options.unwrap_or_default(), function);
+        let mut reader = Reader::new(self, module, file);
+        let element = reader.function(function, false);
+        let paths = std::mem::take(&mut reader.paths);
+        let helper = match &kernel {
+            Ok(kernel) if kernel.is_reduction() => Item::Unusable(
+                "is a reduction kernel, which only Rust can launch: write a fold".into(),
+            ),
+            _ => Item::Helper(element),
+        };
+        let ordinal = reader.index.modules[module.0].kernels;
+        let launch = Item::Pipeline(kernel.and_then(|kernel| {
+            let (signature, launch) = kernel.launch(file, function)?;
+            let launch = pipeline_item(&mut reader, file, &signature, &launch)?;
+            let is_uniform = kernel
+                .launch_parameters()
+                .map(|parameter| parameter.is_uniform());
+            let kernel = Some(KernelItem {
+                ordinal,
+                signature: kernel.signature_bits(),
+                is_uniform: is_uniform.collect(),
+            });
+            Ok(PipelineItem { kernel, ..launch })
+        }));
+        self.modules[module.0].kernels += 1;
+        let tokens = || fingerprint(&syn::Item::Fn(function.clone()));
+        self.keep_source(&helper, paths.clone(), tokens);
+        self.define(module, &function.sig.ident, &function.vis, helper);
+        self.keep_source(&launch, paths, tokens);
+        self.items.push(Arc::new(launch));
+        PipelineId(ItemId(self.items.len() - 1))
     }
 
     /// For the item that is defined next.
@@ -210,7 +264,7 @@ impl Index {
         let id = ItemId(self.items.len());
         let pipeline = matches!(read, Item::Pipeline(_)).then_some(PipelineId(id));
         let namespace = match read {
-            Item::Alias(_) => Namespace::Types,
+            Item::Alias(_) | Item::Struct(_) => Namespace::Types,
             _ => Namespace::Values,
         };
         self.items.push(Arc::new(read));
@@ -322,10 +376,6 @@ fn function_item(reader: &mut Reader, file: u32, item: &syn::ItemFn) -> Item {
         Item::Pipeline(
             signature.and_then(|signature| pipeline_item(reader, file, &signature, item)),
         )
-    } else if find_attribute(&item.attrs, "kernel").is_some() {
-        Item::Unusable(
-            "is a `#[kernel]`, and kernels are not built yet: write it as a `#[helper]`".into(),
-        )
     } else if find_attribute(&item.attrs, "helper").is_some() || item.sig.constness.is_some() {
         Item::Helper(reader.function(item, false))
     } else if let Some(foreign) = reader.exported_function(item) {
@@ -370,6 +420,7 @@ fn pipeline_item(
         fast_math: signature.fast_math,
         instances,
         extents_of: extents_of.collect(),
+        kernel: None,
     })
 }
 

@@ -7,6 +7,7 @@ mod ast;
 mod eval;
 mod index;
 mod infer;
+pub mod kernel;
 pub mod limits;
 mod read;
 mod signature;
@@ -16,12 +17,14 @@ mod span;
 pub use index::{Index, ModuleId, PipelineId};
 pub use read::extern_stage_symbol;
 pub use signature::{
-    BufferType, Parameter, ParameterKind, Signature, attribute_arguments, find_attribute,
+    BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
+    find_attribute,
 };
 pub use span::span_of;
 
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::ir::{Pipeline, Schedule, Target, Var};
+use crate::manifest::Reflection;
 use crate::{refuse, with_large_stack};
 
 /// One instance of a pipeline.
@@ -30,6 +33,8 @@ pub struct Elaborated {
     pub pipeline: Pipeline,
     /// For each target: the unnamed schedule, and then those of [`Signature::schedules`].
     pub schedules: Vec<Vec<Schedule>>,
+    /// If it is the launch of a kernel.
+    pub reflection: Option<Reflection>,
     pub notes: Notes,
 }
 
@@ -106,11 +111,12 @@ impl Index {
                     "this pipeline belongs to another index",
                 )),
             };
-            let notes = evaluator.notes;
+            let (notes, reflection) = (evaluator.notes, evaluator.reflection);
             match result {
                 Ok((pipeline, schedules)) => Ok(Elaborated {
                     pipeline,
                     schedules,
+                    reflection,
                     notes,
                 }),
                 Err(diagnostic) => Err(Box::new(Failure { diagnostic, notes })),

@@ -92,6 +92,11 @@ pub fn find_attribute<'a>(
     attributes.iter().find(is_named)
 }
 
+/// The `#[pipeline]` or the `#[kernel]`.
+pub fn compiled_attribute(attributes: &[syn::Attribute]) -> Option<&syn::Attribute> {
+    find_attribute(attributes, "pipeline").or_else(|| find_attribute(attributes, "kernel"))
+}
+
 /// The tokens between an attribute's parentheses.
 pub fn attribute_arguments(attribute: &syn::Attribute) -> TokenStream {
     match &attribute.meta {
@@ -271,7 +276,7 @@ fn outputs(file: u32, returned: &syn::ReturnType) -> Result<Vec<BufferType>> {
     types.into_iter().map(output).collect()
 }
 
-fn buffer_type(file: u32, ty: &syn::Type, name: &str) -> Result<Option<BufferType>> {
+pub(super) fn buffer_type(file: u32, ty: &syn::Type, name: &str) -> Result<Option<BufferType>> {
     let last = match ty {
         syn::Type::Paren(inner) => return buffer_type(file, &inner.elem, name),
         syn::Type::Group(inner) => return buffer_type(file, &inner.elem, name),

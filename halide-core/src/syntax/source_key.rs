@@ -6,7 +6,7 @@
 use super::ast::{Path, Word};
 use super::index::{Definition, Index, ItemId, ModuleId, Namespace, PipelineId};
 use super::infer::is_named_constant;
-use super::signature::{attribute_arguments, find_attribute};
+use super::signature::{attribute_arguments, compiled_attribute};
 use crate::ir::Map;
 use crate::manifest::{ItemTokens, checksum};
 use quote::quote;
@@ -28,8 +28,12 @@ pub(super) fn fingerprint(item: &syn::Item) -> String {
         syn::Item::Const(syn::ItemConst { ty, expr, .. })
         | syn::Item::Static(syn::ItemStatic { ty, expr, .. }) => quote!(#ty = #expr),
         syn::Item::Type(syn::ItemType { generics, ty, .. }) => quote!(#generics = #ty),
+        syn::Item::Struct(syn::ItemStruct { fields, .. }) => {
+            let (names, types) = (fields.members(), fields.iter().map(|field| &field.ty));
+            quote!(#(#names: #types,)*)
+        }
         syn::Item::Fn(function) => {
-            let options = find_attribute(&function.attrs, "pipeline").map(attribute_arguments);
+            let options = compiled_attribute(&function.attrs).map(attribute_arguments);
             return ItemTokens::new(options.unwrap_or_default(), function).fingerprint;
         }
         _ => quote!(),

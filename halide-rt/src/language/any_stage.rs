@@ -329,8 +329,8 @@ impl Index<usize> for AnyStage {
 }
 
 impl Target {
-    /// How many values of the type `T` fill a vector register. Like a literal, it has whichever
-    /// integer type its use needs.
+    /// How many values of the type `T` fill a vector register, where an array counts as its scalar.
+    /// Like a literal, it has whichever integer type its use needs.
     pub fn lanes<T>(self) -> i32 {
         match self.0 {}
     }

@@ -1,6 +1,7 @@
 //! The buffers of a call that has no kernels.
 
-use super::RawBuffer;
+use super::launch::ABSENT;
+use super::{Dimension, RawBuffer};
 use crate::buffer::{Grid, Lent};
 use crate::device::Mirror;
 use crate::{Element, Error, Viewable, ViewableMut};
@@ -55,12 +56,24 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
     }
 
     #[inline]
-    pub fn raw(&self) -> RawBuffer<'_> {
-        let grid = match &self.grid {
+    fn grid(&self) -> &Grid<T, N> {
+        match &self.grid {
             Lent::Whole(grid) => grid,
             Lent::Part(grid) => grid,
-        };
-        RawBuffer::new(grid.host.cast(), &grid.dims)
+        }
+    }
+
+    #[inline]
+    pub fn raw(&self) -> RawBuffer<'_> {
+        RawBuffer::new(self.grid().host.cast(), &self.grid().dims)
+    }
+
+    /// For a kernel's launch.
+    #[inline]
+    pub fn padded(self) -> Padded<'a, T, N> {
+        let mut dims = [ABSENT; 3];
+        dims[..N].copy_from_slice(&self.grid().dims);
+        Padded(self, dims)
     }
 
     /// Follows a call that succeeded. After one that failed, the device's contents still count.
@@ -69,5 +82,20 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
         if let Some(mirror) = self.stale {
             mirror.give_to_host();
         }
+    }
+}
+
+/// An operand with three dimensions.
+pub struct Padded<'a, T: Element, const N: usize>(HostOperand<'a, T, N>, [Dimension; 3]);
+
+impl<T: Element, const N: usize> Padded<'_, T, N> {
+    #[inline]
+    pub fn raw(&self) -> RawBuffer<'_> {
+        RawBuffer::new(self.0.grid().host.cast(), &self.1)
+    }
+
+    #[inline]
+    pub fn finish(self) {
+        self.0.finish();
     }
 }

@@ -3,6 +3,7 @@ mod call;
 mod cpu;
 mod host;
 mod kernels;
+pub mod launch;
 mod memoize;
 mod operands;
 mod packing;

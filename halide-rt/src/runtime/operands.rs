@@ -1,12 +1,13 @@
 //! A call of a function with kernels, whose buffers all need mirrors.
 
 use super::abi::{Argument, Entry, RawBuffer, argument};
+use super::launch::ABSENT;
 use super::packing::Packing;
 use super::{Dimension, call::call_with};
 use crate::buffer::{Lent, Output};
 use crate::device::Mirror;
 use crate::{Buffer, Device, Element, Error, ScalarType, Viewable, ViewableMut};
-use alloc::vec::Vec;
+use alloc::{borrow::Cow, vec::Vec};
 use core::marker::PhantomData;
 
 /// Runs a compiled function with kernels on the current device.
@@ -44,7 +45,7 @@ pub enum Role {
 
 enum Place<'a> {
     Value(Argument),
-    Owned(&'a Mirror, &'a [Dimension]),
+    Owned(&'a Mirror, Cow<'a, [Dimension]>),
     Borrowed(Borrowed),
     Refused(Error),
 }
@@ -97,6 +98,16 @@ impl<'a> Operand<'a> {
         Self::of(Place::Borrowed(elements), role)
     }
 
+    /// With three dimensions, for a kernel's launch.
+    pub fn padded(mut self) -> Self {
+        match &mut self.place {
+            Place::Owned(_, dims) => dims.to_mut().resize(3, ABSENT),
+            Place::Borrowed(elements) => elements.dims.resize(3, ABSENT),
+            Place::Value(_) | Place::Refused(_) => {}
+        }
+        self
+    }
+
     fn written<T: Element, const N: usize>(output: Output<'a, T, N>, role: Role) -> Self {
         let place = match output {
             Ok(Lent::Whole(buffer)) => Place::owned(buffer.lend_to_device()),
@@ -118,7 +129,7 @@ impl<'a> Operand<'a> {
 
 impl<'a> Place<'a> {
     fn owned<T: Element, const N: usize>(buffer: &'a Buffer<T, N>) -> Self {
-        Place::Owned(&buffer.mirror, &buffer.grid.dims)
+        Place::Owned(&buffer.mirror, Cow::Borrowed(&buffer.grid.dims))
     }
 
     fn borrowed<T: Element>(host: *mut T, dims: &[Dimension]) -> Self {

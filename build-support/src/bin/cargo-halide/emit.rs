@@ -169,6 +169,7 @@ impl Emitter<'_> {
     fn modules(&self, jobs: &[Job], name: &str) -> Result<Vec<Module>> {
         let pipeline = &jobs[0].algorithm.pipeline;
         let mut export = c_interface::export(name, pipeline)?;
+        export.reflection = jobs[0].algorithm.reflection.clone();
         export.has_user_context = self.options.get_flag("user-context");
         values(self.options, "align")
             .into_iter()

@@ -5,9 +5,12 @@ use clap::{ArgMatches, Command};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::survey::{Plan, Survey};
 use halide_core::ir::{Argument, BufferArgument, Pipeline, Scalar};
+use halide_core::manifest::{Reflection, Slot};
+use halide_core::syntax::kernel::SIGNATURE_BITS;
 
 pub fn command() -> Command {
-    Command::new("list").about("Lists the pipelines and schedules of every target of the package")
+    Command::new("list")
+        .about("Lists the pipelines, kernels and schedules of every target of the package")
 }
 
 pub fn run(options: &ArgMatches) -> Result<()> {
@@ -45,10 +48,33 @@ fn describe(plans: &[Plan]) -> String {
         .map(|jobs| jobs[0].purpose())
         .collect();
     format!(
-        "{}  schedules: {}\n",
+        "{}{}  schedules: {}\n",
         instances.collect::<String>(),
+        plans[0].required[0]
+            .algorithm
+            .reflection
+            .as_ref()
+            .map_or(String::new(), kernel),
         schedules.join(", ")
     )
+}
+
+fn kernel(reflection: &Reflection) -> String {
+    let Reflection {
+        ordinal,
+        signature,
+        uniform_bytes,
+        ..
+    } = reflection;
+    let bits = SIGNATURE_BITS
+        .iter()
+        .filter(|(_, bit)| signature & bit != 0);
+    let bits = Vec::from_iter(bits.map(|(name, _)| *name)).join(" ");
+    let mut text = format!("  kernel {ordinal}, signature {signature:#04x} ({bits})\n");
+    for Slot { name, offset, .. } in &reflection.uniforms {
+        text += &format!("  uniform {name} at byte {offset} of {uniform_bytes}\n");
+    }
+    text
 }
 
 fn arguments(pipeline: &Pipeline) -> String {

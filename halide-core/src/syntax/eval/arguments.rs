@@ -11,7 +11,7 @@ use crate::ir::{ScalarArgument, Schedule, Source, StageId, Target, Var};
 use crate::numerics::Operator;
 use crate::refuse;
 use crate::syntax::ast::{Function, Node, Parameter, Statement, Syntax, Type, TypeForm};
-use crate::syntax::index::PipelineItem;
+use crate::syntax::index::{KernelItem, PipelineItem};
 use crate::syntax::infer::{Binding, Inference, Shape, Ty};
 use crate::syntax::limits;
 use std::rc::Rc;
@@ -54,9 +54,12 @@ impl Evaluator<'_> {
         self.scope.types = Rc::new(Inference::new(self, generics.clone()).function(function)?);
 
         let mut arguments = Vec::new();
-        for (parameter, extent_of) in function.parameters.iter().zip(&item.extents_of) {
-            arguments.push(if extent_of.is_some() {
+        self.reflection = item.kernel.as_ref().map(KernelItem::reflection);
+        for (place, parameter) in function.parameters.iter().enumerate() {
+            arguments.push(if item.extents_of[place].is_some() {
                 Value::Unset
+            } else if let Some(kernel) = &item.kernel {
+                self.kernel_parameter(parameter, kernel.is_uniform[place])?
             } else {
                 self.parameter(parameter, &generics)?
             });
@@ -103,17 +106,19 @@ impl Evaluator<'_> {
                 "this pipeline has no output: return an `Out<T, N>`, or take an `InOut<T, N>`"
             );
         }
+        self.reflect_outputs();
         Ok(())
     }
 
-    fn parameter(&mut self, parameter: &Parameter, generics: &[Binding]) -> Flow<Value> {
+    pub(super) fn parameter(&mut self, parameter: &Parameter, generics: &[Binding]) -> Flow<Value> {
         let (name, span) = (
             parameter.pattern.word().map_or("_", |name| name),
             parameter.pattern.span,
         );
         let kind = parameter.ty.name();
         if !matches!(kind, Some("In" | "InOut")) {
-            return self.scalar_parameter(name, parameter, generics);
+            let ty = Inference::new(self, generics.to_vec()).written(&parameter.ty)?;
+            return self.scalar_parameter(name, &ty, parameter, generics);
         }
         if let Some(attribute) = [&parameter.range, &parameter.multiple_of, &parameter.default]
             .into_iter()
@@ -189,14 +194,14 @@ impl Evaluator<'_> {
         ))
     }
 
-    fn scalar_parameter(
+    pub(super) fn scalar_parameter(
         &mut self,
         name: &str,
+        ty: &Ty,
         parameter: &Parameter,
         generics: &[Binding],
     ) -> Flow<Value> {
-        let ty = Inference::new(self, generics.to_vec()).written(&parameter.ty)?;
-        let Some(shape) = element_of(&ty) else {
+        let Some(shape) = element_of(ty) else {
             refuse!(
                 parameter.ty.span,
                 "a pipeline takes `In<T, N>`, `InOut<T, N>`, `bool`, `i8` to `i64`, `u8` to `u64`, floats, and arrays of 1 to {} such scalars",
@@ -218,7 +223,7 @@ impl Evaluator<'_> {
         let default = parameter
             .default
             .as_ref()
-            .map(|node| self.constant(node, Some(&ty), generics.to_vec()))
+            .map(|node| self.constant(node, Some(ty), generics.to_vec()))
             .transpose()?;
         let (name, span, default) = (
             name.to_owned(),
@@ -447,7 +452,7 @@ fn returned(function: &Function) -> Vec<(&Type, Option<&crate::syntax::ast::Word
 }
 
 /// A value of a type that can cross to the host: a scalar of fixed width, or arrays of one.
-fn element_of(ty: &Ty) -> Option<Value> {
+pub(super) fn element_of(ty: &Ty) -> Option<Value> {
     let mut inner = ty;
     while let (Some(Shape::Array), [element, _]) = (inner.shape(), inner.parts()) {
         inner = element;

@@ -332,6 +332,10 @@ impl Evaluator<'_> {
             }
             (Value::Stage(..) | Value::Closure(_), _) => self.stage_method(&call, &receiver),
             (Value::Target, _) => self.target_method(&call),
+            // Of all structs and tuples, only a `KernelContext` has methods.
+            (Value::Tuple(_), "width") => Ok(receiver.leaves()[3].into()),
+            (Value::Tuple(_), "height") => Ok(receiver.leaves()[4].into()),
+            (Value::Tuple(_), "depth") => Ok(receiver.leaves()[5].into()),
 
             (Value::Unset, _) => scalar(syntax.receiver.span, &receiver).map(Value::from),
             _ => call.unknown(),

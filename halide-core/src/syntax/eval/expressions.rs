@@ -7,7 +7,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::ir::{Expr, MessagePart, Name, Precondition, Scalar};
 use crate::numerics::{self, Operator};
 use crate::refuse;
-use crate::syntax::ast::{Arm, Assign, Form, Node, Pattern, Piece, Statement, Syntax};
+use crate::syntax::ast::{Arm, Assign, Form, Node, NodeId, Pattern, Piece, Statement, Syntax};
 use crate::syntax::infer::{Meaning, Ty};
 use std::rc::Rc;
 
@@ -113,6 +113,25 @@ impl Evaluator<'_> {
             Syntax::Field(base, field) => self
                 .eval(base)
                 .and_then(|base| self.item(span, &base, Expr::index(*field as i64)))?,
+            Syntax::Member(base, name) => {
+                let base = self.eval(base)?;
+                self.item(span, &base, self.field(node.id, name))?
+            }
+            Syntax::Struct(_, fields, rest) => {
+                let ty = self.type_of(node);
+                let mut parts = match rest {
+                    Some(rest) => self
+                        .eval(rest)?
+                        .parts()
+                        .map_or_else(Vec::new, |parts| parts.to_vec()),
+                    None => Vec::new(),
+                };
+                parts.resize(ty.parts().len(), Value::Unset);
+                for (name, value) in fields {
+                    parts[ty.field(name).unwrap_or_default()] = self.eval(value)?;
+                }
+                self.bounded(span, Value::tuple(parts))?
+            }
             Syntax::Index(base, index) => {
                 let (base, index) = (self.eval(base)?, self.eval(index)?);
                 self.indexed(span, &base, &index)?
@@ -202,6 +221,12 @@ impl Evaluator<'_> {
             .get(&node.id)
             .cloned()
             .unwrap_or_else(Ty::unit)
+    }
+
+    /// The place of a field in the struct that a node or a pattern takes apart.
+    pub(super) fn field(&self, id: NodeId, name: &str) -> Expr {
+        let place = self.scope.types.of.get(&id).and_then(|ty| ty.field(name));
+        Expr::index(place.unwrap_or_default() as i64)
     }
 
     fn scalar_type(&self, node: &Node) -> Flow<Scalar> {
@@ -317,6 +342,7 @@ impl Evaluator<'_> {
                 Variable::Mutable(self.state.cell(Value::Unset)),
             ),
             Form::Typed(inner, _) => self.declare(inner),
+            Form::Struct(_, fields) => fields.iter().for_each(|(_, field)| self.declare(field)),
             Form::Parts { parts, .. } => parts.iter().for_each(|part| self.declare(part)),
             _ => {}
         }
@@ -435,6 +461,14 @@ impl Evaluator<'_> {
             Form::Either(cases) => cases.iter().try_fold(Expr::bool(false), |any, case| {
                 Ok(any.or(self.bind(case, value.clone())?))
             }),
+            Form::Struct(_, fields) => {
+                fields
+                    .iter()
+                    .try_fold(Expr::bool(true), |all, (name, field)| {
+                        let item = self.item(span, &value, self.field(pattern.id, name))?;
+                        Ok(all.and(self.bind(field, item)?))
+                    })
+            }
             Form::Some(inner) => match self.dereference(span, value)? {
                 Value::Maybe(present, _) if present.is_false() => Ok(present),
                 Value::Maybe(present, content) => {

@@ -9,6 +9,7 @@ mod expressions;
 mod finish;
 mod foreign;
 mod iterators;
+mod kernel;
 mod loops;
 mod nest;
 mod schedule;
@@ -25,6 +26,7 @@ use super::infer::{Binding, Inference, Ty, Types};
 use super::{Notes, limits};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::ir::{Expr, Map, Pipeline, Set};
+use crate::manifest::Reflection;
 use crate::refuse;
 use std::rc::Rc;
 use value::Scope;
@@ -32,6 +34,8 @@ use value::Scope;
 pub struct Evaluator<'i> {
     pub index: &'i Index,
     pub notes: Notes,
+    /// If the pipeline is the launch of a kernel.
+    pub reflection: Option<Reflection>,
     /// The spans that have a note.
     pub noted: Set<Span>,
     pipeline: Pipeline,
@@ -97,6 +101,7 @@ impl<'i> Evaluator<'i> {
         Evaluator {
             index,
             notes: Notes::default(),
+            reflection: None,
             noted: Set::default(),
             pipeline: Pipeline::default(),
             sources: Default::default(),

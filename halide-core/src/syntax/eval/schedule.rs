@@ -9,6 +9,7 @@ use crate::ir::{
 };
 use crate::refuse;
 use crate::syntax::ast::ScheduleBlock;
+use crate::syntax::infer::Ty;
 use crate::syntax::limits;
 use std::sync::Arc;
 
@@ -151,7 +152,7 @@ impl Evaluator<'_> {
             .types
             .of
             .get(&call.syntax.id)
-            .and_then(|ty| ty.scalar());
+            .and_then(Ty::component);
         Ok(
             match (call.name, call.arguments, lane, call.result.scalar()) {
                 ("arch", ..) => Value::Text(target.arch().into()),
@@ -159,7 +160,7 @@ impl Evaluator<'_> {
                 (_, _, Some(lane), Some(ty)) => Expr::int(ty, target.lanes(lane).into()).into(),
                 _ => refuse!(
                     call.span,
-                    "a lane is a scalar, as in `target.lanes::<f32>()`"
+                    "a lane is a scalar or an array of them, as in `target.lanes::<f32>()`"
                 ),
             },
         )

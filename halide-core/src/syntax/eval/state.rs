@@ -352,6 +352,7 @@ impl Evaluator<'_> {
         let (mut place, step) = match &node.syntax {
             Syntax::Deref(inner) | Syntax::BorrowMut(inner) => return self.place(inner),
             Syntax::Field(base, field) => (self.place(base)?, Expr::index(*field as i64)),
+            Syntax::Member(base, name) => (self.place(base)?, self.field(node.id, name)),
             Syntax::Index(base, index) => {
                 let place = self.place(base)?;
                 match (self.load(base.span, &place)?, self.eval(index)?) {

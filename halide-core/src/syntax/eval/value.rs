@@ -152,7 +152,7 @@ impl Value {
     /// The value whose every scalar is zero, if the type is data and has at most `most` of them.
     pub fn zero(ty: &Ty, most: usize) -> Option<Value> {
         let zero = match (ty.shape(), ty.parts()) {
-            (Some(Shape::Tuple), parts) => Value::tuple(
+            (Some(Shape::Tuple | Shape::Struct(_)), parts) => Value::tuple(
                 parts
                     .iter()
                     .map(|part| Value::zero(part, most))
@@ -269,6 +269,13 @@ impl Value {
             Value::Array(items) => {
                 let items = items.iter().map(|item| item.rust_text(ty.parts().first()?));
                 format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(", "))
+            }
+            Value::Tuple(parts) if matches!(ty.shape(), Some(Shape::Struct(_))) => {
+                let record = ty.held_struct()?;
+                let fields = record.fields.iter().zip(parts.iter().zip(ty.parts()));
+                let fields = fields
+                    .map(|(name, (part, ty))| Some(format!("r#{name}: {},", part.rust_text(ty)?)));
+                format!("{ty} {{ {} }}", fields.collect::<Option<String>>()?)
             }
             Value::Tuple(parts) => {
                 let parts = parts

@@ -37,6 +37,7 @@ impl Inference<'_, '_> {
             Syntax::Binary(operator, a, b) => {
                 let left = self.infer(a)?;
                 self.second_operand(b, &left, operator.shifts())?;
+                self.with_traits.push((span, left.clone()));
                 if operator.compares() { BOOL } else { left }
             }
             Syntax::And(a, b) | Syntax::Or(a, b) => {
@@ -59,6 +60,14 @@ impl Inference<'_, '_> {
             Syntax::Field(base, field) => {
                 let base = self.infer(base)?;
                 self.derive(span, &base, Rule::Field(*field))?
+            }
+            Syntax::Member(base, name) => {
+                let base = self.infer(base)?;
+                let base = self.record(node, base);
+                self.derive(span, &base, Rule::Member(name.clone()))?
+            }
+            Syntax::Struct(ty, fields, rest) => {
+                self.struct_literal(node, ty, fields, rest.as_deref())?
             }
             Syntax::Index(base, index) => {
                 let base = self.infer(base)?;
@@ -407,6 +416,7 @@ impl Inference<'_, '_> {
                 }
                 Ok(())
             }
+            Form::Struct(written, fields) => self.struct_pattern(pattern, written, fields, ty),
             Form::Some(inner) => {
                 let content = self.fresh();
                 self.agree(span, &Ty::option(content.clone()), ty)?;

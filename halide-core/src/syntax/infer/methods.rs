@@ -40,6 +40,9 @@ impl Inference<'_, '_> {
             ("lanes", Some(Shape::Named("Target")), _) => {
                 refuse!(span, "name the type of the lanes: `target.lanes::<f32>()`")
             }
+            ("width" | "height" | "depth", ..) if *receiver == Ty::kernel_context() => {
+                Some((vec![], I32))
+            }
             ("arch", Some(Shape::Named("Target")), _) => Some((vec![], Ty::named("str"))),
             ("has", Some(Shape::Named("Target")), _) => Some((vec![Ty::named("str")], BOOL)),
             _ => None,
@@ -58,6 +61,14 @@ impl Inference<'_, '_> {
             );
         };
         check_count(span, signature.0.len(), count)?;
+        let with_traits = match name {
+            "contains" | "sort" | "sort_unstable" | "min" | "max" | "sum" | "product"
+            | "unwrap_or_default" => Some(receiver),
+            "min_by_key" | "max_by_key" => signature.0.first().and_then(|key| key.parts().last()),
+            _ => None,
+        };
+        self.with_traits
+            .extend(with_traits.map(|ty| (span, ty.clone())));
         Ok(signature)
     }
 

@@ -7,6 +7,7 @@ mod expressions;
 mod methods;
 mod names;
 mod schedules;
+mod structs;
 mod types;
 
 pub use names::is_named_constant;
@@ -70,6 +71,8 @@ pub struct Inference<'a, 'i> {
     assigned: Vec<(Vec<NodeId>, Ty)>,
     /// The types of what has been indexed in the place being inferred.
     indexed: Vec<Ty>,
+    /// The types on which a trait's method is called.
+    with_traits: Vec<(Span, Ty)>,
 }
 
 struct ClosureFacts {
@@ -93,6 +96,7 @@ enum Rule {
     Call(Vec<(Ty, Span)>),
     Method(Word, Vec<Ty>, Vec<(Ty, Span)>),
     Field(usize),
+    Member(Word),
     /// The field this far from the end, where the last is 1.
     FieldFromEnd(usize),
     Index(Ty, Span),
@@ -122,6 +126,7 @@ impl<'a, 'i> Inference<'a, 'i> {
             loops: Vec::new(),
             assigned: Vec::new(),
             indexed: Vec::new(),
+            with_traits: Vec::new(),
         }
     }
 
@@ -147,7 +152,9 @@ impl<'a, 'i> Inference<'a, 'i> {
     }
 
     fn finish(mut self, checked: Result<()>, span: Span) -> Result<Types> {
-        let solved = checked.and_then(|()| self.solve());
+        let solved = checked
+            .and_then(|()| self.solve())
+            .and_then(|()| self.refuse_traits_of_structs());
         self.classify_closures();
         let mut types = std::mem::take(&mut self.types);
         types
@@ -221,7 +228,7 @@ impl<'a, 'i> Inference<'a, 'i> {
                 notes.stages.push(StageClosure {
                     span,
                     dimensions: parameters.len(),
-                    element: result.to_string(),
+                    element: result.rust_text(),
                 });
             } else if first {
                 notes.functions.push(FunctionClosure {
@@ -285,6 +292,7 @@ impl<'a, 'i> Inference<'a, 'i> {
             (&Rule::FieldFromEnd(back), Some(Tuple), parts) if back <= parts.len() => {
                 parts[parts.len() - back].clone()
             }
+            (Rule::Member(name), _, parts) => parts[self.field(span, subject, name)?].clone(),
             (Rule::Field(_) | Rule::FieldFromEnd(_), ..) => refuse!(
                 span,
                 "`{}` has no such field",

@@ -120,7 +120,7 @@ impl Inference<'_, '_> {
                 };
                 Ok(Some((Meaning::Builtin(Builtin::Foreign(item)), ty)))
             }
-            Item::Alias(_) => Ok(None),
+            Item::Alias(_) | Item::Struct(_) => Ok(None),
         }
     }
 
@@ -288,7 +288,10 @@ impl Inference<'_, '_> {
                 ];
                 (Builtin::Zip, vec![a, b], Ty::iterator(Ty::tuple(items)))
             }
-            [.., "Default", "default"] => (Builtin::Default, vec![], a),
+            [.., "Default", "default"] => {
+                self.with_traits.push((span, a.clone()));
+                (Builtin::Default, vec![], a)
+            }
             [.., "assume_in_range"] => (
                 Builtin::AssumeInRange,
                 vec![a.clone(), Ty::iterator(a.clone())],
@@ -320,6 +323,13 @@ impl Inference<'_, '_> {
                 let Some(owner) = self.owner(span, path, &words)? else {
                     return self.numeric_function(span, name, &a, &generics, false);
                 };
+                if let Some(record) = owner.held_struct() {
+                    refuse!(
+                        span,
+                        "a pipeline cannot use the `impl`s of `{}`: write a `const` or a `#[helper]`",
+                        record.name
+                    );
+                }
                 if let Some(constant) = owner
                     .scalar()
                     .and_then(|scalar| numerics::associated_constant(scalar, name))
@@ -415,7 +425,7 @@ impl Inference<'_, '_> {
         })
     }
 
-    fn all_written(&mut self, types: &[Type]) -> Result<Vec<Ty>> {
+    pub(super) fn all_written(&mut self, types: &[Type]) -> Result<Vec<Ty>> {
         types.iter().map(|ty| self.written(ty)).collect()
     }
 
@@ -428,6 +438,11 @@ impl Inference<'_, '_> {
             Definition::Outside(names) => names,
             Definition::Module(_) => path.names.clone(),
             Definition::Item(item) => {
+                if let Item::Struct(read) = index.item(item) {
+                    return self
+                        .struct_type(span, &path.names.join("::"), item, read)
+                        .map(Some);
+                }
                 let Item::Alias(alias) = index.item(item) else {
                     return Ok(None);
                 };
@@ -465,6 +480,7 @@ impl Inference<'_, '_> {
             ("c_uint", []) => Ty::Scalar(Scalar::U32),
             ("c_float", []) => Ty::Scalar(Scalar::F32),
             ("c_double", []) => Ty::Scalar(Scalar::F64),
+            ("KernelContext", []) => Ty::kernel_context(),
             ("AnyStage", []) => Ty::made(Shape::Stage, []),
             _ => {
                 let plain = ["Loop", "Target", "Tail", "Memory", "str"]

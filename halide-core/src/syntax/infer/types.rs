@@ -1,6 +1,7 @@
 //! Types, and their unification.
 
 use crate::ir::Scalar;
+use crate::syntax::ast::Record;
 use std::fmt;
 use std::rc::Rc;
 
@@ -19,6 +20,8 @@ pub enum Ty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
     Tuple,
+    /// Of its fields.
+    Struct(&'static Record),
     /// Of an element and a length.
     Array,
     /// The length of a `Vec` or a slice, which agrees with any other.
@@ -49,6 +52,13 @@ pub enum Class {
     Integer,
     Float,
 }
+
+static KERNEL_CONTEXT: Record = Record {
+    id: 0,
+    name: "KernelContext",
+    fields: &["mins", "extents"],
+    is_repr_c: true,
+};
 
 pub const BOOL: Ty = Ty::Scalar(Scalar::Bool);
 pub const I32: Ty = Ty::Scalar(Scalar::I32);
@@ -113,6 +123,14 @@ impl Ty {
         }
     }
 
+    /// The scalar, within any arrays.
+    pub fn component(&self) -> Option<Scalar> {
+        match (self.shape(), self.parts()) {
+            (Some(Shape::Array), [element, _]) => element.component(),
+            _ => self.scalar(),
+        }
+    }
+
     pub fn shape(&self) -> Option<Shape> {
         match *self {
             Ty::Made(shape, _) => Some(shape),
@@ -127,6 +145,29 @@ impl Ty {
         }
     }
 
+    /// `KernelContext`.
+    pub fn kernel_context() -> Ty {
+        let corner = Ty::array(I32, Ty::Count(3));
+        Ty::made(Shape::Struct(&KERNEL_CONTEXT), [corner.clone(), corner])
+    }
+
+    /// The place of a struct's field.
+    pub fn field(&self, name: &str) -> Option<usize> {
+        match self.shape()? {
+            Shape::Struct(record) => record.fields.iter().position(|field| *field == name),
+            _ => None,
+        }
+    }
+
+    /// A struct that its values hold.
+    pub fn held_struct(&self) -> Option<&'static Record> {
+        match self.shape()? {
+            Shape::Struct(record) => Some(record),
+            _ if self.is_callable() => None,
+            _ => self.parts().iter().find_map(Ty::held_struct),
+        }
+    }
+
     pub fn is_callable(&self) -> bool {
         matches!(self.shape(), Some(Shape::Function | Shape::Stage))
     }
@@ -138,9 +179,10 @@ impl Ty {
 
     fn nameable(&self) -> Ty {
         match self {
-            Ty::Made(Shape::Function | Shape::Iterator | Shape::View | Shape::Filler, _) => {
-                Ty::named("_")
-            }
+            Ty::Made(
+                Shape::Function | Shape::Iterator | Shape::View | Shape::Filler | Shape::Struct(_),
+                _,
+            ) => Ty::named("_"),
             Ty::Made(shape, parts) => Ty::made(*shape, parts.iter().map(Ty::nameable)),
             _ => self.clone(),
         }
@@ -149,7 +191,9 @@ impl Ty {
     /// Whether a stage can have this value.
     pub fn is_data(&self) -> bool {
         match (self.shape(), self.parts()) {
-            (Some(Shape::Tuple), parts) => !parts.is_empty() && parts.iter().all(Ty::is_data),
+            (Some(Shape::Tuple | Shape::Struct(_)), parts) => {
+                !parts.is_empty() && parts.iter().all(Ty::is_data)
+            }
             (Some(Shape::Array), [element, Ty::Count(1..)]) => element.is_data(),
             _ => self.scalar().is_some(),
         }
@@ -188,6 +232,7 @@ impl fmt::Display for Ty {
                 (Shape::View, [stage]) => {
                     f.write_str(&stage.to_string().replacen("Stage", "View", 1))
                 }
+                (Shape::Struct(record), _) => f.write_str(record.name),
                 (Shape::Filler, _) => write!(f, "#[extern_stage] fn"),
                 (Shape::Iterator, [item]) => write!(f, "impl Iterator<Item = {item}>"),
                 (Shape::Named("str"), _) => write!(f, "&str"),

@@ -1,6 +1,7 @@
 //! Reading expressions.
 
 use super::Reader;
+use super::structs::member_name;
 use crate::diagnostic::{Result, Span};
 use crate::numerics::Operator;
 use crate::refuse;
@@ -86,15 +87,27 @@ impl Reader<'_> {
                 let span = join(callee.span, self.at(call.paren_token.span.close()));
                 (span, Syntax::Call(callee, self.exprs(&call.args)?))
             }
-            Expr::Field(syn::ExprField {
-                base,
-                member: syn::Member::Unnamed(field),
-                ..
-            }) => {
-                let base = self.boxed(base)?;
+            Expr::Field(access) => {
+                let base = self.boxed(&access.base)?;
+                let span = join(base.span, self.span(&access.member));
+                match &access.member {
+                    syn::Member::Unnamed(field) => {
+                        (span, Syntax::Field(base, field.index as usize))
+                    }
+                    syn::Member::Named(field) => (span, Syntax::Member(base, word(field))),
+                }
+            }
+            Expr::Struct(literal) => {
+                let ty = self.struct_type(&literal.qself, &literal.path)?;
+                let mut fields = Vec::new();
+                for field in &literal.fields {
+                    self.attributes(&field.attrs)?;
+                    fields.push((member_name(&field.member), self.expr(&field.expr)?));
+                }
+                let span = join(ty.span, self.at(literal.brace_token.span.close()));
                 (
-                    join(base.span, self.at(field.span)),
-                    Syntax::Field(base, field.index as usize),
+                    span,
+                    Syntax::Struct(ty, fields, self.optional(&literal.rest)?),
                 )
             }
             Expr::Index(index) => {
@@ -438,7 +451,6 @@ fn last_operand(expr: &Expr) -> &Expr {
 
 fn lacking(expr: &Expr) -> &'static str {
     match expr {
-        Expr::Struct(_) | Expr::Field(_) => "a pipeline has no structs: use a tuple or an array",
         Expr::Try(_) => "a pipeline has no `?`: check its arguments with `assert!`",
         Expr::Let(_) => "a pipeline has `let` as a condition only alone after `if`: nest the tests",
         Expr::Break(_) => "a pipeline has no `break` with a value: assign the value to a variable",

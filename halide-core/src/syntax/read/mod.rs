@@ -4,6 +4,7 @@ mod expressions;
 mod foreign;
 mod macros;
 mod patterns;
+mod structs;
 
 pub use foreign::extern_stage_symbol;
 
@@ -21,7 +22,7 @@ use crate::refuse;
 use std::sync::Arc;
 
 pub struct Reader<'a> {
-    index: &'a mut Index,
+    pub(super) index: &'a mut Index,
     scope: ModuleId,
     file: u32,
     depth: usize,

@@ -41,6 +41,7 @@ impl Reader<'_> {
                 Form::Value(self.node(self.span(path), syntax))
             }
             Pat::Tuple(tuple) => self.parts(&tuple.elems, false)?,
+            Pat::Struct(fields) => self.struct_pattern(fields)?,
             Pat::Slice(array) => self.parts(&array.elems, true)?,
             Pat::TupleStruct(some) if some.path.is_ident("Some") && some.elems.len() == 1 => {
                 Form::Some(Box::new(self.pattern(&some.elems[0])?))
@@ -57,7 +58,7 @@ impl Reader<'_> {
             }
             _ => refuse!(
                 self.span(pattern),
-                "a pipeline has no such pattern: use names, literals, ranges, tuples and arrays"
+                "a pipeline has no such pattern: use names, literals, ranges, tuples, arrays and structs"
             ),
         })
     }
