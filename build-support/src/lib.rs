@@ -43,6 +43,7 @@ pub struct Build {
     cfgs: Vec<(String, Option<String>)>,
     is_exact: bool,
     remarks: bool,
+    profile: bool,
     dump_dir: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
 }
@@ -81,6 +82,15 @@ impl Build {
     /// `HALIDE_REMARKS` is `1` or `0`.
     pub fn remarks(&mut self, show: bool) -> &mut Build {
         self.remarks = show;
+        self
+    }
+
+    /// Builds the profiler in, which reports each stage's time, threads and memory when the program
+    /// exits, or to `halide_rt::Profile::take`. Without it the code holds no trace of the profiler.
+    ///
+    /// `HALIDE_PROFILE` is `1` or `0`.
+    pub fn profile(&mut self, build_in: bool) -> &mut Build {
+        self.profile = build_in;
         self
     }
 

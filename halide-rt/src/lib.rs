@@ -53,6 +53,8 @@ mod kernel;
 pub mod language;
 mod metadata;
 pub mod numeric;
+#[cfg(feature = "std")]
+mod profile;
 #[doc(hidden)]
 pub mod runtime;
 #[cfg(feature = "sim")]
@@ -71,6 +73,8 @@ pub use kernel::{KernelContext, KernelMetadata, KernelSlot};
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
 pub use language::{assume_in_range, auto, auto_gpu, extern_stage, stage_named};
 pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
+#[cfg(feature = "std")]
+pub use profile::{PipelineProfile, Profile, StageProfile};
 pub use runtime::{Executor, clear_caches, set_allocator, set_executor};
 
 /// Everything that defining and calling a pipeline needs.

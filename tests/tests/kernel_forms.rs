@@ -76,14 +76,25 @@ struct Tone {
 
 #[kernel]
 fn tone(pixel: [u8; 3], #[uniform] curve: In<u8, 1>, #[uniform] settings: &Tone) -> [u8; 3] {
-    let toned = [0, 1, 2].map(|c| (pixel[c] as f32 * settings.gains[c] + settings.lift as f32) as u8);
-    toned.map(|level| curve(if settings.is_inverted { 255 - level } else { level } as i32))
+    let toned =
+        [0, 1, 2].map(|c| (pixel[c] as f32 * settings.gains[c] + settings.lift as f32) as u8);
+    toned.map(|level| {
+        curve(if settings.is_inverted {
+            255 - level
+        } else {
+            level
+        } as i32)
+    })
 }
 
 #[test]
 fn uniforms_are_structs_and_tables() {
     let curve = Buffer::from_fn([256], |[level]| noise(level, 0) as u8);
-    let settings = Tone { is_inverted: true, gains: [0.5, 1.0, 1.75], lift: -20 };
+    let settings = Tone {
+        is_inverted: true,
+        gains: [0.5, 1.0, 1.75],
+        lift: -20,
+    };
     let input = Buffer::from_fn([37, 5], |[x, y]| [0, 1, 2].map(|c| noise(x + c, y) as u8));
     let expected = |x, y| {
         let level = |c: usize| (f32::from(input[[x, y]][c]) * settings.gains[c] - 20.0) as u8;
@@ -110,8 +121,8 @@ fn doubled(level: u8) -> u8 {
 fn cropped_views_restrict_a_launch() {
     on_each!(launch = doubled::for_each | doubled::for_each_gpu => {
         let (input, mut output) = (bytes([70, 9]), Buffer::from_fn([70, 9], |_| 1));
-        let part = [3..68, 2..5];
-        launch(&input.view().crop(part.clone()), &mut output.view_mut().crop(part)).unwrap();
+        let (part, mut same) = (input.view().crop(0, 3..68).crop(1, 2..5), output.view_mut().crop(0, 3..68).crop(1, 2..5));
+        launch(&part, &mut same).unwrap();
         assert_image(&output, |x, y| match (x, y) {
             (3..68, 2..5) => input[[x, y]].wrapping_mul(2),
             _ => 1,
@@ -169,8 +180,8 @@ fn a_reduction_has_one_order_with_any_threads() {
         for extents in SIZES.into_iter().chain([[4096, 2], [4127, 1], [8300, 7]]) {
             let a = floats(extents);
             for threads in [1, 3] {
-                halide_rt::set_threads(threads);
-                assert_eq!(launch(&a, &a).unwrap(), dot_in_order(&a), "{extents:?}");
+                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+                assert_eq!(pool.install(|| launch(&a, &a)).unwrap(), dot_in_order(&a), "{extents:?}");
             }
         }
     });
@@ -182,7 +193,11 @@ fn brightest(best: (u8, i32), level: u8, x: i32, y: i32) -> (u8, i32) {
         (0, -1)
     }
     fn combine(a: (u8, i32), b: (u8, i32)) -> (u8, i32) {
-        if b.0 > a.0 || b.0 == a.0 && b.1 > a.1 { b } else { a }
+        if b.0 > a.0 || b.0 == a.0 && b.1 > a.1 {
+            b
+        } else {
+            a
+        }
     }
     fn finish(best: (u8, i32)) -> (u8, [i32; 2]) {
         (best.0, [best.1 % 1000, best.1 / 1000])
@@ -203,24 +218,46 @@ fn a_reduction_converts_its_total() {
 #[test]
 fn reflection_describes_each_kernel() {
     use KernelMetadata as Bits;
-    let all = [place::METADATA, accumulate::METADATA, tone::METADATA, dot::METADATA];
+    let all = [
+        place::METADATA,
+        accumulate::METADATA,
+        tone::METADATA,
+        dot::METADATA,
+    ];
     assert_eq!(
         all.map(|kernel| (kernel.name, kernel.ordinal, kernel.signature)),
         [
-            ("place", 0, Bits::KERNEL | Bits::OUT | Bits::X | Bits::Y | Bits::Z | Bits::CONTEXT),
+            (
+                "place",
+                0,
+                Bits::KERNEL | Bits::OUT | Bits::X | Bits::Y | Bits::Z | Bits::CONTEXT
+            ),
             ("accumulate", 1, Bits::IN | Bits::OUT | Bits::USR),
             ("tone", 2, Bits::KERNEL | Bits::IN | Bits::OUT | Bits::USR),
             ("dot", 4, Bits::REDUCE | Bits::IN | Bits::OUT),
         ]
     );
-    let KernelMetadata { inputs, outputs, gathered, uniforms, uniform_bytes, .. } = tone::METADATA;
-    assert_eq!((inputs[0].name, inputs[0].scalar, inputs[0].components), ("pixel", ScalarType::U8, 3));
+    let KernelMetadata {
+        inputs,
+        outputs,
+        gathered,
+        uniforms,
+        uniform_bytes,
+        ..
+    } = tone::METADATA;
+    assert_eq!(
+        (inputs[0].name, inputs[0].scalar, inputs[0].components),
+        ("pixel", ScalarType::U8, 3)
+    );
     assert_eq!((outputs.len(), outputs[0].name), (1, "output"));
     assert_eq!((gathered[0].name, gathered[0].dimensions), ("curve", 1));
     assert_eq!(
         Vec::from_iter(uniforms.iter().map(|slot| (slot.name, slot.offset))),
         [
-            ("settings.is_inverted", std::mem::offset_of!(Tone, is_inverted)),
+            (
+                "settings.is_inverted",
+                std::mem::offset_of!(Tone, is_inverted)
+            ),
             ("settings.gains", std::mem::offset_of!(Tone, gains)),
             ("settings.lift", std::mem::offset_of!(Tone, lift)),
         ]

@@ -7,7 +7,7 @@ use super::settings::Settings;
 use super::sources::locate;
 use super::{Result, files};
 use crate::device::{Api, Devices};
-use crate::llvm::{self, Output};
+use crate::llvm::{self, Instruments, Lines, Output};
 use halide_core::diagnostic::{self, Diagnostic};
 use halide_core::ir::Module;
 use halide_core::with_large_stack;
@@ -100,6 +100,53 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     fn obtain(&self, job: &Job) -> Result<diagnostic::Result<Product>> {
+        let is_schedule = job.schedule.is_some();
+        let lines = self
+            .settings
+            .lines_from
+            .as_ref()
+            .filter(|_| is_schedule)
+            .map(|root| {
+                Lines::of(&job.algorithm.pipeline, |span| {
+                    let path = self
+                        .settings
+                        .package_dir
+                        .join(&self.paths[span.file as usize]);
+                    path.strip_prefix(root)
+                        .unwrap_or(&path)
+                        .display()
+                        .to_string()
+                })
+            });
+        let name = match job
+            .schedule
+            .as_ref()
+            .and_then(|schedule| schedule.name.as_ref())
+        {
+            Some(schedule) => format!("{}::{schedule}", job.algorithm.label),
+            None => job.algorithm.label.clone(),
+        };
+        let profile = (self.settings.profile && is_schedule).then_some(&name[..]);
+        let mut outcome = self.through_cache(
+            job,
+            Instruments {
+                profile,
+                lines: lines.as_ref(),
+            },
+        )?;
+        if let (Some(lines), Ok((object, _))) = (&lines, &mut outcome) {
+            lines
+                .fill_in(&mut object.bytes)
+                .ok_or_else(|| format!("cannot read the line table of {}", job.label()))?;
+        }
+        Ok(outcome)
+    }
+
+    fn through_cache(
+        &self,
+        job: &Job,
+        instruments: Instruments<'_>,
+    ) -> Result<diagnostic::Result<Product>> {
         // Remarks and the simulator's code hold places in the source, so are good until it moves.
         let has_places =
             self.settings.remarks || self.settings.device_apis().contains(&Api::Simulator);
@@ -109,7 +156,17 @@ impl Compiler<'_> {
             env!("HALIDE_COMPILER_BUILD"),
             llvm::version().to_string(),
         );
-        let key = cache::digest(&(compiler, &job.symbol, self.settings.device_apis(), places));
+        let added = (
+            instruments.profile,
+            instruments.lines.map(|lines| &lines.shape),
+        );
+        let key = cache::digest(&(
+            compiler,
+            &job.symbol,
+            self.settings.device_apis(),
+            places,
+            added,
+        ));
         let mut dump = Dump::open(self.settings, &job.label(), &key);
         if dump.is_none()
             && self.settings.timings_file.is_none()
@@ -118,7 +175,7 @@ impl Compiler<'_> {
             return Ok(Ok(product));
         }
         println!("compiling {}", job.label());
-        let outcome = job.guarded(|| self.compile(job, &mut dump));
+        let outcome = job.guarded(|| self.compile(job, instruments, &mut dump));
         dump.map(Dump::finish).transpose()?;
         if let (Some(cache), Ok(product)) = (self.cache, &outcome) {
             cache.put(&key, product)?;
@@ -126,7 +183,12 @@ impl Compiler<'_> {
         Ok(outcome)
     }
 
-    fn compile(&self, job: &Job, dump: &mut Option<Dump>) -> diagnostic::Result<Product> {
+    fn compile(
+        &self,
+        job: &Job,
+        instruments: Instruments<'_>,
+        dump: &mut Option<Dump>,
+    ) -> diagnostic::Result<Product> {
         let mut function =
             job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
         let (origins, root) = (
@@ -148,7 +210,7 @@ impl Compiler<'_> {
         let has_kernels = !function.kernels.is_empty();
         let module = Module::new(job.target.clone(), vec![function]);
         let start = Instant::now();
-        let object = llvm::compile_for(&module, Output::Object, &self.devices);
+        let object = llvm::compile_with(&module, Output::Object, &self.devices, instruments);
         dump.iter_mut()
             .for_each(|dump| dump.module(&module, &self.devices, start.elapsed()));
         let object = object.map_err(|error| {

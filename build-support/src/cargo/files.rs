@@ -26,6 +26,14 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     })
 }
 
+/// As [`write()`], for a file of the user's, which keeps its permissions.
+pub fn overwrite(path: &Path, bytes: &[u8]) -> Result<()> {
+    let failed = |error| format!("cannot write {}: {error}", path.display());
+    let permissions = fs::metadata(path).map_err(failed)?.permissions();
+    write(path, bytes)?;
+    fs::set_permissions(path, permissions).map_err(failed)
+}
+
 /// Removes the files of a folder whose names `keep` refuses. One that stays does no harm.
 pub fn retain(folder: &Path, keep: impl Fn(&str) -> bool) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -6,7 +6,7 @@ use super::levels;
 use crate::Build;
 use halide_core::ir::Target;
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub struct Settings {
@@ -26,6 +26,9 @@ pub struct Settings {
     /// Whether functions get the keys under which prebuilt archives hold them.
     pub keeps_sources: bool,
     pub remarks: bool,
+    pub profile: bool,
+    /// If objects get line tables, the folder that their paths start from.
+    pub lines_from: Option<PathBuf>,
     pub dump_dir: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,
     pub timings_file: Option<PathBuf>,
@@ -36,6 +39,7 @@ pub struct Settings {
 impl Settings {
     pub fn new(build: &Build) -> Result<Settings> {
         let out_dir = PathBuf::from(from_cargo("OUT_DIR")?);
+        let package_dir = PathBuf::from(from_cargo("CARGO_MANIFEST_DIR")?);
         let path = |name| option(name).map(PathBuf::from);
         let cpus = match option("HALIDE_CPUS") {
             Some(names) => Some(list(&names).map(levels::named).collect::<Result<_>>()?),
@@ -54,7 +58,7 @@ impl Settings {
             devices: list(&devices).map(String::from).collect(),
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
-            package_dir: from_cargo("CARGO_MANIFEST_DIR")?.into(),
+
             work_dir: out_dir.join("halide"),
             out_dir,
             targets: levels::targets(&from_cargo("TARGET")?, cpus.as_deref())?,
@@ -63,6 +67,9 @@ impl Settings {
             allows_fast_math: !build.is_exact,
             keeps_sources: cfg!(not(feature = "llvm")),
             remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
+            profile: option("HALIDE_PROFILE").map_or(build.profile, |value| value != "0"),
+            lines_from: wants_lines().then(|| workspace(&package_dir)),
+            package_dir,
             dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
             cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),
             timings_file: path("HALIDE_TIMINGS"),
@@ -89,6 +96,24 @@ impl Settings {
             .as_ref()
             .is_none_or(|names| names.iter().any(|name| name == pipeline))
     }
+}
+
+/// Whether the profile has debug information, and the target's objects are little-endian ELF.
+fn wants_lines() -> bool {
+    let is = |name: &str, value: &str| env::var(name).is_ok_and(|found| found == value);
+    let is_elf = ["linux", "android", "freebsd", "none"]
+        .iter()
+        .any(|system| is("CARGO_CFG_TARGET_OS", system));
+    is("DEBUG", "true") && is_elf && is("CARGO_CFG_TARGET_ENDIAN", "little")
+}
+
+/// Where cargo runs rustc, and so where the paths in rustc's own line tables start.
+fn workspace(package: &Path) -> PathBuf {
+    let mut folders = package.ancestors();
+    folders
+        .find(|folder| folder.join("Cargo.lock").is_file())
+        .unwrap_or(package)
+        .to_owned()
 }
 
 fn list(text: &str) -> impl Iterator<Item = &str> {

@@ -8,6 +8,7 @@ mod arch;
 mod generate;
 mod jit;
 mod legalize;
+mod lines;
 mod link;
 mod machine;
 mod negations;
@@ -16,6 +17,7 @@ mod text;
 
 pub(crate) use generate::Depths;
 pub use jit::{Entry, Jit, host_targets, jit, jit_for};
+pub use lines::Lines;
 
 use crate::device::Devices;
 use halide_core::emit::DeviceProgram;
@@ -33,6 +35,24 @@ pub fn compile(module: &Module, output: Output) -> Result<Vec<u8>, Error> {
 
 /// As [`compile`], with the kernels' code for these devices.
 pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result<Vec<u8>, Error> {
+    compile_with(module, output, devices, Instruments::default())
+}
+
+/// What lets a user see inside a module of one function.
+#[derive(Clone, Copy, Default)]
+pub struct Instruments<'a> {
+    /// The function's name in the profiler's report.
+    pub profile: Option<&'a str>,
+    pub lines: Option<&'a Lines>,
+}
+
+/// As [`compile_for`], with instruments.
+pub fn compile_with(
+    module: &Module,
+    output: Output,
+    devices: &Devices,
+    instruments: Instruments<'_>,
+) -> Result<Vec<u8>, Error> {
     if !module.submodules.is_empty() {
         let object = |submodule: &Module| compile_for(submodule, Output::Object, devices);
         return compile_for(&module.clone().resolve_submodules(object)?, output, devices);
@@ -44,7 +64,7 @@ pub fn compile_for(module: &Module, output: Output, devices: &Devices) -> Result
     let quirks = legalize::Quirks::of(&module.target, is_fast_math);
     let machine = Machine::new(&platform, &*arch, quirks)?;
     let unit = machine.unit(&*arch);
-    generate::generate(module, &*arch, devices, &unit)?;
+    generate::generate(module, &*arch, devices, instruments, &unit)?;
     machine.compile(&unit.finish(), output, &|context, code| {
         link::complete(module, context, code)
     })

@@ -255,10 +255,7 @@ fn names_stay_text() {
 
 #[test]
 fn a_kernel_that_calls_the_host_is_an_error() {
-    let callee = Callee {
-        symbol: "cbrtf".into(),
-        stage_parameters: None,
-    };
+    let callee = Callee::scalar("cbrtf");
     let call = |x, at| Expr::new(Kind::Call(callee, vec![Expr::load(x, at)]), F32.into());
     let error = Devices::default().source(Api::Cuda, &map(F32, call).function);
     assert_eq!(

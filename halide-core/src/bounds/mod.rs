@@ -176,6 +176,7 @@ impl Bounds {
         match *expr.kind() {
             Kind::Read(ref read) => self.read(expr, read),
             Kind::Load { .. } => self.blame(Range::whole(scalar), expr),
+            Kind::Call(ref callee, ref operands) if callee.prints() => self.range(operands[0]),
             _ if scalar == Scalar::Bool || scalar.is_half() => Range::whole(scalar),
             Kind::Fold(ref fold, component) => self.fold(fold, component),
             Kind::Select(..) => self.select(expr),

@@ -414,6 +414,7 @@ impl<'a> Evaluator<'a> {
                 let point = point.collect::<Result<Vec<i64>, Stop>>()?;
                 self.read(owner, read, &point)?
             }
+            Kind::Call(ref callee, _) if callee.prints() => operand(0)?,
             Kind::Call(ref callee, _) => return Err(Stop::outside(&callee.symbol)),
             Kind::Fold(_, component) => self.fold(formula, owner, place, component)?,
             _ => return Err(malformed(format!("{expr} has no meaning in an algorithm"))),

@@ -29,11 +29,14 @@ pub(super) struct Host<'a, 'o> {
     /// The place in `memory` that each slot stands for at present.
     bindings: Vec<Option<usize>>,
     budget: u64,
-    /// For each `Memoize` whose body is running, its key and its results' slots and lengths.
-    misses: Vec<(Vec<u8>, Vec<(usize, i64)>)>,
+    /// For each `Memoize` whose body is running, its key and its results.
+    misses: Vec<(Vec<u8>, Results)>,
     /// The faults of the present step after which the run can go on.
     findings: Vec<(Stop, Option<Touch>, Option<Rival>)>,
 }
+
+/// The slots and lengths of a memoised stage's buffers.
+type Results = Vec<(usize, i64)>;
 
 /// What the check for races knows a place in [`Host::memory`] by.
 fn number(place: usize) -> usize {

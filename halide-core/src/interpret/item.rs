@@ -188,7 +188,7 @@ impl Item {
         let is_point = match expr.kind() {
             Kind::Load { .. } => false,
             Kind::Read(_) => true,
-            Kind::Call(callee, _) => return Err(Stop::outside(&callee.symbol)),
+            Kind::Call(callee, _) if !callee.prints() => return Err(Stop::outside(&callee.symbol)),
             _ => {
                 self.compute(operation);
                 return Ok(());

@@ -108,6 +108,7 @@ impl Operation {
         let operand = |place: usize| operands[place].get(registers, lane);
         match *expr.kind() {
             Kind::Binary(op, ..) => operand(0).binary(op, operand(1), expr),
+            Kind::Call(..) => operand(0),
             Kind::Select(..) => match operand(0) {
                 Lane { value, flaw: None } => operand(if value.is_true() { 1 } else { 2 }),
                 undefined => undefined,

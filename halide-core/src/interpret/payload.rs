@@ -231,7 +231,7 @@ structures! {
     Span { file, start, end }
     Type { scalar, lanes }
     Read { source, component, coords, guard }
-    Callee { symbol, stage_parameters }
+    Callee { symbol, stage_parameters, printed }
     Fold { var, start, end, reversed, accumulators, initial, next }
     Store { buffer, index, value, mask, mode }
     Loop { var, min, extent, kind, partition, span, body }

@@ -145,6 +145,24 @@ pub struct Callee {
     /// many operands stand for its parameters, and a `Read` among them for its source's buffer.
     /// The reads among all the operands are the corners of what one point needs.
     pub stage_parameters: Option<usize>,
+    /// Not empty for a `dbg!`, which calls nothing and whose value is its first operand. Where the
+    /// second holds, it prints the others between these texts.
+    pub printed: Vec<String>,
+}
+
+impl Callee {
+    /// A function of scalars.
+    pub fn scalar(symbol: impl Into<String>) -> Callee {
+        Callee {
+            symbol: symbol.into(),
+            stage_parameters: None,
+            printed: Vec::new(),
+        }
+    }
+
+    pub fn prints(&self) -> bool {
+        !self.printed.is_empty()
+    }
 }
 
 /// A loop inside an expression, which runs `var` upwards through `start..end`.

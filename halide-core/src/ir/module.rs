@@ -36,6 +36,7 @@
 //!     int32_t (*parallel_for)(const struct Runtime *, Task *, const void *closure,
 //!                             int64_t min, int64_t extent);
 //!     int64_t (*thread_count)(const struct Runtime *);
+//!     // With a code of 0 it prints the message, which is no failure.
 //!     void (*report)(const struct Runtime *, int32_t code, const struct Part *, size_t count);
 //!     // Both take the keys and then the results. `recall` fills the results and returns 1 on a hit.
 //!     int32_t (*recall)(const struct Runtime *, const struct Bytes *, size_t keys, size_t results);
@@ -53,6 +54,11 @@
 //!     // Only a function that is built for the simulator calls this, on entry. It goes on if the result is 1, and
 //!     // otherwise returns that.
 //!     int32_t (*simulate)(const struct Runtime *, const void *code, uint64_t length, const void *const *arguments);
+//!     // Only a function that is built for the profiler calls this. `place` points into a text that has a line for
+//!     // the function and one for each stage: a name, a tab and the bytes on the stack. The result is the thread's
+//!     // slot, where the code stores the line that it is at. Events: 0 a task begins; 1 the call begins, and `bytes`
+//!     // is the text's length; 2 it ends; 3 and 4 a stage takes and frees `bytes`.
+//!     const char **(*profile)(const struct Runtime *, int32_t event, const char *place, size_t bytes);
 //! };
 //! ```
 //!

@@ -184,6 +184,9 @@ impl Printer<'_> {
                 self.call(format_args!("ramp{}", ty.lanes), &[base, stride])
             }
             Kind::Broadcast(a) => self.call(format_args!("x{}", ty.lanes), &[a]),
+            Kind::Call(ref callee, ref operands) if callee.prints() => {
+                self.call(format_args!("dbg!{:?}", callee.printed), operands)
+            }
             Kind::Call(ref callee, ref operands) => {
                 let whole = callee
                     .stage_parameters

@@ -64,6 +64,8 @@ pub enum Syntax {
     /// `assert!`, or with no condition `panic!`.
     Assert(Option<Box<Node>>, Vec<Piece>),
     Unreachable,
+    /// `dbg!`, with its argument's text.
+    Debug(Box<Node>, String),
 }
 
 #[derive(Debug)]

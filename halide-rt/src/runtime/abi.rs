@@ -5,7 +5,7 @@ use crate::{Element, Region, ViewMut};
 use alloc::{string::String, string::ToString};
 use core::ffi::{c_char, c_void};
 use core::marker::PhantomData;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use core::{array, ptr};
 
 /// A compiled function.
@@ -48,6 +48,12 @@ pub struct Runtime {
     ) -> i32,
     pub simulate:
         unsafe extern "C" fn(*const Runtime, code: *const u8, length: u64, *const Argument) -> i32,
+    pub profile: unsafe extern "C" fn(
+        *const Runtime,
+        event: i32,
+        place: *const u8,
+        bytes: usize,
+    ) -> *const AtomicPtr<u8>,
 }
 
 /// Kernels that are loaded together. A form that was not built is empty.

@@ -5,11 +5,16 @@ use super::platform::{self, Platform};
 use super::sync::{Mutex, lock};
 use super::{argument, kernels, memoize, settings};
 use crate::language::outside::take_failure;
+#[cfg(feature = "std")]
+use crate::profile::hook as profile;
 use crate::{Buffer, Device, Error, ErrorKind, Region};
 use alloc::{borrow::ToOwned, format, string::String};
 use core::ffi::c_void;
 use core::ptr::{self, NonNull};
+#[cfg(not(feature = "std"))]
+use core::sync::atomic::AtomicPtr;
 
+const PRINT: i32 = 0;
 const EXTERNAL: i32 = -1;
 const OUT_OF_MEMORY: i32 = -11;
 
@@ -146,6 +151,7 @@ const TABLE: Runtime = Runtime {
     use_on_host: kernels::use_on_host,
     launch: kernels::launch,
     simulate: super::simulate::simulate,
+    profile,
 };
 
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {
@@ -190,6 +196,12 @@ unsafe extern "C" fn parallel_for(
     call.platform.run(extent.max(0) as u64, &run)
 }
 
+#[cfg(not(feature = "std"))]
+extern "C" fn profile(_: *const Runtime, _: i32, _: *const u8, _: usize) -> *const AtomicPtr<u8> {
+    static UNREAD: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
+    &UNREAD
+}
+
 extern "C" fn thread_count(_: *const Runtime) -> i64 {
     platform::thread_count() as i64
 }
@@ -203,7 +215,13 @@ unsafe extern "C" fn report(runtime: *const Runtime, code: i32, parts: *const Pa
             Some(failure) => format!("{}: {failure}", call.name),
             None => parts.map(|part| part.to_text()).collect(),
         };
-        call.fail(code, message);
+        match code {
+            #[cfg(feature = "std")]
+            PRINT => std::eprintln!("{message}"),
+            #[cfg(not(feature = "std"))]
+            PRINT => {}
+            _ => call.fail(code, message),
+        }
     }
 }
 

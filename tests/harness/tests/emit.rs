@@ -237,10 +237,7 @@ fn c_calls_outside_functions() {
     else {
         panic!("the output is a buffer")
     };
-    let callee = Callee {
-        symbol: "twice".into(),
-        stage_parameters: None,
-    };
+    let callee = Callee::scalar("twice");
     let four = Expr::new(
         Kind::Call(callee, vec![Expr::int(Scalar::I32, 2)]),
         Scalar::I32.into(),

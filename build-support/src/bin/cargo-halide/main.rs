@@ -4,10 +4,16 @@ mod debug;
 mod emit;
 mod list;
 mod measure;
+mod native;
 mod package;
+mod picture;
 mod prebuild;
+mod sample;
+mod schedule;
 mod select;
 mod show;
+mod source;
+mod tune;
 
 use clap::Command;
 use halide_build_support::cargo::Result;
@@ -28,6 +34,9 @@ fn main() -> ExitCode {
             [
                 list::command(),
                 show::command(),
+                schedule::command(),
+                tune::command(),
+                picture::command(),
                 emit::command(),
                 prebuild::command(),
             ]
@@ -38,6 +47,9 @@ fn main() -> ExitCode {
     let outcome = halide_core::with_large_stack(|| match matches.subcommand() {
         Some(("list", options)) => list::run(options),
         Some(("show", options)) => show::run(options),
+        Some(("schedule", options)) => schedule::run(options),
+        Some(("tune", options)) => tune::run(options),
+        Some(("picture", options)) => picture::run(options),
         Some(("debug", options)) => debug::run(options),
         Some(("emit", options)) => emit::run(options),
         Some(("prebuild", options)) => prebuild::run(options),

@@ -1,12 +1,12 @@
 //! What each stage costs in a sample call, counted by the interpreter.
 
+use crate::sample::{self, Given, Sample};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_core::interpret::{
     Access, AccessKind, Arg, Array, Interpreter, Observer, Region, Stop, Value,
 };
-use halide_core::ir::{Argument, BufferArgument, Function, Map, Pipeline, Scalar, ScalarArgument};
-use halide_core::lower::lower_required;
+use halide_core::ir::{Argument, BufferArgument, Function, Map, Pipeline, Scalar};
 
 /// The most scalars in a sample buffer, and the most steps in the call.
 const MOST_SCALARS: i128 = 1 << 23;
@@ -90,75 +90,36 @@ fn sample_region(buffer: &BufferArgument, size: &[i64]) -> Region {
 /// Outputs have the sample's size. Inputs are zeros, of that size or as much more as is needed.
 fn sample_arguments(job: &Job, size: &[i64]) -> Result<Vec<Arg>> {
     let pipeline = &job.algorithm.pipeline;
-    let arguments = |inputs: &[Region]| -> Result<Vec<Arg>> {
-        let argument = |argument: &Argument| match *argument {
-            Argument::Scalar(place) => Ok(Arg::Scalars(sample_values(&pipeline.scalars[place]))),
-            Argument::Input(id) => zeros(&pipeline.inputs[id.0], &inputs[id.0]),
-            Argument::Output(place) => {
-                let buffer = &pipeline.outputs[place].buffer;
-                zeros(buffer, &sample_region(buffer, size))
-            }
-        };
-        pipeline.arguments.iter().map(argument).collect()
+    let mut sample = Sample::new(pipeline, |_, buffer| {
+        sample_region(buffer, size)
+            .iter()
+            .map(|side| side.1)
+            .collect()
+    });
+    sample.fit(pipeline)?;
+    let argument = |(argument, given): (&Argument, Given)| match (
+        given,
+        sample::buffer_of(pipeline, *argument),
+    ) {
+        (Given::Buffer(shape), Some((_, buffer))) => zeros(buffer, &shape.region),
+        (Given::Scalars(_, values), _) => Ok(Arg::Scalars(values)),
+        _ => unreachable!("a sample has a shape for each buffer"),
     };
-    let mut inputs: Vec<_> = pipeline
-        .inputs
+    pipeline
+        .arguments
         .iter()
-        .map(|input| sample_region(input, size))
-        .collect();
-    let required =
-        lower_required(pipeline, &job.target, "required").map_err(|error| error.message)?;
-    let sides = inputs.iter().map(Vec::len).sum::<usize>() as i64;
-    let mut query = arguments(&inputs)?;
-    query.push(Array::blank(Scalar::I64, 1, &[(0, 2 * sides)]).into());
-    Interpreter::default()
-        .run(&required, &mut query)
-        .map_err(explain)?;
-    let answer = query
-        .last()
-        .and_then(Arg::array)
-        .into_iter()
-        .flat_map(|answer| answer.values.chunks(2));
-    for ((min, extent), needed) in inputs.iter_mut().flatten().zip(answer) {
-        let (start, length) = (needed[0].as_index(), needed[1].as_index());
-        if length > 0 {
-            *min = start.min(0);
-            *extent = (start + length).max(*extent) - *min;
-        }
-    }
-    arguments(&inputs)
+        .zip(sample.0)
+        .map(argument)
+        .collect()
 }
 
 fn zeros(buffer: &BufferArgument, region: &Region) -> Result<Arg> {
-    let count = region
-        .iter()
-        .fold(buffer.components as i128, |count, side| {
-            count.saturating_mul(side.1.into())
-        });
-    if count > MOST_SCALARS {
+    if sample::scalars_in(buffer, region) > MOST_SCALARS {
         return Err(explain(Stop::OverBudget));
     }
     Ok(Array::blank(buffer.scalar, buffer.components, region)
         .filled(|_, _| Value::default())
         .into())
-}
-
-/// The default, or else the least of the range, or else one.
-fn sample_values(argument: &ScalarArgument) -> Vec<Value> {
-    let values = argument.vars.iter().enumerate().map(|(place, var)| {
-        let stated = argument
-            .default
-            .as_ref()
-            .map(|values| values[place])
-            .or(argument.min);
-        stated
-            .and_then(Value::of)
-            .unwrap_or_else(|| match var.ty().scalar {
-                scalar if scalar.is_float() => Value::float(scalar, 1.0),
-                scalar => Value::from_bits(scalar, 1),
-            })
-    });
-    values.collect()
 }
 
 #[derive(Default)]

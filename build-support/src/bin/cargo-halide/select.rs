@@ -3,6 +3,34 @@
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::{Survey, Surveyed};
+use halide_build_support::llvm::host_targets;
+
+/// The argument `name`.
+pub fn argument(help: &'static str) -> clap::Arg {
+    clap::Arg::new("name")
+        .value_name("[CRATE/]PIPELINE[::SCHEDULE]")
+        .required(true)
+        .help(help)
+}
+
+/// One function, at the best level that this machine runs. With no schedule, it is the unnamed one.
+pub fn runnable<'a>(survey: &'a Survey, selector: &str) -> Result<&'a Job> {
+    let mut found = functions(survey, selector)?;
+    found.retain(|jobs| selector.contains("::") || jobs[0].purpose() == "default");
+    let [jobs] = found[..] else {
+        let labels = Vec::from_iter(found.iter().map(|jobs| jobs[0].algorithm.label.as_str()));
+        return Err(format!("name one of the instances {}", labels.join(", ")));
+    };
+    let hosts = host_targets();
+    let runs_here = |job: &&Job| {
+        hosts
+            .iter()
+            .any(|host| (host.arch(), host.cpu) == (job.target.arch(), job.target.cpu))
+    };
+    jobs.iter()
+        .find(runs_here)
+        .ok_or_else(|| "this machine runs none of the chosen targets and levels".to_owned())
+}
 
 /// Each pipeline once, as it is without `cfg(test)`.
 pub fn distinct(survey: &Survey) -> Vec<&Surveyed> {

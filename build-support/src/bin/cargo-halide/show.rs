@@ -2,7 +2,7 @@
 
 use crate::package::{self, flag, option};
 use crate::{measure, print, select};
-use clap::{Arg, ArgGroup, ArgMatches, Command, value_parser};
+use clap::{ArgGroup, ArgMatches, Command, value_parser};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
@@ -21,12 +21,7 @@ pub fn command() -> Command {
     Command::new("show")
         .about("Shows a schedule's loop nest, and each stage's region, storage and recomputation")
         .after_help("It shows the best of the chosen CPU levels.")
-        .arg(
-            Arg::new("name")
-                .value_name("[CRATE/]PIPELINE[::SCHEDULE]")
-                .required(true)
-                .help("With no schedule, all of them"),
-        )
+        .arg(select::argument("With no schedule, all of them"))
         .arg(
             size.value_delimiter('x')
                 .value_parser(value_parser!(i64).range(1..=i64::from(i32::MAX))),

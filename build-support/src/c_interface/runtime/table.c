@@ -46,7 +46,6 @@ static int fail(Call *call, int code, const char *format, ...) {
 
 static void table_report(Call *call, int32_t code, const struct Part *parts, size_t count) {
     struct Message message = {"", 0};
-    (void)code;
     for (const struct Part *part = parts; part < parts + count; part++) {
         struct halide_scalar_value_t value = {{part->bits}};
         switch (part->kind) {
@@ -58,7 +57,12 @@ static void table_report(Call *call, int32_t code, const struct Part *parts, siz
         default: append(&message, "%llu", (unsigned long long)part->bits);
         }
     }
-    send(call, &message);
+    if (code) {
+        send(call, &message);
+    } else {
+        append(&message, "\n");
+        halide_print(call->user_context, message.text);
+    }
 }
 
 /* A program's own allocator may align less than compiled code needs. */

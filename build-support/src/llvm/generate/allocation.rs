@@ -1,5 +1,6 @@
 //! Memory on the stack, on the heap and on a device.
 
+use super::profile::Event;
 use super::runtime::Service;
 use super::{Generator, Storage};
 use crate::llvm::text::{Odds, Tag, Ty, Value};
@@ -10,6 +11,7 @@ const GRANULE: u32 = 64;
 
 #[derive(Clone, Copy)]
 pub struct HeapBlock {
+    buffer: Buffer,
     /// The slot of the pointer to free, which is null where there is none.
     owned: Value,
     bytes: Value,
@@ -87,9 +89,11 @@ impl Generator<'_> {
                 b.call_allocator(self.service(Service::Allocate), &[self.runtime, bytes])
             };
             self.require(b.is_nonzero(memory), code, |_| {});
+            self.count_memory(Event::Allocate, allocation.buffer, bytes);
             memory
         });
         let heap = HeapBlock {
+            buffer: allocation.buffer,
             owned: b.slot(8, 8),
             bytes,
             is_mirror,
@@ -185,6 +189,7 @@ impl Generator<'_> {
                 false => (Service::Release, &[self.runtime, memory, heap.bytes][..]),
             };
             b.call_void(self.service(service), arguments);
+            self.count_memory(Event::Release, heap.buffer, heap.bytes);
         });
     }
 }

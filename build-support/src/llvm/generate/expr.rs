@@ -86,6 +86,9 @@ impl Generator<'_> {
                     b.op("mul", stride, b.constants(ty, i128::from)),
                 )
             }
+            Kind::Call(ref callee, ref operands) if callee.prints() => {
+                self.print(&callee.printed, operands)
+            }
             Kind::Call(ref callee, ref operands) => self.call_each(&callee.symbol, operands, ty),
             Kind::Broadcast(lane) => b.splat(self.value(lane), ty.lanes),
             Kind::Concat(ref parts) => b.concat(

@@ -1,7 +1,7 @@
 //! Calls of functions outside the pipeline.
 
 use super::Generator;
-use crate::llvm::text::{Tag, Ty, Value};
+use crate::llvm::text::{Odds, Tag, Ty, Value};
 use halide_core::ir::{CallArgument, ErrorCode, Expr, MessagePart, Scalar, StageCall, Var, Window};
 
 /// A `halide_buffer_t`, and at least its size on every target.
@@ -25,6 +25,30 @@ impl Generator<'_> {
                 .collect();
             b.call_external(symbol, ty.lane(), &arguments)
         })
+    }
+
+    /// A `dbg!`: a report with no failure, for each lane that reaches it.
+    pub(super) fn print(&mut self, texts: &[String], operands: &[Expr]) -> Value {
+        let (b, values) = (
+            self.b,
+            Vec::from_iter(operands.iter().map(|&operand| self.value(operand))),
+        );
+        for lane in 0..operands[0].lanes() {
+            b.when(b.freeze(b.extract(values[1], lane)), Odds::Unknown, || {
+                self.scoped(|this| {
+                    let mut message = vec![MessagePart::Text(texts[0].clone())];
+                    for ((operand, &value), text) in
+                        operands.iter().zip(&values).skip(2).zip(&texts[1..])
+                    {
+                        let shown = Var::fresh("shown", operand.scalar());
+                        this.scope.bind(shown, b.extract(value, lane), None);
+                        message.extend([shown.expr().into(), MessagePart::Text(text.clone())]);
+                    }
+                    this.report(Value::i32(0), &message);
+                })
+            });
+        }
+        values[0]
     }
 
     /// How C widens an argument to fill its register.

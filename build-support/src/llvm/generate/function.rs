@@ -1,5 +1,6 @@
 //! Whole functions: a pipeline's entry, and the tasks of its parallel loops.
 
+use super::profile::Event;
 use super::runtime::Service;
 use super::{Generator, Shared, Storage};
 use crate::llvm::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
@@ -15,6 +16,8 @@ pub fn define(
     let b = &Builder::new(unit);
     let mut generator = Generator::new(b, shared);
     let arguments = b.fresh(Ty::POINTER);
+    generator.move_to(0);
+    generator.enter_profile(Event::Begin, 0);
     if let Some(code) = simulated {
         generator.offer_to_simulator(&code, arguments);
     }
@@ -25,7 +28,7 @@ pub fn define(
         generator.define_constant(constant);
     }
     let head = format!("dso_local i32 @{}", Unit::quoted(&function.name));
-    generator.finish(&function.body, &head, &[arguments])
+    generator.finish(&function.body, &head, &[arguments], false)
 }
 
 impl<'a> Generator<'a> {
@@ -43,16 +46,25 @@ impl<'a> Generator<'a> {
             status: b.slot(4, 4),
             unwind: b.label(),
             fault: None,
+            position: None,
+            definition: 0,
         }
     }
 
     /// `parameters` are those after the runtime's table.
-    fn finish(mut self, body: &[Stmt], head: &str, parameters: &[Value]) -> Result<(), String> {
+    fn finish(
+        mut self,
+        body: &[Stmt],
+        head: &str,
+        parameters: &[Value],
+        is_task: bool,
+    ) -> Result<(), String> {
         let b = self.b;
         self.block(body);
         b.store(Value::i32(0), self.status, Tag::NONE);
         b.jump(self.unwind);
         b.begin(self.unwind);
+        self.leave_profile(is_task);
         let status = b.load(Ty::I32, self.status, Tag::NONE);
         b.line(format_args!("ret {status}"));
         b.finish(head, &[&[self.runtime], parameters].concat(), "");
@@ -150,6 +162,7 @@ impl<'a> Generator<'a> {
             }
         }
         let task = self.define_task(looped, &layout);
+        self.pause();
         let status = b.choose(
             b.compare("sgt", extent, Value::i64(0)),
             Odds::Mostly,
@@ -161,6 +174,7 @@ impl<'a> Generator<'a> {
                 false => Value::i32(0),
             },
         );
+        self.resume();
         b.lifetime("end", packed, layout.bytes.into());
         self.require(b.is_zero(status), status, |_| {});
     }
@@ -169,6 +183,11 @@ impl<'a> Generator<'a> {
         let b = &Builder::new(self.b.unit);
         let mut task = Generator::new(b, self.shared);
         let (packed, index) = (b.fresh(Ty::POINTER), b.fresh(Ty::I64));
+        task.move_to(self.definition);
+        task.enter_profile(
+            Event::Task,
+            self.position.map_or(0, |position| position.line),
+        );
         for &(var, offset) in &layout.vars {
             task.load_var(var, b.offset_bytes(packed, offset));
         }
@@ -195,7 +214,7 @@ impl<'a> Generator<'a> {
         task.note_range(looped);
         let name = b.unit.global();
         let head = format!("internal i32 {}", name.bare());
-        if let Err(fault) = task.finish(&looped.body, &head, &[packed, index]) {
+        if let Err(fault) = task.finish(&looped.body, &head, &[packed, index], true) {
             self.refuse(fault);
         }
         name

@@ -51,7 +51,7 @@ pub fn define(
     } else {
         ""
     };
-    let head = format!("ptx_kernel void @{}", Unit::quoted(&kernel.entry_name()));
+    let head = format!("ptx_kernel void @{}", Unit::quoted(kernel.entry_name()));
     b.finish(
         &head,
         &parameters,

@@ -14,6 +14,7 @@ mod function;
 mod kernel;
 mod lanes;
 mod launch;
+mod profile;
 mod rows;
 mod runtime;
 mod scope;
@@ -23,9 +24,10 @@ mod update;
 
 pub use depths::Depths;
 
-use super::Error;
 use super::arch::Architecture;
+use super::lines::Locations;
 use super::text::{Builder, Label, Tag, Unit, Value};
+use super::{Error, Instruments};
 use crate::device::Devices;
 use halide_core::analysis::Facts;
 use halide_core::emit::DeviceProgram;
@@ -37,6 +39,7 @@ pub fn generate(
     module: &Module,
     arch: &dyn Architecture,
     devices: &Devices,
+    instruments: Instruments<'_>,
     unit: &Unit,
 ) -> Result<(), Error> {
     module.functions.iter().try_for_each(|function| {
@@ -44,7 +47,15 @@ pub fn generate(
             true => Vec::new(),
             false => launch::describe(function, &devices.code(function)?, &module.target, unit),
         };
+        let places = instruments
+            .profile
+            .map(|label| profile::Places::of(function, label, unit));
+        let locations = instruments
+            .lines
+            .map(|lines| Locations::new(lines, function, unit));
         let shared = Shared {
+            places: places.as_ref(),
+            locations: locations.as_ref(),
             arch,
             target: &module.target,
             fast_math: function.fast_math,
@@ -68,6 +79,8 @@ pub fn generate_kernels(
         target,
         fast_math: program.fast_math,
         kernels: &[],
+        places: None,
+        locations: None,
         is_device: true,
     };
     program.kernels.iter().try_for_each(|kernel| {
@@ -84,6 +97,8 @@ pub struct Shared<'a> {
     pub fast_math: bool,
     /// The descriptors of the kernels that it launches.
     kernels: &'a [Value],
+    places: Option<&'a profile::Places>,
+    locations: Option<&'a Locations<'a>>,
     is_device: bool,
 }
 
@@ -106,6 +121,9 @@ pub struct Generator<'a> {
     unwind: Label,
     /// The first thing met that lowering should have removed.
     fault: Option<String>,
+    position: Option<profile::Position>,
+    /// The definition that the code being written is for, among the locations.
+    definition: usize,
 }
 
 /// Where a buffer is.
@@ -126,6 +144,21 @@ struct Storage {
 impl Generator<'_> {
     fn refuse(&mut self, fault: impl Into<String>) {
         self.fault.get_or_insert(fault.into());
+    }
+
+    /// Gives the code of `work` the line of a definition.
+    fn located(&mut self, definition: Option<usize>, work: impl FnOnce(&mut Self)) {
+        let outer = self.definition;
+        self.move_to(definition.unwrap_or(outer));
+        work(self);
+        self.move_to(outer);
+    }
+
+    fn move_to(&mut self, definition: usize) {
+        self.definition = definition;
+        if let Some(locations) = self.shared.locations {
+            locations.apply(self.b, definition);
+        }
     }
 
     fn storage(&mut self, buffer: Buffer) -> Storage {

@@ -19,6 +19,7 @@ pub enum Service {
     UseOnHost,
     Launch,
     Simulate,
+    Profile,
 }
 
 /// A `struct Part`.

@@ -49,9 +49,13 @@ impl Generator<'_> {
                     self.block(if holds { then } else { otherwise })
                 });
             }
-            Stmt::For(looped) => self.serial(looped),
+            Stmt::For(looped) => {
+                self.located(self.definition_of(looped), |this| this.serial(looped))
+            }
             Stmt::Parallel(looped, closure) => {
-                self.parallel(looped, closure);
+                self.located(self.definition_of(looped), |this| {
+                    this.parallel(looped, closure)
+                });
                 self.scope.forget_loads();
             }
             Stmt::Allocate(allocation) => self.allocate(allocation),
@@ -93,9 +97,21 @@ impl Generator<'_> {
                 results,
                 body,
             } => self.memoize(keys, results, body),
-            Stmt::Produce { body, .. } => self.block(body),
+            Stmt::Produce { stage, name, body } => {
+                let definition = self
+                    .shared
+                    .locations
+                    .and_then(|locations| locations.of_stage(*stage));
+                self.located(definition, |this| {
+                    this.profiled(name, |this| this.block(body))
+                });
+            }
             Stmt::Realize(_) | Stmt::Provide { .. } => self.refuse("its storage is not flattened"),
         }
+    }
+
+    fn definition_of(&self, looped: &Loop) -> Option<usize> {
+        self.shared.locations?.of_loop(looped.var)
     }
 
     fn serial(&mut self, looped: &Loop) {

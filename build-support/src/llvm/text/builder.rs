@@ -2,7 +2,7 @@
 
 use super::unit::{CACHE_LINE, MOSTLY_TRUE, NEARLY_ALWAYS_TRUE, STREAMING};
 use super::value::Name;
-use super::{Ty, Unit, Value, list};
+use super::{Node, Ty, Unit, Value, list};
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
 
@@ -14,6 +14,9 @@ pub struct Builder<'u> {
     names: Cell<u32>,
     current: Cell<Label>,
     scratch: Cell<Option<(Value, u32)>>,
+    /// For line tables: the function's own node, and that of the instructions to come.
+    pub subprogram: Cell<Option<Node>>,
+    pub location: Cell<Option<Node>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +47,20 @@ impl<'u> Builder<'u> {
             names: Cell::new(1),
             current: Cell::new(Label(0)),
             scratch: Cell::new(None),
+            subprogram: Cell::new(None),
+            location: Cell::new(None),
         }
     }
 
     /// Adds the function to the unit. `head` runs from its linkage to its name.
     pub fn finish(&self, head: &str, parameters: &[impl ToString], attributes: &str) {
         let parameters = list(parameters, ToString::to_string);
-        let mut text = format!("define {head}({parameters}) {attributes} #0 {{\nb0:\n");
+        let debug = self
+            .subprogram
+            .get()
+            .map(|node| format!("!dbg {node} "))
+            .unwrap_or_default();
+        let mut text = format!("define {head}({parameters}) {attributes} #0 {debug}{{\nb0:\n");
         if let Some((scratch, bytes)) = self.scratch.get() {
             let _ = writeln!(text, "{} = alloca [{bytes} x i8], align 64", scratch.bare());
         }
@@ -66,7 +76,10 @@ impl<'u> Builder<'u> {
 
     /// Writes an instruction that has no result.
     pub fn line(&self, instruction: fmt::Arguments<'_>) {
-        let _ = writeln!(self.body.borrow_mut(), "{instruction}");
+        let _ = match self.location.get() {
+            Some(node) => writeln!(self.body.borrow_mut(), "{instruction}, !dbg {node}"),
+            None => writeln!(self.body.borrow_mut(), "{instruction}"),
+        };
     }
 
     /// Writes an instruction whose result has type `ty`.
@@ -241,6 +254,14 @@ impl<'u> Builder<'u> {
         ));
     }
 
+    /// A store that another thread may read at any time.
+    pub fn store_visibly(&self, value: Value, address: Value, tag: Tag) {
+        let align = self.align(value.ty);
+        self.line(format_args!(
+            "store atomic volatile {value}, {address} monotonic, align {align}{tag}"
+        ));
+    }
+
     pub fn store_streaming(&self, value: Value, address: Value, align: u32, tag: Tag) {
         self.line(format_args!(
             "store {value}, {address}, align {align}{tag}, !nontemporal {STREAMING}"
@@ -254,7 +275,7 @@ impl<'u> Builder<'u> {
     /// Begins a block, once the one before has ended.
     pub fn begin(&self, label: Label) {
         self.current.set(label);
-        self.line(format_args!("b{}:", label.0));
+        let _ = writeln!(self.body.borrow_mut(), "b{}:", label.0);
     }
 
     pub fn current(&self) -> Label {

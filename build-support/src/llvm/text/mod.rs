@@ -9,7 +9,7 @@ mod value;
 mod vectors;
 
 pub use builder::{Builder, Label, Odds, Tag};
-pub use unit::Unit;
+pub use unit::{Node, Unit};
 pub use value::{Element, Ty, Value};
 
 /// The items, each shown by `show`, with commas between.

@@ -20,6 +20,19 @@ const FIXED_METADATA: &str = r#"!0 = !{!"branch_weights", i32 15, i32 1}
 "#;
 const TAG_ROOT: u32 = 4;
 
+/// Above the number of any tag.
+const FIRST_NODE: u32 = 1 << 24;
+
+/// A node of metadata.
+#[derive(Clone, Copy)]
+pub struct Node(u32);
+
+impl std::fmt::Display for Node {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "!{}", self.0)
+    }
+}
+
 pub struct Unit {
     /// The target's `size_t`.
     pub size: Ty,
@@ -29,6 +42,7 @@ pub struct Unit {
     shared: RefCell<BTreeMap<String, Value>>,
     globals: Cell<u32>,
     tags: Cell<u32>,
+    nodes: Cell<u32>,
 }
 
 impl Unit {
@@ -42,6 +56,7 @@ impl Unit {
             shared: RefCell::default(),
             globals: Cell::new(0),
             tags: Cell::new(0),
+            nodes: Cell::new(FIRST_NODE),
         }
     }
 
@@ -61,6 +76,17 @@ impl Unit {
     pub fn tag(&self) -> Tag {
         let tag = self.tags.replace(self.tags.get() + 1);
         Tag(Some(TAG_ROOT + 2 + 2 * tag))
+    }
+
+    pub fn node(&self, definition: std::fmt::Arguments<'_>) -> Node {
+        let node = Node(self.nodes.replace(self.nodes.get() + 1));
+        self.define(&format!("{node} = {definition}\n"));
+        node
+    }
+
+    /// Adds to the module's metadata of this name.
+    pub fn name_node(&self, name: &str, node: Node) {
+        self.define(&format!("!{name} = !{{{node}}}\n"));
     }
 
     /// The address of a global that is yet to be defined.
@@ -115,7 +141,7 @@ impl Unit {
         global
     }
 
-    fn bytes(bytes: &[u8]) -> String {
+    pub fn bytes(bytes: &[u8]) -> String {
         format!("[{} x i8] c{}", bytes.len(), Self::quoted(bytes))
     }
 

@@ -70,6 +70,9 @@ impl Writer {
                 format!("{}[{table}[lane]]", self.array(a))
             }
             Kind::Reduce(op, a) => return self.reduce(op, a, expr.lanes()),
+            Kind::Call(ref callee, ref operands) if callee.prints() => {
+                return self.value(operands[0]);
+            }
             Kind::Call(ref callee, ref operands) => self.call(callee, operands, scalar),
             Kind::Concat(_) | Kind::Read(_) | Kind::Fold(..) => {
                 self.refuse("it is not wholly lowered");

@@ -31,8 +31,8 @@ pub fn fits_in_32_bits(
             facts.range(var, Expr::index(-limit), Expr::index(limit));
             tests.push(var.expr().ge(-limit) & var.expr().le(limit));
         }
-        for axis in 0..3 {
-            let blocks = (limit / strides[axis]).max(1);
+        for (axis, stride) in strides.into_iter().enumerate() {
+            let blocks = (limit / stride).max(1);
             facts.range(draft.block[axis], Expr::index(0), Expr::index(blocks - 1));
             tests.push(draft.grid[axis].le(blocks));
         }

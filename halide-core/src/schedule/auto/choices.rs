@@ -26,6 +26,13 @@ pub enum Knob {
     Stream,
 }
 
+impl Knob {
+    pub const ALL: [Knob; 8] = {
+        use Knob::*;
+        [Store, Root, Across, Rows, Width, Strip, Column, Stream]
+    };
+}
+
 /// A value for a knob of one stage, or of all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Choice {

@@ -33,7 +33,8 @@ pub use text::text;
 use super::{Plan, apply, as_directed};
 use crate::diagnostic::Result;
 use crate::ir::{
-    Action, Automatic, Directive, Expr, Map, Pipeline, Schedule, Set, Source, StageId, Target, Var,
+    Action, Automatic, Directive, Expr, Kind, Map, Pipeline, Schedule, Set, Source, StageId,
+    Target, Var,
 };
 use groups::Group;
 use inlining::{Hints, Storage};
@@ -102,6 +103,10 @@ fn write(
     };
     let mut studies = vec![study(Script::new(plan.clone()))?];
     studies[0].1.sizes.check(plan, schedule)?;
+    if !studies[0].1.machine.is_gpu && prints(&plan.pipeline) {
+        let (script, model) = studies.remove(0);
+        return plain(script, &model, schedule);
+    }
     let mut storages = vec![inlining::choose(&studies[0].1, &Hints::default())];
     // The second turn of updates finds the folds that were inside those of the first.
     for add in [additions::updates, additions::updates, additions::copies] {
@@ -126,16 +131,45 @@ fn write(
     });
     let mut script = script.clone();
     design.write(&mut script)?;
-    let directives: Vec<Directive> = [&schedule.directives[..], &script.directives].concat();
     Ok(Proposal {
-        schedule: Schedule {
-            directives,
-            automatic: None,
-            ..schedule.clone()
-        },
         alternatives: choices::alternatives(&design),
-        extents: design.model.sizes.extents.clone(),
+        ..Proposal::of(&script, design.model, schedule)
     })
+}
+
+impl Proposal {
+    fn of(script: &Script, model: &Model, given: &Schedule) -> Proposal {
+        let directives: Vec<Directive> = [&given.directives[..], &script.directives].concat();
+        Proposal {
+            schedule: Schedule {
+                directives,
+                automatic: None,
+                ..given.clone()
+            },
+            alternatives: Vec::new(),
+            extents: model.sizes.extents.clone(),
+        }
+    }
+}
+
+fn prints(pipeline: &Pipeline) -> bool {
+    let mut exprs = pipeline.stages.iter().flat_map(|stage| stage.exprs());
+    exprs.any(|expr| {
+        expr.contains(&mut |node| matches!(node.kind(), Kind::Call(callee, _) if callee.prints()))
+    })
+}
+
+/// Every stage whole and in order, so that a `dbg!` prints once for each point.
+fn plain(mut script: Script, model: &Model, schedule: &Schedule) -> Result<Proposal> {
+    for &stage in &model.sizes.graph.order {
+        if model.plan.of(stage).placed_by.is_none()
+            && model.may_be_root(stage)
+            && !model.is_output(stage)
+        {
+            script.on((stage, 0)).add(Action::ComputeRoot)?;
+        }
+    }
+    Ok(Proposal::of(&script, model, schedule))
 }
 
 impl<'a> Design<'a> {

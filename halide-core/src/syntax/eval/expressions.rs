@@ -147,6 +147,7 @@ impl Evaluator<'_> {
                 self.repeat(span, item, &length)?
             }
             Syntax::Vec(array) => self.eval(array)?,
+            Syntax::Debug(value, text) => self.debug(span, value, text)?,
             Syntax::Range(start, end, inclusive) => {
                 let mut end_of = |end: &Option<Box<Node>>| {
                     end.as_ref().map(|end| self.eval_scalar(end)).transpose()

@@ -39,10 +39,7 @@ impl<'i> Evaluator<'i> {
             .iter()
             .map(|argument| scalar(span, argument))
             .collect::<Flow<_>>()?;
-        let callee = Callee {
-            symbol: foreign.symbol.clone(),
-            stage_parameters: None,
-        };
+        let callee = Callee::scalar(&foreign.symbol);
         Ok(self
             .built(span, Expr::new(Kind::Call(callee, operands), result.into()))?
             .into())
@@ -94,7 +91,7 @@ impl<'i> Evaluator<'i> {
                     _ => refuse!(span, "an extern stage takes boxes such as `input.over((0..w, y..y + 1))`, and scalars that depend only on arguments"),
                 }
             }
-            let callee = Callee { symbol: foreign.symbol.clone(), stage_parameters: Some(operands.len()) };
+            let callee = Callee { stage_parameters: Some(operands.len()), ..Callee::scalar(&foreign.symbol) };
             Ok(Expr::new(Kind::Call(callee, [operands, last_corners].concat()), element.into()).into())
         })?;
         if let Value::Stage(Source::Stage(id), _) = stage {

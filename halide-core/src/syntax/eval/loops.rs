@@ -306,7 +306,9 @@ impl Evaluator<'_> {
             next: Vec::new(),
         };
         let (mut unknown, mut places) = (Changes::new(), Map::<Expr, usize>::default());
+        let prints = self.prints.len();
         loop {
+            self.prints.truncate(prints);
             let before = fold.accumulators.len();
             self.state.record();
             self.state.commit(unknown.clone());
@@ -345,7 +347,10 @@ impl Evaluator<'_> {
                 unknown.push((cell, carried));
             }
             match fold.accumulators.len() {
-                count if count > SHORT && steps.is_some() => return Ok(false),
+                count if count > SHORT && steps.is_some() => {
+                    self.prints.truncate(prints);
+                    return Ok(false);
+                }
                 count if count > limits::COMPONENTS => {
                     refuse!(
                         span,
@@ -365,7 +370,12 @@ impl Evaluator<'_> {
         if steps.is_some_and(|steps| steps <= WORKED_OUT)
             && fold.initial.iter().chain(&fold.next).all(is_constant)
         {
+            self.prints.truncate(prints);
             return Ok(false);
+        }
+        match fold.next.first_mut() {
+            Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
+            None => self.prints.truncate(prints),
         }
         for (cell, value) in unknown {
             let result = value.map(&mut |leaf| {

@@ -5,6 +5,7 @@ mod arguments;
 mod arrays;
 mod boundary;
 mod calls;
+mod debug;
 mod expressions;
 mod finish;
 mod foreign;
@@ -52,6 +53,10 @@ pub struct Evaluator<'i> {
     bodies: Map<(ItemId, Rc<[Ty]>), Rc<Types>>,
     /// The name of the innermost helper.
     helper: Option<super::ast::Word>,
+    /// The `dbg!`s that no value carries yet.
+    prints: Vec<debug::Print>,
+    /// The coordinates of the stage that is being defined.
+    point: Vec<Expr>,
     is_unsafe: bool,
     steps: usize,
     calls: usize,
@@ -115,6 +120,8 @@ impl<'i> Evaluator<'i> {
             constants: Map::default(),
             bodies: Map::default(),
             helper: None,
+            prints: Vec::new(),
+            point: Vec::new(),
             is_unsafe: false,
             steps: 0,
             calls: 0,

@@ -104,10 +104,16 @@ impl Evaluator<'_> {
         body: &mut dyn FnMut(&mut Self, &[Var]) -> Flow<Value>,
     ) -> Flow<Value> {
         let outer = (self.nest.take(), std::mem::replace(&mut self.copies, 1));
+        let (prints, point) = (
+            self.prints.len(),
+            Vec::from_iter(vars.iter().map(|var| var.expr())),
+        );
+        let outer_point = std::mem::replace(&mut self.point, point);
         let value = self.in_context(Context::Values, |this| {
             this.detached(span, |this| body(this, &vars))
         });
         (self.nest, self.copies) = outer;
+        let point = std::mem::replace(&mut self.point, outer_point);
         let value = value?;
         if value.weight(limits::COMPONENTS) > limits::COMPONENTS {
             refuse!(
@@ -123,10 +129,11 @@ impl Evaluator<'_> {
                 limits::STAGES
             );
         }
-        let values = value.leaves();
+        let mut values = value.leaves();
         if values.is_empty() {
             return unexpected(span, "a value for the stage");
         }
+        values[0] = self.printing(prints, &point, values[0]);
         for &value in &values {
             self.built(span, value)?;
         }

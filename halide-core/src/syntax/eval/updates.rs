@@ -281,8 +281,9 @@ impl Evaluator<'_> {
         span: Span,
         stage: StageId,
         site: Vec<Expr>,
-        values: Vec<Expr>,
+        mut values: Vec<Expr>,
     ) -> Flow<()> {
+        values[0] = self.printing(0, &site, values[0]);
         let name = &self.pipeline.stage(stage).name;
         if let Some(used) = self.sources.stages[stage.0].first_use {
             refuse!(

@@ -85,6 +85,7 @@ impl Inference<'_, '_> {
                 self.expect(length, &USIZE)?;
                 Ty::array(self.infer(item)?, self.length(length)?)
             }
+            Syntax::Debug(value, _) => self.infer(value)?,
             Syntax::Vec(array) => match &array.syntax {
                 Syntax::Repeat(item, length) => self
                     .expect(length, &USIZE)

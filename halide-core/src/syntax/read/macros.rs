@@ -36,9 +36,10 @@ impl Reader<'_> {
             "matches" => return self.matches(span, call),
             "assert" | "assert_eq" | "assert_ne" | "panic" => self.assertion(span, &name, call)?,
             "unreachable" => Syntax::Unreachable,
+            "dbg" => return self.debug(span, call),
             _ => refuse!(
                 span,
-                "a pipeline cannot expand `{name}!`: its macros are `vec!`, `matches!`, `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`"
+                "a pipeline cannot expand `{name}!`: its macros are `vec!`, `matches!`, `dbg!`, `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`"
             ),
         };
         Ok(self.node(span, syntax))
@@ -70,14 +71,23 @@ impl Reader<'_> {
         self.two_arms(span, &subject, matched, otherwise)
     }
 
+    fn debug(&mut self, span: Span, call: &syn::Macro) -> Result<Node> {
+        let mut values = Vec::new();
+        for argument in &self.arguments(call, Punctuated::<Expr, Token![,]>::parse_terminated)? {
+            let shown = Syntax::Debug(self.boxed(argument)?, text(argument));
+            values.push(self.node(span, shown));
+        }
+        Ok(match values.len() {
+            0 => refuse!(span, "give `dbg!` a value to print"),
+            1 => values.remove(0),
+            _ => self.node(span, Syntax::Tuple(values)),
+        })
+    }
+
     fn assertion(&mut self, span: Span, name: &str, call: &syn::Macro) -> Result<Syntax> {
         let arguments =
             Vec::from_iter(self.arguments(call, Punctuated::<Expr, Token![,]>::parse_terminated)?);
-        let text = |expr: &Expr| {
-            syn::spanned::Spanned::span(expr)
-                .source_text()
-                .unwrap_or_else(|| expr.to_token_stream().to_string())
-        };
+
         let (condition, stated, message) = match (name, &arguments[..]) {
             ("panic", message) => (None, "explicit panic".to_owned(), message),
             ("assert", [condition, message @ ..]) => (
@@ -103,9 +113,7 @@ impl Reader<'_> {
             _ => refuse!(span, "`{name}!` needs more arguments"),
         };
         let pieces = match message {
-            [] => vec![Piece::Text(
-                stated.split_whitespace().collect::<Vec<_>>().join(" "),
-            )],
+            [] => vec![Piece::Text(stated)],
             [
                 Expr::Lit(syn::ExprLit {
                     lit: syn::Lit::Str(format),
@@ -160,4 +168,11 @@ impl Reader<'_> {
         pieces.push(Piece::Text(text));
         Ok(pieces)
     }
+}
+
+/// An expression as it was written, on one line.
+fn text(expr: &Expr) -> String {
+    let written = syn::spanned::Spanned::span(expr).source_text();
+    let written = written.unwrap_or_else(|| expr.to_token_stream().to_string());
+    Vec::from_iter(written.split_whitespace()).join(" ")
 }

@@ -1,0 +1,90 @@
+//! `cargo halide schedule`
+
+use crate::{package, print, select};
+use clap::{ArgMatches, Command};
+use halide_build_support::cargo::Result;
+use halide_build_support::cargo::jobs::Job;
+use halide_build_support::cargo::survey::Survey;
+use halide_core::ir::{Action, Automatic, Schedule};
+use halide_core::schedule::auto::{self, Choice, Proposal};
+
+pub fn command() -> Command {
+    Command::new("schedule")
+        .about("Prints an automatic schedule as a #[schedule] block, which gives the same code")
+        .after_help("It is for the best of the chosen CPU levels. For a pipeline whose schedules are all written by hand, it prints what the model would choose.")
+        .arg(select::argument("With no schedule, each automatic one"))
+}
+
+pub fn run(options: &ArgMatches) -> Result<()> {
+    let survey = Survey::new(&package::settings(options)?)?;
+    let functions = select::functions(&survey, package::values(options, "name")[0])?;
+    let mut jobs = Vec::from_iter(functions.iter().map(|jobs| &jobs[0]));
+    let is_automatic = |job: &&Job| of(job).automatic.is_some();
+    match jobs.iter().any(is_automatic) {
+        true => jobs.retain(is_automatic),
+        false => jobs.truncate(1),
+    }
+    for job in jobs {
+        let proposal = propose(&survey, job, &left_to_the_model(of(job)), &[])?;
+        print(&format!(
+            "// {}\n{}\n",
+            job.label(),
+            block(job, &proposal.schedule)?.join("\n")
+        ))?;
+    }
+    Ok(())
+}
+
+pub fn of(job: &Job) -> &Schedule {
+    job.schedule
+        .as_ref()
+        .expect("a name selects only schedules")
+}
+
+/// An automatic schedule as it is. Of one by hand, what it says about the buffers.
+pub fn left_to_the_model(schedule: &Schedule) -> Schedule {
+    let mut schedule = schedule.clone();
+    if schedule.automatic.is_none() {
+        let is_gpu =
+            |action: &Action| matches!(action, Action::GpuBlocks(..) | Action::GpuTile { .. });
+        let on_gpu = schedule.directives.iter().any(|it| is_gpu(&it.action));
+        schedule.automatic = Some(if on_gpu {
+            Automatic::Gpu
+        } else {
+            Automatic::Cpu
+        });
+        schedule
+            .directives
+            .retain(|it| matches!(it.action, Action::Estimate(_) | Action::Interleaved { .. }));
+    }
+    schedule
+}
+
+pub fn propose(
+    survey: &Survey,
+    job: &Job,
+    schedule: &Schedule,
+    choices: &[Choice],
+) -> Result<Proposal> {
+    let proposal =
+        job.guarded(|| auto::propose(&job.algorithm.pipeline, schedule, &job.target, choices));
+    proposal.map_err(|error| survey.describe(&error))
+}
+
+/// The lines of the attribute and its block.
+pub fn block(job: &Job, schedule: &Schedule) -> Result<Vec<String>> {
+    let lines = auto::text(&job.algorithm.pipeline, schedule)
+        .ok_or("the schedule has a condition or a bound that cannot be written back as Rust")?;
+    let attribute = schedule
+        .name
+        .as_ref()
+        .map_or("#[schedule]".to_owned(), |name| {
+            format!("#[schedule({name})]")
+        });
+    let lines = lines.iter().map(|line| format!("    {line}"));
+    Ok([attribute, "{".to_owned()]
+        .into_iter()
+        .chain(lines)
+        .chain(["}".to_owned()])
+        .collect())
+}

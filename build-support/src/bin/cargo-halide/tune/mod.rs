@@ -1,0 +1,260 @@
+//! `cargo halide tune`: changes the model's decisions one at a time, and keeps what measures faster.
+
+mod supervisor;
+mod worker;
+
+use crate::package::{self, flag, option};
+use crate::sample::{self, Sample};
+use crate::{print, schedule, select, source};
+use clap::{ArgMatches, Command, value_parser};
+use halide_build_support::cargo::jobs::Job;
+use halide_build_support::cargo::survey::Survey;
+use halide_build_support::cargo::{Result, files};
+use halide_core::ir::{Action, Automatic, Directive, Handle, Schedule, Source};
+use halide_core::schedule::auto::{Choice, Proposal};
+use indicatif::{ProgressBar, ProgressStyle};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use supervisor::Supervisor;
+use worker::Verdict;
+
+/// Once no single change helps, it tries this many random pairs of them before it ends.
+const PAIRS: usize = 400;
+
+pub fn command() -> Command {
+    Command::new("tune")
+        .about("Measures schedules on this machine, and prints the fastest")
+        .after_help("Ctrl-C ends the search and gives the best so far. Build cargo-halide for release, as `cargo install` does.")
+        .arg(select::argument("With no schedule, the unnamed one"))
+        .arg(option("time", "SECONDS", "How long to search").value_parser(value_parser!(u32).range(1..)).default_value("120"))
+        .args(sample::options())
+        .arg(flag("write", "Put a faster schedule into the source, in the place of the block that was tuned"))
+        .arg(flag("worker", "").hide(true))
+}
+
+/// What is tuned.
+struct Subject<'a> {
+    survey: &'a Survey,
+    job: &'a Job,
+    /// What the model starts from.
+    start: Schedule,
+    sample: Sample,
+}
+
+impl<'a> Subject<'a> {
+    fn new(survey: &'a Survey, options: &ArgMatches) -> Result<Self> {
+        let job = select::runnable(survey, package::values(options, "name")[0])?;
+        let (pipeline, mut start) = (
+            &job.algorithm.pipeline,
+            schedule::left_to_the_model(schedule::of(job)),
+        );
+        if start.automatic == Some(Automatic::Gpu) || job.algorithm.reflection.is_some() {
+            return Err(
+                "`tune` measures the CPU schedules of pipelines, not GPU schedules or kernels"
+                    .to_owned(),
+            );
+        }
+        let mut sample = Sample::from_options(
+            pipeline,
+            &schedule::propose(survey, job, &start, &[])?,
+            options,
+        )?;
+        if sample.shapes(pipeline).any(|(.., shape)| shape.is_fixed) {
+            start
+                .directives
+                .retain(|it| !matches!(it.action, Action::Estimate(_)));
+            for (source, _, shape) in sample.shapes(pipeline).filter(|it| !it.2.region.is_empty()) {
+                if shape.is_fixed || matches!(source, Source::Stage(_)) {
+                    let (span, action) = (
+                        start.span,
+                        Action::Estimate(shape.region.iter().map(|side| side.1).collect()),
+                    );
+                    start.directives.push(Directive {
+                        span,
+                        subject: Handle {
+                            source,
+                            update: None,
+                            span,
+                        },
+                        action,
+                    });
+                }
+            }
+        }
+        Ok(Subject {
+            survey,
+            job,
+            start,
+            sample,
+        })
+    }
+
+    fn propose(&self, choices: &[Choice]) -> Result<Proposal> {
+        schedule::propose(self.survey, self.job, &self.start, choices)
+    }
+}
+
+pub fn run(options: &ArgMatches) -> Result<()> {
+    let (started, stop) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+    let settings = package::settings(options)?;
+    let survey = Survey::new(&settings)?;
+    let subject = Subject::new(&survey, options)?;
+    if options.get_flag("worker") {
+        return worker::serve(&subject);
+    }
+    let span = schedule::of(subject.job).span;
+    let path = &survey.paths[span.file as usize];
+    let before = files::read(path)?;
+    signal_hook::flag::register(signal_hook::consts::SIGINT, stop.clone())
+        .map_err(|error| format!("cannot catch Ctrl-C: {error}"))?;
+    let budget = Duration::from_secs(
+        options
+            .get_one::<u32>("time")
+            .map_or(0, |&seconds| seconds.into()),
+    );
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} s  {msg}")
+        .map_err(|error| error.to_string())?;
+    let bar = ProgressBar::new(budget.as_secs()).with_style(style);
+    let is_over = || {
+        bar.set_position(started.elapsed().as_secs());
+        stop.load(Relaxed) || started.elapsed() > budget
+    };
+    let mut search = Search {
+        supervisor: Supervisor::new(&is_over),
+        bar: &bar,
+        subject: &subject,
+        best: None,
+        times: None,
+        measured: 0,
+    };
+    let outcome = search.run();
+    bar.finish_and_clear();
+    outcome?;
+
+    let (label, measured) = (subject.job.label(), search.measured);
+    let (Some(choices), Some([given, tuned])) = (&search.best, search.times) else {
+        return print(&format!(
+            "// {label}: none of {measured} candidates is faster than the present schedule\n"
+        ));
+    };
+    let block = schedule::block(subject.job, &subject.propose(choices)?.schedule)?;
+    let gain = given / tuned;
+    print(&format!(
+        "// {label}: {gain:.2}× as fast, from {given:.4} ms to {tuned:.4} ms, after {measured} candidates\n{}\n",
+        block.join("\n")
+    ))?;
+    if !options.get_flag("write") {
+        return Ok(());
+    }
+    let unchanged = |reason: &str| format!("{} is left as it is: {reason}", path.display());
+    if files::read(path)? != before {
+        return Err(unchanged("it was edited during the search"));
+    }
+    let after = source::with_block(&String::from_utf8_lossy(&before), span, &block);
+    files::overwrite(
+        path,
+        after
+            .ok_or_else(|| unchanged("it has a syntax error"))?
+            .as_bytes(),
+    )?;
+    // The block serves every instance and CPU level, and was made for one.
+    if let Err(error) = Survey::new(&settings)
+        .and_then(|survey| lower_all(&survey, &subject.job.algorithm.pipeline.name))
+    {
+        files::overwrite(path, &before)?;
+        return Err(unchanged(&format!("with the block, {error}")));
+    }
+    eprintln!("wrote the block to {}", path.display());
+    Ok(())
+}
+
+fn lower_all(survey: &Survey, name: &str) -> Result<()> {
+    for pipeline in survey
+        .pipelines
+        .iter()
+        .filter(|pipeline| pipeline.name == name)
+    {
+        for job in select::all_of(survey, pipeline)?.into_iter().flatten() {
+            job.lower(&mut |_| {})
+                .map_err(|error| survey.describe(&error))?;
+        }
+    }
+    Ok(())
+}
+
+struct Search<'a> {
+    supervisor: Supervisor<'a>,
+    bar: &'a ProgressBar,
+    subject: &'a Subject<'a>,
+    /// What the model must be told to choose, once a candidate beats the given schedule.
+    best: Option<Vec<Choice>>,
+    /// The milliseconds of the given schedule and of the best, measured side by side.
+    times: Option<[f64; 2]>,
+    measured: usize,
+}
+
+impl Search<'_> {
+    fn run(&mut self) -> Result<()> {
+        // A schedule by hand may lead for a while. The model's line then goes on from its own best.
+        let (mut line, mut tried, mut dice) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(0));
+        if self.measure(&line, &line)?.is_none() {
+            return Ok(());
+        }
+        let (mut alternatives, mut has_moved, mut pairs) =
+            (self.subject.propose(&line)?.alternatives, false, 0);
+        while pairs < PAIRS && !alternatives.is_empty() {
+            let changes = match alternatives.iter().find(|choice| !tried.contains(*choice)) {
+                Some(&choice) => vec![choice],
+                None if std::mem::take(&mut has_moved) => {
+                    tried.clear();
+                    continue;
+                }
+                None => {
+                    pairs += 1;
+                    Vec::from_iter((0..2).filter_map(|_| dice.choice(&alternatives).copied()))
+                }
+            };
+            tried.extend(&changes);
+            let candidate = [&line[..], &changes].concat();
+            match self.measure(&line, &candidate)? {
+                None => break,
+                Some(false) => {}
+                Some(true) => {
+                    (alternatives, line, has_moved) = (
+                        self.subject.propose(&candidate)?.alternatives,
+                        candidate,
+                        true,
+                    )
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the candidate beats its rival, or `None` once the time is up.
+    fn measure(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<bool>> {
+        let Some(verdict) = self.supervisor.ask(rival, candidate)? else {
+            return Ok(None);
+        };
+        self.measured += usize::from(!matches!(verdict, Verdict::Skipped));
+        match &verdict {
+            &Verdict::Faster([given, tuned]) if tuned < worker::MARGIN * given => {
+                (self.best, self.times) = (Some(candidate.to_vec()), Some([given, tuned]))
+            }
+            Verdict::Fault(what) => {
+                let block = self
+                    .subject
+                    .propose(candidate)
+                    .and_then(|it| schedule::block(self.subject.job, &it.schedule));
+                let block = block.unwrap_or_default().join("\n");
+                self.bar.suspend(|| eprintln!("warning: a fault in the pipeline compiler, and not in your code; please report it: this schedule {what}\n{block}"));
+            }
+            _ => {}
+        }
+        let gain = self.times.map_or(1.0, |[given, tuned]| given / tuned);
+        self.bar
+            .set_message(format!("{} candidates, best {gain:.2}×", self.measured));
+        Ok(Some(matches!(verdict, Verdict::Faster(_))))
+    }
+}
