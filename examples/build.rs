@@ -1,6 +1,12 @@
 fn main() {
-    let is_strict = std::env::var_os("CARGO_FEATURE_STRICT_MATH").is_some();
+    let has = |feature: &str| std::env::var_os(format!("CARGO_FEATURE_{feature}")).is_some();
+    let skipped: &[&str] = match (has("AUTO"), has("CUDA") || has("OPENCL") || has("SIM")) {
+        (true, true) => &[],
+        (true, false) => &["estimated_gpu"],
+        (false, _) => &["estimated", "estimated_gpu"],
+    };
     halide_build_support::Build::new()
-        .fast_math(!is_strict)
+        .fast_math(!has("STRICT_MATH"))
+        .skip_schedules(skipped)
         .compile();
 }

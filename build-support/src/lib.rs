@@ -44,6 +44,7 @@ pub struct Build {
     is_exact: bool,
     remarks: bool,
     profile: bool,
+skipped: Vec<String>,
     dump_dir: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
 }
@@ -109,6 +110,13 @@ impl Build {
     /// The variable is `HALIDE_CACHE_DIR`.
     pub fn cache_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Build {
         self.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Leaves out the schedules with these names, whose functions then return `Err`. Unstable.
+    #[doc(hidden)]
+    pub fn skip_schedules(&mut self, names: &[&str]) -> &mut Build {
+        self.skipped = names.iter().map(|&name| name.to_owned()).collect();
         self
     }
 

@@ -1,6 +1,7 @@
-//! The gallery of pipelines, which the demo and the benchmark share.
+//! The gallery of pipelines, which the demo and the benchmark share, and what the lessons need.
 
 pub mod gallery;
+pub mod lessons;
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -121,6 +121,18 @@ pub fn bilateral_grid(source: In<f32, 2>) -> Out<f32, 2> {
             stage.vectorize_all(c).unroll_all(y);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560]);
+        output.estimate([1536, 2560]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560]);
+        output.estimate([1536, 2560]);
+        auto_gpu();
+    }
     output
 }
 

@@ -29,5 +29,17 @@ pub fn blur(source: In<u16, 2>) -> Out<u16, 2> {
             in_registers(stage, output, xt, 4);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([2568, 1922]);
+        output.estimate([2560, 1920]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([2568, 1922]);
+        output.estimate([2560, 1920]);
+        auto_gpu();
+    }
     output
 }

@@ -66,5 +66,21 @@ pub fn conv_layer(source: In<f32, 4>, weights: In<f32, 4>, bias: In<f32, 1>) -> 
         deal(patch, 32, 4);
         in_registers(patch.staged(), total, ki, 4);
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([128, 102, 82, 5]);
+        weights.estimate([128, 128, 3, 3]);
+        bias.estimate([128]);
+        output.estimate([128, 100, 80, 5]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([128, 102, 82, 5]);
+        weights.estimate([128, 128, 3, 3]);
+        bias.estimate([128]);
+        output.estimate([128, 100, 80, 5]);
+        auto_gpu();
+    }
     output
 }

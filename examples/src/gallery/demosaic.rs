@@ -101,6 +101,20 @@ pub fn demosaic(
             in_registers(stage.unroll_all(c), output, xt, 1);
         }
     }
+    #[schedule(estimated)]
+    {
+        raw.estimate([2592, 1968]);
+        tone_curve.estimate([1024]);
+        output.estimate([2560, 1920, 3]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        raw.estimate([2592, 1968]);
+        tone_curve.estimate([1024]);
+        output.estimate([2560, 1920, 3]);
+        auto_gpu();
+    }
     output
 }
 

@@ -86,5 +86,17 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
             in_registers(stage, output, xt, 8);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto_gpu();
+    }
     output
 }

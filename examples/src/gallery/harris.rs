@@ -43,6 +43,18 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
             in_registers(stage, output, xt, 1);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1540, 2564, 3]);
+        output.estimate([1536, 2560]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1540, 2564, 3]);
+        output.estimate([1536, 2560]);
+        auto_gpu();
+    }
     output
 }
 

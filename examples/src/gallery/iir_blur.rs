@@ -62,6 +62,18 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         }
         turned.compute_root();
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto_gpu();
+    }
     output
 }
 

@@ -1,7 +1,10 @@
 //! Real pipelines, one to a file. Each accepts any size.
+//!
+//! The schedules `estimated` and `estimated_gpu` are automatic, and compiled with the feature `auto`.
 
 pub mod bilateral_grid;
 pub mod blur;
+pub mod camera;
 mod colour;
 pub mod conv_layer;
 pub mod demosaic;
@@ -10,6 +13,7 @@ pub mod gaussian_blur;
 mod gpu;
 pub mod harris;
 pub mod iir_blur;
+pub mod intrinsics;
 pub mod local_laplacian;
 pub mod nl_means;
 pub mod resize;

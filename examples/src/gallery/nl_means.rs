@@ -106,5 +106,17 @@ pub fn nl_means(source: In<f32, 3>, sigma: f32) -> Out<f32, 3> {
         column.gpu_threads([x]).unroll_all(y).unroll_all(dx);
         in_registers(squared, column, dx, 1);
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto_gpu();
+    }
     output
 }

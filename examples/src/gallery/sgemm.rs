@@ -51,5 +51,19 @@ pub fn sgemm(a: In<f32, 2>, b: In<f32, 2>) -> Out<f32, 2> {
             in_registers(panel.staged(), total, ki, 4);
         }
     }
+    #[schedule(estimated)]
+    {
+        a.estimate([1024, 1024]);
+        b.estimate([1024, 1024]);
+        output.estimate([1024, 1024]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        a.estimate([1024, 1024]);
+        b.estimate([1024, 1024]);
+        output.estimate([1024, 1024]);
+        auto_gpu();
+    }
     output
 }

@@ -46,6 +46,18 @@ pub fn stencil_chain(source: In<u16, 2>) -> Out<u16, 2> {
             in_registers(before.staged(), after, xt, 4);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560]);
+        output.estimate([1536, 2560]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560]);
+        output.estimate([1536, 2560]);
+        auto_gpu();
+    }
     output
 }
 

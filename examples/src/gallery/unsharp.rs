@@ -44,6 +44,18 @@ pub fn unsharp(source: In<f32, 3>) -> Out<f32, 3> {
             in_registers(stage, output, xt, 1);
         }
     }
+    #[schedule(estimated)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto();
+    }
+    #[schedule(estimated_gpu)]
+    {
+        source.estimate([1536, 2560, 3]);
+        output.estimate([1536, 2560, 3]);
+        auto_gpu();
+    }
     output
 }
 

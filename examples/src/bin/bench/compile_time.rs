@@ -63,6 +63,10 @@ pub fn measure(bench: &Bench) -> Result<Table> {
     Ok(table)
 }
 
+fn script(skipped: &[&str]) -> String {
+    format!("fn main() {{ halide_build_support::Build::new().skip_schedules(&{skipped:?}).compile(); }}\n")
+}
+
 fn create_crate(root: &Path) -> Result<()> {
     if root.exists() {
         fs::remove_dir_all(root)?;
@@ -78,8 +82,7 @@ fn create_crate(root: &Path) -> Result<()> {
     );
     fs::write(root.join("Cargo.toml"), manifest)?;
     fs::copy(checkout().join("Cargo.lock"), root.join("Cargo.lock"))?;
-    let script = "fn main() { halide_build_support::compile(); }\n";
-    fs::write(root.join("build.rs"), script)?;
+    fs::write(root.join("build.rs"), script(&["estimated", "estimated_gpu"]))?;
     let gallery = checkout().join("examples/src/gallery");
     for file in files_in(&gallery)? {
         fs::copy(&file, root.join("src").join(file.strip_prefix(&gallery)?))?;

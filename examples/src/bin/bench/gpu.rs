@@ -16,17 +16,22 @@ const LARGE_COPY_BYTES: usize = 2 << 30;
 
 /// Checks each workload against the peer's, and times the two.
 pub fn compare(bench: &Bench) -> Result<Vec<Row>> {
-    bench.each("timing", |workload| {
-        let mut rivals = Rivals::checked(bench, workload)?;
-        let seconds = race_batches(
-            [&mut |calls| batch(&mut *rivals.ours, calls), &mut |calls| {
-                // SAFETY: The rivals hold the arguments, which only the peer uses.
-                repeat(calls, || unsafe { rivals.peer.run() })?;
-                rivals.peer.sync()
-            }],
-        )?;
-        Ok(Row::new(workload, seconds))
-    })
+    bench.each("timing", |workload| Ok(Row::new(workload, Rivals::checked(bench, workload)?.race()?)))
+}
+
+/// As [`compare`], for the workloads that Halide's autoscheduler can do.
+pub fn compare_automatic(bench: &Bench) -> Result<Vec<Row>> {
+    let rows = bench.each("timing", |workload| {
+        let mut rivals = Rivals::checked(bench, &workload.automatic())?;
+        let automatic = bench.peer.bind_automatic(workload.name, &mut rivals.arguments)?.pop();
+        // SAFETY: The rivals hold the arguments, which only the peer uses.
+        match automatic.filter(|(_, peer)| unsafe { peer.run() }.and_then(|()| peer.sync()).is_ok()) {
+            Some((_, peer)) => rivals.peer = peer,
+            None => return Ok(None),
+        }
+        Ok(Some(Row::new(workload, rivals.race()?)))
+    })?;
+    Ok(rows.into_iter().flatten().collect())
 }
 
 /// Both sides of a workload, each with its own copy of the arguments on the device.
@@ -34,7 +39,7 @@ struct Rivals {
     ours: Box<dyn Resident>,
     /// It is dropped before the arguments that it points at.
     peer: Call,
-    _arguments: Arguments,
+    arguments: Arguments,
 }
 
 impl Rivals {
@@ -54,8 +59,16 @@ impl Rivals {
         Ok(Rivals {
             ours,
             peer,
-            _arguments: arguments,
+            arguments,
         })
+    }
+
+    fn race(&mut self) -> Result<[f64; 2]> {
+        race_batches([&mut |calls| batch(&mut *self.ours, calls), &mut |calls| {
+            // SAFETY: The rivals hold the arguments, which only the peer uses.
+            repeat(calls, || unsafe { self.peer.run() })?;
+            self.peer.sync()
+        }])
     }
 }
 

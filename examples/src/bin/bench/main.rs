@@ -1,12 +1,14 @@
 //! Times the gallery beside Halide 21. `docs/performance.md` describes the method.
 
 mod arguments;
+mod automatic;
 mod chart;
 mod compile_time;
 #[cfg(feature = "crates")]
 mod crates;
 mod cuda;
 mod gpu;
+mod kernel;
 mod limits;
 mod peer;
 mod peer_build;
@@ -46,9 +48,12 @@ struct Options {
     report: bool,
     /// Time the GPU schedules, beside the peer's CUDA build
     #[arg(long, conflicts_with_all = [
-        "cpu", "peer_target", "avx2", "strict_math", "odd", "tenfold", "scratch", "small", "crates", "compile_time"
+        "cpu", "peer_target", "avx2", "strict_math", "odd", "tenfold", "scratch", "small", "crates", "kernel", "compile_time"
     ])]
     gpu: bool,
+    /// Time the automatic schedules, beside the best of Halide's autoschedulers (the first run takes half an hour)
+    #[arg(long, conflicts_with_all = ["Sections", "report"])]
+    auto: bool,
     /// The threads of each side [default: one for each core, or HALIDE_THREADS]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
@@ -87,7 +92,10 @@ struct Sections {
     /// Our resize and Gaussian blur beside `fast_image_resize` and `libblur`
     #[arg(long)]
     crates: bool,
-    /// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
+    /// A colour-matrix kernel beside the same function in a rayon loop, compiled for this processor
+#[arg(long)]
+kernel: bool,
+/// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
     #[arg(long)]
     limits: bool,
     /// The host's time for a call of a GPU schedule
@@ -123,20 +131,20 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let workloads = workloads::select(&options.workloads)?;
-    if options.gpu && !cfg!(feature = "cuda") {
-        return process::hand_over(
-            process::bench_with_feature("cuda").args(env::args_os().skip(1)),
-        );
+    if options.gpu && !cfg!(feature = "cuda") || options.auto && !cfg!(feature = "auto") {
+        let features = [options.gpu.then_some("cuda"), options.auto.then_some("auto")];
+        let features = Vec::from_iter(features.into_iter().flatten()).join(",");
+        return process::hand_over(process::bench_with_feature(&features).args(env::args_os().skip(1)));
     }
     limit_both_sides(options)?;
     let directory = match &options.travel.peer {
         Some(directory) => directory.clone(),
-        None if options.gpu => peer_build::for_cuda()?,
-        None => peer_build::for_host(options.travel.peer_target.as_deref())?,
+        None if options.gpu => peer_build::for_cuda(options.auto)?,
+        None => peer_build::for_host(options.travel.peer_target.as_deref(), options.auto)?,
     };
     if let Some(destination) = &options.travel.pack {
-        let options = if options.gpu { "--gpu " } else { "" };
-        return peer_build::pack(&directory, destination, options);
+        let flags = [options.gpu.then_some("--gpu "), options.auto.then_some("--auto ")];
+ return peer_build::pack(&directory, destination, &String::from_iter(flags.into_iter().flatten()));
     }
     let peer = Peer::load(&directory)?;
     let (wanted, built) = (if options.gpu { "cuda" } else { "host" }, peer.device());
@@ -163,7 +171,8 @@ fn run(options: &Options) -> Result<()> {
         (asked.tenfold, true, sections::tenfold),
         (asked.scratch, true, sections::scratch),
         (asked.small, true, sections::small),
-        (asked.limits, true, limits::measure),
+        (asked.kernel, true, kernel::measure),
+(asked.limits, true, limits::measure),
         (asked.compile_time, true, compile_time::measure),
     ];
     let (sections, report_chart) = match options.gpu {
@@ -175,10 +184,13 @@ fn run(options: &Options) -> Result<()> {
     let chart = chart.or(options.report.then_some(report_chart));
     let is_any_asked = asked.crates || sections.iter().any(|(is_asked, ..)| *is_asked);
     if chart.is_some() || !is_any_asked {
-        let rows = match options.gpu {
-            true => gpu::compare(&bench)?,
-            false => bench.compare()?,
+        let rows = match (options.gpu, options.auto) {
+            (true, true) => gpu::compare_automatic(&bench)?,
+            (true, false) => gpu::compare(&bench)?,
+            (false, true) => automatic::compare(&bench)?,
+            (false, false) => bench.compare()?,
         };
+        ensure!(!rows.is_empty(), "the peer has no automatic schedule of these workloads");
         if let Some(path) = chart {
             let svg = chart::draw(&rows, &conditions);
             fs::write(&path, svg).with_context(|| format!("cannot write {path:?}"))?;

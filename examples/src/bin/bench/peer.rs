@@ -89,6 +89,12 @@ impl Peer {
         Call::new(self.library, &self.variant(name)?.symbol, arguments)
     }
 
+    /// What each of Halide's autoschedulers made of a workload, with its name.
+    pub fn bind_automatic(&self, name: &str, arguments: &mut Arguments) -> Result<Vec<(&str, Call)>> {
+        let variants = self.description(name)?.variants.iter().filter(|(name, _)| *name != "hand");
+        variants.map(|(name, variant)| Ok((&name[..], Call::new(self.library, &variant.symbol, arguments)?))).collect()
+    }
+
     /// The serial blur that accepts any size.
     pub fn bind_any_blur(&self, arguments: &mut Arguments) -> Result<Call> {
         let library = self.any_size.context("this peer is not for the CPU")?;

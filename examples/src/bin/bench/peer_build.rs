@@ -12,7 +12,7 @@ use std::{env, fs};
 const WHEEL: &str = "halide==21.0.0";
 
 /// The directory of a peer for our CPU level and threads, or for another Halide target.
-pub fn for_host(target: Option<&str>) -> Result<PathBuf> {
+pub fn for_host(target: Option<&str>, is_automatic: bool) -> Result<PathBuf> {
     let target = target.unwrap_or(match runtime::cpu_level() {
         level if level == CpuLevel::detect() => "host",
         CpuLevel::X86V3 => "x86-64-linux-avx2-fma-f16c",
@@ -20,19 +20,23 @@ pub fn for_host(target: Option<&str>) -> Result<PathBuf> {
     });
     let threads = runtime::thread_count().to_string();
     let variables = [("HL_TARGET", target), ("HL_NUM_THREADS", &threads)];
-    let scripts: [&[&str]; 2] = [&["build.py", "--target", "host"], &["any_size.py"]];
+    let scripts: [&[&str]; 2] = [&build_script("host", is_automatic), &["any_size.py"]];
     cached(&format!("{threads}-threads"), &scripts, &variables)
 }
 
 /// The directory of a peer for any of NVIDIA's recent cards. Building it needs none.
-pub fn for_cuda() -> Result<PathBuf> {
-    cached("cuda", &[&["build.py", "--target", "cuda"]], &[])
+pub fn for_cuda(is_automatic: bool) -> Result<PathBuf> {
+    cached("cuda", &[&build_script("cuda", is_automatic)], &[])
+}
+
+fn build_script(device: &str, is_automatic: bool) -> Vec<&str> {
+    ["build.py", "--target", device].into_iter().chain(is_automatic.then_some("--auto")).collect()
 }
 
 fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result<PathBuf> {
     let sources = checkout().join("examples/peer");
     let mut key = DefaultHasher::new();
-    (variables, ["model name", "flags", "Features"].map(cpu_info)).hash(&mut key);
+    (scripts, variables, ["model name", "flags", "Features"].map(cpu_info)).hash(&mut key);
     for folder in [&sources, &sources.join("workloads")] {
         for file in files_in(folder)? {
             fs::read(file)?.hash(&mut key);

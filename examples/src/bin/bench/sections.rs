@@ -89,8 +89,8 @@ fn time_resized(
 }
 
 /// Runs both sides into an output that holds different bytes for each, and compares them.
-fn check(
-    arguments: &mut Arguments,
+pub fn check(
+ arguments: &mut Arguments,
     ours: impl Fn(&mut Arguments) -> Result<()>,
     peer: &Call,
     tolerance: f64,

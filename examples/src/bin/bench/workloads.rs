@@ -5,15 +5,21 @@ use anyhow::{Result, bail};
 use halide_examples::gallery::*;
 use halide_rt::{Buffer, Element};
 
+#[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
     /// For each argument, which dimensions follow the output's width (`w`) and height (`h`).
     axes: &'static [&'static str],
     /// The additions and multiplications for each element of the output, if they outweigh memory.
     pub arithmetic: Option<Arithmetic>,
-    call: fn(&[Argument], &mut Array) -> Result<()>,
-    on_device: fn(&[Argument], &mut Array) -> Result<Box<dyn Resident>>,
+    /// By hand, and then automatic.
+    calls: [Call; 2],
+    on_device: [OnDevice; 2],
+    is_automatic: bool,
 }
+
+type Call = fn(&[Argument], &mut Array) -> Result<()>;
+type OnDevice = fn(&[Argument], &mut Array) -> Result<Box<dyn Resident>>;
 
 /// A GPU schedule with buffers of its own, which stay on the device between calls.
 pub trait Resident {
@@ -51,17 +57,31 @@ macro_rules! workload {
             name: stringify!($name),
             axes: &[$($axes,)* $output],
             arithmetic: $work,
-            call: |inputs, output| {
-                let output = &mut output.view_mut()?;
-                Ok($name::$name($(pass!($form, inputs[$place]),)* output)?)
-            },
-            on_device: |inputs, output| {
-                let inputs = ($(own!($form, inputs[$place]),)*);
-                let call = move |output: &mut Buffer<_, _>| {
-                    $name::$name::gpu($(lend!($form, inputs.$place),)* output)
-                };
-                Ok(Box::new((output.view_mut()?.to_buffer(), call)))
-            },
+            calls: [
+                call!($name::$name, $($place $form),*),
+                call!($name::$name::estimated, $($place $form),*),
+            ],
+            on_device: [
+                on_device!($name::$name::gpu, $($place $form),*),
+                on_device!($name::$name::estimated_gpu, $($place $form),*),
+            ],
+            is_automatic: false,
+        }
+    };
+}
+
+macro_rules! call {
+    ($function:path, $($place:tt $form:ident),*) => {
+        |inputs, output| Ok($function($(pass!($form, inputs[$place]),)* &mut output.view_mut()?)?)
+    };
+}
+
+macro_rules! on_device {
+    ($function:path, $($place:tt $form:ident),*) => {
+        |inputs, output| {
+            let inputs = ($(own!($form, inputs[$place]),)*);
+            let call = move |output: &mut Buffer<_, _>| $function($(lend!($form, inputs.$place),)* output);
+            Ok(Box::new((output.view_mut()?.to_buffer(), call)))
         }
     };
 }
@@ -131,13 +151,17 @@ pub fn select(names: &[String]) -> Result<Vec<&'static Workload>> {
 }
 
 impl Workload {
+/// The same algorithm under its automatic schedules.
+pub fn automatic(&self) -> Workload { Workload { is_automatic: true, ..*self } }
+
+
     pub fn run(&self, arguments: &mut Arguments) -> Result<()> {
-        (self.call)(&arguments.inputs, &mut arguments.output)
+        self.calls[usize::from(self.is_automatic)](&arguments.inputs, &mut arguments.output)
     }
 
     /// The GPU schedule, with copies of the arguments.
     pub fn on_device(&self, inputs: &[Argument], output: &mut Array) -> Result<Box<dyn Resident>> {
-        (self.on_device)(inputs, output)
+        self.on_device[usize::from(self.is_automatic)](inputs, output)
     }
 
     /// The declarations for an output of another width and height. Inputs keep their margins.
