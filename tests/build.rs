@@ -2,8 +2,10 @@ use std::{env, fs, path::PathBuf};
 
 fn main() {
     // These are the gallery's, for its benchmark.
-let skipped = ["estimated", "estimated_gpu"];
-halide_build_support::Build::new().skip_schedules(&skipped).compile();
+    let skipped = ["estimated", "estimated_gpu"];
+    halide_build_support::Build::new()
+        .skip_schedules(&skipped)
+        .compile();
 
     // The same helpers as ordinary functions, which give the expected values.
     let path = "tests/features/snippets.rs";

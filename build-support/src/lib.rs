@@ -44,7 +44,7 @@ pub struct Build {
     is_exact: bool,
     remarks: bool,
     profile: bool,
-skipped: Vec<String>,
+    skipped: Vec<String>,
     dump_dir: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
 }

@@ -6,7 +6,11 @@ use halide_rt::prelude::*;
 // `pixel` is one element of an input. `x` is its column. A uniform is the same for the whole launch.
 #[kernel]
 fn half_negative(pixel: [u8; 3], x: i32, #[uniform] edge: i32) -> [u8; 3] {
-    if x < edge { pixel } else { pixel.map(|level| 255 - level) }
+    if x < edge {
+        pixel
+    } else {
+        pixel.map(|level| 255 - level)
+    }
 }
 
 fn main() -> anyhow::Result<()> {

@@ -31,7 +31,10 @@ fn visits() -> Out<u32, 2> {
     // Strips run on different threads, and each step of `x` does four pixels.
     #[schedule(fast)]
     {
-        order.split(y, strip, row, 4).parallel(strip).vectorize(x, 4);
+        order
+            .split(y, strip, row, 4)
+            .parallel(strip)
+            .vectorize(x, 4);
     }
     order
 }

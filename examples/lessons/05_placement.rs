@@ -38,7 +38,12 @@ fn main() -> anyhow::Result<()> {
     let mut output = Buffer::new([10, 32]);
     // Whatever the schedule, the values are the same.
     let count = |name: &str, output: &Buffer<i32, 2>| {
-        assert!(output.region().coordinates().all(|[x, y]| output[[x, y]] == 3 * x * y));
+        assert!(
+            output
+                .region()
+                .coordinates()
+                .all(|[x, y]| output[[x, y]] == 3 * x * y)
+        );
         println!("{name}: {} evaluations", EVALUATIONS.load(Relaxed));
         EVALUATIONS.swap(0, Relaxed)
     };

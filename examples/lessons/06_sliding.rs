@@ -45,7 +45,10 @@ fn main() -> anyhow::Result<()> {
     window::sliding(&mut output)?;
     assert_eq!(CLOCK.swap(0, Relaxed), 16 * 18);
     // Three rows of the consumer saw the very same evaluation.
-    assert_eq!([output[[5, 3]][2], output[[5, 4]][1]], [output[[5, 5]][0]; 2]);
+    assert_eq!(
+        [output[[5, 3]][2], output[[5, 4]][1]],
+        [output[[5, 5]][0]; 2]
+    );
 
     window::parallel(&mut output)?;
     assert_eq!(CLOCK.swap(0, Relaxed), 16 * 10 * 2);

@@ -30,13 +30,22 @@ fn thumbnail<T: Element, const STEPS: usize>(input: In<T, 2>) -> Out<T, 2> {
 
 fn main() -> anyhow::Result<()> {
     let mut mean = Buffer::new([1, 1]);
-    thumbnail::<f32, 1>(&Buffer::from_fn([2, 2], |[x, y]| (x + 2 * y) as f32), &mut mean)?;
+    thumbnail::<f32, 1>(
+        &Buffer::from_fn([2, 2], |[x, y]| (x + 2 * y) as f32),
+        &mut mean,
+    )?;
     assert_eq!(mean[[0, 0]], 1.5);
 
     let input = grey_photograph()?;
     let mut output = Buffer::new(input.extents().map(|side| side / 8));
     thumbnail::<u8, 3>(&input, &mut output)?;
-    let corner: u32 = input.view().crop(0, 0..8).crop(1, 0..8).iter().map(|&level| u32::from(level)).sum();
+    let corner: u32 = input
+        .view()
+        .crop(0, 0..8)
+        .crop(1, 0..8)
+        .iter()
+        .map(|&level| u32::from(level))
+        .sum();
     assert_eq!(u32::from(output[[0, 0]]), corner / 64);
     show_grey("thumbnail", &output)
 }

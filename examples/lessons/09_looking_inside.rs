@@ -30,7 +30,12 @@ fn main() -> anyhow::Result<()> {
     let input = grey_photograph()?;
     let mut output = Buffer::new(input.extents());
     glow(&input, &mut output)?;
-    assert!(output.iter().zip(input.iter()).all(|(after, before)| after >= before));
+    assert!(
+        output
+            .iter()
+            .zip(input.iter())
+            .all(|(after, before)| after >= before)
+    );
     assert_ne!(output.as_slice(), input.as_slice());
 
     // Empty, unless the profiler is built in.

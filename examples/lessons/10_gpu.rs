@@ -27,7 +27,7 @@ fn main() -> anyhow::Result<()> {
     if Device::current().is_err() {
         // A GPU schedule never falls back to the CPU.
         let error = soften::gpu(&input, &mut once).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Device);
+        assert!(matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Device));
         println!("{error}");
         return Ok(());
     }

@@ -29,7 +29,10 @@ fn average(a: In<u8, 1>, b: In<u8, 1>) -> Out<u8, 1> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let (a, b) = (Buffer::from_fn([200], |[x]| x as u8), Buffer::from_fn([200], |_| 255));
+    let (a, b) = (
+        Buffer::from_fn([200], |[x]| x as u8),
+        Buffer::from_fn([200], |_| 255),
+    );
     let mut output = Buffer::new([200]);
     average(&a, &b, &mut output)?;
 

@@ -19,8 +19,17 @@ pub fn grey_photograph() -> Result<Buffer<u8, 2>> {
 pub fn show(name: &str, picture: &Buffer<[u8; 3], 2>) -> Result<()> {
     let folder = crate::target_directory().join("lessons");
     std::fs::create_dir_all(&folder)?;
-    let (path, [width, height]) = (folder.join(format!("{name}.png")), picture.extents().map(|side| side as u32));
-    image::save_buffer(&path, picture.as_slice().as_flattened(), width, height, image::ColorType::Rgb8)?;
+    let (path, [width, height]) = (
+        folder.join(format!("{name}.png")),
+        picture.extents().map(|side| side as u32),
+    );
+    image::save_buffer(
+        &path,
+        picture.as_slice().as_flattened(),
+        width,
+        height,
+        image::ColorType::Rgb8,
+    )?;
     println!("see {}", path.display());
     Ok(())
 }
@@ -34,9 +43,16 @@ pub fn show_grey(name: &str, picture: &Buffer<u8, 2>) -> Result<()> {
 pub fn show_order(name: &str, order: &Buffer<u32, 2>) -> Result<()> {
     const SIDE: i32 = 24;
     let last = order.iter().copied().fold(1, u32::max);
-    let picture = Buffer::from_fn(order.extents().map(|side| side * SIDE as usize), |[x, y]| {
-        let level = (order[[x / SIDE, y / SIDE]] * 255 / last) as u8;
-        if x % SIDE == 0 || y % SIDE == 0 { [0; 3] } else { [level, level, 160 - level / 2] }
-    });
+    let picture = Buffer::from_fn(
+        order.extents().map(|side| side * SIDE as usize),
+        |[x, y]| {
+            let level = (order[[x / SIDE, y / SIDE]] * 255 / last) as u8;
+            if x % SIDE == 0 || y % SIDE == 0 {
+                [0; 3]
+            } else {
+                [level, level, 160 - level / 2]
+            }
+        },
+    );
     show(name, &picture)
 }

@@ -27,14 +27,14 @@ static PATH: LazyLock<OsString> = LazyLock::new(|| {
     .unwrap()
 });
 
-fn halide(project: &Project, arguments: &str) -> Command {
+pub fn halide(project: &Project, arguments: &str) -> Command {
     let mut command = project.cargo(&format!("halide {arguments}"));
     command.env("PATH", &*PATH);
     command
 }
 
 #[track_caller]
-fn output(project: &Project, arguments: &str) -> String {
+pub fn output(project: &Project, arguments: &str) -> String {
     succeed(&mut halide(project, arguments)).stdout
 }
 
@@ -282,4 +282,24 @@ fn prebuilt_code_needs_no_llvm_and_is_never_stale() {
     bytes[0] = 99;
     fs::write(&archive, &bytes).unwrap();
     assert_is_refused("has version 99 of the format, which only a later release reads");
+}
+
+#[test]
+fn a_kernel_describes_itself_in_the_list_and_to_c() {
+    let project = Project::new("reflected");
+    let source = "use halide_rt::prelude::*;
+        #[derive(Clone, Copy)] #[repr(C)] pub struct Tone { lift: u8, gain: f32 }
+        #[kernel] pub fn first(level: u8) -> u8 { level }
+        #[kernel] pub fn tone(pixel: [u8; 4], y: i32, #[uniform] tone: Tone) -> f32 { (pixel[0] + tone.lift) as f32 * tone.gain + y as f32 }";
+    project.write("src/lib.rs", source);
+    assert_has(&output(&project, "list"), "LIST");
+
+    output(&project, "emit tone::default --cpu baseline -o out");
+    let program = r#"#include <stdio.h>
+        #include "reflected.h"
+        int main(void) {
+            const struct halide_kernel_metadata_t *kernel = tone_kernel_metadata();
+            printf("%s %u %x", kernel->name, kernel->ordinal, kernel->signature);
+        }"#;
+    project.write("main.c", program);
 }

@@ -1,15 +1,20 @@
 //! Crates outside the checkout, built by the real cargo.
 //!
 //! `cargo test -p halide-tests --test system` runs these. `HALIDE_OLDEST_RUST` names the folder of
-//! a Rust 1.94 toolchain. One test needs an OpenCL driver.
+//! a Rust 1.94 toolchain, with rust-analyzer. Some tests need gdb or an OpenCL driver.
 
 mod archives;
 mod cache;
 mod command;
+mod editor;
+mod inside;
 mod layouts;
 mod options;
 mod origin;
+mod packages;
 mod project;
+mod readme;
 mod rebuilds;
 mod refusals;
 mod toolchains;
+mod tuning;

@@ -51,6 +51,25 @@ fn the_oldest_supported_rust() {
     assert_passes(&project, "first");
 }
 
+const KERNELS: &str = "
+/// Writes its element.
+#[halide_rt::kernel]
+pub fn lift(level: &mut u8, #[uniform] table: halide_rt::In<u8, 1>, x: i32) { *level += table(x); }
+
+/// Returns it.
+#[halide_rt::kernel]
+#[must_use]
+pub fn scale(level: f32, #[uniform] gain: f32) -> f32 { level * gain }
+
+/// Adds up.
+#[halide_rt::kernel(reduce)]
+pub fn total(sum: u32, level: u8) -> u32 {
+    fn initial() -> u32 { 0 }
+    fn combine(a: u32, b: u32) -> u32 { a + b }
+    sum + u32::from(level)
+}
+";
+
 #[test]
 fn edition_2021_is_free_of_warnings_under_strict_lints() {
     let project = Project::new("strict");
@@ -62,7 +81,7 @@ fn edition_2021_is_free_of_warnings_under_strict_lints() {
     project.write("build.rs", &format!("//! Builds.\n{BUILD_SCRIPT}"));
     project.write(
         "src/lib.rs",
-        &format!("//! A library.\n{}", adder("add", "1")),
+        &format!("//! A library.\n{}{KERNELS}", adder("add", "1")),
     );
     project.run("clippy --lib");
     succeed(

@@ -150,7 +150,13 @@ impl<'a> Ledger<'a> {
                         .zip(schedules.iter().map(|all| &all[which])),
                 );
                 let least = levels[levels.len() - 1].1;
-if least.name.as_ref().is_some_and(|name| settings.skipped_schedules.contains(name)) { continue; }
+                if least
+                    .name
+                    .as_ref()
+                    .is_some_and(|name| settings.skipped_schedules.contains(name))
+                {
+                    continue;
+                }
                 // A panic here comes again in lowering, which reports it.
                 if faults::catch(|| leaves_vectors_to_gpu(&algorithm.pipeline, least, &baseline))
                     .unwrap_or(false)

@@ -27,7 +27,7 @@ pub struct Settings {
     pub keeps_sources: bool,
     pub remarks: bool,
     pub profile: bool,
-pub skipped_schedules: Vec<String>,
+    pub skipped_schedules: Vec<String>,
     /// If objects get line tables, the folder that their paths start from.
     pub lines_from: Option<PathBuf>,
     pub dump_dir: Option<PathBuf>,
@@ -70,7 +70,7 @@ impl Settings {
             remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
             profile: option("HALIDE_PROFILE").map_or(build.profile, |value| value != "0"),
             skipped_schedules: build.skipped.clone(),
-lines_from: wants_lines().then(|| workspace(&package_dir)),
+            lines_from: wants_lines().then(|| workspace(&package_dir)),
             package_dir,
             dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
             cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),

@@ -1,8 +1,8 @@
 //! A camera's frame, made into a neural network's input in one pipeline.
 
 use super::intrinsics::yuv::rgb_of;
-use halide_rt::prelude::*;
 use halide_rt::Error;
+use halide_rt::prelude::*;
 
 /// Converts NV12 to RGB, resizes it bilinearly, and gives planes of `(level / 255 - mean) / deviation`.
 #[pipeline]
@@ -22,7 +22,8 @@ pub fn to_tensor(
         let (columns, rightwards) = neighbours(x, luma.width(), width);
         let (rows, downwards) = neighbours(y, luma.height(), height);
         [0, 1, 2].map(|c| {
-            let [upper, lower] = rows.map(|row| lerp(rgb(columns[0], row)[c], rgb(columns[1], row)[c], rightwards));
+            let [upper, lower] =
+                rows.map(|row| lerp(rgb(columns[0], row)[c], rgb(columns[1], row)[c], rightwards));
             (lerp(upper, lower, downwards) / 255.0 - mean[c]) / deviation[c]
         })
     };
@@ -31,7 +32,10 @@ pub fn to_tensor(
     #[schedule]
     {
         tensor.bound(c, 0..3).reorder([c, x, y]).unroll_all(c);
-        tensor.split(y, strip, row, 8).parallel(strip).vectorize(x, target.lanes::<f32>());
+        tensor
+            .split(y, strip, row, 8)
+            .parallel(strip)
+            .vectorize(x, target.lanes::<f32>());
     }
     tensor
 }
@@ -52,7 +56,12 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// Rows are `pitch` bytes apart, and the chroma starts after `padded_height` of them. Nothing is copied.
-    pub fn new(bytes: &'a [u8], [width, height]: [usize; 2], pitch: usize, padded_height: usize) -> Result<Self, Error> {
+    pub fn new(
+        bytes: &'a [u8],
+        [width, height]: [usize; 2],
+        pitch: usize,
+        padded_height: usize,
+    ) -> Result<Self, Error> {
         let (luma, chroma) = bytes.split_at(bytes.len().min(pitch.saturating_mul(padded_height)));
         Ok(Frame {
             luma: View::from_scalars(luma, [width, height], pitch)?,

@@ -69,7 +69,8 @@ impl Code {
 impl Memory {
     /// Every argument of a call. A buffer holds its image, or else noise.
     pub fn of(pipeline: &Pipeline, sample: &Sample) -> Result<Vec<Memory>> {
-        let memory = |(&argument, given): (_, &Given)| match (buffer_of(pipeline, argument), given) {
+        let memory = |(&argument, given): (_, &Given)| match (buffer_of(pipeline, argument), given)
+        {
             (Some((_, buffer)), Given::Buffer(shape)) => Memory::filled(buffer, shape),
             _ => Ok(Memory::described(given)),
         };

@@ -11,8 +11,16 @@ use anyhow::Result;
 pub fn compare(bench: &Bench) -> Result<Vec<Row>> {
     let rows = bench.each("timing", |by_hand| {
         let (workload, mut arguments) = (by_hand.automatic(), bench.arguments(by_hand)?);
-        let (reference, tolerance) = (bench.peer.bind(workload.name, &mut arguments)?, bench.peer.description(workload.name)?.tolerance);
-        check(&mut arguments, |arguments| workload.run(arguments), &reference, tolerance)?;
+        let (reference, tolerance) = (
+            bench.peer.bind(workload.name, &mut arguments)?,
+            bench.peer.description(workload.name)?.tolerance,
+        );
+        check(
+            &mut arguments,
+            |arguments| workload.run(arguments),
+            &reference,
+            tolerance,
+        )?;
         let mut best: Option<[f64; 2]> = None;
         for (name, peer) in bench.peer.bind_automatic(workload.name, &mut arguments)? {
             let seconds = time(&workload, &mut arguments, &peer)?;

@@ -64,7 +64,9 @@ pub fn measure(bench: &Bench) -> Result<Table> {
 }
 
 fn script(skipped: &[&str]) -> String {
-    format!("fn main() {{ halide_build_support::Build::new().skip_schedules(&{skipped:?}).compile(); }}\n")
+    format!(
+        "fn main() {{ halide_build_support::Build::new().skip_schedules(&{skipped:?}).compile(); }}\n"
+    )
 }
 
 fn create_crate(root: &Path) -> Result<()> {
@@ -82,7 +84,10 @@ fn create_crate(root: &Path) -> Result<()> {
     );
     fs::write(root.join("Cargo.toml"), manifest)?;
     fs::copy(checkout().join("Cargo.lock"), root.join("Cargo.lock"))?;
-    fs::write(root.join("build.rs"), script(&["estimated", "estimated_gpu"]))?;
+    fs::write(
+        root.join("build.rs"),
+        script(&["estimated", "estimated_gpu"]),
+    )?;
     let gallery = checkout().join("examples/src/gallery");
     for file in files_in(&gallery)? {
         fs::copy(&file, root.join("src").join(file.strip_prefix(&gallery)?))?;

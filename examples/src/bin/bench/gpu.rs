@@ -16,16 +16,25 @@ const LARGE_COPY_BYTES: usize = 2 << 30;
 
 /// Checks each workload against the peer's, and times the two.
 pub fn compare(bench: &Bench) -> Result<Vec<Row>> {
-    bench.each("timing", |workload| Ok(Row::new(workload, Rivals::checked(bench, workload)?.race()?)))
+    bench.each("timing", |workload| {
+        Ok(Row::new(
+            workload,
+            Rivals::checked(bench, workload)?.race()?,
+        ))
+    })
 }
 
 /// As [`compare`], for the workloads that Halide's autoscheduler can do.
 pub fn compare_automatic(bench: &Bench) -> Result<Vec<Row>> {
     let rows = bench.each("timing", |workload| {
         let mut rivals = Rivals::checked(bench, &workload.automatic())?;
-        let automatic = bench.peer.bind_automatic(workload.name, &mut rivals.arguments)?.pop();
+        let automatic = bench
+            .peer
+            .bind_automatic(workload.name, &mut rivals.arguments)?
+            .pop();
         // SAFETY: The rivals hold the arguments, which only the peer uses.
-        match automatic.filter(|(_, peer)| unsafe { peer.run() }.and_then(|()| peer.sync()).is_ok()) {
+        match automatic.filter(|(_, peer)| unsafe { peer.run() }.and_then(|()| peer.sync()).is_ok())
+        {
             Some((_, peer)) => rivals.peer = peer,
             None => return Ok(None),
         }

@@ -93,9 +93,9 @@ struct Sections {
     #[arg(long)]
     crates: bool,
     /// A colour-matrix kernel beside the same function in a rayon loop, compiled for this processor
-#[arg(long)]
-kernel: bool,
-/// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
+    #[arg(long)]
+    kernel: bool,
+    /// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
     #[arg(long)]
     limits: bool,
     /// The host's time for a call of a GPU schedule
@@ -132,9 +132,14 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     let workloads = workloads::select(&options.workloads)?;
     if options.gpu && !cfg!(feature = "cuda") || options.auto && !cfg!(feature = "auto") {
-        let features = [options.gpu.then_some("cuda"), options.auto.then_some("auto")];
+        let features = [
+            options.gpu.then_some("cuda"),
+            options.auto.then_some("auto"),
+        ];
         let features = Vec::from_iter(features.into_iter().flatten()).join(",");
-        return process::hand_over(process::bench_with_feature(&features).args(env::args_os().skip(1)));
+        return process::hand_over(
+            process::bench_with_feature(&features).args(env::args_os().skip(1)),
+        );
     }
     limit_both_sides(options)?;
     let directory = match &options.travel.peer {
@@ -143,8 +148,15 @@ fn run(options: &Options) -> Result<()> {
         None => peer_build::for_host(options.travel.peer_target.as_deref(), options.auto)?,
     };
     if let Some(destination) = &options.travel.pack {
-        let flags = [options.gpu.then_some("--gpu "), options.auto.then_some("--auto ")];
- return peer_build::pack(&directory, destination, &String::from_iter(flags.into_iter().flatten()));
+        let flags = [
+            options.gpu.then_some("--gpu "),
+            options.auto.then_some("--auto "),
+        ];
+        return peer_build::pack(
+            &directory,
+            destination,
+            &String::from_iter(flags.into_iter().flatten()),
+        );
     }
     let peer = Peer::load(&directory)?;
     let (wanted, built) = (if options.gpu { "cuda" } else { "host" }, peer.device());
@@ -172,7 +184,7 @@ fn run(options: &Options) -> Result<()> {
         (asked.scratch, true, sections::scratch),
         (asked.small, true, sections::small),
         (asked.kernel, true, kernel::measure),
-(asked.limits, true, limits::measure),
+        (asked.limits, true, limits::measure),
         (asked.compile_time, true, compile_time::measure),
     ];
     let (sections, report_chart) = match options.gpu {
@@ -190,7 +202,10 @@ fn run(options: &Options) -> Result<()> {
             (false, true) => automatic::compare(&bench)?,
             (false, false) => bench.compare()?,
         };
-        ensure!(!rows.is_empty(), "the peer has no automatic schedule of these workloads");
+        ensure!(
+            !rows.is_empty(),
+            "the peer has no automatic schedule of these workloads"
+        );
         if let Some(path) = chart {
             let svg = chart::draw(&rows, &conditions);
             fs::write(&path, svg).with_context(|| format!("cannot write {path:?}"))?;

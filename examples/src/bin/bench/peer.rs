@@ -90,9 +90,24 @@ impl Peer {
     }
 
     /// What each of Halide's autoschedulers made of a workload, with its name.
-    pub fn bind_automatic(&self, name: &str, arguments: &mut Arguments) -> Result<Vec<(&str, Call)>> {
-        let variants = self.description(name)?.variants.iter().filter(|(name, _)| *name != "hand");
-        variants.map(|(name, variant)| Ok((&name[..], Call::new(self.library, &variant.symbol, arguments)?))).collect()
+    pub fn bind_automatic(
+        &self,
+        name: &str,
+        arguments: &mut Arguments,
+    ) -> Result<Vec<(&str, Call)>> {
+        let variants = self
+            .description(name)?
+            .variants
+            .iter()
+            .filter(|(name, _)| *name != "hand");
+        variants
+            .map(|(name, variant)| {
+                Ok((
+                    &name[..],
+                    Call::new(self.library, &variant.symbol, arguments)?,
+                ))
+            })
+            .collect()
     }
 
     /// The serial blur that accepts any size.

@@ -30,13 +30,21 @@ pub fn for_cuda(is_automatic: bool) -> Result<PathBuf> {
 }
 
 fn build_script(device: &str, is_automatic: bool) -> Vec<&str> {
-    ["build.py", "--target", device].into_iter().chain(is_automatic.then_some("--auto")).collect()
+    ["build.py", "--target", device]
+        .into_iter()
+        .chain(is_automatic.then_some("--auto"))
+        .collect()
 }
 
 fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result<PathBuf> {
     let sources = checkout().join("examples/peer");
     let mut key = DefaultHasher::new();
-    (scripts, variables, ["model name", "flags", "Features"].map(cpu_info)).hash(&mut key);
+    (
+        scripts,
+        variables,
+        ["model name", "flags", "Features"].map(cpu_info),
+    )
+        .hash(&mut key);
     for folder in [&sources, &sources.join("workloads")] {
         for file in files_in(folder)? {
             fs::read(file)?.hash(&mut key);

@@ -90,7 +90,7 @@ fn time_resized(
 
 /// Runs both sides into an output that holds different bytes for each, and compares them.
 pub fn check(
- arguments: &mut Arguments,
+    arguments: &mut Arguments,
     ours: impl Fn(&mut Arguments) -> Result<()>,
     peer: &Call,
     tolerance: f64,

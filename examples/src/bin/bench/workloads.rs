@@ -151,9 +151,13 @@ pub fn select(names: &[String]) -> Result<Vec<&'static Workload>> {
 }
 
 impl Workload {
-/// The same algorithm under its automatic schedules.
-pub fn automatic(&self) -> Workload { Workload { is_automatic: true, ..*self } }
-
+    /// The same algorithm under its automatic schedules.
+    pub fn automatic(&self) -> Workload {
+        Workload {
+            is_automatic: true,
+            ..*self
+        }
+    }
 
     pub fn run(&self, arguments: &mut Arguments) -> Result<()> {
         self.calls[usize::from(self.is_automatic)](&arguments.inputs, &mut arguments.output)

@@ -24,7 +24,13 @@ pub const SUBTRACT: u8 = 14;
 
 /// Blends the source into the destination.
 #[kernel]
-pub fn blend(source: &Pixel, destination: &mut Pixel, #[uniform] #[range(0..=14)] mode: u8) {
+pub fn blend(
+    source: &Pixel,
+    destination: &mut Pixel,
+    #[uniform]
+    #[range(0..=14)]
+    mode: u8,
+) {
     let (above, below) = (*source, *destination);
     *destination = std::array::from_fn(|c| {
         let of_source = match mode {

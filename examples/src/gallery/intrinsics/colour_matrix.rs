@@ -4,7 +4,11 @@ use halide_rt::prelude::*;
 
 /// Each channel is its row of the matrix times the pixel, plus its offset in levels.
 #[kernel]
-pub fn colour_matrix(pixel: [u8; 4], #[uniform] matrix: [[f32; 4]; 4], #[uniform] offset: [f32; 4]) -> [u8; 4] {
+pub fn colour_matrix(
+    pixel: [u8; 4],
+    #[uniform] matrix: [[f32; 4]; 4],
+    #[uniform] offset: [f32; 4],
+) -> [u8; 4] {
     let [red, green, blue, alpha] = pixel.map(|level| level as f32);
     std::array::from_fn(|c| {
         let row = matrix[c];

@@ -26,7 +26,10 @@ pub fn histogram(source: In<Pixel, 2>) -> Out<u32, 2> {
 #[pipeline]
 pub fn histogram_dot(source: In<Pixel, 2>, weights: [u8; 4]) -> Out<u32, 1> {
     let level = |x, y| {
-        let products = source(x, y).into_iter().zip(weights).map(|(level, weight)| level as u32 * weight as u32);
+        let products = source(x, y)
+            .into_iter()
+            .zip(weights)
+            .map(|(level, weight)| level as u32 * weight as u32);
         ((products.sum::<u32>() + 128) >> 8).min(255) as i32
     };
     let mut counts = |_level| 0;

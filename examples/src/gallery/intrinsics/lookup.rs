@@ -19,7 +19,12 @@ pub fn lookup_3d(pixel: Pixel, #[uniform] cube: In<Pixel, 3>) -> Pixel {
         (ends, place.fract())
     });
     let planes = blue.0.map(|z| {
-        let lines = green.0.map(|y| mix(red.0.map(|x| cube(x, y, z).map(|level| level as f32)), red.1));
+        let lines = green.0.map(|y| {
+            mix(
+                red.0.map(|x| cube(x, y, z).map(|level| level as f32)),
+                red.1,
+            )
+        });
         mix(lines, green.1)
     });
     let [red, green, blue, _] = rounded(mix(planes, blue.1));
