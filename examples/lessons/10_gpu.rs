@@ -27,7 +27,10 @@ fn main() -> anyhow::Result<()> {
     if Device::current().is_err() {
         // A GPU schedule never falls back to the CPU.
         let error = soften::gpu(&input, &mut once).unwrap_err();
-        assert!(matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Device));
+        assert!(matches!(
+            error.kind(),
+            ErrorKind::Unsupported | ErrorKind::Device
+        ));
         println!("{error}");
         return Ok(());
     }

@@ -292,14 +292,29 @@ fn a_kernel_describes_itself_in_the_list_and_to_c() {
         #[kernel] pub fn first(level: u8) -> u8 { level }
         #[kernel] pub fn tone(pixel: [u8; 4], y: i32, #[uniform] tone: Tone) -> f32 { (pixel[0] + tone.lift) as f32 * tone.gain + y as f32 }";
     project.write("src/lib.rs", source);
-    assert_has(&output(&project, "list"), "LIST");
+    assert_has(
+        &output(&project, "list"),
+        "kernel 1, signature 0x37 (in out usr y kernel)\n  uniform tone.lift at byte 0 of 8\n  uniform tone.gain at byte 4 of 8",
+    );
 
     output(&project, "emit tone::default --cpu baseline -o out");
     let program = r#"#include <stdio.h>
-        #include "reflected.h"
+        #include "tone.h"
         int main(void) {
-            const struct halide_kernel_metadata_t *kernel = tone_kernel_metadata();
-            printf("%s %u %x", kernel->name, kernel->ordinal, kernel->signature);
+            const struct halide_rt_kernel_metadata *kernel = tone_kernel_metadata();
+            printf("%s %u %x ", kernel->name, kernel->ordinal, kernel->signature);
+            printf("%u %u %s %u", kernel->inputs[0].components, kernel->outputs[0].type_bits,
+                kernel->uniforms[1].name, kernel->uniforms[1].offset);
         }"#;
     project.write("main.c", program);
+    let folder = "out/x86_64-unknown-linux-gnu";
+    succeed(
+        Command::new("cc")
+            .args([
+                "main.c", "-I", folder, "-L", folder, "-ltone", "-pthread", "-lm",
+            ])
+            .current_dir(&project.root),
+    );
+    let printed = succeed(&mut Command::new(project.root.join("a.out"))).stdout;
+    assert_eq!(printed, "tone 1 37 4 32 tone.gain 4");
 }

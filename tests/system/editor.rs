@@ -58,33 +58,68 @@ impl Editor {
                 None => command.env_remove(name),
             };
         }
-        command.env("CARGO", cargo.get_program()).env_remove("RUSTUP_TOOLCHAIN");
-        command.env("PATH", env::join_paths([toolchain.join("bin")].into_iter().chain(env::split_paths(&path))).unwrap());
-        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let ((sender, messages), mut output) = (mpsc::channel(), BufReader::new(server.stdout.take().unwrap()));
-        thread::spawn(move || std::iter::from_fn(|| receive(&mut output)).try_for_each(|message| sender.send(message)));
+        command
+            .env("CARGO", cargo.get_program())
+            .env_remove("RUSTUP_TOOLCHAIN");
+        command.env(
+            "PATH",
+            env::join_paths(
+                [toolchain.join("bin")]
+                    .into_iter()
+                    .chain(env::split_paths(&path)),
+            )
+            .unwrap(),
+        );
+        let mut server = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let ((sender, messages), mut output) = (
+            mpsc::channel(),
+            BufReader::new(server.stdout.take().unwrap()),
+        );
+        thread::spawn(move || {
+            std::iter::from_fn(|| receive(&mut output)).try_for_each(|message| sender.send(message))
+        });
 
         let root = format!("file://{}", project.root.display());
-        let mut editor = Editor { server, messages, uri: format!("{root}/src/lib.rs"), text: SOURCE.to_owned(), serial: 0 };
+        let mut editor = Editor {
+            server,
+            messages,
+            uri: format!("{root}/src/lib.rs"),
+            text: SOURCE.to_owned(),
+            serial: 0,
+        };
         let options = json!({ "checkOnSave": false, "cachePriming": { "enable": false } });
         let capabilities = json!({ "experimental": { "serverStatusNotification": true } });
         editor.request("initialize", json!({ "rootUri": root, "capabilities": capabilities, "initializationOptions": options }));
         editor.send(json!({ "method": "initialized", "params": {} }));
         let status = editor.wait_for(|message| message["params"]["quiescent"] == true);
         assert_eq!(status["params"]["health"], "ok", "{status}");
-        let document = json!({ "uri": editor.uri, "languageId": "rust", "version": 0, "text": SOURCE });
-        editor.send(json!({ "method": "textDocument/didOpen", "params": { "textDocument": document } }));
+        let document =
+            json!({ "uri": editor.uri, "languageId": "rust", "version": 0, "text": SOURCE });
+        editor.send(
+            json!({ "method": "textDocument/didOpen", "params": { "textDocument": document } }),
+        );
         editor
     }
 
     fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         let text = message.to_string();
-        write!(self.server.stdin.as_mut().unwrap(), "Content-Length: {}\r\n\r\n{text}", text.len()).unwrap();
+        write!(
+            self.server.stdin.as_mut().unwrap(),
+            "Content-Length: {}\r\n\r\n{text}",
+            text.len()
+        )
+        .unwrap();
     }
 
     fn wait_for(&self, is_wanted: impl Fn(&Value) -> bool) -> Value {
-        std::iter::repeat_with(|| self.messages.recv_timeout(PATIENCE).unwrap()).find(is_wanted).unwrap()
+        std::iter::repeat_with(|| self.messages.recv_timeout(PATIENCE).unwrap())
+            .find(is_wanted)
+            .unwrap()
     }
 
     fn request(&mut self, method: &str, params: Value) -> Value {
@@ -92,7 +127,8 @@ impl Editor {
         loop {
             self.serial += 1;
             self.send(json!({ "id": self.serial, "method": method, "params": params }));
-            let mut reply = self.wait_for(|message| message["id"] == self.serial && message["method"].is_null());
+            let mut reply = self
+                .wait_for(|message| message["id"] == self.serial && message["method"].is_null());
             if reply["error"]["code"] != CONTENT_MODIFIED {
                 return reply["result"].take();
             }
@@ -109,10 +145,15 @@ impl Editor {
 
     /// Asks about the place of `│` in a piece of the text.
     fn ask(&mut self, method: &str, place: &str) -> Value {
-        let offset = self.text.find(&place.replace('│', "")).expect(place) + place.find('│').unwrap();
+        let offset =
+            self.text.find(&place.replace('│', "")).expect(place) + place.find('│').unwrap();
         let lines = Vec::from_iter(self.text[..offset].split('\n'));
-        let position = json!({ "line": lines.len() - 1, "character": lines[lines.len() - 1].len() });
-        self.request(&format!("textDocument/{method}"), json!({ "textDocument": { "uri": self.uri }, "position": position }))
+        let position =
+            json!({ "line": lines.len() - 1, "character": lines[lines.len() - 1].len() });
+        self.request(
+            &format!("textDocument/{method}"),
+            json!({ "textDocument": { "uri": self.uri }, "position": position }),
+        )
     }
 
     #[track_caller]
@@ -123,8 +164,17 @@ impl Editor {
     #[track_caller]
     fn completes(&mut self, place: &str, word: &str) {
         let list = self.ask("completion", place);
-        let words = Vec::from_iter(list["items"].as_array().into_iter().flatten().filter_map(|item| item["filterText"].as_str()));
-        assert!(words.contains(&word), "no `{word}` at `{place}` among {words:?}");
+        let words = Vec::from_iter(
+            list["items"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|item| item["filterText"].as_str()),
+        );
+        assert!(
+            words.contains(&word),
+            "no `{word}` at `{place}` among {words:?}"
+        );
     }
 
     #[track_caller]
@@ -157,24 +207,40 @@ impl Drop for Editor {
 }
 
 fn receive(output: &mut impl BufRead) -> Option<Value> {
-    let headers = output.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let length = headers.filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).last()?;
+    let headers = output
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty());
+    let length = headers
+        .filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok())
+        .last()?;
     serde_json::from_reader(output.take(length)).ok()
 }
 
 #[test]
 fn the_editor_works_in_algorithms_and_schedules_even_beside_an_error() {
     let mut project = Project::new("edited");
-    let toolchain = env::var_os("HALIDE_OLDEST_RUST").expect("HALIDE_OLDEST_RUST names a toolchain that has rust-analyzer");
-    (project.toolchain, project.target) = (Some(PathBuf::from(toolchain)), lasting_folder("system-oldest"));
+    let toolchain = env::var_os("HALIDE_OLDEST_RUST")
+        .expect("HALIDE_OLDEST_RUST names a toolchain that has rust-analyzer");
+    (project.toolchain, project.target) = (
+        Some(PathBuf::from(toolchain)),
+        lasting_folder("system-oldest"),
+    );
     project.write("src/lib.rs", SOURCE);
     let mut editor = Editor::open(&project);
     editor.knows_the_body();
 
-    editor.type_in("    rows\n}", "    let wrong: u8 = missing + 1.5;\n    rows\n}");
+    editor.type_in(
+        "    rows\n}",
+        "    let wrong: u8 = missing + 1.5;\n    rows\n}",
+    );
     editor.knows_the_body();
 
-    editor.type_in("        centre.saturating_add", "        centre.\n        let unfinished = 1;\n        centre.saturating_add");
+    editor.type_in(
+        "        centre.saturating_add",
+        "        centre.\n        let unfinished = 1;\n        centre.saturating_add",
+    );
     editor.completes("centre.│\n", "abs_diff");
     editor.knows_the_body();
 

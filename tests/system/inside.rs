@@ -43,7 +43,8 @@ fn the_profiler_finds_the_costly_stage_and_is_absent_unless_asked_for() {
     project.write("src/main.rs", STAGES);
     let plain = succeed(project.cargo("run --quiet").env("HALIDE_DUMP", "dump"));
     assert_eq!((&plain.stdout[..], &plain.stderr[..]), ("", ""));
-    let code = std::fs::read_to_string(project.root.join("dump/mix.default.baseline/code.ll")).unwrap();
+    let code =
+        std::fs::read_to_string(project.root.join("dump/mix.default.baseline/code.ll")).unwrap();
     assert!(!code.contains("store atomic"));
 
     let profiled = succeed(project.cargo("run --quiet").env("HALIDE_PROFILE", "1"));
@@ -95,11 +96,24 @@ fn main() {
 #[test]
 fn gdb_stops_at_a_stage_s_line_even_after_it_moves() {
     let project = Project::new("lined");
-    project.append("Cargo.toml", "\n[profile.dev.package.lined]\ndebug = true\n");
+    project.append(
+        "Cargo.toml",
+        "\n[profile.dev.package.lined]\ndebug = true\n",
+    );
     let stop_at = |line: usize| {
         let mut gdb = Command::new("gdb");
-        gdb.args(["-nx", "-batch", "-ex", &format!("break main.rs:{line}"), "-ex", "run"]);
-        let report = succeed(gdb.arg(project.target.join("debug/lined")).current_dir(&project.root));
+        gdb.args([
+            "-nx",
+            "-batch",
+            "-ex",
+            &format!("break main.rs:{line}"),
+            "-ex",
+            "run",
+        ]);
+        let report = succeed(
+            gdb.arg(project.target.join("debug/lined"))
+                .current_dir(&project.root),
+        );
         assert_has(&report.stdout, &format!("mix () at src/main.rs:{line}"));
         report.stdout
     };

@@ -233,11 +233,23 @@ fn two_versions_of_a_crate_keep_their_own_pipelines() {
     let project = Project::new("versioned");
     for major in ["1", "2"] {
         let own = manifest("filters").replace("1.0.0", &format!("{major}.0.0"));
-        project.write(&format!("../v{major}/Cargo.toml"), &own.replace("[profile.dev]\ndebug = false", ""));
+        project.write(
+            &format!("../v{major}/Cargo.toml"),
+            &own.replace("[profile.dev]\ndebug = false", ""),
+        );
         project.write(&format!("../v{major}/build.rs"), BUILD_SCRIPT);
-        project.write(&format!("../v{major}/src/lib.rs"), &(adder("add", major) + &adder("same", "9")));
-        project.append("Cargo.toml", &format!("v{major} = {{ package = \"filters\", path = \"../v{major}\" }}\n"));
+        project.write(
+            &format!("../v{major}/src/lib.rs"),
+            &(adder("add", major) + &adder("same", "9")),
+        );
+        project.append(
+            "Cargo.toml",
+            &format!("v{major} = {{ package = \"filters\", path = \"../v{major}\" }}\n"),
+        );
     }
-    project.write("src/main.rs", &printer(&["v1::add", "v2::add", "v1::same", "v2::same"]));
+    project.write(
+        "src/main.rs",
+        &printer(&["v1::add", "v2::add", "v1::same", "v2::same"]),
+    );
     assert_eq!(project.run("run"), "[1, 2, 9, 9]");
 }

@@ -3,24 +3,53 @@
 use crate::project::*;
 use std::process::Command;
 
-const CRATES: [&str; 4] = ["halide-core", "halide-macros", "halide-rt", "halide-build-support"];
+const CRATES: [&str; 4] = [
+    "halide-core",
+    "halide-macros",
+    "halide-rt",
+    "halide-build-support",
+];
 
 #[test]
 fn a_crate_builds_from_the_packages() {
     let project = Project::new("from-packages");
     // `.ci/long` has cargo verify them too.
     let mut package = project.cargo("package --locked --allow-dirty --no-verify");
-    succeed(package.args(CRATES.map(|name| format!("--package={name}"))).current_dir(checkout()));
+    succeed(
+        package
+            .args(CRATES.map(|name| format!("--package={name}")))
+            .current_dir(checkout()),
+    );
 
-    let (version, mut patches) = (env!("CARGO_PKG_VERSION"), "\n[patch.crates-io]\n".to_owned());
+    let (version, mut patches) = (
+        env!("CARGO_PKG_VERSION"),
+        "\n[patch.crates-io]\n".to_owned(),
+    );
     for name in CRATES {
-        let archive = project.target.join(format!("package/{name}-{version}.crate"));
-        succeed(Command::new("tar").arg("xf").arg(archive).current_dir(project.root.parent().unwrap()));
-        assert!(project.root.with_file_name(format!("{name}-{version}")).join("LICENSE-MIT").exists());
+        let archive = project
+            .target
+            .join(format!("package/{name}-{version}.crate"));
+        succeed(
+            Command::new("tar")
+                .arg("xf")
+                .arg(archive)
+                .current_dir(project.root.parent().unwrap()),
+        );
+        assert!(
+            project
+                .root
+                .with_file_name(format!("{name}-{version}"))
+                .join("LICENSE-MIT")
+                .exists()
+        );
         patches += &format!("{name}.path = \"../{name}-{version}\"\n");
     }
     for folder in ["halide-rt", "build-support"] {
-        project.replace("Cargo.toml", &format!("path = {:?}", checkout().join(folder)), &format!("version = {version:?}"));
+        project.replace(
+            "Cargo.toml",
+            &format!("path = {:?}", checkout().join(folder)),
+            &format!("version = {version:?}"),
+        );
     }
     project.append("Cargo.toml", &patches);
     project.write("src/main.rs", &(adder("add", "4") + &printer(&["add"])));

@@ -53,8 +53,15 @@ fn tuning_changes_a_file_only_when_asked_and_then_only_its_block() {
     assert_eq!(read(), before);
 
     let printed = output(&project, &format!("{tune} --write"));
-    let block: String = printed.lines().skip(1).map(|line| format!("    {line}\n")).collect();
-    assert_eq!(read(), windows(&SMOOTH.replace("    both\n", &(block + "    both\n"))));
+    let block: String = printed
+        .lines()
+        .skip(1)
+        .map(|line| format!("    {line}\n"))
+        .collect();
+    assert_eq!(
+        read(),
+        windows(&SMOOTH.replace("    both\n", &(block + "    both\n")))
+    );
     project.run("check");
 
     for (arguments, message) in [
@@ -64,7 +71,10 @@ fn tuning_changes_a_file_only_when_asked_and_then_only_its_block() {
         ("--arg gain=256", "`gain` takes 1 of u8"),
         ("--image absent.png", "cannot read absent.png"),
     ] {
-        assert_has(&fail(&mut halide(&project, &format!("tune smooth {arguments}"))), message);
+        assert_has(
+            &fail(&mut halide(&project, &format!("tune smooth {arguments}"))),
+            message,
+        );
     }
 }
 
@@ -74,11 +84,21 @@ fn the_tuner_outlives_a_crash_and_a_hang_and_gives_its_best_when_interrupted() {
     let project = with_source("upset", &SMOOTH.replace("    both\n", SLOW));
     let mut command = halide(&project, "tune smooth --time 3000 --size 300x200");
     // Cargo replaces itself with the subcommand, so this is the tuner's process.
-    let mut tuner = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut errors = BufReader::new(tuner.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut tuner = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut errors = BufReader::new(tuner.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     // SAFETY: Each process is a child of this one, or a child of that.
-    let signal = |process: u32, signal: i32| assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
-    for (blow, report) in [(libc::SIGILL, "this schedule crashed"), (libc::SIGSTOP, "this schedule hung")] {
+    let signal =
+        |process: u32, signal: i32| assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
+    for (blow, report) in [
+        (libc::SIGILL, "this schedule crashed"),
+        (libc::SIGSTOP, "this schedule hung"),
+    ] {
         signal(busy_worker(&tuner), blow);
         let warning = errors.find(|line| line.starts_with("warning")).unwrap();
         assert_has(&warning, "a fault in the pipeline compiler");
@@ -94,19 +114,33 @@ fn the_tuner_outlives_a_crash_and_a_hang_and_gives_its_best_when_interrupted() {
 #[cfg(target_os = "linux")]
 fn busy_worker(tuner: &Child) -> u32 {
     let find = || {
-        let threads = fs::read_dir(format!("/proc/{}/task", tuner.id())).unwrap().flatten();
-        let children: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+        let threads = fs::read_dir(format!("/proc/{}/task", tuner.id()))
+            .unwrap()
+            .flatten();
+        let children: String = threads
+            .flat_map(|thread| fs::read_to_string(thread.path().join("children")))
+            .collect();
         let worker = children.split_whitespace().next()?.parse().ok()?;
-        let is_worker = fs::read_to_string(format!("/proc/{worker}/cmdline")).ok()?.contains("--worker");
+        let is_worker = fs::read_to_string(format!("/proc/{worker}/cmdline"))
+            .ok()?
+            .contains("--worker");
         // A process's own count includes that of its finished children, but a thread's does not.
         let writes = |thread: fs::DirEntry| {
             let counts = fs::read_to_string(thread.path().join("io")).ok()?;
-            counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse::<u32>().ok())
+            counts
+                .lines()
+                .find_map(|line| line.strip_prefix("syscw: ")?.parse::<u32>().ok())
         };
-        let lines = fs::read_dir(format!("/proc/{worker}/task")).ok()?.flatten().filter_map(writes).max()?;
+        let lines = fs::read_dir(format!("/proc/{worker}/task"))
+            .ok()?
+            .flatten()
+            .filter_map(writes)
+            .max()?;
         (is_worker && lines >= 3).then_some(worker)
     };
-    std::iter::repeat_with(|| thread::sleep(Duration::from_millis(20))).find_map(|()| find()).unwrap()
+    std::iter::repeat_with(|| thread::sleep(Duration::from_millis(20)))
+        .find_map(|()| find())
+        .unwrap()
 }
 
 #[test]
@@ -117,11 +151,23 @@ fn any_stage_can_be_saved_as_a_picture() {
     let open = |name: &str| image::open(project.root.join(name)).unwrap().into_luma8();
 
     let said = output(&project, "picture smooth rows --image été.png");
-    assert_eq!(said, "rows.png: `rows` over 0..36 × 0..30, from 50 to 1070; black is 50 and white is 1070");
-    assert_eq!(open("rows.png")[(10, 2)].0, [((25 * 10 + 5 * 2) * 255 / 1020) as u8]);
+    assert_eq!(
+        said,
+        "rows.png: `rows` over 0..36 × 0..30, from 50 to 1070; black is 50 and white is 1070"
+    );
+    assert_eq!(
+        open("rows.png")[(10, 2)].0,
+        [((25 * 10 + 5 * 2) * 255 / 1020) as u8]
+    );
 
-    output(&project, "picture smooth both --image input=été.png --arg gain=1 -o out.png");
+    output(
+        &project,
+        "picture smooth both --image input=été.png --arg gain=1 -o out.png",
+    );
     let both = open("out.png");
     assert_eq!((both.dimensions(), both[(7, 3)].0), ((36, 26), [5 * 9 + 5]));
-    assert_has(&fail(&mut halide(&project, "picture smooth nothing")), "it has rows, both");
+    assert_has(
+        &fail(&mut halide(&project, "picture smooth nothing")),
+        "it has rows, both",
+    );
 }
