@@ -8,6 +8,7 @@
 //! It finds every `#[pipeline]` in the package's library, binaries, tests, examples and benches,
 //! and compiles those that have changed. A mistake in a pipeline does not fail the script: rustc
 //! reports it at the pipeline's own tokens. [`Build`] has the options.
+#![warn(missing_docs)]
 
 #[cfg(feature = "llvm")]
 #[doc(hidden)]

@@ -27,6 +27,7 @@ static EXPECTED: LazyLock<String> = LazyLock::new(|| {
 /// What `stencils.c` prints. The stencils lose their `fast_math`, so that the bits must be the same.
 fn stencils(folder: &Folder, compile: Compile, compiler: &str, runner: &[&str]) -> String {
     let colour = include_str!("../../examples/src/gallery/colour.rs");
+    let gpu = include_str!("../../examples/src/gallery/gpu.rs");
     let mut files = vec![
         folder.runtime(),
         folder.write("stencils.c", include_str!("stencils.c")),
@@ -38,8 +39,8 @@ fn stencils(folder: &Folder, compile: Compile, compiler: &str, runner: &[&str]) 
             include_str!("../../examples/src/gallery/harris.rs"),
         ),
     ] {
-        let source =
-            format!("mod colour {{ {colour} }} mod own {{ {own} }}").replace("fast_math", "");
+        let source = format!("mod colour {{ {colour} }} mod gpu {{ {gpu} }} mod own {{ {own} }}")
+            .replace("fast_math", "");
         files.extend(compile(
             folder,
             name,

@@ -97,7 +97,7 @@ cases! {
 /// Runs each CPU schedule natively, between guard pages: at the processor's best level, or at all of
 /// them under `HALIDE_LONG`.
 fn check(name: &str, case: Case) {
-    let source = ["colour", "gpu", name].map(source_of).concat();
+    let source = halide_harness::gallery_source(name);
     let targets = host_targets();
     let skipped = if is_long() { 0 } else { targets.len() - 1 };
     let parse = |target| or_panic(Program::parse(&source, target));
@@ -169,17 +169,6 @@ fn number(value: Value, &Array { scalar, .. }: &Array) -> f64 {
         true => value.as_float(scalar),
         false => value.as_int(scalar) as f64,
     }
-}
-
-/// A file of the gallery, without what ties it to its module.
-fn source_of(name: &str) -> String {
-    let gallery = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/gallery");
-    let text = fs::read_to_string(gallery.join(name).with_extension("rs")).unwrap();
-    let is_kept = |line: &&str| !line.starts_with("//!") && !line.starts_with("use super::");
-    text.lines()
-        .filter(is_kept)
-        .flat_map(|line| [line, "\n"])
-        .collect()
 }
 
 fn fill_floats(arguments: &mut [Arg], range: &Range<f64>) {

@@ -222,5 +222,10 @@ fn assertion(check: &ConstantCheck, item: &Item) -> TokenStream {
          `cfg` only through `Build::cfg`",
         check.path
     );
-    quote_spanned!(span=> const _: () = ::core::assert!(#is_same, "{}", #text);)
+    // Only punctuation has the user's span. An editor would take a word there for a second meaning.
+    let (start, arguments) = (
+        quote_spanned!(span=> ::),
+        quote_spanned!(span=> (#is_same, "{}", #text)),
+    );
+    quote!(const _: () = #start core::assert! #arguments;)
 }

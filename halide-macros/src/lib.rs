@@ -2,6 +2,7 @@
 //!
 //! The build script has compiled each pipeline by the time that its macro runs. The macro finds
 //! the result in the script's manifest, and writes the safe functions that call it, or its errors.
+#![warn(missing_docs)]
 
 mod body;
 mod extern_stage;

@@ -39,6 +39,7 @@
 //! With `default-features = false` the crate needs only `alloc`. Parallel loops then run on the
 //! calling thread unless [`set_executor`] says otherwise, scratch memory is not kept between calls,
 //! the environment is not read, and the CPU level is the one that the program is compiled for.
+#![warn(missing_docs)]
 #![cfg_attr(not(feature = "std"), no_std)]
 
 extern crate alloc;

@@ -180,6 +180,7 @@ impl Editor {
     #[track_caller]
     fn is_defined_by(&mut self, place: &str, line: &str) {
         let found = self.ask("definition", place);
+        assert_eq!(found.as_array().map(Vec::len), Some(1), "{place}: {found}");
         let number = found[0]["range"]["start"]["line"].as_u64().expect(place);
         assert_has(self.text.lines().nth(number as usize).unwrap(), line);
     }

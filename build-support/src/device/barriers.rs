@@ -2,7 +2,7 @@
 //!
 //! Every thread then passes the barriers of both arms, and the code between them is guarded.
 
-use halide_core::ir::{Block, Expr, Kind, Scalar, Stmt, Var, for_each_stmt};
+use halide_core::ir::{Block, Expr, Scalar, Stmt, Var, for_each_stmt};
 
 /// The same code, with no barrier or exchange under an `If`.
 pub fn unbranch(block: &[Stmt]) -> Block {
@@ -27,7 +27,7 @@ fn guarded(block: &[Stmt], guard: Expr) -> Block {
             continue;
         }
         let mut stmt = stmt.clone();
-        stmt.map_own_exprs(&mut |expr| with_loads_masked(expr, guard));
+        stmt.map_own_exprs(&mut |expr| Expr::with_loads_masked(expr, guard));
         match &mut stmt {
             Stmt::If {
                 condition,
@@ -69,18 +69,6 @@ fn waits(stmt: &Stmt) -> bool {
         found |= matches!(stmt, Stmt::Barrier | Stmt::Exchange(_));
     });
     found
-}
-
-/// Nothing else in an expression can go wrong where it was not meant to be evaluated.
-fn with_loads_masked(expr: Expr, guard: Expr) -> Expr {
-    expr.rewrite(Expr::has_loads, |node| match *node.kind() {
-        Kind::Load {
-            buffer,
-            index,
-            mask,
-        } => Expr::masked_load(buffer, index, guard.and(mask)),
-        _ => node,
-    })
 }
 
 /// A block of its own, since two arms may bind the same variables.

@@ -239,3 +239,17 @@ impl<'a> Rewriter<'a> {
         result
     }
 }
+
+impl Expr {
+    /// Nothing else in an expression can go wrong where it was not meant to be evaluated.
+    pub fn with_loads_masked(self, guard: Expr) -> Expr {
+        self.rewrite(Expr::has_loads, |node| match *node.kind() {
+            Kind::Load {
+                buffer,
+                index,
+                mask,
+            } => Expr::masked_load(buffer, index, guard.and(mask)),
+            _ => node,
+        })
+    }
+}

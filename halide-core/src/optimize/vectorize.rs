@@ -14,9 +14,7 @@ use crate::ir::{
     Allocation, BinOp, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Scalar, Set, Stmt,
     Store, StoreMode, Target, UnOp, Var, for_each_expr, for_each_stmt,
 };
-
-/// The most lanes in a vector. Loops that would need more run lane by lane.
-pub const MAX_LANES: i64 = 1024;
+use crate::schedule::MAX_LANES;
 
 pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
     let callers = callers_buffers(function);

@@ -8,7 +8,7 @@ const CASES: &[[i64; 3]] = &[[0, 20, 64], [7, 31, 17], [100, 101, 33]];
 #[test]
 fn strided_loads_share_dense_loads() {
     for stride in [2, 3, 4] {
-        let k = Kernel::new(Scalar::F32);
+        let k = Sample::new(Scalar::F32);
         let [a, ..] = k.arguments;
         let body = vector("x", 16, |x| {
             let taps = (0..stride).map(|phase| k.load(a + x * stride + phase));
@@ -21,14 +21,14 @@ fn strided_loads_share_dense_loads() {
 
 #[test]
 fn a_lone_strided_load_stays_within_its_span() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let body = vector("x", 64, |x| k.store(x, k.load(k.arguments[0] + x * 2)));
     assert_eq!(load_widths(&k.check(body, CASES).body), [64, 64]);
 }
 
 #[test]
 fn upsampling_is_dense_whatever_the_parity() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, ..] = k.arguments;
     for (start, widths) in [(a * 2, &[8][..]), (a * 2 + 1, &[9]), (a, &[8, 8])] {
         let body = vector("x", 16, |x| k.store(x, k.load((start + x).div_euclid(2))));
@@ -39,7 +39,7 @@ fn upsampling_is_dense_whatever_the_parity() {
 #[test]
 fn strided_stores_are_interleaved() {
     for channels in [2, 3, 4, 16] {
-        let k = Kernel::new(Scalar::F32);
+        let k = Sample::new(Scalar::F32);
         let [a, b, _] = k.arguments;
         let body = vector("x", 16, |x| {
             unrolled("c", channels, |c| {
@@ -53,7 +53,7 @@ fn strided_stores_are_interleaved() {
 
 #[test]
 fn interleaving_keeps_the_order_of_dependent_stores() {
-    let k = Kernel::new(Scalar::U16);
+    let k = Sample::new(Scalar::U16);
     let old = |index| Expr::load(k.output, index);
     let body = vector("x", 8, |x| {
         let first = k.store(x * 2, old(x * 2 + 1) + 1);
@@ -65,7 +65,7 @@ fn interleaving_keeps_the_order_of_dependent_stores() {
 #[test]
 fn a_transpose_loads_whole_rows() {
     for (element, size) in [(Scalar::F32, 16), (Scalar::F64, 8), (Scalar::U8, 32)] {
-        let k = Kernel::new(element);
+        let k = Sample::new(element);
         let [a, b, _] = k.arguments;
         let body = unrolled("y", size, |y| {
             vector("x", size, |x| k.store(x + y * 64, k.load(a + y + x * b)))
@@ -80,7 +80,7 @@ fn a_transpose_loads_whole_rows() {
 
 #[test]
 fn a_clamped_ramp_is_not_a_gather() {
-    let k = Kernel::new(Scalar::U16);
+    let k = Sample::new(Scalar::U16);
     let [a, b, n] = k.arguments;
     let body = vector("x", 32, |x| k.store(x, k.load((n + x - 20).clamp(a, b))));
     let cases = [
@@ -97,7 +97,7 @@ fn a_clamped_ramp_is_not_a_gather() {
 
 #[test]
 fn lookups_of_whole_vectors_are_dense() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let body = vector("x", 4, |x| {
         vector("c", 16, |c| {
             let entry = k.load(x).cast(Scalar::Index);
@@ -111,7 +111,7 @@ fn lookups_of_whole_vectors_are_dense() {
 
 #[test]
 fn gathers_and_comparisons_use_narrow_lanes() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
     let body = vector("x", 64, |x| {
         let at = (k.load(x).cast(Scalar::Index) + x + n).clamp(a, b);
@@ -134,7 +134,7 @@ fn gathers_and_comparisons_use_narrow_lanes() {
 
 #[test]
 fn small_allocations_are_cut_into_cells() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [.., n] = k.arguments;
     let body = scratch(Scalar::F32, 18, |row| {
         let fill = |x: Expr| vec![Stmt::store(row, x, k.load(x))];
@@ -156,7 +156,7 @@ fn small_allocations_are_cut_into_cells() {
 
 #[test]
 fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
     let repeat_edge = |x: Expr| k.load(x.clamp(a, b));
     let repeat_image = |x: Expr| k.load((x - a).rem_euclid(b) + a);
@@ -181,7 +181,7 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
 
 #[test]
 fn gathers_of_neighbours_load_them_together() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let body = vector("x", 8, |x| {
         unrolled("c", 4, |c| {
             let entry = k.load(k.load(x).cast(Scalar::Index) * 4 + 3 - c);
@@ -194,7 +194,7 @@ fn gathers_of_neighbours_load_them_together() {
 
 #[test]
 fn clamped_pixels_with_their_channels_are_not_gathered() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
     let body = vector("x", 16, |x| {
         vector("c", 3, |c| {

@@ -10,15 +10,15 @@ pub const SIZE: i64 = 4096;
 pub const LEVELS: [Cpu; 3] = [Cpu::Baseline, Cpu::X86V3, Cpu::X86V4];
 
 /// A function of an input, an output that it may also read, and three `Index` arguments.
-pub struct Kernel {
+pub struct Sample {
     pub input: Buffer,
     pub output: Buffer,
     pub arguments: [Expr; 3],
 }
 
-impl Kernel {
-    pub fn new(element: Scalar) -> Kernel {
-        Kernel {
+impl Sample {
+    pub fn new(element: Scalar) -> Sample {
+        Sample {
             input: Buffer::fresh("input", element),
             output: Buffer::fresh("output", element),
             arguments: ["a", "b", "n"].map(|name| Var::index(name).expr()),

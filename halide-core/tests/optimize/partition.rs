@@ -22,7 +22,7 @@ fn row(n: Expr, point: impl Fn(Expr) -> Block) -> Block {
     })
 }
 
-fn stencil(k: &Kernel, x: Expr, offset: Expr) -> Expr {
+fn stencil(k: &Sample, x: Expr, offset: Expr) -> Expr {
     let [a, b, _] = k.arguments;
     let taps = [-1, 0, 1].map(|dx| k.load((x + dx).clamp(a, b) + offset));
     taps[0] + taps[1] + taps[2]
@@ -43,7 +43,7 @@ fn clean_loops(function: &Function) -> Vec<&Loop> {
 
 #[test]
 fn the_steady_state_of_a_clamped_stencil_is_vector_code_without_clamps() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let body = row(k.arguments[2], |x| {
         k.store(x, stencil(&k, x, Expr::index(0)))
     });
@@ -59,7 +59,7 @@ fn the_steady_state_of_a_clamped_stencil_is_vector_code_without_clamps() {
 
 #[test]
 fn scalar_clamps_of_outer_loops_stay() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let body = serial("y", k.arguments[0].min(3), |y| {
         row(k.arguments[2], |x| {
             let rows = [-1, 0, 1].map(|dy| stencil(&k, x, (y + dy).clamp(0, 2) * 256));
@@ -71,7 +71,7 @@ fn scalar_clamps_of_outer_loops_stay() {
 
 #[test]
 fn guarded_reads_lose_their_masks() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
     let body = row(n, |x| {
         let inside = x.gt(a) & x.le(b);
@@ -85,7 +85,7 @@ fn guarded_reads_lose_their_masks() {
 
 #[test]
 fn truncating_division_rounds_down_in_the_steady_state() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, _, n] = k.arguments;
     let body = row(n, |x| k.store(x, k.load((x - a) / 2 + 50)));
     let function = k.check(body, CASES);
@@ -94,7 +94,7 @@ fn truncating_division_rounds_down_in_the_steady_state() {
 
 #[test]
 fn a_short_reduction_leaves_its_edges_to_the_loop_around_it() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, b, n] = k.arguments;
     let body = serial("xo", n.div_euclid(16), |xo| {
         serial("r", Expr::index(5), |r| {
@@ -110,7 +110,7 @@ fn a_short_reduction_leaves_its_edges_to_the_loop_around_it() {
 
 #[test]
 fn a_parallel_loop_stays_one_loop() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let tasks = k.arguments[2].div_euclid(16);
     let body = loop_of(LoopKind::Parallel, "xo", tasks, |xo| {
         vector("xi", 16, |xi| {
@@ -124,7 +124,7 @@ fn a_parallel_loop_stays_one_loop() {
 
 #[test]
 fn a_loop_may_refuse_to_be_partitioned() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let mut body = row(k.arguments[2], |x| {
         k.store(x, stencil(&k, x, Expr::index(0)))
     });
@@ -136,7 +136,7 @@ fn a_loop_may_refuse_to_be_partitioned() {
 
 #[test]
 fn a_guarded_tail_is_peeled_without_copying_either_body() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, _, n] = k.arguments;
     let point = |x: Expr| k.store(x, k.load(x) + 1.0);
     let body = serial("xo", (n + 15).div_euclid(16), |xo| {
@@ -154,7 +154,7 @@ fn a_guarded_tail_is_peeled_without_copying_either_body() {
 
 #[test]
 fn copies_may_bind_one_variable_in_different_ways() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, b, n] = k.arguments;
     let row = Var::index("row");
     let body = serial("xo", n.div_euclid(16), |xo| {
@@ -173,7 +173,7 @@ fn copies_may_bind_one_variable_in_different_ways() {
 
 #[test]
 fn a_variable_that_cancels_stays_out_of_the_limits() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, b, n] = k.arguments;
     let body = serial("xo", n.div_euclid(16), |xo| {
         vector("xi", 16, |xi| {

@@ -10,7 +10,7 @@ fn random_loops_keep_their_meaning() {
     for seed in 0..if long { 6000 } else { 240 } {
         let mut rng = Rng::with_seed(seed);
         let element = rng.choice([Scalar::U8, Scalar::I16, Scalar::I32]).unwrap();
-        let kernel = Kernel::new(element);
+        let kernel = Sample::new(element);
         let mut case = || [rng.i64(-9..9), rng.i64(0..40), rng.i64(0..9)];
         let cases = [case(), case(), [0, 39, 8]];
         let body = Generator {
@@ -26,7 +26,7 @@ fn random_loops_keep_their_meaning() {
 
 struct Generator<'a> {
     rng: Rng,
-    kernel: &'a Kernel,
+    kernel: &'a Sample,
     /// Coordinates that vary inside the nest.
     vars: Vec<Expr>,
 }

@@ -8,7 +8,7 @@ const CASES: &[[i64; 3]] = &[[0, 0, 0], [3, 5, 9], [1, 40, 16]];
 
 #[test]
 fn nested_loops_share_one_dense_vector() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let body = vector("z", 8, |z| {
         vector("c", 2, |c| k.store(z * 2 + c, k.load(z * 2 + c + 2)))
     });
@@ -19,7 +19,7 @@ fn nested_loops_share_one_dense_vector() {
 
 #[test]
 fn a_tail_is_masked_where_the_target_has_masks() {
-    let k = Kernel::new(Scalar::U16);
+    let k = Sample::new(Scalar::U16);
     let [.., n] = k.arguments;
     let point = |x: Expr| k.store(x, k.load(x));
     let edge = vector("x", 16, |x| Stmt::when(x.lt(n), point(x)));
@@ -33,7 +33,7 @@ fn a_tail_is_masked_where_the_target_has_masks() {
 
 #[test]
 fn a_load_that_no_lane_wants_does_not_happen() {
-    let k = Kernel::new(Scalar::I32);
+    let k = Sample::new(Scalar::I32);
     let [a, _, n] = k.arguments;
     let body = vector("x", 8, |x| Stmt::when(x.lt(n), k.store(x, k.load(a - 1))));
     assert_eq!(store_widths(&k.check(body, CASES).body), [8]);
@@ -41,7 +41,7 @@ fn a_load_that_no_lane_wants_does_not_happen() {
 
 #[test]
 fn a_branch_is_decided_before_either_arm_runs() {
-    let k = Kernel::new(Scalar::I32);
+    let k = Sample::new(Scalar::I32);
     let body = vector("x", 8, |x| {
         let old = Expr::load(k.output, x);
         Stmt::either(old.lt(100), k.store(x, old + 100), k.store(x, old * 2))
@@ -51,7 +51,7 @@ fn a_branch_is_decided_before_either_arm_runs() {
 
 #[test]
 fn each_lane_has_its_own_accumulator_and_trip_count() {
-    let k = Kernel::new(Scalar::I32);
+    let k = Sample::new(Scalar::I32);
     let zero = Expr::index(0);
     let body = vector("x", 8, |x| {
         scratch(Scalar::I32, 1, |sum| {
@@ -76,7 +76,7 @@ fn each_lane_has_its_own_accumulator_and_trip_count() {
 #[test]
 fn lanes_that_combine_into_one_place_are_reduced() {
     for op in [BinOp::Add, BinOp::Min, BinOp::Max, BinOp::Mul, BinOp::And] {
-        let k = Kernel::new(Scalar::I16);
+        let k = Sample::new(Scalar::I16);
         let [a, _, n] = k.arguments;
         let body = vector("r", 16, |r| {
             let store = Store {
@@ -94,7 +94,7 @@ fn lanes_that_combine_into_one_place_are_reduced() {
 
 #[test]
 fn a_loop_that_runs_lane_by_lane_leaves_a_remark() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let body = vector("y", 64, |y| {
         vector("x", 64, |x| k.store(y * 64 + x, k.load(x)))
     });
@@ -108,7 +108,7 @@ fn a_loop_that_runs_lane_by_lane_leaves_a_remark() {
 
 #[test]
 fn unrolling_too_far_is_refused() {
-    let k = Kernel::new(Scalar::U8);
+    let k = Sample::new(Scalar::U8);
     let body = unrolled("x", MAX_UNROLLED_STATEMENTS + 1, |x| k.store(x, k.load(x)));
     let (mut function, target) = (k.function(body), Target::x86(Cpu::Baseline));
     let mut passes = PASSES.iter();
@@ -121,7 +121,7 @@ fn unrolling_too_far_is_refused() {
 
 #[test]
 fn a_loop_accumulates_in_a_vector_and_reduces_once() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, _, n] = k.arguments;
     let body = serial("ro", n, |ro| {
         vector("ri", 16, |ri| {
@@ -140,7 +140,7 @@ fn a_loop_accumulates_in_a_vector_and_reduces_once() {
 
 #[test]
 fn short_reductions_are_unrolled() {
-    let k = Kernel::new(Scalar::I32);
+    let k = Sample::new(Scalar::I32);
     let zero = Expr::index(0);
     for (taps, loops_left) in [(5, 0), (50, 1)] {
         let body = vector("x", 8, |x| {

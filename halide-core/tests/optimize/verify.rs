@@ -6,7 +6,7 @@ use halide_core::optimize::verify;
 
 #[test]
 fn each_broken_invariant_is_named() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, _, n] = k.arguments;
     let copy = |x: Expr| k.store(x, k.load(x));
     let heap = Buffer::fresh("heap", Scalar::F32);
@@ -55,7 +55,7 @@ fn each_broken_invariant_is_named() {
 
 #[test]
 fn a_task_captures_what_it_uses_and_no_more() {
-    let k = Kernel::new(Scalar::F32);
+    let k = Sample::new(Scalar::F32);
     let [a, _, n] = k.arguments;
     let body = scratch(Scalar::F32, 8, |table| {
         let fill = serial("i", Expr::index(8), |i| {

@@ -8,6 +8,7 @@ use core::{array, ops::Range};
 /// One dimension, as compiled code reads it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
+#[doc(hidden)]
 pub struct Dimension {
     pub min: i64,
     pub extent: i64,

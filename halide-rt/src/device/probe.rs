@@ -1,4 +1,5 @@
 //! Watching and upsetting a device, for tests and benchmarks.
+#![allow(missing_docs, reason = "only the hidden `runtime` exports these")]
 
 use super::driver::{Driver, Function, Handle, Launch, Object};
 use super::{Device, launch::Kernels};

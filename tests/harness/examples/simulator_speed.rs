@@ -4,13 +4,12 @@
 //! compiling, and each result is compared with the evaluator's. The argument is the number of threads.
 
 use halide_core::interpret::{Arg, Value};
-use halide_harness::{Program, Setup, compare, host_targets};
+use halide_harness::{Program, Setup, compare, gallery_source, host_targets};
+use std::env;
 use std::error::Error;
 use std::process::Command;
 use std::time::Instant;
-use std::{env, fs};
 
-const GALLERY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/src/gallery");
 const WORKLOADS: [(&str, &[i64]); 3] = [
     ("blur", &[256, 128]),
     ("unsharp", &[128, 64, 3]),
@@ -54,12 +53,7 @@ fn time(command: &mut Command) -> Result<f64, Box<dyn Error>> {
 }
 
 fn seconds(name: &str, extents: &[i64]) -> Result<f64, Box<dyn Error>> {
-    let mut source = String::new();
-    for module in ["colour", "gpu", name] {
-        let text = fs::read_to_string(format!("{GALLERY}/{module}.rs"))?;
-        source += &format!("mod {module} {{\n{text}}}\n");
-    }
-    let program = Program::parse(&source, &host_targets()[0])?;
+    let program = Program::parse(&gallery_source(name), &host_targets()[0])?;
     let mut schedules = program.schedules.iter();
     let schedule = schedules.position(|it| it.name.as_deref() == Some("gpu"));
     let native = program

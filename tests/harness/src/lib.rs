@@ -101,3 +101,15 @@ pub fn or_panic<T>(result: Result<T, impl std::fmt::Display>) -> T {
         Err(error) => panic!("{error}"),
     }
 }
+
+/// A pipeline of the gallery, with the modules that it uses.
+pub fn gallery_source(name: &str) -> String {
+    let gallery = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/src/gallery");
+    let module = |name| {
+        format!(
+            "mod {name} {{\n{}}}\n",
+            or_panic(std::fs::read_to_string(format!("{gallery}/{name}.rs")))
+        )
+    };
+    ["colour", "gpu", name].map(module).concat()
+}

@@ -105,7 +105,7 @@ fn check(program: &Program, setups: &[Setup]) -> usize {
 fn random_pipelines_give_the_same_bits_from_c() {
     let seeds = if is_long() { 400 } else { 24 };
     let mut computed = 0;
-    for case in (0..seeds).map(Case::generate) {
+    for case in (0..seeds).map(|seed| Case::generate(seed, Default::default())) {
         if let Ok(mut program) = Program::parse(&case.source, &Target::x86(case.level)) {
             program.budget = 1 << 22;
             computed += check(&program, &case.setups);
@@ -120,10 +120,7 @@ fn random_pipelines_give_the_same_bits_from_c() {
 
 #[test]
 fn the_gallery_stencils_run_from_c() {
-    for source in [
-        include_str!("../../../examples/src/gallery/blur.rs"),
-        include_str!("../../../examples/src/gallery/stencil_chain.rs"),
-    ] {
+    for source in ["blur", "stencil_chain"].map(halide_harness::gallery_source) {
         let program = or_panic(Program::parse(
             &source.replace("= 32;", "= 4;").replace("= 16;", "= 2;"),
             &target(),

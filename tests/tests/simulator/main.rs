@@ -69,7 +69,8 @@ fn a_broken_assumption_is_traced_through_inlined_stages() {
         simulation().with_cpu(),
         Buffer::from_fn([4], |[x]| x as f32),
     );
-    let runs: [&dyn Fn(&Buffer<i32, 1>, &mut Buffer<f32, 1>) -> _; 2] = [
+    type Call<'a> = &'a dyn Fn(&Buffer<i32, 1>, &mut Buffer<f32, 1>) -> Result<(), Error>;
+    let runs: [Call; 2] = [
         &|keys, output| look_up(keys, &table, output),
         &|keys, output| look_up::gpu(keys, &table, output),
     ];

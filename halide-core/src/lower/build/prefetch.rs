@@ -2,14 +2,13 @@
 
 use super::Builder;
 use super::frame::Frame;
+use super::storage::CACHE_LINE;
 use crate::bounds::Interval;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, Source, Stmt};
 use crate::lower::arguments::for_each_point;
 use crate::refuse;
 use crate::regions::Needs;
-
-const CACHE_LINE: i64 = 64;
 
 impl<'a> Builder<'a> {
     pub(super) fn is_prefetched(&self, source: Source) -> bool {

@@ -20,7 +20,7 @@ const MAX_CONSTANT_ROOM: i64 = 4096;
 const MAX_CONSTANT_POINTS: i64 = 1 << 20;
 const AUTOMATIC_REGISTER_BYTES: i64 = 2 << 10;
 const AUTOMATIC_STACK_BYTES: i64 = 64 << 10;
-const CACHE_LINE: i64 = 64;
+pub(super) const CACHE_LINE: i64 = 64;
 /// Rows whose length is a multiple of this would compete for the same sets of the cache.
 const CACHE_PERIOD: i64 = 2048;
 

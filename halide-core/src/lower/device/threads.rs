@@ -147,7 +147,7 @@ impl Fuser {
         if let Stmt::Exchange(exchange) = stmt {
             self.varying.insert(exchange.result);
         } else {
-            stmt.map_own_exprs(&mut |expr| mask_loads(expr, group.active));
+            stmt.map_own_exprs(&mut |expr| Expr::with_loads_masked(expr, group.active));
         }
         match stmt {
             Stmt::Let(var, value) => self.bind(var, value, code),
@@ -256,15 +256,4 @@ pub fn writes(block: &[Stmt], private: &Set<Buffer>) -> Writes {
         _ => {}
     });
     Writes { own, other }
-}
-
-fn mask_loads(expr: Expr, active: Expr) -> Expr {
-    expr.rewrite(Expr::has_loads, |node| match *node.kind() {
-        Kind::Load {
-            buffer,
-            index,
-            mask,
-        } => Expr::masked_load(buffer, index, active.and(mask)),
-        _ => node,
-    })
 }
