@@ -222,10 +222,8 @@ fn assertion(check: &ConstantCheck, item: &Item) -> TokenStream {
          `cfg` only through `Build::cfg`",
         check.path
     );
-    // Only punctuation has the user's span. An editor would take a word there for a second meaning.
-    let (start, arguments) = (
-        quote_spanned!(span=> ::),
-        quote_spanned!(span=> (#is_same, "{}", #text)),
-    );
-    quote!(const _: () = #start core::assert! #arguments;)
+    let require = quote!(#runtime::language::expansion::require);
+    // Only the brackets have the user's span. An editor would take any other token for a second meaning.
+    let call = quote_spanned!(span=> (#require)(#is_same, #text));
+    quote!(const _: () = #call;)
 }

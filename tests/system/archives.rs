@@ -29,8 +29,6 @@ fn with_archive(format: u32) -> Project {
 
 #[test]
 fn every_format_still_opens_and_is_never_stale() {
-    assert_eq!(with_archive(1).run("run"), PRINTED);
-
     // Every level is asked for, and the baseline's code stands in for the others.
     let project = with_archive(2);
     let mut run = project.cargo("run --features second");

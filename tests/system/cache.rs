@@ -101,6 +101,7 @@ fn builds_at_the_same_time_share_a_cache() {
             .env("OUT_DIR", out.path())
             .env("CARGO_MANIFEST_DIR", &project.root);
         command
+            .env("DEP_HALIDE_RT_DEVICES", "")
             .env("CARGO_PKG_NAME", "racing")
             .env("CARGO_PKG_VERSION", "1.0.0");
         command

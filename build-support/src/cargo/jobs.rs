@@ -11,14 +11,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Archives of format 1 are searched by symbol, and their symbols hold this.
-const FIRST_RELEASE: &str = "0.1.0";
-
 #[derive(Default)]
 pub struct Jobs {
     /// Equal functions share a symbol, and the first stands for all.
     pub by_symbol: BTreeMap<String, Job>,
-    /// The symbols by [`Job::source_key`].
+    /// The symbols by their source keys.
     pub by_source: BTreeMap<String, String>,
     /// For each instance's label.
     pub front_end_times: Vec<(String, Duration)>,
@@ -112,7 +109,7 @@ impl Jobs {
         let directives = without_spans(&format!("{schedule:?}"));
         let identity = digest(&(
             &package,
-            FIRST_RELEASE,
+            halide_core::VERSION,
             &algorithm.digest,
             directives,
             target,

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 /// Rises when the layout changes, and when objects may need more of the runtime's table. Each
-/// release reads every earlier version.
+/// release reads every earlier version from 2, which is the first.
 const FORMAT: u32 = 2;
 
 halide_core::records! {
@@ -38,11 +38,7 @@ pub fn read(settings: &Settings) -> Result<Archive> {
         io::ErrorKind::NotFound => "is missing".to_owned(),
         _ => format!("cannot be read: {error}"),
     })?;
-    let archive = match manifest::decode_as(FORMAT, &bytes) {
-        Err(Unreadable::Version(1)) => manifest::decode_as(1, &bytes).map(Archive::of_format_1),
-        archive => archive,
-    };
-    archive.map_err(|problem| match problem {
+    manifest::decode_as(FORMAT, &bytes).map_err(|problem| match problem {
         Unreadable::Version(version @ FORMAT..) => {
             format!("has version {version} of the format, which only a later release reads")
         }
@@ -56,18 +52,6 @@ pub fn write(settings: &Settings, archive: &Archive) -> Result<()> {
 }
 
 impl Archive {
-    fn of_format_1(objects: Vec<(String, Box<[u8]>)>) -> Archive {
-        let object = |(symbol, bytes)| Object {
-            symbol,
-            has_kernels: false,
-            bytes,
-        };
-        Archive {
-            symbols: Vec::new(),
-            objects: objects.into_iter().map(object).collect(),
-        }
-    }
-
     /// Adds the objects of some jobs, in place of any with the same symbols or keys.
     pub fn add(&mut self, jobs: &Jobs, objects: Vec<Object>) {
         let symbols = self.symbols.drain(..).chain(jobs.by_source.clone());

@@ -38,6 +38,7 @@ pub(crate) const HAS_DEVICES: bool =
 ///
 /// ```no_run
 /// # use halide_rt::Device;
+/// # #[cfg(feature = "std")]
 /// for info in Device::list() {
 ///     let device = Device::open(info.api, info.index)?;
 ///     device.scope(|| { /* GPU schedules that are called here run on it. */ });

@@ -123,3 +123,8 @@ pub const unsafe fn same_bytes<T>(actual: &[T], expected: &[T]) -> bool {
     }
     left == 0
 }
+
+#[track_caller]
+pub const fn require(holds: bool, message: &str) {
+    assert!(holds, "{}", message);
+}
