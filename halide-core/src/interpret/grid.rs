@@ -147,7 +147,8 @@ impl<'a> Grid<'a> {
             let name = global.storage.name;
             let is_same = |other: &Global| other.number == global.number;
             let copies = globals.iter().filter(|other| is_same(other)).count();
-            if global.storage.scalar != declared.buffer.element() || global.written && copies > 1 {
+            if global.storage.scalar != declared.buffer.element() || declared.written && copies > 1
+            {
                 let message = format!("{name} has the wrong type, or is written and passed twice");
                 return Err(malformed(message));
             }

@@ -1,7 +1,7 @@
 //! The variables that a kernel binds, and bounds that do not use them.
 
 use crate::analysis::{Facts, Linear};
-use crate::ir::{BinOp, Expr, Kind, Map, Scalar, Stmt, Var};
+use crate::ir::{BinOp, Expr, Kind, Map, Scalar, Stmt, UnOp, Var};
 use crate::simplify::simplify;
 
 /// How many terms one bound may replace, over all the alternatives that it tries.
@@ -104,9 +104,55 @@ impl Scope {
                     corners.reduce(if greatest { Expr::max } else { Expr::min })
                 })
             }
+            // The margin is for `fast_math`, under which the host and the device may round apart.
+            Kind::Cast(a) if a.scalar() == Scalar::I32 => self.ends_through_floats(a).map(|ends| {
+                let [a, b] = ends.map(|end| end.cast(Scalar::Index));
+                if greatest { a.max(b) + 1 } else { a.min(b) - 1 }
+            }),
             _ => None,
         };
-        symbolic.or_else(|| Some(self.constant_ends(term)?[usize::from(greatest)]))
+        let constant = self
+            .constant_ends(term)
+            .map(|ends| ends[usize::from(greatest)]);
+        let tighter = if greatest { Expr::min } else { Expr::max };
+        match (term.kind(), symbolic, constant) {
+            (Kind::Cast(_), Some(symbolic), Some(constant)) => Some(tighter(symbolic, constant)),
+            _ => symbolic.or(constant),
+        }
+    }
+
+    /// The values, in either order, at the two ends of a chain of monotonic steps from a coordinate.
+    fn ends_through_floats(&self, value: Expr) -> Option<[Expr; 2]> {
+        use BinOp::{Add, Div, Max, Min, Mul, Sub};
+        let scalar = value.scalar();
+        let along = |varying: Expr, step: &dyn Fn(Expr) -> Expr| {
+            Some(self.ends_through_floats(varying)?.map(step))
+        };
+        match *value.kind() {
+            Kind::Cast(a) if a.scalar() == Scalar::Index && scalar == Scalar::I32 => {
+                let (least, most) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
+                Some(
+                    [-self.most(-a)?, self.most(a)?]
+                        .map(|end| end.min(most).max(least).cast(scalar)),
+                )
+            }
+            Kind::Cast(a) | Kind::CastInRange(a) if scalar.is_float() || a.scalar().is_float() => {
+                along(a, &|end| end.cast(scalar))
+            }
+            Kind::Unary(op @ (UnOp::Floor | UnOp::Ceil | UnOp::Trunc), a) => {
+                along(a, &|end| end.unary(op))
+            }
+            Kind::Binary(op @ (Add | Sub | Mul | Div | Min | Max), a, b)
+                if scalar.is_float() || matches!(op, Min | Max) =>
+            {
+                match (self.is_known(a), self.is_known(b)) {
+                    (_, true) => along(a, &|end| end.binary(op, b)),
+                    (true, _) if op != Div => along(b, &|end| a.binary(op, end)),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
     }
 
     fn constant_ends(&self, value: Expr) -> Option<[Expr; 2]> {
