@@ -25,7 +25,7 @@ const BUDGET: u64 = 500_000;
 /// PoCL runs each kernel for microseconds, so it should compile each once, quickly, and keep none.
 const POCL: [(&str, &str); 5] = [
     ("POCL_WORK_GROUP_SPECIALIZATION", "0"),
-    ("POCL_WORK_GROUP_METHOD", "loops"),
+    ("POCL_WORK_GROUP_METHOD", "cbs"),
     ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable"),
     ("POCL_KERNEL_CACHE", "0"),
     ("POCL_MAX_PTHREAD_COUNT", "2"),
