@@ -2,6 +2,8 @@
 
 pub mod gallery;
 pub mod lessons;
+#[cfg(feature = "unseen")]
+pub mod unseen;
 
 use std::env;
 use std::path::{Path, PathBuf};

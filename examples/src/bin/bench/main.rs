@@ -16,6 +16,8 @@ mod process;
 mod sections;
 mod table;
 mod timing;
+#[cfg(feature = "unseen")]
+mod unseen;
 mod workloads;
 
 use anyhow::{Context, Result, ensure};
@@ -54,6 +56,9 @@ struct Options {
     /// Time the automatic schedules, beside the best of Halide's autoschedulers (the first run takes half an hour)
     #[arg(long, conflicts_with_all = ["Sections", "report"])]
     auto: bool,
+    /// Time the autoscheduler on six pipelines that it was not developed on
+    #[arg(long, conflicts_with_all = ["Sections", "Travel", "report", "json", "chart", "gpu", "auto", "workloads"])]
+    unseen: bool,
     /// The threads of each side [default: one for each core, or HALIDE_THREADS]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
@@ -131,21 +136,31 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let workloads = workloads::select(&options.workloads)?;
-    if options.gpu && !cfg!(feature = "cuda") || options.auto && !cfg!(feature = "auto") {
-        let features = [
-            options.gpu.then_some("cuda"),
-            options.auto.then_some("auto"),
-        ];
-        let features = Vec::from_iter(features.into_iter().flatten()).join(",");
+    let features = [
+        ("cuda", options.gpu, cfg!(feature = "cuda")),
+        ("auto", options.auto, cfg!(feature = "auto")),
+        ("unseen", options.unseen, cfg!(feature = "unseen")),
+    ];
+    let needed = features.iter().filter(|(_, is_needed, _)| *is_needed);
+    if needed.clone().any(|(.., is_built)| !is_built) {
+        let features = Vec::from_iter(needed.map(|(name, ..)| *name)).join(",");
         return process::hand_over(
             process::bench_with_feature(&features).args(env::args_os().skip(1)),
         );
     }
     limit_both_sides(options)?;
+    #[cfg(feature = "unseen")]
+    if options.unseen {
+        let peer = Peer::load(&peer_build::for_host(None, Some("--unseen"))?)?;
+        let table = unseen::measure(&peer, &conditions(options)?)?;
+        println!("{}", table.render(options.markdown));
+        return Ok(());
+    }
+    let flag = options.auto.then_some("--auto");
     let directory = match &options.travel.peer {
         Some(directory) => directory.clone(),
-        None if options.gpu => peer_build::for_cuda(options.auto)?,
-        None => peer_build::for_host(options.travel.peer_target.as_deref(), options.auto)?,
+        None if options.gpu => peer_build::for_cuda(flag)?,
+        None => peer_build::for_host(options.travel.peer_target.as_deref(), flag)?,
     };
     if let Some(destination) = &options.travel.pack {
         let flags = [

@@ -11,8 +11,9 @@ use std::{env, fs};
 
 const WHEEL: &str = "halide==21.0.0";
 
-/// The directory of a peer for our CPU level and threads, or for another Halide target.
-pub fn for_host(target: Option<&str>, is_automatic: bool) -> Result<PathBuf> {
+/// The directory of a peer for our CPU level and threads, or for another Halide target. The flag is
+/// one of `build.py`'s.
+pub fn for_host(target: Option<&str>, flag: Option<&str>) -> Result<PathBuf> {
     let target = target.unwrap_or(match runtime::cpu_level() {
         level if level == CpuLevel::detect() => "host",
         CpuLevel::X86V3 => "x86-64-linux-avx2-fma-f16c",
@@ -20,19 +21,19 @@ pub fn for_host(target: Option<&str>, is_automatic: bool) -> Result<PathBuf> {
     });
     let threads = runtime::thread_count().to_string();
     let variables = [("HL_TARGET", target), ("HL_NUM_THREADS", &threads)];
-    let scripts: [&[&str]; 2] = [&build_script("host", is_automatic), &["any_size.py"]];
+    let scripts: [&[&str]; 2] = [&build_script("host", flag), &["any_size.py"]];
     cached(&format!("{threads}-threads"), &scripts, &variables)
 }
 
 /// The directory of a peer for any of NVIDIA's recent cards. Building it needs none.
-pub fn for_cuda(is_automatic: bool) -> Result<PathBuf> {
-    cached("cuda", &[&build_script("cuda", is_automatic)], &[])
+pub fn for_cuda(flag: Option<&str>) -> Result<PathBuf> {
+    cached("cuda", &[&build_script("cuda", flag)], &[])
 }
 
-fn build_script(device: &str, is_automatic: bool) -> Vec<&str> {
+fn build_script<'a>(device: &'a str, flag: Option<&'a str>) -> Vec<&'a str> {
     ["build.py", "--target", device]
         .into_iter()
-        .chain(is_automatic.then_some("--auto"))
+        .chain(flag)
         .collect()
 }
 
@@ -45,8 +46,8 @@ fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result
         ["model name", "flags", "Features"].map(cpu_info),
     )
         .hash(&mut key);
-    for folder in [&sources, &sources.join("workloads")] {
-        for file in files_in(folder)? {
+    for folder in ["", "workloads", "unseen"] {
+        for file in files_in(&sources.join(folder))? {
             fs::read(file)?.hash(&mut key);
         }
     }

@@ -18,7 +18,7 @@ pub struct Workload {
     is_automatic: bool,
 }
 
-type Call = fn(&[Argument], &mut Array) -> Result<()>;
+pub type Call = fn(&[Argument], &mut Array) -> Result<()>;
 type OnDevice = fn(&[Argument], &mut Array) -> Result<Box<dyn Resident>>;
 
 /// A GPU schedule with buffers of its own, which stay on the device between calls.
@@ -112,6 +112,9 @@ macro_rules! lend {
         $owned
     };
 }
+
+#[cfg(feature = "unseen")]
+pub(crate) use {call, pass};
 
 const CONV_LAYER: Arithmetic = Arithmetic::Product(3 * 3 * 128);
 /// For each of 49 neighbours: 8 to compare, 12 to sum a patch, 13 to weigh it, and 7 to add it in.
