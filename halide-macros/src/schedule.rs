@@ -64,7 +64,8 @@ struct Rewriter<'a> {
 struct Schedule {
     /// How many of the locals belong to the algorithm.
     outer_locals: usize,
-    /// The algorithm's variables that the schedule uses.
+    /// The algorithm's variables that the schedule uses. Each has the span of its declaration, so
+    /// that an editor goes there.
     entering: Vec<Ident>,
     /// The names that nothing declares: loops, and `target`.
     free: Vec<Ident>,
@@ -112,9 +113,11 @@ impl Rewriter<'_> {
             return;
         };
         let is_lowercase = !name.to_string().starts_with(char::is_uppercase);
-        let list = match self.locals.iter().rposition(|local| local == name) {
-            Some(place) if place < schedule.outer_locals => &mut schedule.entering,
-            None if name == "target" || may_be_loop && is_lowercase => &mut schedule.free,
+        let (list, name) = match self.locals.iter().rposition(|local| local == name) {
+            Some(place) if place < schedule.outer_locals => {
+                (&mut schedule.entering, &self.locals[place])
+            }
+            None if name == "target" || may_be_loop && is_lowercase => (&mut schedule.free, name),
             _ => return,
         };
         if !list.contains(name) {

@@ -27,6 +27,7 @@ pub fn blur(input: In<u8, 2>) -> Out<u16, 2> {
     #[schedule]
     {
         rows.split(y, yo, yi, 8).parallel(yo);
+        rows.vectorize(x, 16);
         wide.compute_at(rows, yo);
     }
     rows
@@ -195,6 +196,7 @@ impl Editor {
         self.is_defined_by("* GA│IN", "const GAIN");
         self.is_defined_by("twice(wi│de(x", "let wide");
         self.is_defined_by("ro│ws.split", "let rows");
+        self.is_defined_by("ro│ws.vectorize", "let rows");
         self.completes("input.│", "mirror_image");
         self.completes("yi, 8).│", "vectorize");
     }

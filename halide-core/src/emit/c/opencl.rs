@@ -105,8 +105,9 @@ impl Writer {
         }
         if kernel.has(|stmt| matches!(stmt, Stmt::Exchange(_))) {
             let threads = kernel.threads.map(|[x, y, z]| (x * y * z).into());
+            // Without `volatile`, PoCL moves reads of this array past the next barrier.
             self.line(format_args!(
-                "__local ulong hl_lanes[{}];",
+                "volatile __local ulong hl_lanes[{}];",
                 threads.unwrap_or(MAX_BLOCK_THREADS)
             ));
             self.line(
