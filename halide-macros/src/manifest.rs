@@ -19,8 +19,9 @@ const AMBIGUOUS: &str = "this file is a module more than once in its crate, and 
 pub struct Lookup {
     /// The path of `halide-rt`.
     pub runtime: TokenStream,
-    /// The error says why there are none. An editor gets no reason, because its text is often
-    /// newer than the script's last run.
+    /// The error says why there are none. An editor gets neither findings nor a reason: its text is
+    /// often newer than the script's last run, and to complete a name it expands the item again
+    /// with a marker in it, and needs the two expansions to line up.
     pub found: Result<Configurations, Option<String>>,
 }
 
@@ -37,7 +38,10 @@ pub fn look_up(name: &Ident, tokens: &ItemTokens) -> Lookup {
     let found = entries.and_then(|entries| choose(entries, name));
     Lookup {
         runtime: quote!(::#runtime),
-        found: found.map_err(|reason| (!is_in_editor()).then_some(reason)),
+        found: match is_in_editor() {
+            true => Err(None),
+            false => found.map_err(Some),
+        },
     }
 }
 
