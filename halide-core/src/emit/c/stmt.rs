@@ -224,6 +224,12 @@ impl Writer {
             .extents
             .iter()
             .try_fold(1i64, |all, extent| all.checked_mul(extent.as_i64()?));
+        // PoCL may give all threads the same copy of a pointer to a private array.
+        let is_direct = self.is_opencl && alias.is_none() && !memory.is_dynamic();
+        let array = match is_direct {
+            true => name.clone(),
+            false => format!("{name}_own"),
+        };
         match (memory, elements) {
             _ if memory.is_dynamic() => {
                 self.allocate_on_heap(allocation, alias.as_ref().map_or("0", |alias| &alias.0))
@@ -232,13 +238,10 @@ impl Writer {
             (Memory::Stack | Memory::Register, Some(elements @ ..=MOST_CLEARED))
                 if self.is_opencl =>
             {
-                self.line(format_args!(
-                    "{ty} {name}_own[{}] = {{0}};",
-                    elements.max(1)
-                ))
+                self.line(format_args!("{ty} {array}[{}] = {{0}};", elements.max(1)))
             }
             (Memory::Stack | Memory::Register, Some(elements)) => self.line(format_args!(
-                "_Alignas(64) {ty} {name}_own[{}];",
+                "_Alignas(64) {ty} {array}[{}];",
                 elements.max(1)
             )),
             _ => self.refuse(&format!(
@@ -247,13 +250,15 @@ impl Writer {
             )),
         }
         let choose = |other: &str, own: &str| match &alias {
-            Some((condition, _)) => format!("{condition} ? {other} : {name}_own{own}"),
-            None => format!("{name}_own{own}"),
+            Some((condition, _)) => format!("{condition} ? {other} : {array}{own}"),
+            None => format!("{array}{own}"),
         };
         let is_mirrored = matches!(memory, Memory::Device | Memory::Mirrored);
         let own = if is_mirrored { "->host" } else { "" };
         let host = choose(alias.as_ref().map_or("", |alias| &alias.1), own);
-        self.line(format_args!("{ty} *const {name} = {host};"));
+        if !is_direct {
+            self.line(format_args!("{ty} *const {name} = {host};"));
+        }
         self.mirrored.remove(&buffer);
         if is_mirrored {
             let other = allocation.alias.map(|(_, other)| self.mirror(other));
