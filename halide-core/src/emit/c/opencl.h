@@ -39,5 +39,7 @@
 #define nearbyintf rint
 #define sqrtf sqrt
 #define truncf trunc
+/* Written as a choice, this becomes an instruction that Oclgrind lacks. */
+#define hl_magnitude abs
 #define hl_ones(bits) (int)popcount((ulong)(bits))
 #define hl_width(bits) (64 - (int)clz((ulong)(bits)))

@@ -79,13 +79,18 @@ fn wrapping(a: &str, scalar: Scalar) -> String {
     format!("(uint{}_t){a}", scalar.bits().max(32))
 }
 
+/// The size of a signed integer, unsigned.
+fn magnitude(a: &str, scalar: Scalar) -> String {
+    wrapping(&format!("hl_magnitude({a})"), scalar)
+}
+
 pub fn unary(op: UnOp, a: &str, scalar: Scalar) -> String {
     let (bits, negated) = (scalar.bits(), format!("0 - {}", wrapping(a, scalar)));
     let unsigned = format!("(uint{bits}_t){a}");
     match op {
         UnOp::Neg if scalar.is_float() => format!("-{a}"),
         UnOp::Abs if scalar.is_float() => maths("fabs", scalar, &[a]),
-        UnOp::Abs if scalar.is_signed() => format!("{a} < 0 ? {negated} : {}", wrapping(a, scalar)),
+        UnOp::Abs if scalar.is_signed() => magnitude(a, scalar),
         UnOp::Abs | UnOp::Likely => a.into(),
         UnOp::Neg => negated,
         UnOp::Not if scalar == Scalar::Bool => format!("!{a}"),
@@ -129,25 +134,28 @@ pub fn binary(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
 
 fn division(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
     let is_quotient = matches!(op, BinOp::Div | BinOp::DivEuclid);
-    let (x, y) = (wrapping(a, scalar), wrapping(b, scalar));
+    let x = wrapping(a, scalar);
+    let literal = b.trim_end_matches('u').parse::<u64>();
+    let is_positive = literal.is_ok_and(|divisor| divisor > 0);
     let value = match op {
+        // With a remainder beside it, a quotient becomes code that Oclgrind cannot check.
+        BinOp::DivEuclid if scalar.is_signed() && is_positive => {
+            format!("(({a} < 0 ? ~{a} : {a}) / {b}) ^ ({a} < 0 ? -1 : 0)")
+        }
         BinOp::DivEuclid if scalar.is_signed() => {
             format!("{a} / {b} - ({a} % {b} >= 0 ? 0 : {b} > 0 ? 1 : -1)")
         }
         BinOp::RemEuclid if scalar.is_signed() => {
             let remainder = wrapping(&format!("({a} % {b})"), scalar);
-            format!("{remainder} + ({a} % {b} >= 0 ? 0 : {b} > 0 ? {y} : 0 - {y})")
+            format!(
+                "{remainder} + ({a} % {b} >= 0 ? 0 : {})",
+                magnitude(b, scalar)
+            )
         }
         _ => format!("{a} {} {b}", if is_quotient { '/' } else { '%' }),
     };
     match () {
-        () if b
-            .trim_end_matches('u')
-            .parse::<u64>()
-            .is_ok_and(|divisor| divisor > 0) =>
-        {
-            value
-        }
+        () if is_positive => value,
         () if !scalar.is_signed() => format!("{b} == 0 ? 0 : {value}"),
         () if is_quotient => format!(
             "{b} == 0 ? 0 : {b} == -1 ? 0 - {x} : {}",

@@ -77,6 +77,10 @@ static inline size_t hl_size(uint64_t bytes, const int64_t *extents, size_t coun
     return (size_t)((bytes + 63) & ~(uint64_t)63);
 }
 
+static inline uint64_t hl_magnitude(int64_t value) {
+    return value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+}
+
 static inline int hl_ones(uint64_t bits) {
     int count = 0;
     for (; bits; bits &= bits - 1) count++;
