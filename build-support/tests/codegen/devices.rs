@@ -146,6 +146,17 @@ fn what_other_threads_wrote_is_read_again_after_a_barrier() {
 }
 
 #[test]
+fn opencl_repeats_arithmetic_only_in_another_scope_or_after_a_barrier() {
+    let (mut case, draft) = (Case::new("sample"), Draft::new(64));
+    let (out, mine) = (case.random_buffer(I32, 1, true), draft.thread);
+    let store = |step: i64| Stmt::store(out, mine * 977 + step, Expr::load(out, mine));
+    let mut body = Vec::from_iter(Stmt::when(mine.lt(5), vec![store(1), store(2)]));
+    body.extend([store(3), store(4), Stmt::Barrier, store(5)]);
+    let case = draft.finish(case, 1, body);
+    expect(&source(Api::OpenCl, &case), &[(")977;", 3)]);
+}
+
+#[test]
 fn shared_memory_is_sized_by_the_launch_and_exchanges_need_none() {
     let (mut case, mut draft) = (Case::new("sample"), Draft::new(64));
     let (out, shared) = (case.random_buffer(F64, 1, true), draft.shared(F64, 64));

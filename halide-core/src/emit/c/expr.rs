@@ -7,7 +7,7 @@ use crate::ir::{BinOp, Callee, Expr, Kind, Scalar, Set};
 impl Writer {
     /// A name or constant for a scalar or, inside [`Writer::each_lane`], for one lane of a vector.
     pub(super) fn value(&mut self, expr: Expr) -> String {
-        if let Some(name) = self.values.get(&expr) {
+        if let Some(name) = self.values.get(&expr).or(self.reusable.name(expr)) {
             return name.clone();
         }
         if let Some(array) = self.arrays.get(&expr) {
@@ -22,7 +22,7 @@ impl Writer {
             }
             Kind::Float(bits) => return operations::float(scalar, f64::from_bits(bits)),
             Kind::Var(var) if expr.lanes() > 1 => return format!("{}[lane]", var_name(var)),
-            Kind::Var(var) => return var_name(var),
+            Kind::Var(var) => return self.remember(expr, var_name(var)),
             Kind::Broadcast(a) | Kind::Assume(a, ..) => return self.value(a),
             Kind::Cast(a) | Kind::CastInRange(a) => {
                 operations::cast(&self.value(a), a.scalar(), scalar)
@@ -81,7 +81,15 @@ impl Writer {
         };
         let name = self.temporary();
         self.line(format_args!("const {} {name} = {text};", type_name(scalar)));
-        self.values.insert(expr, name.clone());
+        self.remember(expr, name)
+    }
+
+    fn remember(&mut self, expr: Expr, name: String) -> String {
+        if self.is_opencl && expr.lanes() == 1 && !expr.has_loads() {
+            self.reusable.note(expr, &name, self.depth);
+        } else {
+            self.values.insert(expr, name.clone());
+        }
         name
     }
 

@@ -4,6 +4,7 @@ mod expr;
 mod launch;
 mod opencl;
 mod operations;
+mod reuse;
 mod stmt;
 
 pub use opencl::opencl_source;
@@ -15,6 +16,9 @@ use crate::ir::{
 };
 use operations::type_name;
 use std::fmt::Display;
+
+/// Each allocation opens a block, so there can be hundreds.
+const DEEPEST_INDENT: usize = 16;
 
 /// One translation unit that defines each function with the calling convention of [`Module`].
 ///
@@ -68,6 +72,8 @@ struct Writer {
     /// What the current statement has computed: scalars or single lanes, and whole vectors.
     values: Map<Expr, String>,
     arrays: Map<Expr, String>,
+    /// What earlier statements of the current kernel have computed.
+    reusable: reuse::Reusable,
     constants: Map<Buffer, String>,
     on_heap: Set<Buffer>,
     mirrored: Set<Buffer>,
@@ -244,7 +250,8 @@ impl Writer {
     }
 
     fn line(&mut self, text: impl Display) {
-        self.text += &format!("{:indent$}{text}\n", "", indent = 2 * self.depth);
+        let indent = 2 * self.depth.min(DEEPEST_INDENT);
+        self.text += &format!("{:indent$}{text}\n", "");
     }
 
     fn open(&mut self, header: impl Display) {
@@ -254,6 +261,7 @@ impl Writer {
 
     fn close(&mut self) {
         self.depth -= 1;
+        self.reusable.return_to(self.depth);
         self.line("}");
     }
 }

@@ -117,13 +117,19 @@ impl Writer {
         }
     }
 
+    /// On a processor, a value that lives across a barrier is saved for each thread.
+    pub(super) fn barrier(&mut self, fences: &str) {
+        self.line(format_args!("barrier({fences});"));
+        self.reusable.forget();
+    }
+
     /// OpenCL 1.2 has no shuffles, so the values pass through local memory.
     pub(super) fn exchange(&mut self, exchange: Exchange) {
         let (scalar, last) = (exchange.value.scalar(), exchange.width - 1);
         let (value, lane) = (self.value(exchange.value), self.value(exchange.lane));
         let bits = operations::bitcast(&value, scalar, unsigned(scalar));
         self.line(format_args!("hl_lanes[hl_thread] = {bits};"));
-        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        self.barrier("CLK_LOCAL_MEM_FENCE");
         let taken = format!("hl_lanes[(hl_thread & ~{last}u) | ({lane} & {last})]");
         self.line(format_args!(
             "const {} {} = {};",
@@ -131,7 +137,7 @@ impl Writer {
             var_name(exchange.result),
             operations::bitcast(&taken, unsigned(scalar), scalar)
         ));
-        self.line("barrier(CLK_LOCAL_MEM_FENCE);");
+        self.barrier("CLK_LOCAL_MEM_FENCE");
     }
 
     pub(super) fn device_atomic(&mut self, store: Store, op: BinOp) {

@@ -25,6 +25,7 @@ impl Writer {
             &Stmt::Let(var, value) if value.lanes() > 1 => self.fill(&var_name(var), value),
             &Stmt::Let(var, value) => {
                 let (ty, value) = (type_name(value.scalar()), self.value(value));
+                self.reusable.bind(var);
                 self.line(format_args!("const {ty} {} = {value};", var_name(var)));
             }
             &Stmt::ThreadCount(var) => self.line(format_args!(
@@ -53,6 +54,7 @@ impl Writer {
                     self.value(repeat.extent),
                 );
                 let ty = type_name(repeat.var.ty().scalar);
+                self.reusable.bind(repeat.var);
                 self.nested(
                     format_args!("for ({ty} {var} = {min}; {var} - {min} < {extent}; {var}++)"),
                     &repeat.body,
@@ -84,7 +86,7 @@ impl Writer {
             Stmt::Barrier | Stmt::Exchange(_) if !self.is_opencl => {
                 self.refuse("it has a kernel's statement outside one")
             }
-            Stmt::Barrier => self.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"),
+            Stmt::Barrier => self.barrier("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"),
             &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
             Stmt::Produce { body, .. } => self.nested("", body),
