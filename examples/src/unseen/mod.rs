@@ -1,6 +1,6 @@
 //! Six pipelines that the autoscheduler was not developed on, for `bench --unseen`.
 //!
-//! Each has an automatic schedule, one by `hand`, and the one that two minutes of the tuner gave.
+//! Each has an automatic schedule and one by `hand`.
 
 pub mod box_filter;
 pub mod median;
