@@ -113,7 +113,6 @@ impl<'a> Code<'a> {
     /// The first slots are those of the global buffers and then of the shared ones.
     pub fn of_kernel(kernel: &'a Kernel) -> Result<Self, Stop> {
         let mut decoder = Decoder {
-            is_narrow: kernel.narrow,
             facts: Some(Facts::default()),
             ..Decoder::default()
         };
@@ -135,6 +134,9 @@ impl<'a> Code<'a> {
             return Err(malformed("the layout of shared memory depends on memory"));
         }
         decoder.code.shared_layout = decoder.roots(sizes)?;
+        // The layout has 64 bits in any kernel, so the body needs constants of its own.
+        (decoder.code.leaves).retain(|leaf, _| leaf.as_var().is_some());
+        decoder.is_narrow = kernel.narrow;
         for &var in kernel.block.iter().chain(&kernel.thread) {
             decoder.bind(var)?;
         }

@@ -136,11 +136,15 @@ impl<'a> Grid<'a> {
             return Err(malformed("a launch's arguments do not match its kernel"));
         }
         let mut item = Item::new(code.registers.clone());
-        for (&var, mut lane) in kernel.parameters.iter().zip(values.iter().copied()) {
+        for (&var, &lane) in kernel.parameters.iter().zip(values) {
+            item.registers[code.lane_of(var)] = lane;
+        }
+        let shared = shared_parts(kernel, code, &mut item, shape.shared_bytes)?;
+        for &var in &kernel.parameters {
             if kernel.narrow && var.ty().scalar == Scalar::Index {
+                let lane = &mut item.registers[code.lane_of(var)];
                 lane.value = lane.value.in_32_bits();
             }
-            item.registers[code.lane_of(var)] = lane;
         }
         let mut bindings = vec![Binding::Private; code.slots.len()];
         for (slot, (global, declared)) in globals.iter().zip(&kernel.buffers).enumerate() {
@@ -171,7 +175,7 @@ impl<'a> Grid<'a> {
             shape,
             first_block: [0; 3],
             host,
-            shared: shared_parts(kernel, code, &mut item, shape.shared_bytes)?,
+            shared,
             registers: item.registers,
             bindings,
             is_detailed: false,
