@@ -23,10 +23,10 @@ const WAITING_SECONDS: u32 = 600;
 /// The most operations in one run of the evaluator or the interpreter.
 const BUDGET: u64 = 500_000;
 /// PoCL runs each kernel for microseconds, so it should compile each once, quickly, and keep none.
-const POCL: [(&str, &str); 5] = [
+/// Its optimiser stays on, since it miscompiles loops without it.
+const POCL: [(&str, &str); 4] = [
     ("POCL_WORK_GROUP_SPECIALIZATION", "0"),
     ("POCL_WORK_GROUP_METHOD", "cbs"),
-    ("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable"),
     ("POCL_KERNEL_CACHE", "0"),
     ("POCL_MAX_PTHREAD_COUNT", "2"),
 ];
