@@ -20,6 +20,9 @@ pub struct Quirks {
     /// LLVM takes `if x < 0.0 { x } else { 0.0 }` for a minimum, which these targets' instructions
     /// would give as `-0.0`.
     orders_zeros: bool,
+    /// For AArch64, LLVM stores the wrong bytes of three lanes that it narrows from 64 bits to 8
+    /// (llvm-project pull request 202039). It leaves a volatile store alone.
+    guards_triples: bool,
 }
 
 impl Quirks {
@@ -29,11 +32,12 @@ impl Quirks {
             extends_words: ["powerpc64", "riscv64", "mips64", "loongarch64"]
                 .contains(&target.arch()),
             orders_zeros: !target.arch().starts_with("x86") && !is_fast_math,
+            guards_triples: target.arch() == "aarch64",
         }
     }
 
     pub fn apply(self, module: &Module<'_>) -> Result<(), BuilderError> {
-        if !self.splits_floats && !self.extends_words && !self.orders_zeros {
+        if !(self.splits_floats || self.extends_words || self.orders_zeros || self.guards_triples) {
             return Ok(());
         }
         let context = module.get_context();
@@ -50,6 +54,8 @@ impl Quirks {
             for instruction in instructions {
                 if self.orders_zeros && instruction.get_opcode() == InstructionOpcode::Select {
                     select_bits(&builder, instruction)?;
+                } else if self.guards_triples && stores_three_bytes(instruction) {
+                    instruction.set_volatile(true).expect("it is a store");
                 } else if self.splits_floats {
                     split_floats(&builder, instruction)?;
                 } else if self.extends_words
@@ -62,6 +68,15 @@ impl Quirks {
         }
         Ok(())
     }
+}
+
+fn stores_three_bytes(instruction: InstructionValue<'_>) -> bool {
+    if instruction.get_opcode() != InstructionOpcode::Store {
+        return false;
+    }
+    let stored = instruction.get_operand(0).and_then(|it| it.value());
+    matches!(stored.map(|it| it.get_type()), Some(BasicTypeEnum::VectorType(ty))
+        if ty == ty.get_context().i8_type().vec_type(3))
 }
 
 fn signature(call: CallSiteValue<'_>) -> FunctionType<'_> {

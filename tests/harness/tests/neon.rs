@@ -244,3 +244,13 @@ fn only_fast_math_puts_armv7_floats_in_vectors() {
         &exact.replace("#[pipeline]", "#[pipeline(fast_math)]")
     ));
 }
+
+#[test]
+fn odd_numbers_of_lanes_narrow_rightly() {
+    for (from, to) in [("i64", "u8"), ("i32", "u8"), ("u16", "i8"), ("u64", "i16")] {
+        for lanes in [3, 5] {
+            let source = map(&format!("{from} -> {to}"), &format!("a(x) as {to}"));
+            check(&source.replace("(x, 16)", &format!("(x, {lanes})")));
+        }
+    }
+}
