@@ -254,3 +254,15 @@ fn odd_numbers_of_lanes_narrow_rightly() {
         }
     }
 }
+
+#[test]
+fn many_saturating_casts_share_a_block() {
+    for from in ["f32", "f64"] {
+        for to in ["u8", "i32", "u32", "i64", "u64"] {
+            let cast = |at| format!("((a({at}) * b({at}) * 1e15) as {to})");
+            let value = format!("{} ^ {}", cast("x"), cast("x + 2"));
+            let source = map(&format!("{from} -> {to}"), &value);
+            check_with(&source, &host_targets(), &[Setup::sized(&[133])]);
+        }
+    }
+}

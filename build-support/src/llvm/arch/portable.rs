@@ -1,11 +1,13 @@
 //! An architecture on which LLVM alone picks the instructions.
 
 use super::{Architecture, Platform};
-use halide_core::ir::Target;
+use crate::llvm::text::{Builder, Value};
+use halide_core::ir::{Scalar, Target};
 
 pub struct Portable {
     platform: Platform,
     has_rounding: bool,
+    is_arm: bool,
 }
 
 impl Portable {
@@ -14,6 +16,7 @@ impl Portable {
         Portable {
             platform,
             has_rounding,
+            is_arm: target.arch() == "arm",
         }
     }
 }
@@ -25,6 +28,10 @@ impl Architecture for Portable {
 
     fn features(&self) -> &'static str {
         self.platform.features
+    }
+
+    fn saturating_cast(&self, b: &Builder<'_>, x: Value, to: Scalar) -> Option<Value> {
+        self.is_arm.then(|| super::arm::casts::saturate(b, x, to))
     }
 
     fn has_rounding(&self) -> bool {

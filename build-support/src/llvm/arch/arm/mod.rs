@@ -1,5 +1,6 @@
 //! NEON, on AArch64 and on ARMv7.
 
+pub(super) mod casts;
 mod narrowing;
 mod structures;
 mod sums;
@@ -7,7 +8,7 @@ mod tables;
 
 use super::{Architecture, Permuter, Platform};
 use crate::llvm::generate::Generator;
-use crate::llvm::text::{Builder, Ty, Value};
+use crate::llvm::text::{Builder, Element, Ty, Value};
 use halide_core::ir::{BinOp, Expr, Kind, Scalar, Target};
 
 pub struct Neon {
@@ -83,6 +84,11 @@ impl Architecture for Neon {
             (false, _) => "",
         }
         .to_owned()
+    }
+
+    fn saturating_cast(&self, b: &Builder<'_>, x: Value, to: Scalar) -> Option<Value> {
+        let is_vector = x.ty.lanes > 1 && x.ty.element == Element::F32 && to.bits() <= 32;
+        (!self.is_64 && !is_vector).then(|| casts::saturate(b, x, to))
     }
 
     fn has_rounding(&self) -> bool {
