@@ -149,6 +149,7 @@ impl Writer {
         for operand in operands {
             operand.walk_unseen(&mut seen, &mut |node| self.prepare(node));
         }
+        let lanes = self.steps(lanes, &[]);
         self.open(format_args!("for (int lane = 0; lane < {lanes}; lane++)"));
         body(self, "lane");
         self.close();
@@ -184,6 +185,7 @@ impl Writer {
             "{} {total} = {array}[{start}];",
             type_name(vector.scalar())
         ));
+        let run = self.steps(run, &[]);
         self.line(format_args!(
             "for (int step = 1; step < {run}; step++) {total} = {next};"
         ));

@@ -15,6 +15,14 @@
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #endif
 
+/* The steps of a loop that has no barrier. PoCL adds barriers to a loop that it knows all threads
+   run alike, and can then lose their values, so it is given a zero that may differ between them. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define hl_steps(count) ((count) + (hl_zero & (int)get_local_id(0)))
+#else
+#define hl_steps(count) (count)
+#endif
+
 /* C's names. They are macros, so that those that go unused cost nothing to compile. */
 #define int8_t char
 #define int16_t short

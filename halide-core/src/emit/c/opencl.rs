@@ -5,7 +5,9 @@ use super::{Writer, list, var_name};
 use crate::emit::DeviceProgram;
 use crate::ir::{
     BinOp, Buffer, Constant, Exchange, Expr, Kernel, MAX_BLOCK_THREADS, Scalar, Stmt, Store,
+    for_each_stmt,
 };
+use std::fmt::Display;
 
 /// One program that has each kernel under its entry name.
 pub fn opencl_source(program: &DeviceProgram) -> Result<String, String> {
@@ -114,6 +116,20 @@ impl Writer {
                 "const uint hl_thread = get_local_id(0) + get_local_size(0) * \
                  (get_local_id(1) + get_local_size(1) * get_local_id(2));",
             );
+        }
+    }
+
+    /// The steps of a loop with this body, as its condition must spell them.
+    pub(super) fn steps(&self, count: impl Display, body: &[Stmt]) -> String {
+        let mut waits = false;
+        if self.is_opencl {
+            for_each_stmt(body, &mut |stmt| {
+                waits |= matches!(stmt, Stmt::Barrier | Stmt::Exchange(_))
+            });
+        }
+        match self.is_opencl && !waits {
+            true => format!("hl_steps({count})"),
+            false => count.to_string(),
         }
     }
 

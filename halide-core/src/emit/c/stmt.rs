@@ -53,6 +53,7 @@ impl Writer {
                     self.value(repeat.min),
                     self.value(repeat.extent),
                 );
+                let extent = self.steps(extent, &repeat.body);
                 let ty = type_name(repeat.var.ty().scalar);
                 self.reusable.bind(repeat.var);
                 self.nested(
