@@ -24,12 +24,18 @@ pub enum Knob {
     Column,
     /// 1 writes past the cache, and 0 through it.
     Stream,
+    /// The tiles of an anchor that share one computation of its near members, or 0 for none.
+    Near,
+    /// 1 keeps a stage's channels innermost, and fills its vectors from the next dimension.
+    Pack,
 }
 
 impl Knob {
-    pub const ALL: [Knob; 8] = {
+    pub const ALL: [Knob; 10] = {
         use Knob::*;
-        [Store, Root, Across, Rows, Width, Strip, Column, Stream]
+        [
+            Store, Root, Across, Rows, Width, Strip, Column, Stream, Near, Pack,
+        ]
     };
 }
 
@@ -55,7 +61,9 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
     let mut offer = |knob, stage, values: &[i64]| {
         found.extend(values.iter().map(|&value| Choice { knob, stage, value }));
     };
-    let for_all: [(Knob, &[i64]); 5] = [
+    let for_all: [(Knob, &[i64]); 7] = [
+        (Pack, &[1]),
+        (Near, &[1, 8]),
         (Rows, &[1, 2, 4]),
         (Width, &[4, 1]),
         (Strip, &[-1, 32]),
@@ -96,6 +104,11 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
             offer(Strip, Some(stage), &[-1, -2, 8, 32, 96]);
             offer(Column, Some(stage), &[0, 128, 256, 512]);
             offer(Stream, Some(stage), &[0, 1]);
+            offer(Near, Some(stage), &[0, 1, 4, 8]);
+        }
+        if model.is_packed(stage) {
+            offer(Rows, Some(stage), &[8]);
+            offer(Pack, Some(stage), &[0]);
         }
         offer(Rows, Some(stage), &[1, 2, 4]);
         offer(Width, Some(stage), &[4, 1]);

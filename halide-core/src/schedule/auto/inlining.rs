@@ -364,17 +364,18 @@ pub fn down_axis(work: &Work, across: Option<usize>) -> Option<usize> {
 fn body_of(model: &Model, def: Def, dense: usize) -> Body {
     let (work, (lanes, _)) = (model.work(def), model.best_lanes(def, dense));
     let is_free = model.has_free_loops(def.0) && lanes.axis != Some(FIRST_RANGE);
+    let packed = model.packed_axis(def, lanes.axis);
     let mut others = work
         .domains
         .iter()
-        .filter(|it| Some(it.id) != lanes.axis && it.is_fixed);
+        .filter(|it| ![lanes.axis, packed].contains(&Some(it.id)) && it.is_fixed);
     // Beside a short vector, the next axis is the one whose neighbours share the most.
     let rows = match lanes.axis.is_some() && lanes.extent <= 16.0 && !model.machine.is_gpu {
         true => others
             .clone()
             .find(|it| it.extent > 2 * FEW)
             .map(|it| it.id),
-        false => down_axis(work, lanes.axis),
+        false => down_axis(work, lanes.axis).filter(|&it| Some(it) != packed),
     };
     let has_threads = !model.machine.is_gpu || work.iterations >= 16.0 * super::gpu::FEWEST_THREADS;
     let rows =

@@ -27,6 +27,8 @@ pub struct Layout {
     pub dense: usize,
     /// The scalars from one such neighbour to the next.
     pub stride: f64,
+    /// If the stage is packed, the first dimension past its channels.
+    pub past_channels: Option<usize>,
     /// The bytes of one point, and of all of them.
     pub bytes: f64,
     pub total: f64,
@@ -135,6 +137,9 @@ impl Machine {
                     _ => 1.5 * stride,
                 };
                 (shuffles + clamp) * unit
+            }
+            Some(dim) if layout.past_channels == Some(dim) => {
+                2.5 * coords[dim].slopes[axis].abs().max(1.0) * unit
             }
             Some(_) if dense.moves & FOLD == 0 && dense.wild == 0 && layout.stride == 1.0 => {
                 match members(dense.moves).find(|&other| dense.follows(other)) {

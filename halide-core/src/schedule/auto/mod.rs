@@ -19,6 +19,7 @@ mod groups;
 mod inlining;
 mod machine;
 mod model;
+mod near;
 mod nests;
 mod script;
 mod sizes;

@@ -3,7 +3,7 @@
 use super::choices::{Choice, Knob, chosen};
 use super::coords::{Coord, FIRST_RANGE};
 use super::machine::{Lanes, Layout, Machine, UNCOALESCED};
-use super::sizes::{FEW, Sizes};
+use super::sizes::{FEW, Sizes, length};
 use super::work::{Access, Def, Work};
 use crate::diagnostic::Result;
 use crate::ir::{LoopKind, Map, Set, Source, StageId};
@@ -137,6 +137,23 @@ impl<'a> Model<'a> {
         self.sizes.points(source) * self.point_bytes(source)
     }
 
+    /// Whether the stage's vectors hold the channels of several neighbouring points.
+    pub fn is_packed(&self, stage: StageId) -> bool {
+        self.chosen(Knob::Pack, stage) == Some(1)
+            && !self.machine.is_gpu
+            && !self.is_output(stage)
+            && self.has_free_loops(stage)
+            && self.sizes.whole(Source::Stage(stage)).len() > 1
+            && matches!(self.sizes.extent(stage, 0), 2 | FEW)
+    }
+
+    /// The axis that shares a definition's vectors with this one.
+    pub fn packed_axis(&self, def: Def, across: Option<usize>) -> Option<usize> {
+        let next = self.work(def).axis(1).filter(|it| it.is_fixed);
+        next.filter(|_| across == Some(0) && self.is_packed(def.0))
+            .map(|it| it.id)
+    }
+
     /// The dimensions that could be the source's dense one.
     pub fn dense_dims(&self, source: Source) -> Vec<usize> {
         let rank = self.sizes.whole(source).len();
@@ -161,6 +178,7 @@ impl<'a> Model<'a> {
             .filter(|&dim| self.sizes.extent(stage, dim) > FEW)
             .collect();
         match self.chosen(Knob::Across, stage) {
+            _ if self.is_packed(stage) => vec![0],
             Some(dim) if long.contains(&(dim as usize)) => vec![dim as usize],
             _ if long.is_empty() => vec![0],
             _ => long,
@@ -173,8 +191,19 @@ impl<'a> Model<'a> {
             Source::Input(id) => self.plan.pipeline.inputs[id.0].components,
             _ => 1,
         };
+        let past_channels = match source {
+            Source::Stage(stage) if dense == 0 && self.is_packed(stage) => {
+                let mut scalars = 1.0;
+                self.sizes.whole(source).iter().position(|&side| {
+                    scalars *= length(side);
+                    scalars > FEW as f64
+                })
+            }
+            _ => None,
+        };
         Layout {
             dense,
+            past_channels,
             stride: channels as f64 * components as f64,
             bytes: self.point_bytes(source),
             total: self.bytes(source),
@@ -200,7 +229,9 @@ impl<'a> Model<'a> {
         let work = self.work(def);
         let lanes = |axis: Option<usize>| Lanes {
             axis,
-            extent: axis.map_or(1.0, |axis| work.extent(axis) as f64),
+            extent: (axis.into_iter().chain(self.packed_axis(def, axis)))
+                .map(|axis| work.extent(axis) as f64)
+                .product(),
         };
         let across = work
             .axis(dense)

@@ -6,9 +6,9 @@ use super::cuts::Size;
 use super::groups::{Group, Member};
 use super::script::{Loops, Script};
 use super::tiles::Tile;
-use super::{Design, factoring};
+use super::{Design, factoring, near};
 use crate::diagnostic::Result;
-use crate::ir::{Action, Source, StageId};
+use crate::ir::{Action, Set, Source, StageId};
 use crate::schedule::Level;
 
 /// A stage whose price is less is not cut into tasks.
@@ -56,7 +56,24 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
         steps = Some(script.split(loops.name(down), "step", step)?);
     }
     let outside: Vec<_> = steps.iter().chain(&tasks).cloned().collect();
-    nest(script, &mut loops, &tile, group.down, &outside)?;
+    let tiles = model.chosen(Knob::Near, def.0).unwrap_or(0);
+    let near = match tiles {
+        1.. => near::members(design, group, &tile),
+        _ => Set::default(),
+    };
+    let across = tile.across.filter(|_| !near.is_empty());
+    let run = across
+        .filter(|_| tiles > 1)
+        .map(|axis| script.split(loops.name(axis), "run", tiles * tile.span(axis)))
+        .transpose()?;
+    nest(
+        script,
+        &mut loops,
+        &tile,
+        (run.as_slice(), group.down),
+        &outside,
+    )?;
+    let run = run.or(across.map(|axis| loops.name(axis).to_owned()));
     let steps = steps.or(group
         .down
         .filter(|_| is_stepped)
@@ -74,8 +91,10 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
     for member @ &Member { stage, .. } in &group.members {
         let script = script.on((stage, 0));
         let task = script.name(task.as_deref().expect("a group with members has tasks"));
-        match (member.motion, &steps) {
-            (Some(_), Some(steps)) => {
+        let run = run.as_ref().filter(|_| near.contains(&stage));
+        match (run, member.motion, &steps) {
+            (Some(run), ..) => script.add(Action::ComputeAt(host, script.name(run)))?,
+            (_, Some(_), Some(steps)) => {
                 let outer = if member.overlaps {
                     Action::StoreAt
                 } else {
@@ -87,9 +106,19 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
             _ => script.add(Action::ComputeAt(host, task))?,
         }
         design.lay_out(script, stage)?;
-        let rows = member
-            .motion
-            .map(|(dim, speed)| (dim, speed.abs() * step as f64));
+        let rows = match (run, group.down) {
+            (Some(_), Some(down)) => {
+                let dim = member
+                    .place
+                    .iter()
+                    .flatten()
+                    .position(|it| it.follows(down));
+                dim.map(|dim| (dim, tile.span(down) as f64))
+            }
+            _ => member
+                .motion
+                .map(|(dim, speed)| (dim, speed.abs() * step as f64)),
+        };
         inner_stage(script, design, stage, rows)?;
     }
     Ok(())
@@ -166,7 +195,7 @@ pub fn inner_stage(
             fit(&mut tile, dim, rows);
         }
         let mut loops = Loops::of(script, design.model.work(def), def);
-        nest(script, &mut loops, &tile, None, &[])?;
+        nest(script, &mut loops, &tile, (&[], None), &[])?;
     }
     Ok(())
 }
@@ -194,12 +223,13 @@ pub fn has_room_for_vectors(design: &Design, mut stage: StageId) -> bool {
     false
 }
 
-/// Makes a tile, and orders all the loops. `last` is the outermost axis, inside the loops `outside`.
+/// Makes a tile, and orders all the loops. Those of the `runs` are around a row of tiles. `last` is the
+/// outermost axis, inside the loops `outside`.
 fn nest(
     script: &mut Script,
     loops: &mut Loops,
     tile: &Tile,
-    last: Option<usize>,
+    (runs, last): (&[String], Option<usize>),
     outside: &[String],
 ) -> Result<()> {
     if tile.across == Some(FIRST_RANGE) {
@@ -227,7 +257,7 @@ fn nest(
         true => [&across[..], &ranges].concat(),
         false => [&ranges[..], &across].concat(),
     };
-    script.reorder(&[&inside[..], &middle, &domains, outside].concat())?;
+    script.reorder(&[&inside[..], &middle, runs, &domains, outside].concat())?;
     match &across[..] {
         [name] if is_plain => script.add(Action::Vectorize(script.name(name), tile.lanes)),
         _ => script.expand(&inside, tile),

@@ -198,8 +198,13 @@ impl Script {
     /// Vectorises and unrolls the loops that [`Script::tile`] returned.
     pub fn expand(&mut self, inside: &[String], tile: &Tile) -> Result<()> {
         let has_vectors = tile.across.is_some_and(|axis| tile.span(axis) > 1);
+        let is_packed = tile.packed.is_some_and(|axis| tile.span(axis) > 1);
         for (place, name) in self.names(inside).into_iter().enumerate() {
             match place {
+                1 if is_packed => {
+                    self.add(Action::VectorizeAll(name))?;
+                    continue;
+                }
                 0 if has_vectors && (tile.vectors == 1 || tile.lanes == 1) => {
                     self.add(Action::VectorizeAll(name))?;
                     continue;

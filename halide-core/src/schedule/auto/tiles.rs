@@ -28,6 +28,8 @@ pub struct Tile {
     pub vectors: i64,
     /// The other axes that are unrolled, innermost first, and by how much.
     pub unrolled: Vec<(usize, i64)>,
+    /// The one of those, if any, that is vectorised too.
+    pub packed: Option<usize>,
     /// Whether the ranges are around whole rows of tiles, and not around each tile.
     pub sweeps: bool,
     /// The price of the whole definition.
@@ -61,13 +63,16 @@ impl Tile {
                 ..Tile::default()
             },
         };
+        tiler.pack();
         tiler.unroll_channels();
         let each = match body
             .transposed
             .filter(|_| tiler.size(1) <= 60.0 && !model.machine.is_gpu)
         {
             _ if body.lanes.axis == Some(FIRST_RANGE) => tiler.price(1),
-            Some(axis) if tiler.may_unroll(axis) => tiler.transposition(axis),
+            Some(axis) if tiler.may_unroll(axis) && tiler.tile.packed.is_none() => {
+                tiler.transposition(axis)
+            }
             _ if work.ranges.is_empty() => tiler.stencil(),
             _ if work.is_pointwise && body.lanes.axis.is_some() => tiler.reduction(),
             _ => tiler.sweep(),
@@ -164,6 +169,15 @@ impl Tiler<'_> {
             .extend((count > 1).then_some((axis, count)));
     }
 
+    /// Shares the lanes between the channels and the next axis.
+    fn pack(&mut self) {
+        if let Some(axis) = self.model.packed_axis(self.def, self.tile.across) {
+            let channels = self.work.extent(0).min(self.tile.lanes);
+            self.unroll(axis, self.tile.lanes / channels);
+            (self.tile.lanes, self.tile.packed) = (channels, Some(axis));
+        }
+    }
+
     fn unroll_channels(&mut self) {
         let Some(axis) = self.body.channels else {
             return;
@@ -208,17 +222,15 @@ impl Tiler<'_> {
         } else {
             1.0 / self.body.lanes.extent.max(2.0)
         };
-        let rows = cheapest(
-            [1, 2, ROWS].into_iter().filter(fits),
-            |&rows| match chosen {
-                Some(wanted) => (wanted - rows).abs() as f64,
-                None => {
-                    (self.price(rows) + overhead / rows as f64) * 1.05f64.powi(rows.ilog2() as i32)
-                }
-            },
-        );
+        let options = [1, 2, ROWS]
+            .into_iter()
+            .chain(chosen.filter(|&it| it == 2 * ROWS));
+        let rows = cheapest(options.filter(fits), |&rows| match chosen {
+            Some(wanted) => (wanted - rows).abs() as f64,
+            None => (self.price(rows) + overhead / rows as f64) * 1.05f64.powi(rows.ilog2() as i32),
+        });
         self.unroll(axis, rows);
-        self.price(rows)
+        self.price(rows.min(ROWS))
     }
 
     /// Finds the tile of sums that shares the most loads and fits in the registers.

@@ -5,6 +5,7 @@ mod gpu;
 mod manual;
 mod programs;
 mod refusals;
+mod tuned;
 mod values;
 mod work;
 
