@@ -27,11 +27,18 @@ pub(super) fn chains_of(looped: &Loop) -> Vec<Chain> {
     if rows.iter().map(|(_, rows)| rows.len()).sum::<usize>() <= MOST_POINTERS {
         return Vec::new();
     }
+    // Any access in the loop may compute a stride, even one that does not name it.
+    let mut inner = vec![looped.var];
+    for_each_stmt(&looped.body, &mut |stmt| match *stmt {
+        Stmt::Let(var, _) | Stmt::ThreadCount(var) => inner.push(var),
+        _ => {}
+    });
+    let is_at_hand = |term: Expr| !term.has_loads() && !inner.iter().any(|&var| term.uses(var));
     let mut chains: Vec<Chain> = Vec::new();
     for (buffer, rows) in &rows {
         let mut strides: Vec<Expr> = Vec::new();
         for &(term, _) in rows.iter().flat_map(|row| &row.terms) {
-            if !strides.contains(&term) && !term.uses(looped.var) {
+            if !strides.contains(&term) && is_at_hand(term) {
                 strides.push(term);
             }
         }
