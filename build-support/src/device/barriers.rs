@@ -2,7 +2,7 @@
 //!
 //! Every thread then passes the barriers of both arms, and the code between them is guarded.
 
-use halide_core::ir::{Block, Expr, Scalar, Stmt, Var, for_each_stmt};
+use halide_core::ir::{Block, Expr, Scalar, Stmt, Var};
 
 /// The same code, with no barrier or exchange under an `If`.
 pub fn unbranch(block: &[Stmt]) -> Block {
@@ -13,7 +13,7 @@ pub fn unbranch(block: &[Stmt]) -> Block {
 fn guarded(block: &[Stmt], guard: Expr) -> Block {
     let mut code = Block::new();
     for stmt in block {
-        if !waits(stmt) && !matches!(stmt, Stmt::Let(..)) {
+        if !stmt.waits() && !matches!(stmt, Stmt::Let(..)) {
             match code.last_mut() {
                 Some(Stmt::If {
                     condition,
@@ -61,14 +61,6 @@ fn guarded(block: &[Stmt], guard: Expr) -> Block {
         code.push(stmt);
     }
     code
-}
-
-fn waits(stmt: &Stmt) -> bool {
-    let mut found = false;
-    for_each_stmt(std::slice::from_ref(stmt), &mut |stmt| {
-        found |= matches!(stmt, Stmt::Barrier | Stmt::Exchange(_));
-    });
-    found
 }
 
 /// A block of its own, since two arms may bind the same variables.

@@ -310,6 +310,22 @@ impl Stmt {
         }
     }
 
+    /// The variable that this statement itself gives a value.
+    pub fn bound_var(&self) -> Option<Var> {
+        match self {
+            Stmt::Let(var, _) | Stmt::ThreadCount(var) => Some(*var),
+            Stmt::Exchange(exchange) => Some(exchange.result),
+            Stmt::For(looped) | Stmt::Parallel(looped, _) => Some(looped.var),
+            _ => None,
+        }
+    }
+
+    /// Whether a thread waits for others here, at any depth.
+    pub fn waits(&self) -> bool {
+        matches!(self, Stmt::Barrier | Stmt::Exchange(_))
+            || self.blocks().into_iter().flatten().any(Stmt::waits)
+    }
+
     /// The blocks directly inside this statement.
     pub fn blocks(&self) -> Vec<&Block> {
         match self {

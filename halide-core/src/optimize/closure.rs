@@ -50,11 +50,9 @@ pub fn closure_of_block(body: &[Stmt], bound: &[Var]) -> Closure {
     let mut bound: Set<Var> = bound.iter().copied().collect();
     let mut allocated = Set::default();
     let mut uses = Uses::default();
-    for_each_stmt(body, &mut |stmt| match stmt {
-        Stmt::Let(var, _) | Stmt::ThreadCount(var) => _ = bound.insert(*var),
-        Stmt::Exchange(exchange) => _ = bound.insert(exchange.result),
-        Stmt::For(inner) | Stmt::Parallel(inner, _) => _ = bound.insert(inner.var),
-        Stmt::Allocate(allocation) => {
+    for_each_stmt(body, &mut |stmt| match (stmt.bound_var(), stmt) {
+        (Some(var), _) => _ = bound.insert(var),
+        (_, Stmt::Allocate(allocation)) => {
             allocated.insert(allocation.buffer);
             if let Some((_, other)) = allocation.alias {
                 uses.add(other, true, writes(&allocation.body, allocation.buffer));

@@ -29,10 +29,7 @@ pub(super) fn chains_of(looped: &Loop) -> Vec<Chain> {
     }
     // Any access in the loop may compute a stride, even one that does not name it.
     let mut inner = vec![looped.var];
-    for_each_stmt(&looped.body, &mut |stmt| match *stmt {
-        Stmt::Let(var, _) | Stmt::ThreadCount(var) => inner.push(var),
-        _ => {}
-    });
+    for_each_stmt(&looped.body, &mut |stmt| inner.extend(stmt.bound_var()));
     let is_at_hand = |term: Expr| !term.has_loads() && !inner.iter().any(|&var| term.uses(var));
     let mut chains: Vec<Chain> = Vec::new();
     for (buffer, rows) in &rows {

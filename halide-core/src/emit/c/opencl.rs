@@ -5,7 +5,6 @@ use super::{Writer, list, var_name};
 use crate::emit::DeviceProgram;
 use crate::ir::{
     BinOp, Buffer, Constant, Exchange, Expr, Kernel, MAX_BLOCK_THREADS, Scalar, Stmt, Store,
-    for_each_stmt,
 };
 use std::fmt::Display;
 
@@ -121,13 +120,7 @@ impl Writer {
 
     /// The steps of a loop with this body, as its condition must spell them.
     pub(super) fn steps(&self, count: impl Display, body: &[Stmt]) -> String {
-        let mut waits = false;
-        if self.is_opencl {
-            for_each_stmt(body, &mut |stmt| {
-                waits |= matches!(stmt, Stmt::Barrier | Stmt::Exchange(_))
-            });
-        }
-        match self.is_opencl && !waits {
+        match self.is_opencl && !body.iter().any(Stmt::waits) {
             true => format!("hl_steps({count})"),
             false => count.to_string(),
         }

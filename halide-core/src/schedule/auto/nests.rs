@@ -70,7 +70,8 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
         script,
         &mut loops,
         &tile,
-        (run.as_slice(), group.down),
+        run.as_slice(),
+        group.down,
         &outside,
     )?;
     let run = run.or(across.map(|axis| loops.name(axis).to_owned()));
@@ -195,7 +196,7 @@ pub fn inner_stage(
             fit(&mut tile, dim, rows);
         }
         let mut loops = Loops::of(script, design.model.work(def), def);
-        nest(script, &mut loops, &tile, (&[], None), &[])?;
+        nest(script, &mut loops, &tile, &[], None, &[])?;
     }
     Ok(())
 }
@@ -229,7 +230,8 @@ fn nest(
     script: &mut Script,
     loops: &mut Loops,
     tile: &Tile,
-    (runs, last): (&[String], Option<usize>),
+    runs: &[String],
+    last: Option<usize>,
     outside: &[String],
 ) -> Result<()> {
     if tile.across == Some(FIRST_RANGE) {
