@@ -15,7 +15,7 @@ mod rfactor;
 pub use crate::regions::{Graph, sources_read};
 pub use apply::describe;
 pub use gpu::leaves_vectors_to_gpu;
-pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Split, Step};
+pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};
 pub use reduction::{Combiner, Reduction};
 
 use crate::diagnostic::{Result, Span};

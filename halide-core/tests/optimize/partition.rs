@@ -153,6 +153,27 @@ fn a_guarded_tail_is_peeled_without_copying_either_body() {
 }
 
 #[test]
+fn stages_that_share_a_loop_make_their_choice_outside_it() {
+    let k = Sample::new(Scalar::F32);
+    let n = k.arguments[2];
+    let body = serial("xo", n.div_euclid(32), |xo| {
+        let half = |first: i64| {
+            let point = |xi: Expr| k.store(xo * 32 + first + xi, k.load(xo * 32 + xi) + 1.0);
+            Stmt::either(
+                n.ge(64).likely(),
+                vector("xi", 16, point),
+                serial("xi", Expr::index(16), point),
+            )
+        };
+        [half(0), half(16)].concat()
+    });
+    let function = k.check(body, CASES);
+    let body = &clean_loops(&function)[0].body;
+    assert!(!body.iter().any(|stmt| matches!(stmt, Stmt::If { .. })));
+    assert_eq!(stores(body).len(), 2);
+}
+
+#[test]
 fn copies_may_bind_one_variable_in_different_ways() {
     let k = Sample::new(Scalar::F32);
     let [a, b, n] = k.arguments;

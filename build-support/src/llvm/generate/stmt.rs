@@ -71,14 +71,8 @@ impl Generator<'_> {
                 });
             }
             &Stmt::Prefetch { buffer, index } => {
-                let (base, indices) = (self.storage(buffer).base, self.value(index));
-                for lane in 0..index.lanes() {
-                    b.prefetch(b.offset(
-                        base,
-                        Ty::stored(buffer.element()),
-                        b.extract(indices, lane),
-                    ));
-                }
+                let place = self.place(buffer, index);
+                (0..index.lanes()).for_each(|lane| b.prefetch(place.lane(b, lane)));
             }
             Stmt::Launch(launch) => self.launch(launch),
             &Stmt::UseOnHost { buffer, writes } => self.use_on_host(buffer, writes),

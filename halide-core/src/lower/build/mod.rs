@@ -79,6 +79,8 @@ struct Builder<'a> {
     available: Map<Source, Region>,
     stores: Map<StageId, OpenStore>,
     hoists: Map<StageId, OpenHoist>,
+    /// What each prefetch of a definition has left to its inner loop.
+    shares: Map<(StageId, usize, usize), Block>,
 }
 
 /// Builds what comes next, once the builder has entered some scope.
@@ -146,6 +148,7 @@ impl<'a> Builder<'a> {
             available: Map::default(),
             stores: Map::default(),
             hoists: Map::default(),
+            shares: Map::default(),
         })
     }
 

@@ -1,20 +1,62 @@
 //! Moves guards, and choices between a fast body and an edge body, out of their loops.
 //!
-//! Only a body of `Let`s and one `If` qualifies, so no other code is copied.
+//! Only a body of `Let`s, prefetches and one `If` qualifies, so no other code is copied.
 
 use super::has_edge_arm;
 use super::solve::Range;
-use crate::ir::{Block, Expr, Kind, Loop, LoopKind, Stmt, UnOp};
+use crate::ir::{Block, Expr, Kind, Loop, LoopKind, Set, Stmt, UnOp, Var, for_each_stmt};
 use crate::optimize::vectorize::bind;
 
 pub(super) fn unswitch(block: &mut Block) {
-    for mut stmt in std::mem::take(block) {
+    for mut stmt in join_choices(std::mem::take(block)) {
         stmt.blocks_mut().into_iter().for_each(unswitch);
         match stmt {
             Stmt::For(outer) => unswitch_loop(outer, block),
             other => block.push(other),
         }
     }
+}
+
+/// Makes one `If` of neighbours that choose alike, as those of stages that share a loop do.
+fn join_choices(block: Block) -> Block {
+    let mut joined = Block::new();
+    for mut stmt in block {
+        match joined.last_mut() {
+            Some(last) if may_join(last, &stmt) => {
+                let arms = last.blocks_mut().into_iter().zip(stmt.blocks_mut());
+                arms.for_each(|(first, second)| first.append(second));
+            }
+            _ => joined.push(stmt),
+        }
+    }
+    joined
+}
+
+fn may_join(first: &Stmt, second: &Stmt) -> bool {
+    let (
+        Stmt::If { condition, .. },
+        Stmt::If {
+            condition: next, ..
+        },
+    ) = (first, second)
+    else {
+        return false;
+    };
+    if condition != next || condition.touches_memory() || !has_edge_arm(first) {
+        return false;
+    }
+    // What the first binds stays in scope, where the second must not bind it again.
+    let bound: Set<Var> = first
+        .blocks()
+        .into_iter()
+        .flatten()
+        .filter_map(Stmt::bound_var)
+        .collect();
+    let mut is_apart = true;
+    for_each_stmt(std::slice::from_ref(second), &mut |stmt| {
+        is_apart &= stmt.bound_var().is_none_or(|var| !bound.contains(&var))
+    });
+    is_apart
 }
 
 fn unswitch_loop(outer: Loop, code: &mut Block) {
@@ -39,7 +81,10 @@ fn choice(outer: &Loop) -> Option<Expr> {
     else {
         return None;
     };
-    let unrelated = |stmt: &Stmt| matches!(stmt, Stmt::Let(var, _) if !condition.uses(*var));
+    let unrelated = |stmt: &Stmt| match stmt {
+        Stmt::Let(var, _) => !condition.uses(*var),
+        other => matches!(other, Stmt::Prefetch { .. }),
+    };
     let is_movable = outer.kind != LoopKind::Parallel
         && (has_edge_arm(last) || otherwise.is_empty())
         && !condition.touches_memory()

@@ -241,9 +241,19 @@ fn copies_take_over_the_reads() {
 }
 
 #[test]
-fn prefetches_cover_each_line() {
-    let done = work(BRANCHES, "out.prefetch(input, y, 1);");
-    assert_eq!(done.prefetches["input"], 2 * 30);
+fn a_prefetch_at_the_innermost_serial_loop_covers_each_line() {
+    let schedule = "out.split(x, xo, xi, 40).unroll_all(xi).prefetch(input, xo, 1);";
+    assert_eq!(work(BRANCHES, schedule).prefetches["input"], 2 * 30);
+}
+
+#[test]
+fn an_inner_loop_shares_out_a_prefetch_of_the_new_rows_alone() {
+    let sliding =
+        "rows.store_root().compute_at(out, y); out.vectorize(x, 8).prefetch(input, y, 1);";
+    assert_eq!(work(BLUR, sliding).prefetches["input"], 5 * 30);
+    let paired = "out.tile([x, y], [xo, yo], [xi, yi], [8, 2]).vectorize_all(xi).unroll_all(yi);
+                  out.prefetch(input, yo, 1);";
+    assert_eq!(work(BLUR, paired).prefetches["input"], 5 * 2 * 15);
 }
 
 #[test]
