@@ -26,15 +26,15 @@ pub fn conv_layer(source: In<f32, 4>, weights: In<f32, 4>, bias: In<f32, 1>) -> 
     {
         let lanes = target.lanes::<f32>();
         let wide = target.has("avx512f");
-        let (vectors, pixels) = if wide { (4, 5) } else { (2, 6) };
-        output.tile([c, x], [co, xo], [ci, xi], [vectors * lanes, pixels]);
+        let vectors = if wide { 4 } else { 2 };
+        output.tile([c, x], [co, xo], [ci, xi], [vectors * lanes, 5]);
         output.reorder([ci, xi, xo, y, n, co]);
         output.fuse(y, n, row).parallel(row);
         output.vectorize(ci, lanes).unroll_all(ci).unroll_all(xi);
         total.compute_at(output, xo);
         total.update(0).reorder([c, x, k, rx, ry]);
         if !wide {
-            total.update(0).unroll(k, 2);
+            total.update(0).unroll(k, 4);
         }
         for stage in [total, total.update(0)] {
             stage.vectorize(c, lanes).unroll_all(c).unroll_all(x);

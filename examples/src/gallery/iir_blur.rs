@@ -29,8 +29,11 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         }
         turned.inner(swept).update(1).prefetch(source, y, 8);
         output.inner(swept).update(1).prefetch(turned, y, 8);
-        // A tile writes whole cache lines, which nothing reads until the next pass.
-        turned.compute_at(output, c).stream_stores();
+        turned.compute_at(output, c);
+        // Each store fills a cache line, which nothing reads until the next pass.
+        if target.has("avx512f") {
+            turned.stream_stores();
+        }
     }
     #[schedule(gpu)]
     {

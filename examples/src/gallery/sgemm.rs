@@ -21,8 +21,8 @@ pub fn sgemm(a: In<f32, 2>, b: In<f32, 2>) -> Out<f32, 2> {
         let lanes = target.lanes::<f32>();
         let wide = target.has("avx512f");
         // Three quarters of the registers hold sums.
-        let columns = if wide { 4 * lanes } else { 2 * lanes };
-        output.tile([x, y], [xo, yo], [xi, yi], [columns, 6]);
+        let (vectors, rows) = if wide { (4, 6) } else { (3, 4) };
+        output.tile([x, y], [xo, yo], [xi, yi], [vectors * lanes, rows]);
         output.reorder([xi, yi, yo, xo]).parallel(xo);
         output.vectorize(xi, lanes).unroll_all(xi).unroll_all(yi);
         total.compute_at(output, yo);
