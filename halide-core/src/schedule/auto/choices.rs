@@ -28,13 +28,15 @@ pub enum Knob {
     Near,
     /// 1 keeps a stage's channels innermost, and fills its vectors from the next dimension.
     Pack,
+    /// 1 asks, during each step of an anchor, for what the next will read from memory.
+    Prefetch,
 }
 
 impl Knob {
-    pub const ALL: [Knob; 10] = {
+    pub const ALL: [Knob; 11] = {
         use Knob::*;
         [
-            Store, Root, Across, Rows, Width, Strip, Column, Stream, Near, Pack,
+            Store, Root, Across, Rows, Width, Strip, Column, Stream, Near, Pack, Prefetch,
         ]
     };
 }
@@ -61,9 +63,10 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
     let mut offer = |knob, stage, values: &[i64]| {
         found.extend(values.iter().map(|&value| Choice { knob, stage, value }));
     };
-    let for_all: [(Knob, &[i64]); 7] = [
+    let for_all: [(Knob, &[i64]); 8] = [
         (Pack, &[1]),
         (Near, &[1, 8]),
+        (Prefetch, &[1]),
         (Rows, &[1, 2, 4]),
         (Width, &[4, 1]),
         (Strip, &[-1, 32]),
@@ -104,6 +107,7 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
             offer(Strip, Some(stage), &[-1, -2, 8, 32, 96]);
             offer(Column, Some(stage), &[0, 128, 256, 512]);
             offer(Stream, Some(stage), &[0, 1]);
+            offer(Prefetch, Some(stage), &[0, 1]);
             offer(Near, Some(stage), &[0, 1, 4, 8]);
         }
         if model.is_packed(stage) {

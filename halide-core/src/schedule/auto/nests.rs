@@ -15,6 +15,7 @@ use crate::schedule::Level;
 const SMALL_WORK: f64 = 20_000.0;
 /// A stage with more bytes would leave the last cache before it is read.
 const STREAMED_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
+const PREFETCHED_BYTES: f64 = 1024.0 * 1024.0;
 
 pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> {
     let (model, def) = (design.model, group.anchor);
@@ -88,6 +89,20 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
         script.add(Action::StreamStores)?;
     }
 
+    if let Some(steps) = steps
+        .as_ref()
+        .filter(|_| model.chosen(Knob::Prefetch, def.0) == Some(1))
+    {
+        for source in distant_sources(design, group) {
+            let (source, var) = (script.handle(source, 0), script.name(steps));
+            script.add(Action::Prefetch {
+                source,
+                var,
+                ahead: 1,
+            })?;
+        }
+    }
+
     let host = script.handle(Source::Stage(def.0), def.1);
     for member @ &Member { stage, .. } in &group.members {
         let script = script.on((stage, 0));
@@ -123,6 +138,31 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
         inner_stage(script, design, stage, rows)?;
     }
     Ok(())
+}
+
+/// What the sliding members of a group read from outside it, and is too large for a core's cache.
+fn distant_sources(design: &Design, group: &Group) -> Vec<Source> {
+    let model = design.model;
+    let is_outside = |source: Source| match source {
+        Source::Stage(stage) => {
+            stage != group.anchor.0 && design.groups.iter().any(|it| it.anchor.0 == stage)
+        }
+        other => matches!(other, Source::Input(_)),
+    };
+    let sliders = group.members.iter().filter(|it| it.motion.is_some());
+    let mut sources = Vec::new();
+    for def in sliders.flat_map(|it| model.defs(it.stage)) {
+        for access in design.storage.reaches.get(&def).into_iter().flatten() {
+            let source = access.source;
+            if is_outside(source)
+                && model.bytes(source) >= PREFETCHED_BYTES
+                && !sources.contains(&source)
+            {
+                sources.push(source);
+            }
+        }
+    }
+    sources
 }
 
 /// The points of one of the anchor's axes that make a whole tile of each definition in the group, or

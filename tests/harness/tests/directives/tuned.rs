@@ -62,6 +62,26 @@ fn channels_are_packed_and_members_are_near() {
 }
 
 #[test]
+fn a_strip_prefetches_its_input() {
+    let source = "#[pipeline]
+    fn smooth(input: In<f32, 2>) -> Out<f32, 2> {
+        let roots = |x, y| input(x, y).sqrt().sin();
+        let out = |x, y| roots(x, y - 1) + roots(x, y) + roots(x, y + 1);
+        #[schedule] { auto(); }
+        out
+    }";
+    let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
+    let [own, told] =
+        [0, 1].map(|value| propose(&program, &for_all(&[(Knob::Prefetch, value)])).schedule);
+    assert!(!text(&program, &own).contains("prefetch"));
+    let block = text(&program, &told);
+    assert!(block.contains("prefetch(input, "), "{block}");
+    let setups = [Setup::sized(&[70, 9])];
+    let outcomes = or_panic(or_panic(program.lower_under(&told)).check(&setups, &mut |_| ()));
+    assert_eq!(outcomes, [Outcome::Computed]);
+}
+
+#[test]
 fn fuzzed_pipelines_are_right_under_any_choices() {
     let style = Style {
         gpu: false,
@@ -81,6 +101,7 @@ fn fuzzed_pipelines_are_right_under_any_choices() {
             (Knob::Root, 0),
             (Knob::Pack, 1),
             (Knob::Near, 4),
+            (Knob::Prefetch, 1),
         ]);
         choices.retain(|_| dice.u8(..4) > 0);
         choices.extend(dice.choose_multiple(own.alternatives.iter().copied(), 3));
