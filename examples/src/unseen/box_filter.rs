@@ -50,5 +50,11 @@ pub fn box_filter(source: In<u8, 2>) -> Out<u8, 2> {
         output.split(y, strip, row, 32).parallel(strip);
         output.vectorize(x, 2 * lanes);
     }
+    #[schedule(tuned)]
+    {
+        source.estimate([1951, 1111]);
+        output.estimate([1920, 1080]);
+        auto();
+    }
     output
 }

@@ -35,5 +35,11 @@ pub fn median(source: In<u8, 2>) -> Out<u8, 2> {
         edged.store_at(output, strip).compute_at(output, row);
         edged.vectorize(x, lanes);
     }
+    #[schedule(tuned)]
+    {
+        source.estimate([3840, 2160]);
+        output.estimate([3840, 2160]);
+        auto();
+    }
     output
 }

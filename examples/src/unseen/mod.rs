@@ -1,6 +1,7 @@
 //! Six pipelines that the autoscheduler was not developed on, for `bench --unseen`.
 //!
-//! Each has an automatic schedule and one by `hand`.
+//! Each has an automatic schedule, one by `hand`, and what two minutes of `cargo halide tune` made
+//! of the first on a Zen 3 with two cores.
 
 pub mod box_filter;
 pub mod median;

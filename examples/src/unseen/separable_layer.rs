@@ -46,5 +46,13 @@ pub fn separable_layer(source: In<f32, 3>, spatial: In<f32, 3>, mixing: In<f32, 
             .vectorize_all(ci)
             .unroll_all(x);
     }
+    #[schedule(tuned)]
+    {
+        source.estimate([64, 226, 226]);
+        spatial.estimate([64, 3, 3]);
+        mixing.estimate([128, 64]);
+        output.estimate([128, 224, 224]);
+        auto();
+    }
     output
 }

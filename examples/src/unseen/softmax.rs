@@ -39,5 +39,11 @@ pub fn softmax(source: In<f32, 2>) -> Out<f32, 2> {
             sweep.vectorize(lane, lanes).unroll_all(lane);
         }
     }
+    #[schedule(tuned)]
+    {
+        source.estimate([2048, 2048]);
+        output.estimate([2048, 2048]);
+        auto();
+    }
     output
 }

@@ -43,5 +43,12 @@ pub fn stereo(left: In<u8, 2>, right: In<u8, 2>) -> Out<u8, 2> {
             .vectorize_all(x)
             .unroll_all(y);
     }
+    #[schedule(tuned)]
+    {
+        left.estimate([1286, 726]);
+        right.estimate([1317, 726]);
+        output.estimate([1280, 720]);
+        auto();
+    }
     output
 }

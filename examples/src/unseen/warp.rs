@@ -30,5 +30,11 @@ pub fn warp(source: In<f32, 3>, cos: f32, sin: f32) -> Out<f32, 3> {
         output.reorder([c, xi, yi, xo, yo]).parallel(yo);
         output.vectorize(xi, target.lanes::<f32>()).unroll_all(c);
     }
+    #[schedule(tuned)]
+    {
+        source.estimate([1920, 1080, 3]);
+        output.estimate([1920, 1080, 3]);
+        auto();
+    }
     output
 }

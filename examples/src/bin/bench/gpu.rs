@@ -43,6 +43,15 @@ pub fn compare_automatic(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows.into_iter().flatten().collect())
 }
 
+/// Halide's autoscheduler leaves equalize thousands of times too slow, which would decide the mean.
+pub fn add_fair_mean(table: &mut Table, mut rows: Vec<Row>) {
+    rows.retain(|row| row.workload != "equalize");
+    if !rows.is_empty() {
+        let mean = ratio(Row::geometric_mean(&rows));
+        table.push("without equalize", [String::new(), String::new(), mean]);
+    }
+}
+
 /// Both sides of a workload, each with its own copy of the arguments on the device.
 struct Rivals {
     ours: Box<dyn Resident>,

@@ -228,7 +228,11 @@ fn run(options: &Options) -> Result<()> {
         if options.json {
             println!("{}", serde_json::to_string_pretty(&rows)?);
         } else {
-            print(Row::table(&format!("Beside Halide: {conditions}"), &rows));
+            let mut table = Row::table(&format!("Beside Halide: {conditions}"), &rows);
+            if options.gpu && options.auto {
+                gpu::add_fair_mean(&mut table, rows);
+            }
+            print(table);
         }
     }
     for &(is_asked, is_reported, section) in sections {

@@ -1,4 +1,4 @@
-//! The autoscheduler on pipelines that it was not developed on, beside two rivals.
+//! The autoscheduler on pipelines that it was not developed on, beside three rivals.
 
 use crate::arguments::Arguments;
 use crate::peer::Peer;
@@ -10,17 +10,18 @@ use anyhow::{Context, Result};
 use halide_examples::unseen::*;
 use std::cell::RefCell;
 
-/// A name, with the automatic schedule and the one by hand.
+/// A name, with the automatic schedule, the one by hand and the tuner's.
 macro_rules! schedules {
     ($name:ident($($argument:tt)*)) => {
         (stringify!($name), [
             call!($name::$name, $($argument)*),
             call!($name::$name::hand, $($argument)*),
+            call!($name::$name::tuned, $($argument)*),
         ])
     };
 }
 
-const PIPELINES: [(&str, [Call; 2]); 6] = [
+const PIPELINES: [(&str, [Call; 3]); 6] = [
     schedules!(box_filter(0 buffer)),
     schedules!(median(0 buffer)),
     schedules!(separable_layer(0 buffer, 1 buffer, 2 buffer)),
@@ -34,6 +35,7 @@ pub fn measure(peer: &Peer, conditions: &str) -> Result<Table> {
         "pipeline",
         "automatic ms",
         "hand ms",
+        "tuned ms",
         "Adams2019 ms",
         "fastest / automatic",
     ];
@@ -50,13 +52,13 @@ pub fn measure(peer: &Peer, conditions: &str) -> Result<Table> {
     let mean = ratio(product.powf(1.0 / PIPELINES.len() as f64));
     table.push(
         "geometric mean",
-        vec![String::new(); 3].into_iter().chain([mean]),
+        vec![String::new(); 4].into_iter().chain([mean]),
     );
     Ok(table)
 }
 
-/// The seconds of our two schedules and of the peer's, whose outputs must agree.
-fn time(peer: &Peer, name: &str, schedules: [Call; 2]) -> Result<[f64; 3]> {
+/// The seconds of our three schedules and of the peer's, whose outputs must agree.
+fn time(peer: &Peer, name: &str, schedules: [Call; 3]) -> Result<[f64; 4]> {
     let description = peer.description(name)?;
     let mut arguments = Arguments::new(&description.arguments)?;
     let theirs = peer.bind_automatic(name, &mut arguments)?.pop();
@@ -71,9 +73,9 @@ fn time(peer: &Peer, name: &str, schedules: [Call; 2]) -> Result<[f64; 3]> {
         )?;
     }
     let arguments = &RefCell::new(arguments);
-    let [mut automatic, mut hand] =
+    let [mut automatic, mut hand, mut tuned] =
         schedules.map(|schedule| move || run(schedule, &mut arguments.borrow_mut()));
     // SAFETY: The arguments are alive, and the sides take turns.
     let mut theirs = || unsafe { theirs.run() };
-    race([&mut automatic, &mut hand, &mut theirs])
+    race([&mut automatic, &mut hand, &mut tuned, &mut theirs])
 }
