@@ -10,7 +10,7 @@
 //! reports it at the pipeline's own tokens. [`Build`] has the options.
 #![warn(missing_docs)]
 
-#[cfg(feature = "llvm")]
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod c_interface;
 #[doc(hidden)]

@@ -6,6 +6,7 @@ pub mod analysis;
 pub mod bounds;
 pub mod diagnostic;
 pub mod emit;
+#[cfg(feature = "interpret")]
 pub mod interpret;
 pub mod ir;
 pub mod lower;

@@ -243,7 +243,7 @@ fn prebuilt_code_needs_no_llvm_and_is_never_stale() {
     );
     let tree = project.run("tree");
     assert!(
-        tree.contains("halide-core") && !tree.contains("llvm") && !tree.contains("inkwell"),
+        tree.contains("halide-core") && !tree.contains("llvm"),
         "{tree}"
     );
     let assert_is_refused = |problem: &str| {

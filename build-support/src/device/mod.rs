@@ -11,8 +11,8 @@ mod remainder;
 mod widen;
 
 use crate::llvm::{self, Error};
+use halide_core::emit::payload;
 use halide_core::emit::{self, DeviceCode, DeviceProgram, FunctionCode};
-use halide_core::interpret;
 use halide_core::ir::{Buffer, Constant, Expr, Function, Kernel, Kind, Set, Var, for_each_expr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -85,7 +85,7 @@ impl Devices {
     /// The whole function for the simulator, if the build has that and the function is a schedule.
     pub fn simulated(&self, function: &Function) -> Option<Vec<u8>> {
         let is_schedule = !function.origins.pipeline.is_empty() || !function.kernels.is_empty();
-        (is_schedule && self.apis.contains(&Api::Simulator)).then(|| interpret::encode(function))
+        (is_schedule && self.apis.contains(&Api::Simulator)).then(|| payload::encode(function))
     }
 
     fn compile_once(&self, group: Group) -> Result<DeviceCode, Error> {

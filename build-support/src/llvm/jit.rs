@@ -1,15 +1,13 @@
 //! Loads compiled modules into this process, for tests and the fuzzer.
 
+use super::handles::{Bytes, c_string, message, outcome};
 use super::{Error, Output, compile_for};
 use crate::device::Devices;
 use halide_core::ir::{Cpu, Function, Linkage, Module, Target};
-use inkwell::llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
-use inkwell::llvm_sys::orc2::lljit;
-use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::targets::TargetMachine;
-use std::ffi::{CStr, CString, c_void};
-use std::mem::{self, ManuallyDrop};
-use std::ptr;
+use llvm_sys::orc2::lljit;
+use llvm_sys::target_machine::{LLVMGetDefaultTargetTriple, LLVMGetHostCPUFeatures};
+use std::ffi::c_void;
+use std::{mem, ptr};
 
 /// A compiled function, called as `halide_core::ir::Module` describes.
 pub type Entry =
@@ -44,23 +42,36 @@ pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
     let object = compile_for(module, Output::Object, devices)?;
     let mut session = ptr::null_mut();
     // SAFETY: a null builder asks for the defaults, under which this process's symbols resolve.
-    check(unsafe { lljit::LLVMOrcCreateLLJIT(&mut session, ptr::null_mut()) })?;
+    unsafe { outcome(lljit::LLVMOrcCreateLLJIT(&mut session, ptr::null_mut())) }
+        .map_err(failure)?;
     let mut jit = Jit {
         session,
         functions: Vec::new(),
     };
-    let object = ManuallyDrop::new(MemoryBuffer::create_from_memory_range_copy(&object, "jit"));
+    let object = Bytes::copy_of(&object);
     // SAFETY: the session is live, and takes the buffer over.
-    check(unsafe {
+    unsafe {
         let library = lljit::LLVMOrcLLJITGetMainJITDylib(session);
-        lljit::LLVMOrcLLJITAddObjectFile(session, library, object.as_mut_ptr())
-    })?;
+        outcome(lljit::LLVMOrcLLJITAddObjectFile(
+            session,
+            library,
+            object.release(),
+        ))
+        .map_err(failure)?;
+    }
     let is_visible = |function: &&Function| function.interface.linkage != Linkage::Internal;
     for function in module.functions.iter().filter(is_visible) {
-        let name = CString::new(&*function.name).map_err(|error| Error(error.to_string()))?;
+        let name = c_string(&function.name)?;
         let mut address = 0;
         // SAFETY: the session is live and the name ends in a zero.
-        check(unsafe { lljit::LLVMOrcLLJITLookup(session, &mut address, name.as_ptr()) })?;
+        unsafe {
+            outcome(lljit::LLVMOrcLLJITLookup(
+                session,
+                &mut address,
+                name.as_ptr(),
+            ))
+        }
+        .map_err(failure)?;
         // SAFETY: the symbol is a generated function, and they all have this signature.
         let entry = unsafe { mem::transmute::<usize, Entry>(address as usize) };
         jit.functions.push((function.name.clone(), entry));
@@ -79,19 +90,23 @@ impl Jit {
 impl Drop for Jit {
     fn drop(&mut self) {
         // SAFETY: the session is live and is not used again.
-        let _ = check(unsafe { lljit::LLVMOrcDisposeLLJIT(self.session) });
+        let _ = unsafe { outcome(lljit::LLVMOrcDisposeLLJIT(self.session)) };
     }
 }
 
 /// The levels that this machine runs, from the baseline up.
 pub fn host_targets() -> Vec<Target> {
-    let triple = TargetMachine::get_default_triple();
-    let triple = triple.as_str().to_string_lossy();
+    // SAFETY: both strings are ours.
+    let (triple, present) = unsafe {
+        (
+            message(LLVMGetDefaultTargetTriple()),
+            message(LLVMGetHostCPUFeatures()),
+        )
+    };
     let baseline = Target::new(&triple, Cpu::Baseline);
     if baseline.arch() != "x86_64" {
         return vec![baseline];
     }
-    let present = TargetMachine::get_host_cpu_features().to_string();
     let has = |feature: &str| {
         let feature = if feature == "bmi1" { "bmi" } else { feature };
         present
@@ -105,15 +120,6 @@ pub fn host_targets() -> Vec<Target> {
         .collect()
 }
 
-fn check(error: LLVMErrorRef) -> Result<(), Error> {
-    if error.is_null() {
-        return Ok(());
-    }
-    // SAFETY: the error is fresh from LLVM; taking its message consumes it.
-    unsafe {
-        let message = LLVMGetErrorMessage(error);
-        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-        LLVMDisposeErrorMessage(message);
-        Err(Error(format!("cannot load the generated code: {text}")))
-    }
+fn failure(reason: String) -> Error {
+    Error(format!("cannot load the generated code: {reason}"))
 }

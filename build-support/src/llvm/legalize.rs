@@ -1,15 +1,19 @@
 //! Changes to optimised code that some targets need for it to be right.
+//!
+//! Each unsafe function here needs live values of one verified module, and a builder of its context.
 
+use super::handles::{Code, Owned};
 use halide_core::ir::Target;
-use inkwell::FloatPredicate;
-use inkwell::attributes::{Attribute, AttributeLoc};
-use inkwell::builder::{Builder, BuilderError};
-use inkwell::module::Module;
-use inkwell::types::{BasicMetadataTypeEnum, BasicType, BasicTypeEnum, FloatType, FunctionType};
-use inkwell::values::{
-    AnyValue, AsValueRef, BasicValue, BasicValueEnum, CallSiteValue, InstructionOpcode,
-    InstructionValue, VectorValue,
+use llvm_sys::LLVMOpcode::{
+    LLVMCall, LLVMFAdd, LLVMFCmp, LLVMFMul, LLVMFSub, LLVMSelect, LLVMStore,
 };
+use llvm_sys::core::*;
+use llvm_sys::prelude::{LLVMBuilderRef, LLVMTypeRef, LLVMValueRef};
+use llvm_sys::{LLVMRealPredicate, LLVMTypeKind};
+use std::ffi::c_char;
+use std::ptr;
+
+const UNNAMED: *const c_char = c"".as_ptr();
 
 #[derive(Clone, Copy)]
 pub struct Quirks {
@@ -36,181 +40,179 @@ impl Quirks {
         }
     }
 
-    pub fn apply(self, module: &Module<'_>) -> Result<(), BuilderError> {
+    pub fn apply(self, code: &Code<'_>) {
         if !(self.splits_floats || self.extends_words || self.orders_zeros || self.guards_triples) {
-            return Ok(());
+            return;
         }
-        let context = module.get_context();
-        let builder = context.create_builder();
-        let extended =
-            context.create_enum_attribute(Attribute::get_named_enum_kind_id("signext"), 0);
-        for function in module.get_functions() {
-            if self.extends_words && function.get_intrinsic_id() == 0 {
-                words(function.get_type())
-                    .for_each(|place| function.add_attribute(place, extended));
-            }
-            let blocks = function.get_basic_block_iter();
-            let instructions: Vec<_> = blocks.flat_map(|block| block.get_instructions()).collect();
-            for instruction in instructions {
-                if self.orders_zeros && instruction.get_opcode() == InstructionOpcode::Select {
-                    select_bits(&builder, instruction)?;
-                } else if self.guards_triples && stores_three_bytes(instruction) {
-                    instruction.set_volatile(true).expect("it is a store");
-                } else if self.splits_floats {
-                    split_floats(&builder, instruction)?;
-                } else if self.extends_words
-                    && let Ok(call) = CallSiteValue::try_from(instruction)
-                    && call.get_called_fn_value().is_none()
-                {
-                    words(signature(call)).for_each(|place| call.add_attribute(place, extended));
+        // SAFETY: everything comes from this module, and a change erases only its own instruction,
+        // after the list that holds it has been read.
+        unsafe {
+            let context = LLVMGetModuleContext(code.raw());
+            let builder = Owned::new(LLVMCreateBuilderInContext(context), LLVMDisposeBuilder);
+            let name = "signext";
+            let kind = LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            let extended = LLVMCreateEnumAttribute(context, kind, 0);
+            for function in list(LLVMGetFirstFunction(code.raw()), LLVMGetNextFunction) {
+                if self.extends_words && LLVMGetIntrinsicID(function) == 0 {
+                    for place in words(LLVMGlobalGetValueType(function)) {
+                        LLVMAddAttributeAtIndex(function, place, extended);
+                    }
+                }
+                let blocks = list(LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock);
+                let instructions =
+                    |block| list(LLVMGetFirstInstruction(block), LLVMGetNextInstruction);
+                for instruction in blocks.into_iter().flat_map(instructions) {
+                    match LLVMGetInstructionOpcode(instruction) {
+                        LLVMSelect if self.orders_zeros => select_bits(builder.raw(), instruction),
+                        LLVMStore if self.guards_triples => guard_triple(instruction),
+                        LLVMFAdd | LLVMFSub | LLVMFMul | LLVMFCmp if self.splits_floats => {
+                            split_floats(builder.raw(), instruction)
+                        }
+                        LLVMCall
+                            if self.extends_words
+                                && LLVMIsAFunction(LLVMGetCalledValue(instruction)).is_null() =>
+                        {
+                            for place in words(LLVMGetCalledFunctionType(instruction)) {
+                                LLVMAddCallSiteAttribute(instruction, place, extended);
+                            }
+                        }
+                        _ => {}
+                    }
                 }
             }
         }
-        Ok(())
     }
 }
 
-fn stores_three_bytes(instruction: InstructionValue<'_>) -> bool {
-    if instruction.get_opcode() != InstructionOpcode::Store {
-        return false;
-    }
-    let stored = instruction.get_operand(0).and_then(|it| it.value());
-    matches!(stored.map(|it| it.get_type()), Some(BasicTypeEnum::VectorType(ty))
-        if ty == ty.get_context().i8_type().vec_type(3))
+/// The members of one of LLVM's linked lists.
+unsafe fn list<T>(first: *mut T, next: unsafe extern "C" fn(*mut T) -> *mut T) -> Vec<*mut T> {
+    let some = |member: *mut T| (!member.is_null()).then_some(member);
+    // SAFETY: each member is live.
+    std::iter::successors(some(first), |&member| some(unsafe { next(member) })).collect()
 }
 
-fn signature(call: CallSiteValue<'_>) -> FunctionType<'_> {
-    // SAFETY: the value is a call, and every call has the type of a function.
+/// The type of a lane, and the number of lanes if this is a vector.
+unsafe fn shape(value: LLVMValueRef) -> (LLVMTypeRef, Option<u32>) {
+    // SAFETY: only a vector is asked for its lanes.
     unsafe {
-        FunctionType::new(inkwell::llvm_sys::core::LLVMGetCalledFunctionType(
-            call.as_value_ref(),
-        ))
+        let ty = LLVMTypeOf(value);
+        match LLVMGetTypeKind(ty) {
+            LLVMTypeKind::LLVMVectorTypeKind => {
+                (LLVMGetElementType(ty), Some(LLVMGetVectorSize(ty)))
+            }
+            _ => (ty, None),
+        }
     }
 }
 
-/// The parameters and the result that are 32-bit integers.
-fn words(function: FunctionType<'_>) -> impl Iterator<Item = AttributeLoc> {
-    let parameters = (0..)
-        .map(AttributeLoc::Param)
-        .zip(function.get_param_types());
-    let result = function
-        .get_return_type()
-        .map(|ty| (AttributeLoc::Return, ty.into()));
-    let is_word =
-        |ty| matches!(ty, BasicMetadataTypeEnum::IntType(int) if int.get_bit_width() == 32);
-    parameters
-        .chain(result)
-        .filter_map(move |(place, ty)| is_word(ty).then_some(place))
+unsafe fn guard_triple(store: LLVMValueRef) {
+    // SAFETY: a store's first operand is its value.
+    unsafe {
+        let (lane, lanes) = shape(LLVMGetOperand(store, 0));
+        if lanes == Some(3) && lane == LLVMInt8TypeInContext(LLVMGetTypeContext(lane)) {
+            LLVMSetVolatile(store, 1);
+        }
+    }
+}
+
+/// The places of a function's 32-bit integers. The result's is 0, and the parameters' follow.
+unsafe fn words(function: LLVMTypeRef) -> Vec<u32> {
+    // SAFETY: this is a function's type, and there is room for each of its parameters.
+    unsafe {
+        let mut types = vec![ptr::null_mut(); 1 + LLVMCountParamTypes(function) as usize];
+        types[0] = LLVMGetReturnType(function);
+        LLVMGetParamTypes(function, types[1..].as_mut_ptr());
+        let word = LLVMInt32TypeInContext(LLVMGetTypeContext(function));
+        (0..)
+            .zip(types)
+            .filter(|it| it.1 == word)
+            .map(|it| it.0)
+            .collect()
+    }
 }
 
 /// Makes a choice between a float and a zero, by their comparison, into a choice between bits.
-fn select_bits<'c>(
-    builder: &Builder<'c>,
-    select: InstructionValue<'c>,
-) -> Result<(), BuilderError> {
-    let operand = |of: InstructionValue<'c>, place| of.get_operand(place)?.value();
-    let [Some(condition), Some(then), Some(otherwise)] = [0, 1, 2].map(|at| operand(select, at))
-    else {
-        return Ok(());
-    };
-    let compare = condition.as_instruction_value();
-    let Some(predicate) = compare.and_then(InstructionValue::get_fcmp_predicate) else {
-        return Ok(());
-    };
-    let compared = compare.and_then(|compare| operand(compare, 0));
-    let constant = match compared {
-        _ if compared == Some(then) => otherwise,
-        _ if compared == Some(otherwise) => then,
-        _ => return Ok(()),
-    };
-    let zeros: Vec<f64> = constants(constant).filter(|&lane| lane == 0.0).collect();
-    // A maximum does give the positive zero, and this one is common.
-    let is_maximum = predicate == FloatPredicate::OGT && constant == otherwise;
-    if zeros
-        .iter()
-        .all(|zero| is_maximum && zero.is_sign_positive())
-    {
-        return Ok(());
-    }
-    builder.position_before(&select);
-    let integer = |float: FloatType<'c>| match float.get_bit_width() {
-        32 => float.get_context().i32_type(),
-        _ => float.get_context().i64_type(),
-    };
-    let bits = match then.get_type() {
-        BasicTypeEnum::VectorType(vector) => {
-            let lane = integer(vector.get_element_type().into_float_type());
-            lane.vec_type(vector.get_size()).as_basic_type_enum()
+unsafe fn select_bits(builder: LLVMBuilderRef, select: LLVMValueRef) {
+    // SAFETY: a select has three operands and a comparison two. The casts keep the size, and the
+    // replacement has the select's type.
+    unsafe {
+        let [condition, then, otherwise] = [0, 1, 2].map(|at| LLVMGetOperand(select, at));
+        if LLVMIsAFCmpInst(condition).is_null() {
+            return;
         }
-        scalar => integer(scalar.into_float_type()).as_basic_type_enum(),
-    };
-    let [x, y] = [then, otherwise].map(|arm| builder.build_bit_cast(arm, bits, ""));
-    let chosen = match condition {
-        BasicValueEnum::VectorValue(mask) => builder.build_select(mask, x?, y?, "")?,
-        scalar => builder.build_select(scalar.into_int_value(), x?, y?, "")?,
-    };
-    let chosen = builder.build_bit_cast(chosen, then.get_type(), "")?;
-    if let Some(chosen) = chosen.as_instruction_value() {
-        select.replace_all_uses_with(&chosen);
-        select.erase_from_basic_block();
+        let constant = match LLVMGetOperand(condition, 0) {
+            compared if compared == then => otherwise,
+            compared if compared == otherwise => then,
+            _ => return,
+        };
+        // A maximum does give the positive zero, and this one is common.
+        let is_maximum = LLVMGetFCmpPredicate(condition) == LLVMRealPredicate::LLVMRealOGT
+            && constant == otherwise;
+        let is_safe = |lane: f64| lane != 0.0 || (is_maximum && lane.is_sign_positive());
+        if constants(constant).into_iter().all(is_safe) {
+            return;
+        }
+        let (float, lanes) = shape(then);
+        let width = match LLVMGetTypeKind(float) {
+            LLVMTypeKind::LLVMHalfTypeKind | LLVMTypeKind::LLVMBFloatTypeKind => 16,
+            LLVMTypeKind::LLVMFloatTypeKind => 32,
+            LLVMTypeKind::LLVMDoubleTypeKind => 64,
+            _ => return,
+        };
+        let integer = LLVMIntTypeInContext(LLVMGetTypeContext(float), width);
+        let bits = lanes.map_or(integer, |lanes| LLVMVectorType(integer, lanes));
+        LLVMPositionBuilderBefore(builder, select);
+        let [x, y] = [then, otherwise].map(|arm| LLVMBuildBitCast(builder, arm, bits, UNNAMED));
+        let chosen = LLVMBuildSelect(builder, condition, x, y, UNNAMED);
+        LLVMReplaceAllUsesWith(
+            select,
+            LLVMBuildBitCast(builder, chosen, LLVMTypeOf(then), UNNAMED),
+        );
+        LLVMInstructionEraseFromParent(select);
     }
-    Ok(())
 }
 
 /// The lanes of a float or a vector of them that are constant.
-fn constants(value: BasicValueEnum<'_>) -> impl Iterator<Item = f64> {
-    let lanes = match value {
-        BasicValueEnum::VectorValue(vector) if vector.is_const() => {
-            let index = vector.get_type().get_context().i32_type();
-            let lane = |at: u32| vector.const_extract_element(index.const_int(at.into(), false));
-            (0..vector.get_type().get_size()).map(lane).collect()
-        }
-        _ => vec![value],
-    };
-    lanes.into_iter().filter_map(|lane| match lane {
-        BasicValueEnum::FloatValue(float) if !float.is_undef() => Some(float.get_constant()?.0),
-        _ => None,
-    })
+unsafe fn constants(value: LLVMValueRef) -> Vec<f64> {
+    // SAFETY: only a constant vector is asked for its lanes, and only a constant float for its value.
+    unsafe {
+        let lanes = match shape(value).1 {
+            _ if LLVMIsConstant(value) == 0 => Vec::new(),
+            Some(lanes) => (0..lanes)
+                .map(|at| LLVMGetAggregateElement(value, at))
+                .collect(),
+            None => vec![value],
+        };
+        let floats = lanes
+            .into_iter()
+            .filter(|&lane| !lane.is_null() && !LLVMIsAConstantFP(lane).is_null());
+        floats
+            .map(|lane| LLVMConstRealGetDouble(lane, &mut 0))
+            .collect()
+    }
 }
 
 /// Replaces arithmetic or a comparison on vectors of floats with one on each lane.
-fn split_floats<'c>(
-    builder: &Builder<'c>,
-    instruction: InstructionValue<'c>,
-) -> Result<(), BuilderError> {
-    use InstructionOpcode::{FAdd, FCmp, FMul, FSub};
-    let opcode = instruction.get_opcode();
-    let operand = |place| match instruction.get_operand(place)?.value()? {
-        BasicValueEnum::VectorValue(vector) => Some(vector),
-        _ => None,
-    };
-    let (FAdd | FSub | FMul | FCmp, Some(x), Some(y)) = (opcode, operand(0), operand(1)) else {
-        return Ok(());
-    };
-    builder.position_before(&instruction);
-    let whole: VectorValue<'c> = instruction.as_any_value_enum().into_vector_value();
-    let mut result = whole.get_type().get_poison();
-    for lane in 0..x.get_type().get_size() {
-        let lane = x
-            .get_type()
-            .get_context()
-            .i32_type()
-            .const_int(lane.into(), false);
-        let x = builder
-            .build_extract_element(x, lane, "")?
-            .into_float_value();
-        let y = builder
-            .build_extract_element(y, lane, "")?
-            .into_float_value();
-        let value = match instruction.get_fcmp_predicate() {
-            Some(predicate) => builder
-                .build_float_compare(predicate, x, y, "")?
-                .as_basic_value_enum(),
-            None => builder.build_binop(opcode, x, y, "")?,
+unsafe fn split_floats(builder: LLVMBuilderRef, whole: LLVMValueRef) {
+    // SAFETY: the instruction has two operands, with as many lanes as it has itself.
+    unsafe {
+        let (lane, Some(lanes)) = shape(whole) else {
+            return;
         };
-        result = builder.build_insert_element(result, value, lane, "")?;
+        let index = LLVMInt32TypeInContext(LLVMGetTypeContext(lane));
+        let mut result = LLVMGetPoison(LLVMTypeOf(whole));
+        LLVMPositionBuilderBefore(builder, whole);
+        for at in (0..lanes).map(|at| LLVMConstInt(index, at.into(), 0)) {
+            let [x, y] = [0, 1].map(|place| {
+                LLVMBuildExtractElement(builder, LLVMGetOperand(whole, place), at, UNNAMED)
+            });
+            let value = match LLVMGetInstructionOpcode(whole) {
+                LLVMFCmp => LLVMBuildFCmp(builder, LLVMGetFCmpPredicate(whole), x, y, UNNAMED),
+                opcode => LLVMBuildBinOp(builder, opcode, x, y, UNNAMED),
+            };
+            result = LLVMBuildInsertElement(builder, result, value, at, UNNAMED);
+        }
+        LLVMReplaceAllUsesWith(whole, result);
+        LLVMInstructionEraseFromParent(whole);
     }
-    whole.replace_all_uses_with(result);
-    instruction.erase_from_basic_block();
-    Ok(())
 }

@@ -1,29 +1,24 @@
 //! LLVM's side of the work: parsing, optimising and emitting.
 
 use super::arch::{Architecture, Platform};
+use super::handles::{Bytes, Code, Context, Owned, c_string, message, outcome};
 use super::legalize::Quirks;
 use super::passes::PASSES;
 use super::text::Unit;
 use super::{Error, Output, version};
-
-use inkwell::OptimizationLevel;
-use inkwell::context::Context;
-use inkwell::llvm_sys::{core, ir_reader};
-use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::module::Module;
-use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{
-    self, FileType, InitializationConfig, RelocMode, TargetMachine, TargetMachineOptions,
-    TargetTriple,
+use llvm_sys::target::*;
+use llvm_sys::target_machine::*;
+use llvm_sys::transforms::pass_builder::{
+    LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses,
 };
-use std::ffi::CStr;
+use llvm_sys::{bit_writer, core};
 use std::ptr;
 use std::sync::Once;
 
 /// Work on a module that has just been parsed.
-pub type Prepare<'a> = dyn for<'c> Fn(&'c Context, &Module<'c>) -> Result<(), Error> + 'a;
+pub type Prepare<'a> = dyn for<'c> Fn(&'c Context, &Code<'c>) -> Result<(), Error> + 'a;
 
-pub struct Machine(TargetMachine, Quirks);
+pub struct Machine(Owned<LLVMOpaqueTargetMachine>, Quirks);
 
 impl Machine {
     pub fn new(
@@ -32,42 +27,62 @@ impl Machine {
         quirks: Quirks,
     ) -> Result<Machine, Error> {
         register_back_ends();
-        let triple = TargetTriple::create(&platform.triple);
-        let options = TargetMachineOptions::new()
-            .set_cpu(arch.cpu())
-            .set_features(arch.features())
-            .set_abi(platform.abi)
-            .set_level(OptimizationLevel::Default)
-            .set_reloc_mode(if platform.is_static {
-                RelocMode::Static
-            } else {
-                RelocMode::PIC
-            });
-        let back_end = targets::Target::from_triple(&triple).ok();
-        let machine = back_end
-            .and_then(|back_end| back_end.create_target_machine_from_options(&triple, options));
         let missing = || Error(format!("this LLVM cannot compile for {}", platform.triple));
-        machine
-            .map(|machine| Machine(machine, quirks))
-            .ok_or_else(missing)
+        let (triple, abi) = (c_string(&platform.triple)?, c_string(platform.abi)?);
+        let (cpu, features) = (c_string(arch.cpu())?, c_string(arch.features())?);
+        let relocation = match platform.is_static {
+            true => LLVMRelocMode::LLVMRelocStatic,
+            false => LLVMRelocMode::LLVMRelocPIC,
+        };
+        let (mut back_end, mut reason) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: LLVM copies the strings. The message, the options and the machine are ours.
+        let machine = unsafe {
+            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut back_end, &mut reason) != 0 {
+                message(reason);
+                return Err(missing());
+            }
+            let options = Owned::new(
+                LLVMCreateTargetMachineOptions(),
+                LLVMDisposeTargetMachineOptions,
+            );
+            LLVMTargetMachineOptionsSetCPU(options.raw(), cpu.as_ptr());
+            LLVMTargetMachineOptionsSetFeatures(options.raw(), features.as_ptr());
+            LLVMTargetMachineOptionsSetABI(options.raw(), abi.as_ptr());
+            LLVMTargetMachineOptionsSetRelocMode(options.raw(), relocation);
+            let level = LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault;
+            LLVMTargetMachineOptionsSetCodeGenOptLevel(options.raw(), level);
+            let machine =
+                LLVMCreateTargetMachineWithOptions(back_end, triple.as_ptr(), options.raw());
+            Owned::new(machine, LLVMDisposeTargetMachine)
+        };
+        if machine.raw().is_null() {
+            return Err(missing());
+        }
+        Ok(Machine(machine, quirks))
     }
 
     /// An empty module for this machine.
     pub fn unit(&self, arch: &dyn Architecture) -> Unit {
-        let data = self.0.get_target_data();
-        let (layout, triple) = (data.get_data_layout(), self.0.get_triple());
-        let [layout, triple] = [layout.as_str(), triple.as_str()].map(CStr::to_string_lossy);
+        // SAFETY: the machine is live, and the layout and both strings are ours.
+        let (layout, triple, pointer_bytes) = unsafe {
+            let data = Owned::new(
+                LLVMCreateTargetDataLayout(self.0.raw()),
+                LLVMDisposeTargetData,
+            );
+            let layout = message(LLVMCopyStringRepOfTargetData(data.raw()));
+            (
+                layout,
+                message(LLVMGetTargetMachineTriple(self.0.raw())),
+                LLVMPointerSize(data.raw()),
+            )
+        };
         // Estimates of reciprocals differ between makers of processors, so none is used.
         let preamble = format!(
             "target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n\
              attributes #0 = {{ nounwind uwtable \"reciprocal-estimates\"=\"none\" {} }}\n",
             arch.attributes()
         );
-        Unit::new(
-            preamble,
-            data.get_pointer_byte_size(None) * 8,
-            version().major,
-        )
+        Unit::new(preamble, pointer_bytes * 8, version().major)
     }
 
     pub fn compile(
@@ -76,76 +91,90 @@ impl Machine {
         output: Output,
         prepare: &Prepare<'_>,
     ) -> Result<Vec<u8>, Error> {
-        let context = Context::create();
-        let module = parse(&context, text.as_bytes()).map_err(rejected)?;
-        prepare(&context, &module)?;
+        let context = Context::new();
+        let code = context.parse(text.as_bytes()).map_err(rejected)?;
+        prepare(&context, &code)?;
         // SAFETY: the context is live. Only parsing needs names, and the passes are quicker without.
         unsafe { core::LLVMContextSetDiscardValueNames(context.raw(), 1) };
-        module.verify().map_err(rejected)?;
-        module
-            .run_passes(PASSES, &self.0, PassBuilderOptions::create())
+        code.verify().map_err(rejected)?;
+        // SAFETY: the module and the machine are live, and the options and the outcome are ours.
+        unsafe {
+            let options = Owned::new(
+                LLVMCreatePassBuilderOptions(),
+                LLVMDisposePassBuilderOptions,
+            );
+            outcome(LLVMRunPasses(
+                code.raw(),
+                PASSES.as_ptr(),
+                self.0.raw(),
+                options.raw(),
+            ))
             .map_err(rejected)?;
-        self.1.apply(&module).map_err(rejected)?;
-        let file_type = match output {
-            Output::LlvmText => return Ok(module.print_to_string().to_bytes().to_vec()),
-            Output::Bitcode => return Ok(module.write_bitcode_to_memory().as_slice().to_vec()),
-            Output::Assembly => FileType::Assembly,
-            Output::Object => FileType::Object,
+        }
+        self.1.apply(&code);
+        self.emit(&code, output).map_err(rejected)
+    }
+
+    fn emit(&self, code: &Code<'_>, output: Output) -> Result<Vec<u8>, String> {
+        let (code, mut file, mut reason) = (code.raw(), ptr::null_mut(), ptr::null_mut());
+        let kind = match output {
+            Output::Assembly => LLVMCodeGenFileType::LLVMAssemblyFile,
+            _ => LLVMCodeGenFileType::LLVMObjectFile,
         };
-        let file = self.0.write_to_memory_buffer(&module, file_type);
-        Ok(file.map_err(rejected)?.as_slice().to_vec())
+        // SAFETY: the module and the machine are live, and each message and buffer is ours.
+        unsafe {
+            match output {
+                Output::LlvmText => {
+                    return Ok(message(core::LLVMPrintModuleToString(code)).into_bytes());
+                }
+                Output::Bitcode => file = bit_writer::LLVMWriteBitcodeToMemoryBuffer(code),
+                Output::Assembly | Output::Object => {
+                    let failed = LLVMTargetMachineEmitToMemoryBuffer(
+                        self.0.raw(),
+                        code,
+                        kind,
+                        &mut reason,
+                        &mut file,
+                    );
+                    if failed != 0 {
+                        drop(Bytes::own(file));
+                        return Err(message(reason));
+                    }
+                }
+            }
+            Ok(Bytes::own(file).as_slice().to_vec())
+        }
     }
 }
 
 /// Registering is not safe beside a lookup on another thread, so it is all done at once.
 fn register_back_ends() {
     static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| {
-        let parts = InitializationConfig::default();
-        targets::Target::initialize_x86(&parts);
-        targets::Target::initialize_aarch64(&parts);
-        targets::Target::initialize_arm(&parts);
-        targets::Target::initialize_power_pc(&parts);
-        targets::Target::initialize_riscv(&parts);
-        targets::Target::initialize_mips(&parts);
-        targets::Target::initialize_loongarch(&parts);
-        targets::Target::initialize_webassembly(&parts);
-        targets::Target::initialize_nvptx(&parts);
-    });
+    #[rustfmt::skip]
+    const PARTS: &[unsafe extern "C" fn()] = &[
+        LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC,
+        LLVMInitializeX86AsmPrinter, LLVMInitializeX86AsmParser,
+        LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
+        LLVMInitializeAArch64AsmPrinter, LLVMInitializeAArch64AsmParser,
+        LLVMInitializeARMTargetInfo, LLVMInitializeARMTarget, LLVMInitializeARMTargetMC,
+        LLVMInitializeARMAsmPrinter, LLVMInitializeARMAsmParser,
+        LLVMInitializePowerPCTargetInfo, LLVMInitializePowerPCTarget, LLVMInitializePowerPCTargetMC,
+        LLVMInitializePowerPCAsmPrinter, LLVMInitializePowerPCAsmParser,
+        LLVMInitializeRISCVTargetInfo, LLVMInitializeRISCVTarget, LLVMInitializeRISCVTargetMC,
+        LLVMInitializeRISCVAsmPrinter, LLVMInitializeRISCVAsmParser,
+        LLVMInitializeMipsTargetInfo, LLVMInitializeMipsTarget, LLVMInitializeMipsTargetMC,
+        LLVMInitializeMipsAsmPrinter, LLVMInitializeMipsAsmParser,
+        LLVMInitializeLoongArchTargetInfo, LLVMInitializeLoongArchTarget, LLVMInitializeLoongArchTargetMC,
+        LLVMInitializeLoongArchAsmPrinter, LLVMInitializeLoongArchAsmParser,
+        LLVMInitializeWebAssemblyTargetInfo, LLVMInitializeWebAssemblyTarget, LLVMInitializeWebAssemblyTargetMC,
+        LLVMInitializeWebAssemblyAsmPrinter, LLVMInitializeWebAssemblyAsmParser,
+        LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC,
+        LLVMInitializeNVPTXAsmPrinter,
+    ];
+    // SAFETY: every lookup waits here first.
+    REGISTERED.call_once(|| PARTS.iter().for_each(|register| unsafe { register() }));
 }
 
-fn rejected(message: impl ToString) -> Error {
-    let message = message.to_string();
+fn rejected(message: String) -> Error {
     Error(format!("LLVM rejected the generated code: {message}"))
-}
-
-/// Takes LLVM's text or its bitcode.
-pub(super) fn parse<'c>(context: &'c Context, bytes: &[u8]) -> Result<Module<'c>, String> {
-    let buffer = MemoryBuffer::create_from_memory_range_copy(bytes, "pipeline");
-    let (mut module, mut message) = (ptr::null_mut(), ptr::null_mut());
-    // LLVM 21 has only the older entry point, which takes the buffer over.
-    #[cfg(llvm_21)]
-    #[allow(deprecated)]
-    let (parse, buffer) = (
-        ir_reader::LLVMParseIRInContext,
-        std::mem::ManuallyDrop::new(buffer),
-    );
-    #[cfg(not(llvm_21))]
-    let parse = ir_reader::LLVMParseIRInContext2;
-    // SAFETY: the context and the buffer are live. The parser gives us either a module in that
-    // context or a message, and each is disposed of once.
-    unsafe {
-        if parse(
-            context.raw(),
-            buffer.as_mut_ptr(),
-            &mut module,
-            &mut message,
-        ) != 0
-        {
-            let error = CStr::from_ptr(message).to_string_lossy().into_owned();
-            core::LLVMDisposeMessage(message);
-            return Err(error);
-        }
-        Ok(Module::new(module))
-    }
 }

@@ -6,6 +6,7 @@
 
 mod arch;
 mod generate;
+mod handles;
 mod jit;
 mod legalize;
 mod lines;
@@ -124,7 +125,9 @@ pub struct Version {
 
 /// The version of the LLVM that is loaded.
 pub fn version() -> Version {
-    let (major, minor, patch) = inkwell::support::get_llvm_version();
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: LLVM only writes the three numbers.
+    unsafe { llvm_sys::core::LLVMGetVersion(&mut major, &mut minor, &mut patch) };
     Version {
         major,
         minor,

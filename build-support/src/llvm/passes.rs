@@ -1,11 +1,11 @@
 //! The optimisations that LLVM runs.
 
-use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
+use llvm_sys::support::LLVMParseCommandLineOptions;
 use std::ffi::CStr;
 use std::sync::Once;
 
 /// The schedule decides the loops, so nothing here vectorises, unrolls or duplicates them.
-pub const PASSES: &str = "function(sroa,early-cse<memssa>,simplifycfg,\
+pub const PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,\
     instcombine<no-verify-fixpoint>,loop-mssa(licm),gvn,sroa,dse,\
     instcombine<no-verify-fixpoint>,adce,simplifycfg,infer-alignment),globaldce";
 

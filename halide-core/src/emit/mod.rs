@@ -1,8 +1,10 @@
-//! A lowered module as text: for people, for a browser, and for compilers of C and OpenCL C.
+//! A lowered module as text: for people, for a browser, and for compilers of C and OpenCL C. The
+//! simulator takes it as bytes.
 
 mod c;
 mod device;
 mod html;
+pub mod payload;
 
 pub use c::{c_source, c_source_with, opencl_source};
 pub use device::{DeviceCode, DeviceProgram, FunctionCode};

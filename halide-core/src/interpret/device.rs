@@ -6,11 +6,12 @@ use super::lanes::{Flaw, Lane};
 use super::memory::{Role, Storage};
 use super::peek::{Known, Scene};
 use super::report::Monitor;
-use super::{Interpreter, Shape, Stop, Value, Watchers, launch, malformed, payload};
+use super::{Interpreter, Shape, Stop, Value, Watchers, launch, malformed};
+use crate::emit::payload;
 use crate::ir::{Buffer, Function, Map, Var};
 use std::sync::OnceLock;
 
-/// A function that came from [`encode`](super::encode). It is never freed, as its expressions are not.
+/// A function that came from [`payload::encode`]. It is never freed, as its expressions are not.
 pub struct Program {
     pub function: &'static Function,
     kernels: Vec<OnceLock<Result<Decoded<'static>, Stop>>>,

@@ -4,9 +4,8 @@ use super::Session;
 use crate::runtime::sync::{Mutex, lock};
 use crate::runtime::{Argument, RawBuffer, slice_or_empty};
 use crate::{Error, ErrorKind};
-use halide_core::interpret::{
-    Arg, Array, Axis, HEADER_BYTES, Interpreter, Program, Stop, Value, Watchers,
-};
+use halide_core::emit::payload::HEADER_BYTES;
+use halide_core::interpret::{Arg, Array, Axis, Interpreter, Program, Stop, Value, Watchers};
 use halide_core::ir::{Function, Map, Parameter, Scalar, Var};
 use std::cell::RefCell;
 use std::collections::BTreeMap;

@@ -1,6 +1,7 @@
 //! The time of builds, in a new crate at cargo's default profile, as a user would have it.
 
-use crate::peer_build::files_in;
+use crate::peer::Peer;
+use crate::peer_build::{self, files_in};
 use crate::process;
 use crate::sections::Bench;
 use crate::table::{Table, figure, ratio};
@@ -12,28 +13,38 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-pub fn measure(bench: &Bench) -> Result<Table> {
+/// The build dependency's settings that leave `cargo halide` out.
+const WITHOUT_CLI: &str = r#", default-features = false, features = ["llvm"]"#;
+
+pub fn measure(_: &Bench) -> Result<Table> {
+    let root = target_directory().join("compile-time");
+    let declare = |modules: &[&str]| {
+        let lines = modules.iter().map(|name| format!("pub mod {name};\n"));
+        fs::write(root.join("src/lib.rs"), lines.collect::<String>())
+    };
+    let cold = |settings| {
+        create_crate(&root, settings)?;
+        declare(&["blur", "gpu"])?;
+        build(&root, &[])
+    };
+    // A shared machine's speed drifts, so the peer is timed between the two.
+    let lean = cold(WITHOUT_CLI)?;
+    let peer = Peer::load(&peer_build::afresh()?)?;
+    let whole = cold("")?;
+
     let names: Vec<_> = workloads::select(&[])?.iter().map(|it| it.name).collect();
-    let peer = names.iter().map(|name| bench.peer.compile_seconds(name));
-    let peer: f64 = peer.sum::<Result<_>>()?;
+    let peer: f64 = names
+        .iter()
+        .map(|name| peer.compile_seconds(name))
+        .sum::<Result<_>>()?;
     let title = format!(
         "Building (Halide compiles the twelve in {} s)",
         figure(peer)
     );
     let mut table = Table::new(&title, &["", "seconds", "over Halide's twelve"]);
     let mut row = |name: &str, time: f64| table.push(name, [figure(time), ratio(time / peer)]);
-
-    let root = target_directory().join("compile-time");
-    create_crate(&root)?;
-    let declare = |modules: &[&str]| {
-        let lines = modules.iter().map(|name| format!("pub mod {name};\n"));
-        fs::write(root.join("src/lib.rs"), lines.collect::<String>())
-    };
-    declare(&["blur", "gpu"])?;
-    row(
-        "cold build of one blur, with dependencies",
-        build(&root, &[])?,
-    );
+    row("cold build of one blur, with dependencies", whole);
+    row("the same without the `cli` feature", lean);
 
     declare(&[&names[..], &["colour", "gpu"]].concat())?;
     let level = ("HALIDE_CPUS", runtime::cpu_level().name());
@@ -69,7 +80,7 @@ fn script(skipped: &[&str]) -> String {
     )
 }
 
-fn create_crate(root: &Path) -> Result<()> {
+fn create_crate(root: &Path, settings: &str) -> Result<()> {
     if root.exists() {
         fs::remove_dir_all(root)?;
     }
@@ -78,7 +89,7 @@ fn create_crate(root: &Path) -> Result<()> {
     let manifest = format!(
         "[workspace]\n[package]\nname = \"user\"\nedition = \"2024\"\n\
          [dependencies]\nhalide-rt.path = {}\n\
-         [build-dependencies]\nhalide-build-support.path = {}\n",
+         [build-dependencies]\nhalide-build-support = {{ path = {}{settings} }}\n",
         quoted("halide-rt")?,
         quoted("build-support")?,
     );

@@ -30,6 +30,30 @@ pub fn for_cuda(flag: Option<&str>) -> Result<PathBuf> {
     cached("cuda", &[&build_script("cuda", flag)], &[])
 }
 
+/// Builds the hand schedules again, so that their compile times are of the machine as it is now.
+pub fn afresh() -> Result<PathBuf> {
+    let home = target_directory().join("peer");
+    let directory = home.join("afresh");
+    build(
+        &install(&home.join("venv"))?,
+        &build_script("host", None),
+        &[],
+        &directory,
+    )?;
+    Ok(directory)
+}
+
+fn build(python: &Path, script: &[&str], variables: &[(&str, &str)], out: &Path) -> Result<()> {
+    let mut build = Command::new(python);
+    build.arg("-B").args(script).arg("--out").arg(out);
+    build.envs(variables.iter().copied());
+    process::run(build.current_dir(sources())).context("cannot build the peer")
+}
+
+fn sources() -> PathBuf {
+    checkout().join("examples/peer")
+}
+
 fn build_script<'a>(device: &'a str, flag: Option<&'a str>) -> Vec<&'a str> {
     ["build.py", "--target", device]
         .into_iter()
@@ -38,7 +62,6 @@ fn build_script<'a>(device: &'a str, flag: Option<&'a str>) -> Vec<&'a str> {
 }
 
 fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result<PathBuf> {
-    let sources = checkout().join("examples/peer");
     let mut key = DefaultHasher::new();
     (
         scripts,
@@ -47,7 +70,7 @@ fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result
     )
         .hash(&mut key);
     for folder in ["", "workloads", "unseen"] {
-        for file in files_in(&sources.join(folder))? {
+        for file in files_in(&sources().join(folder))? {
             fs::read(file)?.hash(&mut key);
         }
     }
@@ -62,10 +85,7 @@ fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result
         eprintln!("building the peer in {}", directory.display());
         let unfinished = directory.with_extension("unfinished");
         for &script in scripts {
-            let mut build = Command::new(&python);
-            build.arg("-B").args(script).arg("--out").arg(&unfinished);
-            build.envs(variables.iter().copied());
-            process::run(build.current_dir(&sources)).context("cannot build the peer")?;
+            build(&python, script, variables, &unfinished)?;
         }
         fs::rename(unfinished, &directory)?;
     }

@@ -28,7 +28,7 @@ pub fn encode(function: &Function) -> Vec<u8> {
 }
 
 /// The function, whose body is its first one if it has no kernels.
-pub(super) fn decode(bytes: &[u8]) -> Result<Function, String> {
+pub fn decode(bytes: &[u8]) -> Result<Function, String> {
     let damaged = || "the simulator's code is damaged".to_owned();
     let (header, bytes) = bytes.split_at_checked(HEADER_BYTES).ok_or_else(damaged)?;
     if header[0] != VERSION {
