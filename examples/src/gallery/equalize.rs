@@ -37,7 +37,7 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
         partial.compute_root().vectorize(level, 16);
         // Short runs let the processor count one while it computes the luma of the next.
         let counting = partial.update(0).parallel(strip);
-        counting.split(x, run, xi, 128).unroll_all(xi);
+        counting.split(x, run, xi, 256).unroll_all(xi);
         let levels = luma.clone_for(partial).compute_at(partial, run);
         levels.vectorize(x, lanes);
         for stage in [counts, cumulative] {

@@ -21,9 +21,8 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
     #[schedule]
     {
         let lanes = target.lanes::<f32>();
-        let rows = if target.has("avx512f") { 4 } else { 2 };
         output.split_per_thread(y, strip, row, 2).parallel(strip);
-        output.tile([x, row], [xo, yo], [xi, yi], [lanes, rows]);
+        output.tile([x, row], [xo, yo], [xi, yi], [lanes, 2]);
         output.vectorize_all(xi).unroll_all(yi);
         // The next rows arrive from memory while the sums of these are made.
         output.prefetch(source, yo, 1);
@@ -33,7 +32,7 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
         }
         luma.vectorize(x, 16);
         for gradient in [dx, dy] {
-            gradient.tile([x, y], [xo, yo], [xi, yi], [lanes, rows]);
+            gradient.tile([x, y], [xo, yo], [xi, yi], [lanes, 2]);
             gradient.vectorize_all(xi).unroll_all(yi);
         }
         dy.compute_with(dx, xo);

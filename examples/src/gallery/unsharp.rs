@@ -20,24 +20,18 @@ pub fn unsharp(source: In<f32, 3>) -> Out<f32, 3> {
 
     #[schedule]
     {
-        let wide = target.has("avx512f");
-        let rows = if wide { 2 } else { 1 };
+        output.bound(c, 0..3).prefetch(source, row, 1);
+        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        output.split(x, xo, xi, 16).reorder([xi, c, xo, row, strip]);
+        output.vectorize_all(xi).unroll_all(c);
         // Streaming pays where one store fills a cache line.
-        if wide {
+        if target.has("avx512f") {
             output.stream_stores();
         }
-        output.bound(c, 0..3).prefetch(source, yo, 1);
-        output.split_per_thread(y, strip, row, 2).parallel(strip);
-        output.tile([x, row], [xo, yo], [xi, yi], [16, rows]);
-        output.reorder([xi, c, yi, xo, yo, strip]).unroll_all(c);
-        gain.compute_at(output, yi).vectorize_all(x);
+        gain.compute_at(output, xo).vectorize_all(x);
         for stage in [luma, down] {
-            stage.store_at(output, strip).compute_at(output, yo);
-            stage.align_storage(x, 16);
-            stage.tile([x, y], [xo, yo], [xi, yi], [16, rows]);
-        }
-        for stage in [luma, down, output] {
-            stage.vectorize_all(xi).unroll_all(yi);
+            stage.store_at(output, strip).compute_at(output, row);
+            stage.align_storage(x, 16).vectorize(x, 16);
         }
     }
     #[schedule(gpu)]
