@@ -53,8 +53,30 @@ pub fn box_filter(source: In<u8, 2>) -> Out<u8, 2> {
     #[schedule(tuned)]
     {
         source.estimate([1951, 1111]);
-        output.estimate([1920, 1080]);
-        auto();
+        output
+            .estimate([1920, 1080])
+            .split_per_thread(y, y_strip, y, 1);
+        output
+            .split(y, y_step, y, 4)
+            .vectorize(x, 32)
+            .parallel(y_strip);
+        table
+            .store_at(output, y_strip)
+            .compute_at(output, y_step)
+            .vectorize(x, 16);
+        table
+            .update(0)
+            .split(y, yo, yi, 4)
+            .reorder([yi, r, yo])
+            .unroll_all(yi);
+        down.compute_root()
+            .split_per_thread(y, y_strip, y, 2)
+            .vectorize(x, 32);
+        down.parallel(y_strip);
+        down.update(0)
+            .split(x, x_column, x, 256)
+            .reorder([x, r, x_column]);
+        down.update(0).vectorize(x, 16).parallel(x_column);
     }
     output
 }

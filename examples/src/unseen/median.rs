@@ -38,8 +38,27 @@ pub fn median(source: In<u8, 2>) -> Out<u8, 2> {
     #[schedule(tuned)]
     {
         source.estimate([3840, 2160]);
-        output.estimate([3840, 2160]);
-        auto();
+        output
+            .estimate([3840, 2160])
+            .split(y, y_strip, y, 96)
+            .split(x, xo, xi, 32);
+        output
+            .split(y, yo, yi, 2)
+            .reorder([xi, yi, xo, yo, y_strip])
+            .vectorize_all(xi);
+        output
+            .unroll_all(yi)
+            .parallel(y_strip)
+            .prefetch(source, yo, 1);
+        edged
+            .store_at(output, y_strip)
+            .compute_at(output, yo)
+            .split(x, xo, xi, 32);
+        edged
+            .split(y, yo, yi, 2)
+            .reorder([xi, yi, xo, yo])
+            .vectorize_all(xi);
+        edged.unroll_all(yi);
     }
     output
 }

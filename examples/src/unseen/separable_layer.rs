@@ -52,7 +52,43 @@ pub fn separable_layer(source: In<f32, 3>, spatial: In<f32, 3>, mixing: In<f32, 
         spatial.estimate([64, 3, 3]);
         mixing.estimate([128, 64]);
         output.estimate([128, 224, 224]);
-        auto();
+        let mixing_copy = mixing.staged();
+        output
+            .split_per_thread(y, y_strip, y, 1)
+            .split(x, x_column, x, 64);
+        output
+            .split(y, y_step, y, 2)
+            .reorder([c, x, y, y_step, y_strip, x_column]);
+        output
+            .vectorize(c, 16)
+            .fuse(y_strip, x_column, task)
+            .parallel(task);
+        output.stream_stores();
+        total
+            .hoist_storage(output, task)
+            .compute_at(output, y_step)
+            .split(c, co, ci, 16);
+        total
+            .split(y, yo, yi, 2)
+            .reorder([ci, yi, co, x, yo])
+            .vectorize_all(ci);
+        total.unroll_all(yi);
+        total.update(0).split(c, co, ci, 32).split(x, xo, xi, 2);
+        total
+            .update(0)
+            .reorder([ci, xi, k, co, xo, y])
+            .vectorize(ci, 16)
+            .unroll_all(ci);
+        total.update(0).unroll_all(xi);
+        depthwise
+            .hoist_storage(output, task)
+            .compute_at(output, y_step);
+        depthwise
+            .split(c, co, ci, 16)
+            .split(y, yo, yi, 2)
+            .reorder([ci, yi, co, x, yo]);
+        depthwise.vectorize_all(ci).unroll_all(yi);
+        mixing_copy.compute_at(output, task).vectorize(x, 16);
     }
     output
 }

@@ -42,8 +42,27 @@ pub fn softmax(source: In<f32, 2>) -> Out<f32, 2> {
     #[schedule(tuned)]
     {
         source.estimate([2048, 2048]);
-        output.estimate([2048, 2048]);
-        auto();
+        output
+            .estimate([2048, 2048])
+            .split(y, y_strip, y, 8)
+            .split(x, xo, xi, 16);
+        output
+            .split(y, yo, yi, 4)
+            .reorder([xi, yi, xo, yo, y_strip])
+            .vectorize_all(xi);
+        output.unroll_all(yi).parallel(y_strip);
+        total.compute_at(output, y_strip).vectorize(y, 8);
+        total.update(0).vectorize(r, 32);
+        raised
+            .compute_at(output, y_strip)
+            .split(x, xo, xi, 8)
+            .split(y, yo, yi, 4);
+        raised
+            .reorder([xi, yi, xo, yo])
+            .vectorize_all(xi)
+            .unroll_all(yi);
+        greatest.compute_at(output, y_strip).vectorize(y, 8);
+        greatest.update(0).vectorize(r, 32);
     }
     output
 }

@@ -47,8 +47,30 @@ pub fn stereo(left: In<u8, 2>, right: In<u8, 2>) -> Out<u8, 2> {
     {
         left.estimate([1286, 726]);
         right.estimate([1317, 726]);
-        output.estimate([1280, 720]);
-        auto();
+        output
+            .estimate([1280, 720])
+            .split(y, y_strip, y, 32)
+            .split(x, x_column, x, 1024);
+        output.split(y, y_step, y, 4).split(x, x_run, x, 128);
+        output
+            .reorder([x, x_run, y, y_step, y_strip, x_column])
+            .vectorize(x, 32);
+        output.fuse(y_strip, x_column, task).parallel(task);
+        best.compute_at(output, x_run).vectorize(x, 16);
+        best.update(0)
+            .split(x, xo, xi, 64)
+            .reorder([xi, shift, xo, y])
+            .vectorize(xi, 32);
+        best.update(0).unroll_all(xi);
+        column
+            .hoist_storage(output, task)
+            .compute_at(output, y_step)
+            .split(x, xo, xi, 64);
+        column
+            .split(y, yo, yi, 4)
+            .reorder([xi, yi, xo, yo, d])
+            .vectorize_all(xi);
+        column.unroll_all(yi);
     }
     output
 }
