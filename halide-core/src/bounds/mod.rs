@@ -95,6 +95,11 @@ impl Frame {
 
 impl Bounds {
     pub fn new(pipeline: &Pipeline) -> Bounds {
+        Bounds::by_definitions(pipeline, &pipeline.stages)
+    }
+
+    /// Takes the values of the pipeline's stages from other definitions, which give the same ones.
+    pub fn by_definitions(pipeline: &Pipeline, stages: &[Stage]) -> Bounds {
         let mut facts = Facts::default();
         let outputs = pipeline.outputs.iter().map(|output| &output.buffer);
         let (least, greatest) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
@@ -106,7 +111,7 @@ impl Bounds {
             facts.assume(precondition.condition);
         }
         Bounds {
-            stages: pipeline.stages.clone(),
+            stages: stages.to_vec(),
             tables: pipeline.tables.iter().map(flow::table_range).collect(),
             facts,
             frames: Vec::new(),

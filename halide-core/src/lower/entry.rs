@@ -125,7 +125,7 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// Infers the regions, and checks that no coordinate overflows.
     pub fn new(pipeline: &'a Pipeline, facts: &'a mut Facts) -> Result<Self> {
-        let (mut regions, mut needs) = (Regions::new(pipeline), Needs::default());
+        let (mut regions, mut needs) = (Regions::new(pipeline, &pipeline.stages), Needs::default());
         for output in &pipeline.outputs {
             let region = region_of(&output.buffer).map(&mut |expr| facts.simplify(expr));
             regions.add(&mut needs, Source::Stage(output.stage), region);

@@ -13,7 +13,8 @@ use crate::analysis::Facts;
 use crate::bounds::{Bounds, Interval};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{
-    Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source, StageId, Var,
+    Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source, Stage, StageId,
+    Var,
 };
 use accesses::{Group, summarize};
 
@@ -112,11 +113,12 @@ impl Scope {
 }
 
 impl<'a> Regions<'a> {
-    pub fn new(pipeline: &'a Pipeline) -> Self {
+    /// `meanings` bound the stages' values: see `Plan::meanings`.
+    pub fn new(pipeline: &'a Pipeline, meanings: &[Stage]) -> Self {
         Regions {
             pipeline,
             graph: Graph::of(pipeline),
-            bounds: Bounds::new(pipeline),
+            bounds: Bounds::by_definitions(pipeline, meanings),
             fixed: Vec::new(),
             arguments: pipeline.argument_vars(),
             summaries: Map::default(),

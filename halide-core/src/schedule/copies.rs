@@ -19,28 +19,31 @@ pub fn make(
         pipeline.name_of(source),
         if clone { "clone" } else { "staged" }
     );
-    if let (Source::Stage(id), true) = (source, clone) {
-        let mut stage = Stage {
-            name,
-            span,
-            ..pipeline.stage(id).clone()
-        };
-        let mut rewriter = redirection(source, Source::Stage(StageId(pipeline.stages.len())));
-        stage.map_exprs(&mut |expr| rewriter.apply(expr));
-        return plan.add_stage(stage);
-    }
     let scalars = pipeline.components_of(source);
     let vars: Vec<_> = dim_names.iter().map(|name| Var::index(name)).collect();
     let coords: Vec<_> = vars.iter().map(|var| var.expr()).collect();
     let read = |(component, scalar)| Expr::read(source, component, coords.clone(), scalar);
     let values = scalars.into_iter().enumerate().map(read).collect();
-    plan.add_stage(Stage {
+    let copy = Stage {
         name,
         span,
         vars,
         values,
         updates: Vec::new(),
-    })
+    };
+    let (Source::Stage(id), true) = (source, clone) else {
+        return plan.add_stage(copy);
+    };
+    let mut stage = Stage {
+        name: copy.name.clone(),
+        span,
+        ..pipeline.stage(id).clone()
+    };
+    let mut rewriter = redirection(source, Source::Stage(StageId(pipeline.stages.len())));
+    stage.map_exprs(&mut |expr| rewriter.apply(expr));
+    let made = plan.add_stage(stage);
+    plan.meanings[made.0] = copy;
+    made
 }
 
 /// Makes `consumer`, or else every stage, read `copy` instead of `source`. If the consumer reads

@@ -27,6 +27,9 @@ pub struct Plan {
     pub pipeline: Pipeline,
     /// One for each stage of `pipeline`.
     pub stages: Vec<StagePlan>,
+    /// For each, a definition of its values that no directive has changed. A factored reduction's
+    /// own is harder to bound, so an index that came from it could reach past what a call checked.
+    pub meanings: Vec<Stage>,
     /// What the fast path expects of inputs and outputs, and of stages' regions.
     pub expectations: Map<Source, Expectations>,
     /// The number of threads, which `split_per_thread` depends on.
@@ -108,6 +111,7 @@ fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
     let stages = pipeline.stages.iter().map(StagePlan::new).collect();
     let threads = Var::index("threads");
     let mut plan = Plan {
+        meanings: pipeline.stages.clone(),
         pipeline,
         stages,
         expectations: Map::default(),
@@ -140,6 +144,7 @@ impl Plan {
 
     fn add_stage(&mut self, stage: Stage) -> StageId {
         self.stages.push(StagePlan::new(&stage));
+        self.meanings.push(stage.clone());
         self.pipeline.stages.push(stage);
         StageId(self.stages.len() - 1)
     }

@@ -115,7 +115,7 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
 impl<'a> Builder<'a> {
     fn new(lowering: &Lowering<'a>, facts: Facts) -> Result<Self> {
         let plan = lowering.plan;
-        let regions = Regions::new(&plan.pipeline);
+        let regions = Regions::new(&plan.pipeline, &plan.meanings);
         let mut guests: Map<_, Vec<_>> = Map::default();
         for &stage in &regions.graph.order {
             let own = plan.of(stage);

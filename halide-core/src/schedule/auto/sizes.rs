@@ -55,7 +55,7 @@ impl Sizes {
     pub fn of(plan: &Plan) -> Result<Sizes> {
         let (pipeline, mut extents) = (&plan.pipeline, Map::default());
         let arguments = typical_arguments(plan, &mut extents);
-        let (mut regions, mut needs) = (Regions::new(pipeline), Needs::default());
+        let (mut regions, mut needs) = (Regions::new(pipeline, &plan.meanings), Needs::default());
         for output in &pipeline.outputs {
             let dims = output.buffer.dims.iter();
             let dims = dims.map(|dim| Interval::new(dim.min.expr(), dim.max()));
