@@ -1,7 +1,7 @@
 //! Copies the points beyond an image's edge to the stack, where a target cannot load them well.
 //!
 //! A vector load through a boundary condition is a gather, which many targets spell out lane by
-//! lane. One short loop for each row of a stencil is faster than that, and far less code.
+//! lane. A short copy for each row of a stencil is faster than that, and far less code.
 
 use super::machine::has_masked_accesses;
 use super::partition::partition_block;
@@ -9,12 +9,14 @@ use crate::analysis::{Linear, Monotonic, monotonic};
 use crate::diagnostic::Result;
 use crate::ir::{
     Allocation, BinOp, Block, Buffer, CmpOp, Expr, Function, Kind, Loop, LoopKind, Map, Memory,
-    Rewriter, Scalar, Set, Stmt, Target, Var, for_each_expr, for_each_stmt, map_exprs,
+    Rewriter, Scalar, Set, Stmt, Target, UnOp, Var, for_each_expr, for_each_stmt, map_exprs,
 };
 use crate::simplify::simplify;
 
 /// Shorter vectors are no more code than the loop would be.
 const FEWEST_LANES: i64 = 8;
+/// The most scalars between neighbouring points that vectors can gather well.
+const WIDEST_PIXEL: i64 = 4;
 
 pub(super) fn copy_edges(function: &mut Function, target: &Target) -> Result<()> {
     copy_edges_in(&mut function.body, target);
@@ -30,7 +32,8 @@ fn copy_edges_in(block: &mut Block, target: &Target) {
                     body.push(stmt);
                     stmt = Stmt::Allocate(Allocation {
                         buffer: row.copy,
-                        extents: vec![Expr::index((row.end - row.start) * row.width())],
+                        // The second half takes what a fill writes past the row.
+                        extents: vec![Expr::index(2 * (row.end - row.start) * row.width())],
                         memory: Memory::Stack,
                         alias: None,
                         body,
@@ -80,23 +83,94 @@ impl Row {
             return each;
         }
         // Wholly beyond an edge that repeats, the points are all one.
-        let (mut is_flat, mut point) = (Expr::bool(true), Vec::new());
-        for load in &self.loads {
-            let ends =
-                [self.start, self.end - 1].map(|at| load.substitute(self.lane, Expr::index(at)));
-            if let [
-                &Kind::Load { index: first, .. },
-                &Kind::Load { index: last, .. },
-            ] = ends.map(Expr::kind)
-            {
-                is_flat = is_flat.and(first.equals(last));
-            }
-            point.push(ends[0]);
+        let (first, last) = (self.indices(self.start), self.indices(self.end - 1));
+        let is_flat = Expr::all(first.zip(last).map(|(first, last)| first.equals(last)));
+        let each = match self.run() {
+            Some((is_long, run)) => Stmt::either(is_long, run, each),
+            None => each,
+        };
+        Stmt::either(is_flat, vec![self.repeat(self.start, Expr::index(0))], each)
+    }
+
+    fn point(&self, at: i64) -> impl Iterator<Item = Expr> {
+        self.loads
+            .iter()
+            .map(move |load| load.substitute(self.lane, Expr::index(at)))
+    }
+
+    fn indices(&self, at: i64) -> impl Iterator<Item = Expr> {
+        self.point(at).filter_map(|load| Some(address(load)?.1))
+    }
+
+    /// Writes a whole row's worth of one point, from the copy's point `to` onwards.
+    fn repeat(&self, at: i64, to: Expr) -> Stmt {
+        let width = self.width() as u32;
+        let lanes = (self.end - self.start) as u32 * width;
+        let point = Expr::concat(self.point(at).collect());
+        let value = point.shuffle((0..lanes).map(|lane| lane % width).collect());
+        Stmt::store(self.copy, Expr::ramp(to * self.width(), 1, lanes), value)
+    }
+
+    /// For a clamped row: the condition that many of its points are inside the limits, and code
+    /// that copies those as vectors, between repeats of the two ends.
+    fn run(&self) -> Option<(Expr, Block)> {
+        let (width, points) = (self.width(), self.end - self.start);
+        let (buffer, index) = address(self.loads[0])?;
+        let free = without_limits(index, self.lane)?;
+        let step = Linear::of(free).coefficient(self.lane.expr());
+        let is_next = |(part, &load): (i64, &Expr)| {
+            address(load)
+                .is_some_and(|it| it.0 == buffer && simplify(it.1 - index).as_i64() == Some(part))
+        };
+        let is_dense = step == width && (0..).zip(&self.loads).all(is_next);
+        if !(is_dense || width == 1 && (2..=WIDEST_PIXEL).contains(&step)) {
+            return None;
         }
-        let (width, lanes) = (self.width() as u32, (points * self.width()) as u32);
-        let value = Expr::concat(point).shuffle((0..lanes).map(|lane| lane % width).collect());
-        let all = Stmt::store(self.copy, Expr::ramp(Expr::index(0), 1, lanes), value);
-        Stmt::either(is_flat, vec![all], each)
+        let at = |index: Expr, at: i64| simplify(index.substitute(self.lane, Expr::index(at)));
+        let (first, last) = (at(index, self.start), at(index, self.end - 1));
+        let distances = [first - at(free, self.start), last - first];
+        let [before, steps] = distances.map(|it| it.div_euclid(step));
+        let piece = if points >= 32 { 16 } else { FEWEST_LANES };
+        let is_on_points = Expr::all(distances.map(|it| it.rem_euclid(step).equals(0)));
+        let (turn, lanes) = (Var::index("piece"), (piece * width) as u32);
+        let offset = (turn.expr() * piece).min(steps + 1 - piece);
+        let from = Expr::ramp(first + offset * step, step / width, lanes);
+        let to = Expr::ramp((before + offset) * width, 1, lanes);
+        let copy = Stmt::store(self.copy, to, Expr::load(buffer, from));
+        let run = vec![
+            self.repeat(self.start, Expr::index(0)),
+            self.repeat(self.end - 1, before + steps),
+            Stmt::For(Loop::serial(
+                turn,
+                Expr::index((points + piece - 1) / piece),
+                vec![copy],
+            )),
+        ];
+        Some((simplify(steps.ge(piece - 1) & is_on_points), run))
+    }
+}
+
+fn address(load: Expr) -> Option<(Buffer, Expr)> {
+    match *load.kind() {
+        Kind::Load { buffer, index, .. } => Some((buffer, index)),
+        _ => None,
+    }
+}
+
+/// If an index is a rising linear function of `lane`, held between two limits: that function.
+fn without_limits(index: Expr, lane: Var) -> Option<Expr> {
+    let (op, a, b) = match *index.kind() {
+        Kind::Var(var) if var == lane => return Some(index),
+        Kind::Unary(UnOp::Likely, inner) => return without_limits(inner, lane),
+        Kind::Binary(op, a, b) if !b.uses(lane) => (op, a, b),
+        Kind::Binary(op, a, b) if !a.uses(lane) && op != BinOp::Sub => (op, b, a),
+        _ => return None,
+    };
+    match op {
+        BinOp::Min | BinOp::Max => without_limits(a, lane),
+        BinOp::Add | BinOp::Sub => Some(without_limits(a, lane)?.binary(op, b)),
+        BinOp::Mul if b.as_i64()? > 0 => Some(without_limits(a, lane)? * b),
+        _ => None,
     }
 }
 

@@ -172,10 +172,50 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
         });
         let function = k.check_on(Cpu::X86V3, body, &[[0, 20, 0], [9, 90, 70], [0, 20, 50]]);
         let mut widths = load_widths(&function.body);
-        widths.retain(|&width| width > 1);
+        widths.retain(|&width| width > 16);
         assert_eq!(widths, [32; 5]);
         let copies = stores(&function.body).into_iter().map(|it| it.buffer);
         assert_eq!(copies.collect::<Set<_>>().len(), 2);
+    }
+}
+
+#[test]
+fn a_clamped_row_is_copied_in_vectors_wherever_its_limits_are() {
+    let k = Sample::new(Scalar::U8);
+    let [a, b, n] = k.arguments;
+    let limits = [20, 21, 23, 38, 52, 53, 54, 90];
+    let pairs = limits
+        .iter()
+        .flat_map(|&low| limits.map(|high| (low, high)));
+    let cases =
+        Vec::from_iter(pairs.flat_map(|(low, high)| [0, 7, 21, 22].map(|at| [low, high, at])));
+    let taps = |read: &dyn Fn(Expr) -> Expr, x: Expr| {
+        k.load(read(n + x - 1)) * 3 + k.load(read(n + x + 1))
+    };
+    let row = |read: &dyn Fn(Expr) -> Expr| vector("x", 32, |x| k.store(x, taps(read, x)));
+    let pixels = vector("x", 32, |x| {
+        vector("c", 3, |c| {
+            k.store(x * 3 + c, taps(&|x| x.clamp(a, b) * 3 + c, x))
+        })
+    });
+    // The limits of the third need not fall on its points.
+    let bodies = [
+        row(&|x| x.clamp(a, b)),
+        row(&|x| x.clamp(a, b) * 3 + 1),
+        row(&|x| (x * 2).clamp(a, b)),
+        pixels,
+    ];
+    for body in bodies {
+        let function = k.check_on(Cpu::X86V3, body, &cases);
+        let copies_vectors = |it: &&Loop| load_widths(&it.body).iter().all(|&width| width >= 8);
+        assert_eq!(
+            loops(&function.body)
+                .into_iter()
+                .filter(copies_vectors)
+                .count(),
+            1,
+            "{function}"
+        );
     }
 }
 
