@@ -22,7 +22,7 @@ const AUTOMATIC_REGISTER_BYTES: i64 = 2 << 10;
 const AUTOMATIC_STACK_BYTES: i64 = 64 << 10;
 pub(super) const CACHE_LINE: i64 = 64;
 /// Rows whose length is a multiple of this would compete for the same sets of the cache.
-const CACHE_PERIOD: i64 = 2048;
+const CACHE_PERIOD: i64 = 1024;
 
 /// Storage that is open outside the level at which its stage is computed.
 pub struct OpenStore {
