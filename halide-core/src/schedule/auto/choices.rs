@@ -30,13 +30,15 @@ pub enum Knob {
     Pack,
     /// 1 asks, during each step of an anchor, for what the next will read from memory.
     Prefetch,
+    /// 1 unrolls a stage's few channels, and 0 leaves them a loop.
+    Channels,
 }
 
 impl Knob {
-    pub const ALL: [Knob; 11] = {
+    pub const ALL: [Knob; 12] = {
         use Knob::*;
         [
-            Store, Root, Across, Rows, Width, Strip, Column, Stream, Near, Pack, Prefetch,
+            Store, Root, Across, Rows, Width, Strip, Column, Stream, Near, Pack, Prefetch, Channels,
         ]
     };
 }
@@ -105,7 +107,7 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
     for &stage in stored {
         if is_anchor(stage) {
             offer(Strip, Some(stage), &[-1, -2, 8, 32, 96]);
-            offer(Column, Some(stage), &[0, 128, 256, 512]);
+            offer(Column, Some(stage), &[0, 64, 128, 256, 512]);
             offer(Stream, Some(stage), &[0, 1]);
             offer(Prefetch, Some(stage), &[0, 1]);
             offer(Near, Some(stage), &[0, 1, 4, 8]);
@@ -113,6 +115,9 @@ pub(super) fn alternatives(design: &Design) -> Vec<Choice> {
         if model.is_packed(stage) {
             offer(Rows, Some(stage), &[8]);
             offer(Pack, Some(stage), &[0]);
+        }
+        if storage.bodies[&(stage, 0)].channels.is_some() {
+            offer(Channels, Some(stage), &[1, 0]);
         }
         offer(Rows, Some(stage), &[1, 2, 4]);
         offer(Width, Some(stage), &[4, 1]);

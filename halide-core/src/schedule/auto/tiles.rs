@@ -186,7 +186,9 @@ impl Tiler<'_> {
         self.channels = self.work.extent(axis);
         let interleaved = &self.model.sizes.interleaved;
         let is_interleaved = interleaved.contains_key(&Source::Stage(self.def.0));
-        if is_interleaved || self.price(1) < 0.9 * apart && self.size(1) < 4.0 * self.most_size() {
+        let chosen = self.model.chosen(Knob::Channels, self.def.0);
+        let gains = chosen.map_or(self.price(1) < 0.9 * apart, |value| value == 1);
+        if is_interleaved || gains && self.size(1) < 4.0 * self.most_size() {
             self.unroll(axis, self.channels);
         } else {
             self.channels = 1;
