@@ -163,7 +163,10 @@ impl Placer<'_> {
         relocate(&mut allocation.body, old, buffer, offset);
         self.placement.copies.push((old, buffer, size));
         allocation.buffer = buffer;
-        allocation.extents = vec![simplify(size * copies.count)];
+        allocation.extents = vec![simplify(match is_shared {
+            true => saturating_product(&allocation.extents, copies.count),
+            false => size * copies.count,
+        })];
         allocation.memory = if is_shared {
             Memory::GpuShared
         } else {
@@ -222,6 +225,13 @@ impl Placer<'_> {
         }
         Ok(())
     }
+}
+
+/// It stops at a size that every device refuses, where an overflow could wrap to one that fits.
+fn saturating_product(extents: &[Expr], copies: Expr) -> Expr {
+    const TOO_MANY: i64 = 1 << 30;
+    let times = |all: Expr, &extent: &Expr| (all * extent.min(TOO_MANY)).min(TOO_MANY);
+    extents.iter().fold(copies.min(TOO_MANY), times)
 }
 
 /// When a shared buffer is in use, on a clock that counts the statements of a block's threads.
