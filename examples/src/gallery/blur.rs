@@ -12,7 +12,7 @@ pub fn blur(source: In<u16, 2>) -> Out<u16, 2> {
     #[schedule]
     {
         output.split(y, strip, row, 120).parallel(strip);
-        output.tile([x, row], [xo, yo], [xi, yi], [target.lanes::<u16>(), 12]);
+        output.tile([x, row], [xo, yo], [xi, yi], [target.lanes::<u16>(), 8]);
         output.vectorize_all(xi).unroll_all(yi);
         across.compute_at(output, xo).vectorize_all(x).unroll_all(y);
     }

@@ -50,6 +50,8 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
         output.tile([x, y], [xo, yo], [xi, yi], [lanes, 32]);
         output.reorder([xi, c, xo, yi, yo]).parallel(yo);
         output.vectorize_all(xi).unroll_all(c);
+        let indices = luma.clone_for(change).compute_at(output, yi);
+        indices.vectorize(x, lanes);
     }
     #[schedule(gpu)]
     {

@@ -33,26 +33,20 @@ pub fn warp(source: In<f32, 3>, cos: f32, sin: f32) -> Out<f32, 3> {
     #[schedule(tuned)]
     {
         source.estimate([1920, 1080, 3]);
-        output.estimate([1920, 1080, 3]).split(y, y_strip, y, 32);
+        output.estimate([1920, 1080, 3]).split(y, y_strip, y, 96);
         output
-            .split(x, x_column, x, 256)
-            .split(y, y_step, y, 2)
-            .split(x, xo, xi, 4);
+            .split(x, x_column, x, 512)
+            .split(x, xo, xi, 4)
+            .split(c, co, ci, 3);
         output
-            .split(c, co, ci, 3)
-            .reorder([xi, ci, xo, co, y, y_step, y_strip, x_column]);
-        output
-            .vectorize_all(xi)
-            .unroll_all(ci)
-            .fuse(y_strip, x_column, task);
-        output.parallel(task);
-        v.hoist_storage(output, task)
-            .compute_at(output, y_step)
-            .split(x, xo, xi, 4);
-        v.split(y, yo, yi, 2)
-            .reorder([xi, yi, xo, yo])
-            .vectorize_all(xi)
-            .unroll_all(yi);
+            .split(y, yo, yi, 4)
+            .reorder([xi, ci, yi, xo, co, yo, y_strip, x_column]);
+        output.vectorize_all(xi).unroll_all(ci).unroll_all(yi);
+        output.fuse(y_strip, x_column, task).parallel(task);
+        v.compute_at(output, xo)
+            .split(x, xo, xi, 8)
+            .split(y, yo, yi, 4);
+        v.reorder([xi, yi, xo, yo]).vectorize_all(xi).unroll_all(yi);
     }
     output
 }
