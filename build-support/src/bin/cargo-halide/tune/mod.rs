@@ -1,5 +1,6 @@
 //! `cargo halide tune`: changes the model's decisions one at a time, and keeps what measures faster.
 
+mod search;
 mod supervisor;
 mod worker;
 
@@ -13,14 +14,11 @@ use halide_build_support::cargo::{Result, files};
 use halide_core::ir::{Action, Automatic, Directive, Handle, Schedule, Source};
 use halide_core::schedule::auto::{Choice, Proposal};
 use indicatif::{ProgressBar, ProgressStyle};
+use search::Search;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use supervisor::Supervisor;
-use worker::Verdict;
-
-/// Once no single change helps, it tries this many random pairs of them before it ends.
-const PAIRS: usize = 400;
 
 pub fn command() -> Command {
     Command::new("tune")
@@ -120,20 +118,13 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         bar.set_position(started.elapsed().as_secs());
         stop.load(Relaxed) || started.elapsed() > budget
     };
-    let mut search = Search {
-        supervisor: Supervisor::new(&is_over),
-        bar: &bar,
-        subject: &subject,
-        best: None,
-        times: None,
-        measured: 0,
-    };
+    let mut search = Search::new(Supervisor::new(&is_over), &bar, &subject);
     let outcome = search.run();
     bar.finish_and_clear();
     outcome?;
 
     let (label, measured) = (subject.job.label(), search.measured);
-    let (Some(choices), Some([given, tuned])) = (&search.best, search.times) else {
+    let Some((choices, [given, tuned])) = search.best() else {
         return print(&format!(
             "// {label}: none of {measured} candidates is faster than the present schedule\n"
         ));
@@ -181,80 +172,4 @@ fn lower_all(survey: &Survey, name: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-struct Search<'a> {
-    supervisor: Supervisor<'a>,
-    bar: &'a ProgressBar,
-    subject: &'a Subject<'a>,
-    /// What the model must be told to choose, once a candidate beats the given schedule.
-    best: Option<Vec<Choice>>,
-    /// The milliseconds of the given schedule and of the best, measured side by side.
-    times: Option<[f64; 2]>,
-    measured: usize,
-}
-
-impl Search<'_> {
-    fn run(&mut self) -> Result<()> {
-        // A schedule by hand may lead for a while. The model's line then goes on from its own best.
-        let (mut line, mut tried, mut dice) = (Vec::new(), Vec::new(), fastrand::Rng::with_seed(0));
-        if self.measure(&line, &line)?.is_none() {
-            return Ok(());
-        }
-        let (mut alternatives, mut has_moved, mut pairs) =
-            (self.subject.propose(&line)?.alternatives, false, 0);
-        while pairs < PAIRS && !alternatives.is_empty() {
-            let changes = match alternatives.iter().find(|choice| !tried.contains(*choice)) {
-                Some(&choice) => vec![choice],
-                None if std::mem::take(&mut has_moved) => {
-                    tried.clear();
-                    continue;
-                }
-                None => {
-                    pairs += 1;
-                    Vec::from_iter((0..2).filter_map(|_| dice.choice(&alternatives).copied()))
-                }
-            };
-            tried.extend(&changes);
-            let candidate = [&line[..], &changes].concat();
-            match self.measure(&line, &candidate)? {
-                None => break,
-                Some(false) => {}
-                Some(true) => {
-                    (alternatives, line, has_moved) = (
-                        self.subject.propose(&candidate)?.alternatives,
-                        candidate,
-                        true,
-                    )
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Whether the candidate beats its rival, or `None` once the time is up.
-    fn measure(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<bool>> {
-        let Some(verdict) = self.supervisor.ask(rival, candidate)? else {
-            return Ok(None);
-        };
-        self.measured += usize::from(!matches!(verdict, Verdict::Skipped));
-        match &verdict {
-            &Verdict::Faster([given, tuned]) if tuned < worker::MARGIN * given => {
-                (self.best, self.times) = (Some(candidate.to_vec()), Some([given, tuned]))
-            }
-            Verdict::Fault(what) => {
-                let block = self
-                    .subject
-                    .propose(candidate)
-                    .and_then(|it| schedule::block(self.subject.job, &it.schedule));
-                let block = block.unwrap_or_default().join("\n");
-                self.bar.suspend(|| eprintln!("warning: a fault in the pipeline compiler, and not in your code; please report it: this schedule {what}\n{block}"));
-            }
-            _ => {}
-        }
-        let gain = self.times.map_or(1.0, |[given, tuned]| given / tuned);
-        self.bar
-            .set_message(format!("{} candidates, best {gain:.2}×", self.measured));
-        Ok(Some(matches!(verdict, Verdict::Faster(_))))
-    }
 }
