@@ -17,8 +17,8 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         let lanes = target.lanes::<f32>();
         for pass in [turned, output] {
             pass.split(y, strip, row, 96).parallel(strip);
-            pass.tile([x, row], [xo, yo], [xi, yi], [16, lanes]);
-            pass.vectorize(xi, lanes).unroll_all(xi).unroll_all(yi);
+            pass.tile([x, row], [xo, yo], [xi, yi], [lanes, lanes]);
+            pass.vectorize_all(xi).unroll_all(yi);
             let sweeps = pass.inner(swept);
             sweeps.compute_at(pass, strip).vectorize(x, lanes);
             sweeps.update(0).vectorize(x, lanes);
