@@ -34,12 +34,10 @@ pub fn for_cuda(flag: Option<&str>) -> Result<PathBuf> {
 pub fn afresh() -> Result<PathBuf> {
     let home = target_directory().join("peer");
     let directory = home.join("afresh");
-    build(
-        &install(&home.join("venv"))?,
-        &build_script("host", None),
-        &[],
-        &directory,
-    )?;
+    let python = install(&home.join("venv"))?;
+    for script in [&build_script("host", None)[..], &["any_size.py"]] {
+        build(&python, script, &[], &directory)?;
+    }
     Ok(directory)
 }
 
