@@ -1,19 +1,18 @@
-//! Changes to optimised code that some targets need for it to be right.
+//! Changes to optimised code that some targets need for it to be right, or to stay in vectors.
 //!
 //! Each unsafe function here needs live values of one verified module, and a builder of its context.
 
+use super::halves::carry_in_halves;
 use super::handles::{Code, Owned};
-use halide_core::ir::Target;
+use super::walk::{UNNAMED, instructions, list, shape};
+use halide_core::ir::{Scalar, Target};
 use llvm_sys::LLVMOpcode::{
     LLVMCall, LLVMFAdd, LLVMFCmp, LLVMFMul, LLVMFSub, LLVMSelect, LLVMStore,
 };
 use llvm_sys::core::*;
 use llvm_sys::prelude::{LLVMBuilderRef, LLVMTypeRef, LLVMValueRef};
 use llvm_sys::{LLVMRealPredicate, LLVMTypeKind};
-use std::ffi::c_char;
 use std::ptr;
-
-const UNNAMED: *const c_char = c"".as_ptr();
 
 #[derive(Clone, Copy)]
 pub struct Quirks {
@@ -27,6 +26,8 @@ pub struct Quirks {
     /// For AArch64, LLVM stores the wrong bytes of three lanes that it narrows from 64 bits to 8
     /// (llvm-project pull request 202039). It leaves a volatile store alone.
     guards_triples: bool,
+    /// The width of a vector register. A GPU has none.
+    register_bits: Option<u32>,
 }
 
 impl Quirks {
@@ -37,13 +38,11 @@ impl Quirks {
                 .contains(&target.arch()),
             orders_zeros: !target.arch().starts_with("x86") && !is_fast_math,
             guards_triples: target.arch() == "aarch64",
+            register_bits: (target.arch() != "nvptx64").then(|| 8 * target.lanes(Scalar::U8)),
         }
     }
 
     pub fn apply(self, code: &Code<'_>) {
-        if !(self.splits_floats || self.extends_words || self.orders_zeros || self.guards_triples) {
-            return;
-        }
         // SAFETY: everything comes from this module, and a change erases only its own instruction,
         // after the list that holds it has been read.
         unsafe {
@@ -58,10 +57,7 @@ impl Quirks {
                         LLVMAddAttributeAtIndex(function, place, extended);
                     }
                 }
-                let blocks = list(LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock);
-                let instructions =
-                    |block| list(LLVMGetFirstInstruction(block), LLVMGetNextInstruction);
-                for instruction in blocks.into_iter().flat_map(instructions) {
+                for instruction in instructions(function) {
                     match LLVMGetInstructionOpcode(instruction) {
                         LLVMSelect if self.orders_zeros => select_bits(builder.raw(), instruction),
                         LLVMStore if self.guards_triples => guard_triple(instruction),
@@ -79,28 +75,10 @@ impl Quirks {
                         _ => {}
                     }
                 }
+                if let Some(bits) = self.register_bits {
+                    carry_in_halves(builder.raw(), function, bits);
+                }
             }
-        }
-    }
-}
-
-/// The members of one of LLVM's linked lists.
-unsafe fn list<T>(first: *mut T, next: unsafe extern "C" fn(*mut T) -> *mut T) -> Vec<*mut T> {
-    let some = |member: *mut T| (!member.is_null()).then_some(member);
-    // SAFETY: each member is live.
-    std::iter::successors(some(first), |&member| some(unsafe { next(member) })).collect()
-}
-
-/// The type of a lane, and the number of lanes if this is a vector.
-unsafe fn shape(value: LLVMValueRef) -> (LLVMTypeRef, Option<u32>) {
-    // SAFETY: only a vector is asked for its lanes.
-    unsafe {
-        let ty = LLVMTypeOf(value);
-        match LLVMGetTypeKind(ty) {
-            LLVMTypeKind::LLVMVectorTypeKind => {
-                (LLVMGetElementType(ty), Some(LLVMGetVectorSize(ty)))
-            }
-            _ => (ty, None),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod arch;
 mod generate;
+mod halves;
 mod handles;
 mod jit;
 mod legalize;
@@ -15,6 +16,7 @@ mod machine;
 mod negations;
 mod passes;
 mod text;
+mod walk;
 
 pub(crate) use generate::Depths;
 pub use jit::{Entry, Jit, host_targets, jit, jit_for};

@@ -1,6 +1,6 @@
 //! Control flow, allocations, tasks and the runtime's table.
 
-use crate::harness::{Case, check, load};
+use crate::harness::{Case, LEVELS, check, load};
 use halide_core::interpret::Value;
 use halide_core::ir::{Scalar::*, *};
 use halide_rt::runtime::Probe;
@@ -273,4 +273,45 @@ fn memoize_skips_its_body_for_a_known_key() {
             [10, 11, 10, 11, 10, 11, 2i64].map(Value::from)
         );
     }
+}
+
+#[test]
+fn sums_of_any_number_of_registers_stay_in_vectors() {
+    let sum_of_rows = |scalar: Scalar, lanes: u32| {
+        let mut case = Case::new(format!("{lanes} sums of {scalar}"));
+        let row = |row: Expr| Expr::ramp(row * i64::from(lanes), 1, lanes);
+        let [from, to] =
+            [false, true].map(|written| case.random_buffer(scalar, 6 * lanes as usize, written));
+        let (total, all) = (Buffer::fresh("total", scalar), row(at(0)));
+        let (weights, sums) = (
+            Var::fresh("weights", scalar.lanes(lanes)),
+            Expr::load(total, all),
+        );
+        let add = each(case.index(5), |y| {
+            let term = Expr::load(from, row(y + 1)) * weights.expr();
+            vec![Stmt::store(total, all, sums + term)]
+        });
+        case.with_body(vec![Stmt::Allocate(Allocation {
+            buffer: total,
+            extents: vec![at(lanes.into())],
+            memory: Memory::Register,
+            alias: None,
+            body: vec![
+                Stmt::Let(weights, Expr::load(from, all)),
+                Stmt::store(total, all, weights.expr()),
+                Stmt::For(add),
+                Stmt::store(to, all, sums),
+            ],
+        })])
+    };
+    let cases = [(I16, 96), (I16, 160), (I32, 48), (F32, 48), (F32, 112)];
+    let cases = cases.map(|(scalar, lanes)| sum_of_rows(scalar, lanes));
+    for (case, cpu) in cases.iter().flat_map(|case| LEVELS.map(|cpu| (case, cpu))) {
+        let assembly = case.assembly(cpu);
+        for scalar in ["pinsr", "pextr", "insertps", "movss", "movd\t"] {
+            assert!(!assembly.contains(scalar), "{scalar} in\n{assembly}");
+        }
+    }
+    check(&cases);
+    check(&[7, 13, 37].map(|lanes| sum_of_rows(I32, lanes)));
 }
