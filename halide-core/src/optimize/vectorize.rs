@@ -16,6 +16,11 @@ use crate::ir::{
 };
 use crate::schedule::MAX_LANES;
 
+/// LLVM's time grows faster than the lanes of all a loop's operations, past about this many.
+const MOST_LANE_OPERATIONS: u64 = 150_000;
+/// A vector of this many lanes may be a single register, and is never cut.
+const REGISTER_LANES: i64 = 64;
+
 pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
     let callers = callers_buffers(function);
     vectorize_in(
@@ -52,6 +57,12 @@ pub(super) fn vectorize_in(
             } else {
                 let mut code = Block::new();
                 Vectorizer::new().vector_loop(vector, &mut code);
+                if is_oversized(vector, &code) {
+                    let mut pieces = vec![in_pieces(vector)];
+                    vectorize_in(&mut pieces, at_edge, (target, callers), remarks);
+                    block.append(&mut pieces);
+                    continue;
+                }
                 // A branch for each lane of each access is slower than a loop, and far larger.
                 let is_tail = at_edge || vector.body.iter().any(has_edge_arm);
                 if !is_tail {
@@ -92,6 +103,36 @@ fn obstacle(vector: &Loop) -> Option<String> {
         ));
     }
     aliases.then(|| "its lanes cannot each have a copy of a buffer inside it".to_owned())
+}
+
+/// Whether the loop's code is so large that it is better run as several narrower vectors.
+fn is_oversized(vector: &Loop, code: &Block) -> bool {
+    let extent = extent_of(vector);
+    if extent < 2 || extent * lanes_needed(&vector.body) <= REGISTER_LANES {
+        return false;
+    }
+    let (mut operations, mut seen) = (0, Set::default());
+    for_each_expr(code, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            operations += u64::from(node.lanes() - 1);
+            node.ty().is_vector() || node.has_loads()
+        });
+    });
+    operations > MOST_LANE_OPERATIONS
+}
+
+/// A serial loop over the fewest equal pieces of a vectorized one.
+fn in_pieces(vector: &mut Loop) -> Stmt {
+    let (extent, piece) = (extent_of(vector), Var::index("piece"));
+    let count = (2..extent).find(|count| extent % count == 0);
+    let count = count.unwrap_or(extent);
+    let narrower = Stmt::For(Loop {
+        min: vector.min + piece.expr() * (extent / count),
+        extent: Expr::index(extent / count),
+        body: std::mem::take(&mut vector.body),
+        ..*vector
+    });
+    Stmt::For(Loop::serial(piece, Expr::index(count), vec![narrower]))
 }
 
 fn extent_of(vector: &Loop) -> i64 {

@@ -107,6 +107,24 @@ fn a_loop_that_runs_lane_by_lane_leaves_a_remark() {
 }
 
 #[test]
+fn a_long_body_under_many_lanes_runs_as_narrower_vectors() {
+    let k = Sample::new(Scalar::I32);
+    let widths = |steps: i64| {
+        let body = vector("y", 6, |y| {
+            vector("x", 64, |x| {
+                let first = k.load(y * 64 + x);
+                let step = |value: Expr, by| (value ^ first) * (2 * by + 3) + (value >> 3);
+                k.store(y * 64 + x, (0..steps).fold(first, step))
+            })
+        });
+        let function = k.check(body, &CASES[..1]);
+        assert_eq!(function.remarks, []);
+        store_widths(&function.body)
+    };
+    assert_eq!([widths(10), widths(120)], [[384], [192]]);
+}
+
+#[test]
 fn unrolling_too_far_is_refused() {
     let k = Sample::new(Scalar::U8);
     let body = unrolled("x", MAX_UNROLLED_STATEMENTS + 1, |x| k.store(x, k.load(x)));
