@@ -3,7 +3,6 @@
 use crate::peer::Peer;
 use crate::peer_build::{self, files_in};
 use crate::process;
-use crate::sections::Bench;
 use crate::table::{Table, figure, ratio};
 use crate::workloads;
 use anyhow::{Context, Result};
@@ -16,7 +15,7 @@ use std::time::Instant;
 /// The build dependency's settings that leave `cargo halide` out.
 const WITHOUT_CLI: &str = r#", default-features = false, features = ["llvm"]"#;
 
-pub fn measure(_: &Bench) -> Result<Table> {
+pub fn measure() -> Result<Table> {
     let root = target_directory().join("compile-time");
     let declare = |modules: &[&str]| {
         let lines = modules.iter().map(|name| format!("pub mod {name};\n"));

@@ -200,7 +200,7 @@ fn run(options: &Options) -> Result<()> {
         (asked.small, true, sections::small),
         (asked.kernel, true, kernel::measure),
         (asked.limits, true, limits::measure),
-        (asked.compile_time, true, compile_time::measure),
+        (asked.compile_time, true, |_| compile_time::measure()),
     ];
     let (sections, report_chart) = match options.gpu {
         true => (&on_gpu[..], "docs/performance-gpu.svg"),

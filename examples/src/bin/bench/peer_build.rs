@@ -14,6 +14,21 @@ const WHEEL: &str = "halide==21.0.0";
 /// The directory of a peer for our CPU level and threads, or for another Halide target. The flag is
 /// one of `build.py`'s.
 pub fn for_host(target: Option<&str>, flag: Option<&str>) -> Result<PathBuf> {
+    host_build(target, flag, Age::Any)
+}
+
+/// Builds the hand schedules again, so that their compile times are of the machine as it is now.
+pub fn afresh() -> Result<PathBuf> {
+    host_build(None, None, Age::New)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Age {
+    Any,
+    New,
+}
+
+fn host_build(target: Option<&str>, flag: Option<&str>, age: Age) -> Result<PathBuf> {
     let target = target.unwrap_or(match runtime::cpu_level() {
         level if level == CpuLevel::detect() => "host",
         CpuLevel::X86V3 => "x86-64-linux-avx2-fma-f16c",
@@ -22,23 +37,16 @@ pub fn for_host(target: Option<&str>, flag: Option<&str>) -> Result<PathBuf> {
     let threads = runtime::thread_count().to_string();
     let variables = [("HL_TARGET", target), ("HL_NUM_THREADS", &threads)];
     let scripts: [&[&str]; 2] = [&build_script("host", flag), &["any_size.py"]];
-    cached(&format!("{threads}-threads"), &scripts, &variables)
+    let name = match age {
+        Age::Any => format!("{threads}-threads"),
+        Age::New => "afresh".to_owned(),
+    };
+    cached(&name, &scripts, &variables, age)
 }
 
 /// The directory of a peer for any of NVIDIA's recent cards. Building it needs none.
 pub fn for_cuda(flag: Option<&str>) -> Result<PathBuf> {
-    cached("cuda", &[&build_script("cuda", flag)], &[])
-}
-
-/// Builds the hand schedules again, so that their compile times are of the machine as it is now.
-pub fn afresh() -> Result<PathBuf> {
-    let home = target_directory().join("peer");
-    let directory = home.join("afresh");
-    let python = install(&home.join("venv"))?;
-    for script in [&build_script("host", None)[..], &["any_size.py"]] {
-        build(&python, script, &[], &directory)?;
-    }
-    Ok(directory)
+    cached("cuda", &[&build_script("cuda", flag)], &[], Age::Any)
 }
 
 fn build(python: &Path, script: &[&str], variables: &[(&str, &str)], out: &Path) -> Result<()> {
@@ -59,7 +67,12 @@ fn build_script<'a>(device: &'a str, flag: Option<&'a str>) -> Vec<&'a str> {
         .collect()
 }
 
-fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result<PathBuf> {
+fn cached(
+    name: &str,
+    scripts: &[&[&str]],
+    variables: &[(&str, &str)],
+    age: Age,
+) -> Result<PathBuf> {
     let mut key = DefaultHasher::new();
     (
         scripts,
@@ -78,6 +91,9 @@ fn cached(name: &str, scripts: &[&[&str]], variables: &[(&str, &str)]) -> Result
     fs::create_dir_all(&home)?;
     let lock = fs::File::create(home.join("lock"))?;
     lock.lock()?;
+    if age == Age::New && directory.exists() {
+        fs::remove_dir_all(&directory)?;
+    }
     if !directory.exists() {
         let python = install(&home.join("venv"))?;
         eprintln!("building the peer in {}", directory.display());
