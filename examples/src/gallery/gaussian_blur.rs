@@ -36,12 +36,12 @@ pub fn gaussian_blur(source: In<[u8; 3], 2>, #[range(0.1..=32.0)] sigma: f32) ->
         weight.compute_root();
         output.tile([x, y], [xo, yo], [xi, yi], [768, 120]);
         output.split(yi, band, row, 8);
-        output.parallel(yo).vectorize(xi, lanes);
+        output.parallel(yo).vectorize(xi, 2 * lanes);
         samples.compute_at(output, xo).align_storage(x, lanes);
-        samples.vectorize(x, lanes);
+        samples.vectorize(x, 2 * lanes).prefetch(source, y, 2);
         // The rows of a band read nearly the same samples, which stay in the nearest cache.
         down.compute_at(output, band).align_storage(x, lanes);
-        down.tile([x, y], [xo, yo], [xi, yi], [lanes, 8]);
+        down.tile([x, y], [xo, yo], [xi, yi], [2 * lanes, 8]);
         down.vectorize_all(xi).unroll_all(yi);
     }
     output

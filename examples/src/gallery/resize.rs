@@ -66,9 +66,12 @@ pub fn resize(
             .tail(Tail::RoundUp);
         let turned = down.staged().compute_at(output, strip);
         turned.reorder_storage([y, x]).bound(x, 0..source.width());
+        // A strip's rows mix nearly the same source rows, of which a narrow block stays in the cache.
+        turned.split(x, block, x, 1024);
         turned.tile([x, y], [xo, yo], [xi, yi], [lanes, 8]);
+        turned.reorder([xi, yi, xo, yo, block]);
         turned.vectorize_all(xi).unroll_all(yi);
-        down.compute_at(turned, yo).vectorize(x, 4 * lanes);
+        down.compute_at(turned, block).vectorize(x, 8 * lanes);
     }
     output
 }

@@ -109,11 +109,13 @@ impl<'a> Builder<'a> {
             .leaves(split.old)
             .iter()
             .any(|&at| nest.loops[at].kind.is_gpu());
+        let reduces = |&stage: &StageId| {
+            let own = self.plan.pipeline.stage(stage);
+            !own.updates.is_empty() || own.values.iter().any(|value| value.has_folds())
+        };
         let may_shift = on_gpu
             || !frame.is_parallel(split.old)
-            || (split.old < nest.roots
-                && !frame.is_parallel(split.inner)
-                && inside.any(|&stage| !self.plan.pipeline.stage(stage).updates.is_empty()));
+            || (split.old < nest.roots && !frame.is_parallel(split.inner) && inside.any(reduces));
         let inner: Vec<_> = nest
             .leaves(split.inner)
             .into_iter()

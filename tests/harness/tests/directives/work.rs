@@ -164,6 +164,24 @@ fn tails_differ_in_the_spare_points_that_they_compute() {
 }
 
 #[test]
+fn a_sum_in_a_parallel_strip_moves_back_to_fill_its_vector() {
+    let sums = Algorithm(
+        "#[pipeline] fn sums(input: In<u16, 2>) -> Out<u16, 2> {
+            let sum = |x, y| (0..3).map(|k| input(x + k, y)).sum::<u16>();
+            let out = |x, y| sum(x, y);
+            #[schedule] {}
+            out
+        }",
+    );
+    let done = work(
+        sums,
+        "out.split(y, strip, row, 16).parallel(strip).unroll_all(row);
+        sum.compute_at(out, strip).reorder_storage([y, x]).reorder([y, x]).vectorize(y, 16);",
+    );
+    assert_eq!((done.stores["sum"], done.stores["out"]), (40 * 32, 40 * 30));
+}
+
+#[test]
 fn a_tile_of_a_reduction_is_loaded_and_stored_once() {
     let schedule = "total.update(0).reorder([y, k, j]).split(y, yo, yi, 8).reorder([yi, k, j, yo]).vectorize(yi, 4).unroll_all(yi);";
     let done = counters(&DOT.under(schedule), &[16]);
