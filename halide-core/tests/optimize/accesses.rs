@@ -180,6 +180,43 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
 }
 
 #[test]
+fn the_taps_of_a_loop_at_an_edge_share_a_copy_of_their_window() {
+    let k = Sample::new(Scalar::U8);
+    let [at, width, taps] = k.arguments;
+    let repeat_edge = |x: Expr, y: Expr| k.load(x.clamp(0, width - 1) + y * width);
+    let repeat_image = |x: Expr, y: Expr| k.load(x.rem_euclid(width) + y * width);
+    let zero_outside =
+        |x: Expr, y: Expr| Expr::masked_load(k.input, x + y * width, x.ge(0) & x.lt(width));
+    let reads = [
+        &repeat_edge as &dyn Fn(_, _) -> _,
+        &repeat_image,
+        &zero_outside,
+    ];
+    for (read, step) in reads.into_iter().zip([1, -1, -1]) {
+        for rows in [taps - 2, Expr::index(10)] {
+            let body = vector("x", 32, |x| {
+                serial("j", rows, |j| {
+                    serial("i", taps, |i| {
+                        let total = Expr::load(k.output, x) * 3;
+                        k.store(x, total + read(at + x + i * step, j))
+                    })
+                })
+            });
+            let cases = [
+                [-3, 40, 0],
+                [-3, 40, 2],
+                [-3, 40, 11],
+                [30, 50, 5],
+                [0, 3, 40],
+            ];
+            let function = k.check_on(Cpu::X86V3, body, &cases);
+            let copies = stores(&function.body).into_iter().map(|it| it.buffer);
+            assert_eq!(copies.collect::<Set<_>>().len(), 2);
+        }
+    }
+}
+
+#[test]
 fn a_clamped_row_is_copied_in_vectors_wherever_its_limits_are() {
     let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
