@@ -98,7 +98,7 @@ fn a_remark_points_at_a_loop_that_falls_back_to_scalars() {
         "src/main.rs",
         "use halide_rt::prelude::*;
 #[pipeline]
-pub fn wrap(input: In<f32, 1>, period: f32) -> Out<f32, 1> {
+pub fn wrap(input: In<f64, 1>, period: f64) -> Out<f64, 1> {
     let wrapped = |x| input(x) % period;
     #[schedule]
     {
@@ -110,5 +110,5 @@ fn main() {}",
     );
     let report = succeed(&mut project.cargo("check"));
     assert_has(&report.stderr, "src/main.rs:7:17");
-    assert_has(&report.stderr, "runs lane by lane in a remainder of floats");
+    assert_has(&report.stderr, "runs lane by lane in a remainder of `f64`s");
 }

@@ -269,3 +269,22 @@ fn short_vectors_end_to_end() {
     });
     check(&cases);
 }
+
+/// The edge values send most vectors to the C library, so these quotients are moderate, and many
+/// are whole or next to it.
+#[test]
+fn remainders_of_singles_are_exact_in_vectors() {
+    let cases = [1, 12, 23, 27, 28, 29].map(|bits| {
+        Case::map(format!("{bits} bits"), &[U32, U32], 8, |_, x| {
+            let mixed = |x: Expr| (x + 12345) * 0x2545_F491;
+            let divisor = ((mixed(x[0]) & 0x9FFF_FFFFu32 as i64) | 1).bitcast(F32);
+            let times = (mixed(x[0] ^ mixed(x[1])) >> (32 - bits)).cast(F32);
+            let bits = (divisor * times).bitcast(U32) + x[1] % 3 - 1;
+            (bits ^ ((x[1] >> 2) << 31))
+                .bitcast(F32)
+                .binary(Rem, divisor)
+        })
+    });
+    assert!(cases[0].assembly(Cpu::X86V3).contains("vdivpd"));
+    check(&cases);
+}

@@ -48,8 +48,8 @@ fn scalar_operation(node: Expr, callers: &Set<Buffer>) -> Option<String> {
     use BinOp::{Div, DivEuclid, Rem, RemEuclid};
     match *node.kind() {
         Kind::Call(ref callee, _) => Some(format!("the call of `{}`", callee.symbol)),
-        Kind::Binary(Rem, ..) if node.scalar().is_float() => {
-            Some("a remainder of floats".to_owned())
+        Kind::Binary(Rem, ..) if node.scalar() == Scalar::F64 => {
+            Some("a remainder of `f64`s".to_owned())
         }
         Kind::Binary(Div | DivEuclid | Rem | RemEuclid, ..)
             if matches!(node.scalar(), Scalar::I64 | Scalar::U64) =>

@@ -1,7 +1,7 @@
 //! Unary and binary operations. None gives poison, apart from an `Index` that overflows.
 
 use super::Generator;
-use crate::llvm::text::{Element, Ty, Value};
+use crate::llvm::text::{Element, Odds, Ty, Value};
 use halide_core::ir::{BinOp, Expr, Scalar, UnOp};
 
 /// Without `nnan` and `ninf`, whose poison would pass through clamps, and without `reassoc`, since
@@ -101,6 +101,30 @@ impl Generator<'_> {
         }
     }
 
+    /// In `f64` every step is exact while the quotient has at most 28 bits: one that is not whole is
+    /// at least 2⁻²⁴ from an integer, and the product has 52 bits. Other vectors call the C library.
+    fn remainder_of_singles(&self, x: Value, y: Value) -> Value {
+        let (b, wide) = (self.b, Ty::from(Scalar::F64.lanes(x.ty.lanes)));
+        let [dividend, divisor] = [x, y].map(|it| b.convert("fpext", it, wide));
+        let quotient = b.op("fdiv", dividend, divisor);
+        let is_below = |value: Value, limit| {
+            b.compare("olt", b.overloaded("fabs", &[value]), value.ty.float(limit))
+        };
+        let is_exact = b.op(
+            "and",
+            is_below(quotient, 2f64.powi(28)),
+            is_below(divisor, f64::INFINITY),
+        );
+        b.choose(self.all_of(is_exact), Odds::Mostly, |is_exact| {
+            if !is_exact {
+                return b.op("frem", x, y);
+            }
+            let taken = b.op("fmul", self.round(UnOp::Trunc, quotient), divisor);
+            let rest = b.convert("fptrunc", b.op("fsub", dividend, taken), x.ty);
+            b.overloaded("copysign", &[rest, x])
+        })
+    }
+
     fn operate_on_floats(&self, op: BinOp, x: Value, y: Value) -> Value {
         let b = self.b;
         if self.shared.fast_math
@@ -115,6 +139,9 @@ impl Generator<'_> {
             BinOp::Sub => "fsub",
             BinOp::Mul => "fmul",
             BinOp::Div => "fdiv",
+            BinOp::Rem if x.ty.lanes > 1 && x.ty.element == Element::F32 => {
+                return self.remainder_of_singles(x, y);
+            }
             BinOp::Rem => "frem",
             _ => unreachable!("{op:?} is not an operation on floats"),
         };

@@ -9,7 +9,7 @@ use halide_core::ir::{Cpu, Expr, Kind, Scalar};
 /// Picks bytes within each block, and gives zero where the position's top bit is set.
 pub const PICK_BYTES: Family = ["ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"];
 const BLOCK_BYTES: u32 = 16;
-const MOST_ROUNDS: usize = 5;
+const MOST_ROUNDS: usize = 8;
 
 impl X86 {
     /// `picked as to` for a shuffle: moves the wide lanes that hold the narrow ones, then shifts.
