@@ -24,6 +24,7 @@ pub use closure::{closure_of, closure_of_block};
 pub use overwritten::overwritten;
 pub(crate) use partition::has_edge_arm;
 pub use unroll::MAX_UNROLLED_STATEMENTS;
+pub(crate) use unroll::SHORT_REDUCTION;
 pub use verify::verify;
 
 use crate::analysis::Facts;

@@ -15,7 +15,7 @@ pub const MAX_UNROLLED_STATEMENTS: i64 = 20_000;
 const SHORT_REDUCTION_NODES: i64 = 2500;
 
 /// The most iterations of a short reduction.
-const SHORT_REDUCTION: i64 = 9;
+pub(crate) const SHORT_REDUCTION: i64 = 9;
 
 /// Marks as unrolled the short loops of reductions in vectors and kernels, which no
 /// directive can name. Their weights become constants, and their taps share loads.

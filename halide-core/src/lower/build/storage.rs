@@ -6,10 +6,11 @@ use super::versions::rounded_multiples;
 use super::{Builder, Mode, Then};
 use crate::diagnostic::{Result, Span};
 use crate::ir::{
-    Block, Buffer, Expr, LoopKind, Memory, Realization, Scalar, Source, StageId, Stmt,
-    StoredDimension,
+    Block, Buffer, Expr, Kind, Loop, LoopKind, Memory, Realization, Scalar, Source, StageId, Stmt,
+    StoredDimension, for_each_expr, for_each_stmt,
 };
 use crate::lower::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
+use crate::optimize::SHORT_REDUCTION;
 use crate::refuse;
 use crate::regions::Region;
 use crate::schedule::Nest;
@@ -248,7 +249,7 @@ impl<'a> Builder<'a> {
                 .iter()
                 .flat_map(|own| &own.nests)
                 .any(|nest| nest.has_kind(LoopKind::Vectorized));
-            let fold = if is_innermost || live <= 4 {
+            let fold = if is_innermost || live <= 4 || wraps_in_an_inner_loop(realization, dim) {
                 (live as u64).next_power_of_two() as i64
             } else {
                 live
@@ -442,4 +443,27 @@ impl<'a> Builder<'a> {
             _ => Memory::Heap,
         })
     }
+}
+
+/// Whether an innermost loop reads along a dimension, and so would take a remainder at every turn.
+fn wraps_in_an_inner_loop(realization: &Realization, dim: usize) -> bool {
+    let is_long = |each: &Loop| {
+        each.kind == LoopKind::Serial && each.extent.as_i64().is_none_or(|it| it > SHORT_REDUCTION)
+    };
+    let mut found = false;
+    for_each_stmt(&realization.body, &mut |stmt| {
+        let Stmt::For(each) = stmt else { return };
+        let mut is_innermost = is_long(each);
+        for_each_stmt(&each.body, &mut |inner| {
+            is_innermost &= !matches!(inner, Stmt::For(inner) if is_long(inner));
+        });
+        let moves = &mut |node: Expr| {
+            matches!(node.kind(), Kind::Read(read)
+                if read.source == Source::Stage(realization.stage) && read.coords[dim].uses(each.var))
+        };
+        if is_innermost {
+            for_each_expr(&each.body, &mut |expr| found |= expr.contains(moves));
+        }
+    });
+    found
 }

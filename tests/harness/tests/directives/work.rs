@@ -39,6 +39,12 @@ fn sliding_computes_each_point_once_in_folded_storage() {
         ("rows(x, y - 1) + rows(x, y + 1)", 32, 4),
         ("rows(x, -y) + rows(x, 2 - y)", 32, 4),
         ("rows(x, 2 * y - 1) + rows(x, 2 * y + 2)", 62, 4),
+        ("rows(x, y) + rows(x, y + 10)", 40, 11),
+        (
+            "(0..input.width().min(11)).map(|k| rows(x, y + k)).sum::<u16>()",
+            40,
+            16,
+        ),
         ("rows(x, y >> 1) + rows(x, (y >> 1) + 1)", 16, 2),
         (
             "rows(x, (y - 1).clamp(0, 20)) + rows(x, (y + 1).clamp(0, 20))",
@@ -167,7 +173,7 @@ fn tails_differ_in_the_spare_points_that_they_compute() {
 fn a_sum_in_a_parallel_strip_moves_back_to_fill_its_vector() {
     let sums = Algorithm(
         "#[pipeline] fn sums(input: In<u16, 2>) -> Out<u16, 2> {
-            let sum = |x, y| (0..3).map(|k| input(x + k, y)).sum::<u16>();
+            let sum = |x, y| (0..input.width().min(3)).map(|k| input(x + k, y)).sum::<u16>();
             let out = |x, y| sum(x, y);
             #[schedule] {}
             out
