@@ -95,6 +95,16 @@ fn floats_to_integers() {
 }
 
 #[test]
+fn bytes_times_one_byte_are_widened_by_a_dot_product() {
+    for (bytes, by) in [(I8, -128), (I8, 127), (U8, -3)] {
+        selects(["pmaddwd"; 3], &[bytes], |case, x| {
+            let by = case.scalar(I8, by).cast(I16).broadcast(x[0].lanes());
+            (x[0].cast(I16) * by).cast(I32)
+        });
+    }
+}
+
+#[test]
 fn rounding_and_fusing() {
     for op in [UnOp::Floor, UnOp::RoundTiesEven] {
         selects(["addps", "vroundps", "vrndscaleps"], &[F32], |_, x| {

@@ -159,7 +159,10 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
     let k = Sample::new(Scalar::U8);
     let [a, b, n] = k.arguments;
     let repeat_edge = |x: Expr| k.load(x.clamp(a, b));
-    let repeat_image = |x: Expr| k.load((x - a).rem_euclid(b) + a);
+    let repeat_image = |x: Expr| {
+        let is_inside = (x.ge(a) & x.lt(a + b)).likely();
+        k.load(is_inside.select(x, (x - a).rem_euclid(b) + a))
+    };
     let zero_outside = |x: Expr| Expr::masked_load(k.input, x, x.ge(a) & x.le(b));
     for read in [
         &repeat_edge as &dyn Fn(_) -> _,
@@ -172,6 +175,7 @@ fn without_masks_the_taps_at_an_edge_share_a_copy_of_their_row() {
         });
         let function = k.check_on(Cpu::X86V3, body, &[[0, 20, 0], [9, 90, 70], [0, 20, 50]]);
         let mut widths = load_widths(&function.body);
+        assert!(widths.contains(&16), "the inside is copied in vectors");
         widths.retain(|&width| width > 16);
         assert_eq!(widths, [32; 5]);
         let copies = stores(&function.body).into_iter().map(|it| it.buffer);

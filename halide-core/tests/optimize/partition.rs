@@ -58,6 +58,24 @@ fn the_steady_state_of_a_clamped_stencil_is_vector_code_without_clamps() {
 }
 
 #[test]
+fn a_row_beyond_a_tiled_edge_has_a_steady_state_too() {
+    let k = Sample::new(Scalar::F32);
+    let [last, y, n] = k.arguments;
+    let tiled = y.lt(9).likely().select(y, y.rem_euclid(9));
+    let body = row(n, |x| {
+        k.store(x, k.load((x + 1).clamp(0, last) + tiled * 200))
+    });
+    let function = k.check(body, &[[99, 3, 100], [99, 12, 100], [20, 30, 7]]);
+    assert_eq!(clean_loops(&function).len(), 1, "{function}");
+    for_each_stmt(&function.body, &mut |stmt| {
+        if let Stmt::Let(var, value) = stmt {
+            let depends_on_row = value.uses(y.as_var().unwrap());
+            assert_eq!(depends_on_row, var.name() == "folded", "{function}");
+        }
+    });
+}
+
+#[test]
 fn scalar_clamps_of_outer_loops_stay() {
     let k = Sample::new(Scalar::F32);
     let body = serial("y", k.arguments[0].min(3), |y| {

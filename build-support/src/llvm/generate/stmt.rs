@@ -4,7 +4,7 @@ use super::Generator;
 use super::rows::chains_of;
 use super::runtime::Service;
 use crate::llvm::text::{Odds, Ty, Value};
-use halide_core::ir::{BinOp, Expr, Kind, Loop, LoopKind, Stmt, UnOp};
+use halide_core::ir::{BinOp, Expr, Kind, Loop, LoopKind, Scalar, Stmt, UnOp};
 use std::mem::{replace, take};
 
 impl Generator<'_> {
@@ -24,7 +24,7 @@ impl Generator<'_> {
         let b = self.b;
         match stmt {
             &Stmt::Let(var, definition) => {
-                let value = self.value(definition);
+                let value = self.lazily(definition);
                 self.scope.bind(var, value, Some(definition));
                 self.depths.bind(var, Some(definition));
                 if definition.scalar().is_integer() {
@@ -101,6 +101,25 @@ impl Generator<'_> {
                 });
             }
             Stmt::Realize(_) | Stmt::Provide { .. } => self.refuse("its storage is not flattened"),
+        }
+    }
+
+    /// A coordinate that is folded into an image skips its division where it is inside already.
+    fn lazily(&mut self, expr: Expr) -> Value {
+        match *expr.kind() {
+            Kind::Select(condition, then, otherwise)
+                if expr.ty() == Scalar::Index.lanes(1)
+                    && !(self.shared.is_device || expr.has_loads())
+                    && matches!(self.odds(condition), Odds::Mostly) =>
+            {
+                let (b, mark) = (self.b, self.scope.mark());
+                b.choose(b.freeze(self.value(condition)), Odds::Mostly, |holds| {
+                    let value = self.value(if holds { then } else { otherwise });
+                    self.scope.rewind(mark);
+                    value
+                })
+            }
+            _ => self.value(expr),
         }
     }
 

@@ -3,6 +3,7 @@
 //! A vector load through a boundary condition is a gather, which many targets spell out lane by
 //! lane. A short copy for each row of a stencil is faster than that, and far less code.
 
+mod fill;
 mod rows;
 mod search;
 mod windows;
@@ -15,6 +16,8 @@ use search::{may_be_awkward, sure_loads};
 
 /// Shorter vectors are no more code than the loop would be.
 const FEWEST_LANES: i64 = 8;
+/// The most scalars between neighbouring points that vectors can gather well.
+const WIDEST_PIXEL: i64 = 4;
 
 /// What a vector loop reads in place of its awkward loads.
 #[derive(Default)]

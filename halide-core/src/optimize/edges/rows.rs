@@ -1,16 +1,13 @@
 //! One copy for each row of a stencil whose taps are written out.
 
+use super::fill::{piece_lanes, split_off_the_inside};
 use super::search::{SureLoad, awkward_shift};
-use super::{Copies, FEWEST_LANES};
+use super::{Copies, WIDEST_PIXEL};
 use crate::analysis::{Linear, Monotonic, monotonic};
 use crate::ir::{
     Allocation, BinOp, Block, Buffer, Expr, Kind, Loop, Memory, Stmt, Target, UnOp, Var,
 };
-use crate::optimize::partition::partition_block;
 use crate::simplify::simplify;
-
-/// The most scalars between neighbouring points that vectors can gather well.
-const WIDEST_PIXEL: i64 = 4;
 
 /// The values of a load for `lane` in `start..end`, every one of which the vector loop reads.
 struct Row {
@@ -40,8 +37,7 @@ impl Row {
                 if mask.is_true() && monotonic(index, self.lane) != Monotonic::Unknown)
         };
         if !self.loads.iter().all(is_monotonic) {
-            // Most of the points are inside, and need no division or branch.
-            partition_block(&mut each);
+            split_off_the_inside(&mut each, points);
             return each;
         }
         // Wholly beyond an edge that repeats, the points are all one.
@@ -92,7 +88,7 @@ impl Row {
         let (first, last) = (at(index, self.start), at(index, self.end - 1));
         let distances = [first - at(free, self.start), last - first];
         let [before, steps] = distances.map(|it| it.div_euclid(step));
-        let piece = if points >= 32 { 16 } else { FEWEST_LANES };
+        let piece = piece_lanes(points);
         let is_on_points = Expr::all(distances.map(|it| it.rem_euclid(step).equals(0)));
         let (turn, lanes) = (Var::index("piece"), (piece * width) as u32);
         let offset = (turn.expr() * piece).min(steps + 1 - piece);

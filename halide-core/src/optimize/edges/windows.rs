@@ -1,9 +1,9 @@
 //! One copy for all the taps of a reduction whose loop moves along the lanes.
 
 use super::Copies;
+use super::fill::split_off_the_inside;
 use super::search::{SureLoad, Turns, awkward_shift};
 use crate::ir::{Allocation, Buffer, Expr, Loop, Memory, Stmt, Target, Var};
-use crate::optimize::partition::partition_block;
 use crate::simplify::simplify;
 
 const MOST_STACK_BYTES: i64 = 16 << 10;
@@ -22,7 +22,9 @@ pub(super) fn copy(
             let copy = Buffer::fresh("window", sure.load.scalar());
             let index = window.index(|axis| axis.position);
             copies.loads.insert(sure.load, Expr::load(copy, index));
-            copies.allocations.push(window.allocate(copy, &sure.turns));
+            copies
+                .allocations
+                .push(window.allocate(copy, &sure.turns, lanes));
         }
     }
 }
@@ -89,14 +91,13 @@ impl Window {
         }))
     }
 
-    fn allocate(&self, copy: Buffer, turns: &[Turns]) -> Allocation {
+    fn allocate(&self, copy: Buffer, turns: &[Turns], lanes: i64) -> Allocation {
         let index = self.index(|axis| axis.counter.expr());
         let store = vec![Stmt::store(copy, index, simplify(self.value))];
         let mut fill = self.axes.iter().fold(store, |body, axis| {
             vec![Stmt::For(Loop::serial(axis.counter, axis.extent, body))]
         });
-        // Most of the points are inside, and need no division or branch.
-        partition_block(&mut fill);
+        split_off_the_inside(&mut fill, lanes);
         let extents: Vec<Expr> = self.axes.iter().map(|axis| axis.extent).collect();
         let bytes = extents
             .iter()

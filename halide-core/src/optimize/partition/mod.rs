@@ -1,6 +1,7 @@
 //! Splits loops into their edges and a steady state that has no clamps or guards.
 
 mod choose;
+mod hoist;
 mod solve;
 mod steady;
 mod unswitch;
@@ -30,6 +31,13 @@ pub(super) fn partition_block(block: &mut Block) {
 /// `blocks` are the variables of the enclosing loops over a GPU's blocks.
 fn split_chosen(block: &mut Block, nesting: u32, blocks: &[Var]) {
     for mut stmt in std::mem::take(block) {
+        if let Stmt::For(chosen) = &mut stmt
+            && chosen.partition
+            && chosen.kind == LoopKind::Serial
+            && blocks.is_empty()
+        {
+            hoist::hoist_boundaries(chosen, block);
+        }
         if let Stmt::For(edge) = &mut stmt
             && edge.partition
             && nesting > 0

@@ -16,7 +16,10 @@ impl X86 {
                 self.convert_f32(g, expr, from)
             }
             Kind::Cast(from) if from.scalar().is_integer() && from.scalar().bits() < to.bits() => {
-                self.widen_picked_lanes(g, from, to)
+                let product = (to.bits() == 32).then(|| self.widened_product(g, expr));
+                product
+                    .flatten()
+                    .or_else(|| self.widen_picked_lanes(g, from, to))
             }
             Kind::Cast(from) if from.scalar().is_integer() && to.is_integer() => {
                 let product = (to.bits() == 16).then(|| self.shifted_product(g, from));
