@@ -53,9 +53,12 @@ struct Options {
         "cpu", "peer_target", "avx2", "strict_math", "odd", "tenfold", "scratch", "small", "crates", "kernel", "compile_time"
     ])]
     gpu: bool,
-    /// Time the automatic schedules, beside the best of Halide's autoschedulers (the first run takes half an hour)
+    /// Time the automatic schedules, beside the best of Halide's autoschedulers (the first run takes a quarter of an hour)
     #[arg(long, conflicts_with_all = ["Sections", "report"])]
     auto: bool,
+    /// Print only the times of ours and of this autoscheduler
+    #[arg(long, hide = true, requires = "auto")]
+    rival: Option<String>,
     /// Time the autoscheduler on six pipelines that it was not developed on
     #[arg(long, conflicts_with_all = ["Sections", "Travel", "report", "json", "chart", "gpu", "auto", "workloads"])]
     unseen: bool,
@@ -181,6 +184,10 @@ fn run(options: &Options) -> Result<()> {
     );
     let conditions = conditions(options)?;
     let bench = Bench { peer, workloads };
+    if let Some(rival) = &options.rival {
+        println!("{}", serde_json::json!(automatic::time(&bench, rival)?));
+        return Ok(());
+    }
     let markdown = options.markdown || options.report;
     let print = |table: Table| println!("{}", table.render(markdown));
 
@@ -214,7 +221,7 @@ fn run(options: &Options) -> Result<()> {
         let rows = match (options.gpu, options.auto) {
             (true, true) => gpu::compare_automatic(&bench)?,
             (true, false) => gpu::compare(&bench)?,
-            (false, true) => automatic::compare(&bench)?,
+            (false, true) => automatic::compare(&bench, &directory)?,
             (false, false) => bench.compare()?,
         };
         ensure!(

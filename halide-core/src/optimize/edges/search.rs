@@ -94,6 +94,7 @@ impl Search {
                 Stmt::For(vector) if vector.kind == LoopKind::Vectorized && inner.is_none() => {
                     if let (Some(0), Some(extent @ 1..FEWEST_LANES)) =
                         (vector.min.as_int(), vector.extent.as_i64())
+                        && self.loops[&vector.var] == 1
                     {
                         self.block(&vector.body, Some((vector.var, extent)));
                     }
