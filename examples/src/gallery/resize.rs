@@ -60,16 +60,13 @@ pub fn resize(
         output.tile([x, row], [xo, yo], [xi, yi], [16, 16]);
         output.vectorize_all(xi).unroll_all(yi);
         across.compute_at(output, strip).reorder_storage([y, x]);
-        across
-            .reorder([y, x])
-            .vectorize(y, lanes)
-            .tail(Tail::RoundUp);
+        across.reorder([y, x]).vectorize(y, lanes).unroll(x, 3);
         let turned = down.staged().compute_at(output, strip);
         turned.reorder_storage([y, x]).bound(x, 0..source.width());
         // A strip's rows mix nearly the same source rows, of which a narrow block stays in the cache.
-        turned.split(x, block, x, 1024);
-        turned.tile([x, y], [xo, yo], [xi, yi], [lanes, 8]);
-        turned.reorder([xi, yi, xo, yo, block]);
+        turned.split(x, block, x, 1024).prefetch(source, block, 1);
+        turned.tile([x, y], [xo, yo], [xi, yi], [16, 16]);
+        turned.reorder([xi, yi, yo, xo, block]);
         turned.vectorize_all(xi).unroll_all(yi);
         down.compute_at(turned, block).vectorize(x, 8 * lanes);
     }
