@@ -57,7 +57,7 @@ pub(super) fn vectorize_in(
             } else {
                 let mut code = Block::new();
                 Vectorizer::new().vector_loop(vector, &mut code);
-                if is_oversized(vector, &code) {
+                if is_oversized(vector, &code, target) {
                     let mut pieces = vec![in_pieces(vector)];
                     vectorize_in(&mut pieces, at_edge, (target, callers), remarks);
                     block.append(&mut pieces);
@@ -106,7 +106,7 @@ fn obstacle(vector: &Loop) -> Option<String> {
 }
 
 /// Whether the loop's code is so large that it is better run as several narrower vectors.
-fn is_oversized(vector: &Loop, code: &Block) -> bool {
+fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
     let extent = extent_of(vector);
     if extent < 2 || extent * lanes_needed(&vector.body) <= REGISTER_LANES {
         return false;
@@ -118,7 +118,9 @@ fn is_oversized(vector: &Loop, code: &Block) -> bool {
             node.ty().is_vector() || node.has_loads()
         });
     });
-    operations > MOST_LANE_OPERATIONS
+    // ARMv7 takes floats lane by lane and coordinates in pairs of registers, and its scheduler is slow.
+    let weight = if target.arch() == "arm" { 8 } else { 1 };
+    operations * weight > MOST_LANE_OPERATIONS
 }
 
 /// A serial loop over the fewest equal pieces of a vectorized one.
