@@ -109,19 +109,26 @@ fn a_loop_that_runs_lane_by_lane_leaves_a_remark() {
 #[test]
 fn a_long_body_under_many_lanes_runs_as_narrower_vectors() {
     let k = Sample::new(Scalar::I32);
-    let widths = |steps: i64| {
-        let body = vector("y", 6, |y| {
+    let body = |steps: i64| {
+        vector("y", 6, |y| {
             vector("x", 64, |x| {
                 let first = k.load(y * 64 + x);
                 let step = |value: Expr, by| (value ^ first) * (2 * by + 3) + (value >> 3);
                 k.store(y * 64 + x, (0..steps).fold(first, step))
             })
-        });
-        let function = k.check(body, &CASES[..1]);
-        assert_eq!(function.remarks, []);
-        store_widths(&function.body)
+        })
     };
-    assert_eq!([widths(10), widths(120)], [[384], [192]]);
+    for (steps, lanes) in [(10, 384), (120, 192)] {
+        let function = k.check(body(steps), &CASES[..1]);
+        assert_eq!(function.remarks, []);
+        assert_eq!(store_widths(&function.body), [lanes]);
+    }
+    let armv7 = Target::new("armv7-unknown-linux-gnueabihf", Cpu::ArmNeon);
+    let mut function = k.function(body(120));
+    for pass in PASSES {
+        (pass.run)(&mut function, &armv7).unwrap();
+    }
+    assert_eq!(store_widths(&function.body), [64]);
 }
 
 #[test]
