@@ -120,7 +120,7 @@ fn rewrite_closure(
             qualified(element, runtime),
             Literal::usize_unsuffixed(closure.inputs.len()),
         );
-        let span = closure.or1_token.span;
+        let span = closure.inputs_begin.span;
         let define = quote_spanned!(span=> #runtime::Stage::<#element, #rank>::__define(#closure));
         *expr = syn::parse2(define).unwrap_or_else(|_| expr.clone());
     } else if let Some(hint) = hint.filter(|_| !surroundings.is_callback) {

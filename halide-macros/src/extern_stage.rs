@@ -22,7 +22,7 @@ pub fn expand(item: &Item, _: Result<&Findings, Option<&str>>) -> Vec<TokenStrea
     });
     let is_plain = options.is_empty()
         && sig.generics.params.is_empty()
-        && sig.unsafety.is_none()
+        && matches!(sig.safety, syn::Safety::Default)
         && sig.asyncness.is_none();
     let types = types.collect::<Option<Vec<_>>>().unwrap_or_default();
     let Some((output, inputs)) = types.split_last().filter(|_| is_plain) else {

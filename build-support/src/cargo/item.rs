@@ -31,7 +31,7 @@ impl Function {
         let mut closures = Vec::new();
         for_each_closure(&mut function.block.clone(), &mut |closure, _| {
             if let syn::Expr::Closure(closure) = closure {
-                closures.push(span_of(file, &closure.or1_token));
+                closures.push(span_of(file, &closure.inputs_begin));
             }
         });
         let mut inner_names = InnerNames(Vec::new());

@@ -100,7 +100,7 @@ impl Kernel {
             .map_err(|error| syn_error(file, &error))?;
         if sig.constness.is_some()
             || sig.asyncness.is_some()
-            || sig.unsafety.is_some()
+            || !matches!(sig.safety, syn::Safety::Default)
             || sig.abi.is_some()
         {
             refuse!(

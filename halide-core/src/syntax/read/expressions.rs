@@ -204,13 +204,13 @@ impl Reader<'_> {
 
     fn arm(&mut self, arm: &syn::Arm) -> Result<Arm> {
         self.attributes(&arm.attrs)?;
+        let (pattern, guard) = match &arm.pat {
+            syn::Pat::Guard(guarded) => (&*guarded.pat, Some(&guarded.guard)),
+            pattern => (pattern, None),
+        };
         Ok(Arm {
-            pattern: self.pattern(&arm.pat)?,
-            guard: arm
-                .guard
-                .as_ref()
-                .map(|(_, guard)| self.expr(guard))
-                .transpose()?,
+            pattern: self.pattern(pattern)?,
+            guard: guard.map(|guard| self.expr(guard)).transpose()?,
             body: self.expr(&arm.body)?,
         })
     }
@@ -415,7 +415,7 @@ impl Reader<'_> {
             syn::ReturnType::Default => None,
         };
         let body = self.expr(&closure.body)?;
-        let span = join(self.at(closure.or1_token.span), body.span);
+        let span = join(self.at(closure.inputs_begin.span), body.span);
         Ok((
             span,
             Syntax::Closure(Arc::new(Closure {

@@ -5,7 +5,7 @@ use crate::manifest::{ItemTokens, checksum};
 use crate::syntax::ast::{Foreign, Type};
 use crate::syntax::index::word;
 use crate::syntax::signature::find_attribute;
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 
 /// The symbol of the C function that `#[extern_stage]` defines around a function of Rust. `package`
@@ -26,25 +26,11 @@ impl Reader<'_> {
         abi: &syn::Abi,
         item: &syn::ForeignItem,
     ) -> Option<(syn::ForeignItemFn, Foreign)> {
-        let (function, is_safe) = match item {
-            _ if !is_c(abi) => return None,
-            syn::ForeignItem::Fn(function) => (function.clone(), false),
-            // The parser keeps a `safe fn` as tokens.
-            syn::ForeignItem::Verbatim(tokens) => {
-                let is_safe =
-                    |token: &TokenTree| matches!(token, TokenTree::Ident(word) if word == "safe");
-                let rest: TokenStream = tokens
-                    .clone()
-                    .into_iter()
-                    .filter(|token| !is_safe(token))
-                    .collect();
-                (
-                    syn::parse2(rest).ok()?,
-                    tokens.clone().into_iter().any(|token| is_safe(&token)),
-                )
-            }
+        let function = match item {
+            syn::ForeignItem::Fn(function) if is_c(abi) => function.clone(),
             _ => return None,
         };
+        let is_safe = matches!(function.sig.safety, syn::Safety::Safe(_));
         let symbol = setting(&function.attrs, "link_name")
             .unwrap_or_else(|| word(&function.sig.ident).to_string());
         let foreign = self.foreign(symbol, is_safe, &function.sig);
@@ -66,11 +52,12 @@ impl Reader<'_> {
         let is_unmangled = metas(&item.attrs).any(|meta| meta.path().is_ident("no_mangle"));
         let symbol = setting(&item.attrs, "export_name")
             .or(is_unmangled.then(|| word(&item.sig.ident).to_string()))?;
+        let is_safe = !matches!(item.sig.safety, syn::Safety::Unsafe(_));
         item.sig
             .abi
             .as_ref()
             .is_some_and(is_c)
-            .then(|| self.foreign(symbol, item.sig.unsafety.is_none(), &item.sig))
+            .then(|| self.foreign(symbol, is_safe, &item.sig))
     }
 
     fn foreign(&mut self, symbol: String, is_safe: bool, sig: &syn::Signature) -> Foreign {

@@ -156,7 +156,7 @@ impl Reader<'_> {
                 Some(self.boxed(&array.len)?),
             ),
             syn::Type::Slice(slice) => TypeForm::Array(Box::new(self.ty(&slice.elem)?), None),
-            syn::Type::BareFn(function) => {
+            syn::Type::FnPtr(function) => {
                 let parameters = self.types(function.inputs.iter().map(|input| &input.ty))?;
                 TypeForm::Function(
                     parameters,
@@ -191,7 +191,7 @@ impl Reader<'_> {
                 .map(|last| (&last.ident, &last.arguments))
             {
                 Some((_, PathArguments::Parenthesized(call))) => TypeForm::Function(
-                    self.types(&call.inputs)?,
+                    self.types(call.inputs.iter().map(|input| &input.ty))?,
                     Box::new(self.result_type(&call.output, span)?),
                 ),
                 Some((name, PathArguments::AngleBracketed(list)))
