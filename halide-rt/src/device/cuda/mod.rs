@@ -1,19 +1,20 @@
 //! CUDA, through the driver's own API.
 
 mod overlap;
+mod sys;
 
 use super::driver::{Driver, Finder, Function, Handle, Launch, Limits, Object, Opened};
 use super::{Device, DeviceApi, DeviceInfo};
 use crate::{Error, ErrorKind};
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUfunction_attribute::*, CUresult};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, OnceLock};
+use sys::*;
 
 pub const FINDER: Finder = Finder { list, open };
 
-/// The first version with every function that is called here, as cudarc panics without one.
+/// CUDA 11.0, in the form that `cuDriverGetVersion` gives.
 const OLDEST_DRIVER: i32 = 11000;
 /// A kernel has to ask for more than this.
 const USUAL_SHARED_BYTES: usize = 48 << 10;
@@ -23,7 +24,7 @@ const STREAM_PER_THREAD: usize = 2;
 /// Calls the driver. The caller's `unsafe` block vouches for the arguments.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        check(stringify!($function), sys::$function($($argument),*))
+        check(stringify!($function), (driver().$function)($($argument),*))
     };
 }
 
@@ -37,28 +38,28 @@ macro_rules! ask {
 
 struct Cuda {
     context: Context,
-    stream: sys::CUstream,
+    stream: CUstream,
     shared_bytes: usize,
     /// If the device can overlap launches.
-    launcher: Option<overlap::Launcher>,
+    launcher: Option<Launcher>,
 }
 
 #[derive(Clone, Copy)]
 struct Context {
-    raw: sys::CUcontext,
+    raw: CUcontext,
     /// The runtime has retained it for good, so a thread may be left with it.
     is_permanent: bool,
 }
 
 struct Module {
     context: Context,
-    raw: sys::CUmodule,
+    raw: CUmodule,
     /// The names of the kernels that wait for their predecessors themselves.
     overlapping: Vec<String>,
 }
 
 struct Kernel {
-    raw: sys::CUfunction,
+    raw: CUfunction,
     overlaps: bool,
     has_all_shared_memory: AtomicBool,
 }
@@ -94,7 +95,7 @@ impl Device {
         if stream.addr() == STREAM_PER_THREAD {
             return refuse("a device needs one CUDA stream, and not one for each thread");
         }
-        let (raw, stream, is_permanent) = (context.cast(), stream.cast(), false);
+        let (raw, is_permanent) = (context, false);
         let (context, mut owner) = (Context { raw, is_permanent }, null_mut());
         // SAFETY: The caller's promise.
         let index = context.enter(|| unsafe {
@@ -116,16 +117,15 @@ fn start() -> Result<(), Error> {
     static STARTED: OnceLock<Result<(), Error>> = OnceLock::new();
     let absent = |message| Error::new(ErrorKind::Unsupported, message);
     let started = STARTED.get_or_init(|| {
+        load().map_err(absent)?;
         let mut version = 0;
-        // SAFETY: The library is the driver, which has had these two functions from the first.
+        // SAFETY: These two may be called before any other function.
         unsafe {
-            if !sys::is_culib_present() {
-                return Err(absent("the CUDA driver is not installed".to_owned()));
-            }
-            let status = sys::cuInit(0);
-            if status != CUresult::CUDA_SUCCESS {
+            let status = (driver().cuInit)(0);
+            if status != CUDA_SUCCESS {
                 return Err(absent(format!(
-                    "the CUDA driver does not start: {status:?}"
+                    "the CUDA driver does not start: {}",
+                    explain(status)
                 )));
             }
             call!(cuDriverGetVersion(&mut version))?;
@@ -149,7 +149,7 @@ fn list() -> Result<Vec<DeviceInfo>, Error> {
 }
 
 /// A `CUdevice` is its ordinal.
-fn describe(device: sys::CUdevice) -> Result<DeviceInfo, Error> {
+fn describe(device: CUdevice) -> Result<DeviceInfo, Error> {
     let mut name = [0u8; 256];
     // SAFETY: The name has room for as many bytes as are asked for.
     let memory: usize = unsafe {
@@ -166,7 +166,7 @@ fn describe(device: sys::CUdevice) -> Result<DeviceInfo, Error> {
 
 /// Takes the primary context, which CUDA's runtime API and most libraries use too.
 fn open(index: usize) -> Result<Opened, Error> {
-    let device = index as sys::CUdevice;
+    let device = index as CUdevice;
     // SAFETY: The device is listed.
     let raw = unsafe { ask!(cuDevicePrimaryCtxRetain(device)) }?;
     let is_permanent = true;
@@ -177,7 +177,7 @@ fn open(index: usize) -> Result<Opened, Error> {
 }
 
 impl Cuda {
-    fn on(device: sys::CUdevice, context: Context, stream: sys::CUstream) -> Result<Opened, Error> {
+    fn on(device: CUdevice, context: Context, stream: CUstream) -> Result<Opened, Error> {
         // SAFETY: It only asks a question.
         let get = |key| unsafe { ask!(cuDeviceGetAttribute(key, device)) }.map(|n: i32| n as u32);
         let shared_bytes = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize;
@@ -196,14 +196,13 @@ impl Cuda {
             abilities: usize::MAX,
         };
         let can_overlap = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9;
-        let driver = Cuda {
-            // SAFETY: The driver has started.
-            launcher: unsafe { overlap::launcher() }.filter(|_| can_overlap),
+        let cuda = Cuda {
+            launcher: driver().cuLaunchKernelEx.filter(|_| can_overlap),
             context,
             stream,
             shared_bytes,
         };
-        Ok((Arc::new(driver), limits))
+        Ok((Arc::new(cuda), limits))
     }
 }
 
@@ -216,7 +215,7 @@ impl Driver for Cuda {
     unsafe fn free(&self, memory: Handle) {
         // SAFETY: The caller's promise, and the queued work ends first.
         _ = self.context.enter(|| unsafe {
-            sys::cuStreamSynchronize(self.stream);
+            (driver().cuStreamSynchronize)(self.stream);
             call!(cuMemFree_v2(memory))
         });
     }
@@ -238,7 +237,6 @@ impl Driver for Cuda {
     }
 
     unsafe fn load(&self, code: &[u8], _: usize) -> Result<Object, Error> {
-        use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
         let ptx = self.launcher.and_then(|_| str::from_utf8(code).ok());
         let (rewritten, overlapping) = ptx.and_then(overlap::rewrite).unzip();
         let rewritten = rewritten.map(|text| text + "\0");
@@ -338,7 +336,7 @@ impl Driver for Cuda {
     }
 
     fn context_and_queue(&self) -> [*mut c_void; 2] {
-        [self.context.raw.cast(), self.stream.cast()]
+        [self.context.raw, self.stream]
     }
 }
 
@@ -347,7 +345,7 @@ impl Context {
     fn enter<T>(self, body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         // SAFETY: The context lasts as long as its devices, and each push has its pop.
         unsafe {
-            let current: sys::CUcontext = ask!(cuCtxGetCurrent())?;
+            let current: CUcontext = ask!(cuCtxGetCurrent())?;
             if current == self.raw {
                 return body();
             }
@@ -357,7 +355,7 @@ impl Context {
             }
             call!(cuCtxPushCurrent_v2(self.raw))?;
             let result = body();
-            sys::cuCtxPopCurrent_v2(&mut null_mut());
+            (driver().cuCtxPopCurrent_v2)(&mut null_mut());
             result
         }
     }
@@ -367,7 +365,7 @@ impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: No device is left to launch its kernels, and those that are queued end first.
         _ = self.context.enter(|| unsafe {
-            sys::cuCtxSynchronize();
+            (driver().cuCtxSynchronize)();
             call!(cuModuleUnload(self.raw))
         });
     }
@@ -376,27 +374,34 @@ impl Drop for Module {
 #[inline]
 fn check(function: &str, status: CUresult) -> Result<(), Error> {
     match status {
-        CUresult::CUDA_SUCCESS => Ok(()),
+        CUDA_SUCCESS => Ok(()),
         _ => Err(failure(function, status)),
     }
 }
 
 #[cold]
 fn failure(function: &str, status: CUresult) -> Error {
-    let mut meaning: *const c_char = ptr::null();
-    // SAFETY: The driver gives null or a text of its own.
-    let meaning = unsafe {
-        sys::cuGetErrorString(status, &mut meaning);
-        meaning
-            .as_ref()
-            .map_or(c"unknown", |_| CStr::from_ptr(meaning))
-    };
     let kind = match status {
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
         _ => ErrorKind::Device,
     };
-    let meaning = meaning.to_string_lossy();
-    Error::new(kind, format!("{function} gave {status:?} ({meaning})"))
+    Error::new(kind, format!("{function} gave {}", explain(status)))
+}
+
+/// An error's name and its meaning, in the driver's words.
+fn explain(status: CUresult) -> String {
+    let [name, meaning] = [driver().cuGetErrorName, driver().cuGetErrorString].map(|get| {
+        let mut text: *const c_char = ptr::null();
+        // SAFETY: The driver gives null or a text of its own.
+        unsafe {
+            get(status, &mut text);
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
+        }
+    });
+    match name.zip(meaning) {
+        Some((name, meaning)) => format!("{name} ({meaning})"),
+        None => format!("error {status}"),
+    }
 }
 
 fn text(bytes: &[u8]) -> String {

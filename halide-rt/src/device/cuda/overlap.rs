@@ -5,9 +5,8 @@
 //! be moved ahead of the wait. Those loads also move ahead of stores, which can be worth more. So a
 //! kernel overlaps only if none of them follows a store.
 
-use cudarc::driver::sys;
+use super::sys;
 use std::collections::HashMap;
-use std::ffi::c_void;
 
 const ENTRY: &str = ".visible .entry ";
 const READ_ONLY_LOAD: &str = "ld.global.nc";
@@ -85,26 +84,6 @@ fn reads_before_it_writes(body: &str) -> bool {
         }
     }
     true
-}
-
-/// `cuLaunchKernelEx`, which cudarc lacks when it is built for a CUDA before 11.8.
-pub type Launcher = unsafe extern "C" fn(
-    &Configuration,
-    sys::CUfunction,
-    arguments: *mut *mut c_void,
-    extra: *mut *mut c_void,
-) -> sys::CUresult;
-
-/// # Safety
-/// The driver has been loaded.
-pub unsafe fn launcher() -> Option<Launcher> {
-    // SAFETY: The caller's promise, and that is the function's type.
-    unsafe {
-        sys::culib()
-            .get(b"cuLaunchKernelEx")
-            .ok()
-            .map(|found| *found)
-    }
 }
 
 /// A `CUlaunchConfig`.
