@@ -4,10 +4,23 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-/// A published package has no sibling, and there `halide-core`'s version stands for its sources.
-const SOURCES: [&str; 2] = ["src", "../halide-core/src"];
+/// The crates that decide what is compiled. A published package has none of the others beside it,
+/// and there its version stands for their sources.
+const SOURCES: [&str; 11] = [
+    "src",
+    "c/src",
+    "llvm/src",
+    "../halide-core/src",
+    "../halide-core/analysis/src",
+    "../halide-core/autoschedule/src",
+    "../halide-core/frontend/src",
+    "../halide-core/ir/src",
+    "../halide-core/lower/src",
+    "../halide-core/manifest/src",
+    "../halide-core/schedule/src",
+];
 
-pub fn announce() {
+fn main() {
     let mut hasher = DefaultHasher::new();
     for folder in SOURCES
         .map(Path::new)

@@ -10,17 +10,8 @@
 //! reports it at the pipeline's own tokens. [`Build`] has the options.
 #![warn(missing_docs)]
 
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod c_interface;
 #[doc(hidden)]
 pub mod cargo;
-#[cfg(feature = "llvm")]
-#[doc(hidden)]
-pub mod device;
-#[cfg(feature = "llvm")]
-#[doc(hidden)]
-pub mod llvm;
 
 pub use halide_core::ir::Cpu;
 

@@ -122,18 +122,3 @@ fn bad_input_gets_one_line() {
         "no filter `sepia`",
     );
 }
-
-#[test]
-fn the_benchmark_refuses_what_it_cannot_run() {
-    let folder = tempdir().unwrap();
-    let bench = |arguments: &[&str]| {
-        let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
-        bench
-            .current_dir(folder.path())
-            .args(arguments)
-            .output()
-            .unwrap()
-    };
-    assert_refused(bench(&["sepia"]), "no workload `sepia`");
-    assert_refused(bench(&["--peer", "nowhere"]), "manifest.json");
-}

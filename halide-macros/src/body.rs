@@ -4,8 +4,8 @@
 //! borrows, which suits a language whose closures capture nothing and whose `Vec`s never move.
 
 use crate::{Item, schedule, tokens_of};
-use halide_core::manifest::{ClosureHint, ConstantCheck, Findings, Surroundings, for_each_closure};
-use halide_core::syntax::{Signature, find_attribute};
+use halide_manifest::{ClosureHint, ConstantCheck, Findings, Surroundings, for_each_closure};
+use halide_manifest::{Signature, find_attribute};
 use proc_macro2::{Group, Literal, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit::Visit;

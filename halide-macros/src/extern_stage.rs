@@ -1,8 +1,8 @@
 //! The C function through which compiled code reaches a stage that is written in Rust.
 
 use crate::{Item, error};
-use halide_core::manifest::Findings;
-use halide_core::syntax::extern_stage_symbol;
+use halide_manifest::Findings;
+use halide_manifest::extern_stage_symbol;
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use std::env;

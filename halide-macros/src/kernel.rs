@@ -5,9 +5,9 @@
 
 use crate::wrappers::{self, Argument, FromChild};
 use crate::{Item, body, metadata, tokens_of};
-use halide_core::manifest::{self, Code, Findings};
-use halide_core::syntax::BufferType;
-use halide_core::syntax::kernel::{Form, Kernel, Parameter, Role};
+use halide_manifest::BufferType;
+use halide_manifest::kernel::{Form, Kernel, Parameter, Role};
+use halide_manifest::{self as manifest, Code, Findings};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;

@@ -12,9 +12,9 @@ mod metadata;
 mod schedule;
 mod wrappers;
 
-use halide_core::diagnostic::Diagnostic;
-use halide_core::manifest::{Findings, ItemTokens, Message, TokenRange};
-use halide_core::syntax::Signature;
+use halide_manifest::Signature;
+use halide_manifest::diagnostic::Diagnostic;
+use halide_manifest::{Findings, ItemTokens, Message, TokenRange};
 use manifest::Lookup;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -261,7 +261,7 @@ impl Item {
     /// For a diagnostic whose lines and columns came from this macro's own tokens.
     fn error_at_place(&self, Diagnostic { span, message }: Diagnostic) -> TokenStream {
         let is_at = |place: proc_macro2::LineColumn,
-                     position: halide_core::diagnostic::Position| {
+                     position: halide_manifest::diagnostic::Position| {
             (place.line as u32, place.column as u32) == (position.line, position.column)
         };
         let first = self

@@ -1,6 +1,6 @@
 //! Finds an item in the build script's manifest.
 
-use halide_core::manifest::{self, Entry, Findings, ItemTokens, Package, Record, Unreadable};
+use halide_manifest::{self as manifest, Entry, Findings, ItemTokens, Package, Record, Unreadable};
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 use std::path::{Path, PathBuf};

@@ -1,8 +1,8 @@
 //! The constants by which a pipeline describes itself.
 
 use crate::tokens_of;
-use halide_core::manifest::{Argument, Code, Reflection, Slot};
-use halide_core::syntax::Signature;
+use halide_manifest::Signature;
+use halide_manifest::{Argument, Code, Reflection, Slot};
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;

@@ -1,7 +1,7 @@
 //! Makes schedules into ordinary Rust: loops get declarations, and stages become `AnyStage`s.
 
-use halide_core::manifest::for_each_macro_argument;
-use halide_core::syntax::find_attribute;
+use halide_manifest::find_attribute;
+use halide_manifest::for_each_macro_argument;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use std::ops::Range;

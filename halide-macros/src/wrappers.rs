@@ -1,8 +1,8 @@
 //! The safe functions of a pipeline, and the module that holds them.
 
 use crate::{Item, metadata};
-use halide_core::manifest::{Code, Instance, Variant};
-use halide_core::syntax::{BufferType, ParameterKind, Signature};
+use halide_manifest::{BufferType, ParameterKind, Signature};
+use halide_manifest::{Code, Instance, Variant};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
 use std::collections::BTreeSet;

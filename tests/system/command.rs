@@ -11,7 +11,7 @@ use std::{env, fs};
 static PATH: LazyLock<OsString> = LazyLock::new(|| {
     let root = lasting_folder("installed");
     let mut install =
-        Project::new("installer").cargo("install halide-build-support --debug --locked --force");
+        Project::new("installer").cargo("install cargo-halide --debug --locked --force");
     succeed(
         install
             .current_dir(env::temp_dir())
@@ -243,7 +243,7 @@ fn prebuilt_code_needs_no_llvm_and_is_never_stale() {
     );
     let tree = project.run("tree");
     assert!(
-        tree.contains("halide-core") && !tree.contains("llvm"),
+        tree.contains("halide-core") && !tree.contains("llvm") && !tree.contains("halide-lower"),
         "{tree}"
     );
     let assert_is_refused = |problem: &str| {

@@ -3,11 +3,22 @@
 use crate::project::*;
 use std::process::Command;
 
-const CRATES: [&str; 4] = [
-    "halide-core",
-    "halide-macros",
-    "halide-rt",
+/// All that a program's build can depend on.
+const CRATES: [&str; 14] = [
+    "halide-analysis",
+    "halide-autoschedule",
     "halide-build-support",
+    "halide-c",
+    "halide-core",
+    "halide-frontend",
+    "halide-interpret",
+    "halide-ir",
+    "halide-llvm",
+    "halide-lower",
+    "halide-macros",
+    "halide-manifest",
+    "halide-rt",
+    "halide-schedule",
 ];
 
 #[test]

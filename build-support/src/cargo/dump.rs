@@ -2,10 +2,10 @@
 
 use super::settings::Settings;
 use super::{Result, files};
-use crate::device::{Api, Devices};
-use crate::llvm::{self, Output};
 use halide_core::ir::{BlockText, Module};
 use halide_core::lower::Step;
+use halide_llvm::device::{Api, Devices};
+use halide_llvm::{self as llvm, Output};
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! A pipeline, a kernel or a helper in the source, and how places in it are named to its macro.
 
 use halide_core::diagnostic::{Position, Result, Span};
+use halide_core::manifest::kernel::Kernel;
 use halide_core::manifest::{ItemTokens, TokenRange, for_each_closure};
-use halide_core::syntax::kernel::Kernel;
 use halide_core::syntax::{
     Signature, attribute_arguments, compiled_attribute, find_attribute, span_of,
 };

@@ -4,9 +4,13 @@ use super::cache::digest;
 use super::faults;
 use super::settings::Settings;
 use halide_core::diagnostic::Diagnostic;
-use halide_core::ir::{Expr, Function, Kind, Map, Pipeline, Schedule, Set, Target};
-use halide_core::lower::{self, Step};
+use halide_core::ir::{Expr, Kind, Map, Pipeline, Schedule, Set, Target};
 use halide_core::manifest::{Reflection, Variant};
+#[cfg(feature = "llvm")]
+use halide_core::{
+    ir::Function,
+    lower::{self, Step},
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -161,12 +165,16 @@ impl Job {
             Ok(object) => Ok(object),
             Err((error, spans)) if *spans == self.spans() => Err(error.clone()),
             Err((error, _)) => {
-                let own = self.lower(&mut |_| {}).err();
-                Err(own.unwrap_or_else(|| self.error(error.message.clone())))
+                #[cfg(feature = "llvm")]
+                if let Err(own) = self.lower(&mut |_| {}) {
+                    return Err(own);
+                }
+                Err(self.error(error.message.clone()))
             }
         }
     }
 
+    #[cfg(feature = "llvm")]
     pub fn lower(&self, observe: &mut dyn FnMut(&Step)) -> Result<Function, Diagnostic> {
         let (pipeline, Job { target, symbol, .. }) = (&self.algorithm.pipeline, self);
         self.guarded(|| match &self.schedule {

@@ -34,7 +34,7 @@ pub fn named(name: &str) -> Result<Cpu> {
 /// This machine's level. Only LLVM is asked, and with prebuilt code any level will do.
 fn native() -> Cpu {
     #[cfg(feature = "llvm")]
-    if let Some(target) = crate::llvm::host_targets().pop() {
+    if let Some(target) = halide_llvm::host_targets().pop() {
         return target.cpu;
     }
     Cpu::Baseline

@@ -86,8 +86,8 @@ impl Settings {
     }
 
     #[cfg(feature = "llvm")]
-    pub fn device_apis(&self) -> Vec<crate::device::Api> {
-        use crate::device::Api::{Cuda, OpenCl, Simulator};
+    pub fn device_apis(&self) -> Vec<halide_llvm::device::Api> {
+        use halide_llvm::device::Api::{Cuda, OpenCl, Simulator};
         let apis = [("cuda", Cuda), ("opencl", OpenCl), ("sim", Simulator)].into_iter();
         let wanted = apis.filter(|(name, _)| self.devices.iter().any(|device| device == name));
         wanted.map(|(_, api)| api).collect()

@@ -3,9 +3,9 @@
 mod kernels;
 
 use halide_core::diagnostic::Span;
-use halide_core::interpret::{Arg, Array, Counters, FaultKind, Interpreter, Stop, Value};
 use halide_core::ir::Scalar::{I32, Index};
 use halide_core::ir::*;
+use halide_interpret::{Arg, Array, Counters, FaultKind, Interpreter, Stop, Value};
 
 const WIDTH: i64 = 4;
 

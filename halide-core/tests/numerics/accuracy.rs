@@ -2,10 +2,10 @@
 
 use crate::tape::Tape;
 use fastrand::Rng;
-use halide_core::interpret::Value;
 use halide_core::ir::Scalar::{self, F32, F64};
 use halide_core::ir::Var;
 use halide_core::numerics;
+use halide_interpret::Value;
 use std::f64::consts::{FRAC_PI_2, LN_2};
 
 type Reference = fn(f64, f64) -> f64;

@@ -2,9 +2,9 @@
 
 use crate::tape::Tape;
 use halide_core::bounds::{Bounds, Interval};
-use halide_core::interpret::Value;
 use halide_core::ir::{Cpu, Expr, Kind, Scalar, Source, Target, Var};
 use halide_core::{syntax, with_large_stack};
+use halide_interpret::Value;
 
 /// The interval of `index` for `x` in `10..=20`, `n = -3` and `scale = 2.0`, where each input is
 /// 50 wide; or else the sources that are to blame.

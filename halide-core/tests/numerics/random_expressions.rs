@@ -3,10 +3,10 @@
 use crate::tape::Tape;
 use fastrand::Rng;
 use halide_core::bounds::{Bounds, Interval};
-use halide_core::interpret::Value;
 use halide_core::ir::Scalar::{self, F32, F64, I8, I16, I32, I64, Index, U8, U32, U64};
 use halide_core::ir::{BinOp, CmpOp, Expr, InputId, Pipeline, Source, UnOp, Var};
 use halide_core::numerics;
+use halide_interpret::Value;
 use std::collections::BTreeMap;
 
 const TYPES: [Scalar; 12] = [

@@ -1,7 +1,7 @@
 //! Runs one scalar expression many times.
 
-use halide_core::interpret::Value;
 use halide_core::ir::{Expr, Kind, Map, Var};
+use halide_interpret::Value;
 
 pub struct Tape {
     /// Each node after its operands, with their places. The first places hold the variables.

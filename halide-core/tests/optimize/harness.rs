@@ -1,8 +1,8 @@
 //! Builds small functions, and checks that every pass keeps their meaning.
 
-use halide_core::interpret::{Access, Arg, Array, Interpreter, Observer, Value};
 use halide_core::ir::*;
 use halide_core::optimize::{PASSES, verify};
+use halide_interpret::{Access, Arg, Array, Interpreter, Observer, Value};
 
 /// The number of elements in each buffer.
 pub const SIZE: i64 = 4096;

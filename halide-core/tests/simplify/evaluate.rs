@@ -1,7 +1,7 @@
 //! The values of expressions, from the interpreter's operations, which share no code with folding.
 
-use halide_core::interpret::Value;
 use halide_core::ir::{Expr, Kind, Map, Scalar, Var};
+use halide_interpret::Value;
 
 /// The lanes of the variables, and of every expression evaluated so far.
 #[derive(Clone, Default)]

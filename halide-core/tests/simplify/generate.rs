@@ -1,9 +1,9 @@
 //! Random expressions.
 
 use fastrand::Rng;
-use halide_core::interpret::Value;
 use halide_core::ir::Scalar::{self, *};
 use halide_core::ir::{BinOp, CmpOp, Expr, Type, UnOp, Var};
+use halide_interpret::Value;
 
 pub const DATA: [Scalar; 10] = [U8, I8, U16, I16, U32, I32, U64, I64, F32, F64];
 

@@ -4,9 +4,9 @@ use crate::evaluate::Point;
 use crate::generate::{DATA, Generator};
 use crate::seeds;
 use halide_core::analysis::{Facts, Monotonic, monotonic};
-use halide_core::interpret::Value;
 use halide_core::ir::Scalar::{self, Bool, Index};
 use halide_core::ir::{Expr, Var};
+use halide_interpret::Value;
 
 /// Random facts about a few variables, and the points of a small grid at which they hold.
 struct World {

@@ -1,4 +1,4 @@
-//! The C structures of `halide_core::ir::Module`'s calling convention.
+//! The C structures of `halide_ir::Module`'s calling convention.
 
 use super::{Dimension, Mirror};
 use crate::{Element, Region, ViewMut};

@@ -1,6 +1,6 @@
 //! The levels of instruction sets, and which of them this processor has.
 
-/// A level of the instruction set, as in `halide_core::ir::Cpu`.
+/// A level of the instruction set, as in `halide_ir::Cpu`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CpuLevel {
     Baseline,

@@ -22,7 +22,7 @@ pub(super) unsafe extern "C" fn simulate(
     length: u64,
     arguments: *const Argument,
 ) -> i32 {
-    use halide_core::interpret::Stop;
+    use halide_interpret::Stop;
     const FAULTED: i32 = -23;
 
     // SAFETY: Compiled code passes its table, its own code for the simulator, and its arguments.

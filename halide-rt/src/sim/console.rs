@@ -1,7 +1,7 @@
 //! The debugger's terminal, and its file of commands.
 
 use crate::{Error, ErrorKind};
-use halide_core::interpret::Console;
+use halide_interpret::Console;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use std::collections::VecDeque;

@@ -33,8 +33,8 @@ mod console;
 mod session;
 
 pub(crate) use call::{arguments_of, enter, program};
-pub use halide_core::interpret::{AccessKind, FaultKind, Frame, Place, Report};
-pub use halide_core::interpret::{Space, StageCounters, WorkItem};
+pub use halide_interpret::{AccessKind, FaultKind, Frame, Place, Report};
+pub use halide_interpret::{Space, StageCounters, WorkItem};
 pub(crate) use session::{Session, SharedSession};
 
 use crate::runtime::sync::lock;

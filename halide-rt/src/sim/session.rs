@@ -5,9 +5,9 @@ use super::{Access, Check, Report};
 use crate::runtime::settings::variable;
 use crate::runtime::sync::{Mutex, lock};
 use crate::{Error, ErrorKind};
-use halide_core::interpret::{self, Debugger, Interpreter, Launched, Observer, Profile};
-use halide_core::interpret::{Stop, Watchers};
-use halide_core::ir::Expr;
+use halide_interpret::{self as interpret, Debugger, Interpreter, Launched, Observer, Profile};
+use halide_interpret::{Stop, Watchers};
+use halide_ir::Expr;
 use std::cell::RefCell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -110,7 +110,7 @@ impl Session {
             };
             work(&mut self.settings.clone(), watchers)
         };
-        let result = catch_unwind(AssertUnwindSafe(|| halide_core::with_large_stack(run)));
+        let result = catch_unwind(AssertUnwindSafe(|| halide_interpret::with_large_stack(run)));
         if let Some(mut profile) = self.observers.profile.take_if(|_| prints) {
             for counters in profile.counters() {
                 _ = writeln!(std::io::stderr(), "{counters}");

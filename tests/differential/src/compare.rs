@@ -5,9 +5,9 @@ use crate::case::{Answers, Case};
 use crate::pipeline::{self, Passing};
 use crate::verdict::{Outcome, Verdict};
 use halide_core::diagnostic::Diagnostic;
-use halide_core::interpret::{Arg, Array, Stop, Value, evaluate_within};
 use halide_core::ir::{Cpu, Scalar, Target};
 use halide_core::syntax::parse_pipeline;
+use halide_interpret::{Arg, Array, Stop, Value, evaluate_within};
 
 /// The most operations that the evaluator may take for one call.
 const BUDGET: u64 = 2_000_000;

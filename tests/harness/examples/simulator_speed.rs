@@ -3,8 +3,8 @@
 //! Both look for races and unwritten values. Each time is of a second call, so it leaves out
 //! compiling, and each result is compared with the evaluator's. The argument is the number of threads.
 
-use halide_core::interpret::{Arg, Value};
 use halide_harness::{Program, Setup, compare, gallery_source, host_targets};
+use halide_interpret::{Arg, Value};
 use std::env;
 use std::error::Error;
 use std::process::Command;

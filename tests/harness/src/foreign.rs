@@ -2,9 +2,9 @@
 //!
 //! An emulator takes longer to start than most calls to run, so one stays up and loads each function.
 
-use halide_build_support::llvm::{self, Output};
 use halide_core::ir::{Cpu, Module, Target};
 use halide_core::with_large_stack;
+use halide_llvm::{self as llvm, Output};
 use halide_rt::runtime::{Dimension, Probe, Usage};
 use std::error::Error;
 use std::io::{self, Read, Write};

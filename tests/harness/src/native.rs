@@ -2,11 +2,11 @@
 
 use crate::foreign::{Foreign, Memory};
 use crate::{Failure, GuardedMemory};
-use halide_build_support::device::{Api, Devices};
-use halide_build_support::llvm::{self, Jit};
-use halide_core::interpret::{Arg, Array, FaultKind, Stop, Value};
 use halide_core::ir::{ErrorCode, Function, Module, Parameter, Stmt, Target, for_each_stmt};
 use halide_core::with_large_stack;
+use halide_interpret::{Arg, Array, FaultKind, Stop, Value};
+use halide_llvm::device::{Api, Devices};
+use halide_llvm::{self as llvm, Jit};
 use halide_rt::runtime::{self, Dimension, Entry, Probe, RawBuffer, Usage};
 use halide_rt::runtime::{Borrowed, DeviceProbe, Operand, Role, Watch};
 use halide_rt::{Device, DeviceApi, ErrorKind};

@@ -2,9 +2,9 @@
 
 use crate::Native;
 use halide_core::diagnostic::{Diagnostic, Position};
-use halide_core::interpret::{Arg, Array, Interpreter, Region, Stop, evaluate_within};
 use halide_core::ir::{BlockText, Function, Pipeline, Scalar, Schedule, Target};
 use halide_core::{lower, optimize, syntax, with_large_stack};
+use halide_interpret::{Arg, Array, Interpreter, Region, Stop, evaluate_within};
 use std::fmt;
 use std::sync::OnceLock;
 

@@ -2,8 +2,8 @@
 
 use crate::{Failure, Program};
 use fastrand::Rng;
-use halide_core::interpret::{Arg, Array, Region, Value};
 use halide_core::ir::{Argument, BufferArgument, InputId, Scalar, ScalarArgument};
+use halide_interpret::{Arg, Array, Region, Value};
 use std::fmt;
 use std::str::FromStr;
 

@@ -1,11 +1,11 @@
 //! Compares lowered and native code with the evaluator, and finds the pass that is at fault.
 
 use crate::{Failure, Lowered, Program, Setup};
-use halide_core::interpret::{Arg, FaultKind, Interpreter, Stop, Value};
 use halide_core::ir::{
     Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt,
 };
 use halide_core::with_large_stack;
+use halide_interpret::{Arg, FaultKind, Interpreter, Stop, Value};
 use halide_rt::Device;
 use halide_rt::runtime::Probe;
 

@@ -1,17 +1,18 @@
 //! Modules as C source, which is compiled and run against the evaluator, and as text and HTML.
 
-use halide_core::emit::{c_source, html, text};
-use halide_core::interpret::{Interpreter, Stop};
+use halide_c::c_source;
+use halide_core::ir::html;
 use halide_core::ir::*;
 use halide_core::with_large_stack;
 use halide_harness::fuzz::Case;
 use halide_harness::{Failure, Native, Program, Setup, compare, is_long, or_panic};
+use halide_interpret::{Interpreter, Stop};
 use halide_rt::runtime::{Entry, Probe};
 use std::ffi::CString;
 use std::process::Command;
 
 fn target() -> Target {
-    halide_build_support::llvm::host_targets().remove(0)
+    halide_llvm::host_targets().remove(0)
 }
 
 /// Runs `function` from its C source, followed by `extra`. Undefined arithmetic traps.
@@ -284,7 +285,7 @@ fn module(name: &str) -> Module {
 fn modules_link_unless_they_clash() {
     let both = or_panic(module("first").link(module("second")));
     assert!(both.function("second").is_some() && both.function("third").is_none());
-    assert!(text(&both).contains("\nfn second\n"));
+    assert!(both.text().contains("\nfn second\n"));
     assert_eq!(
         both.clone().link(module("first")).unwrap_err(),
         "both modules define `first`"
@@ -308,7 +309,7 @@ fn modules_link_unless_they_clash() {
 #[test]
 fn the_page_folds_each_block_and_escapes_its_text() {
     let module = module("sums");
-    let (page, text) = (html(&module), text(&module));
+    let (page, text) = (html(&module), module.text());
     assert!(page.contains("&lt;b&gt;") && !page.contains("<b>"));
     let blocks = 1 + text.lines().filter(|line| line.ends_with(':')).count();
     assert_eq!(

@@ -3,10 +3,10 @@
 //! The same programs are checked against the evaluator on the levels that run here, which are
 //! another machine's under `HALIDE_CROSS`.
 
-use halide_build_support::llvm::{Output, compile};
 use halide_core::ir::{Cpu, Module, Target};
 use halide_core::with_large_stack;
 use halide_harness::{Program, Setup, check_with, host_targets, or_panic};
+use halide_llvm::{Output, compile};
 
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const ARMV7: &str = "armv7-unknown-linux-gnueabihf";

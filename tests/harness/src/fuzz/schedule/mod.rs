@@ -9,7 +9,7 @@ use super::dice::Dice;
 use super::kernels::Within;
 use super::loops::Shaper;
 use super::model::{Definition, Freedom, Loop, Node, Unit, depends_on};
-use halide_core::interpret::Region;
+use halide_interpret::Region;
 use std::collections::BTreeMap;
 
 /// One loop of one stage, in which others can be placed.

@@ -1,0 +1,465 @@
+//! The header of a library, and the functions that it declares.
+
+use super::parameters::{Parameter, bits, comment, quoted};
+use super::{DESCRIPTION, RUNTIME_HEADER, Source, reflection};
+use halide_ir::{Cpu, Export, Expr, Function, Linkage, Module, Role, Target};
+use std::cmp::Reverse;
+
+/// Declares the modules' exports. It goes with `halide_rt.h` or with Halide's own headers.
+pub fn header(modules: &[Module]) -> Result<String, String> {
+    let wrappers = Wrapper::all(modules)?;
+    let guard = wrappers
+        .first()
+        .map_or("halide_rt_empty".to_owned(), |first| {
+            first.export.name.symbol("h")
+        });
+    let mut text = format!(
+        "/* Compiled pipelines. Each returns 0, or one of the codes of `halide_error_code_t`. */\n\
+         #ifndef {guard}\n#define {guard}\n\n#include <stdbool.h>\n#include <stdint.h>\n\n\
+         struct halide_buffer_t;\nstruct halide_filter_metadata_t;\nstruct buffer_t;\n"
+    );
+    text += kernel_declarations(&wrappers);
+    for wrapper in &wrappers {
+        let declarations = wrapper
+            .functions()
+            .into_iter()
+            .map(|(declaration, _)| declaration + ";\n");
+        text += &wrapper.enclose(&declarations.collect::<String>());
+    }
+    Ok(text + "\n#endif\n")
+}
+
+/// Defines the modules' exports. One that is in several modules picks among their CPU levels.
+pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
+    let wrappers = Wrapper::all(modules)?;
+    let mut text = [RUNTIME_HEADER, DESCRIPTION, kernel_declarations(&wrappers)].concat();
+    for wrapper in &wrappers {
+        let definitions = wrapper
+            .functions()
+            .into_iter()
+            .map(|(declaration, body)| format!("{declaration} {{\n{body}}}\n"));
+        text += &with_c_linkage(&wrapper.description());
+        text += &wrapper.enclose(&definitions.collect::<String>());
+    }
+    let is_cpp = wrappers
+        .iter()
+        .any(|wrapper| wrapper.export.name.namespaces.is_some());
+    Ok(Source { text, is_cpp })
+}
+
+fn kernel_declarations(wrappers: &[Wrapper]) -> &'static str {
+    let has_kernel = wrappers
+        .iter()
+        .any(|wrapper| wrapper.export.reflection.is_some());
+    if has_kernel {
+        reflection::DECLARATIONS
+    } else {
+        ""
+    }
+}
+
+fn with_c_linkage(text: &str) -> String {
+    format!("\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n{text}#ifdef __cplusplus\n}}\n#endif\n")
+}
+
+struct Wrapper<'a> {
+    export: &'a Export,
+    /// The best first.
+    levels: Vec<(&'a Target, &'a Function)>,
+    parameters: Vec<Parameter<'a>>,
+}
+
+/// The C parameter for one name of the compiled function's parameter at `place`.
+struct Passed<'a> {
+    place: usize,
+    component: usize,
+    name: String,
+    parameter: &'a Parameter<'a>,
+}
+
+impl<'a> Wrapper<'a> {
+    fn all(modules: &'a [Module]) -> Result<Vec<Self>, String> {
+        let (mut wrappers, mut names) = (Vec::<Self>::new(), Vec::new());
+        for Module {
+            target, functions, ..
+        } in modules
+        {
+            if target.triple != modules[0].target.triple {
+                return Err(format!(
+                    "one library cannot be for both {} and {}",
+                    modules[0].target.triple, target.triple
+                ));
+            }
+            for function in functions {
+                let Some(export) = function.interface.visible_export() else {
+                    continue;
+                };
+                let lacks_level = |wrapper: &&mut Self| {
+                    wrapper.export == export
+                        && wrapper.levels.iter().all(|(other, _)| *other != target)
+                };
+                if let Some(wrapper) = wrappers.iter_mut().find(lacks_level) {
+                    wrapper.levels.push((target, function));
+                    wrapper
+                        .levels
+                        .sort_by_key(|(target, _)| Reverse(target.cpu));
+                    continue;
+                }
+                let own = function.interface.names();
+                if let Some(name) = own.iter().find(|name| names.contains(*name)) {
+                    return Err(format!(
+                        "two exported functions are named `{name}`: rename one"
+                    ));
+                }
+                names.extend(own);
+                wrappers.push(Wrapper {
+                    export,
+                    levels: vec![(target, function)],
+                    parameters: export.arguments.iter().map(Parameter).collect(),
+                });
+            }
+        }
+        Ok(wrappers)
+    }
+
+    fn enclose(&self, text: &str) -> String {
+        let Some(namespaces) = &self.export.name.namespaces else {
+            return with_c_linkage(text);
+        };
+        let opening: String = namespaces
+            .iter()
+            .map(|name| format!("namespace {name} {{\n"))
+            .collect();
+        format!(
+            "\n#ifdef __cplusplus\n{opening}{text}{}#endif\n",
+            "}\n".repeat(namespaces.len())
+        )
+    }
+
+    fn passed(&self) -> impl Iterator<Item = Passed<'_>> {
+        self.parameters
+            .iter()
+            .enumerate()
+            .flat_map(|(place, parameter)| {
+                parameter
+                    .names()
+                    .into_iter()
+                    .enumerate()
+                    .map(move |(component, name)| Passed {
+                        place,
+                        component,
+                        name,
+                        parameter,
+                    })
+            })
+    }
+
+    /// The declaration and the body of each.
+    fn functions(&self) -> Vec<(String, String)> {
+        let name = &self.export.name.word;
+        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_2")];
+        if self
+            .parameters
+            .iter()
+            .all(|parameter| parameter.rank() <= Some(4))
+        {
+            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_2"));
+        }
+        if self.levels[0].1.interface.linkage == Linkage::ExternalWithMetadata {
+            functions.push((
+                format!("int {name}_argv(void **halide_rt_argv)"),
+                self.argv(),
+            ));
+            functions.push((
+                format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
+                self.metadata(),
+            ));
+        }
+        if let Some(kernel) = &self.export.reflection {
+            functions.push((
+                format!("const struct halide_rt_kernel_metadata *{name}_kernel_metadata(void)"),
+                reflection::definition(&self.export.pipeline, kernel),
+            ));
+        }
+        functions
+    }
+
+    /// Parameters are numbered, since a name from Rust may be a keyword or a macro in C.
+    fn call(&self, suffix: &str, buffer: &str, runtime: &str) -> (String, String) {
+        let export = self.export;
+        let mut declared = Vec::from_iter(
+            export
+                .has_user_context
+                .then(|| "void const *user_context".to_owned()),
+        );
+        let (mut body, mut arguments) = (String::new(), Vec::new());
+        for Passed {
+            place,
+            component,
+            name,
+            parameter,
+        } in self.passed()
+        {
+            declared.push(match parameter.rank() {
+                Some(rank) => {
+                    let role = if matches!(
+                        parameter.role,
+                        Role::Buffer {
+                            is_written: true,
+                            ..
+                        }
+                    ) {
+                        "output"
+                    } else {
+                        "input"
+                    };
+                    format!(
+                        "struct {buffer} *p{place} {}",
+                        comment(&format!(
+                            "{name}: {role} of {}, {rank} dimensions",
+                            parameter.scalar
+                        ))
+                    )
+                }
+                None => format!(
+                    "{} p{place}_{component} {}",
+                    parameter.scalar_type(),
+                    comment(&name)
+                ),
+            });
+        }
+        for (place, parameter) in self.parameters.iter().enumerate() {
+            if parameter.rank().is_none() {
+                let values = Vec::from_iter(
+                    (0..parameter.names().len()).map(|component| format!("p{place}_{component}")),
+                );
+                body += &format!(
+                    "    const {} p{place}[] = {{{}}};\n",
+                    parameter.scalar_type(),
+                    values.join(", ")
+                );
+            }
+            arguments.push(format!("p{place}"));
+        }
+        let context = if export.has_user_context {
+            "(void *)user_context"
+        } else {
+            "NULL"
+        };
+        body += &format!(
+            "    const void *arguments[] = {{{}, NULL}};\n",
+            arguments.join(", ")
+        );
+        body += &format!("    struct halide_rt_slot slots[{}];\n", arguments.len());
+        body += &format!(
+            "    return {runtime}({context}, &{}, arguments, slots);\n",
+            export.name.symbol("pipeline")
+        );
+        (
+            format!(
+                "int {}{suffix}(\n    {})",
+                export.name.word,
+                declared.join(",\n    ")
+            ),
+            body,
+        )
+    }
+
+    fn argv(&self) -> String {
+        let context = self
+            .export
+            .has_user_context
+            .then(|| "*(void **)".to_owned());
+        let casts = context
+            .into_iter()
+            .chain(
+                self.passed()
+                    .map(|Passed { parameter, .. }| match parameter.rank() {
+                        Some(_) => "(struct halide_buffer_t *)".to_owned(),
+                        None => format!("*({} *)", parameter.scalar_type()),
+                    }),
+            );
+        let arguments = Vec::from_iter(
+            casts
+                .enumerate()
+                .map(|(place, cast)| format!("{cast}halide_rt_argv[{place}]")),
+        );
+        format!(
+            "    return {}({});\n",
+            self.export.name.word,
+            arguments.join(", ")
+        )
+    }
+
+    fn metadata(&self) -> String {
+        let (mut values, mut rows) = (Constants::new("value"), Vec::new());
+        let row = |name: &str, kind: &str, rank: usize, ty: &str, scalars: [String; 3]| {
+            format!(
+                "        {{{}, halide_argument_kind_{kind}, {rank}, {ty}, {}, NULL, NULL}},\n",
+                quoted(name),
+                scalars.join(", ")
+            )
+        };
+        if self.export.has_user_context {
+            rows.push(row(
+                "__user_context",
+                "input_scalar",
+                0,
+                "{halide_type_handle, 64, 1}",
+                [None; 3].map(|none| values.address(none)),
+            ));
+        }
+        for Passed {
+            component,
+            name,
+            parameter,
+            ..
+        } in self.passed()
+        {
+            let (kind, scalars) = match parameter.role {
+                Role::Scalar {
+                    min,
+                    max,
+                    ref default,
+                } => (
+                    "input_scalar",
+                    [default.as_ref().map(|default| default[component]), min, max],
+                ),
+                Role::Buffer { is_written, .. } => (
+                    if is_written {
+                        "output_buffer"
+                    } else {
+                        "input_buffer"
+                    },
+                    [None; 3],
+                ),
+            };
+            let scalars = scalars.map(|scalar| values.address(scalar));
+            rows.push(row(
+                &name,
+                kind,
+                parameter.rank().unwrap_or(0),
+                &parameter.halide_type(),
+                scalars,
+            ));
+        }
+        let name = &self.export.name.word;
+        let levels = Vec::from_iter(
+            self.levels
+                .iter()
+                .map(|(target, _)| format!("{}-{}", target.triple, target.cpu.name())),
+        );
+        format!(
+            "{}    static const struct halide_filter_argument_t arguments[] = {{\n{}    }};\n    \
+             static const struct halide_filter_metadata_t metadata = {{1, {}, arguments, {}, {}}};\n    return &metadata;\n",
+            values.definitions,
+            rows.concat(),
+            rows.len(),
+            quoted(&levels.join(",")),
+            quoted(name)
+        )
+    }
+
+    /// The `halide_rt_pipeline` that the runtime works from.
+    fn description(&self) -> String {
+        let export = self.export;
+        let [parameters, levels, chosen, pipeline] =
+            ["parameters", "levels", "chosen", "pipeline"].map(|part| export.name.symbol(part));
+        let (mut limits, mut text) = (
+            Constants::new(&export.name.symbol("limit")),
+            format!("static const struct halide_rt_parameter {parameters}[] = {{\n"),
+        );
+        for parameter in &self.parameters {
+            let (flags, dimensions, alignment, range) = match parameter.role {
+                Role::Scalar { min, max, .. } => {
+                    ("false, false, false".to_owned(), 0, 1, [min, max])
+                }
+                Role::Buffer {
+                    dimensions,
+                    is_read,
+                    is_written,
+                    alignment,
+                } => (
+                    format!("true, {is_read}, {is_written}"),
+                    dimensions,
+                    alignment,
+                    [None; 2],
+                ),
+            };
+            let (name, ty, range) = (
+                quoted(&parameter.name),
+                parameter.halide_type(),
+                range.map(|limit| limits.address(limit)).join(", "),
+            );
+            text += &format!(
+                "    {{{name}, {flags}, {ty}, {dimensions}, {}, {alignment}, {range}}},\n",
+                parameter.length
+            );
+        }
+        text += &format!("}};\nstatic const struct halide_rt_level {levels}[] = {{\n");
+        let required = &export.bounds;
+        let mut entries = format!("halide_rt_entry {required}");
+        for (target, function) in &self.levels {
+            let entry = &function.name;
+            let runner = if function.kernels.is_empty() {
+                "NULL"
+            } else {
+                "halide_rt_run_on_device_2"
+            };
+            text += &format!(
+                "    {{{}, {}, {entry}, {runner}}},\n",
+                quoted(target.cpu.name()),
+                quoted(&optional_features(target))
+            );
+            entries += &format!(", {entry}");
+        }
+        format!(
+            "{entries};\nstatic const struct halide_rt_level *{chosen};\n{}{text}}};\n\
+             static const struct halide_rt_pipeline {pipeline} = {{{}, {}, {}, {parameters}, {levels}, {required}, &{chosen}}};\n",
+            limits.definitions,
+            quoted(&export.pipeline),
+            self.parameters.len(),
+            self.levels.len()
+        )
+    }
+}
+
+/// The features that some processors of the triple lack, each followed by a space.
+fn optional_features(target: &Target) -> String {
+    let baseline = Target::new(&target.triple, Cpu::Baseline);
+    let optional = target
+        .features()
+        .into_iter()
+        .filter(|feature| !baseline.has(feature));
+    optional.flat_map(|feature| [feature, " "]).collect()
+}
+
+/// Numbered `halide_scalar_value_t`s.
+struct Constants {
+    prefix: String,
+    count: usize,
+    definitions: String,
+}
+
+impl Constants {
+    fn new(prefix: &str) -> Constants {
+        Constants {
+            prefix: prefix.to_owned(),
+            count: 0,
+            definitions: String::new(),
+        }
+    }
+
+    fn address(&mut self, constant: Option<Expr>) -> String {
+        let Some(constant) = constant else {
+            return "NULL".to_owned();
+        };
+        self.count += 1;
+        let name = format!("{}{}", self.prefix, self.count);
+        self.definitions += &format!(
+            "    static const struct halide_scalar_value_t {name} = {{{{UINT64_C({:#x})}}}};\n",
+            bits(constant)
+        );
+        format!("&{name}")
+    }
+}

@@ -1,0 +1,198 @@
+//! Runs a function in this process, on the threads and memory that a program's own call has.
+
+use crate::sample::{Given, Sample, Shape, buffer_of, scalars_in};
+use halide_build_support::cargo::Result;
+use halide_core::ir::{BufferArgument, Function, Module, Pipeline, Scalar, Target};
+use halide_interpret::Value;
+use halide_llvm::{self as llvm, Jit};
+use halide_rt::Buffer;
+use halide_rt::runtime::{self, Dimension, Entry, RawBuffer};
+
+/// The most bytes in one argument.
+const MOST_BYTES: i128 = (1 << 31) - 1;
+
+pub struct Code {
+    entry: Entry,
+    _loaded: Jit,
+}
+
+/// An argument as compiled code takes it.
+#[derive(Clone)]
+pub struct Memory {
+    pub scalar: Scalar,
+    pub bytes: Buffer<u8, 1>,
+    /// `None` for scalars.
+    dims: Option<Vec<Dimension>>,
+}
+
+impl Code {
+    pub fn load(function: Function, target: &Target) -> Result<Code> {
+        let name = function.name.clone();
+        let loaded = llvm::jit(&Module::new(target.clone(), vec![function]))
+            .map_err(|error| error.to_string())?;
+        let entry = loaded
+            .function(&name)
+            .ok_or("the loaded code lacks its function")?;
+        // SAFETY: The two types differ only in what their pointers point at.
+        let entry = unsafe { std::mem::transmute::<llvm::Entry, Entry>(entry) };
+        Ok(Code {
+            entry,
+            _loaded: loaded,
+        })
+    }
+
+    /// `memory` was made for the pipeline that this was lowered from.
+    pub fn call(&self, name: &str, memory: &mut [Memory]) -> Result<()> {
+        let raw = Vec::from_iter(memory.iter_mut().map(|Memory { bytes, dims, .. }| {
+            (
+                RawBuffer::new(
+                    bytes.as_mut_slice().as_mut_ptr().cast(),
+                    dims.as_deref().unwrap_or(&[]),
+                ),
+                dims.is_some(),
+            )
+        }));
+        let address = |(raw, is_buffer): &(RawBuffer, bool)| {
+            if *is_buffer {
+                runtime::argument(raw)
+            } else {
+                raw.host.cast_const()
+            }
+        };
+        // SAFETY: The JIT loads only what this processor runs, and each argument has its own memory,
+        // of the parameter's type and with room for its dimensions.
+        unsafe { runtime::call(name, self.entry, &Vec::from_iter(raw.iter().map(address))) }
+            .map_err(|error| error.to_string())
+    }
+}
+
+impl Memory {
+    /// Every argument of a call. A buffer holds its image, or else noise.
+    pub fn of(pipeline: &Pipeline, sample: &Sample) -> Result<Vec<Memory>> {
+        let memory = |(&argument, given): (_, &Given)| match (buffer_of(pipeline, argument), given)
+        {
+            (Some((_, buffer)), Given::Buffer(shape)) => Memory::filled(buffer, shape),
+            _ => Ok(Memory::described(given)),
+        };
+        pipeline
+            .arguments
+            .iter()
+            .zip(&sample.0)
+            .map(memory)
+            .collect()
+    }
+
+    /// Scalars, or a buffer's region with no memory.
+    pub fn described(given: &Given) -> Memory {
+        match given {
+            Given::Buffer(shape) => Memory {
+                scalar: Scalar::U8,
+                bytes: Buffer::new([0]),
+                dims: Some(dimensions(shape, 1)),
+            },
+            &Given::Scalars(scalar, ref values) => {
+                let mut bytes = Buffer::new([values.len() * scalar.bytes() as usize]);
+                let places = bytes.as_mut_slice().chunks_mut(scalar.bytes() as usize);
+                values
+                    .iter()
+                    .zip(places)
+                    .for_each(|(value, place)| value.to_bytes(place));
+                Memory {
+                    scalar,
+                    bytes,
+                    dims: None,
+                }
+            }
+        }
+    }
+
+    /// Room for the min and the extent of each of so many sides.
+    pub fn bounds(sides: usize) -> Memory {
+        let shape = Shape {
+            region: vec![(0, 2 * sides as i64)],
+            ..Shape::default()
+        };
+        Memory {
+            scalar: Scalar::I64,
+            bytes: Buffer::new([16 * sides]),
+            dims: Some(dimensions(&shape, 1)),
+        }
+    }
+
+    fn filled(buffer: &BufferArgument, shape: &Shape) -> Result<Memory> {
+        let (scalar, dims) = (buffer.scalar, dimensions(shape, buffer.components));
+        let size = scalars_in(buffer, &shape.region).saturating_mul(scalar.bytes().into());
+        if size > MOST_BYTES {
+            return Err(format!(
+                "`{}` would take 2 GiB or more: give a smaller --size",
+                buffer.name
+            ));
+        }
+        let mut bytes = Buffer::try_new([size as usize]).map_err(|error| error.to_string())?;
+        let (mut noise, mut point) = (fastrand::Rng::with_seed(size as u64), vec![0; dims.len()]);
+        // Wider integers are seldom used to their full range.
+        let white = if scalar.bits() > 16 {
+            255.0
+        } else {
+            f64::from((1 << (scalar.bits() - u32::from(scalar.is_signed()))) - 1)
+        };
+        for (offset, place) in bytes
+            .as_mut_slice()
+            .chunks_mut(scalar.bytes() as usize)
+            .enumerate()
+        {
+            let level = shape.image.as_ref().map_or_else(
+                || noise.f32(),
+                |image| {
+                    for (coord, dim) in point.iter_mut().zip(&dims) {
+                        *coord = offset as i64 / dim.stride % dim.extent;
+                    }
+                    image.level(&point, offset % buffer.components)
+                },
+            );
+            let value = match scalar {
+                Scalar::Bool => (level > 0.5).into(),
+                _ if scalar.is_integer() => {
+                    Value::int(scalar, (f64::from(level) * white).round() as i128)
+                }
+                _ => Value::float(Scalar::F32, level.into()).cast(Scalar::F32, scalar),
+            };
+            value.to_bytes(place);
+        }
+        Ok(Memory {
+            scalar,
+            bytes,
+            dims: Some(dims),
+        })
+    }
+
+    /// In the order of memory.
+    pub fn values(&self) -> impl Iterator<Item = Value> {
+        let scalars = self.bytes.as_slice().chunks(self.scalar.bytes() as usize);
+        scalars.map(|bytes| Value::from_bytes(self.scalar, bytes))
+    }
+
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        self.values().map(|value| match self.scalar {
+            Scalar::Bool => f64::from(u8::from(value.is_true())),
+            whole if whole.is_integer() => value.as_int(whole) as f64,
+            half if half.is_half() => value.cast(half, Scalar::F32).as_float(Scalar::F32),
+            float => value.as_float(float),
+        })
+    }
+}
+
+fn dimensions(shape: &Shape, components: usize) -> Vec<Dimension> {
+    let mut dims = Vec::from_iter(shape.region.iter().map(|&(min, extent)| Dimension {
+        min,
+        extent,
+        stride: 0,
+    }));
+    let (mut order, mut stride) = (Vec::from_iter(0..dims.len()), components as i64);
+    order.sort_by_key(|&dim| dim != shape.innermost);
+    for dim in order {
+        dims[dim].stride = stride;
+        stride = stride.saturating_mul(dims[dim].extent);
+    }
+    dims
+}

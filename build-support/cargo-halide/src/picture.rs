@@ -1,0 +1,268 @@
+//! `cargo halide picture`
+
+use crate::native::{Code, Memory};
+use crate::package::{self, option};
+use crate::sample::{self, Given, Sample, Shape};
+use crate::{print, schedule, select};
+use clap::{Arg, ArgMatches, Command};
+use halide_build_support::cargo::survey::Survey;
+use halide_build_support::cargo::{Result, files};
+use halide_core::ir::{
+    Argument, Automatic, BufferArgument, Callee, Dimension, Expr, InputId, Kind, Output, Pipeline,
+    Scalar, Schedule, Source, Stage, StageId, Var,
+};
+use halide_core::lower::lower;
+use halide_interpret::Region;
+use zune_core::colorspace::ColorSpace;
+use zune_image::{codecs::ImageFormat, image::Image};
+
+/// The height that a stage with one dimension is drawn at.
+const STRIP: usize = 32;
+
+pub fn command() -> Command {
+    Command::new("picture")
+        .about("Runs a pipeline, and saves one of its stages as a PNG")
+        .after_help("Three or four components or channels are drawn as colour. Further dimensions are stacked downwards.")
+        .arg(select::argument("The schedule gives the default sizes"))
+        .arg(Arg::new("stage").value_name("STAGE").required(true).help("Its name, or NAME#N for the Nth of that name, from 0"))
+        .arg(option("output", "FILE", "Where to save it [default: STAGE.png]").short('o'))
+        .args(sample::options())
+}
+
+pub fn run(options: &ArgMatches) -> Result<()> {
+    let survey = Survey::new(&package::settings(options)?)?;
+    let job = select::runnable(&survey, package::values(options, "name")[0])?;
+    let (pipeline, name) = (
+        &job.algorithm.pipeline,
+        package::values(options, "stage")[0],
+    );
+    let stage = find(pipeline, name)?;
+    let typical = schedule::propose(
+        &survey,
+        job,
+        &schedule::left_to_the_model(schedule::of(job)),
+        &[],
+    )?;
+    let mut sample = Sample::from_options(pipeline, &typical, options)?;
+    let region = region_of(pipeline, stage, &sample)?;
+    if region.iter().any(|side| side.1 <= 0) {
+        return Err(format!("this call uses no point of `{name}`"));
+    }
+
+    let shown = with_output(pipeline, stage);
+    let automatic = Schedule {
+        automatic: Some(Automatic::Cpu),
+        ..Schedule::default()
+    };
+    let function = job
+        .guarded(|| lower(&shown, &automatic, &job.target, "picture"))
+        .map_err(|error| survey.describe(&error))?;
+    sample.0.push(Given::Buffer(Shape {
+        region: region.clone(),
+        ..Shape::default()
+    }));
+    let mut memory = Memory::of(&shown, &sample)?;
+    Code::load(function, &job.target)?.call(&pipeline.name, &mut memory)?;
+
+    let (values, own) = (
+        Vec::from_iter(memory[memory.len() - 1].numbers()),
+        &pipeline.stage(stage).values,
+    );
+    let finite = values.iter().copied().filter(|value| value.is_finite());
+    let (least, greatest) = finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(a, b), value| {
+        (a.min(value), b.max(value))
+    });
+    let (black, white) = match own[0].scalar() {
+        Scalar::U8 => (0.0, 255.0),
+        _ if least >= 0.0 && greatest <= 1.0 => (0.0, 1.0),
+        _ => (least, greatest),
+    };
+    let levels = Vec::from_iter(
+        values
+            .iter()
+            .map(|value| ((value - black) / (white - black) * 255.0).round() as u8),
+    );
+    let file = draw(&levels, own.len(), &region)
+        .write_to_vec(ImageFormat::PNG)
+        .map_err(|error| error.to_string())?;
+    let path = package::values(options, "output")
+        .first()
+        .map_or(format!("{name}.png"), |&path| path.to_owned());
+    files::write(path.as_ref(), &file)?;
+    let sides = Vec::from_iter(
+        region
+            .iter()
+            .map(|(min, extent)| format!("{min}..{}", min + extent)),
+    );
+    print(&format!(
+        "{path}: `{name}` over {}, from {least} to {greatest}; black is {black} and white is {white}\n",
+        sides.join(" × ")
+    ))
+}
+
+fn find(pipeline: &Pipeline, text: &str) -> Result<StageId> {
+    let (name, number) = text
+        .split_once('#')
+        .map_or((text, None), |(name, number)| (name, Some(number)));
+    let named = Vec::from_iter(
+        (0..pipeline.stages.len())
+            .map(StageId)
+            .filter(|&id| pipeline.stage(id).name == name),
+    );
+    match (
+        &named[..],
+        number.and_then(|number| named.get(number.parse::<usize>().ok()?)),
+    ) {
+        (_, Some(&stage)) => Ok(stage),
+        (&[stage], _) if number.is_none() => Ok(stage),
+        ([], _) => {
+            let mut names = Vec::from_iter(pipeline.stages.iter().map(|stage| stage.name.as_str()));
+            names.dedup();
+            Err(format!(
+                "`{}` has no stage `{name}`: it has {}",
+                pipeline.name,
+                names.join(", ")
+            ))
+        }
+        _ => Err(format!(
+            "write one of `{name}#0` to `{name}#{}`",
+            named.len() - 1
+        )),
+    }
+}
+
+/// A copy of the pipeline, changed by `add`, which gets a buffer with a stage's rank and components.
+fn extended(
+    pipeline: &Pipeline,
+    stage: StageId,
+    add: impl FnOnce(&mut Pipeline, BufferArgument),
+) -> Pipeline {
+    Var::numbered_from(pipeline.next_var, || {
+        let (mut copy, own) = (pipeline.clone(), pipeline.stage(stage));
+        let dims = own
+            .vars
+            .iter()
+            .map(|_| Dimension {
+                min: Var::index("min"),
+                extent: Var::index("extent"),
+            })
+            .collect();
+        add(
+            &mut copy,
+            BufferArgument {
+                name: own.name.clone(),
+                span: own.span,
+                scalar: Scalar::F32,
+                components: own.values.len(),
+                dims,
+            },
+        );
+        copy.next_var = Var::next_id();
+        copy
+    })
+}
+
+/// What a call uses of a stage is what it needs of an input that the stage reads at each point.
+fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Region> {
+    let id = InputId(pipeline.inputs.len());
+    let probed = extended(pipeline, stage, |pipeline, buffer| {
+        pipeline.inputs.push(buffer);
+        pipeline.arguments.push(Argument::Input(id));
+        let Stage { vars, values, .. } = &mut pipeline.stages[stage.0];
+        let read = Expr::read(
+            Source::Input(id),
+            0,
+            vars.iter().map(|var| var.expr()).collect(),
+            Scalar::F32,
+        );
+        let callee = Callee {
+            printed: vec![String::new(); 2],
+            ..Callee::scalar("dbg!")
+        };
+        values[0] = Expr::new(
+            Kind::Call(callee, vec![values[0], Expr::bool(true), read]),
+            values[0].ty(),
+        );
+    });
+    let mut sample = sample.clone();
+    sample.0.push(Given::Buffer(Shape {
+        region: vec![(0, 1); pipeline.stage(stage).vars.len()],
+        ..Shape::default()
+    }));
+    Ok(sample.required(&probed)?.swap_remove(id.0))
+}
+
+/// The other outputs stay, since a stage may depend on their sizes.
+fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
+    extended(pipeline, stage, |pipeline, buffer| {
+        let own = pipeline.stage(stage);
+        let vars = Vec::from_iter(own.vars.iter().map(|var| Var::index(var.name())));
+        let read = |(component, value): (usize, &Expr)| {
+            let read = Expr::read(
+                Source::Stage(stage),
+                component,
+                vars.iter().map(|var| var.expr()).collect(),
+                value.scalar(),
+            );
+            if value.scalar() == Scalar::Bool {
+                read.cast(Scalar::U8)
+            } else {
+                read
+            }
+            .cast(Scalar::F32)
+        };
+        let values = own.values.iter().enumerate().map(read).collect();
+        pipeline.stages.push(Stage {
+            name: "picture".to_owned(),
+            span: own.span,
+            vars,
+            values,
+            updates: Vec::new(),
+        });
+        pipeline
+            .arguments
+            .push(Argument::Output(pipeline.outputs.len()));
+        pipeline.outputs.push(Output {
+            buffer,
+            stage: StageId(pipeline.stages.len() - 1),
+            in_place_of: None,
+        });
+    })
+}
+
+/// `levels` has the components innermost, and then each dimension in turn.
+fn draw(levels: &[u8], components: usize, region: &Region) -> Image {
+    let mut stride = 1;
+    let extents = [components]
+        .into_iter()
+        .chain(region.iter().map(|side| side.1 as usize));
+    let mut axes = Vec::from_iter(extents.map(|extent| {
+        stride *= extent;
+        (extent, stride / extent)
+    }));
+    let may_be_colour = |&axis: &usize| {
+        matches!(axes.get(axis), Some((3 | 4, _))) && (axis == 0 || region.len() >= 3)
+    };
+    let colour = [0, 3, 1].into_iter().find(may_be_colour);
+    let channel_stride = colour.map_or(0, |axis| axes.remove(axis).1);
+    // Components that are no colour are stacked last.
+    axes.rotate_left(usize::from(colour != Some(0)));
+    if region.len() < 2 {
+        axes.insert(region.len(), (STRIP, 0));
+    }
+    let count: usize = axes.iter().map(|axis| axis.0).product();
+    let pixel = |index: usize| {
+        let (offset, _) = axes
+            .iter()
+            .fold((0, index), |(offset, rest), &(extent, stride)| {
+                (offset + rest % extent * stride, rest / extent)
+            });
+        [0, 1, 2].map(|channel| levels[offset + channel * channel_stride])
+    };
+    Image::from_u8(
+        &Vec::from_iter((0..count).flat_map(pixel)),
+        axes[0].0,
+        count / axes[0].0,
+        ColorSpace::RGB,
+    )
+}

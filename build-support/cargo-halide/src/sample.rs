@@ -1,0 +1,383 @@
+//! The sizes and values of a call that a subcommand makes up.
+
+use crate::native::{Code, Memory};
+use crate::package::{self, option};
+use clap::{Arg, ArgAction, ArgMatches};
+use halide_build_support::cargo::Result;
+use halide_core::ir::{Action, Argument, BufferArgument, Pipeline, Scalar, Source};
+use halide_core::lower::lower_required;
+use halide_core::schedule::auto::{Proposal, typical_value};
+use halide_interpret::{Region, Value};
+use halide_llvm::host_targets;
+use std::rc::Rc;
+use zune_core::{bit_depth::BitDepth, colorspace::ColorSpace};
+
+/// One for each of the pipeline's arguments.
+#[derive(Clone)]
+pub struct Sample(pub Vec<Given>);
+
+#[derive(Clone)]
+pub enum Given {
+    Scalars(Scalar, Vec<Value>),
+    Buffer(Shape),
+}
+
+#[derive(Clone, Default)]
+pub struct Shape {
+    pub region: Region,
+    /// The dimension that is dense in memory.
+    pub innermost: usize,
+    /// Whether the user chose its size.
+    pub is_fixed: bool,
+    pub image: Option<Rc<Image>>,
+}
+
+/// Levels from 0 to 1, pixel by pixel.
+pub struct Image {
+    levels: Vec<f32>,
+    width: i64,
+    channels: i64,
+    /// The buffer's dimension for channels. Without one, they are an element's components.
+    channel_dim: Option<usize>,
+}
+
+impl Image {
+    pub fn level(&self, point: &[i64], component: usize) -> f32 {
+        let (x, y, channel) = match self.channel_dim {
+            None => (point[0], point[1], component as i64),
+            Some(0) => (point[1], point[2], point[0]),
+            Some(_) => (point[0], point[1], point[2]),
+        };
+        self.levels[((y * self.width + x) * self.channels + channel) as usize]
+    }
+}
+
+pub fn options() -> [Arg; 3] {
+    [
+        option(
+            "size",
+            "[BUFFER=]WxH…",
+            "The extents of a buffer, or of each output [default: the estimates]",
+        ),
+        option(
+            "image",
+            "[INPUT=]FILE",
+            "A PNG or JPEG for an input, or for the first [default: noise]",
+        ),
+        option(
+            "arg",
+            "NAME=VALUE[,…]",
+            "A scalar argument [default: its #[default], or a typical value]",
+        ),
+    ]
+    .map(|option| option.action(ArgAction::Append))
+}
+
+pub fn buffer_of(pipeline: &Pipeline, argument: Argument) -> Option<(Source, &BufferArgument)> {
+    match argument {
+        Argument::Scalar(_) => None,
+        Argument::Input(id) => Some((Source::Input(id), &pipeline.inputs[id.0])),
+        Argument::Output(place) => {
+            let output = &pipeline.outputs[place];
+            Some((Source::Stage(output.stage), &output.buffer))
+        }
+    }
+}
+
+pub fn scalars_in(buffer: &BufferArgument, region: &Region) -> i128 {
+    let extents = region.iter().map(|side| i128::from(side.1));
+    extents.fold(buffer.components as i128, i128::saturating_mul)
+}
+
+fn from_origin(extents: &[i64]) -> Region {
+    extents.iter().map(|&extent| (0, extent)).collect()
+}
+
+impl Sample {
+    pub fn new(
+        pipeline: &Pipeline,
+        extents: impl Fn(Source, &BufferArgument) -> Vec<i64>,
+    ) -> Sample {
+        let given = |&argument: &Argument| match (argument, buffer_of(pipeline, argument)) {
+            (_, Some((source, buffer))) => Given::Buffer(Shape {
+                region: from_origin(&extents(source, buffer)),
+                ..Shape::default()
+            }),
+            (Argument::Scalar(place), _) => {
+                let scalar = &pipeline.scalars[place];
+                let values = (0..scalar.vars.len())
+                    .map(|part| Value::of(typical_value(scalar, part)).unwrap_or_default());
+                Given::Scalars(scalar.vars[0].ty().scalar, values.collect())
+            }
+            _ => unreachable!("the other arguments are buffers"),
+        };
+        Sample(pipeline.arguments.iter().map(given).collect())
+    }
+
+    /// The call that an automatic schedule plans for, as the command line changes it.
+    pub fn from_options(
+        pipeline: &Pipeline,
+        typical: &Proposal,
+        options: &ArgMatches,
+    ) -> Result<Sample> {
+        let mut sample = Sample::new(pipeline, |source, _| typical.extents[&source].clone());
+        for (source, _, shape) in sample.shapes(pipeline) {
+            for directive in typical
+                .schedule
+                .directives
+                .iter()
+                .filter(|it| it.subject.source == source)
+            {
+                if let Action::Interleaved { dim, .. } = directive.action {
+                    shape.innermost = dim as usize;
+                }
+            }
+        }
+        let typical = sample.clone();
+        for text in package::values(options, "arg") {
+            sample.set_scalar(pipeline, text)?;
+        }
+        for text in package::values(options, "image") {
+            sample.set_image(pipeline, text)?;
+        }
+        for text in package::values(options, "size") {
+            sample.set_size(pipeline, text)?;
+        }
+        sample.follow(&typical);
+        sample.fit(pipeline)?;
+        Ok(sample)
+    }
+
+    pub fn shapes<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+    ) -> impl Iterator<Item = (Source, &'a BufferArgument, &'a mut Shape)> {
+        pipeline
+            .arguments
+            .iter()
+            .zip(&mut self.0)
+            .filter_map(
+                |(&argument, given)| match (buffer_of(pipeline, argument), given) {
+                    (Some((source, buffer)), Given::Buffer(shape)) => Some((source, buffer, shape)),
+                    _ => None,
+                },
+            )
+    }
+
+    fn set_scalar(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+        let (name, numbers) = text.split_once('=').ok_or("write --arg NAME=VALUE")?;
+        let is_named = |argument: &Argument| matches!(*argument, Argument::Scalar(place) if pipeline.scalars[place].name == name);
+        let Some(Given::Scalars(scalar, values)) = pipeline
+            .arguments
+            .iter()
+            .position(is_named)
+            .map(|place| &mut self.0[place])
+        else {
+            return Err(format!(
+                "`{}` has no scalar argument `{name}`",
+                pipeline.name
+            ));
+        };
+        let parse = |text: &str| match *scalar {
+            Scalar::Bool => Some(text.parse::<bool>().ok()?.into()),
+            whole if whole.is_integer() => {
+                let number = text.parse().ok()?;
+                Some(Value::int(whole, number)).filter(|value| value.as_int(whole) == number)
+            }
+            float => Some(Value::float(Scalar::F64, text.parse().ok()?).cast(Scalar::F64, float)),
+        };
+        let parsed: Option<Vec<_>> = numbers.split(',').map(parse).collect();
+        let parsed = parsed.filter(|parsed| parsed.len() == values.len());
+        *values = parsed.ok_or_else(|| {
+            format!(
+                "`{name}` takes {} of {scalar}, not `{numbers}`",
+                values.len()
+            )
+        })?;
+        Ok(())
+    }
+
+    fn set_size(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+        let (name, size) = text
+            .split_once('=')
+            .map_or((None, text), |(name, size)| (Some(name), size));
+        let extents = size.split('x').map(|text| {
+            text.parse::<i32>()
+                .ok()
+                .filter(|&extent| extent > 0)
+                .map(i64::from)
+        });
+        let extents: Vec<_> = extents
+            .collect::<Option<_>>()
+            .ok_or_else(|| format!("`{size}` is not a size such as 1920x1080"))?;
+        let mut is_used = false;
+        for (source, buffer, shape) in self.shapes(pipeline) {
+            let is_meant = name.map_or(matches!(source, Source::Stage(_)), |name| {
+                name == buffer.name
+            });
+            if is_meant && extents.len() <= shape.region.len() && shape.image.is_none() {
+                shape.region[..extents.len()].copy_from_slice(&from_origin(&extents));
+                (shape.is_fixed, is_used) = (true, true);
+            }
+        }
+        is_used.then_some(()).ok_or_else(|| {
+            format!(
+                "`{}` has no buffer that can take --size {text}",
+                pipeline.name
+            )
+        })
+    }
+
+    fn set_image(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+        let names_input =
+            |(name, _): &(&str, &str)| pipeline.inputs.iter().any(|input| input.name == *name);
+        let (name, path) = text
+            .split_once('=')
+            .filter(names_input)
+            .map_or((None, text), |(name, path)| (Some(name), path));
+        let mut inputs = self.shapes(pipeline).filter(|(_, buffer, _)| {
+            pipeline
+                .inputs
+                .iter()
+                .any(|input| input.name == buffer.name)
+        });
+        let (_, buffer, shape) = inputs
+            .find(|(_, buffer, _)| name.is_none_or(|name| name == buffer.name))
+            .ok_or("the pipeline has no input for an image")?;
+        let (channel_dim, channels) = match shape.region[..] {
+            [_, _] => (None, buffer.components as i64),
+            [(_, few @ ..=4), _, _] if buffer.components == 1 => (Some(0), few),
+            [_, _, (_, count)] if buffer.components == 1 => {
+                (Some(2), if count <= 4 { count } else { 3 })
+            }
+            _ => (None, 0),
+        };
+        let spaces = [
+            ColorSpace::Luma,
+            ColorSpace::LumaA,
+            ColorSpace::RGB,
+            ColorSpace::RGBA,
+        ];
+        let space = spaces
+            .get((channels - 1) as usize)
+            .ok_or_else(|| format!("`{}` does not have the shape of an image", buffer.name))?;
+        let image = zune_image::image::Image::open(path).and_then(|mut image| {
+            image.convert_color(*space)?;
+            image.convert_depth(BitDepth::Float32).map(|()| image)
+        });
+        let image =
+            image.map_err(|error| format!("cannot read {path}: {}", error.to_string().trim()))?;
+        let (width, height) = image.dimensions();
+        let mut extents = vec![width as i64, height as i64];
+        channel_dim
+            .into_iter()
+            .for_each(|dim| extents.insert(dim, channels));
+        let levels = image.flatten_frames().swap_remove(0);
+        (shape.region, shape.is_fixed) = (from_origin(&extents), true);
+        shape.image = Some(Rc::new(Image {
+            levels,
+            width: width as i64,
+            channels,
+            channel_dim,
+        }));
+        Ok(())
+    }
+
+    /// A buffer whose size was not chosen changes as the first chosen one did, in each dimension
+    /// where the two were about alike.
+    fn follow(&mut self, typical: &Sample) {
+        let pairs = self
+            .0
+            .iter_mut()
+            .zip(&typical.0)
+            .filter_map(|pair| match pair {
+                (Given::Buffer(shape), Given::Buffer(typical)) => Some((shape, typical)),
+                _ => None,
+            });
+        let (chosen, others): (Vec<_>, Vec<_>) = pairs.partition(|(shape, _)| shape.is_fixed);
+        let Some((leader, before)) = chosen.first() else {
+            return;
+        };
+        let changes = Vec::from_iter(
+            before
+                .region
+                .iter()
+                .zip(&leader.region)
+                .map(|(old, new)| (old.1, new.1)),
+        );
+        for (shape, _) in others {
+            let mut changes = changes.clone();
+            for (_, extent) in &mut shape.region {
+                if let Some(at) = changes
+                    .iter()
+                    .position(|&(old, _)| (old - *extent).abs() * 8 <= old)
+                {
+                    let (old, new) = changes.remove(at);
+                    *extent = (*extent + new - old).max(1);
+                }
+            }
+        }
+    }
+
+    /// Shrinks the outputs to what the chosen inputs allow, and grows the others to what is needed.
+    pub fn fit(&mut self, pipeline: &Pipeline) -> Result<()> {
+        let (needed, mut excess) = (self.required(pipeline)?, [(0, 0); 8]);
+        for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| shape.is_fixed) {
+            let Source::Input(id) = source else { continue };
+            for (excess, (has, needs)) in excess
+                .iter_mut()
+                .zip(shape.region.iter().zip(&needed[id.0]))
+            {
+                *excess = (
+                    excess.0.max(has.0 - needs.0),
+                    excess.1.max(needs.0 + needs.1 - has.0 - has.1),
+                );
+            }
+        }
+        for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| !shape.is_fixed) {
+            for (side, (before, after)) in shape
+                .region
+                .iter_mut()
+                .zip(excess)
+                .filter(|_| matches!(source, Source::Stage(_)))
+            {
+                *side = (side.0 + before, (side.1 - before - after).max(1));
+            }
+        }
+        let needed = self.required(pipeline)?;
+        for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| !shape.is_fixed) {
+            let Source::Input(id) = source else { continue };
+            for (side, &(start, length)) in shape
+                .region
+                .iter_mut()
+                .zip(&needed[id.0])
+                .filter(|(_, needs)| needs.1 > 0)
+            {
+                *side = (start.min(0), (start + length).max(side.1) - start.min(0));
+            }
+        }
+        Ok(())
+    }
+
+    /// The region that the call needs of each input.
+    pub fn required(&self, pipeline: &Pipeline) -> Result<Vec<Region>> {
+        let target = host_targets().swap_remove(0);
+        let function =
+            lower_required(pipeline, &target, "required").map_err(|error| error.message)?;
+        let sides = pipeline
+            .inputs
+            .iter()
+            .map(|input| input.dims.len())
+            .sum::<usize>();
+        let mut memory = Vec::from_iter(self.0.iter().map(Memory::described));
+        memory.push(Memory::bounds(sides));
+        Code::load(function, &target)?.call(&pipeline.name, &mut memory)?;
+        let mut ends = memory[self.0.len()].values().map(Value::as_index);
+        let mut side = || (ends.next().unwrap_or(0), ends.next().unwrap_or(0));
+        Ok(pipeline
+            .inputs
+            .iter()
+            .map(|input| input.dims.iter().map(|_| side()).collect())
+            .collect())
+    }
+}

@@ -1,0 +1,90 @@
+//! What is special to each architecture. The defaults are right on any of them.
+
+mod arm;
+mod nvptx;
+mod permute;
+mod platform;
+mod portable;
+mod x86;
+
+pub use nvptx::Nvptx;
+pub use permute::Permuter;
+pub use platform::Platform;
+
+use super::generate::Generator;
+use super::text::{Builder, Ty, Value};
+use halide_ir::{BinOp, Expr, Scalar, Target};
+
+pub fn for_target(target: &Target, platform: &Platform) -> Box<dyn Architecture> {
+    match target.arch() {
+        "x86_64" => Box::new(x86::X86::new(target)),
+        _ if target.has("neon") => Box::new(arm::Neon::new(target, platform.clone())),
+        _ => Box::new(portable::Portable::new(target, platform.clone())),
+    }
+}
+
+pub trait Architecture {
+    /// LLVM's name for the processor.
+    fn cpu(&self) -> &'static str;
+
+    /// Features beyond the processor's own, as LLVM spells them.
+    fn features(&self) -> &'static str;
+
+    /// Attributes for every function.
+    fn attributes(&self) -> String {
+        String::new()
+    }
+
+    /// Whether floats round to integers without a call.
+    fn has_rounding(&self) -> bool {
+        false
+    }
+
+    /// Whether a dense load or store of this type takes a mask.
+    fn has_masked_access(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    fn has_gather(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    /// Whether gathering beats loading each lane, where there is no mask. Narrow lanes are gathered
+    /// as parts of 32-bit words.
+    fn prefers_gather(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    fn has_scatter(&self, _ty: Ty) -> bool {
+        false
+    }
+
+    /// A way to pick `lanes` entries of `table` in registers, if that beats loading each.
+    fn permuter(&self, _table: Ty, _lanes: u32) -> Option<Permuter> {
+        None
+    }
+
+    /// The value of a vector expression, if there are better instructions for it than LLVM finds.
+    fn select(&self, _generator: &mut Generator<'_>, _expr: Expr) -> Option<Value> {
+        None
+    }
+
+    /// A quicker form of an operation on floats, for `fast_math`.
+    fn relaxed_binary(&self, _b: &Builder<'_>, _op: BinOp, _x: Value, _y: Value) -> Option<Value> {
+        None
+    }
+
+    /// A quicker square root, for `fast_math`.
+    fn relaxed_root(&self, _b: &Builder<'_>, _x: Value) -> Option<Value> {
+        None
+    }
+
+    /// Rust's cast from a float to an integer, if an instruction does most of it.
+    fn saturating_cast(&self, _b: &Builder<'_>, _x: Value, _to: Scalar) -> Option<Value> {
+        None
+    }
+
+    fn stream_fence(&self, b: &Builder<'_>) {
+        b.line(format_args!("fence seq_cst"));
+    }
+}

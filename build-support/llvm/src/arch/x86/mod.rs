@@ -1,0 +1,97 @@
+//! x86-64, at its baseline and at levels v3 (AVX2) and v4 (AVX-512).
+
+mod floats;
+mod packs;
+mod patterns;
+mod products;
+mod shuffles;
+mod tables;
+
+use super::{Architecture, Permuter};
+use crate::generate::Generator;
+use crate::text::{Builder, Ty, Value};
+use halide_ir::{Cpu, Expr, Target};
+
+#[derive(Clone, Copy)]
+pub struct X86 {
+    level: Cpu,
+    register_bits: u32,
+}
+
+impl X86 {
+    pub fn new(target: &Target) -> X86 {
+        X86 {
+            level: target.cpu,
+            register_bits: target.vector_bytes() * 8,
+        }
+    }
+
+    /// The narrowest register that holds this many bits, or else the widest.
+    fn register_for(&self, bits: u32) -> u32 {
+        bits.next_power_of_two().clamp(128, self.register_bits)
+    }
+}
+
+impl Architecture for X86 {
+    fn cpu(&self) -> &'static str {
+        match self.level {
+            Cpu::X86V4 => "x86-64-v4",
+            Cpu::X86V3 => "x86-64-v3",
+            _ => "x86-64",
+        }
+    }
+
+    fn features(&self) -> &'static str {
+        match self.level {
+            // Without this, LLVM takes every gather apart into a branch for each lane.
+            Cpu::X86V3 => "+fast-gather",
+            _ => "",
+        }
+    }
+
+    fn attributes(&self) -> String {
+        let (bits, tuning) = (
+            self.register_bits,
+            if self.level == Cpu::Baseline {
+                "generic"
+            } else {
+                self.cpu()
+            },
+        );
+        format!(
+            r#""prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "tune-cpu"="{tuning}" "probe-stack"="inline-asm""#
+        )
+    }
+
+    fn has_rounding(&self) -> bool {
+        self.level >= Cpu::X86V3
+    }
+
+    fn has_masked_access(&self, ty: Ty) -> bool {
+        self.level == Cpu::X86V4 || (self.level == Cpu::X86V3 && ty.bits() >= 32)
+    }
+
+    fn has_gather(&self, ty: Ty) -> bool {
+        self.level >= Cpu::X86V3 && ty.bits() >= 32 && ty.lanes >= 8
+    }
+
+    fn prefers_gather(&self, ty: Ty) -> bool {
+        self.has_gather(ty.with_bits(32)) && (ty.bits() >= 32 || self.level == Cpu::X86V4)
+    }
+
+    fn has_scatter(&self, ty: Ty) -> bool {
+        self.level == Cpu::X86V4 && self.has_gather(ty)
+    }
+
+    fn permuter(&self, table: Ty, lanes: u32) -> Option<Permuter> {
+        self.cheapest_permuter(table, lanes)
+    }
+
+    fn select(&self, generator: &mut Generator<'_>, expr: Expr) -> Option<Value> {
+        self.match_pattern(generator, expr)
+    }
+
+    fn stream_fence(&self, b: &Builder<'_>) {
+        b.intrinsic_void("x86.sse.sfence", &[]);
+    }
+}

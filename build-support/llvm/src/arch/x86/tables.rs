@@ -1,0 +1,84 @@
+//! The instructions that look up small tables.
+
+use super::X86;
+use super::shuffles::PICK_BYTES;
+use crate::arch::Permuter;
+use crate::text::{Builder, Ty, Value};
+use halide_ir::Cpu;
+
+impl X86 {
+    pub(super) fn cheapest_permuter(&self, table: Ty, lanes: u32) -> Option<Permuter> {
+        let filling = |bits: u32, register: u32| Ty::int(bits).with_lanes(register / bits);
+        let bytes = Permuter {
+            result: filling(8, self.register_for(8 * lanes)),
+            entries: 16,
+            pick: pick_bytes,
+        };
+        let (permuter, most_entries) = match (self.level, table.bits()) {
+            (Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot, _) | (Cpu::X86V3, 64) => return None,
+            (Cpu::X86V4, 8) if table.lanes <= 64 => (bytes, 64),
+            (Cpu::X86V3, 8) => (bytes, 256),
+            (Cpu::X86V3, 16) => (bytes, 64),
+            (Cpu::X86V3, _) => (
+                Permuter {
+                    result: filling(32, 256),
+                    entries: 8,
+                    pick: pick_from_one,
+                },
+                32,
+            ),
+            (Cpu::X86V4, bits) => {
+                let result = filling(bits.max(16), 512);
+                let permuter = match table.bytes() <= 64 {
+                    true => Permuter {
+                        result,
+                        entries: result.lanes,
+                        pick: pick_from_one,
+                    },
+                    false => Permuter {
+                        result,
+                        entries: 2 * result.lanes,
+                        pick: pick_from_two,
+                    },
+                };
+                (permuter, 8192 / bits)
+            }
+        };
+        let pieces = table.lanes.div_ceil(permuter.entries);
+        (table.lanes <= most_entries && pieces <= lanes).then_some(permuter)
+    }
+}
+
+/// `pshufb`.
+fn pick_bytes(b: &Builder<'_>, entries: Value, positions: Value) -> Value {
+    let name = PICK_BYTES[(positions.ty.bytes() / 16).ilog2() as usize];
+    let repeated = b.shuffle(entries, (0..positions.ty.lanes).map(|lane| lane % 16));
+    b.intrinsic(
+        &format!("x86.{name}"),
+        positions.ty,
+        &[repeated, b.op_by("and", positions, 15)],
+    )
+}
+
+/// `vpermw`, `vpermd` or `vpermq`.
+fn pick_from_one(b: &Builder<'_>, entries: Value, positions: Value) -> Value {
+    let name = match (positions.ty.bytes(), positions.ty.bits()) {
+        (32, _) => "x86.avx2.permd",
+        (_, 16) => "x86.avx512.permvar.hi.512",
+        (_, 32) => "x86.avx512.permvar.si.512",
+        _ => "x86.avx512.permvar.di.512",
+    };
+    b.intrinsic(name, positions.ty, &[entries, positions])
+}
+
+/// `vpermi2w`, `vpermi2d` or `vpermi2q`.
+fn pick_from_two(b: &Builder<'_>, entries: Value, positions: Value) -> Value {
+    let name = match positions.ty.bits() {
+        16 => "x86.avx512.vpermi2var.hi.512",
+        32 => "x86.avx512.vpermi2var.d.512",
+        _ => "x86.avx512.vpermi2var.q.512",
+    };
+    let lanes = positions.ty.lanes;
+    let (low, high) = (b.slice(entries, 0, lanes), b.slice(entries, lanes, lanes));
+    b.intrinsic(name, positions.ty, &[low, positions, high])
+}

@@ -1,0 +1,258 @@
+//! Whole functions: a pipeline's entry, and the tasks of its parallel loops.
+
+use super::profile::Event;
+use super::runtime::Service;
+use super::{Generator, Shared, Storage};
+use crate::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
+use halide_ir::{Buffer, Closure, Constant, Expr, Function, Loop, Parameter, Stmt, Var};
+
+/// `simulated` is the function as the simulator takes it.
+pub fn define(
+    function: &Function,
+    simulated: Option<Vec<u8>>,
+    shared: Shared<'_>,
+    unit: &Unit,
+) -> Result<(), String> {
+    let b = &Builder::new(unit);
+    let mut generator = Generator::new(b, shared);
+    let arguments = b.fresh(Ty::POINTER);
+    generator.move_to(0);
+    generator.enter_profile(Event::Begin, 0);
+    if let Some(code) = simulated {
+        generator.offer_to_simulator(&code, arguments);
+    }
+    for (position, parameter) in (0u32..).zip(&function.parameters) {
+        generator.unpack(parameter, generator.pointer_at(arguments, position));
+    }
+    for constant in &function.constants {
+        generator.define_constant(constant);
+    }
+    let head = format!("dso_local i32 @{}", Unit::quoted(&function.name));
+    generator.finish(&function.body, &head, &[arguments], false)
+}
+
+impl<'a> Generator<'a> {
+    pub(super) fn new(b: &'a Builder<'a>, shared: Shared<'a>) -> Self {
+        Generator {
+            b,
+            shared,
+            scope: super::Scope::new(),
+            facts: Default::default(),
+            depths: Default::default(),
+            chains: Vec::new(),
+            runs: Vec::new(),
+            buffers: Default::default(),
+            runtime: b.fresh(Ty::POINTER),
+            status: b.slot(4, 4),
+            unwind: b.label(),
+            fault: None,
+            position: None,
+            definition: 0,
+        }
+    }
+
+    /// `parameters` are those after the runtime's table.
+    fn finish(
+        mut self,
+        body: &[Stmt],
+        head: &str,
+        parameters: &[Value],
+        is_task: bool,
+    ) -> Result<(), String> {
+        let b = self.b;
+        self.block(body);
+        b.store(Value::i32(0), self.status, Tag::NONE);
+        b.jump(self.unwind);
+        b.begin(self.unwind);
+        self.leave_profile(is_task);
+        let status = b.load(Ty::I32, self.status, Tag::NONE);
+        b.line(format_args!("ret {status}"));
+        b.finish(head, &[&[self.runtime], parameters].concat(), "");
+        self.fault.map_or(Ok(()), Err)
+    }
+
+    /// Loads an entry of an array of pointers.
+    pub(super) fn pointer_at(&self, array: Value, position: u32) -> Value {
+        let address = self.b.offset(array, Ty::POINTER, Value::i64(position));
+        self.b.load(Ty::POINTER, address, Tag::NONE)
+    }
+
+    fn unpack(&mut self, parameter: &Parameter, argument: Value) {
+        match parameter {
+            Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
+            Parameter::Buffer { buffer, dims, .. } => {
+                let has_mirror = !self.shared.kernels.is_empty();
+                let storage = Storage {
+                    mirror: has_mirror.then(|| self.pointer_at(argument, 2)),
+                    ..Storage::at(self.pointer_at(argument, 0), self.b.unit.tag())
+                };
+                self.buffers.insert(*buffer, storage);
+                let vars = dims
+                    .iter()
+                    .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
+                self.load_vars(self.pointer_at(argument, 1), vars);
+            }
+        }
+    }
+
+    /// Binds variables to values that lie side by side.
+    fn load_vars(&mut self, start: Value, vars: impl Iterator<Item = Var>) {
+        let mut offset = 0;
+        for var in vars {
+            self.load_var(var, self.b.offset_bytes(start, offset));
+            offset += Ty::stored(var.ty()).bytes();
+        }
+    }
+
+    fn load_var(&mut self, var: Var, address: Value) {
+        let stored = self.b.load(Ty::stored(var.ty()), address, Tag::NONE);
+        self.scope
+            .bind(var, self.decode(stored, var.ty().scalar), None);
+    }
+
+    pub(super) fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
+        let ty = Ty::stored(buffer.element());
+        let mut padded = values.clone();
+        padded.resize(
+            values.len().next_multiple_of(4),
+            Expr::zero(buffer.element()),
+        );
+        let entries = list(&padded, |&value| match (value.as_int(), value.as_float()) {
+            (Some(int), _) => ty.constant(int).to_string(),
+            (_, Some(float)) => ty.float(float).to_string(),
+            _ => {
+                self.refuse(format!(
+                    "`{}` has an entry that is not constant",
+                    buffer.name()
+                ));
+                ty.zero().to_string()
+            }
+        });
+        let base = self
+            .b
+            .unit
+            .data(&format!("[{} x {ty}] [{entries}]", padded.len()), 64);
+        let storage = Storage {
+            aligned: true,
+            elements: Some(values.len() as u64),
+            ..Storage::at(base, self.b.unit.tag())
+        };
+        self.buffers.insert(*buffer, storage);
+    }
+
+    pub(super) fn parallel(&mut self, looped: &Loop, closure: &Closure) {
+        let b = self.b;
+        let layout = Layout::of(closure, |buffer| self.storage(buffer).mirror.is_some());
+        let packed = b.slot(layout.bytes.into(), 8);
+        let (min, extent) = (self.value(looped.min), self.value(looped.extent));
+        b.lifetime("start", packed, layout.bytes.into());
+        for &(var, offset) in &layout.vars {
+            let value = self.value(var.expr());
+            b.store(
+                self.encode(value),
+                b.offset_bytes(packed, offset),
+                Tag::NONE,
+            );
+        }
+        for &(buffer, offset) in &layout.buffers {
+            let Storage { base, mirror, .. } = self.storage(buffer);
+            b.store(base, b.offset_bytes(packed, offset), Tag::NONE);
+            if let Some(mirror) = mirror {
+                b.store(mirror, b.offset_bytes(packed, offset + 8), Tag::NONE);
+            }
+        }
+        let task = self.define_task(looped, &layout);
+        self.pause();
+        let status = b.choose(
+            b.compare("sgt", extent, Value::i64(0)),
+            Odds::Mostly,
+            |runs| match runs {
+                true => {
+                    let arguments = [self.runtime, task, packed, min, extent];
+                    b.call(Ty::I32, self.service(Service::ParallelFor), &arguments)
+                }
+                false => Value::i32(0),
+            },
+        );
+        self.resume();
+        b.lifetime("end", packed, layout.bytes.into());
+        self.require(b.is_zero(status), status, |_| {});
+    }
+
+    fn define_task(&mut self, looped: &Loop, layout: &Layout) -> Value {
+        let b = &Builder::new(self.b.unit);
+        let mut task = Generator::new(b, self.shared);
+        let (packed, index) = (b.fresh(Ty::POINTER), b.fresh(Ty::I64));
+        task.move_to(self.definition);
+        task.enter_profile(
+            Event::Task,
+            self.position.map_or(0, |position| position.line),
+        );
+        for &(var, offset) in &layout.vars {
+            task.load_var(var, b.offset_bytes(packed, offset));
+        }
+        for &(buffer, offset) in &layout.buffers {
+            let (outer, field) = (self.storage(buffer), b.offset_bytes(packed, offset));
+            let base = match outer.aligned {
+                _ if outer.base.is_global() => outer.base,
+                true => b.load_aligned_pointer(field),
+                false => b.load(Ty::POINTER, field, Tag::NONE),
+            };
+            let mirror = |_| b.load(Ty::POINTER, b.offset_bytes(field, 8), Tag::NONE);
+            task.buffers.insert(
+                buffer,
+                Storage {
+                    base,
+                    heap: None,
+                    mirror: outer.mirror.map(mirror),
+                    ..outer
+                },
+            );
+        }
+        task.scope.bind(looped.var, index, None);
+        task.facts = self.facts.clone();
+        task.note_range(looped);
+        let name = b.unit.global();
+        let head = format!("internal i32 {}", name.bare());
+        if let Err(fault) = task.finish(&looped.body, &head, &[packed, index], true) {
+            self.refuse(fault);
+        }
+        name
+    }
+}
+
+/// Where each captured thing is in the memory that a task is given.
+struct Layout {
+    vars: Vec<(Var, u32)>,
+    /// A buffer's mirror, if it has one, is 8 bytes after its address.
+    buffers: Vec<(Buffer, u32)>,
+    bytes: u32,
+}
+
+impl Layout {
+    fn of(closure: &Closure, mut has_mirror: impl FnMut(Buffer) -> bool) -> Layout {
+        let mut bytes = 0;
+        let mut place = |ty: Ty| {
+            let offset = bytes;
+            bytes += ty.bytes().next_multiple_of(8);
+            offset
+        };
+        let vars = closure
+            .vars
+            .iter()
+            .map(|&var| (var, place(Ty::stored(var.ty()))))
+            .collect();
+        let buffers = closure.buffers.iter();
+        let buffers = buffers
+            .map(|captured| {
+                let pointers = 1 + u32::from(has_mirror(captured.buffer));
+                (captured.buffer, place(Ty::POINTER.with_lanes(pointers)))
+            })
+            .collect();
+        Layout {
+            vars,
+            buffers,
+            bytes: bytes.max(1),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Symbolic intervals of integer expressions.
+//!
+//! A tile's region must lie within the whole region, so a smaller scope must never give a wider
+//! interval. Hence each rule is a function of the *values* of its operands' ends: where a case
+//! cannot be decided now, the result is a select, and what is proved only makes it shorter.
+
+mod bitwise;
+mod choice;
+mod float;
+mod flow;
+mod integer;
+mod range;
+
+use crate::Facts;
+use halide_ir::{BinOp, Expr, Kind, Map, Pipeline, Scalar, Stage, StageId, Var};
+use range::Range;
+
+/// Two `Index` expressions, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Interval {
+    pub min: Expr,
+    pub max: Expr,
+}
+
+impl Interval {
+    pub fn new(min: Expr, max: Expr) -> Interval {
+        Interval { min, max }
+    }
+
+    pub fn point(at: Expr) -> Interval {
+        Interval::new(at, at)
+    }
+}
+
+/// Nothing short of a wide type's limits bounds the expression.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unbounded {
+    /// The reads through which the data arrived, from the expression asked about to their source.
+    /// It is empty if arithmetic that may wrap is to blame.
+    pub chain: Vec<Expr>,
+}
+
+/// Finds intervals, and remembers what it learns about one pipeline's stages.
+///
+/// Its results hold in a call that meets the pipeline's preconditions.
+pub struct Bounds {
+    stages: Vec<Stage>,
+    tables: Vec<Range>,
+    facts: Facts,
+    /// The bindings in force, outermost first.
+    frames: Vec<Frame>,
+    /// The stage whose definitions the frames are in.
+    within: Option<StageId>,
+    stage_values: Map<(StageId, usize, Vec<Range>), Range>,
+    coordinate_paths: Map<(StageId, usize), u32>,
+    /// Linked lists of reads, to which [`Range::cause`] points.
+    causes: Vec<(Expr, Option<usize>)>,
+}
+
+/// Some variables' ranges, and what follows from them.
+#[derive(Default)]
+struct Frame {
+    vars: Vec<Var>,
+    ranges: Map<Expr, Range>,
+    uses_vars: Map<Expr, bool>,
+}
+
+impl Frame {
+    fn new(bindings: impl IntoIterator<Item = (Var, Range)>) -> Frame {
+        let mut frame = Frame::default();
+        for (var, range) in bindings {
+            frame.vars.push(var);
+            frame.ranges.insert(var.expr(), range);
+        }
+        frame
+    }
+
+    fn affects(&mut self, expr: Expr) -> bool {
+        if !self.vars.iter().any(|&var| expr.may_use(var)) {
+            return false;
+        }
+        if let Some(var) = expr.as_var() {
+            return self.vars.contains(&var);
+        }
+        if let Some(&known) = self.uses_vars.get(&expr) {
+            return known;
+        }
+        let mut found = false;
+        expr.kind()
+            .for_each_child(&mut |child| found = found || self.affects(child));
+        self.uses_vars.insert(expr, found);
+        found
+    }
+}
+
+impl Bounds {
+    pub fn new(pipeline: &Pipeline) -> Bounds {
+        Bounds::by_definitions(pipeline, &pipeline.stages)
+    }
+
+    /// Takes the values of the pipeline's stages from other definitions, which give the same ones.
+    pub fn by_definitions(pipeline: &Pipeline, stages: &[Stage]) -> Bounds {
+        let mut facts = Facts::default();
+        let outputs = pipeline.outputs.iter().map(|output| &output.buffer);
+        let (least, greatest) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
+        for dim in pipeline.inputs.iter().chain(outputs).flat_map(|b| &b.dims) {
+            facts.range(dim.min, least, greatest);
+            facts.range(dim.extent, Expr::index(0), greatest);
+        }
+        for precondition in &pipeline.preconditions {
+            facts.assume(precondition.condition);
+        }
+        Bounds {
+            stages: stages.to_vec(),
+            tables: pipeline.tables.iter().map(flow::table_range).collect(),
+            facts,
+            frames: Vec::new(),
+            within: None,
+            stage_values: Map::default(),
+            coordinate_paths: Map::default(),
+            causes: Vec::new(),
+        }
+    }
+
+    /// The values of an integer expression while each variable of `scope` ranges over its
+    /// interval, which is not empty. Every other variable is a single point.
+    ///
+    /// The ends are simplified, and hold no read, load, fold or variable of `scope`.
+    pub fn of(&mut self, expr: Expr, scope: &[(Var, Interval)]) -> Result<Interval, Unbounded> {
+        let used = scope.iter().filter(|(var, _)| expr.may_use(*var));
+        let bindings = used.map(|&(var, Interval { min, max })| (var, Range::new(min, max)));
+        self.frames = vec![Frame::new(bindings)];
+        // The simplifier could drop a clamp on data, disguise a rounding or expand a product.
+        let is_fragile = expr.contains(&mut |node| match *node.kind() {
+            Kind::Binary(BinOp::Mul, a, b) if self.varies(a) && self.varies(b) => true,
+            _ => reads_data(node) || (node.scalar().is_float() && self.varies(node)),
+        });
+        let simple = if is_fragile {
+            expr
+        } else {
+            self.facts.simplify(expr)
+        };
+        let mut range = self.range(simple);
+        if range.is_open() && simple != expr {
+            range = self.range(expr);
+        }
+        if range.is_open() {
+            let links = std::iter::successors(range.cause, |&link| self.causes[link].1);
+            let chain = links.map(|link| self.causes[link].0).collect();
+            return Err(Unbounded { chain });
+        }
+        let range = self.settle(range);
+        Ok(Interval::new(range.min, range.max))
+    }
+
+    /// Whether `expr` can have more than one value.
+    fn varies(&mut self, expr: Expr) -> bool {
+        reads_data(expr) || self.frames.iter_mut().any(|frame| frame.affects(expr))
+    }
+
+    fn range(&mut self, expr: Expr) -> Range {
+        if !self.varies(expr) {
+            return self.settle(Range::point(expr));
+        }
+        // Work in the outermost frame that will do, so that nested folds share what they can.
+        let mut frames = self.frames.iter_mut();
+        let level = frames.rposition(|frame| frame.affects(expr)).unwrap_or(0);
+        if let Some(&known) = self.frames[level].ranges.get(&expr) {
+            return known;
+        }
+        let inner = self.frames.split_off(level + 1);
+        let range = self.derive(expr);
+        let range = self.settle(range);
+        self.frames[level].ranges.insert(expr, range);
+        self.frames.extend(inner);
+        range
+    }
+
+    fn derive(&mut self, expr: Expr) -> Range {
+        let scalar = expr.scalar();
+        match *expr.kind() {
+            Kind::Read(ref read) => self.read(expr, read),
+            Kind::Load { .. } => self.blame(Range::whole(scalar), expr),
+            Kind::Call(ref callee, ref operands) if callee.prints() => self.range(operands[0]),
+            _ if scalar == Scalar::Bool || scalar.is_half() => Range::whole(scalar),
+            Kind::Fold(ref fold, component) => self.fold(fold, component),
+            Kind::Select(..) => self.select(expr),
+            _ if scalar.is_float() => self.float(expr),
+            _ => self.integer(expr),
+        }
+    }
+}
+
+fn reads_data(expr: Expr) -> bool {
+    expr.touches_memory() || expr.has_folds()
+}

@@ -1,0 +1,255 @@
+//! A summary of what one definition reads and writes, from which regions are inferred.
+
+use crate::Linear;
+use halide_ir::{
+    CmpOp, Expr, Fold, Kind, LoopRange, Pipeline, Rewriter, Scalar, Set, Source, StageId, UnOp, Var,
+};
+
+/// The accesses that happen inside the same loops and under the same guard.
+pub struct Group {
+    /// How many of the update's loops are around them.
+    pub depth: usize,
+    /// The reductions around them, outermost first.
+    pub folds: Vec<FoldRange>,
+    pub limits: Vec<Limit>,
+    /// Variables that stand for the compound expressions that a limit applies to.
+    pub aliases: Vec<(Var, Expr)>,
+    pub accesses: Vec<Access>,
+    guard: Expr,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct FoldRange {
+    pub var: Var,
+    pub start: Expr,
+    pub end: Expr,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub var: Var,
+    pub value: Expr,
+    pub is_upper: bool,
+}
+
+/// All the accesses to a source whose coordinates differ only by constants: a stencil.
+pub struct Access {
+    pub source: Source,
+    pub coords: Vec<Coordinate>,
+    /// One of the reads, to point at in a message.
+    pub example: Expr,
+}
+
+/// `base + low ..= base + high`.
+#[derive(Clone, Copy)]
+pub struct Coordinate {
+    pub base: Expr,
+    pub low: i64,
+    pub high: i64,
+}
+
+pub fn summarize(
+    pipeline: &Pipeline,
+    arguments: &Set<Var>,
+    stage: StageId,
+    definition: usize,
+) -> Vec<Group> {
+    let own = pipeline.stage(stage);
+    let mut summary = Summary {
+        arguments,
+        groups: Vec::new(),
+        folds: Vec::new(),
+        accumulators: Vec::new(),
+    };
+    let Some(update) = definition.checked_sub(1).map(|index| &own.updates[index]) else {
+        summary.visit(&own.values, 0);
+        return summary.groups;
+    };
+    for (depth, each) in update.loops.iter().enumerate() {
+        if let LoopRange::Range { start, end, .. } = each.range {
+            summary.visit(&[start, end], depth);
+        }
+    }
+    for assignment in &update.assignments {
+        let (source, site) = (Source::Stage(stage), &assignment.site);
+        summary.visit(
+            &[&[assignment.condition], &site[..], &assignment.values].concat(),
+            update.loops.len(),
+        );
+        let example = Expr::read(source, 0, site.clone(), own.values[0].scalar());
+        summary.add(
+            source,
+            site,
+            assignment.condition,
+            example,
+            update.loops.len(),
+        );
+    }
+    summary.groups
+}
+
+struct Summary<'a> {
+    arguments: &'a Set<Var>,
+    groups: Vec<Group>,
+    folds: Vec<FoldRange>,
+    /// Each accumulator in scope, and its fold's result, whose bounds hold all along.
+    accumulators: Vec<(Var, Expr)>,
+}
+
+impl Summary<'_> {
+    fn visit(&mut self, exprs: &[Expr], depth: usize) {
+        let (mut seen, mut entered) = (Set::default(), Vec::<&Fold>::new());
+        let mut pending = exprs.to_vec();
+        pending.reverse();
+        while let Some(node) = pending.pop() {
+            if !node.has_reads() || !seen.insert(node) {
+                continue;
+            }
+            match node.kind() {
+                Kind::Fold(fold, _) if entered.contains(&fold) => {}
+                Kind::Fold(fold, _) => {
+                    entered.push(fold);
+                    pending.extend(fold.initial.iter().chain([&fold.start, &fold.end]));
+                    self.visit_fold(fold, depth);
+                }
+                kind => {
+                    if let Kind::Read(read) = kind {
+                        self.add(read.source, &read.coords, read.guard, node, depth);
+                    }
+                    kind.for_each_child(&mut |child| pending.push(child));
+                }
+            }
+        }
+    }
+
+    fn visit_fold(&mut self, fold: &Fold, depth: usize) {
+        let outer = self.accumulators.len();
+        let mut results = Rewriter::substituting(&self.accumulators);
+        let (start, end) = (results.apply(fold.start), results.apply(fold.end));
+        self.folds.push(FoldRange {
+            var: fold.var,
+            start,
+            end,
+        });
+        for (index, &var) in fold.accumulators.iter().enumerate() {
+            self.accumulators.push((
+                var,
+                results.apply(Expr::new(Kind::Fold(fold.clone(), index), var.ty())),
+            ));
+        }
+        self.visit(&fold.next, depth);
+        self.accumulators.truncate(outer);
+        self.folds.pop();
+    }
+
+    fn add(&mut self, source: Source, coords: &[Expr], guard: Expr, example: Expr, depth: usize) {
+        let same =
+            |group: &Group| (group.depth, group.guard, &group.folds) == (depth, guard, &self.folds);
+        let index = self.groups.iter().position(same).unwrap_or_else(|| {
+            self.groups
+                .push(Group::new(depth, self.folds.clone(), guard, self.arguments));
+            self.groups.len() - 1
+        });
+        let group = &mut self.groups[index];
+        let split = |&coord: &Expr| {
+            let mut linear = Linear::of(group.in_aliases(coord).substitute_all(&self.accumulators));
+            let offset = std::mem::take(&mut linear.constant);
+            Coordinate {
+                base: linear.to_expr(),
+                low: offset,
+                high: offset,
+            }
+        };
+        let coords: Vec<_> = coords.iter().map(split).collect();
+        let same_bases = |access: &&mut Access| {
+            access.source == source
+                && access
+                    .coords
+                    .iter()
+                    .zip(&coords)
+                    .all(|(a, b)| a.base == b.base)
+        };
+        match group.accesses.iter_mut().find(same_bases) {
+            Some(access) => {
+                for (known, new) in access.coords.iter_mut().zip(coords) {
+                    (known.low, known.high) = (known.low.min(new.low), known.high.max(new.high));
+                }
+            }
+            None => group.accesses.push(Access {
+                source,
+                coords,
+                example,
+            }),
+        }
+    }
+}
+
+impl Group {
+    fn new(depth: usize, folds: Vec<FoldRange>, guard: Expr, arguments: &Set<Var>) -> Group {
+        let mut group = Group {
+            depth,
+            folds,
+            limits: Vec::new(),
+            aliases: Vec::new(),
+            accesses: Vec::new(),
+            guard,
+        };
+        let is_fixed =
+            |expr: Expr| !expr.has_reads() && expr.vars().iter().all(|var| arguments.contains(var));
+        for condition in guard.conjuncts() {
+            let bare = if let Kind::Unary(UnOp::Likely, inner) = *condition.kind() {
+                inner
+            } else {
+                condition
+            };
+            let Kind::Compare(CmpOp::Le, low, high) = *bare.kind() else {
+                continue;
+            };
+            let (subject, value, is_upper) = match (is_fixed(low), is_fixed(high)) {
+                (false, true) => (low, high, true),
+                (true, false) => (high, low, false),
+                _ => continue,
+            };
+            if subject.scalar() == Scalar::Index {
+                let var = subject.as_var().unwrap_or_else(|| group.alias(subject));
+                group.limits.push(Limit {
+                    var,
+                    value,
+                    is_upper,
+                });
+            }
+        }
+        for index in 0..group.folds.len() {
+            let FoldRange { var, start, end } = group.folds[index];
+            group.folds[index] = FoldRange {
+                var,
+                start: group.in_aliases(start),
+                end: group.in_aliases(end),
+            };
+        }
+        group
+    }
+
+    fn alias(&mut self, subject: Expr) -> Var {
+        let known = self
+            .aliases
+            .iter()
+            .find(|(_, value)| *value == subject)
+            .map(|(var, _)| *var);
+        known.unwrap_or_else(|| {
+            self.aliases.push((Var::index("alias"), subject));
+            self.aliases[self.aliases.len() - 1].0
+        })
+    }
+
+    fn in_aliases(&self, expr: Expr) -> Expr {
+        if self.aliases.is_empty() {
+            return expr;
+        }
+        let alias = |node: Expr| self.aliases.iter().find(|(_, value)| *value == node);
+        expr.rewrite(
+            |_| true,
+            |node| alias(node).map_or(node, |(var, _)| var.expr()),
+        )
+    }
+}

@@ -1,0 +1,253 @@
+//! Coordinates as numbers: near enough to price an access, and far quicker than expressions.
+
+use super::sizes::{Side, Sizes};
+use halide_analysis::Linear;
+use halide_analysis::bounds::Interval;
+use halide_ir::{BinOp, Expr, Kind, UnOp, Var};
+
+/// A definition's loops are its *axes*. A `domain()` loop has its dimension's number, and the
+/// ranges follow from here, innermost first.
+pub const FIRST_RANGE: usize = 8;
+pub const AXES: usize = 16;
+
+/// One bit for each axis, and [`FOLD`].
+pub type AxisSet = u32;
+/// Stands for the loops inside an expression that stay loops.
+pub const FOLD: AxisSet = 1 << AXES;
+/// The loops that run inside a tile of points.
+pub const INNER_LOOPS: AxisSet = !0 << FIRST_RANGE;
+
+/// A side for each axis.
+pub type Sides = [Side; AXES];
+
+/// Beyond any coordinate.
+const FAR: f64 = 1e10;
+
+/// `Σ slope × axis + low..=high`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coord {
+    pub slopes: [f64; AXES],
+    pub low: f64,
+    pub high: f64,
+    /// All that it depends on.
+    pub moves: AxisSet,
+    /// What it follows in no regular way, such as through data.
+    pub wild: AxisSet,
+    pub is_clamped: bool,
+    /// Whether other arguments could make its slopes or its width quite different.
+    pub is_elastic: bool,
+    /// Tells irregular coordinates apart.
+    tag: u64,
+}
+
+pub fn members(set: AxisSet) -> impl Iterator<Item = usize> {
+    let mut left = set & (FOLD - 1);
+    std::iter::from_fn(move || {
+        let axis = (left != 0).then(|| left.trailing_zeros() as usize);
+        left &= left.wrapping_sub(1);
+        axis
+    })
+}
+
+/// The same axes of a stage that is inlined at the point `at`.
+pub fn axes_at(set: AxisSet, at: &[Coord]) -> AxisSet {
+    members(set).fold(set & FOLD, |all, axis| all | at[axis].moves)
+}
+
+pub fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+impl Coord {
+    pub fn between(low: f64, high: f64) -> Coord {
+        Coord {
+            low,
+            high,
+            ..Coord::default()
+        }
+    }
+
+    pub fn along(axis: usize) -> Coord {
+        let mut coord = Coord::default();
+        (coord.slopes[axis], coord.moves) = (1.0, 1 << axis);
+        coord
+    }
+
+    pub fn add(&mut self, other: &Coord, factor: f64) {
+        for axis in members(other.moves) {
+            self.slopes[axis] += factor * other.slopes[axis];
+        }
+        let (a, b) = (factor * other.low, factor * other.high);
+        self.low += a.min(b);
+        self.high += a.max(b);
+        self.moves |= other.moves;
+        self.wild |= other.wild;
+        self.is_clamped |= other.is_clamped;
+        self.is_elastic |= other.is_elastic;
+        self.tag = self.tag.wrapping_add(other.tag);
+    }
+
+    /// The same coordinate of a stage that is inlined at the point `at`.
+    pub fn at(&self, at: &[Coord]) -> Coord {
+        let mut result = Coord {
+            slopes: [0.0; AXES],
+            moves: self.moves & FOLD,
+            wild: self.wild & FOLD,
+            ..*self
+        };
+        for dim in members(self.moves) {
+            result.add(&at[dim], self.slopes[dim]);
+            if self.wild & (1 << dim) != 0 {
+                result.wild |= at[dim].moves;
+                result.tag = mix(result.tag, at[dim].key());
+            }
+        }
+        result
+    }
+
+    pub fn over(&self, sides: &Sides) -> Side {
+        let mut side = (self.low, self.high);
+        for axis in members(self.moves) {
+            let slope = self.slopes[axis];
+            let (a, b) = (slope * sides[axis].0, slope * sides[axis].1);
+            side = (side.0 + a.min(b), side.1 + a.max(b));
+        }
+        side
+    }
+
+    /// Equal for coordinates that differ only by a constant.
+    pub fn direction(&self) -> u64 {
+        members(self.moves).fold(u64::from(self.moves), |hash, axis| {
+            mix(hash, self.slopes[axis].to_bits())
+        })
+    }
+
+    pub fn key(&self) -> u64 {
+        let ends = mix((self.low + 0.0).to_bits(), (self.high + 0.0).to_bits());
+        mix(mix(self.direction(), self.tag), ends)
+    }
+
+    /// Whether it moves one point for each step of the axis.
+    pub fn follows(&self, axis: usize) -> bool {
+        self.wild & (1 << axis) == 0 && self.slopes[axis].abs() == 1.0
+    }
+}
+
+/// Turns the coordinates of one definition into numbers.
+pub struct Reader<'a> {
+    pub sizes: &'a mut Sizes,
+    /// The loops' variables that are in scope.
+    pub vars: Vec<(Var, Coord)>,
+    /// Where each axis runs.
+    pub sides: Sides,
+    /// How many more times it may ask for an interval.
+    pub probes: &'a mut u32,
+}
+
+impl Reader<'_> {
+    /// `is_input` says that only the usual case matters, since no region will be computed from it.
+    pub fn coord(&mut self, expr: Expr, is_input: bool) -> Coord {
+        let linear = Linear::of(expr);
+        let mut sum = Coord::between(linear.constant as f64, linear.constant as f64);
+        for &(term, factor) in &linear.terms {
+            let regular = self.regular(term, is_input);
+            sum.add(&regular.unwrap_or_else(|| self.probe(term)), factor as f64);
+        }
+        sum
+    }
+
+    /// The middle of a coordinate's values when each axis is at its own middle.
+    pub fn middle(&self, coord: &Coord) -> f64 {
+        let (low, high) = coord.over(&self.middles());
+        (low + high) / 2.0
+    }
+
+    fn middles(&self) -> Sides {
+        self.sides.map(|(low, high)| {
+            let middle = ((low + high) / 2.0).floor();
+            (middle, middle)
+        })
+    }
+
+    fn regular(&mut self, term: Expr, is_input: bool) -> Option<Coord> {
+        if term.has_reads() || term.has_folds() || term.tree_size() > 400 {
+            return None;
+        }
+        if let Some((_, coord)) = self.vars.iter().rfind(|it| term.as_var() == Some(it.0)) {
+            return Some(*coord);
+        }
+        if !self.vars.iter().any(|it| term.uses(it.0)) {
+            let value = self.sizes.number(term)?;
+            return Some(Coord {
+                is_elastic: true,
+                ..Coord::between(value, value)
+            });
+        }
+        let coord = match *term.kind() {
+            Kind::Binary(BinOp::Div | BinOp::DivEuclid, a, b) => {
+                let divisor = b.as_i64().filter(|&b| b > 0)? as f64;
+                let mut quotient = Coord::between(1.0 / divisor - 1.0, 0.0);
+                quotient.add(&self.coord(a, is_input), 1.0 / divisor);
+                quotient
+            }
+            Kind::Binary(BinOp::Min | BinOp::Max, a, b) => {
+                let (a, b) = (self.coord(a, is_input), self.coord(b, is_input));
+                let (free, limit) = if a.moves == 0 { (b, a) } else { (a, b) };
+                (limit.moves == 0 && free.moves != 0).then_some(Coord {
+                    is_clamped: true,
+                    ..free
+                })?
+            }
+            Kind::Select(condition, usual, _)
+                if is_input && matches!(condition.kind(), Kind::Unary(UnOp::Likely, _)) =>
+            {
+                self.coord(usual, is_input)
+            }
+            _ => return None,
+        };
+        (coord.wild == 0).then_some(coord)
+    }
+
+    /// Measures an irregular term, by its intervals at the middle of the region and beside it.
+    fn probe(&mut self, term: Expr) -> Coord {
+        let middles = self.middles();
+        let used = self.vars.iter().filter(|it| term.uses(it.0));
+        let used: Vec<_> = used.map(|it| (it.0, it.1, it.1.over(&middles))).collect();
+        let mut measure = |widened: Option<(Var, f64)>| {
+            *self.probes = self.probes.checked_sub(1)?;
+            let scope = used.iter().map(|&(var, _, (low, high))| {
+                let more = widened.filter(|it| it.0 == var).map_or(0.0, |it| it.1);
+                let ends = [low, high + more].map(|end| Expr::index(end.clamp(-1e9, 1e9) as i64));
+                (var, Interval::new(ends[0], ends[1]))
+            });
+            let found = self.sizes.bounds.of(term, &Vec::from_iter(scope)).ok()?;
+            Some((self.sizes.number(found.min)?, self.sizes.number(found.max)?))
+        };
+        let mut result = Coord::between(-FAR, FAR);
+        if let Some((low, high)) = measure(None) {
+            result = Coord::between(low, high);
+            for (var, coord, near) in used.iter().filter(|it| it.1.moves & !FOLD != 0) {
+                let (first, last) = coord.over(&self.sides);
+                let step = ((last - first) / 4.0).ceil().max(1.0);
+                let (wider_low, wider_high) = measure(Some((*var, step))).unwrap_or((-FAR, FAR));
+                let (down, up) = (wider_low - low, wider_high - high);
+                if down != 0.0 && up != 0.0 {
+                    result.add(&Coord::between(down, up), 1.0);
+                    continue;
+                }
+                let mut offset = *coord;
+                offset.low = coord.low - near.0;
+                offset.high = offset.low;
+                result.add(&offset, (down + up) / step);
+            }
+        }
+        result.tag = term.fingerprint();
+        for (_, coord, _) in &used {
+            result.moves |= coord.moves;
+            result.tag = mix(result.tag, coord.key());
+        }
+        result.wild = result.moves;
+        result.is_elastic = true;
+        result
+    }
+}

@@ -1,0 +1,461 @@
+//! A pipeline's parameters and outputs, and the elaboration of the whole.
+
+use super::value::{Range, Value};
+use super::{Evaluator, Flow, Stop, unexpected};
+use crate::ast::{Function, Node, Parameter, Statement, Syntax, Type, TypeForm};
+use crate::index::{KernelItem, PipelineItem};
+use crate::infer::{Binding, Inference, Shape, Ty};
+use halide_ir::numerics::Operator;
+use halide_ir::{
+    Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Output, Pipeline,
+    Precondition, Scalar,
+};
+use halide_ir::{ScalarArgument, Schedule, Source, StageId, Target, Var};
+use halide_manifest::diagnostic::{Result, Span};
+use halide_manifest::limits;
+use halide_manifest::refuse;
+use std::rc::Rc;
+
+impl Evaluator<'_> {
+    /// The algorithm, and the schedules for each target.
+    pub fn elaborate(
+        &mut self,
+        item: &PipelineItem,
+        instance: usize,
+        targets: &[Target],
+    ) -> Result<(Pipeline, Vec<Vec<Schedule>>)> {
+        let span = item.function.span;
+        self.algorithm(item, instance)
+            .map_err(|stop| stop.at(span))?;
+        let schedules = targets
+            .iter()
+            .map(|target| self.schedules_for(target))
+            .collect::<Flow<Vec<_>>>()
+            .map_err(|stop| stop.at(span))?;
+        self.finish(&schedules)
+            .map_err(|stop: Stop| stop.at(span))?;
+        self.pipeline.next_var = Var::next_id();
+        Ok((std::mem::take(&mut self.pipeline), schedules))
+    }
+
+    fn algorithm(&mut self, item: &PipelineItem, instance: usize) -> Flow<()> {
+        let (function, span) = (&item.function, item.function.span);
+        self.pipeline = Pipeline {
+            name: function.name.to_string(),
+            span,
+            fast_math: item.fast_math,
+            ..Pipeline::default()
+        };
+        let Some(given) = item.instances.get(instance) else {
+            refuse!(span, "this pipeline has no instance {instance}");
+        };
+        let generics =
+            Inference::new(self, Vec::new()).instantiate(span, &function.generics, given)?;
+        self.scope.types = Rc::new(Inference::new(self, generics.clone()).function(function)?);
+
+        let mut arguments = Vec::new();
+        self.reflection = item.kernel.as_ref().map(KernelItem::reflection);
+        for (place, parameter) in function.parameters.iter().enumerate() {
+            arguments.push(if item.extents_of[place].is_some() {
+                Value::Unset
+            } else if let Some(kernel) = &item.kernel {
+                self.kernel_parameter(parameter, kernel.is_uniform[place])?
+            } else {
+                self.parameter(parameter, &generics)?
+            });
+        }
+        let mut buffers = Vec::new();
+        for (ty, name) in returned(function) {
+            buffers.push(
+                self.buffer(name.map_or("output", |name| name), ty.span, ty, &generics)?
+                    .0,
+            );
+        }
+        for ((argument, parameter), extent_of) in arguments
+            .iter_mut()
+            .zip(&function.parameters)
+            .zip(&item.extents_of)
+        {
+            if let Some((name, dimension, span)) = extent_of {
+                *argument = self.extent_of(*span, name, *dimension, &buffers)?.into();
+                self.constrain(parameter, argument, &generics)?;
+            }
+        }
+
+        let patterns = function
+            .parameters
+            .iter()
+            .map(|parameter| &parameter.pattern)
+            .collect();
+        let result = self.run_body(span, patterns, arguments, &function.body)?;
+        if self.count_schedules() != count_schedules(&function.body) {
+            refuse!(
+                span,
+                "this pipeline returns before it reaches a schedule: move the schedule above the `return`"
+            );
+        }
+        let results = result
+            .parts()
+            .map_or(std::slice::from_ref(&result), |parts| parts);
+        for (buffer, result) in buffers.into_iter().zip(results) {
+            self.output(buffer, result)?;
+        }
+        if self.pipeline.outputs.is_empty() {
+            refuse!(
+                span,
+                "this pipeline has no output: return an `Out<T, N>`, or take an `InOut<T, N>`"
+            );
+        }
+        self.reflect_outputs();
+        Ok(())
+    }
+
+    pub(super) fn parameter(&mut self, parameter: &Parameter, generics: &[Binding]) -> Flow<Value> {
+        let (name, span) = (
+            parameter.pattern.word().map_or("_", |name| name),
+            parameter.pattern.span,
+        );
+        let kind = parameter.ty.name();
+        if !matches!(kind, Some("In" | "InOut")) {
+            let ty = Inference::new(self, generics.to_vec()).written(&parameter.ty)?;
+            return self.scalar_parameter(name, &ty, parameter, generics);
+        }
+        if let Some(attribute) = [&parameter.range, &parameter.multiple_of, &parameter.default]
+            .into_iter()
+            .flatten()
+            .next()
+        {
+            refuse!(
+                attribute.span,
+                "this attribute goes on a scalar: check a buffer's size with `assert!`"
+            );
+        }
+        let (buffer, element) = self.buffer(name, span, &parameter.ty, generics)?;
+        let id = InputId(self.pipeline.inputs.len());
+        self.sources
+            .regions
+            .insert(Source::Input(id), buffer.dims.clone());
+        self.sources.elements.push(element);
+        self.pipeline.inputs.push(buffer.clone());
+        let input = Value::Stage(Source::Input(id), None);
+        if kind == Some("In") {
+            self.pipeline.arguments.push(Argument::Input(id));
+            return Ok(input);
+        }
+        let stage = self.stage_of(span, &input, buffer.dims.len())?;
+        self.add_output(buffer, Some(id), &stage);
+        Ok(stage)
+    }
+
+    /// With a value of its element's type.
+    fn buffer(
+        &mut self,
+        name: &str,
+        span: Span,
+        written: &Type,
+        generics: &[Binding],
+    ) -> Flow<(BufferArgument, Value)> {
+        let ty = Inference::new(self, generics.to_vec()).written(written)?;
+        let [Ty::Made(Shape::Coordinates, dimensions), element] = ty.parts() else {
+            return unexpected(written.span, "`In<T, N>`, `InOut<T, N>` or `Out<T, N>`");
+        };
+        let (Some(element), Ty::Count(dimensions)) = (element_of(element), &dimensions[0]) else {
+            refuse!(
+                written.span,
+                "a buffer's elements are scalars, or arrays of 1 to {} scalars, and its dimensions are a constant",
+                limits::COMPONENTS
+            );
+        };
+        let mut var = |what: &str, dimension| {
+            let var = Var::index(&format!("{name}.{what}.{dimension}"));
+            self.algebra.arguments.insert(var);
+            var
+        };
+        let dims: Vec<_> = (0..*dimensions)
+            .map(|dimension| Dimension {
+                min: var("min", dimension),
+                extent: var("extent", dimension),
+            })
+            .collect();
+        self.algebra.ranges.extend(
+            dims.iter()
+                .map(|dimension| (dimension.extent, (0, i32::MAX.into()))),
+        );
+        let leaves = element.leaves();
+        Ok((
+            BufferArgument {
+                name: name.to_owned(),
+                span,
+                scalar: leaves[0].scalar(),
+                components: leaves.len(),
+                dims,
+            },
+            element,
+        ))
+    }
+
+    pub(super) fn scalar_parameter(
+        &mut self,
+        name: &str,
+        ty: &Ty,
+        parameter: &Parameter,
+        generics: &[Binding],
+    ) -> Flow<Value> {
+        let Some(shape) = element_of(ty) else {
+            refuse!(
+                parameter.ty.span,
+                "a pipeline takes `In<T, N>`, `InOut<T, N>`, `bool`, `i8` to `i64`, `u8` to `u64`, floats, and arrays of 1 to {} such scalars",
+                limits::COMPONENTS
+            );
+        };
+        let mut vars = Vec::new();
+        let value = shape.map(&mut |like| {
+            let name = if ty.scalar().is_some() {
+                name.to_owned()
+            } else {
+                format!("{name}[{}]", vars.len())
+            };
+            vars.push(Var::fresh(&name, like.ty()));
+            vars[vars.len() - 1].expr()
+        });
+        self.algebra.arguments.extend(&vars);
+        let (min, max) = self.constrain(parameter, &value, generics)?;
+        let default = parameter
+            .default
+            .as_ref()
+            .map(|node| self.constant(node, Some(ty), generics.to_vec()))
+            .transpose()?;
+        let (name, span, default) = (
+            name.to_owned(),
+            parameter.pattern.span,
+            default.as_ref().map(Value::leaves),
+        );
+        self.pipeline
+            .arguments
+            .push(Argument::Scalar(self.pipeline.scalars.len()));
+        self.pipeline.scalars.push(ScalarArgument {
+            name,
+            span,
+            vars,
+            min,
+            max,
+            default,
+        });
+        Ok(value)
+    }
+
+    /// Adds the checks of `#[range]` and `#[multiple_of]`, and returns the least and greatest value.
+    fn constrain(
+        &mut self,
+        parameter: &Parameter,
+        value: &Value,
+        generics: &[Binding],
+    ) -> Flow<(Option<Expr>, Option<Expr>)> {
+        let leaves = value.leaves();
+        let (scalar, mut limits) = (leaves[0].scalar(), (None, None));
+        let named = |leaf: Expr| {
+            leaf.as_var()
+                .map_or(parameter.pattern.word().map_or("_", |name| name), |var| {
+                    var.name()
+                })
+        };
+        if let Some(node) = &parameter.range {
+            let Value::Range(range) = self.constant(
+                node,
+                Some(&Ty::iterator(Ty::Scalar(scalar))),
+                generics.to_vec(),
+            )?
+            else {
+                return unexpected(node.span, "a range, as in `#[range(0..=255)]`");
+            };
+            limits = self.range_limits(node.span, range)?;
+            let dots = if range.inclusive { "..=" } else { ".." };
+            let parts = [
+                range.start.map(|start| self.shown(start)),
+                Some(dots.into()),
+                range.end.map(|end| self.shown(end)),
+            ];
+            for &leaf in &leaves {
+                let condition = self.contains(node.span, range, &leaf.into())?;
+                self.require(
+                    condition,
+                    format!("`{}` must be in ", named(leaf)),
+                    parts.iter().flatten().cloned().collect(),
+                    leaf,
+                );
+            }
+        }
+        if let Some(node) = &parameter.multiple_of {
+            let factor = scalar
+                .is_integer()
+                .then(|| self.constant(node, Some(&Ty::Scalar(scalar)), generics.to_vec()))
+                .transpose()?;
+            let Some(factor) = factor
+                .and_then(|factor| factor.as_scalar())
+                .filter(|factor| factor.as_int() > Some(0))
+            else {
+                refuse!(
+                    node.span,
+                    "`#[multiple_of]` takes a positive integer, and goes on an integer"
+                );
+            };
+            for &leaf in &leaves {
+                let (condition, wanted) = (
+                    self.algebra.tidy((leaf % factor).equals(0)),
+                    vec![self.shown(factor)],
+                );
+                self.require(
+                    condition,
+                    format!("`{}` must be a multiple of ", named(leaf)),
+                    wanted,
+                    leaf,
+                );
+            }
+        }
+        Ok(limits)
+    }
+
+    fn range_limits(&mut self, span: Span, range: Range) -> Flow<(Option<Expr>, Option<Expr>)> {
+        if let (Some(start), Some(end)) = (range.start, range.end)
+            && !self
+                .binary(
+                    span,
+                    if range.inclusive {
+                        Operator::Le
+                    } else {
+                        Operator::Lt
+                    },
+                    &start.into(),
+                    &end.into(),
+                )?
+                .is_true()
+        {
+            refuse!(span, "this range is empty, so no call could succeed");
+        }
+        let max = match range.end {
+            Some(end) if !range.inclusive && end.scalar().is_integer() => {
+                Some(self.algebra.tidy(end - 1))
+            }
+            Some(end) if !range.inclusive && end.scalar().is_float() => self
+                .numeric_method(span, "next_down", &[end.into()])?
+                .as_scalar(),
+            end => end,
+        };
+        Ok((range.start, max))
+    }
+
+    fn require(&mut self, condition: Expr, rule: String, wanted: Vec<MessagePart>, given: Expr) {
+        let message = [
+            vec![rule.into()],
+            wanted,
+            vec![", but is ".into(), self.shown(given)],
+        ]
+        .concat();
+        self.pipeline
+            .preconditions
+            .push(Precondition { condition, message });
+    }
+
+    fn extent_of(
+        &mut self,
+        span: Span,
+        name: &str,
+        dimension: usize,
+        returned: &[BufferArgument],
+    ) -> Flow<Expr> {
+        let mut buffers = returned
+            .iter()
+            .chain(self.pipeline.outputs.iter().map(|output| &output.buffer));
+        let Some(buffer) = buffers.find(|buffer| buffer.name == name) else {
+            refuse!(
+                span,
+                "`{name}` is not returned: end the pipeline with `{name}`, or with a tuple that has it"
+            );
+        };
+        match buffer.dims.get(dimension) {
+            Some(side) => Ok(side.extent.expr().cast(Scalar::I32)),
+            None => refuse!(
+                span,
+                "`#[extent_of]` asks for dimension {dimension}, counted from 0, but `{name}` has {}",
+                buffer.dims.len()
+            ),
+        }
+    }
+
+    fn output(&mut self, buffer: BufferArgument, result: &Value) -> Flow<()> {
+        let stage = match *result {
+            Value::Stage(Source::Stage(id), _) if self.pipeline.output_of(id).is_none() => {
+                result.clone()
+            }
+            _ => self.stage_of(buffer.span, result, buffer.dims.len())?,
+        };
+        self.add_output(buffer, None, &stage);
+        Ok(())
+    }
+
+    fn add_output(
+        &mut self,
+        mut buffer: BufferArgument,
+        in_place_of: Option<InputId>,
+        stage: &Value,
+    ) {
+        self.name_stage(stage, &buffer.name);
+        let &Value::Stage(source @ Source::Stage(stage @ StageId(_)), _) = stage else {
+            return;
+        };
+        if buffer.name == "output" {
+            buffer.name = self.pipeline.name_of(source).to_owned();
+        }
+        let mut others = self
+            .pipeline
+            .inputs
+            .iter()
+            .chain(self.pipeline.outputs.iter().map(|output| &output.buffer));
+        if in_place_of.is_none() && others.any(|other| other.name == buffer.name) {
+            buffer.name = format!("output_{}", self.pipeline.outputs.len());
+        }
+        self.sources.regions.insert(source, buffer.dims.clone());
+        self.pipeline
+            .arguments
+            .push(Argument::Output(self.pipeline.outputs.len()));
+        self.pipeline.outputs.push(Output {
+            buffer,
+            stage,
+            in_place_of,
+        });
+    }
+}
+
+fn count_schedules(body: &Node) -> usize {
+    match &body.syntax {
+        Syntax::Block(statements, _) => statements
+            .iter()
+            .filter(|statement| matches!(statement, Statement::Schedule(_)))
+            .count(),
+        _ => 0,
+    }
+}
+
+/// The type of each output, and its name in the body's last expression.
+fn returned(function: &Function) -> Vec<(&Type, Option<&crate::ast::Word>)> {
+    let tail: Option<&Node> = match &function.body.syntax {
+        Syntax::Block(_, tail) => tail.as_deref(),
+        _ => None,
+    };
+    match (&function.result.form, tail.map(|tail| &tail.syntax)) {
+        (TypeForm::Tuple(types), Some(Syntax::Tuple(parts))) => {
+            types.iter().zip(parts.iter().map(Node::word)).collect()
+        }
+        (TypeForm::Tuple(types), _) => types.iter().map(|ty| (ty, None)).collect(),
+        _ => vec![(&function.result, tail.and_then(Node::word))],
+    }
+}
+
+/// A value of a type that can cross to the host: a scalar of fixed width, or arrays of one.
+pub(super) fn element_of(ty: &Ty) -> Option<Value> {
+    let mut inner = ty;
+    while let (Some(Shape::Array), [element, _]) = (inner.shape(), inner.parts()) {
+        inner = element;
+    }
+    Value::zero(ty, limits::COMPONENTS).filter(|_| ty.is_data() && matches!(inner, Ty::Scalar(_)))
+}

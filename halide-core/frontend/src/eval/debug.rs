@@ -1,0 +1,118 @@
+//! `dbg!`. The IR has no effects, so a print rides on the value that is being defined around it.
+
+use super::value::Value;
+use super::{Context, Evaluator, Flow};
+use crate::ast::Node;
+use halide_ir::{Callee, Expr, Kind, Scalar};
+use halide_manifest::diagnostic::Span;
+use halide_manifest::refuse;
+
+pub struct Print {
+    line: u32,
+    reached: Expr,
+    message: Message,
+}
+
+/// Values, with a text before each and one after the last.
+struct Message {
+    texts: Vec<String>,
+    values: Vec<Expr>,
+}
+
+impl Message {
+    fn new(text: String) -> Message {
+        Message {
+            texts: vec![text],
+            values: Vec::new(),
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.texts
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last.push_str(text));
+    }
+
+    fn value(&mut self, value: Expr) {
+        self.values.push(match value.scalar() {
+            Scalar::Index => value.cast(Scalar::I32),
+            half if half.is_half() => value.cast(Scalar::F32),
+            _ => value,
+        });
+        self.texts.push(String::new());
+    }
+
+    /// Says whether the value is one that can be shown.
+    fn show(&mut self, value: &Value) -> bool {
+        let (open, parts, close) = match value {
+            Value::Scalar(scalar) => {
+                self.value(*scalar);
+                return true;
+            }
+            Value::Tuple(parts) => ("(", parts, ")"),
+            Value::Array(parts) => ("[", parts, "]"),
+            _ => return false,
+        };
+        self.text(open);
+        let is_shown = parts.iter().enumerate().all(|(place, part)| {
+            self.text(if place == 0 { "" } else { ", " });
+            self.show(part)
+        });
+        self.text(close);
+        is_shown
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn debug(&mut self, span: Span, node: &Node, text: &str) -> Flow<Value> {
+        if matches!(self.context, Context::Stages | Context::BuildTime) {
+            refuse!(
+                span,
+                "`dbg!` prints as a stage is computed: move it into a stage or an update"
+            );
+        }
+        let (value, mut message) = (self.eval(node)?, Message::new(format!("{text} = ")));
+        if !message.show(&value) {
+            refuse!(
+                span,
+                "`dbg!` prints numbers and `bool`s, and arrays and tuples of them"
+            );
+        }
+        let (line, reached) = (span.start.line, self.all_hold(&self.state.tests()));
+        self.prints.push(Print {
+            line,
+            reached,
+            message,
+        });
+        Ok(value)
+    }
+
+    /// `value`, which now also makes the prints from `first` on, each with the coordinates of `point`.
+    pub(super) fn printing(&mut self, first: usize, point: &[Expr], value: Expr) -> Expr {
+        let prints = self.prints.split_off(first.min(self.prints.len()));
+        prints.into_iter().fold(value, |value, print| {
+            let mut message =
+                Message::new(format!("[{}, line {}] ", self.pipeline.name, print.line));
+            if !point.is_empty() {
+                message.text("at ");
+                message.show(&Value::tuple(
+                    point.iter().map(|&coord| coord.into()).collect::<Vec<_>>(),
+                ));
+                message.text(": ");
+            }
+            message.text(&print.message.texts[0]);
+            message.texts.extend_from_slice(&print.message.texts[1..]);
+            let callee = Callee {
+                printed: message.texts,
+                ..Callee::scalar("dbg!")
+            };
+            let operands = [
+                vec![value, print.reached],
+                message.values,
+                print.message.values,
+            ];
+            Expr::new(Kind::Call(callee, operands.concat()), value.ty())
+        })
+    }
+}

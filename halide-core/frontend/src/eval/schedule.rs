@@ -1,0 +1,499 @@
+//! Evaluating schedules into lists of directives.
+
+use super::calls::Call;
+use super::value::{Scope, Value, Variable, Variables};
+use super::{Context, Evaluator, Flow, scalar, unexpected};
+use crate::ast::ScheduleBlock;
+use crate::infer::Ty;
+use halide_ir::{
+    Action, Automatic, Directive, Expr, Handle, Name, Schedule, Source, StageId, Target,
+};
+use halide_manifest::diagnostic::Span;
+use halide_manifest::limits;
+use halide_manifest::refuse;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Schedules {
+    /// The blocks, which run once the stages are all defined, and the variables that each sees.
+    blocks: Vec<(Arc<ScheduleBlock>, Scope)>,
+    open: Option<Open>,
+    /// The variables at the end of the last block to close, which in the end is the body.
+    pub last_scope: Variables,
+}
+
+struct Open {
+    schedule: Schedule,
+    target: Target,
+    /// How many stages its directives have made.
+    made: usize,
+}
+
+impl Evaluator<'_> {
+    pub(super) fn postpone(&mut self, block: &Arc<ScheduleBlock>) {
+        let variables = self.copy_of(&self.scope.variables.clone());
+        self.schedules.blocks.push((
+            block.clone(),
+            Scope {
+                variables,
+                ..self.scope.clone()
+            },
+        ));
+    }
+
+    /// Variables with the same values, which later assignments to the originals do not reach.
+    fn copy_of(&mut self, variables: &Variables) -> Variables {
+        let mut copy = Variables::default();
+        for (name, variable) in Vec::from_iter(variables.iter()).into_iter().rev() {
+            let variable = match variable {
+                Variable::Mutable(cell) => Variable::Mutable(self.state.cell(cell.get())),
+                fixed => fixed.clone(),
+            };
+            copy.push(name.clone(), variable);
+        }
+        copy
+    }
+
+    /// The unnamed schedule, and then the others in order.
+    pub(super) fn schedules_for(&mut self, target: &Target) -> Flow<Vec<Schedule>> {
+        let mut schedules = vec![Schedule {
+            span: self.pipeline.span,
+            automatic: Some(Automatic::Cpu),
+            variables: handles(&self.schedules.last_scope),
+            ..Schedule::default()
+        }];
+        for (block, mut scope) in self.schedules.blocks.clone() {
+            scope.variables = self.copy_of(&scope.variables);
+            scope
+                .variables
+                .push("target".into(), Variable::Fixed(Value::Target));
+            let schedule = Schedule {
+                name: block.name.clone(),
+                span: block.span,
+                variables: handles(&scope.variables),
+                ..Schedule::default()
+            };
+            self.schedules.open = Some(Open {
+                schedule,
+                target: target.clone(),
+                made: 0,
+            });
+            self.steps = 0;
+            self.in_scope(scope, |this| {
+                this.in_context(Context::BuildTime, |this| this.eval(&block.body))
+            })?;
+            match self.schedules.open.take().map(|open| open.schedule) {
+                Some(schedule) if schedule.name.is_none() => schedules[0] = schedule,
+                schedule => schedules.extend(schedule),
+            }
+        }
+        Ok(schedules)
+    }
+
+    pub(super) fn count_schedules(&self) -> usize {
+        self.schedules.blocks.len()
+    }
+
+    fn open_schedule(&mut self, span: Span) -> Flow<&mut Open> {
+        let is_conditional = !self.state.tests().is_empty();
+        match &mut self.schedules.open {
+            None => refuse!(
+                span,
+                "this is part of a schedule: move it, or the call that leads here, into a `#[schedule]` block"
+            ),
+            Some(_) if is_conditional => {
+                refuse!(
+                    span,
+                    "a schedule is fixed at build time, but this depends on an argument: use `f.specialize(condition, |s| {{ … }})`"
+                )
+            }
+            Some(open) => Ok(open),
+        }
+    }
+
+    pub(super) fn schedule_automatically(&mut self, span: Span, automatic: Automatic) -> Flow<()> {
+        if self
+            .open_schedule(span)?
+            .schedule
+            .automatic
+            .replace(automatic)
+            .is_some()
+        {
+            refuse!(
+                span,
+                "this schedule is already automatic: keep one `auto()` or `auto_gpu()`"
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn stage_named(&mut self, span: Span, name: &str, place: &Value) -> Flow<Value> {
+        self.open_schedule(span)?;
+        let (place, found) = (self.count(span, place)?, self.pipeline.sources_named(name));
+        match found.get(place) {
+            Some(&source) => Ok(Value::Stage(source, None)),
+            None => refuse!(
+                span,
+                "there is no stage {place} named `{name}`: the pipeline has {} of that name, counted from 0",
+                found.len()
+            ),
+        }
+    }
+
+    pub(super) fn target_method(&mut self, call: &Call) -> Flow<Value> {
+        let Some(Open { target, .. }) = &self.schedules.open else {
+            refuse!(
+                call.span,
+                "only a schedule can ask about the target, since results are the same on every one"
+            );
+        };
+        let lane = self
+            .scope
+            .types
+            .of
+            .get(&call.syntax.id)
+            .and_then(Ty::component);
+        Ok(
+            match (call.name, call.arguments, lane, call.result.scalar()) {
+                ("arch", ..) => Value::Text(target.arch().into()),
+                ("has", [Value::Text(feature)], ..) => Expr::bool(target.has(feature)).into(),
+                (_, _, Some(lane), Some(ty)) => Expr::int(ty, target.lanes(lane).into()).into(),
+                _ => refuse!(
+                    call.span,
+                    "a lane is a scalar or an array of them, as in `target.lanes::<f32>()`"
+                ),
+            },
+        )
+    }
+
+    pub(super) fn directive(&mut self, call: &Call, receiver: &Value) -> Flow<Value> {
+        let span = call.span;
+        let subject = handle(call.syntax.receiver.span, receiver)?;
+        let made = StageId(self.open_schedule(span)?.made + self.pipeline.stages.len());
+        let action = match call.name {
+            "inner" => return self.inner(call, subject),
+            "update" if subject.update.is_some() => refuse!(
+                span,
+                "this is already an update: call `update` on the stage"
+            ),
+            "update" => {
+                return Ok(Value::Stage(
+                    subject.source,
+                    Some(self.count(call.syntax.arguments[0].span, &call.arguments[0])?),
+                ));
+            }
+            "specialize" => self.specialize(call, subject)?,
+            "allow_races" if !self.is_unsafe => {
+                refuse!(span, "`allow_races` needs an `unsafe` block")
+            }
+            _ => Arguments {
+                evaluator: self,
+                call,
+                next: 0,
+            }
+            .action(made)?,
+        };
+        let makes = matches!(
+            action,
+            Action::Staged { .. }
+                | Action::CloneFor { .. }
+                | Action::Rfactor { .. }
+                | Action::AsUpdate { .. }
+        );
+        let open = self.open_schedule(span)?;
+        open.schedule.directives.push(Directive {
+            span,
+            subject,
+            action,
+        });
+        open.made += usize::from(makes);
+        if open.made > limits::STAGES || open.schedule.directives.len() > limits::DIRECTIVES {
+            refuse!(
+                span,
+                "a schedule has at most {} directives, which add at most {} stages",
+                limits::DIRECTIVES,
+                limits::STAGES
+            );
+        }
+        Ok(if makes {
+            Value::Stage(Source::Stage(made), None)
+        } else {
+            receiver.clone()
+        })
+    }
+
+    fn inner(&mut self, call: &Call, subject: Handle) -> Flow<Value> {
+        let node = &call.syntax.arguments[0];
+        let name = node.word().map_or("", |name| name);
+        let facts = match subject.source {
+            Source::Stage(id) => self.sources.stages.get(id.0),
+            _ => None,
+        };
+        match facts.and_then(|facts| facts.scopes.iter().find_map(|scope| scope.get(name))) {
+            Some(variable) => self.dereference(node.span, variable.value()),
+            None => refuse!(
+                node.span,
+                "there is no `{name}` in the scope that defined this stage"
+            ),
+        }
+    }
+
+    fn specialize(&mut self, call: &Call, subject: Handle) -> Flow<Action> {
+        let (span, at) = (call.span, call.syntax.arguments[0].span);
+        let condition = scalar(at, &call.arguments[0])?;
+        let condition = self.of_arguments(at, condition)?;
+        let outer = std::mem::take(&mut self.open_schedule(span)?.schedule.directives);
+        self.call(
+            span,
+            &call.arguments[1],
+            vec![Value::Stage(subject.source, subject.update)],
+        )?;
+        let directives =
+            std::mem::replace(&mut self.open_schedule(span)?.schedule.directives, outer);
+        if let Some(stray) = directives.iter().find(|own| {
+            (own.subject.source, own.subject.update) != (subject.source, subject.update)
+        }) {
+            refuse!(
+                stray.subject.span,
+                "inside `specialize`, directives go to the closure's parameter: give other stages and updates their own `specialize`"
+            );
+        }
+        Ok(Action::Specialize {
+            condition,
+            directives,
+        })
+    }
+
+    fn of_arguments(&mut self, span: Span, expr: Expr) -> Flow<Expr> {
+        let expr = self.known(expr).unwrap_or(expr);
+        if !self.algebra.is_of_arguments(expr) {
+            refuse!(
+                span,
+                "this picks a path on entry, so it can depend only on arguments and on the sizes of buffers"
+            );
+        }
+        Ok(expr)
+    }
+}
+
+/// The variables that hold a stage or an input and are not shadowed, the newest first.
+fn handles(variables: &Variables) -> Vec<(String, Source)> {
+    let mut seen = halide_ir::Set::default();
+    let visible = variables.iter().filter(|(name, _)| seen.insert(*name));
+    let stages = visible.filter_map(|(name, variable)| match variable.value() {
+        Value::Stage(source, None) => Some((name.to_string(), source)),
+        _ => None,
+    });
+    stages.collect()
+}
+
+fn handle(span: Span, value: &Value) -> Flow<Handle> {
+    match *value {
+        Value::Stage(source, update) => Ok(Handle {
+            source,
+            update,
+            span,
+        }),
+
+        Value::Closure(_) => refuse!(
+            span,
+            "this closure is an ordinary function, which has no loops: a stage takes only `i32`s, and is defined outside other stages"
+        ),
+        _ => unexpected(span, "a stage"),
+    }
+}
+
+/// A directive's arguments, taken in order. Inference has checked how many there are.
+struct Arguments<'a, 'i> {
+    evaluator: &'a mut Evaluator<'i>,
+    call: &'a Call<'a>,
+    next: usize,
+}
+
+impl<'a> Arguments<'a, '_> {
+    fn action(mut self, result: StageId) -> Flow<Action> {
+        use Action::*;
+        Ok(match self.call.name {
+            "split" => Split {
+                var: self.name()?,
+                outer: self.name()?,
+                inner: self.name()?,
+                factor: self.number()?,
+            },
+            "split_per_thread" => SplitPerThread {
+                var: self.name()?,
+                outer: self.name()?,
+                inner: self.name()?,
+                pieces: self.number()?,
+            },
+            "tile" | "gpu_tile" => self.tile()?,
+            "fuse" => Fuse {
+                inner: self.name()?,
+                outer: self.name()?,
+                fused: self.name()?,
+            },
+            "reorder" => Reorder(self.names()?),
+            "rename" => Rename {
+                var: self.name()?,
+                new: self.name()?,
+            },
+            "parallel" => Parallel(self.name()?),
+            "vectorize" => Vectorize(self.name()?, self.number()?),
+            "unroll" => Unroll(self.name()?, self.number()?),
+            "vectorize_all" => VectorizeAll(self.name()?),
+            "unroll_all" => UnrollAll(self.name()?),
+            "partition" => Partition(self.name()?, self.number()? == 1),
+            "compute_root" => ComputeRoot,
+            "compute_at" => ComputeAt(self.stage()?, self.name()?),
+            "compute_inline" => ComputeInline,
+            "compute_with" => ComputeWith(self.stage()?, self.name()?),
+            "concurrent" => Concurrent,
+            "memoize" => Memoize,
+            "store_root" => StoreRoot,
+            "store_at" => StoreAt(self.stage()?, self.name()?),
+            "hoist_storage" => HoistStorage(self.stage()?, self.name()?),
+            "hoist_storage_root" => HoistStorageRoot,
+            "fold_storage" => FoldStorage(self.name()?, self.number()?),
+            "reorder_storage" => ReorderStorage(self.names()?),
+            "align_storage" => AlignStorage(self.name()?, self.number()?),
+            "prefetch" => Prefetch {
+                source: self.stage()?,
+                var: self.name()?,
+                ahead: self.number()?,
+            },
+            "stream_stores" => StreamStores,
+            "staged" => Staged {
+                consumer: None,
+                result,
+            },
+            "staged_for" => Staged {
+                consumer: Some(self.stage()?),
+                result,
+            },
+            "clone_for" => CloneFor {
+                consumer: self.stage()?,
+                result,
+            },
+            "dims" => Dims(self.names()?),
+            "bound" => self.bound()?,
+            "interleaved" => Interleaved {
+                dim: self.number()?,
+                extent: self.number()?,
+            },
+            "estimate" => Estimate(self.numbers()?),
+            "rfactor" => Rfactor {
+                var: self.name()?,
+                new: self.name()?,
+                result,
+            },
+            "as_update" => AsUpdate {
+                reduction: self.number()?,
+                var: self.name()?,
+                result,
+            },
+            "atomic" => Atomic,
+            "allow_races" => AllowRaces,
+            "gpu_blocks" => GpuBlocks(self.names()?),
+            "gpu_threads" => GpuThreads(self.names()?),
+            "gpu_lanes" => GpuLanes(self.name()?),
+            "tail" | "store_in" => match self.take() {
+                (_, &Value::Tail(tail)) => Tail(tail),
+                (_, &Value::Memory(memory)) => StoreIn(memory),
+                (span, _) => return unexpected(span, "a `Tail` or a `Memory`"),
+            },
+            _ => return self.call.unknown(),
+        })
+    }
+
+    fn tile(&mut self) -> Flow<Action> {
+        let (vars, outers, inners, factors) =
+            (self.names()?, self.names()?, self.names()?, self.numbers()?);
+        if [outers.len(), inners.len(), factors.len()] != [vars.len(); 3] || vars.is_empty() {
+            refuse!(
+                self.call.span,
+                "give four lists of one length: `{}([x, y], [xo, yo], [xi, yi], [32, 8])`",
+                self.call.name
+            );
+        }
+        Ok(match self.call.name {
+            "tile" => Action::Tile {
+                vars,
+                outers,
+                inners,
+                factors,
+            },
+            _ => Action::GpuTile {
+                vars,
+                outers,
+                inners,
+                factors,
+            },
+        })
+    }
+
+    fn bound(&mut self) -> Flow<Action> {
+        let var = self.name()?;
+        let (span, range) = match self.take() {
+            (span, &Value::Range(range)) if range.end.is_some() => (span, range),
+            (span, _) => return unexpected(span, "a range with both ends"),
+        };
+        let (start, end, _) = self.evaluator.ends(span, range)?;
+        Ok(Action::Bound {
+            var,
+            start: self.evaluator.of_arguments(span, start)?,
+            end: self.evaluator.of_arguments(span, end)?,
+        })
+    }
+
+    fn take(&mut self) -> (Span, &'a Value) {
+        self.next += 1;
+        (
+            self.call.syntax.arguments[self.next - 1].span,
+            &self.call.arguments[self.next - 1],
+        )
+    }
+
+    fn stage(&mut self) -> Flow<Handle> {
+        let (span, value) = self.take();
+        handle(span, value)
+    }
+
+    fn name(&mut self) -> Flow<Name> {
+        let (span, value) = self.take();
+        name(span, value)
+    }
+
+    fn names(&mut self) -> Flow<Vec<Name>> {
+        let (span, list) = self.take();
+        self.evaluator
+            .collect(span, list)?
+            .iter()
+            .map(|value| name(span, value))
+            .collect()
+    }
+
+    fn number(&mut self) -> Flow<i64> {
+        let (span, value) = self.take();
+        number(self.evaluator, span, value)
+    }
+
+    fn numbers(&mut self) -> Flow<Vec<i64>> {
+        let (span, list) = self.take();
+        self.evaluator
+            .collect(span, list)?
+            .iter()
+            .map(|value| number(self.evaluator, span, value))
+            .collect()
+    }
+}
+
+fn name(span: Span, value: &Value) -> Flow<Name> {
+    match value {
+        Value::Loop(name) => Ok((**name).clone()),
+        _ => unexpected(span, "the name of a loop"),
+    }
+}
+
+fn number(evaluator: &mut Evaluator, span: Span, value: &Value) -> Flow<i64> {
+    Ok(evaluator.integer(span, value)?.min(i64::MAX.into()) as i64)
+}

@@ -1,0 +1,140 @@
+//! The front end: from Rust's syntax to a typed [`Pipeline`] and its schedules.
+//!
+//! `read` turns the parser's tree into one of our own, which an [`Index`] holds. For each function
+//! that a pipeline reaches, `infer` finds the types, and `eval` then runs the body at build time.
+
+mod ast;
+mod eval;
+mod index;
+mod infer;
+mod read;
+mod source_key;
+
+pub use halide_manifest::extern_stage_symbol;
+pub use halide_manifest::signature::{
+    BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
+    find_attribute,
+};
+pub use halide_manifest::span::span_of;
+pub use halide_manifest::{kernel, limits};
+pub use index::{Index, ModuleId, PipelineId};
+
+use halide_ir::{Pipeline, Schedule, Target, Var};
+use halide_manifest::Reflection;
+use halide_manifest::diagnostic::{Diagnostic, Result, Span};
+use halide_manifest::{refuse, span, with_large_stack};
+
+/// One instance of a pipeline.
+#[derive(Clone, Debug)]
+pub struct Elaborated {
+    pub pipeline: Pipeline,
+    /// For each target: the unnamed schedule, and then those of [`Signature::schedules`].
+    pub schedules: Vec<Vec<Schedule>>,
+    /// If it is the launch of a kernel.
+    pub reflection: Option<Reflection>,
+    pub notes: Notes,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub diagnostic: Diagnostic,
+    /// As far as elaboration got.
+    pub notes: Notes,
+}
+
+/// What the expansion needs to know about the pipeline and the helpers that it calls. Each span has
+/// one note, the first.
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    pub stages: Vec<StageClosure>,
+    pub functions: Vec<FunctionClosure>,
+    /// The names in schedules that stand for loops.
+    pub loops: Vec<Span>,
+    pub helpers: Vec<HelperUse>,
+    pub constants: Vec<ConstantUse>,
+}
+
+/// A closure that defines a stage. Types here and below are as Rust writes them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageClosure {
+    /// From the first `|` to the end of the body.
+    pub span: Span,
+    pub dimensions: usize,
+    pub element: String,
+}
+
+/// A closure that is an ordinary function.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionClosure {
+    pub span: Span,
+    pub parameters: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HelperUse {
+    /// Of the helper's name, where it is defined.
+    pub span: Span,
+    pub generics: Vec<String>,
+}
+
+/// A path that names a `const` item.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConstantUse {
+    pub span: Span,
+    /// As it is written there.
+    pub path: String,
+    pub ty: String,
+    /// A constant expression of Rust.
+    pub value: String,
+}
+
+impl Index {
+    /// Elaborates one of [`Signature::instances`], on a thread with a large stack.
+    pub fn elaborate(
+        &self,
+        pipeline: PipelineId,
+        instance: usize,
+        targets: &[Target],
+    ) -> Result<Elaborated, Box<Failure>> {
+        with_large_stack(|| {
+            let mut evaluator = eval::Evaluator::new(self);
+            let result = match self.item(pipeline.0) {
+                index::Item::Pipeline(Ok(item)) => {
+                    Var::numbered_from(0, || evaluator.elaborate(item, instance, targets))
+                }
+                index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
+                _ => Err(Diagnostic::new(
+                    Span::default(),
+                    "this pipeline belongs to another index",
+                )),
+            };
+            let (notes, reflection) = (evaluator.notes, evaluator.reflection);
+            match result {
+                Ok((pipeline, schedules)) => Ok(Elaborated {
+                    pipeline,
+                    schedules,
+                    reflection,
+                    notes,
+                }),
+                Err(diagnostic) => Err(Box::new(Failure { diagnostic, notes })),
+            }
+        })
+    }
+}
+
+/// The first instance of the last pipeline in a file's text, and its schedules, the unnamed one
+/// first.
+pub fn parse_pipeline(source: &str, target: &Target) -> Result<(Pipeline, Vec<Schedule>)> {
+    let mut index = Index::default();
+    let pipelines = with_large_stack(|| {
+        let file = syn::parse_file(source).map_err(|error| span::syn_error(0, &error))?;
+        Ok(index.add_items(Index::ROOT, 0, &file.items))
+    })?;
+    let Some(&last) = pipelines.last() else {
+        refuse!(Span::default(), "there is no `#[pipeline]` here");
+    };
+    let mut elaborated = index
+        .elaborate(last, 0, std::slice::from_ref(target))
+        .map_err(|failure| failure.diagnostic)?;
+    Ok((elaborated.pipeline, elaborated.schedules.remove(0)))
+}

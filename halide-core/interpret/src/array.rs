@@ -1,0 +1,177 @@
+//! Arguments whose types are known only at run time.
+
+use super::Value;
+use halide_ir::Scalar;
+
+/// What a caller passes for one parameter.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Arg {
+    Scalars(Vec<Value>),
+    Buffer(Array),
+}
+
+impl Arg {
+    pub fn scalar(value: impl Into<Value>) -> Arg {
+        Arg::Scalars(vec![value.into()])
+    }
+
+    pub fn array(&self) -> Option<&Array> {
+        match self {
+            Arg::Buffer(array) => Some(array),
+            Arg::Scalars(_) => None,
+        }
+    }
+}
+
+impl From<Array> for Arg {
+    fn from(array: Array) -> Arg {
+        Arg::Buffer(array)
+    }
+}
+
+/// A buffer's contents, and the layout in which a callee finds them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    pub scalar: Scalar,
+    /// Adjacent scalars in each element.
+    pub components: usize,
+    pub axes: Vec<Axis>,
+    /// Dense whatever the strides are: components first, then dimension 0, and so on.
+    pub values: Vec<Value>,
+    /// False for an output that the callee must fill, and may not use before that.
+    pub initialized: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axis {
+    pub min: i64,
+    pub extent: i64,
+    /// In scalars.
+    pub stride: i64,
+}
+
+impl Array {
+    /// A dense output over a `(min, extent)` for each dimension.
+    pub fn blank(scalar: Scalar, components: usize, region: &[(i64, i64)]) -> Array {
+        let mut size = components as i64;
+        let axis = |&(min, extent): &(i64, i64)| {
+            let stride = size;
+            size *= extent;
+            Axis {
+                min,
+                extent,
+                stride,
+            }
+        };
+        let axes = region.iter().map(axis).collect();
+        let values = vec![Value::default(); size as usize];
+        Array {
+            scalar,
+            components,
+            axes,
+            values,
+            initialized: false,
+        }
+    }
+
+    /// A dense input of single scalars.
+    pub fn from_fn(
+        scalar: Scalar,
+        region: &[(i64, i64)],
+        mut value: impl FnMut(&[i64]) -> Value,
+    ) -> Array {
+        Array::blank(scalar, 1, region).filled(|point, _| value(point))
+    }
+
+    /// This array with `value(point, component)` everywhere.
+    pub fn filled(mut self, mut value: impl FnMut(&[i64], usize) -> Value) -> Array {
+        let mut values = Vec::with_capacity(self.values.len());
+        self.for_each_point(|point| {
+            values.extend((0..self.components).map(|component| value(point, component)));
+        });
+        (self.values, self.initialized) = (values, true);
+        self
+    }
+
+    pub fn with_strides(mut self, strides: &[i64]) -> Array {
+        for (axis, &stride) in self.axes.iter_mut().zip(strides) {
+            axis.stride = stride;
+        }
+        self
+    }
+
+    /// The `(min, extent)` of each dimension.
+    pub fn region(&self) -> Vec<(i64, i64)> {
+        self.axes
+            .iter()
+            .map(|axis| (axis.min, axis.extent))
+            .collect()
+    }
+
+    /// The components of the element at a point, if that is in the region.
+    pub fn at(&self, point: &[i64]) -> Option<&[Value]> {
+        let mut element = 0;
+        for (axis, &coordinate) in self.axes.iter().zip(point).rev() {
+            if coordinate < axis.min || coordinate >= axis.min + axis.extent {
+                return None;
+            }
+            element = element * axis.extent + (coordinate - axis.min);
+        }
+        Some(&self.values[element as usize * self.components..][..self.components])
+    }
+
+    /// Visits the points in the order of `values`.
+    pub fn for_each_point(&self, mut visit: impl FnMut(&[i64])) {
+        let mut point: Vec<i64> = self.axes.iter().map(|axis| axis.min).collect();
+        for _ in 0..self.values.len() / self.components {
+            visit(&point);
+            for (coordinate, axis) in point.iter_mut().zip(&self.axes) {
+                *coordinate += 1;
+                if *coordinate < axis.min + axis.extent {
+                    break;
+                }
+                *coordinate = axis.min;
+            }
+        }
+    }
+
+    /// The point and the component that `values[place]` stands for.
+    pub fn locate(&self, place: usize) -> (Vec<i64>, usize) {
+        let mut rest = (place / self.components) as i64;
+        let coordinate = |axis: &Axis| {
+            let step = rest % axis.extent;
+            rest /= axis.extent;
+            axis.min + step
+        };
+        (
+            self.axes.iter().map(coordinate).collect(),
+            place % self.components,
+        )
+    }
+
+    /// How many scalars from the min corner each of `values` lies in memory.
+    pub fn offsets(&self) -> Vec<i64> {
+        if self.values.is_empty() {
+            return Vec::new();
+        }
+        let mut offsets: Vec<i64> = (0..self.components as i64).collect();
+        for axis in &self.axes {
+            let inner = std::mem::take(&mut offsets);
+            for step in 0..axis.extent {
+                offsets.extend(inner.iter().map(|offset| offset + step * axis.stride));
+            }
+        }
+        offsets
+    }
+
+    /// The least range that holds all of [`Array::offsets`].
+    pub fn span(&self) -> std::ops::Range<i64> {
+        if self.values.is_empty() {
+            return 0..0;
+        }
+        let reaches = self.axes.iter().map(|axis| (axis.extent - 1) * axis.stride);
+        let below: i64 = reaches.clone().map(|reach| reach.min(0)).sum();
+        let above: i64 = reaches.map(|reach| reach.max(0)).sum();
+        below..above + self.components as i64
+    }
+}

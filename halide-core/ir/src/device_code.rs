@@ -1,0 +1,51 @@
+//! What the back ends for devices take, and what the host's code embeds of their work.
+
+use crate::{Constant, Kernel, Stmt, for_each_stmt};
+use std::sync::Arc;
+
+/// Kernels that are compiled together.
+///
+/// Their bodies have no vectors, no remainder of floats and no masked store, and each store is
+/// plain or atomic. Loops and positions may be `I32`.
+#[derive(Clone)]
+pub struct DeviceProgram {
+    pub kernels: Vec<Kernel>,
+    /// The tables that they read.
+    pub constants: Vec<Constant>,
+    pub fast_math: bool,
+}
+
+/// The contents of a `struct Code`.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceCode {
+    pub needs: u32,
+    /// PTX, OpenCL C and the simulator's bytes, where they were built.
+    pub forms: [Option<Arc<[u8]>>; 3],
+}
+
+/// The code of a function's usual kernels, and then that of its rare ones.
+pub type FunctionCode = [DeviceCode; 2];
+
+impl Kernel {
+    /// Its name in device code, where the prefix keeps it clear of the language's own words.
+    pub fn entry_name(&self) -> String {
+        format!("halide_{}", self.name)
+    }
+
+    /// The `writes` and the `sizes` of its `struct Kernel`.
+    pub fn signature(&self) -> [Vec<u8>; 2] {
+        let writes = self.buffers.iter().map(|it| it.written.into());
+        let sizes = self
+            .parameters
+            .iter()
+            .map(|it| it.ty().scalar.bytes() as u8);
+        [writes.collect(), sizes.collect()]
+    }
+
+    /// Whether any statement, at any depth, passes `test`.
+    pub fn has(&self, test: impl Fn(&Stmt) -> bool) -> bool {
+        let mut found = false;
+        for_each_stmt(&self.body, &mut |stmt| found = found || test(stmt));
+        found
+    }
+}

@@ -1,0 +1,45 @@
+//! The intermediate representation, from the algorithm to the lowered module.
+
+mod build;
+mod closure;
+mod device;
+mod device_code;
+mod directive;
+mod expr;
+mod html;
+mod interface;
+mod module;
+pub mod numerics;
+mod origins;
+mod outline;
+pub mod payload;
+mod pipeline;
+mod print;
+mod stmt;
+mod target;
+mod traverse;
+mod types;
+mod var;
+
+pub use closure::{closure_of, closure_of_block};
+pub use device::*;
+pub use device_code::*;
+pub use directive::*;
+pub use expr::*;
+pub use html::html;
+pub use interface::*;
+pub use module::*;
+pub use origins::*;
+pub use outline::outline;
+pub use pipeline::*;
+pub use print::{BlockText, ExprText};
+pub use stmt::*;
+pub use target::*;
+pub use traverse::Rewriter;
+pub use types::*;
+pub use var::*;
+
+/// A hash map whose order is the same in every run.
+pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
+/// A hash set whose order is the same in every run.
+pub type Set<T> = rustc_hash::FxHashSet<T>;

@@ -1,0 +1,335 @@
+//! The algorithm: typed, with helpers, generics and build-time loops gone, and with no schedule.
+//!
+//! Tuples and arrays are flattened, depth first, into lists of scalar components.
+
+use super::{Expr, Kind, Map, Scalar, Set, Var};
+use halide_manifest::diagnostic::Span;
+
+/// A place in [`Pipeline::stages`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StageId(pub usize);
+
+/// A place in [`Pipeline::inputs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct InputId(pub usize);
+
+/// A place in [`Pipeline::tables`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId(pub usize);
+
+/// What can be read at a point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source {
+    Stage(StageId),
+    Input(InputId),
+    Table(TableId),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline {
+    pub name: String,
+    pub span: Span,
+    pub fast_math: bool,
+    /// The arguments of the compiled function, in order: the parameters, then the returned outputs.
+    pub arguments: Vec<Argument>,
+    pub scalars: Vec<ScalarArgument>,
+    pub inputs: Vec<BufferArgument>,
+    pub outputs: Vec<Output>,
+    pub tables: Vec<Table>,
+    /// In any order. Apart from an update that reads its own stage, there is no cycle.
+    pub stages: Vec<Stage>,
+    /// From `#[range]`, `#[multiple_of]` and `assert!`, in the order in which they are checked.
+    pub preconditions: Vec<Precondition>,
+    /// Where each read, and any other expression worth pointing at, was first written.
+    pub spans: Map<Expr, Span>,
+    /// A number past that of every variable here, from which lowering numbers its own.
+    pub next_var: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// A place in [`Pipeline::scalars`].
+    Scalar(usize),
+    Input(InputId),
+    /// A place in [`Pipeline::outputs`]: a returned stage, or an `InOut` parameter.
+    Output(usize),
+}
+
+/// A scalar or a small array of scalars.
+#[derive(Clone, Debug)]
+pub struct ScalarArgument {
+    pub name: String,
+    pub span: Span,
+    /// One variable for each component, in memory order.
+    pub vars: Vec<Var>,
+    /// The constants of `#[range]`, both included. They are also among the preconditions.
+    pub min: Option<Expr>,
+    pub max: Option<Expr>,
+    /// The constants of `#[default]`, one for each component.
+    pub default: Option<Vec<Expr>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BufferArgument {
+    pub name: String,
+    pub span: Span,
+    pub scalar: Scalar,
+    /// Adjacent scalars in each element: 4 for `[u8; 4]`.
+    pub components: usize,
+    pub dims: Vec<Dimension>,
+}
+
+/// `Index` variables that hold a buffer's region. The caller guarantees that `min`, `extent` and
+/// `min + extent - 1` fit in `i32`, and that `extent` is not negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Dimension {
+    pub min: Var,
+    pub extent: Var,
+}
+
+impl Dimension {
+    pub fn max(self) -> Expr {
+        self.min.expr() + self.extent - 1
+    }
+}
+
+/// A buffer that receives a stage over its own region. No two outputs share a stage.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub buffer: BufferArgument,
+    pub stage: StageId,
+    /// For `InOut`: the input that stands for the buffer's first contents. It has the same
+    /// [`Dimension`]s and no [`Argument`] of its own. The stage's pure definition reads it at the
+    /// stage's own coordinates, and nothing else reads it.
+    pub in_place_of: Option<InputId>,
+}
+
+/// A constant array. Every dimension starts at 0, and dimension 0 is the innermost.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub span: Span,
+    pub scalar: Scalar,
+    pub extents: Vec<usize>,
+    /// Constants of type `scalar`. A table has one component.
+    pub values: Vec<Expr>,
+}
+
+/// A function on an infinite grid: a pure definition, and then updates in order.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub span: Span,
+    /// The coordinates, of type `Index`. Their names are the names of the pure definition's loops.
+    pub vars: Vec<Var>,
+    /// The pure definition, one expression for each component.
+    pub values: Vec<Expr>,
+    pub updates: Vec<Update>,
+}
+
+/// A perfect loop nest around assignments to one stage.
+///
+/// In one iteration, every read sees the stage as it was when the iteration began, and then the
+/// assignments write in order.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub span: Span,
+    /// Outermost first. `Domain` loops come before the others, the highest dimension first.
+    pub loops: Vec<UpdateLoop>,
+    pub assignments: Vec<Assignment>,
+    /// `#[reassociate]`: a float reduction here may be reordered.
+    pub reassociate: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct UpdateLoop {
+    /// Of type `Index`. Its name is the loop's name.
+    pub var: Var,
+    pub range: LoopRange,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum LoopRange {
+    /// Wherever the stage is needed in this dimension. The variable stands bare in that position
+    /// of every access to the stage in this update.
+    Domain(usize),
+    /// `start..end`, two `Index`es, which may use outer loops' variables and read other sources.
+    Range {
+        start: Expr,
+        end: Expr,
+        reversed: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub span: Span,
+    /// Nothing is assigned where this is false.
+    pub condition: Expr,
+    /// One `Index` for each dimension.
+    pub site: Vec<Expr>,
+    pub values: Vec<Expr>,
+}
+
+/// A condition on the arguments, which is checked on entry.
+#[derive(Clone, Debug)]
+pub struct Precondition {
+    pub condition: Expr,
+    /// Lowering puts the pipeline's name before it.
+    pub message: Vec<MessagePart>,
+}
+
+/// A piece of an error's text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum MessagePart {
+    Text(String),
+    /// A scalar integer, bool, `F32` or `F64`, shown as Rust shows it.
+    Value(Expr),
+}
+
+impl From<&str> for MessagePart {
+    fn from(text: &str) -> Self {
+        MessagePart::Text(text.to_owned())
+    }
+}
+
+impl From<String> for MessagePart {
+    fn from(text: String) -> Self {
+        MessagePart::Text(text)
+    }
+}
+
+impl From<Expr> for MessagePart {
+    fn from(value: Expr) -> Self {
+        MessagePart::Value(value)
+    }
+}
+
+impl Pipeline {
+    pub fn stage(&self, id: StageId) -> &Stage {
+        &self.stages[id.0]
+    }
+
+    pub fn name_of(&self, source: Source) -> &str {
+        match source {
+            Source::Stage(id) => &self.stages[id.0].name,
+            Source::Input(id) => &self.inputs[id.0].name,
+            Source::Table(id) => &self.tables[id.0].name,
+        }
+    }
+
+    /// The inputs and then the stages that have a name, as `stage_named` counts them.
+    pub fn sources_named(&self, name: &str) -> Vec<Source> {
+        let inputs = (0..self.inputs.len()).map(|id| Source::Input(InputId(id)));
+        let stages = (0..self.stages.len()).map(|id| Source::Stage(StageId(id)));
+        let all = inputs.chain(stages);
+        all.filter(|&each| self.name_of(each) == name).collect()
+    }
+
+    /// The type of each component of a source's value.
+    pub fn components_of(&self, source: Source) -> Vec<Scalar> {
+        match source {
+            Source::Stage(id) => self
+                .stage(id)
+                .values
+                .iter()
+                .map(|value| value.scalar())
+                .collect(),
+            Source::Input(id) => vec![self.inputs[id.0].scalar; self.inputs[id.0].components],
+            Source::Table(id) => vec![self.tables[id.0].scalar],
+        }
+    }
+
+    /// The variables that a call fixes: the scalars, and the regions of the buffers.
+    pub fn argument_vars(&self) -> Set<Var> {
+        let buffers = self
+            .inputs
+            .iter()
+            .chain(self.outputs.iter().map(|output| &output.buffer));
+        let regions = buffers
+            .flat_map(|buffer| &buffer.dims)
+            .flat_map(|dim| [dim.min, dim.extent]);
+        self.scalars
+            .iter()
+            .flat_map(|scalar| scalar.vars.clone())
+            .chain(regions)
+            .collect()
+    }
+
+    pub fn output_of(&self, stage: StageId) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.stage == stage)
+    }
+}
+
+impl Stage {
+    /// The outside function that computes the stage, if one does, and the operands that stand for
+    /// its parameters.
+    pub fn external(&self) -> Option<(&'static str, &'static [Expr])> {
+        match self.values.first()?.kind() {
+            Kind::Call(callee, operands) => {
+                Some((&callee.symbol, &operands[..callee.stage_parameters?]))
+            }
+            _ => None,
+        }
+    }
+
+    /// The loops of the pure definition, which is 0, or of an update after it. Outermost first.
+    pub fn loops(&self, definition: usize) -> Vec<(Var, LoopRange)> {
+        let pure = self.vars.iter().enumerate().rev();
+        match definition.checked_sub(1) {
+            None => pure
+                .map(|(dim, &var)| (var, LoopRange::Domain(dim)))
+                .collect(),
+            Some(index) => self.updates[index]
+                .loops
+                .iter()
+                .map(|each| (each.var, each.range))
+                .collect(),
+        }
+    }
+
+    /// Every expression of every definition.
+    pub fn exprs(&self) -> Vec<Expr> {
+        let updates = self.updates.iter().flat_map(Update::exprs);
+        self.values.iter().copied().chain(updates).collect()
+    }
+
+    pub fn map_exprs(&mut self, f: &mut dyn FnMut(Expr) -> Expr) {
+        self.values.iter_mut().for_each(|value| *value = f(*value));
+        self.updates
+            .iter_mut()
+            .for_each(|update| update.map_exprs(f));
+    }
+}
+
+impl Update {
+    /// The ranges' ends, and the assignments' conditions, sites and values.
+    pub fn exprs(&self) -> Vec<Expr> {
+        let mut exprs = Vec::new();
+        self.clone().map_exprs(&mut |expr| {
+            exprs.push(expr);
+            expr
+        });
+        exprs
+    }
+
+    pub fn map_exprs(&mut self, f: &mut dyn FnMut(Expr) -> Expr) {
+        for update_loop in &mut self.loops {
+            if let LoopRange::Range { start, end, .. } = &mut update_loop.range {
+                (*start, *end) = (f(*start), f(*end));
+            }
+        }
+        for Assignment {
+            condition,
+            site,
+            values,
+            ..
+        } in &mut self.assignments
+        {
+            *condition = f(*condition);
+            site.iter_mut()
+                .chain(values)
+                .for_each(|expr| *expr = f(*expr));
+        }
+    }
+}

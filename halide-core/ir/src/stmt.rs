@@ -1,0 +1,547 @@
+//! Statements of the lowered program.
+
+use super::{BinOp, Buffer, Exchange, Expr, Kind, Launch, MessagePart, Scalar, Set, StageId, Var};
+use halide_manifest::diagnostic::Span;
+
+/// Statements in order. A `Let` is in scope for the rest of its block.
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stmt {
+    /// Evaluates the value here, loads included.
+    Let(Var, Expr),
+    /// Binds an `Index` to the number of threads that parallel loops use, which is at least 1.
+    ThreadCount(Var),
+    Store(Store),
+    /// The condition is a scalar.
+    If {
+        condition: Expr,
+        then: Block,
+        otherwise: Block,
+    },
+    For(Loop),
+    /// A parallel loop whose body is a task. The last pass makes one of each parallel `For`.
+    Parallel(Loop, Closure),
+    Allocate(Allocation),
+    /// Releases a dynamic allocation early. Between it and its `Allocate` there is no loop or `If`.
+    Free(Buffer),
+    /// Unless the condition holds, reports the message, frees everything and returns the code.
+    Check {
+        condition: Expr,
+        code: ErrorCode,
+        message: Vec<MessagePart>,
+    },
+    /// A hint that `buffer[index]`, which need not exist, will soon be read.
+    Prefetch {
+        buffer: Buffer,
+        index: Expr,
+    },
+    /// Orders this thread's streaming stores before all that follows.
+    StreamFence,
+    /// Fills `results` from the cache if it has an entry with the bytes of `keys`, and otherwise
+    /// runs `body` and adds one. Each pair is a buffer and how many of its first elements count.
+    Memoize {
+        keys: Vec<(Buffer, Expr)>,
+        results: Vec<(Buffer, Expr)>,
+        body: Block,
+    },
+    /// Has an outside function fill a box of a stage.
+    Call(StageCall),
+    Launch(Launch),
+    /// Gives the host the latest contents of a mirrored buffer, waiting for the device if need be.
+    /// The host may read it until the next launch that writes it. If `writes` is set, it may also
+    /// write it until the next launch that uses it. It fails as a launch does.
+    UseOnHost {
+        buffer: Buffer,
+        writes: bool,
+    },
+    /// In a kernel: waits for every thread of the block, and orders their accesses to all memory.
+    Barrier,
+    Exchange(Exchange),
+    /// Marks the code that computes a stage. It has no effect.
+    Produce {
+        stage: StageId,
+        name: String,
+        body: Block,
+    },
+    /// Storage for a stage, which `Read` and `Provide` address by coordinates. Flattening removes it.
+    Realize(Realization),
+    /// Evaluates `site` and all the `values`, and then writes them. Flattening removes it.
+    Provide {
+        stage: StageId,
+        site: Vec<Expr>,
+        values: Vec<Expr>,
+        mode: StoreMode,
+    },
+}
+
+/// `buffer[index] = value` where `mask` holds, with types as for a load. Lanes are written in order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Store {
+    pub buffer: Buffer,
+    pub index: Expr,
+    pub value: Expr,
+    pub mask: Expr,
+    pub mode: StoreMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StoreMode {
+    Plain,
+    /// Bypasses the cache where the address is aligned for that. Within a loop that does not read
+    /// the buffer, streams to one element must agree on its value, because some are written late.
+    Stream,
+    /// `buffer[index] = op(buffer[index], value)`, in any order over lanes that may share an index.
+    Combine(BinOp),
+    /// As `Combine`, and safe beside other threads that do the same.
+    Atomic(BinOp),
+}
+
+/// Runs `var`, an `Index`, upwards through `min..min + extent`. An extent below 1 runs nothing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub var: Var,
+    pub min: Expr,
+    pub extent: Expr,
+    pub kind: LoopKind,
+    /// Whether the loop may be split into its edges and its steady state.
+    pub partition: bool,
+    /// The directive that gave the loop its kind, or else its stage.
+    pub span: Span,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LoopKind {
+    Serial,
+    Parallel,
+    /// The extent is a constant. Running each statement for all lanes before the next is legal.
+    Vectorized,
+    /// The extent is a constant.
+    Unrolled,
+    /// Over one axis of a grid of blocks.
+    GpuBlock(u8),
+    /// Over one axis of a block's threads.
+    GpuThread(u8),
+    GpuLane,
+}
+
+impl LoopKind {
+    pub fn is_gpu(self) -> bool {
+        self.is_thread() || matches!(self, LoopKind::GpuBlock(_))
+    }
+
+    /// Whether it is over threads or lanes of a GPU.
+    pub fn is_thread(self) -> bool {
+        matches!(self, LoopKind::GpuThread(_) | LoopKind::GpuLane)
+    }
+
+    /// Whether its iterations may run at the same time, on threads of any kind.
+    pub fn is_parallel(self) -> bool {
+        self == LoopKind::Parallel || self.is_gpu()
+    }
+}
+
+/// A call of `int32_t symbol(arguments…)`, in which each buffer is a `halide_buffer_t *`.
+///
+/// The function writes all of the last buffer and only reads the others. If it returns anything but
+/// 0, this reports `failure` and that number, frees everything and returns [`ErrorCode::External`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageCall {
+    pub symbol: String,
+    pub arguments: Vec<CallArgument>,
+    pub failure: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallArgument {
+    Value(Expr),
+    Buffer(Window),
+}
+
+/// A box of elements in a buffer.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub buffer: Buffer,
+    /// The index of the min corner, which need not exist if an extent is 0.
+    pub first: Expr,
+    /// The min, extent and stride of each dimension, all of which fit in `i32`.
+    pub dims: Vec<[Expr; 3]>,
+}
+
+impl StageCall {
+    /// The buffers that the function may touch. It writes the last.
+    pub fn buffers(&self) -> impl Iterator<Item = Buffer> {
+        self.arguments.iter().filter_map(|argument| match argument {
+            CallArgument::Buffer(window) => Some(window.buffer),
+            CallArgument::Value(_) => None,
+        })
+    }
+}
+
+/// What a loop's body takes from outside it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Closure {
+    pub vars: Vec<Var>,
+    pub buffers: Vec<CapturedBuffer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CapturedBuffer {
+    pub buffer: Buffer,
+    pub read: bool,
+    pub written: bool,
+    /// The number of elements, for an allocation of constant size.
+    pub elements: Option<i64>,
+}
+
+impl CapturedBuffer {
+    /// A use of a buffer whose size is not known.
+    pub fn new(buffer: Buffer, read: bool, written: bool) -> CapturedBuffer {
+        CapturedBuffer {
+            buffer,
+            read,
+            written,
+            elements: None,
+        }
+    }
+}
+
+/// Unwritten memory, aligned to 64 bytes, that lasts as long as `body`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub buffer: Buffer,
+    /// The number of elements is their product. None is negative, and all are constants unless the
+    /// memory is dynamic or shared. A product that overflows is an error, as exhausted memory is.
+    pub extents: Vec<Expr>,
+    pub memory: Memory,
+    /// Where the condition holds, nothing is allocated and `buffer` is another name for this one,
+    /// with its alignment. The body does not use the other name while the two are the same.
+    pub alias: Option<(Expr, Buffer)>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    Heap,
+    Stack,
+    /// On the stack, and meant to be promoted to registers.
+    Register,
+    GpuShared,
+    /// Only on the device, where only launches use it.
+    Device,
+    /// On the heap and on the device. An alias shares the other buffer's mirror.
+    Mirrored,
+}
+
+impl Memory {
+    /// Whether it comes from the runtime, so that its size may vary and a `Free` may release it.
+    pub fn is_dynamic(self) -> bool {
+        matches!(self, Memory::Heap | Memory::Device | Memory::Mirrored)
+    }
+}
+
+/// A box of a stage's points, all unwritten at first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Realization {
+    pub stage: StageId,
+    pub name: String,
+    pub components: Vec<Scalar>,
+    pub dims: Vec<StoredDimension>,
+    /// The dimensions from the innermost in memory to the outermost.
+    pub order: Vec<usize>,
+    pub memory: Memory,
+    /// Buffers, one for each component, that an enclosing `Allocate` provides for this.
+    pub hoisted: Option<Vec<Buffer>>,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StoredDimension {
+    pub min: Expr,
+    /// Every access is within `min..min + extent`.
+    pub extent: Expr,
+    /// The number of points that have memory: at least `extent`, unless folded.
+    pub room: Expr,
+    /// Whether coordinates that are equal modulo `room`, a constant, share their memory.
+    pub folded: bool,
+}
+
+/// Why a call failed. The numbers are Halide's, where it has one for the same cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorCode {
+    /// An input or table does not hold the region that is needed.
+    OutOfBounds = -4,
+    /// A coordinate would not fit in `i32`.
+    Overflow = -6,
+    OutOfMemory = -11,
+    /// An outside function that computes a stage returned an error.
+    External = -1,
+    /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
+    Precondition = -27,
+}
+
+impl Stmt {
+    pub fn store(buffer: Buffer, index: Expr, value: Expr) -> Stmt {
+        Stmt::Store(Store {
+            buffer,
+            index,
+            value,
+            mask: Expr::bool(true),
+            mode: StoreMode::Plain,
+        })
+    }
+
+    /// `body` if the condition holds.
+    pub fn when(condition: Expr, body: Block) -> Block {
+        Stmt::either(condition, body, Block::new())
+    }
+
+    /// An `If`, or the arm that a constant condition picks.
+    pub fn either(condition: Expr, then: Block, otherwise: Block) -> Block {
+        match condition.as_int() {
+            Some(0) => otherwise,
+            Some(_) => then,
+            None => vec![Stmt::If {
+                condition,
+                then,
+                otherwise,
+            }],
+        }
+    }
+
+    /// The variable that this statement itself gives a value.
+    pub fn bound_var(&self) -> Option<Var> {
+        match self {
+            Stmt::Let(var, _) | Stmt::ThreadCount(var) => Some(*var),
+            Stmt::Exchange(exchange) => Some(exchange.result),
+            Stmt::For(looped) | Stmt::Parallel(looped, _) => Some(looped.var),
+            _ => None,
+        }
+    }
+
+    /// Whether a thread waits for others here, at any depth.
+    pub fn waits(&self) -> bool {
+        matches!(self, Stmt::Barrier | Stmt::Exchange(_))
+            || self.blocks().into_iter().flatten().any(Stmt::waits)
+    }
+
+    /// The blocks directly inside this statement.
+    pub fn blocks(&self) -> Vec<&Block> {
+        match self {
+            Stmt::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Stmt::For(Loop { body, .. })
+            | Stmt::Parallel(Loop { body, .. }, _)
+            | Stmt::Allocate(Allocation { body, .. })
+            | Stmt::Realize(Realization { body, .. })
+            | Stmt::Memoize { body, .. }
+            | Stmt::Produce { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Stmt::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
+            Stmt::For(Loop { body, .. })
+            | Stmt::Parallel(Loop { body, .. }, _)
+            | Stmt::Allocate(Allocation { body, .. })
+            | Stmt::Realize(Realization { body, .. })
+            | Stmt::Memoize { body, .. }
+            | Stmt::Produce { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Lists a statement's own expressions, by shared or by unique reference.
+macro_rules! own_exprs {
+    ($stmt:expr, $visit:expr, $iter:ident) => {
+        match $stmt {
+            Stmt::Let(_, expr)
+            | Stmt::If {
+                condition: expr, ..
+            }
+            | Stmt::Prefetch { index: expr, .. } => $visit(expr),
+            Stmt::Store(Store {
+                index, value, mask, ..
+            }) => {
+                $visit(index);
+                $visit(value);
+                $visit(mask);
+            }
+            Stmt::For(Loop { min, extent, .. }) | Stmt::Parallel(Loop { min, extent, .. }, _) => {
+                $visit(min);
+                $visit(extent);
+            }
+            Stmt::Allocate(Allocation { extents, alias, .. }) => {
+                extents.$iter().for_each(|extent| $visit(extent));
+                alias.$iter().for_each(|(condition, _)| $visit(condition));
+            }
+            Stmt::Check {
+                condition, message, ..
+            } => {
+                $visit(condition);
+                for part in message {
+                    if let MessagePart::Value(value) = part {
+                        $visit(value);
+                    }
+                }
+            }
+            Stmt::Memoize { keys, results, .. } => {
+                keys.$iter()
+                    .chain(results)
+                    .for_each(|(_, elements)| $visit(elements));
+            }
+            Stmt::Call(StageCall { arguments, .. }) => {
+                for argument in arguments {
+                    match argument {
+                        CallArgument::Value(value) => $visit(value),
+                        CallArgument::Buffer(Window { first, dims, .. }) => {
+                            $visit(first);
+                            dims.$iter().flatten().for_each(|expr| $visit(expr));
+                        }
+                    }
+                }
+            }
+            Stmt::Realize(Realization { dims, .. }) => {
+                for StoredDimension {
+                    min, extent, room, ..
+                } in dims
+                {
+                    $visit(min);
+                    $visit(extent);
+                    $visit(room);
+                }
+            }
+            Stmt::Provide { site, values, .. } => {
+                site.$iter().chain(values).for_each(|expr| $visit(expr));
+            }
+            Stmt::Launch(Launch {
+                grid,
+                threads,
+                shared_bytes,
+                values,
+                ..
+            }) => {
+                let sizes = grid.$iter().chain(threads).chain([shared_bytes]);
+                sizes.chain(values).for_each(|expr| $visit(expr));
+            }
+            Stmt::Exchange(Exchange { value, lane, .. }) => {
+                $visit(value);
+                $visit(lane);
+            }
+            Stmt::ThreadCount(_)
+            | Stmt::Free(_)
+            | Stmt::StreamFence
+            | Stmt::UseOnHost { .. }
+            | Stmt::Barrier
+            | Stmt::Produce { .. } => {}
+        }
+    };
+}
+
+impl Stmt {
+    /// Visits the expressions of this statement, but not those of the blocks inside it.
+    pub fn for_each_own_expr(&self, visit: &mut dyn FnMut(Expr)) {
+        let mut visit = |expr: &Expr| visit(*expr);
+        own_exprs!(self, visit, iter);
+    }
+
+    /// The buffers that this statement names outside its expressions, and what it does with them.
+    pub fn buffers_named(&self) -> Vec<CapturedBuffer> {
+        let used = CapturedBuffer::new;
+        match self {
+            Stmt::Store(store) => {
+                let reads = matches!(store.mode, StoreMode::Combine(_) | StoreMode::Atomic(_));
+                vec![used(store.buffer, reads, true)]
+            }
+            Stmt::Prefetch { buffer, .. } => vec![used(*buffer, false, false)],
+            Stmt::UseOnHost { buffer, writes } => vec![used(*buffer, true, *writes)],
+            Stmt::Launch(launch) => launch.buffers.clone(),
+            Stmt::Call(call) => {
+                let filled = call.buffers().last();
+                (call.buffers().map(|it| used(it, true, Some(it) == filled))).collect()
+            }
+            Stmt::Memoize { keys, results, .. } => {
+                let keys = keys.iter().map(|key| used(key.0, true, false));
+                (keys.chain(results.iter().map(|it| used(it.0, true, true)))).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The buffers that this statement names, and then those that its own expressions load.
+    pub fn buffers_used(&self) -> Vec<CapturedBuffer> {
+        let (mut buffers, mut seen) = (self.buffers_named(), Set::default());
+        self.for_each_own_expr(&mut |expr| {
+            expr.walk_unseen(&mut seen, &mut |node| {
+                if let Kind::Load { buffer, .. } = *node.kind() {
+                    let loaded = CapturedBuffer::new(buffer, true, false);
+                    buffers.extend((!buffers.contains(&loaded)).then_some(loaded));
+                }
+                node.has_loads()
+            })
+        });
+        buffers
+    }
+
+    /// Replaces the expressions of this statement, but not those of the blocks inside it.
+    pub fn map_own_exprs(&mut self, f: &mut dyn FnMut(Expr) -> Expr) {
+        let mut visit = |expr: &mut Expr| *expr = f(*expr);
+        own_exprs!(self, visit, iter_mut);
+    }
+}
+
+impl Loop {
+    /// A serial loop through `0..extent`.
+    pub fn serial(var: Var, extent: Expr, body: Block) -> Loop {
+        let (min, span) = (Expr::index(0), Span::default());
+        Loop {
+            var,
+            min,
+            extent,
+            kind: LoopKind::Serial,
+            partition: true,
+            span,
+            body,
+        }
+    }
+}
+
+/// Visits every statement at any depth, parents first.
+pub fn for_each_stmt<'a>(block: &'a [Stmt], visit: &mut dyn FnMut(&'a Stmt)) {
+    for stmt in block {
+        visit(stmt);
+        stmt.blocks()
+            .into_iter()
+            .for_each(|inner| for_each_stmt(inner, visit));
+    }
+}
+
+/// Whether there is a loop over threads or lanes at any depth.
+pub fn has_threads(block: &[Stmt]) -> bool {
+    block.iter().any(|stmt| {
+        matches!(stmt, Stmt::For(each) if each.kind.is_thread())
+            || stmt.blocks().into_iter().any(|inner| has_threads(inner))
+    })
+}
+
+/// Visits the root of every expression at any depth.
+pub fn for_each_expr(block: &[Stmt], visit: &mut dyn FnMut(Expr)) {
+    for_each_stmt(block, &mut |stmt| stmt.for_each_own_expr(visit));
+}
+
+/// Replaces the root of every expression at any depth.
+pub fn map_exprs(block: &mut [Stmt], f: &mut dyn FnMut(Expr) -> Expr) {
+    for stmt in block {
+        stmt.map_own_exprs(f);
+        stmt.blocks_mut()
+            .into_iter()
+            .for_each(|inner| map_exprs(inner, f));
+    }
+}

@@ -1,0 +1,189 @@
+//! Substitutes inlined stages into their readers.
+
+use halide_analysis::Facts;
+use halide_analysis::guards::join;
+use halide_ir::{Expr, Fold, Kind, Map, Read, Rewriter, Set, Source, StageId, Var};
+use halide_manifest::diagnostic::Result;
+use halide_manifest::refuse;
+use halide_schedule::Plan;
+
+/// The most operations that inlining may put into one definition.
+const MAX_OPERATIONS: usize = 100_000;
+
+pub struct Inliner<'a> {
+    plan: &'a Plan,
+    facts: Facts,
+    /// A stage's values at some coordinates, under a guard.
+    instances: Map<(StageId, Vec<Expr>, Expr), Vec<Expr>>,
+    done: Map<(Expr, Expr), Expr>,
+    operations: usize,
+}
+
+/// The limit on operations was passed.
+struct TooLarge;
+
+impl<'a> Inliner<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Inliner {
+            plan,
+            facts: Facts::default(),
+            instances: Map::default(),
+            done: Map::default(),
+            operations: 0,
+        }
+    }
+
+    /// Expressions of `reader`, with its variables replaced and no read of an inlined stage.
+    pub fn expand(
+        &mut self,
+        exprs: &[Expr],
+        values: &[(Var, Expr)],
+        reader: StageId,
+    ) -> Result<Vec<Expr>> {
+        self.operations = 0;
+        // Inlining first lets every version of the reader's loops share the work.
+        let inlined: Result<Vec<_>, _> = exprs
+            .iter()
+            .map(|&expr| self.inline(expr, Expr::bool(true)))
+            .collect();
+        let Ok(inlined) = inlined else {
+            let stage = self.plan.pipeline.stage(reader);
+            refuse!(
+                stage.span,
+                "inlining gives `{}` more than {MAX_OPERATIONS} operations; place some of the stages that it reads with `compute_root` or `compute_at`",
+                stage.name
+            );
+        };
+        let mut substitution = Rewriter::substituting(values);
+        Ok(inlined
+            .into_iter()
+            .map(|expr| substitution.apply(expr))
+            .collect())
+    }
+
+    fn inline(&mut self, expr: Expr, guard: Expr) -> Result<Expr, TooLarge> {
+        if !expr.has_reads() {
+            return Ok(expr);
+        }
+        if let Some(&done) = self.done.get(&(expr, guard)) {
+            return Ok(done);
+        }
+        self.operations += 1;
+        let mut failed = self.operations > MAX_OPERATIONS;
+        let rebuilt = expr.map_children(&mut |child| {
+            let inlined = if failed {
+                Err(TooLarge)
+            } else {
+                self.inline(child, guard)
+            };
+            failed = inlined.is_err();
+            inlined.unwrap_or(child)
+        });
+        if failed {
+            return Err(TooLarge);
+        }
+        let result = match rebuilt.kind() {
+            Kind::Read(read) => {
+                let coords = read
+                    .coords
+                    .iter()
+                    .map(|&coord| self.canonical(coord))
+                    .collect();
+                let guard = join(guard, read.guard);
+                match read.source {
+                    Source::Stage(stage) if self.plan.is_substituted(stage) => {
+                        self.instance(stage, coords, guard)?[read.component]
+                    }
+                    _ => Expr::new(
+                        Kind::Read(Read {
+                            coords,
+                            guard,
+                            ..*read
+                        }),
+                        expr.ty(),
+                    ),
+                }
+            }
+            _ => rebuilt,
+        };
+        self.done.insert((expr, guard), result);
+        Ok(result)
+    }
+
+    /// The form in which equal coordinates are one node, so that equal reads are too.
+    fn canonical(&mut self, coord: Expr) -> Expr {
+        if coord.has_reads() || coord.has_folds() {
+            coord
+        } else {
+            self.facts.simplify(coord)
+        }
+    }
+
+    fn instance(
+        &mut self,
+        stage: StageId,
+        coords: Vec<Expr>,
+        guard: Expr,
+    ) -> Result<Vec<Expr>, TooLarge> {
+        let key = (stage, coords, guard);
+        if let Some(values) = self.instances.get(&key) {
+            return Ok(values.clone());
+        }
+        let own = self.plan.pipeline.stage(stage);
+        let values: Vec<_> = own
+            .vars
+            .iter()
+            .copied()
+            .zip(key.1.iter().copied())
+            .collect();
+        // The coordinates are inlined already.
+        self.done
+            .extend(key.1.iter().map(|&coord| ((coord, guard), coord)));
+        let mut substitution = Rewriter::substituting(&values);
+        let values = with_fresh_folds(&own.values)
+            .into_iter()
+            .map(|value| self.inline(substitution.apply(value), guard));
+        let values = values.collect::<Result<Vec<_>, _>>()?;
+        self.instances.insert(key, values.clone());
+        Ok(values)
+    }
+}
+
+/// Renames the variables that folds bind, so that one copy of a fold can stand inside another.
+fn with_fresh_folds(exprs: &[Expr]) -> Vec<Expr> {
+    let (mut seen, mut fresh) = (Set::default(), Map::default());
+    for expr in exprs {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            if let Kind::Fold(fold, _) = node.kind() {
+                for &var in fold.accumulators.iter().chain([&fold.var]) {
+                    fresh
+                        .entry(var)
+                        .or_insert_with(|| Var::fresh(var.name(), var.ty()));
+                }
+            }
+            node.has_folds()
+        });
+    }
+    let mut renaming = Rewriter::new(
+        |_| !fresh.is_empty(),
+        |node| match node.kind() {
+            Kind::Var(var) => fresh.get(var).map_or(node, |var| var.expr()),
+            Kind::Fold(fold, component) => {
+                let accumulators = fold.accumulators.iter().map(|var| fresh[var]).collect();
+                Expr::new(
+                    Kind::Fold(
+                        Fold {
+                            var: fresh[&fold.var],
+                            accumulators,
+                            ..fold.clone()
+                        },
+                        *component,
+                    ),
+                    node.ty(),
+                )
+            }
+            _ => node,
+        },
+    );
+    exprs.iter().map(|&expr| renaming.apply(expr)).collect()
+}

@@ -1,0 +1,335 @@
+//! Builds the loops of a schedule, from the outputs inwards.
+//!
+//! A *level* is the root or the inside of a loop. At each, the builder infers what the code inside
+//! needs, opens the storage and computes the stages that are placed there, and goes on inwards.
+
+mod accumulators;
+mod expectations;
+mod external;
+mod folds;
+mod frame;
+mod gpu;
+mod inline;
+mod level;
+mod loops;
+mod memoize;
+mod prefetch;
+mod produce;
+mod shared;
+mod sliding;
+mod statement;
+mod storage;
+mod versions;
+
+use super::Lowering;
+use super::arguments::{Usage, Working};
+use super::entry::{self, Entry};
+use super::flatten::Flat;
+use super::hoist::hoist_float_bounds;
+use halide_analysis::Facts;
+use halide_analysis::bounds::Interval;
+use halide_analysis::regions::{Flow, Needs, Region, Regions};
+use halide_ir::{
+    Block, Expr, Function, InputId, LoopKind, Map, Origins, Source, StageId, Stmt, TableId, Target,
+    for_each_expr,
+};
+use halide_manifest::diagnostic::Result;
+use halide_schedule::{Level, Plan};
+use inline::Inliner;
+use level::Placed;
+use storage::{OpenHoist, OpenStore};
+
+/// How much the code being built matters for speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Mode {
+    /// Every directive takes effect, or is an error.
+    Fast,
+    /// A partial tile, or arguments that a directive did not expect: nothing is unrolled.
+    Edge,
+    /// Not vectorised either.
+    Plain,
+}
+
+struct Builder<'a> {
+    plan: &'a Plan,
+    target: &'a Target,
+    regions: Regions<'a>,
+    inliner: Inliner<'a>,
+    /// Which stages are computed in each other's loops, in the order in which they may be.
+    units: Vec<Vec<StageId>>,
+    /// For each stage, those that name one of its loops.
+    guests: Map<StageId, Vec<StageId>>,
+    /// Which expressions are computed from floats.
+    from_floats: Map<Expr, bool>,
+    origins: Origins,
+
+    // The rest describes the place at which code is being built.
+    facts: Facts,
+    mode: Mode,
+    /// Whether this is a kernel that ordinary calls run. One loop left rolled anywhere in it would
+    /// move the arrays that it indexes out of registers, so its partial tiles are unrolled too.
+    in_fast_kernel: bool,
+    /// The enclosing loops, with the extents of those that are vectorised or unrolled.
+    path: Vec<(LoopKind, i64)>,
+    /// The memory of the inputs, outputs and tables.
+    externals: Map<Source, Flat>,
+    /// The memory of the stages that are prefetched, or passed to outside functions.
+    addressed: Map<Source, Flat>,
+    /// The sources that can be read here, and a box that holds all that will be.
+    available: Map<Source, Region>,
+    stores: Map<StageId, OpenStore>,
+    hoists: Map<StageId, OpenHoist>,
+    /// What each prefetch of a definition has left to its inner loop.
+    shares: Map<(StageId, usize, usize), Block>,
+}
+
+/// Builds what comes next, once the builder has entered some scope.
+type Then<'a, 'b> = &'b mut dyn FnMut(&mut Builder<'a>) -> Result<Block>;
+
+pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
+    let Lowering {
+        algorithm, plan, ..
+    } = *lowering;
+    let mut facts = entry::argument_facts(algorithm);
+    function.body = entry::check_preconditions(algorithm, &mut facts);
+    let has_work = entry::has_work(algorithm);
+    facts.assume(has_work);
+    facts.range(plan.threads, Expr::index(1), Expr::index(1 << 16));
+    let mut entry = Entry::new(algorithm, &mut facts)?;
+    entry.check_sources()?;
+    let (mut block, flow) = (entry.block, entry.flow);
+
+    let mut builder = Builder::new(lowering, facts)?;
+    let body = builder.expecting(lowering, &flow)?;
+    let mut counts_threads = false;
+    for_each_expr(&body, &mut |expr| {
+        counts_threads = counts_threads || expr.uses(plan.threads)
+    });
+    block.extend(counts_threads.then_some(Stmt::ThreadCount(plan.threads)));
+    block.extend(body);
+    function.body.extend(Stmt::when(has_work, block));
+    super::origins::begin(function, builder.origins, lowering);
+    Ok(())
+}
+
+impl<'a> Builder<'a> {
+    fn new(lowering: &Lowering<'a>, facts: Facts) -> Result<Self> {
+        let plan = lowering.plan;
+        let regions = Regions::new(&plan.pipeline, &plan.meanings);
+        let mut guests: Map<_, Vec<_>> = Map::default();
+        for &stage in &regions.graph.order {
+            let own = plan.of(stage);
+            let outer = [&own.store, &own.hoist]
+                .into_iter()
+                .flatten()
+                .map(|(level, _)| level);
+            for level in own.compute_level().into_iter().chain(outer) {
+                if let Level::Loop { stage: host, .. } = level {
+                    let known = guests.entry(*host).or_default();
+                    known.extend((known.last() != Some(&stage)).then_some(stage));
+                }
+            }
+        }
+        Ok(Builder {
+            plan,
+            target: lowering.target,
+            units: shared::units(plan, &regions.graph)?,
+            regions,
+            inliner: Inliner::new(plan),
+            guests,
+            from_floats: Map::default(),
+            origins: Origins::default(),
+            facts,
+            mode: Mode::Fast,
+            in_fast_kernel: false,
+            path: Vec::new(),
+            externals: Map::default(),
+            addressed: Map::default(),
+            available: Map::default(),
+            stores: Map::default(),
+            hoists: Map::default(),
+            shares: Map::default(),
+        })
+    }
+
+    fn output_needs(&mut self) -> Needs {
+        let mut needs = Needs::default();
+        for output in &self.plan.pipeline.outputs {
+            let region =
+                entry::region_of(&output.buffer).map(&mut |expr| self.facts.simplify(expr));
+            self.regions
+                .add(&mut needs, Source::Stage(output.stage), region);
+        }
+        needs
+    }
+
+    /// The whole computation, inside the working layouts of its buffers.
+    fn root(&mut self, lowering: &Lowering) -> Result<Block> {
+        let (plan, needs) = (self.plan, self.output_needs());
+        let (mut block, facts) = (Block::new(), &mut self.facts);
+        let flow = self.regions.flow(needs, &|_| false, &mut |stage, region| {
+            Ok(entry::bind_region(
+                plan.name(stage),
+                &region,
+                facts,
+                &mut block,
+            ))
+        })?;
+        let workings = self.open_buffers(lowering, &flow, &mut block);
+        let mut placed = Placed::default();
+        for &stage in &self.regions.graph.order {
+            placed.add(plan, stage, &|level| matches!(level, Level::Root));
+        }
+        let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
+        self.available.clear();
+        let mut known = plan.pipeline.argument_vars();
+        known.extend(block.iter().filter_map(|stmt| {
+            if let Stmt::Let(var, _) = stmt {
+                Some(*var)
+            } else {
+                None
+            }
+        }));
+        block.extend(hoist_float_bounds(&mut body, &known));
+        block.extend(
+            workings
+                .into_iter()
+                .rev()
+                .fold(body, |body, working| working.around(body)),
+        );
+        Ok(block)
+    }
+
+    fn open_buffers(
+        &mut self,
+        lowering: &Lowering,
+        flow: &Flow,
+        block: &mut Block,
+    ) -> Vec<Working> {
+        let (pipeline, flats) = (&self.plan.pipeline, &lowering.arguments.flats);
+        for (index, table) in pipeline.tables.iter().enumerate() {
+            let source = Source::Table(TableId(index));
+            let dims = table
+                .extents
+                .iter()
+                .map(|&extent| Interval::new(Expr::index(0), Expr::index(extent as i64 - 1)));
+            self.externals.insert(source, flats[&source].clone());
+            self.available
+                .insert(source, Region::new(dims.collect(), Expr::bool(true)));
+        }
+        let inputs = pipeline
+            .inputs
+            .iter()
+            .enumerate()
+            .map(|(index, input)| (Source::Input(InputId(index)), input, None));
+        let outputs = pipeline.outputs.iter().map(|output| {
+            (
+                Source::Stage(output.stage),
+                &output.buffer,
+                output.in_place_of,
+            )
+        });
+        let mut workings = Vec::new();
+        for (source, argument, in_place_of) in inputs.chain(outputs) {
+            let (region, written) = match source {
+                Source::Stage(stage) => (flow.stored.get(&stage), true),
+                _ => (flow.needed.get(&source), false),
+            };
+            let (Some(region), Some(given)) = (region, flats.get(&source)) else {
+                continue;
+            };
+            let region = entry::bind_region(
+                &format!("{}.touched", argument.name),
+                region,
+                &mut self.facts,
+                block,
+            );
+            let expectations = self
+                .plan
+                .expectations
+                .get(&source)
+                .filter(|_| self.mode == Mode::Fast);
+            let interleaved = expectations.and_then(|each| each.interleaved);
+            let read = !written || in_place_of.is_some();
+            let working = Working::new(
+                &Usage {
+                    argument,
+                    given,
+                    region: &region,
+                    interleaved,
+                    from_first_touched: self.plan.uses_gpu(),
+                    read,
+                    written,
+                },
+                &mut self.facts,
+            );
+            crate::origins::note_layout(&mut self.origins, source, &working.flat, None);
+            self.externals.insert(source, working.flat.clone());
+            if let Some(input) = in_place_of
+                .map(Source::Input)
+                .or((!written).then_some(source))
+            {
+                self.externals.insert(input, working.flat.clone());
+                self.available.insert(input, region);
+            }
+            workings.push(working);
+        }
+        workings
+    }
+
+    /// Builds `then` where the condition is known to hold.
+    fn assuming(&mut self, condition: Expr, then: Then<'a, '_>) -> Result<Block> {
+        let mark = self.facts.mark();
+        self.facts.assume(condition);
+        let block = then(self);
+        self.facts.rewind(mark);
+        block
+    }
+
+    /// An `If`, or the one arm that can run.
+    fn branch(
+        &mut self,
+        condition: Expr,
+        then: Then<'a, '_>,
+        otherwise: Then<'a, '_>,
+    ) -> Result<Block> {
+        let condition = self.facts.simplify(condition);
+        let mut arm = |holds: Expr, build: Then<'a, '_>| {
+            if holds.is_false() {
+                Ok(Block::new())
+            } else {
+                self.assuming(holds, build)
+            }
+        };
+        let fails = condition
+            .as_int()
+            .map_or(!condition, |holds| Expr::bool(holds == 0));
+        Ok(Stmt::either(
+            condition,
+            arm(condition, then)?,
+            arm(fails, otherwise)?,
+        ))
+    }
+
+    fn when(&mut self, condition: Expr, then: Then<'a, '_>) -> Result<Block> {
+        let condition = self.facts.simplify(condition);
+        if condition.is_false() {
+            return Ok(Block::new());
+        }
+        Ok(Stmt::when(condition, self.assuming(condition, then)?))
+    }
+
+    fn in_mode(&mut self, mode: Mode, then: Then<'a, '_>) -> Result<Block> {
+        let outer = self.mode;
+        self.mode = outer.max(mode);
+        let block = then(self);
+        self.mode = outer;
+        block
+    }
+
+    /// The least constant that is known to bound an `Index`, if it is at most `limit`.
+    fn constant_bound(&mut self, value: Expr, limit: i64) -> Option<i64> {
+        let bound = value.as_int().or_else(|| self.facts.upper_bound(value))?;
+        (bound <= limit.into()).then(|| bound.max(0) as i64)
+    }
+}

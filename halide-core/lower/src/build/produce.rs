@@ -1,0 +1,88 @@
+//! Computing one stage over a region.
+
+use super::Builder;
+use super::level::Context;
+use halide_analysis::regions::Region;
+use halide_ir::{Block, Expr, Source, StageId, Stmt};
+use halide_manifest::diagnostic::Result;
+
+impl<'a> Builder<'a> {
+    /// Computes stages that share loops, or just one, and makes them available.
+    pub(super) fn produce(&mut self, unit: &[StageId], context: Context) -> Result<Block> {
+        let mut block = Block::new();
+        for &stage in unit {
+            let (source, stored) = (Source::Stage(stage), &context.flow.stored[&stage]);
+            self.regions.require_bounded(source, stored)?;
+            block.extend(self.note_production(stage, stored, context.sliding)?);
+            let window = context.sliding.and_then(|sliding| sliding.window(stage));
+            self.available
+                .insert(source, window.unwrap_or(stored).clone());
+        }
+        let needed = |stage: StageId| &context.flow.needed[&Source::Stage(stage)];
+        let (stage, region) = (unit[0], needed(unit[0]));
+        let mut body = if unit.len() > 1 {
+            self.produce_together(
+                &unit
+                    .iter()
+                    .map(|&stage| (stage, needed(stage)))
+                    .collect::<Vec<_>>(),
+            )?
+        } else {
+            self.when(region.used, &mut |builder| {
+                let region = builder.known_nonempty(region);
+                builder.memoized(stage, &region, &mut |builder| {
+                    builder.definitions(stage, &region)
+                })
+            })?
+        };
+        if let Some(span) = unit.iter().find_map(|&stage| self.plan.of(stage).streams) {
+            self.refuse_in_kernel(span, "a stage that streams its stores")?;
+            body.push(Stmt::StreamFence);
+        }
+        let name = unit
+            .iter()
+            .map(|&stage| self.plan.name(stage))
+            .collect::<Vec<_>>()
+            .join(" with ");
+        block.push(Stmt::Produce { stage, name, body });
+        Ok(block)
+    }
+
+    fn known_nonempty(&mut self, region: &Region) -> Region {
+        let mut region = region.map(&mut |expr| self.facts.simplify(expr));
+        region.used = Expr::bool(true);
+        region
+            .dims
+            .iter()
+            .for_each(|dim| self.facts.assume(dim.min.le(dim.max)));
+        region
+    }
+
+    fn definitions(&mut self, stage: StageId, needed: &Region) -> Result<Block> {
+        if let Some((symbol, parameters)) = self.plan.pipeline.stage(stage).external() {
+            return self.call_out(stage, symbol, parameters, needed);
+        }
+        let mut block = Block::new();
+        let regions = self.regions.definition_regions(stage, needed)?;
+        for (definition, region) in regions
+            .iter()
+            .enumerate()
+            .skip(self.first_definition(stage))
+        {
+            let nest = &self.plan.of(stage).nests[definition];
+            let code = self.definition(stage, definition, nest, region, 0)?;
+            self.follow(&mut block, code);
+        }
+        Ok(block)
+    }
+
+    /// An `InOut` holds its pure definition's values from the start.
+    pub(super) fn first_definition(&self, stage: StageId) -> usize {
+        usize::from(
+            self.plan
+                .pipeline
+                .output_of(stage)
+                .is_some_and(|output| output.in_place_of.is_some()),
+        )
+    }
+}

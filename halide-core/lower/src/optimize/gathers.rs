@@ -1,0 +1,163 @@
+//! Joins gathers of neighbouring elements, such as the two ends of an interpolation or the channels
+//! of a pixel, into one short dense load for each lane.
+
+use super::machine::is_looked_up_in_registers;
+use super::registers::constant_sizes;
+use super::runs::map_vector_runs;
+use super::shuffles::pick;
+use super::spread::{Piece, Spreads};
+use super::vectorize::bind;
+use halide_analysis::{Facts, Linear};
+use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target, for_each_expr};
+use halide_manifest::diagnostic::Result;
+
+/// The most elements that one lane loads at once. Its loads are of powers of two.
+const WIDEST: usize = 4;
+
+pub(super) fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
+    let sizes = constant_sizes(function);
+    let is_gathered = |buffer: Buffer| {
+        let size = sizes.get(&buffer);
+        !size.is_some_and(|&size| is_looked_up_in_registers(target, buffer.element(), size))
+    };
+    map_vector_runs(function, &mut |run, facts| {
+        let groups = groups(&run, facts, &is_gathered);
+        if groups.is_empty() {
+            return run;
+        }
+        let mut joiner = Joiner {
+            groups,
+            done: Map::default(),
+            code: Block::new(),
+        };
+        for mut stmt in run {
+            stmt.map_own_exprs(&mut |expr| joiner.expr(expr));
+            joiner.code.push(stmt);
+        }
+        joiner.code
+    });
+    Ok(())
+}
+
+/// What gathers have in common when their indices differ by a constant.
+#[derive(PartialEq)]
+struct Family {
+    buffer: Buffer,
+    uniform: Linear,
+    offsets: Vec<i64>,
+    scaled: Vec<(Expr, Vec<i64>)>,
+    opaque: Vec<(Expr, i64)>,
+}
+
+/// For each gather that has neighbours, the gathers of its group from the lowest index.
+fn groups(
+    run: &Block,
+    facts: &mut Facts,
+    is_gathered: &dyn Fn(Buffer) -> bool,
+) -> Map<Expr, Vec<Expr>> {
+    let written = run.iter().filter_map(|stmt| match stmt {
+        Stmt::Store(store) => Some(store.buffer),
+        _ => None,
+    });
+    let written: Set<Buffer> = written.collect();
+    let mut changes =
+        |node: Expr| matches!(node.kind(), Kind::Load { buffer, .. } if written.contains(buffer));
+    let mut is_data =
+        |node: Expr| node.lanes() > 1 && matches!(node.kind(), Kind::Cast(_) | Kind::Var(_));
+    let mut families: Vec<(Family, Vec<(i64, Expr)>)> = Vec::new();
+    let (mut spreads, mut seen) = (Spreads::default(), Set::default());
+    let mut note = |node: Expr| {
+        if let Kind::Load {
+            buffer,
+            index,
+            mask,
+        } = *node.kind()
+            && mask.is_true()
+            && index.lanes() >= 4
+            && is_gathered(buffer)
+            && index.contains(&mut is_data)
+            && let spread = spreads.of(index, facts)
+            && !spread.opaque.is_empty()
+            && !node.contains(&mut changes)
+        {
+            let first = spread.offsets[0];
+            let family = Family {
+                buffer,
+                uniform: spread.uniform.clone(),
+                offsets: spread.offsets.iter().map(|at| at - first).collect(),
+                scaled: spread.scaled.clone(),
+                opaque: spread.opaque.clone(),
+            };
+            match families.iter_mut().find(|known| known.0 == family) {
+                Some(known) => known.1.push((first, node)),
+                None => families.push((family, vec![(first, node)])),
+            }
+        }
+        node.has_loads()
+    };
+    if run.iter().all(|stmt| stmt.blocks().is_empty()) {
+        for_each_expr(run, &mut |expr| expr.walk_unseen(&mut seen, &mut note));
+    }
+    let mut groups = Map::default();
+    for (_, mut members) in families {
+        members.sort_by_key(|member| member.0);
+        let adjacent = members.chunk_by(|a, b| a.0 + 1 == b.0);
+        for mut rest in adjacent {
+            while rest.len() > 1 {
+                let group;
+                (group, rest) = rest.split_at(WIDEST.min(1 << rest.len().ilog2()));
+                let loads: Vec<Expr> = group.iter().map(|member| member.1).collect();
+                groups.extend(loads.iter().map(|&load| (load, loads.clone())));
+            }
+        }
+    }
+    groups
+}
+
+struct Joiner {
+    groups: Map<Expr, Vec<Expr>>,
+    done: Map<Expr, Expr>,
+    code: Block,
+}
+
+impl Joiner {
+    fn expr(&mut self, expr: Expr) -> Expr {
+        if !expr.has_loads() {
+            return expr;
+        }
+        if let Some(&done) = self.done.get(&expr) {
+            return done;
+        }
+        if let Kind::Load { buffer, index, .. } = *expr.kind()
+            && let Some(group) = self.groups.get(&expr).cloned()
+        {
+            let own = group.iter().position(|&load| load == expr).unwrap_or(0);
+            self.join(buffer, index, -(own as i64), &group);
+            return self.done[&expr];
+        }
+        let result = expr.map_children(&mut |child| self.expr(child));
+        self.done.insert(expr, result);
+        result
+    }
+
+    /// Loads the whole group, whose first gather is `start` away from `index`.
+    fn join(&mut self, buffer: Buffer, index: Expr, start: i64, group: &[Expr]) {
+        let (lanes, width) = (index.lanes(), group.len() as u32);
+        let index = self.expr(index);
+        let index = bind("at", index, &mut self.code);
+        let piece = Piece {
+            start,
+            width: width.into(),
+        };
+        let mut row = |lane: u32| {
+            let base = bind("at", index.shuffle(vec![lane]), &mut self.code);
+            Expr::load(buffer, piece.index(base))
+        };
+        let rows: Vec<Expr> = (0..lanes).map(&mut row).collect();
+        let rows = bind("rows", Expr::concat(rows), &mut self.code);
+        for (column, &load) in (0..).zip(group) {
+            let picks: Vec<u32> = (0..lanes).map(|lane| lane * width + column).collect();
+            self.done.insert(load, pick(&[rows], &picks));
+        }
+    }
+}

@@ -1,0 +1,560 @@
+//! Turns vectorized loops into vector code.
+//!
+//! Nested vectorized loops share one vector, whose lanes the innermost runs through fastest. A
+//! value has only the lanes of the loops down to the innermost one that it varies with. Indices
+//! are left as plain arithmetic on vectors, for the later passes to shape.
+
+use super::machine::{has_masked_accesses, has_masked_gathers};
+use super::partition::has_edge_arm;
+use super::remarks::{callers_buffers, scalar_operations};
+use super::spread::Spreads;
+use halide_analysis::Facts;
+use halide_ir::{
+    Allocation, BinOp, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Scalar, Set, Stmt,
+    Store, StoreMode, Target, UnOp, Var, for_each_expr, for_each_stmt,
+};
+use halide_manifest::diagnostic::{Diagnostic, Result};
+use halide_schedule::MAX_LANES;
+
+/// LLVM's time grows faster than the lanes of all a loop's operations, past about this many.
+const MOST_LANE_OPERATIONS: u64 = 150_000;
+/// A vector of this many lanes may be a single register, and is never cut.
+const REGISTER_LANES: i64 = 64;
+
+pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
+    let callers = callers_buffers(function);
+    vectorize_in(
+        &mut function.body,
+        false,
+        (target, &callers),
+        &mut function.remarks,
+    );
+    Ok(())
+}
+
+pub(super) fn vectorize_in(
+    block: &mut Block,
+    at_edge: bool,
+    (target, callers): (&Target, &Set<Buffer>),
+    remarks: &mut Vec<Diagnostic>,
+) {
+    for mut stmt in std::mem::take(block) {
+        if let Stmt::For(vector) = &mut stmt
+            && vector.kind == LoopKind::Vectorized
+        {
+            let (name, span) = (vector.var.name(), vector.span);
+            let mut remark = |what: String| {
+                let remark = Diagnostic::new(
+                    span,
+                    format!("the vectorized loop `{name}` runs lane by lane{what}"),
+                );
+                if !remarks.contains(&remark) {
+                    remarks.push(remark);
+                }
+            };
+            if let Some(reason) = obstacle(vector) {
+                remark(format!(": {reason}"));
+            } else {
+                let mut code = Block::new();
+                Vectorizer::new().vector_loop(vector, &mut code);
+                if is_oversized(vector, &code, target) {
+                    let mut pieces = vec![in_pieces(vector)];
+                    vectorize_in(&mut pieces, at_edge, (target, callers), remarks);
+                    block.append(&mut pieces);
+                    continue;
+                }
+                // A branch for each lane of each access is slower than a loop, and far larger.
+                let is_tail = at_edge || vector.body.iter().any(has_edge_arm);
+                if !is_tail {
+                    scalar_operations(&code, callers)
+                        .into_iter()
+                        .for_each(|operation| remark(format!(" in {operation}")));
+                }
+                if !is_tail || masks_are_native(&code, target) {
+                    block.append(&mut code);
+                    continue;
+                }
+            }
+            vector.kind = LoopKind::Serial;
+        }
+        let versioned = has_edge_arm(&stmt);
+        for (arm, inner) in stmt.blocks_mut().into_iter().enumerate() {
+            vectorize_in(
+                inner,
+                at_edge || (versioned && arm == 1),
+                (target, callers),
+                remarks,
+            );
+        }
+        block.push(stmt);
+    }
+}
+
+/// Why the loop cannot become vector code.
+fn obstacle(vector: &Loop) -> Option<String> {
+    let mut aliases = false;
+    for_each_stmt(&vector.body, &mut |stmt| {
+        aliases |= matches!(stmt, Stmt::Allocate(Allocation { alias: Some(_), .. }));
+    });
+    let lanes = extent_of(vector).saturating_mul(lanes_needed(&vector.body));
+    if lanes > MAX_LANES {
+        return Some(format!(
+            "it needs {lanes} lanes, and the limit is {MAX_LANES}"
+        ));
+    }
+    aliases.then(|| "its lanes cannot each have a copy of a buffer inside it".to_owned())
+}
+
+/// Whether the loop's code is so large that it is better run as several narrower vectors.
+fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
+    let extent = extent_of(vector);
+    if extent < 2 || extent * lanes_needed(&vector.body) <= REGISTER_LANES {
+        return false;
+    }
+    let (mut operations, mut seen) = (0, Set::default());
+    for_each_expr(code, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            operations += u64::from(node.lanes() - 1);
+            node.ty().is_vector() || node.has_loads()
+        });
+    });
+    // ARMv7 takes floats lane by lane and coordinates in pairs of registers, and its scheduler is slow.
+    let weight = if target.arch() == "arm" { 8 } else { 1 };
+    operations * weight > MOST_LANE_OPERATIONS
+}
+
+/// A serial loop over the fewest equal pieces of a vectorized one.
+fn in_pieces(vector: &mut Loop) -> Stmt {
+    let (extent, piece) = (extent_of(vector), Var::index("piece"));
+    let count = (2..extent).find(|count| extent % count == 0);
+    let count = count.unwrap_or(extent);
+    let narrower = Stmt::For(Loop {
+        min: vector.min + piece.expr() * (extent / count),
+        extent: Expr::index(extent / count),
+        body: std::mem::take(&mut vector.body),
+        ..*vector
+    });
+    Stmt::For(Loop::serial(piece, Expr::index(count), vec![narrower]))
+}
+
+fn extent_of(vector: &Loop) -> i64 {
+    vector.extent.as_i64().expect("a constant extent")
+}
+
+fn lanes_needed(block: &Block) -> i64 {
+    let of_stmt = |stmt: &Stmt| {
+        let inside = stmt.blocks().into_iter().map(lanes_needed).max();
+        match stmt {
+            Stmt::For(inner) if inner.kind == LoopKind::Vectorized => {
+                extent_of(inner).saturating_mul(inside.unwrap_or(1))
+            }
+            _ => inside.unwrap_or(1),
+        }
+    };
+    block.iter().map(of_stmt).max().unwrap_or(1)
+}
+
+/// Whether the target has an instruction for each access whose mask varies by lane.
+fn masks_are_native(code: &Block, target: &Target) -> bool {
+    let mut masked = Vec::new();
+    for_each_stmt(code, &mut |stmt| {
+        if let Stmt::Store(store) = stmt {
+            masked.push((store.buffer, store.index, store.mask));
+        }
+    });
+    let mut seen = Set::default();
+    for_each_expr(code, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            if let Kind::Load {
+                buffer,
+                index,
+                mask,
+            } = *node.kind()
+            {
+                masked.push((buffer, index, mask));
+            }
+            node.has_loads()
+        });
+    });
+    masked.retain(|access| access.2.lanes() > 1);
+    let (mut spreads, mut facts) = (Spreads::default(), Facts::default());
+    masked.into_iter().all(|(buffer, index, _)| {
+        let stride = spreads.of(index, &mut facts).constant_stride();
+        if stride.is_some_and(|stride| stride.abs() <= 4) {
+            has_masked_accesses(target, buffer.element())
+        } else {
+            has_masked_gathers(target, buffer.element())
+        }
+    })
+}
+
+struct Vectorizer {
+    /// The product of the extents of the enclosing vectorized loops.
+    lanes: u32,
+    /// The lanes that execute the current statement.
+    active: Expr,
+    /// Whether the code since `active` was set is right only if some lane is active.
+    needs_an_active_lane: bool,
+    values: Map<Var, Expr>,
+    private: Map<Buffer, Private>,
+    done: Map<Expr, Expr>,
+}
+
+/// An allocation with a copy for each lane. The copies of an element are side by side.
+#[derive(Clone, Copy)]
+struct Private {
+    copies: u32,
+    /// The lanes whose copies are in use.
+    active: Expr,
+}
+
+impl Vectorizer {
+    fn new() -> Self {
+        Vectorizer {
+            lanes: 1,
+            active: Expr::bool(true),
+            needs_an_active_lane: false,
+            values: Map::default(),
+            private: Map::default(),
+            done: Map::default(),
+        }
+    }
+
+    fn block(&mut self, block: &Block) -> Block {
+        let mut code = Block::new();
+        self.done = Map::default();
+        block.iter().for_each(|stmt| self.stmt(stmt, &mut code));
+        self.done = Map::default();
+        code
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, code: &mut Block) {
+        match stmt {
+            Stmt::Let(var, value) => {
+                let value = self.expr(*value);
+                // Coordinates stay in sight, for the passes that shape accesses.
+                let coordinate = matches!(value.scalar(), Scalar::Index | Scalar::Bool);
+                let inline = coordinate && value.lanes() > 1 && !value.touches_memory();
+                let value = match inline {
+                    true => value,
+                    false => bind(var.name(), value, code),
+                };
+                self.values.insert(*var, value);
+            }
+            Stmt::ThreadCount(var) => {
+                let renamed = Var::index(var.name());
+                self.values.insert(*var, renamed.expr());
+                code.push(Stmt::ThreadCount(renamed));
+            }
+            Stmt::Store(store) => code.push(Stmt::Store(self.store(store))),
+            Stmt::If {
+                condition,
+                then,
+                otherwise,
+            } => self.branch(*condition, then, otherwise, code),
+            Stmt::For(inner) if inner.kind == LoopKind::Vectorized => self.vector_loop(inner, code),
+            Stmt::For(inner) => self.serial_loop(inner, code),
+            Stmt::Allocate(allocation) => code.push(Stmt::Allocate(self.allocate(allocation))),
+            Stmt::Prefetch { buffer, index } => self.prefetch(*buffer, *index, code),
+            Stmt::Produce { stage, name, body } => code.push(Stmt::Produce {
+                stage: *stage,
+                name: name.clone(),
+                body: self.block(body),
+            }),
+            Stmt::Free(_) | Stmt::StreamFence => code.push(stmt.clone()),
+            _ => unreachable!("the verifier keeps this out of vectorized loops"),
+        }
+    }
+
+    fn vector_loop(&mut self, vector: &Loop, code: &mut Block) {
+        let Ok(extent @ 1..) = u32::try_from(extent_of(vector)) else {
+            return;
+        };
+        let outer = self.lanes;
+        let mut position = self.expr(vector.min);
+        if position.touches_memory() {
+            position = bind(vector.var.name(), position, code);
+        }
+        if extent > 1 {
+            self.lanes *= extent;
+            let mut steps = Expr::ramp(Expr::index(0), 1, extent);
+            if outer > 1 {
+                steps = steps.shuffle((0..self.lanes).map(|lane| lane % extent).collect());
+            }
+            position = match position.as_int() {
+                Some(0) => steps,
+                _ => widen(position, self.lanes) + steps,
+            };
+        }
+        self.values.insert(vector.var, position);
+        code.append(&mut self.block(&vector.body));
+        self.lanes = outer;
+    }
+
+    /// Where the bounds vary by lane, runs as long as the longest lane does.
+    fn serial_loop(&mut self, serial: &Loop, code: &mut Block) {
+        self.needs_an_active_lane = true;
+        let (mut min, mut extent) = (self.expr(serial.min), self.expr(serial.extent));
+        let var = Var::index(serial.var.name());
+        let mut position = var.expr();
+        if min.lanes() > 1 || extent.lanes() > 1 {
+            if min.touches_memory() {
+                min = bind("start", min, code);
+            }
+            position = min + position.broadcast(min.lanes());
+            min = Expr::index(0);
+        }
+        self.values.insert(serial.var, position);
+        let outer = self.active;
+        if extent.lanes() > 1 {
+            let extents = bind("extents", extent, code);
+            extent = self.greatest(extents);
+            self.active = both(outer, var.expr().broadcast(extents.lanes()).lt(extents));
+        }
+        let body = self.block(&serial.body);
+        self.active = outer;
+        code.push(Stmt::For(Loop {
+            var,
+            min,
+            extent,
+            body,
+            ..*serial
+        }));
+    }
+
+    /// The greatest of a size over the active lanes, of which there is one.
+    fn greatest(&self, size: Expr) -> Expr {
+        if size.lanes() == 1 || self.active.is_true() {
+            return size.reduce(BinOp::Max, 1);
+        }
+        let active = fit_mask(self.active, size.lanes());
+        active.select(size, 0).reduce(BinOp::Max, 1)
+    }
+
+    fn branch(&mut self, condition: Expr, then: &Block, otherwise: &Block, code: &mut Block) {
+        let mut condition = self.expr(condition);
+        if condition.lanes() == 1 {
+            let (then, otherwise) = (self.block(then), self.block(otherwise));
+            code.extend(Stmt::either(condition, then, otherwise));
+            return;
+        }
+        if condition.touches_memory() {
+            condition = bind("condition", condition, code);
+        }
+        let outer = (self.active, self.needs_an_active_lane);
+        for (arm, holds) in [(then, condition), (otherwise, !condition)] {
+            (self.active, self.needs_an_active_lane) = (both(outer.0, holds), false);
+            let arm = self.block(arm);
+            code.extend(match self.needs_an_active_lane {
+                true => Stmt::when(self.active.reduce(BinOp::Or, 1), arm),
+                false => arm,
+            });
+        }
+        (self.active, self.needs_an_active_lane) = outer;
+    }
+
+    fn allocate(&mut self, allocation: &Allocation) -> Allocation {
+        self.needs_an_active_lane = true;
+        let mut extents = vec![Expr::index(self.lanes.into())];
+        for &extent in &allocation.extents {
+            let extent = self.expr(extent);
+            extents.push(self.greatest(extent));
+        }
+        let private = Private {
+            copies: self.lanes,
+            active: self.active,
+        };
+        self.private.insert(allocation.buffer, private);
+        let body = self.block(&allocation.body);
+        self.private.remove(&allocation.buffer);
+        Allocation {
+            extents,
+            body,
+            ..*allocation
+        }
+    }
+
+    /// One hint for each cache line, or for each lane if the lines are not known.
+    fn prefetch(&mut self, buffer: Buffer, index: Expr, code: &mut Block) {
+        let index = self.address(buffer, index);
+        let spread = Spreads::default().of(index, &mut Facts::default());
+        let bytes = spread.constant_stride().map_or(64, |stride| {
+            (stride.unsigned_abs()).saturating_mul(buffer.element().bytes().into())
+        });
+        let step = (64 / bytes.clamp(1, 64)) as usize;
+        for lane in (0..index.lanes()).step_by(step) {
+            let index = spread.lane(lane as usize).to_expr();
+            code.push(Stmt::Prefetch { buffer, index });
+        }
+    }
+
+    fn address(&mut self, buffer: Buffer, index: Expr) -> Expr {
+        let index = self.expr(index);
+        let Some(&Private { copies, .. }) = self.private.get(&buffer) else {
+            return index;
+        };
+        let lanes = index.lanes().max(copies);
+        let copy = Expr::ramp(Expr::index(0), 1, copies);
+        widen(index, lanes) * i64::from(copies) + widen(copy, lanes)
+    }
+
+    /// The mask of an access of `lanes` lanes that has the mask `own` already.
+    fn mask(&mut self, buffer: Buffer, index: Expr, own: Expr, lanes: u32) -> Expr {
+        // Lanes that never use their copy may as well compute in it.
+        let private = self.private.get(&buffer);
+        if index.is_constant() && private.is_some_and(|private| private.active == self.active) {
+            return fit_mask(own, lanes);
+        }
+        if lanes == 1 {
+            self.needs_an_active_lane = true;
+            return own;
+        }
+        both(fit_mask(self.active, lanes), fit_mask(own, lanes))
+    }
+
+    fn store(&mut self, store: &Store) -> Store {
+        let index = self.address(store.buffer, store.index);
+        let (value, own) = (self.expr(store.value), self.expr(store.mask));
+        let combiner = match store.mode {
+            StoreMode::Combine(op) | StoreMode::Atomic(op) => Some(op),
+            StoreMode::Plain | StoreMode::Stream => None,
+        };
+        let lanes = match combiner {
+            Some(_) => self.lanes,
+            None => index.lanes().max(value.lanes()).max(own.lanes()),
+        };
+        let mut mask = self.mask(store.buffer, store.index, own, lanes);
+        let mut value = widen(value, lanes);
+        if let Some(op) = combiner
+            && let Some(identity) = identity(op, value.scalar())
+        {
+            if mask.lanes() > index.lanes() {
+                value = mask.select(value, identity.broadcast(lanes));
+                mask = fit_mask(mask, index.lanes());
+            }
+            value = value.reduce(op, index.lanes());
+        }
+        Store {
+            index: widen(index, value.lanes()),
+            value,
+            mask,
+            ..*store
+        }
+    }
+
+    fn load(&mut self, buffer: Buffer, scalar_index: Expr, mask: Expr) -> Expr {
+        let (index, own) = (self.address(buffer, scalar_index), self.expr(mask));
+        let lanes = index.lanes().max(own.lanes());
+        let mask = self.mask(buffer, scalar_index, own, lanes);
+        if index.lanes() == 1 && lanes > 1 {
+            let value = Expr::masked_load(buffer, index, fit_mask(mask, 1));
+            return own.select(value.broadcast(lanes), 0);
+        }
+        Expr::masked_load(buffer, widen(index, lanes), mask)
+    }
+
+    fn expr(&mut self, expr: Expr) -> Expr {
+        if let Some(&done) = self.done.get(&expr) {
+            return done;
+        }
+        let result = match *expr.kind() {
+            Kind::Int(_) | Kind::Float(_) => return expr,
+            Kind::Var(var) => return self.values.get(&var).copied().unwrap_or(expr),
+            Kind::Load {
+                buffer,
+                index,
+                mask,
+            } => self.load(buffer, index, mask),
+            Kind::Select(condition, then, otherwise) => {
+                let [condition, a, b] = [condition, then, otherwise].map(|part| self.expr(part));
+                let lanes = condition.lanes().max(a.lanes()).max(b.lanes());
+                fit_mask(condition, lanes).select(widen(a, lanes), widen(b, lanes))
+            }
+            _ => self.lanewise(expr),
+        };
+        self.done.insert(expr, result);
+        result
+    }
+
+    fn lanewise(&mut self, expr: Expr) -> Expr {
+        let mut lanes = 1;
+        expr.kind()
+            .for_each_child(&mut |child| lanes = lanes.max(self.expr(child).lanes()));
+        if lanes == 1 {
+            return expr.map_children(&mut |child| self.expr(child));
+        }
+        let mut wide = |operand: Expr| widen(self.expr(operand), lanes);
+        let kind = match *expr.kind() {
+            Kind::Unary(UnOp::Likely, a) | Kind::Assume(a, ..) => return wide(a),
+            Kind::Cast(a) => Kind::Cast(wide(a)),
+            Kind::CastInRange(a) => Kind::CastInRange(wide(a)),
+            Kind::Bitcast(a) => Kind::Bitcast(wide(a)),
+            Kind::Unary(op, a) => Kind::Unary(op, wide(a)),
+            Kind::Binary(op, a, b) => Kind::Binary(op, wide(a), wide(b)),
+            Kind::Compare(op, a, b) => Kind::Compare(op, wide(a), wide(b)),
+            Kind::Call(ref callee, ref operands) => Kind::Call(
+                callee.clone(),
+                operands.iter().map(|&operand| wide(operand)).collect(),
+            ),
+            Kind::MulAdd(a, b, c) => Kind::MulAdd(wide(a), wide(b), wide(c)),
+            _ => unreachable!("{expr} is not flat scalar code"),
+        };
+        Expr::new(kind, expr.scalar().lanes(lanes))
+    }
+}
+
+/// A fresh variable that holds `value` from here on.
+pub(super) fn bind(name: &str, value: Expr, code: &mut Block) -> Expr {
+    let var = Var::fresh(name, value.ty());
+    code.push(Stmt::Let(var, value));
+    var.expr()
+}
+
+/// A value of outer loops, repeated for each iteration of the inner ones.
+fn widen(value: Expr, lanes: u32) -> Expr {
+    match lanes / value.lanes() {
+        1 => value,
+        repeats => value.shuffle((0..lanes).map(|lane| lane / repeats).collect()),
+    }
+}
+
+/// A mask for values of `lanes` lanes, each of which counts if any lane that uses it does.
+fn fit_mask(mask: Expr, lanes: u32) -> Expr {
+    match mask.lanes() {
+        1 => mask,
+        own if own <= lanes => widen(mask, lanes),
+        _ => mask.reduce(BinOp::Or, lanes),
+    }
+}
+
+/// The conjunction of two masks, either of which may have fewer lanes.
+pub(super) fn both(a: Expr, b: Expr) -> Expr {
+    if a.is_true() || b.is_true() {
+        return a.and(b);
+    }
+    let lanes = a.lanes().max(b.lanes());
+    widen(a, lanes).and(widen(b, lanes))
+}
+
+/// The value that changes nothing, for an operation that may combine lanes among themselves.
+pub(super) fn identity(op: BinOp, scalar: Scalar) -> Option<Expr> {
+    if scalar.is_float() {
+        let value = match op {
+            BinOp::Add => -0.0,
+            BinOp::Mul => 1.0,
+            BinOp::Min => f64::INFINITY,
+            BinOp::Max => f64::NEG_INFINITY,
+            _ => return None,
+        };
+        return Some(Expr::float(scalar, value));
+    }
+    let value = match op {
+        BinOp::Add | BinOp::Or | BinOp::Xor => 0,
+        BinOp::Mul => 1,
+        BinOp::And => -1,
+        BinOp::Min => scalar.limits().1,
+        BinOp::Max => scalar.limits().0,
+        _ => return None,
+    };
+    Some(Expr::int(scalar, value))
+}

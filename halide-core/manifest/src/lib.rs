@@ -1,0 +1,162 @@
+//! What the build script and the macros both know: how to read a signature, how to report a mistake,
+//! and the manifest, through which the first tells the second what it found.
+//!
+//! The manifest is a folder. Its file [`PACKAGE_FILE`] holds a [`Package`], and each pipeline or
+//! helper has a file, named by its tokens' fingerprint, that holds a list of [`Entry`]s: one for
+//! each place and each crate in which those tokens stand.
+
+mod closures;
+mod codec;
+pub mod diagnostic;
+mod extern_stage;
+pub mod kernel;
+pub mod limits;
+pub mod signature;
+pub mod span;
+mod stack;
+mod tokens;
+
+pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
+pub use codec::{Record, Unreadable, checksum, decode, decode_as, encode, encode_as};
+pub use extern_stage::extern_stage_symbol;
+pub use signature::{
+    BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
+    find_attribute,
+};
+pub use stack::{STACK_BYTES, with_large_stack};
+pub use tokens::{ItemTokens, TokenRange};
+
+/// Changes with the layout of any record, and with the calling convention.
+pub const VERSION: u32 = 3;
+
+/// The variable in which the build script gives rustc the manifest's folder.
+pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
+
+pub const PACKAGE_FILE: &str = "package";
+
+records! {
+    pub struct Package {
+        /// A nested build can inherit another package's [`FOLDER_VARIABLE`].
+        pub name: String,
+        /// The name under which it depends on `halide-rt`.
+        pub runtime_crate: String,
+    }
+
+    pub struct Entry {
+        pub site: Site,
+        pub findings: Findings,
+    }
+
+    /// Where an item stands, and how its crate is compiled.
+    pub struct Site {
+        /// A canonical path.
+        pub file: String,
+        /// The line of the function's name.
+        pub line: u32,
+        pub crate_name: String,
+        pub is_binary: bool,
+        /// The value of `cfg(test)`, where the crate depends on it.
+        pub test: Option<bool>,
+    }
+
+    pub struct Findings {
+        pub errors: Vec<Message>,
+        /// `None` if the front end never reached the item.
+        pub hints: Option<Hints>,
+        pub constants: Vec<ConstantCheck>,
+        /// For a pipeline with no error.
+        pub code: Option<Code>,
+    }
+
+    pub struct Message {
+        /// `None` stands for the function's name.
+        pub tokens: Option<TokenRange>,
+        pub text: String,
+    }
+
+    /// What the front end inferred and rustc cannot. Types are Rust's text.
+    pub struct Hints {
+        /// The generic arguments at which the body is checked.
+        pub generics: Vec<String>,
+        /// In the order of [`for_each_closure`].
+        pub closures: Vec<Option<ClosureHint>>,
+    }
+
+    pub struct ClosureHint {
+        /// The type of the value, if the closure is a stage.
+        pub element: Option<String>,
+        /// Empty if they are not known.
+        pub parameters: Vec<String>,
+    }
+
+    /// The value that the front end took for a constant, or for a field or row of one.
+    pub struct ConstantCheck {
+        pub tokens: Option<TokenRange>,
+        pub path: String,
+        /// What follows the path, such as `[2].0`.
+        pub accessor: String,
+        pub is_array: bool,
+        /// An expression for each element, or the one for a scalar.
+        pub values: Vec<String>,
+    }
+
+    pub struct Code {
+        /// The static library that defines the symbols, if there are any.
+        pub library: Option<String>,
+        /// In the order of the signature's instances.
+        pub instances: Vec<Instance>,
+        pub reflection: Option<Reflection>,
+    }
+
+    /// What a kernel says about itself.
+    pub struct Reflection {
+        /// Its place among the kernels of its module.
+        pub ordinal: u32,
+        /// The bits of [`kernel::SIGNATURE_BITS`].
+        pub signature: u32,
+        pub inputs: Vec<Slot>,
+        pub outputs: Vec<Slot>,
+        /// The uniforms that are buffers.
+        pub gathered: Vec<Slot>,
+        /// The others, laid out as one struct of C.
+        pub uniforms: Vec<Slot>,
+        pub uniform_bytes: u32,
+        pub uniform_alignment: u32,
+    }
+
+    pub struct Slot {
+        pub name: String,
+        /// As Rust writes it.
+        pub scalar: String,
+        pub components: u32,
+        pub dimensions: u32,
+        pub offset: u32,
+    }
+
+    pub struct Instance {
+        pub arguments: Vec<Argument>,
+        pub required: Vec<Variant>,
+        /// The unnamed schedule, and then the named ones.
+        pub schedules: Vec<Vec<Variant>>,
+    }
+
+    /// A function for one CPU level. Lists of them have the best level first.
+    pub struct Variant {
+        pub cpu: String,
+        pub symbol: String,
+        pub has_kernels: bool,
+    }
+
+    pub struct Argument {
+        pub name: String,
+        /// `Scalar`, `Input`, `Output` or `InOut`.
+        pub kind: String,
+        pub scalar: String,
+        pub components: u32,
+        pub dimensions: u32,
+        /// These three are Rust expressions.
+        pub min: Option<String>,
+        pub max: Option<String>,
+        pub default: Option<Vec<String>>,
+    }
+}

@@ -1,0 +1,194 @@
+//! Directives and their legality: from what a user wrote to a checked [`Plan`].
+
+mod apply;
+pub mod as_update;
+mod check;
+mod copies;
+mod dependence;
+mod external;
+mod gpu;
+mod nest;
+mod reduction;
+mod rfactor;
+
+pub use apply::{apply_all, describe};
+pub use check::check;
+pub use halide_analysis::regions::{Graph, sources_read};
+pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};
+pub use reduction::{Combiner, Reduction};
+
+use halide_ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Var};
+use halide_manifest::diagnostic::{Result, Span};
+
+/// A pipeline with the stages that its schedule adds, and how to compute and store each.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub pipeline: Pipeline,
+    /// One for each stage of `pipeline`.
+    pub stages: Vec<StagePlan>,
+    /// For each, a definition of its values that no directive has changed. A factored reduction's
+    /// own is harder to bound, so an index that came from it could reach past what a call checked.
+    pub meanings: Vec<Stage>,
+    /// What the fast path expects of inputs and outputs, and of stages' regions.
+    pub expectations: Map<Source, Expectations>,
+    /// The number of threads, which `split_per_thread` depends on.
+    pub threads: Var,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StagePlan {
+    pub compute: Placement,
+    /// The directive that chose `compute`.
+    pub placed_by: Option<Span>,
+    /// Where the values live, if that is outside where they are computed.
+    pub store: Option<(Level, Span)>,
+    /// Where the memory is allocated, if that is outside where the values live.
+    pub hoist: Option<(Level, Span)>,
+    pub dim_names: Vec<String>,
+    /// The dimensions from the innermost in memory to the outermost.
+    pub storage_order: Vec<usize>,
+    pub alignments: Map<usize, i64>,
+    pub folds: Map<usize, (i64, Span)>,
+    pub memory: Option<(Memory, Span)>,
+    pub streams: Option<Span>,
+    pub concurrent: Option<Span>,
+    pub memoized: Option<Span>,
+    /// The pure definition's loops, and then each update's.
+    pub nests: Vec<Nest>,
+    /// The first directive that means nothing unless the stage is stored.
+    pub needs_storage: Option<Span>,
+    /// The first directive that means nothing unless lowering chooses the stage's memory.
+    pub needs_own_memory: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Placement {
+    /// Substituted into its readers, or, with updates, computed in their innermost loops.
+    #[default]
+    Inline,
+    At(Level),
+}
+
+#[derive(Clone, Debug)]
+pub enum Level {
+    Root,
+    /// Inside a loop of one definition of a stage, or of each.
+    Loop {
+        stage: StageId,
+        definition: Option<usize>,
+        name: Name,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Expectations {
+    pub bounds: Vec<Bound>,
+    /// A dimension with stride 1, and its extent.
+    pub interleaved: Option<(usize, i64)>,
+    /// Typical extents, for the automatic schedule.
+    pub estimate: Option<Vec<i64>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bound {
+    pub dim: usize,
+    pub start: Expr,
+    pub end: Expr,
+    pub span: Span,
+}
+
+/// The plan with only what the directives say, not yet checked as a whole.
+pub fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
+    let stages = pipeline.stages.iter().map(StagePlan::new).collect();
+    let threads = Var::index("threads");
+    let mut plan = Plan {
+        meanings: pipeline.stages.clone(),
+        pipeline,
+        stages,
+        expectations: Map::default(),
+        threads,
+    };
+    apply::apply_all(&mut plan, &schedule.directives)?;
+    external::place(&mut plan)?;
+    Ok(plan)
+}
+
+impl Plan {
+    pub fn of(&self, stage: StageId) -> &StagePlan {
+        &self.stages[stage.0]
+    }
+
+    pub fn name(&self, stage: StageId) -> &str {
+        &self.pipeline.stage(stage).name
+    }
+
+    /// Whether the stage has no memory, because its value is substituted into its readers.
+    pub fn is_substituted(&self, stage: StageId) -> bool {
+        matches!(self.of(stage).compute, Placement::Inline)
+            && self.pipeline.stage(stage).updates.is_empty()
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        let mut nests = self.stages.iter().flat_map(|own| &own.nests);
+        nests.any(Nest::is_on_gpu)
+    }
+
+    fn add_stage(&mut self, stage: Stage) -> StageId {
+        self.stages.push(StagePlan::new(&stage));
+        self.meanings.push(stage.clone());
+        self.pipeline.stages.push(stage);
+        StageId(self.stages.len() - 1)
+    }
+}
+
+impl StagePlan {
+    fn new(stage: &Stage) -> StagePlan {
+        let pure = Nest::over(stage.vars.iter().rev().map(|var| var.name()), stage.span);
+        let updates = stage
+            .updates
+            .iter()
+            .map(|update| Nest::over(update.loops.iter().map(|each| each.var.name()), update.span));
+        StagePlan {
+            dim_names: stage.vars.iter().map(|var| var.name().to_owned()).collect(),
+            storage_order: (0..stage.vars.len()).collect(),
+            nests: [pure].into_iter().chain(updates).collect(),
+            ..StagePlan::default()
+        }
+    }
+
+    pub fn compute_level(&self) -> Option<&Level> {
+        match &self.compute {
+            Placement::Inline => None,
+            Placement::At(level) => Some(level),
+        }
+    }
+}
+
+impl Level {
+    /// The loop's name, if this level is in that definition.
+    pub fn loop_in(&self, stage: StageId, definition: usize) -> Option<&Name> {
+        match self {
+            Level::Loop {
+                stage: own,
+                definition: only,
+                name,
+            } if *own == stage && only.is_none_or(|only| only == definition) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn same_as(&self, other: &Level) -> bool {
+        match other {
+            Level::Root => matches!(self, Level::Root),
+            Level::Loop {
+                stage,
+                definition,
+                name,
+            } => matches!(
+                self,
+                Level::Loop { stage: s, definition: d, name: n }
+                    if (s, d, &n.text) == (stage, definition, &name.text)
+            ),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! From a schedule to a checked [`Plan`], with the directives of `auto()` written out.
+
+pub use halide_autoschedule as auto;
+pub use halide_schedule::*;
+
+use halide_analysis::guard_reads;
+use halide_ir::{Action, Automatic, Directive, LoopKind, Pipeline, Schedule, StageId, Target};
+use halide_manifest::diagnostic::Result;
+
+/// Applies the directives in order, and refuses any that cannot take effect or could change a result.
+pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<Plan> {
+    let mut plan = as_directed(pipeline, schedule)?;
+    auto::complete(&mut plan, schedule, target)?;
+    check(&mut plan)?;
+    Ok(plan)
+}
+
+/// Whether a schedule launches kernels and vectorises nothing on the host, so that code for a higher
+/// CPU level than this target's would gain nothing.
+pub fn leaves_vectors_to_gpu(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> bool {
+    let has_blocks =
+        |it: &Directive| matches!(it.action, Action::GpuBlocks(_) | Action::GpuTile { .. });
+    let may_launch =
+        schedule.automatic == Some(Automatic::Gpu) || schedule.directives.iter().any(has_blocks);
+    let is_scalar = |plan: Plan| {
+        (0..plan.stages.len()).map(StageId).all(|stage| {
+            let mut nests = plan.of(stage).nests.iter();
+            is_in_kernel(&plan, stage)
+                || nests.all(|it| it.is_on_gpu() || !it.has_kind(LoopKind::Vectorized))
+        })
+    };
+    may_launch && plan(guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
+}
+
+fn is_in_kernel(plan: &Plan, stage: StageId) -> bool {
+    let host = |stage: &StageId| match plan.of(*stage).compute_level()? {
+        Level::Loop { stage, .. } => Some(*stage),
+        Level::Root => None,
+    };
+    let mut hosts = std::iter::successors(host(&stage), host).take(plan.stages.len());
+    hosts.any(|host| plan.of(host).nests.iter().any(Nest::is_on_gpu))
+}
