@@ -1,6 +1,7 @@
 //! The elementary functions, constant folding and intervals.
 
 mod accuracy;
+mod against_std;
 mod intervals;
 mod random_expressions;
 mod tape;

@@ -334,7 +334,7 @@ impl Inference<'_, '_> {
                     .scalar()
                     .and_then(|scalar| numerics::associated_constant(scalar, name))
                 {
-                    let ty = if name == "BITS" || name == "MANTISSA_DIGITS" {
+                    let ty = if Some(constant.scalar()) != owner.scalar() {
                         Ty::Scalar(constant.scalar())
                     } else {
                         owner

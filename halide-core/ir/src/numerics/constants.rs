@@ -4,7 +4,8 @@ use super::{float, literal};
 use crate::{Expr, Scalar};
 use std::f64::consts;
 
-/// `u8::MAX`, `f32::EPSILON`, `f16::ONE` and their kin.
+/// `u8::MAX`, `f32::EPSILON`, `f16::ONE` and their kin. Counts such as `BITS` and exponents such as
+/// `MAX_EXP` have types of their own.
 pub fn associated_constant(scalar: Scalar, name: &str) -> Option<Expr> {
     if scalar.is_integer() {
         return match name {
@@ -23,12 +24,22 @@ pub fn associated_constant(scalar: Scalar, name: &str) -> Option<Expr> {
     };
     let epsilon = 2f64.powi(1 - digits);
     let greatest = (2.0 - epsilon) * 2f64.powi(top_exponent);
+    let least = float::least_normal(scalar);
+    let count = |count: i32| Some(Expr::int(Scalar::U32, count.into()));
+    let exponent = |exponent: i32| Some(Expr::int(Scalar::I32, exponent.into()));
     let value = match name {
-        "MANTISSA_DIGITS" => return Some(Expr::int(Scalar::U32, digits.into())),
+        "RADIX" => return count(2),
+        "MANTISSA_DIGITS" => return count(digits),
+        "DIGITS" => return count(epsilon.recip().log10().floor() as i32),
+        // As in C, these two are for a mantissa from ½ to 1.
+        "MAX_EXP" => return exponent(top_exponent + 1),
+        "MIN_EXP" => return exponent(2 - top_exponent),
+        "MAX_10_EXP" => return exponent(greatest.log10().floor() as i32),
+        "MIN_10_EXP" => return exponent(least.log10().ceil() as i32),
         "MAX" => greatest,
         "MIN" => -greatest,
         "EPSILON" => epsilon,
-        "MIN_POSITIVE" => float::least_normal(scalar),
+        "MIN_POSITIVE" => least,
         "INFINITY" => f64::INFINITY,
         "NEG_INFINITY" => f64::NEG_INFINITY,
         "NAN" => f64::NAN,

@@ -127,18 +127,7 @@ pub(super) fn saturating_mixed(op: BinOp, a: Expr, b: Expr) -> Expr {
     ((a.cast(b.scalar()) ^ top_bit).binary(op, b) ^ top_bit).cast(a.scalar())
 }
 
-pub(super) fn overflowing(op: BinOp, operands: &[Expr]) -> Vec<Expr> {
-    let (a, b) = (operands[0], operands[1]);
-    let wrapped = a.binary(op, b);
-    let overflows = match op {
-        BinOp::Add => wrapped.differs(a.binary(BinOp::SaturatingAdd, b)),
-        BinOp::Sub => wrapped.differs(a.binary(BinOp::SaturatingSub, b)),
-        _ => product_overflows(a, b),
-    };
-    vec![wrapped, overflows]
-}
-
-fn product_overflows(a: Expr, b: Expr) -> Expr {
+pub(super) fn product_overflows(a: Expr, b: Expr) -> Expr {
     if width(a) < 64 {
         return (widen(a) * widen(b)).differs(widen(a * b));
     }
@@ -214,6 +203,25 @@ pub(super) fn ilog10(x: Expr) -> Expr {
     let digits = 1..=x.scalar().limits().1.ilog10();
     let reached = digits.map(|digit| x.ge(Expr::int(x.ty(), 10i128.pow(digit))).cast(U32));
     reached.fold(Expr::zero(U32), |sum, one| sum + one)
+}
+
+/// 0 for a number that is not positive, or a base below 2.
+pub(super) fn ilog(x: Expr, base: Expr) -> Expr {
+    // The logarithm is below the width, so it is found a bit at a time from the top, by dividing
+    // by `base` to the 32nd, 16th and so on. A power that overflows is greater than any `x`.
+    let base = fold_constants(base);
+    let mut powers = vec![(base, base.gt(1))];
+    for _ in 1..width(x).ilog2() {
+        let (power, is_exact) = powers[powers.len() - 1];
+        powers.push((power * power, is_exact & !product_overflows(power, power)));
+    }
+    let (mut rest, mut logarithm) = (x, Expr::zero(U32));
+    for (bit, &(power, is_exact)) in powers.iter().enumerate().rev() {
+        let divides = is_exact & power.le(rest);
+        rest = divides.select(rest / power, rest);
+        logarithm = logarithm | (divides.cast(U32) << bit as i64);
+    }
+    logarithm
 }
 
 /// 0 where the power does not fit.

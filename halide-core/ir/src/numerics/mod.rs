@@ -11,6 +11,7 @@ mod half;
 mod integer;
 mod math;
 mod operators;
+mod overflowing;
 mod random;
 mod signature;
 mod table;

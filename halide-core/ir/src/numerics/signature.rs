@@ -106,6 +106,8 @@ pub(super) enum Builder {
     One(fn(Expr) -> Expr),
     Two(fn(Expr, Expr) -> Expr),
     Three(fn(Expr, Expr, Expr) -> Expr),
+    /// Gives a wrapped result, and whether it overflowed.
+    Flagged(fn(&[Expr]) -> (Expr, Expr)),
     /// A builder for `f32` also serves the half floats, unless it is of this kind.
     Raw(fn(&Call) -> Result<Vec<Expr>, String>),
     /// Is told whether `fast_math` is on.
@@ -143,6 +145,10 @@ impl Method {
             (Builder::Three(build), &[a, b, c]) => build(a, b, c),
             (Builder::Relaxed(build), _) if arguments.len() == self.parameters.len() => {
                 build(arguments, fast_math)
+            }
+            (Builder::Flagged(build), _) if arguments.len() == self.parameters.len() => {
+                let (wrapped, overflows) = build(arguments);
+                return Ok(vec![wrapped, overflows]);
             }
             (Builder::Raw(build), [_, ..]) => {
                 return build(&Call {

@@ -1,14 +1,15 @@
 //! The table of methods.
 
 use super::math::{exponential, hyperbolic, logarithm, power, trigonometric};
-use super::signature::Builder::{self, One, Raw, Relaxed, Three, Two};
+use super::signature::Builder::{self, Flagged, One, Raw, Relaxed, Three, Two};
 use super::signature::Slot::{Bytes, Coordinates, Fixed, Pair, Same, Signed, Unsigned};
 use super::signature::{Form, Method, Slot, Types};
-use super::{cast, fixed_point, float, integer, random};
+use super::{cast, fixed_point, float, integer, overflowing, random};
 use crate::Scalar::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::{BinOp, Expr, UnOp};
 
-pub(super) static TABLES: &[&[Method]] = &[NUMBERS, INTEGERS, BITS, FLOATS, MATHS, EXTRAS];
+pub(super) static TABLES: &[&[Method]] =
+    &[NUMBERS, INTEGERS, OVERFLOWS, BITS, FLOATS, MATHS, EXTRAS];
 
 const SIGNED: Types = Types::of(&[I8, I16, I32, I64]);
 const UNSIGNED: Types = Types::of(&[U8, U16, U32, U64]);
@@ -32,7 +33,9 @@ const COUNTS: Signature = (&[Same], COUNT);
 const COUNTED: Signature = (&[Same, COUNT], Same);
 const WITH_SIGNED: Signature = (&[Same, Signed], Same);
 const WITH_UNSIGNED: Signature = (&[Same, Unsigned], Same);
-const OVERFLOWING: Signature = (&[Same, Same], Pair(&Same, &Fixed(Bool)));
+/// A wrapped result, and whether it overflowed.
+const FLAGGED: Slot = Pair(&Same, &Fixed(Bool));
+const OVERFLOWING: Signature = (&[Same, Same], FLAGGED);
 const WIDENING: Signature = (&[Same, Same], Slot::Wide);
 const SCALED: Signature = (&[Same, Same, COUNT], Same);
 const TO_BYTES: Signature = (&[Same], Bytes);
@@ -131,12 +134,6 @@ const INTEGERS: &[Method] = rows! {
             Two(|a, b| integer::saturating_mixed(BinOp::SaturatingAdd, a, b));
         saturating_sub_unsigned: SIGNED, WITH_UNSIGNED,
             Two(|a, b| integer::saturating_mixed(BinOp::SaturatingSub, a, b));
-        overflowing_add: INTEGER, OVERFLOWING,
-            Raw(|call| Ok(integer::overflowing(BinOp::Add, call.arguments)));
-        overflowing_sub: INTEGER, OVERFLOWING,
-            Raw(|call| Ok(integer::overflowing(BinOp::Sub, call.arguments)));
-        overflowing_mul: INTEGER, OVERFLOWING,
-            Raw(|call| Ok(integer::overflowing(BinOp::Mul, call.arguments)));
         abs_diff: INTEGER, (&[Same, Same], Unsigned), Two(integer::abs_diff);
         unsigned_abs: SIGNED, (&[Same], Unsigned), One(|x| integer::unsigned(x.unary(UnOp::Abs)));
         cast_unsigned: SIGNED, (&[Same], Unsigned), One(integer::unsigned);
@@ -145,6 +142,7 @@ const INTEGERS: &[Method] = rows! {
         is_negative: SIGNED, TEST, One(|x| x.lt(0));
         pow: INTEGER, COUNTED, Two(integer::pow);
         isqrt: INTEGER, UNARY, One(integer::isqrt);
+        ilog: INTEGER, (&[Same, Same], COUNT), Two(integer::ilog);
         ilog2: INTEGER, COUNTS, One(integer::ilog2);
         ilog10: INTEGER, COUNTS, One(integer::ilog10);
         div_ceil: UNSIGNED, BINARY, Two(integer::div_ceil);
@@ -152,6 +150,38 @@ const INTEGERS: &[Method] = rows! {
         is_multiple_of: UNSIGNED, (&[Same, Same], Fixed(Bool)), Two(|a, b| (a / b * b).equals(a));
         is_power_of_two: UNSIGNED, TEST, One(|x| (x - 1).lt(x ^ (x - 1)));
         next_power_of_two: UNSIGNED, UNARY, One(integer::next_power_of_two);
+    }
+};
+
+const OVERFLOWS: &[Method] = rows! {
+    Method {
+        overflowing_add: INTEGER, OVERFLOWING, Flagged(|a| overflowing::add(a[0], a[1]));
+        overflowing_sub: INTEGER, OVERFLOWING, Flagged(|a| overflowing::sub(a[0], a[1]));
+        overflowing_mul: INTEGER, OVERFLOWING, Flagged(|a| overflowing::mul(a[0], a[1]));
+        overflowing_div: INTEGER, OVERFLOWING,
+            Flagged(|a| overflowing::divide(BinOp::Div, a[0], a[1]));
+        overflowing_rem: INTEGER, OVERFLOWING,
+            Flagged(|a| overflowing::divide(BinOp::Rem, a[0], a[1]));
+        overflowing_div_euclid: INTEGER, OVERFLOWING,
+            Flagged(|a| overflowing::divide(BinOp::DivEuclid, a[0], a[1]));
+        overflowing_rem_euclid: INTEGER, OVERFLOWING,
+            Flagged(|a| overflowing::divide(BinOp::RemEuclid, a[0], a[1]));
+        overflowing_neg: INTEGER, (&[Same], FLAGGED), Flagged(|a| overflowing::neg(a[0]));
+        overflowing_abs: SIGNED, (&[Same], FLAGGED), Flagged(|a| overflowing::abs(a[0]));
+        overflowing_pow: INTEGER, (&[Same, COUNT], FLAGGED),
+            Flagged(|a| overflowing::pow(a[0], a[1]));
+        overflowing_shl: INTEGER, (&[Same, COUNT], FLAGGED),
+            Flagged(|a| overflowing::shift(BinOp::Shl, a[0], a[1]));
+        overflowing_shr: INTEGER, (&[Same, COUNT], FLAGGED),
+            Flagged(|a| overflowing::shift(BinOp::Shr, a[0], a[1]));
+        overflowing_add_signed: UNSIGNED, (&[Same, Signed], FLAGGED),
+            Flagged(|a| overflowing::add_mixed(a[0], a[1]));
+        overflowing_sub_signed: UNSIGNED, (&[Same, Signed], FLAGGED),
+            Flagged(|a| overflowing::sub_mixed(a[0], a[1]));
+        overflowing_add_unsigned: SIGNED, (&[Same, Unsigned], FLAGGED),
+            Flagged(|a| overflowing::add_mixed(a[0], a[1]));
+        overflowing_sub_unsigned: SIGNED, (&[Same, Unsigned], FLAGGED),
+            Flagged(|a| overflowing::sub_mixed(a[0], a[1]));
     }
 };
 

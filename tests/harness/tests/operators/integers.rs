@@ -42,11 +42,12 @@ pub fn standard() -> Vec<Case> {
     macro_rules! each {
         ($t:ty, $unsigned:ty, $signed:ty) => {
             cases!(list, (a: $t) -> $t {
-                !a; a.wrapping_neg(); a.swap_bytes(); a.reverse_bits();
+                !a; a.wrapping_neg(); a.overflowing_neg().0; a.swap_bytes(); a.reverse_bits();
                 a.isqrt() => a.max(0).isqrt();
                 <$t>::from_le_bytes(a.to_be_bytes());
                 <$t>::from_be_bytes(a.to_be_bytes());
             });
+            cases!(list, (a: $t) -> bool { a.overflowing_neg().1; });
             cases!(list, (a: $t) -> u8 { a.to_le_bytes()[0]; });
             cases!(list, (a: $t) -> u32 {
                 a.count_ones(); a.count_zeros(); a.leading_zeros(); a.leading_ones();
@@ -67,11 +68,17 @@ pub fn standard() -> Vec<Case> {
                 a.saturating_div(b) => if b == 0 { 0 } else { a.saturating_div(b) };
                 a.wrapping_div(b | 1); a.wrapping_rem(b | 1);
                 a.wrapping_div_euclid(b | 1); a.wrapping_rem_euclid(b | 1);
+                a.overflowing_div(b | 1).0; a.overflowing_rem(b | 1).0;
+                a.overflowing_div_euclid(b | 1).0; a.overflowing_rem_euclid(b | 1).0;
             });
             cases!(list, (a: $t, b: $t) -> bool {
                 a == b; a != b; a < b; a <= b; a > b; a >= b;
                 a.overflowing_add(b).1; a.overflowing_sub(b).1; a.overflowing_mul(b).1;
+                a.overflowing_div(b).1 => b != 0 && a.overflowing_div(b).1;
+                a.overflowing_rem(b | 1).1;
+                a.overflowing_div_euclid(b | 1).1; a.overflowing_rem_euclid(b | 1).1;
             });
+            cases!(list, (a: $t, b: $t) -> u32 { a.ilog(b) => a.checked_ilog(b).unwrap_or(0); });
             cases!(list, (a: $t, b: $t) -> $unsigned { a.abs_diff(b); });
             cases!(list, (a: $t, b: $t, c: $t) -> $t {
                 a.clamp(b, c) => if b <= c { a.clamp(b, c) } else { b };
@@ -84,6 +91,10 @@ pub fn standard() -> Vec<Case> {
                 a.wrapping_shl(b); a.wrapping_shr(b); a.unbounded_shl(b); a.unbounded_shr(b);
                 a.rotate_left(b); a.rotate_right(b); a.wrapping_pow(b); a.saturating_pow(b);
                 a.pow(b) => a.wrapping_pow(b);
+                a.overflowing_shl(b).0; a.overflowing_shr(b).0; a.overflowing_pow(b % 128).0;
+            });
+            cases!(list, (a: $t, b: u32) -> bool {
+                a.overflowing_shl(b).1; a.overflowing_shr(b).1; a.overflowing_pow(b).1;
             });
         };
     }
@@ -94,12 +105,17 @@ pub fn standard() -> Vec<Case> {
                 -a => a.wrapping_neg();
                 a.abs() => a.wrapping_abs();
                 a.wrapping_abs(); a.saturating_abs(); a.saturating_neg(); a.signum();
+                a.overflowing_abs().0;
             });
             cases!(list, (a: $s) -> $u { a.unsigned_abs(); a.cast_unsigned(); });
-            cases!(list, (a: $s) -> bool { a.is_positive(); a.is_negative(); });
+            cases!(list, (a: $s) -> bool { a.is_positive(); a.is_negative(); a.overflowing_abs().1; });
             cases!(list, (a: $s, b: $u) -> $s {
                 a.wrapping_add_unsigned(b); a.wrapping_sub_unsigned(b);
                 a.saturating_add_unsigned(b); a.saturating_sub_unsigned(b);
+                a.overflowing_add_unsigned(b).0; a.overflowing_sub_unsigned(b).0;
+            });
+            cases!(list, (a: $s, b: $u) -> bool {
+                a.overflowing_add_unsigned(b).1; a.overflowing_sub_unsigned(b).1;
             });
             cases!(list, (a: $u) -> $s { a.cast_signed(); });
             cases!(list, (a: $u) -> bool { a.is_power_of_two(); });
@@ -114,6 +130,10 @@ pub fn standard() -> Vec<Case> {
             cases!(list, (a: $u, b: $s) -> $u {
                 a.wrapping_add_signed(b); a.wrapping_sub_signed(b);
                 a.saturating_add_signed(b); a.saturating_sub_signed(b);
+                a.overflowing_add_signed(b).0; a.overflowing_sub_signed(b).0;
+            });
+            cases!(list, (a: $u, b: $s) -> bool {
+                a.overflowing_add_signed(b).1; a.overflowing_sub_signed(b).1;
             });
         )*};
     }
