@@ -132,7 +132,9 @@ impl Project {
             None => Command::new(env!("CARGO")),
         };
         for (name, _) in std::env::vars_os() {
-            if name.to_string_lossy().starts_with("HALIDE_") && name != "HALIDE_LLVM_CONFIG" {
+            if let Some(setting) = name.to_string_lossy().strip_prefix("HALIDE_")
+                && !setting.starts_with("LLVM")
+            {
                 command.env_remove(name);
             }
         }

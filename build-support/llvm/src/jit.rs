@@ -1,13 +1,20 @@
-//! Loads compiled modules into this process, for tests and the fuzzer.
+//! Loads compiled modules into this process, for `cargo halide`, the tests and the fuzzer.
+//!
+//! inkwell's own JIT compiles a module afresh, and we want to run the very object that a build would
+//! link. Only LLVM's ORC loads objects, and inkwell does not wrap it.
 
-use super::handles::{Bytes, c_string, message, outcome};
-use super::{Error, Output, compile_for};
+use super::{Error, Output, compile_for, library};
 use crate::device::Devices;
 use halide_ir::{Cpu, Function, Linkage, Module, Target};
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::support::load_library_permanently;
+use inkwell::targets::TargetMachine;
+use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use llvm_sys::orc2::lljit;
-use llvm_sys::target_machine::{LLVMGetDefaultTargetTriple, LLVMGetHostCPUFeatures};
-use std::ffi::c_void;
-use std::{mem, ptr};
+use std::env::consts::{ARCH, OS};
+use std::ffi::{CStr, CString, c_void};
+use std::mem::{self, ManuallyDrop};
+use std::ptr;
 
 /// A compiled function, called as `halide_ir::Module` describes.
 pub type Entry =
@@ -31,6 +38,7 @@ pub fn jit(module: &Module) -> Result<Jit, Error> {
 
 /// As [`jit`], with the kernels' code for these devices.
 pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
+    let library = library::get()?;
     let runs_here =
         |host: &Target| host.arch() == module.target.arch() && host.cpu == module.target.cpu;
     if !host_targets().iter().any(runs_here) {
@@ -40,6 +48,8 @@ pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
         )));
     }
     let object = compile_for(module, Output::Object, devices)?;
+    // Objects call `fmod` and the like, which this program may not link but LLVM's library does.
+    load_library_permanently(&library.path).map_err(|error| failure(error.to_string()))?;
     let mut session = ptr::null_mut();
     // SAFETY: a null builder asks for the defaults, under which this process's symbols resolve.
     unsafe { outcome(lljit::LLVMOrcCreateLLJIT(&mut session, ptr::null_mut())) }
@@ -48,20 +58,20 @@ pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
         session,
         functions: Vec::new(),
     };
-    let object = Bytes::copy_of(&object);
+    let object = MemoryBuffer::create_from_memory_range_copy(&object, "pipeline");
     // SAFETY: the session is live, and takes the buffer over.
     unsafe {
         let library = lljit::LLVMOrcLLJITGetMainJITDylib(session);
         outcome(lljit::LLVMOrcLLJITAddObjectFile(
             session,
             library,
-            object.release(),
+            ManuallyDrop::new(object).as_mut_ptr(),
         ))
         .map_err(failure)?;
     }
     let is_visible = |function: &&Function| function.interface.linkage != Linkage::Internal;
     for function in module.functions.iter().filter(is_visible) {
-        let name = c_string(&function.name)?;
+        let name = CString::new(&*function.name).map_err(|error| failure(error.to_string()))?;
         let mut address = 0;
         // SAFETY: the session is live and the name ends in a zero.
         unsafe {
@@ -94,30 +104,46 @@ impl Drop for Jit {
     }
 }
 
-/// The levels that this machine runs, from the baseline up.
+/// The levels that this machine runs, from the baseline up. With no LLVM to ask, that is the only one.
 pub fn host_targets() -> Vec<Target> {
-    // SAFETY: both strings are ours.
-    let (triple, present) = unsafe {
-        (
-            message(LLVMGetDefaultTargetTriple()),
-            message(LLVMGetHostCPUFeatures()),
-        )
-    };
-    let baseline = Target::new(&triple, Cpu::Baseline);
-    if baseline.arch() != "x86_64" {
-        return vec![baseline];
+    if library::get().is_err() {
+        return vec![Target::new(&format!("{ARCH}-unknown-{OS}"), Cpu::Baseline)];
     }
+    let triple = match OS {
+        // LLVM's own name for it has `arm64` and the kernel's version, which no triple of Rust has.
+        "macos" => format!("{ARCH}-apple-darwin"),
+        _ => {
+            let triple = TargetMachine::get_default_triple();
+            triple.as_str().to_string_lossy().into_owned()
+        }
+    };
+    let present = TargetMachine::get_host_cpu_features().to_string();
     let has = |feature: &str| {
         let feature = if feature == "bmi1" { "bmi" } else { feature };
         present
             .split(',')
             .any(|entry| entry.strip_prefix('+') == Some(feature))
     };
-    [Cpu::Baseline, Cpu::X86V3, Cpu::X86V4]
-        .into_iter()
-        .map(|cpu| Target::new(&triple, cpu))
-        .filter(|target| target.features().into_iter().all(has))
-        .collect()
+    let mut levels = Target::levels(&triple);
+    levels.retain(|level| level.cpu == Cpu::Baseline || level.features().into_iter().all(has));
+    levels
+}
+
+/// Takes over the outcome of a call.
+///
+/// # Safety
+/// It is null or fresh from LLVM, and is not used again.
+unsafe fn outcome(error: LLVMErrorRef) -> Result<(), String> {
+    if error.is_null() {
+        return Ok(());
+    }
+    // SAFETY: taking an error's message consumes it, and the message is ours to free.
+    unsafe {
+        let message = LLVMGetErrorMessage(error);
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeErrorMessage(message);
+        Err(text)
+    }
 }
 
 fn failure(reason: String) -> Error {

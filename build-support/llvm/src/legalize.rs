@@ -1,18 +1,20 @@
 //! Changes to optimised code that some targets need for it to be right, or to stay in vectors.
-//!
-//! Each unsafe function here needs live values of one verified module, and a builder of its context.
 
-use super::halves::carry_in_halves;
-use super::handles::{Code, Owned};
-use super::walk::{UNNAMED, instructions, list, shape};
+use crate::halves::carry_in_halves;
+use crate::walk::{POSITIONED, instructions, vector_operand, vector_result};
 use halide_ir::{Scalar, Target};
-use llvm_sys::LLVMOpcode::{
-    LLVMCall, LLVMFAdd, LLVMFCmp, LLVMFMul, LLVMFSub, LLVMSelect, LLVMStore,
+use inkwell::FloatPredicate;
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::builder::Builder;
+use inkwell::module::Module;
+use inkwell::types::{BasicTypeEnum, FunctionType};
+use inkwell::values::InstructionOpcode::{Call, FAdd, FCmp, FMul, FSub, Select, Store};
+use inkwell::values::{
+    AsValueRef, BasicValue, BasicValueEnum, CallSiteValue, InstructionValue, IntValue, Operand,
+    VectorValue,
 };
-use llvm_sys::core::*;
-use llvm_sys::prelude::{LLVMBuilderRef, LLVMTypeRef, LLVMValueRef};
-use llvm_sys::{LLVMRealPredicate, LLVMTypeKind};
-use std::ptr;
+use llvm_sys::core::LLVMIsAConstantFP;
+use std::num::NonZeroU32;
 
 #[derive(Clone, Copy)]
 pub struct Quirks {
@@ -42,155 +44,172 @@ impl Quirks {
         }
     }
 
-    pub fn apply(self, code: &Code<'_>) {
-        // SAFETY: everything comes from this module, and a change erases only its own instruction,
-        // after the list that holds it has been read.
-        unsafe {
-            let context = LLVMGetModuleContext(code.raw());
-            let builder = Owned::new(LLVMCreateBuilderInContext(context), LLVMDisposeBuilder);
-            let name = "signext";
-            let kind = LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
-            let extended = LLVMCreateEnumAttribute(context, kind, 0);
-            for function in list(LLVMGetFirstFunction(code.raw()), LLVMGetNextFunction) {
-                if self.extends_words && LLVMGetIntrinsicID(function) == 0 {
-                    for place in words(LLVMGlobalGetValueType(function)) {
-                        LLVMAddAttributeAtIndex(function, place, extended);
+    pub fn apply(self, code: &Module<'_>) {
+        let context = code.get_context();
+        let builder = context.create_builder();
+        let signext = Attribute::get_named_enum_kind_id("signext");
+        let extended = context.create_enum_attribute(signext, 0);
+        for function in code.get_functions() {
+            if self.extends_words && function.get_intrinsic_id() == 0 {
+                for place in words(function.get_type()) {
+                    function.add_attribute(place, extended);
+                }
+            }
+            // A change erases only its own instruction, so the rest of the list stays good.
+            for instruction in instructions(function) {
+                match instruction.get_opcode() {
+                    Select if self.orders_zeros => select_bits(&builder, instruction),
+                    Store if self.guards_triples => guard_triple(instruction),
+                    FAdd | FSub | FMul | FCmp if self.splits_floats => {
+                        split_floats(&builder, instruction)
                     }
+                    Call if self.extends_words => extend_indirect_call(instruction, extended),
+                    _ => {}
                 }
-                for instruction in instructions(function) {
-                    match LLVMGetInstructionOpcode(instruction) {
-                        LLVMSelect if self.orders_zeros => select_bits(builder.raw(), instruction),
-                        LLVMStore if self.guards_triples => guard_triple(instruction),
-                        LLVMFAdd | LLVMFSub | LLVMFMul | LLVMFCmp if self.splits_floats => {
-                            split_floats(builder.raw(), instruction)
-                        }
-                        LLVMCall
-                            if self.extends_words
-                                && LLVMIsAFunction(LLVMGetCalledValue(instruction)).is_null() =>
-                        {
-                            for place in words(LLVMGetCalledFunctionType(instruction)) {
-                                LLVMAddCallSiteAttribute(instruction, place, extended);
-                            }
-                        }
-                        _ => {}
-                    }
-                }
-                if let Some(bits) = self.register_bits {
-                    carry_in_halves(builder.raw(), function, bits);
-                }
+            }
+            if let Some(bits) = self.register_bits {
+                carry_in_halves(&builder, function, bits);
             }
         }
     }
 }
 
-unsafe fn guard_triple(store: LLVMValueRef) {
-    // SAFETY: a store's first operand is its value.
-    unsafe {
-        let (lane, lanes) = shape(LLVMGetOperand(store, 0));
-        if lanes == Some(3) && lane == LLVMInt8TypeInContext(LLVMGetTypeContext(lane)) {
-            LLVMSetVolatile(store, 1);
+/// An operand of an instruction that is known to have a value there.
+fn operand(instruction: InstructionValue<'_>, place: u32) -> BasicValueEnum<'_> {
+    let operand = instruction.get_operand(place).and_then(Operand::value);
+    operand.expect("the verifier has checked the operands")
+}
+
+fn guard_triple(store: InstructionValue<'_>) {
+    if let Some(stored) = vector_operand(store, 0)
+        && let ty = stored.get_type()
+        && ty == ty.get_context().i8_type().vec_type(3)
+    {
+        store.set_volatile(true).expect("it is a store");
+    }
+}
+
+/// A direct call takes its attributes from the function.
+fn extend_indirect_call(instruction: InstructionValue<'_>, extended: Attribute) {
+    if let Ok(call) = CallSiteValue::try_from(instruction)
+        && call.get_called_fn_value().is_none()
+    {
+        for place in words(call.get_called_fn_type()) {
+            call.add_attribute(place, extended);
         }
     }
 }
 
-/// The places of a function's 32-bit integers. The result's is 0, and the parameters' follow.
-unsafe fn words(function: LLVMTypeRef) -> Vec<u32> {
-    // SAFETY: this is a function's type, and there is room for each of its parameters.
-    unsafe {
-        let mut types = vec![ptr::null_mut(); 1 + LLVMCountParamTypes(function) as usize];
-        types[0] = LLVMGetReturnType(function);
-        LLVMGetParamTypes(function, types[1..].as_mut_ptr());
-        let word = LLVMInt32TypeInContext(LLVMGetTypeContext(function));
-        (0..)
-            .zip(types)
-            .filter(|it| it.1 == word)
-            .map(|it| it.0)
-            .collect()
+/// The places of a function's 32-bit integers.
+fn words(function: FunctionType<'_>) -> Vec<AttributeLoc> {
+    let word = function.get_context().i32_type();
+    let mut places = Vec::new();
+    if function.get_return_type() == Some(word.into()) {
+        places.push(AttributeLoc::Return);
     }
+    for (place, ty) in (0..).zip(function.get_param_types()) {
+        if ty == word.into() {
+            places.push(AttributeLoc::Param(place));
+        }
+    }
+    places
 }
 
 /// Makes a choice between a float and a zero, by their comparison, into a choice between bits.
-unsafe fn select_bits(builder: LLVMBuilderRef, select: LLVMValueRef) {
-    // SAFETY: a select has three operands and a comparison two. The casts keep the size, and the
-    // replacement has the select's type.
-    unsafe {
-        let [condition, then, otherwise] = [0, 1, 2].map(|at| LLVMGetOperand(select, at));
-        if LLVMIsAFCmpInst(condition).is_null() {
-            return;
-        }
-        let constant = match LLVMGetOperand(condition, 0) {
-            compared if compared == then => otherwise,
-            compared if compared == otherwise => then,
-            _ => return,
-        };
-        // A maximum does give the positive zero, and this one is common.
-        let is_maximum = LLVMGetFCmpPredicate(condition) == LLVMRealPredicate::LLVMRealOGT
-            && constant == otherwise;
-        let is_safe = |lane: f64| lane != 0.0 || (is_maximum && lane.is_sign_positive());
-        if constants(constant).into_iter().all(is_safe) {
-            return;
-        }
-        let (float, lanes) = shape(then);
-        let width = match LLVMGetTypeKind(float) {
-            LLVMTypeKind::LLVMHalfTypeKind | LLVMTypeKind::LLVMBFloatTypeKind => 16,
-            LLVMTypeKind::LLVMFloatTypeKind => 32,
-            LLVMTypeKind::LLVMDoubleTypeKind => 64,
-            _ => return,
-        };
-        let integer = LLVMIntTypeInContext(LLVMGetTypeContext(float), width);
-        let bits = lanes.map_or(integer, |lanes| LLVMVectorType(integer, lanes));
-        LLVMPositionBuilderBefore(builder, select);
-        let [x, y] = [then, otherwise].map(|arm| LLVMBuildBitCast(builder, arm, bits, UNNAMED));
-        let chosen = LLVMBuildSelect(builder, condition, x, y, UNNAMED);
-        LLVMReplaceAllUsesWith(
-            select,
-            LLVMBuildBitCast(builder, chosen, LLVMTypeOf(then), UNNAMED),
-        );
-        LLVMInstructionEraseFromParent(select);
+fn select_bits<'c>(builder: &Builder<'c>, select: InstructionValue<'c>) {
+    let [condition, then, otherwise] = [0, 1, 2].map(|place| operand(select, place));
+    let Some(comparison) = condition.as_instruction_value() else {
+        return;
+    };
+    let Some(predicate) = comparison.get_fcmp_predicate() else {
+        return;
+    };
+    let constant = match operand(comparison, 0) {
+        compared if compared == then => otherwise,
+        compared if compared == otherwise => then,
+        _ => return,
+    };
+    // A maximum does give the positive zero, and this one is common.
+    let is_maximum = predicate == FloatPredicate::OGT && constant == otherwise;
+    let is_safe = |lane: f64| lane != 0.0 || (is_maximum && lane.is_sign_positive());
+    if constants(constant).into_iter().all(is_safe) {
+        return;
     }
+    builder.position_before(&select);
+    let cast = |value, ty| builder.build_bit_cast(value, ty, "").expect(POSITIONED);
+    let floats = then.get_type();
+    let [then, otherwise] = [then, otherwise].map(|arm| cast(arm, bits_of(floats)));
+    let chosen = match condition {
+        BasicValueEnum::VectorValue(mask) => builder.build_select(mask, then, otherwise, ""),
+        flag => builder.build_select(flag.into_int_value(), then, otherwise, ""),
+    };
+    let chosen = cast(chosen.expect(POSITIONED), floats).as_instruction_value();
+    select.replace_all_uses_with(&chosen.expect("its condition is no constant"));
+    select.erase_from_basic_block();
+}
+
+/// The integer type with the shape of a float or a vector of them.
+fn bits_of(floats: BasicTypeEnum<'_>) -> BasicTypeEnum<'_> {
+    if let BasicTypeEnum::VectorType(vector) = floats {
+        let lane = bits_of(vector.get_element_type()).into_int_type();
+        return lane.vec_type(vector.get_size()).into();
+    }
+    let float = floats.into_float_type();
+    let width = NonZeroU32::new(float.get_bit_width()).expect("a float has bits");
+    let integer = float.get_context().custom_width_int_type(width);
+    integer.expect("no float is too wide").into()
 }
 
 /// The lanes of a float or a vector of them that are constant.
-unsafe fn constants(value: LLVMValueRef) -> Vec<f64> {
-    // SAFETY: only a constant vector is asked for its lanes, and only a constant float for its value.
-    unsafe {
-        let lanes = match shape(value).1 {
-            _ if LLVMIsConstant(value) == 0 => Vec::new(),
-            Some(lanes) => (0..lanes)
-                .map(|at| LLVMGetAggregateElement(value, at))
-                .collect(),
-            None => vec![value],
-        };
-        let floats = lanes
-            .into_iter()
-            .filter(|&lane| !lane.is_null() && !LLVMIsAConstantFP(lane).is_null());
-        floats
-            .map(|lane| LLVMConstRealGetDouble(lane, &mut 0))
-            .collect()
-    }
+fn constants(value: BasicValueEnum<'_>) -> Vec<f64> {
+    let lanes = match value {
+        BasicValueEnum::VectorValue(vector) if vector.is_const() => {
+            let indices = lane_indices(vector).into_iter();
+            Vec::from_iter(indices.map(|index| vector.const_extract_element(index)))
+        }
+        BasicValueEnum::FloatValue(_) => vec![value],
+        _ => Vec::new(),
+    };
+    // inkwell would take poison, or an expression, for a number.
+    // SAFETY: any live value may be asked what it is.
+    let is_number =
+        |lane: &_| unsafe { !LLVMIsAConstantFP(AsValueRef::as_value_ref(lane)).is_null() };
+    let numbers = lanes.into_iter().filter(is_number);
+    numbers
+        .filter_map(|lane| lane.into_float_value().get_constant())
+        .map(|(number, _is_rounded)| number)
+        .collect()
+}
+
+fn lane_indices(vector: VectorValue<'_>) -> Vec<IntValue<'_>> {
+    let ty = vector.get_type();
+    let index = ty.get_context().i32_type();
+    Vec::from_iter((0..ty.get_size()).map(|lane| index.const_int(lane.into(), false)))
 }
 
 /// Replaces arithmetic or a comparison on vectors of floats with one on each lane.
-unsafe fn split_floats(builder: LLVMBuilderRef, whole: LLVMValueRef) {
-    // SAFETY: the instruction has two operands, with as many lanes as it has itself.
-    unsafe {
-        let (lane, Some(lanes)) = shape(whole) else {
-            return;
+fn split_floats<'c>(builder: &Builder<'c>, instruction: InstructionValue<'c>) {
+    let Some(whole) = vector_result(instruction) else {
+        return;
+    };
+    builder.position_before(&instruction);
+    let mut result = whole.get_type().get_poison();
+    for index in lane_indices(whole) {
+        let [x, y] = [0, 1].map(|place| {
+            let vector = operand(instruction, place).into_vector_value();
+            let lane = builder.build_extract_element(vector, index, "");
+            lane.expect(POSITIONED).into_float_value()
+        });
+        let lane = match instruction.get_fcmp_predicate() {
+            Some(predicate) => builder
+                .build_float_compare(predicate, x, y, "")
+                .map(Into::into),
+            None => builder.build_binop(instruction.get_opcode(), x, y, ""),
         };
-        let index = LLVMInt32TypeInContext(LLVMGetTypeContext(lane));
-        let mut result = LLVMGetPoison(LLVMTypeOf(whole));
-        LLVMPositionBuilderBefore(builder, whole);
-        for at in (0..lanes).map(|at| LLVMConstInt(index, at.into(), 0)) {
-            let [x, y] = [0, 1].map(|place| {
-                LLVMBuildExtractElement(builder, LLVMGetOperand(whole, place), at, UNNAMED)
-            });
-            let value = match LLVMGetInstructionOpcode(whole) {
-                LLVMFCmp => LLVMBuildFCmp(builder, LLVMGetFCmpPredicate(whole), x, y, UNNAMED),
-                opcode => LLVMBuildBinOp(builder, opcode, x, y, UNNAMED),
-            };
-            result = LLVMBuildInsertElement(builder, result, value, at, UNNAMED);
-        }
-        LLVMReplaceAllUsesWith(whole, result);
-        LLVMInstructionEraseFromParent(whole);
+        result = builder
+            .build_insert_element(result, lane.expect(POSITIONED), index, "")
+            .expect(POSITIONED);
     }
+    whole.replace_all_uses_with(result);
+    instruction.erase_from_basic_block();
 }

@@ -8,9 +8,9 @@ mod arch;
 pub mod device;
 mod generate;
 mod halves;
-mod handles;
 mod jit;
 mod legalize;
+mod library;
 mod lines;
 mod link;
 mod machine;
@@ -21,6 +21,7 @@ mod walk;
 
 pub(crate) use generate::Depths;
 pub use jit::{Entry, Jit, host_targets, jit, jit_for};
+pub use library::VARIABLES;
 pub use lines::Lines;
 
 use crate::device::Devices;
@@ -61,7 +62,6 @@ pub fn compile_with(
         let object = |submodule: &Module| compile_for(submodule, Output::Object, devices);
         return compile_for(&module.clone().resolve_submodules(object)?, output, devices);
     }
-    passes::configure();
     let platform = arch::Platform::of(&module.target)?;
     let arch = arch::for_target(&module.target, &platform);
     let is_fast_math = module.functions.iter().all(|function| function.fast_math);
@@ -76,7 +76,6 @@ pub fn compile_with(
 
 /// The kernels as one module of PTX.
 pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
-    passes::configure();
     let (arch, platform) = (&arch::Nvptx, arch::Nvptx::platform());
     let target = Target::new(&platform.triple, Cpu::Baseline);
     let machine = Machine::new(
@@ -101,7 +100,7 @@ pub enum Output {
     Bitcode,
 }
 
-/// A target that cannot be compiled for, or a module that is not fully lowered.
+/// There is no LLVM, the target cannot be compiled for, or the module is not fully lowered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -119,23 +118,16 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
     pub major: u32,
     pub minor: u32,
     pub patch: u32,
 }
 
-/// The version of the LLVM that is loaded.
-pub fn version() -> Version {
-    let (mut major, mut minor, mut patch) = (0, 0, 0);
-    // SAFETY: LLVM only writes the three numbers.
-    unsafe { llvm_sys::core::LLVMGetVersion(&mut major, &mut minor, &mut patch) };
-    Version {
-        major,
-        minor,
-        patch,
-    }
+/// Opens LLVM, if it is not open yet, and gives its version. The error says how to get an LLVM.
+pub fn version() -> Result<Version, Error> {
+    Ok(library::get()?.version)
 }
 
 impl fmt::Display for Version {

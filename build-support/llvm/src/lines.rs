@@ -3,14 +3,11 @@
 //! An object is compiled with a placeholder for each line, and [`Lines::fill_in`] writes the real
 //! ones afterwards. So a pipeline that has only moved in its file is not compiled again.
 
-use super::handles::{Bytes, Owned, message};
 use super::text::{Builder, Node, Unit};
 use halide_ir::{Function, Map, Pipeline, Stage, StageId, Var};
 use halide_manifest::diagnostic::Span;
-use llvm_sys::object::*;
-use std::ffi::CStr;
+use inkwell::memory_buffer::MemoryBuffer;
 use std::ops::Range;
-use std::ptr;
 
 /// The distance between placeholders. A step this large is written in three bytes or more, and so
 /// leaves room for any step between real lines.
@@ -98,30 +95,15 @@ const SET_ISA: u8 = 12;
 const FIRST_SPECIAL: u8 = 13;
 
 fn line_section(object: &[u8]) -> Option<Range<usize>> {
-    let (buffer, mut reason) = (Bytes::copy_of(object), ptr::null_mut());
-    // SAFETY: the buffer outlives the file, and the file its iterator, which is read before its end.
-    unsafe {
-        let file = Owned::new(
-            LLVMCreateBinary(buffer.raw(), ptr::null_mut(), &mut reason),
-            LLVMDisposeBinary,
-        );
-        if file.raw().is_null() {
-            message(reason);
-            return None;
-        }
-        let section = Owned::new(
-            LLVMObjectFileCopySectionIterator(file.raw()),
-            LLVMDisposeSectionIterator,
-        );
-        let section = Some(section.raw()).filter(|it| !it.is_null())?;
-        while LLVMObjectFileIsSectionIteratorAtEnd(file.raw(), section) == 0 {
-            let name = LLVMGetSectionName(section);
-            if !name.is_null() && CStr::from_ptr(name) == c".debug_line" {
-                let start =
-                    LLVMGetSectionContents(section).addr() - buffer.as_slice().as_ptr().addr();
-                return Some(start..start + LLVMGetSectionSize(section) as usize);
-            }
-            LLVMMoveToNextSection(section);
+    crate::library::get().ok()?;
+    let buffer = MemoryBuffer::create_from_memory_range_copy(object, "pipeline");
+    let file = buffer.create_binary_file(None).ok()?;
+    let mut sections = file.get_sections()?;
+    while let Some(section) = sections.next_section() {
+        if section.get_name() == Some(c".debug_line") {
+            let contents = section.get_contents();
+            let start = contents.as_ptr().addr() - buffer.as_slice().as_ptr().addr();
+            return Some(start..start + contents.len());
         }
     }
     None

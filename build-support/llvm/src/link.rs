@@ -1,24 +1,24 @@
 //! Adds a module's buffers and external code to its generated functions.
 
-use super::Error;
-use super::handles::{Code, Context, c_string, message};
+use crate::Error;
+use crate::machine::parse;
 use halide_ir::{ConstantBuffer, Cpu, ExternalCode, Linkage, Module, Target};
-use llvm_sys::core::*;
-use llvm_sys::prelude::{LLVMDiagnosticInfoRef, LLVMValueRef};
-use llvm_sys::{LLVMDiagnosticSeverity, LLVMLinkage, linker};
-use std::ffi::{CStr, c_void};
-use std::ptr;
+use inkwell::context::Context;
+use inkwell::module::{Linkage as CodeLinkage, Module as Code};
+use inkwell::values::BasicValueEnum;
+use llvm_sys::core::{
+    LLVMContextGetDiagnosticContext, LLVMContextGetDiagnosticHandler,
+    LLVMContextSetDiagnosticHandler,
+};
+
+/// In bytes: a cache line, and the widest vector.
+const BUFFER_ALIGNMENT: u32 = 64;
 
 pub fn complete<'c>(module: &Module, context: &'c Context, code: &Code<'c>) -> Result<(), Error> {
     for ConstantBuffer { name, bytes } in &module.buffers {
-        // SAFETY: LLVM copies the bytes, and both constants belong to the module's context.
-        unsafe {
-            let contents =
-                LLVMConstStringInContext2(context.raw(), bytes.as_ptr().cast(), bytes.len(), 1);
-            let size = LLVMConstInt(LLVMInt64TypeInContext(context.raw()), bytes.len() as u64, 0);
-            define(code, name, contents)?;
-            define(code, &format!("{name}_size"), size)?;
-        }
+        let size = context.i64_type().const_int(bytes.len() as u64, false);
+        define(code, name, context.const_string(bytes, false).into())?;
+        define(code, &format!("{name}_size"), size.into())?;
     }
     for external in &module.external_code {
         if let ExternalCode::Llvm { name, bytes } = external {
@@ -26,85 +26,52 @@ pub fn complete<'c>(module: &Module, context: &'c Context, code: &Code<'c>) -> R
             link(context, code, bytes).map_err(failed)?;
         }
     }
-    let functions = module.functions.iter();
-    for function in functions.filter(|function| function.interface.linkage == Linkage::Internal) {
-        let name = c_string(&function.name)?;
-        // SAFETY: the module is live, and so is a function that it finds.
-        unsafe {
-            let found = LLVMGetNamedFunction(code.raw(), name.as_ptr());
-            if !found.is_null() {
-                LLVMSetLinkage(found, LLVMLinkage::LLVMInternalLinkage);
-            }
+    for function in &module.functions {
+        if function.interface.linkage == Linkage::Internal
+            && let Some(found) = code.get_function(&function.name)
+        {
+            found.set_linkage(CodeLinkage::Internal);
         }
     }
     Ok(())
 }
 
-/// # Safety
-/// The value is a constant of the module's context.
-unsafe fn define(code: &Code<'_>, name: &str, value: LLVMValueRef) -> Result<(), Error> {
+fn define<'c>(code: &Code<'c>, name: &str, value: BasicValueEnum<'c>) -> Result<(), Error> {
     if name.is_empty() || name.contains('\0') || name.starts_with("llvm.") {
         return Err(Error(format!(
             "a buffer cannot be called `{}`",
             name.escape_debug()
         )));
     }
-    let (code, symbol) = (code.raw(), c_string(name)?);
-    // SAFETY: the module is live, and the global has the type of its value.
-    unsafe {
-        let rivals =
-            [LLVMGetNamedFunction, LLVMGetNamedGlobal].map(|find| find(code, symbol.as_ptr()));
-        if rivals.iter().any(|rival| !rival.is_null()) {
-            return Err(Error(format!("the module has two things called `{name}`")));
-        }
-        let global = LLVMAddGlobal(code, LLVMTypeOf(value), symbol.as_ptr());
-        LLVMSetInitializer(global, value);
-        LLVMSetGlobalConstant(global, 1);
-        LLVMSetAlignment(global, 64);
+    if code.get_function(name).is_some() || code.get_global(name).is_some() {
+        return Err(Error(format!("the module has two things called `{name}`")));
     }
+    let global = code.add_global(value.get_type(), None, name);
+    global.set_initializer(&value);
+    global.set_constant(true);
+    global.set_alignment(BUFFER_ALIGNMENT);
     Ok(())
 }
 
 /// Code that names no target takes the module's.
 fn link<'c>(context: &'c Context, code: &Code<'c>, bytes: &[u8]) -> Result<(), String> {
-    let other = context.parse(bytes)?;
-    other.verify()?;
-    let [ours, theirs] = [code, &other].map(|code| {
-        // SAFETY: the module is live, and its triple is copied at once.
-        unsafe {
-            CStr::from_ptr(LLVMGetTarget(code.raw()))
-                .to_string_lossy()
-                .into_owned()
-        }
-    });
+    let other = parse(context, bytes)?;
+    other.verify().map_err(|reason| reason.to_string())?;
+    let [ours, theirs] =
+        [code, &other].map(|code| code.get_triple().as_str().to_string_lossy().into_owned());
     if !theirs.is_empty() && architecture(&ours) != architecture(&theirs) {
         return Err(format!("it is for {theirs}, and the module is for {ours}"));
     }
-    let mut reason = String::new();
-    // SAFETY: both modules are of this context, and the linker takes the second over. The handler
-    // is removed while `reason` lives.
-    let failed = unsafe {
-        LLVMSetTarget(other.raw(), LLVMGetTarget(code.raw()));
-        LLVMSetDataLayout(other.raw(), LLVMGetDataLayoutStr(code.raw()));
-        // With no handler, an error ends the process.
-        LLVMContextSetDiagnosticHandler(
-            context.raw(),
-            Some(record_error),
-            (&raw mut reason).cast(),
-        );
-        let failed = linker::LLVMLinkModules2(code.raw(), other.release());
-        LLVMContextSetDiagnosticHandler(context.raw(), None, ptr::null_mut());
-        failed
-    };
-    if failed != 0 { Err(reason) } else { Ok(()) }
-}
-
-extern "C" fn record_error(report: LLVMDiagnosticInfoRef, reason: *mut c_void) {
-    // SAFETY: LLVM passes a live report, and the string that `link` gave it.
+    other.set_triple(&code.get_triple());
+    other.set_data_layout(&code.get_data_layout());
+    // inkwell leaves the context with a handler of errors that points into its own stack frame.
+    // SAFETY: the context is live, and gets back the handler that it had.
     unsafe {
-        if LLVMGetDiagInfoSeverity(report) == LLVMDiagnosticSeverity::LLVMDSError {
-            *reason.cast::<String>() = message(LLVMGetDiagInfoDescription(report));
-        }
+        let handler = LLVMContextGetDiagnosticHandler(context.raw());
+        let state = LLVMContextGetDiagnosticContext(context.raw());
+        let linked = code.link_in_module(other);
+        LLVMContextSetDiagnosticHandler(context.raw(), handler, state);
+        linked.map_err(|reason| reason.to_string())
     }
 }
 

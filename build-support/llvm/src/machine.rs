@@ -1,24 +1,27 @@
 //! LLVM's side of the work: parsing, optimising and emitting.
 
-use super::arch::{Architecture, Platform};
-use super::handles::{Bytes, Code, Context, Owned, c_string, message, outcome};
-use super::legalize::Quirks;
-use super::passes::PASSES;
-use super::text::Unit;
-use super::{Error, Output, version};
-use llvm_sys::target::*;
-use llvm_sys::target_machine::*;
-use llvm_sys::transforms::pass_builder::{
-    LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses,
+use crate::arch::{Architecture, Platform};
+use crate::legalize::Quirks;
+use crate::text::Unit;
+use crate::{Error, Output, Version, library, passes};
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::Module as Code;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{
+    FileType, RelocMode, Target, TargetMachine, TargetMachineOptions, TargetTriple,
 };
-use llvm_sys::{bit_writer, core};
-use std::ptr;
-use std::sync::Once;
+use llvm_sys::core::LLVMContextSetDiscardValueNames;
 
 /// Work on a module that has just been parsed.
 pub type Prepare<'a> = dyn for<'c> Fn(&'c Context, &Code<'c>) -> Result<(), Error> + 'a;
 
-pub struct Machine(Owned<LLVMOpaqueTargetMachine>, Quirks);
+pub struct Machine {
+    machine: TargetMachine,
+    quirks: Quirks,
+    version: Version,
+}
 
 impl Machine {
     pub fn new(
@@ -26,63 +29,46 @@ impl Machine {
         arch: &dyn Architecture,
         quirks: Quirks,
     ) -> Result<Machine, Error> {
-        register_back_ends();
-        let missing = || Error(format!("this LLVM cannot compile for {}", platform.triple));
-        let (triple, abi) = (c_string(&platform.triple)?, c_string(platform.abi)?);
-        let (cpu, features) = (c_string(arch.cpu())?, c_string(arch.features())?);
+        let library = library::get()?;
+        passes::configure();
         let relocation = match platform.is_static {
-            true => LLVMRelocMode::LLVMRelocStatic,
-            false => LLVMRelocMode::LLVMRelocPIC,
+            true => RelocMode::Static,
+            false => RelocMode::PIC,
         };
-        let (mut back_end, mut reason) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: LLVM copies the strings. The message, the options and the machine are ours.
-        let machine = unsafe {
-            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut back_end, &mut reason) != 0 {
-                message(reason);
-                return Err(missing());
-            }
-            let options = Owned::new(
-                LLVMCreateTargetMachineOptions(),
-                LLVMDisposeTargetMachineOptions,
-            );
-            LLVMTargetMachineOptionsSetCPU(options.raw(), cpu.as_ptr());
-            LLVMTargetMachineOptionsSetFeatures(options.raw(), features.as_ptr());
-            LLVMTargetMachineOptionsSetABI(options.raw(), abi.as_ptr());
-            LLVMTargetMachineOptionsSetRelocMode(options.raw(), relocation);
-            let level = LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault;
-            LLVMTargetMachineOptionsSetCodeGenOptLevel(options.raw(), level);
-            let machine =
-                LLVMCreateTargetMachineWithOptions(back_end, triple.as_ptr(), options.raw());
-            Owned::new(machine, LLVMDisposeTargetMachine)
-        };
-        if machine.raw().is_null() {
-            return Err(missing());
-        }
-        Ok(Machine(machine, quirks))
+        let options = TargetMachineOptions::new()
+            .set_cpu(arch.cpu())
+            .set_features(arch.features())
+            .set_abi(platform.abi)
+            .set_reloc_mode(relocation)
+            .set_level(OptimizationLevel::Default);
+        let triple = TargetTriple::create(&platform.triple);
+        let machine = Target::from_triple(&triple)
+            .ok()
+            .and_then(|back_end| back_end.create_target_machine_from_options(&triple, options))
+            .ok_or_else(|| {
+                let path = library.path.display();
+                Error(format!("{path} has no back end for {}", platform.triple))
+            })?;
+        Ok(Machine {
+            machine,
+            quirks,
+            version: library.version,
+        })
     }
 
     /// An empty module for this machine.
     pub fn unit(&self, arch: &dyn Architecture) -> Unit {
-        // SAFETY: the machine is live, and the layout and both strings are ours.
-        let (layout, triple, pointer_bytes) = unsafe {
-            let data = Owned::new(
-                LLVMCreateTargetDataLayout(self.0.raw()),
-                LLVMDisposeTargetData,
-            );
-            let layout = message(LLVMCopyStringRepOfTargetData(data.raw()));
-            (
-                layout,
-                message(LLVMGetTargetMachineTriple(self.0.raw())),
-                LLVMPointerSize(data.raw()),
-            )
-        };
+        let data = self.machine.get_target_data();
         // Estimates of reciprocals differ between makers of processors, so none is used.
         let preamble = format!(
-            "target datalayout = \"{layout}\"\ntarget triple = \"{triple}\"\n\
+            "target datalayout = \"{}\"\ntarget triple = \"{}\"\n\
              attributes #0 = {{ nounwind uwtable \"reciprocal-estimates\"=\"none\" {} }}\n",
+            data.get_data_layout().as_str().to_string_lossy(),
+            self.machine.get_triple().as_str().to_string_lossy(),
             arch.attributes()
         );
-        Unit::new(preamble, pointer_bytes * 8, version().major)
+        let pointer_bits = 8 * data.get_pointer_byte_size(None);
+        Unit::new(preamble, pointer_bits, self.version.major)
     }
 
     pub fn compile(
@@ -91,88 +77,40 @@ impl Machine {
         output: Output,
         prepare: &Prepare<'_>,
     ) -> Result<Vec<u8>, Error> {
-        let context = Context::new();
-        let code = context.parse(text.as_bytes()).map_err(rejected)?;
+        let context = Context::create();
+        let code = parse(&context, text.as_bytes()).map_err(rejected)?;
         prepare(&context, &code)?;
         // SAFETY: the context is live. Only parsing needs names, and the passes are quicker without.
-        unsafe { core::LLVMContextSetDiscardValueNames(context.raw(), 1) };
-        code.verify().map_err(rejected)?;
-        // SAFETY: the module and the machine are live, and the options and the outcome are ours.
-        unsafe {
-            let options = Owned::new(
-                LLVMCreatePassBuilderOptions(),
-                LLVMDisposePassBuilderOptions,
-            );
-            outcome(LLVMRunPasses(
-                code.raw(),
-                PASSES.as_ptr(),
-                self.0.raw(),
-                options.raw(),
-            ))
-            .map_err(rejected)?;
-        }
-        self.1.apply(&code);
-        self.emit(&code, output).map_err(rejected)
+        unsafe { LLVMContextSetDiscardValueNames(context.raw(), 1) };
+        code.verify()
+            .and_then(|()| {
+                code.run_passes(passes::PASSES, &self.machine, PassBuilderOptions::create())
+            })
+            .map_err(|reason| rejected(reason.to_string()))?;
+        self.quirks.apply(&code);
+        self.emit(&code, output)
     }
 
-    fn emit(&self, code: &Code<'_>, output: Output) -> Result<Vec<u8>, String> {
-        let (code, mut file, mut reason) = (code.raw(), ptr::null_mut(), ptr::null_mut());
+    fn emit(&self, code: &Code<'_>, output: Output) -> Result<Vec<u8>, Error> {
         let kind = match output {
-            Output::Assembly => LLVMCodeGenFileType::LLVMAssemblyFile,
-            _ => LLVMCodeGenFileType::LLVMObjectFile,
+            Output::LlvmText => return Ok(code.print_to_string().to_bytes().to_vec()),
+            Output::Bitcode => return Ok(code.write_bitcode_to_memory().as_slice().to_vec()),
+            Output::Assembly => FileType::Assembly,
+            Output::Object => FileType::Object,
         };
-        // SAFETY: the module and the machine are live, and each message and buffer is ours.
-        unsafe {
-            match output {
-                Output::LlvmText => {
-                    return Ok(message(core::LLVMPrintModuleToString(code)).into_bytes());
-                }
-                Output::Bitcode => file = bit_writer::LLVMWriteBitcodeToMemoryBuffer(code),
-                Output::Assembly | Output::Object => {
-                    let failed = LLVMTargetMachineEmitToMemoryBuffer(
-                        self.0.raw(),
-                        code,
-                        kind,
-                        &mut reason,
-                        &mut file,
-                    );
-                    if failed != 0 {
-                        drop(Bytes::own(file));
-                        return Err(message(reason));
-                    }
-                }
-            }
-            Ok(Bytes::own(file).as_slice().to_vec())
+        match self.machine.write_to_memory_buffer(code, kind) {
+            Ok(file) => Ok(file.as_slice().to_vec()),
+            Err(reason) => Err(rejected(reason.to_string())),
         }
     }
 }
 
-/// Registering is not safe beside a lookup on another thread, so it is all done at once.
-fn register_back_ends() {
-    static REGISTERED: Once = Once::new();
-    #[rustfmt::skip]
-    const PARTS: &[unsafe extern "C" fn()] = &[
-        LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC,
-        LLVMInitializeX86AsmPrinter, LLVMInitializeX86AsmParser,
-        LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
-        LLVMInitializeAArch64AsmPrinter, LLVMInitializeAArch64AsmParser,
-        LLVMInitializeARMTargetInfo, LLVMInitializeARMTarget, LLVMInitializeARMTargetMC,
-        LLVMInitializeARMAsmPrinter, LLVMInitializeARMAsmParser,
-        LLVMInitializePowerPCTargetInfo, LLVMInitializePowerPCTarget, LLVMInitializePowerPCTargetMC,
-        LLVMInitializePowerPCAsmPrinter, LLVMInitializePowerPCAsmParser,
-        LLVMInitializeRISCVTargetInfo, LLVMInitializeRISCVTarget, LLVMInitializeRISCVTargetMC,
-        LLVMInitializeRISCVAsmPrinter, LLVMInitializeRISCVAsmParser,
-        LLVMInitializeMipsTargetInfo, LLVMInitializeMipsTarget, LLVMInitializeMipsTargetMC,
-        LLVMInitializeMipsAsmPrinter, LLVMInitializeMipsAsmParser,
-        LLVMInitializeLoongArchTargetInfo, LLVMInitializeLoongArchTarget, LLVMInitializeLoongArchTargetMC,
-        LLVMInitializeLoongArchAsmPrinter, LLVMInitializeLoongArchAsmParser,
-        LLVMInitializeWebAssemblyTargetInfo, LLVMInitializeWebAssemblyTarget, LLVMInitializeWebAssemblyTargetMC,
-        LLVMInitializeWebAssemblyAsmPrinter, LLVMInitializeWebAssemblyAsmParser,
-        LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC,
-        LLVMInitializeNVPTXAsmPrinter,
-    ];
-    // SAFETY: every lookup waits here first.
-    REGISTERED.call_once(|| PARTS.iter().for_each(|register| unsafe { register() }));
+/// Takes LLVM's text or its bitcode.
+pub fn parse<'c>(context: &'c Context, bytes: &[u8]) -> Result<Code<'c>, String> {
+    let buffer = MemoryBuffer::create_from_memory_range_copy(bytes, "pipeline");
+    context
+        .create_module_from_ir(buffer)
+        .map_err(|reason| reason.to_string())
 }
 
 fn rejected(message: String) -> Error {

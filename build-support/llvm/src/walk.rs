@@ -1,39 +1,40 @@
-//! Looks through LLVM's IR in memory. Each unsafe function here needs live values.
+//! Looks through LLVM's IR in memory.
+//!
+//! inkwell panics at a value that is metadata or a token, and linked code may have those. So the
+//! two functions that see any value at all ask LLVM themselves whether it is a vector.
 
-use llvm_sys::LLVMTypeKind;
-use llvm_sys::core::*;
-use llvm_sys::prelude::{LLVMTypeRef, LLVMValueRef};
-use std::ffi::c_char;
+use inkwell::values::{AsValueRef, FunctionValue, InstructionValue, VectorValue};
+use llvm_sys::LLVMTypeKind::LLVMVectorTypeKind;
+use llvm_sys::core::{LLVMGetOperand, LLVMGetTypeKind, LLVMTypeOf};
+use llvm_sys::prelude::LLVMValueRef;
 
-pub const UNNAMED: *const c_char = c"".as_ptr();
-
-/// The members of one of LLVM's linked lists.
-pub unsafe fn list<T>(first: *mut T, next: unsafe extern "C" fn(*mut T) -> *mut T) -> Vec<*mut T> {
-    let some = |member: *mut T| (!member.is_null()).then_some(member);
-    // SAFETY: each member is live.
-    std::iter::successors(some(first), |&member| some(unsafe { next(member) })).collect()
-}
-
-/// The type of a lane, and the number of lanes if this is a vector.
-pub unsafe fn shape(value: LLVMValueRef) -> (LLVMTypeRef, Option<u32>) {
-    // SAFETY: only a vector is asked for its lanes.
-    unsafe {
-        let ty = LLVMTypeOf(value);
-        match LLVMGetTypeKind(ty) {
-            LLVMTypeKind::LLVMVectorTypeKind => {
-                (LLVMGetElementType(ty), Some(LLVMGetVectorSize(ty)))
-            }
-            _ => (ty, None),
-        }
-    }
-}
+/// Why a call of inkwell's builder cannot fail.
+pub const POSITIONED: &str = "the builder has a position";
 
 /// A function's instructions as they are now, in order.
-pub unsafe fn instructions(function: LLVMValueRef) -> Vec<LLVMValueRef> {
-    // SAFETY: the function is live, and so are its blocks.
+pub fn instructions(function: FunctionValue<'_>) -> Vec<InstructionValue<'_>> {
+    let blocks = function.get_basic_block_iter();
+    blocks.flat_map(|block| block.get_instructions()).collect()
+}
+
+/// An instruction's result, if that is a vector.
+pub fn vector_result(instruction: InstructionValue<'_>) -> Option<VectorValue<'_>> {
+    // SAFETY: the instruction is live.
+    unsafe { vector(instruction.as_value_ref()) }
+}
+
+/// An instruction's operand, if that is a vector.
+pub fn vector_operand(instruction: InstructionValue<'_>, place: u32) -> Option<VectorValue<'_>> {
+    assert!(place < instruction.get_num_operands());
+    // SAFETY: the instruction is live, and so is each operand that it has.
+    unsafe { vector(LLVMGetOperand(instruction.as_value_ref(), place)) }
+}
+
+/// # Safety
+/// The value lives as long as `'c`.
+unsafe fn vector<'c>(value: LLVMValueRef) -> Option<VectorValue<'c>> {
+    // SAFETY: every value has a type, and only a vector is wrapped as one.
     unsafe {
-        let blocks = list(LLVMGetFirstBasicBlock(function), LLVMGetNextBasicBlock);
-        let of_block = |block| list(LLVMGetFirstInstruction(block), LLVMGetNextInstruction);
-        blocks.into_iter().flat_map(of_block).collect()
+        (LLVMGetTypeKind(LLVMTypeOf(value)) == LLVMVectorTypeKind).then(|| VectorValue::new(value))
     }
 }

@@ -154,7 +154,7 @@ impl Compiler<'_> {
         let compiler = (
             halide_core::VERSION,
             env!("HALIDE_COMPILER_BUILD"),
-            llvm::version().to_string(),
+            llvm::version().map_err(|error| error.to_string())?,
         );
         let added = (
             instruments.profile,

@@ -52,7 +52,12 @@ pub(crate) fn run(build: &Build) -> Result<()> {
     ledger.elaborate(&settings, &mut jobs);
     let cache = Cache::open(&settings)?;
     #[cfg(feature = "llvm")]
-    let compiled = compile::run(&jobs, &settings, sources.paths(), Some(&cache))?;
+    let compiled = {
+        for name in halide_llvm::VARIABLES {
+            println!("cargo:rerun-if-env-changed={name}");
+        }
+        compile::run(&jobs, &settings, sources.paths(), Some(&cache))?
+    };
     #[cfg(not(feature = "llvm"))]
     let compiled = {
         watch.add(&prebuilt::path(&settings));

@@ -101,13 +101,16 @@ fn objects_name_their_system_and_their_float_convention() {
 /// Each of these instructions would take `-0.0` to be below `0.0`.
 #[test]
 fn a_choice_of_zero_is_no_minimum() {
-    for (triple, minimum) in [
-        ("aarch64-unknown-linux-gnu", "fminnm"),
-        ("riscv64gc-unknown-linux-gnu", "fmin."),
-        ("powerpc64le-unknown-linux-gnu", "xvminsp"),
-        ("loongarch64-unknown-linux-gnu", "fmin."),
+    let llvm = halide_llvm::version().unwrap().major;
+    // With another limit, these versions of LLVM do take the instruction.
+    for (triple, minimum, versions) in [
+        ("aarch64-unknown-linux-gnu", "fminnm", 21..=22),
+        ("riscv64gc-unknown-linux-gnu", "fmin.", 21..=22),
+        ("powerpc64le-unknown-linux-gnu", "xvminsp", 21..=22),
+        ("loongarch64-unknown-linux-gnu", "fmin.", 22..=22),
     ] {
-        for (limit, is_used) in [(0.0, false), (1.0, true)] {
+        let control = versions.contains(&llvm).then_some((1.0, true));
+        for (limit, is_used) in [(0.0, false)].into_iter().chain(control) {
             let case = Case::map("sample", &[F32], 4, |_, x| x[0].min(limit));
             let module = Module::new(Target::new(triple, Cpu::Baseline), vec![case.function]);
             let text = String::from_utf8(compile(&module, Output::Assembly).unwrap()).unwrap();

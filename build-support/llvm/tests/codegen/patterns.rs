@@ -308,7 +308,11 @@ fn tables_and_gathers() {
 
 #[test]
 fn interleaving() {
-    selects(["punpcklbw", "vpunpcklbw", "vperm"], &[U8; 2], |_, x| {
+    let widest = match halide_llvm::version().unwrap().major {
+        21 => "vpunpcklbw",
+        _ => "vperm",
+    };
+    selects(["punpcklbw", "vpunpcklbw", widest], &[U8; 2], |_, x| {
         interleave(x)
     });
     selects(["-", "vpshufb", "vpshufb"], &[U8; 3], |_, x| interleave(x));
