@@ -5,6 +5,8 @@
 
 #[cfg(feature = "lower")]
 pub mod lower;
+#[cfg(feature = "lower")]
+pub mod passes;
 pub mod schedule;
 
 pub use halide_analysis::{self as analysis, bounds, simplify};

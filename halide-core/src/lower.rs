@@ -2,12 +2,12 @@
 
 pub use halide_lower::STACK_LIMIT;
 
-use crate::schedule;
+use crate::{passes, schedule};
 use halide_analysis::guard_reads;
-use halide_ir::{Function, Pipeline, Schedule, Target, Var};
-use halide_lower::{DEVICE_PASSES, Lowering, PASSES, optimize};
+use halide_ir::{BlockText, Function, Pipeline, Schedule, Target};
+use halide_lower::Lowering;
 use halide_manifest::diagnostic::Result;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The state of a function after a pass.
 pub struct Step<'a> {
@@ -16,6 +16,16 @@ pub struct Step<'a> {
     pub function: &'a Function,
     /// The pipeline, with the stages that the schedule added.
     pub pipeline: &'a Pipeline,
+}
+
+impl Step<'_> {
+    /// The body, with the stages' names; or the whole function, once it has kernels.
+    pub fn text(&self) -> String {
+        match self.function.kernels.is_empty() {
+            true => BlockText(&self.function.body, Some(self.pipeline)).to_string(),
+            false => self.function.to_string(),
+        }
+    }
 }
 
 /// Lowers one schedule of a pipeline to a function named `symbol`.
@@ -36,32 +46,21 @@ pub fn lower_observed(
     symbol: &str,
     observe: &mut dyn FnMut(&Step),
 ) -> Result<Function> {
-    Var::numbered_from(pipeline.next_var, || {
+    let mut numbering = pipeline.numbering;
+    numbering.run(|| {
         let algorithm = guard_reads(pipeline);
         let plan = schedule::plan(algorithm.clone(), schedule, target)?;
         let (lowering, mut function) = Lowering::start(&algorithm, &plan, target, symbol);
-        let mut run = |pass, work: &dyn Fn(&mut Function) -> Result<()>| {
-            let started = Instant::now();
-            work(&mut function)?;
+        let pipeline = &plan.pipeline;
+        let mut observe = |pass, time, function: &Function| {
             observe(&Step {
                 pass,
-                time: started.elapsed(),
-                function: &function,
-                pipeline: &plan.pipeline,
-            });
-            Result::<()>::Ok(())
+                time,
+                function,
+                pipeline,
+            })
         };
-        for (name, pass) in PASSES {
-            run(name, &|function| pass(function, &lowering))?;
-        }
-        for (at, pass) in optimize::PASSES.iter().enumerate() {
-            if at == optimize::SCALAR_PASSES && plan.uses_gpu() {
-                for (name, pass) in DEVICE_PASSES {
-                    run(name, &|function| pass(function, &lowering))?;
-                }
-            }
-            run(pass.name, &|function| (pass.run)(function, target))?;
-        }
+        passes::run(&mut function, Some(&lowering), Some(target), &mut observe)?;
         Ok(function)
     })
 }
@@ -71,12 +70,11 @@ pub fn lower_observed(
 /// It takes the pipeline's arguments, whose hosts may be null, and then a dense buffer of `I64`.
 /// That receives a min and an extent for each dimension of each of [`Pipeline::inputs`].
 pub fn lower_required(pipeline: &Pipeline, target: &Target, symbol: &str) -> Result<Function> {
-    Var::numbered_from(pipeline.next_var, || {
+    let mut numbering = pipeline.numbering;
+    numbering.run(|| {
         let algorithm = guard_reads(pipeline);
         let mut function = halide_lower::required(&algorithm, symbol)?;
-        optimize::PASSES
-            .iter()
-            .try_for_each(|pass| (pass.run)(&mut function, target))?;
+        passes::run(&mut function, None, Some(target), &mut |_, _, _| {})?;
         Ok(function)
     })
 }

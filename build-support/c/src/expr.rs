@@ -70,11 +70,16 @@ impl Writer {
                 format!("{}[{table}[lane]]", self.array(a))
             }
             Kind::Reduce(op, a) => return self.reduce(op, a, expr.lanes()),
-            Kind::Call(ref callee, ref operands) if callee.prints() => {
+            Kind::Call(Callee::Print { .. }, ref operands) => {
                 return self.value(operands[0]);
             }
-            Kind::Call(ref callee, ref operands) => self.call(callee, operands, scalar),
-            Kind::Concat(_) | Kind::Read(_) | Kind::Fold(..) => {
+            Kind::Call(Callee::Function { ref symbol }, ref operands) => {
+                self.call(symbol, operands, scalar)
+            }
+            Kind::Call(Callee::Stage { .. }, _)
+            | Kind::Concat(_)
+            | Kind::Read(_)
+            | Kind::Fold(..) => {
                 self.refuse("it is not wholly lowered");
                 "0".into()
             }
@@ -192,15 +197,14 @@ impl Writer {
         total
     }
 
-    fn call(&mut self, callee: &Callee, operands: &[Expr], result: Scalar) -> String {
+    fn call(&mut self, symbol: &str, operands: &[Expr], result: Scalar) -> String {
         let types: Vec<_> = operands
             .iter()
             .map(|operand| passed_type(operand.scalar()))
             .collect();
-        self.declare(&passed_type(result), &callee.symbol, &types);
+        self.declare(&passed_type(result), symbol, &types);
         format!(
-            "{}({})",
-            callee.symbol,
+            "{symbol}({})",
             super::list(operands, |&operand| self.value(operand))
         )
     }

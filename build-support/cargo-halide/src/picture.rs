@@ -8,8 +8,8 @@ use clap::{Arg, ArgMatches, Command};
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
 use halide_core::ir::{
-    Argument, Automatic, BufferArgument, Callee, Dimension, Expr, InputId, Kind, Output, Pipeline,
-    Scalar, Schedule, Source, Stage, StageId, Var,
+    Argument, Automatic, BufferArgument, Callee, Dimension, Expr, InputId, Kind, Numbering, Output,
+    Pipeline, Scalar, Schedule, Source, Stage, StageId, Var,
 };
 use halide_core::lower::lower;
 use halide_interpret::Region;
@@ -137,7 +137,8 @@ fn extended(
     stage: StageId,
     add: impl FnOnce(&mut Pipeline, BufferArgument),
 ) -> Pipeline {
-    Var::numbered_from(pipeline.next_var, || {
+    let mut numbering = pipeline.numbering;
+    numbering.run(|| {
         let (mut copy, own) = (pipeline.clone(), pipeline.stage(stage));
         let dims = own
             .vars
@@ -157,7 +158,7 @@ fn extended(
                 dims,
             },
         );
-        copy.next_var = Var::next_id();
+        copy.numbering = Numbering::current();
         copy
     })
 }
@@ -175,9 +176,8 @@ fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Reg
             vars.iter().map(|var| var.expr()).collect(),
             Scalar::F32,
         );
-        let callee = Callee {
-            printed: vec![String::new(); 2],
-            ..Callee::scalar("dbg!")
+        let callee = Callee::Print {
+            texts: vec![String::new(); 2],
         };
         values[0] = Expr::new(
             Kind::Call(callee, vec![values[0], Expr::bool(true), read]),

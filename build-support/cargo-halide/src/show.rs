@@ -6,7 +6,7 @@ use clap::{ArgGroup, ArgMatches, Command, value_parser};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
-use halide_core::ir::{BlockText, Module, outline};
+use halide_core::ir::{Module, outline};
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{self as llvm, Output};
 
@@ -68,11 +68,7 @@ fn view(survey: &Survey, job: &Job, options: &ArgMatches) -> Result<String> {
         passes.push(step.pass);
         times += &format!("{:9.1} ms  {}\n", step.time.as_secs_f64() * 1e3, step.pass);
         if wanted.is_some_and(|pass| pass == "all" || pass.replace('-', " ") == step.pass) {
-            texts += &format!(
-                "## After {}\n\n{}\n",
-                step.pass,
-                BlockText(&step.function.body, Some(step.pipeline))
-            );
+            texts += &format!("## After {}\n\n{}\n", step.pass, step.text());
         }
     });
     let function = lowered.map_err(|error| survey.describe(&error))?;

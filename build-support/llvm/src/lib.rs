@@ -19,7 +19,6 @@ mod passes;
 mod text;
 mod walk;
 
-pub(crate) use generate::Depths;
 pub use jit::{Entry, Jit, host_targets, jit, jit_for};
 pub use library::VARIABLES;
 pub use lines::Lines;

@@ -2,7 +2,7 @@
 
 use super::settings::Settings;
 use super::{Result, files};
-use halide_core::ir::{BlockText, Module};
+use halide_core::ir::Module;
 use halide_core::lower::Step;
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{self as llvm, Output};
@@ -40,7 +40,7 @@ impl Dump {
             self.files.len(),
             step.pass.replace([' ', '/'], "-")
         );
-        let text = BlockText(&step.function.body, Some(step.pipeline)).to_string();
+        let text = step.text();
         self.files.push((name, text.into_bytes()));
         self.time(step.pass, step.time);
     }

@@ -5,6 +5,7 @@
 
 pub mod bounds;
 mod congruence;
+mod depths;
 mod facts;
 mod float_range;
 pub mod guards;
@@ -19,6 +20,7 @@ pub mod simplify;
 mod terms;
 
 pub use congruence::Congruence;
+pub use depths::Depths;
 pub use facts::{Facts, Mark};
 pub use float_range::FloatRange;
 pub use guards::guard_reads;

@@ -33,8 +33,8 @@ pub use text::text;
 
 use groups::Group;
 use halide_ir::{
-    Action, Automatic, Directive, Expr, Kind, Map, Pipeline, Schedule, Set, Source, StageId,
-    Target, Var,
+    Action, Automatic, Callee, Directive, Expr, Kind, Map, Numbering, Pipeline, Schedule, Set,
+    Source, StageId, Target,
 };
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Plan, apply_all, as_directed};
@@ -63,7 +63,7 @@ pub fn complete(plan: &mut Plan, schedule: &Schedule, target: &Target) -> Result
         return Ok(());
     }
     // Pasted in, the same directives must meet the same variables' numbers.
-    let written = Var::numbered_from(Var::next_id(), || write(plan, schedule, target, &[]))?;
+    let written = Numbering::current().run(|| write(plan, schedule, target, &[]))?;
     apply_all(
         plan,
         &written.schedule.directives[schedule.directives.len()..],
@@ -77,7 +77,8 @@ pub fn propose(
     target: &Target,
     choices: &[Choice],
 ) -> Result<Proposal> {
-    Var::numbered_from(pipeline.next_var, || {
+    let mut numbering = pipeline.numbering;
+    numbering.run(|| {
         let plan = as_directed(halide_analysis::guard_reads(pipeline), schedule)?;
         write(&plan, schedule, target, choices)
     })
@@ -156,7 +157,7 @@ impl Proposal {
 fn prints(pipeline: &Pipeline) -> bool {
     let mut exprs = pipeline.stages.iter().flat_map(|stage| stage.exprs());
     exprs.any(|expr| {
-        expr.contains(&mut |node| matches!(node.kind(), Kind::Call(callee, _) if callee.prints()))
+        expr.contains(&mut |node| matches!(node.kind(), Kind::Call(Callee::Print { .. }, _)))
     })
 }
 

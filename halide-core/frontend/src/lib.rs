@@ -19,7 +19,7 @@ pub use halide_manifest::span::span_of;
 pub use halide_manifest::{kernel, limits};
 pub use index::{Index, ModuleId, PipelineId};
 
-use halide_ir::{Pipeline, Schedule, Target, Var};
+use halide_ir::{Numbering, Pipeline, Schedule, Target};
 use halide_manifest::Reflection;
 use halide_manifest::diagnostic::{Diagnostic, Result, Span};
 use halide_manifest::{refuse, span, with_large_stack};
@@ -100,7 +100,7 @@ impl Index {
             let mut evaluator = eval::Evaluator::new(self);
             let result = match self.item(pipeline.0) {
                 index::Item::Pipeline(Ok(item)) => {
-                    Var::numbered_from(0, || evaluator.elaborate(item, instance, targets))
+                    Numbering::default().run(|| evaluator.elaborate(item, instance, targets))
                 }
                 index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
                 _ => Err(Diagnostic::new(

@@ -6,8 +6,8 @@
 use super::formula::{ALWAYS, Builder, Formula};
 use super::{Arg, Array, FaultKind, Stop, Value, malformed};
 use halide_ir::{
-    Argument, BinOp, BufferArgument, ErrorCode, Expr, Kind, LoopRange, Map, MessagePart, Pipeline,
-    Read, Scalar, Set, Source, StageId, Update, Var,
+    Argument, BinOp, BufferArgument, Callee, ErrorCode, Expr, Kind, LoopRange, Map, MessagePart,
+    Pipeline, Read, Scalar, Set, Source, StageId, Update, Var,
 };
 use std::rc::Rc;
 
@@ -414,8 +414,8 @@ impl<'a> Evaluator<'a> {
                 let point = point.collect::<Result<Vec<i64>, Stop>>()?;
                 self.read(owner, read, &point)?
             }
-            Kind::Call(ref callee, _) if callee.prints() => operand(0)?,
-            Kind::Call(ref callee, _) => return Err(Stop::outside(&callee.symbol)),
+            Kind::Call(Callee::Print { .. }, _) => operand(0)?,
+            Kind::Call(ref callee, _) => return Err(Stop::outside(callee.name())),
             Kind::Fold(_, component) => self.fold(formula, owner, place, component)?,
             _ => return Err(malformed(format!("{expr} has no meaning in an algorithm"))),
         })

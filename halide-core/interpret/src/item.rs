@@ -4,7 +4,7 @@ use super::code::{Code, Instruction, Operation, Part, Register};
 use super::frames::Touch;
 use super::lanes::Lane;
 use super::{FaultKind, Stop, Value};
-use halide_ir::{Expr, Kind, Stmt, StoreMode};
+use halide_ir::{Callee, Expr, Kind, Stmt, StoreMode};
 
 #[derive(Clone)]
 pub(super) struct Item {
@@ -188,7 +188,9 @@ impl Item {
         let is_point = match expr.kind() {
             Kind::Load { .. } => false,
             Kind::Read(_) => true,
-            Kind::Call(callee, _) if !callee.prints() => return Err(Stop::outside(&callee.symbol)),
+            Kind::Call(Callee::Function { symbol } | Callee::Stage { symbol, .. }, _) => {
+                return Err(Stop::outside(symbol));
+            }
             _ => {
                 self.compute(operation);
                 return Ok(());

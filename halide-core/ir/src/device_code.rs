@@ -3,10 +3,18 @@
 use crate::{Constant, Kernel, Stmt, for_each_stmt};
 use std::sync::Arc;
 
-/// Kernels that are compiled together.
+/// A function's kernels as the back ends take them, in the order of the originals.
 ///
 /// Their bodies have no vectors, no remainder of floats and no masked store, and each store is
-/// plain or atomic. Loops and positions may be `I32`.
+/// plain or atomic. In a [`Kernel::narrow`] one, loops and positions are `I32`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScalarKernels {
+    pub common: Vec<Kernel>,
+    /// The same, with no barrier or exchange in a branch.
+    pub opencl: Vec<Kernel>,
+}
+
+/// Some [`ScalarKernels`], which are compiled together.
 #[derive(Clone)]
 pub struct DeviceProgram {
     pub kernels: Vec<Kernel>,

@@ -41,7 +41,7 @@ pub enum Kind {
     Read(Read),
     /// The final value of one accumulator of a fold. Building the loops removes it.
     Fold(Fold, usize),
-    /// A pure function outside the pipeline, of operands of any types. Each lane is a call.
+    /// Something outside the pipeline, of operands of any types. Each lane is a call.
     Call(Callee, Vec<Expr>),
     /// `buffer[index]`, where `index` is an `Index` with the same lanes. `mask` is `Bool`, with the
     /// same lanes or with one; where it is false, memory is not touched and the lane is zero.
@@ -137,31 +137,35 @@ pub struct Read {
     pub guard: Expr,
 }
 
-/// A function with C's calling convention, which the linker finds.
+/// What a [`Kind::Call`] does with its operands.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Callee {
-    pub symbol: String,
-    /// Set if the function fills a whole box of a stage, whose one value the call then is. That
-    /// many operands stand for its parameters, and a `Read` among them for its source's buffer.
-    /// The reads among all the operands are the corners of what one point needs.
-    pub stage_parameters: Option<usize>,
-    /// Not empty for a `dbg!`, which calls nothing and whose value is its first operand. Where the
-    /// second holds, it prints the others between these texts.
-    pub printed: Vec<String>,
+pub enum Callee {
+    /// Passes them to a pure function of scalars, with C's calling convention, which the linker finds.
+    Function { symbol: String },
+    /// Stands for a function that fills a whole box of a stage, whose one value the call then is.
+    /// Building the loops removes it.
+    ///
+    /// The first operands are the function's `parameters`, where a `Read` stands for its source's
+    /// buffer. The reads among all the operands are the corners of what one point needs.
+    Stage { symbol: String, parameters: usize },
+    /// A `dbg!`, whose value is its first operand. Where the second holds, it prints the others
+    /// between these texts.
+    Print { texts: Vec<String> },
 }
 
 impl Callee {
     /// A function of scalars.
     pub fn scalar(symbol: impl Into<String>) -> Callee {
-        Callee {
-            symbol: symbol.into(),
-            stage_parameters: None,
-            printed: Vec::new(),
-        }
+        let symbol = symbol.into();
+        Callee::Function { symbol }
     }
 
-    pub fn prints(&self) -> bool {
-        !self.printed.is_empty()
+    /// What a message calls it.
+    pub fn name(&self) -> &str {
+        match self {
+            Callee::Function { symbol } | Callee::Stage { symbol, .. } => symbol,
+            Callee::Print { .. } => "dbg!",
+        }
     }
 }
 

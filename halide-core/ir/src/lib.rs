@@ -20,6 +20,7 @@ mod target;
 mod traverse;
 mod types;
 mod var;
+mod verify;
 
 pub use closure::{closure_of, closure_of_block};
 pub use device::*;
@@ -38,6 +39,7 @@ pub use target::*;
 pub use traverse::Rewriter;
 pub use types::*;
 pub use var::*;
+pub use verify::{verify, verify_scalar_kernels};
 
 /// A hash map whose order is the same in every run.
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;

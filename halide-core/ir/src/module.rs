@@ -73,7 +73,7 @@
 //! Prebuilt archives hold code that follows this convention, so it only grows: a field or an entry
 //! may be added at the end, and none may move or change its meaning.
 
-use super::{Block, Buffer, Expr, Interface, Kernel, Origins, Target, Var};
+use super::{Block, Buffer, Expr, Interface, Kernel, Origins, ScalarKernels, Target, Var};
 use halide_manifest::diagnostic::Diagnostic;
 use std::sync::Arc;
 
@@ -199,6 +199,8 @@ pub struct Function {
     pub body: Block,
     /// What the body launches.
     pub kernels: Vec<Kernel>,
+    /// The same kernels, rewritten for real devices.
+    pub scalar_kernels: ScalarKernels,
     /// What the user may want to know, such as a vectorised loop that runs lane by lane.
     pub remarks: Vec<Diagnostic>,
     pub origins: Arc<Origins>,

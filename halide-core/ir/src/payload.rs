@@ -10,7 +10,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 /// Changes whenever the IR does.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// The bytes of the version and the checksum, which tell one payload from another.
 pub const HEADER_BYTES: usize = 9;
 
@@ -51,6 +51,7 @@ pub fn decode(bytes: &[u8]) -> Result<Function, String> {
             body: Wire::take(reader)?,
             origins: Arc::new(Wire::take(reader)?),
             fast_math: false,
+            scalar_kernels: Default::default(),
             remarks: Vec::new(),
         })
     };
@@ -127,9 +128,9 @@ through! {
     InputId as usize: |it| it.0, |it| Some(InputId(it));
     TableId as usize: |it| it.0, |it| Some(TableId(it));
     Var as (u32, (String, Type)): |it| (it.id(), (it.name().into(), it.ty())),
-        |(id, (name, ty))| Some(Var::numbered_from(id, || Var::fresh(&name, ty)));
+        |(id, (name, ty))| Some(Var::restored(id, &name, ty));
     Buffer as (u32, (String, Scalar)): |it| (it.id(), (it.name().into(), it.element())),
-        |(id, (name, element))| Some(Var::numbered_from(id, || Buffer::fresh(&name, element)));
+        |(id, (name, element))| Some(Buffer(Var::restored(id, &name, element)));
 }
 
 impl Wire for Expr {
@@ -231,7 +232,6 @@ structures! {
     Span { file, start, end }
     Type { scalar, lanes }
     Read { source, component, coords, guard }
-    Callee { symbol, stage_parameters, printed }
     Fold { var, start, end, reversed, accumulators, initial, next }
     Store { buffer, index, value, mask, mode }
     Loop { var, min, extent, kind, partition, span, body }
@@ -302,6 +302,7 @@ variants! {
         Add, Sub, Mul, Div, Rem, DivEuclid, RemEuclid, Min, Max, And, Or, Xor, Shl, Shr,
         SaturatingAdd, SaturatingSub
     }
+    Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts } }
     CmpOp { Eq, Ne, Lt, Le }
     Source { Stage(id), Input(id), Table(id) }
     Kind {

@@ -2,7 +2,7 @@
 //!
 //! Tuples and arrays are flattened, depth first, into lists of scalar components.
 
-use super::{Expr, Kind, Map, Scalar, Set, Var};
+use super::{Callee, Expr, Kind, Map, Numbering, Scalar, Set, Var};
 use halide_manifest::diagnostic::Span;
 
 /// A place in [`Pipeline::stages`].
@@ -42,8 +42,8 @@ pub struct Pipeline {
     pub preconditions: Vec<Precondition>,
     /// Where each read, and any other expression worth pointing at, was first written.
     pub spans: Map<Expr, Span>,
-    /// A number past that of every variable here, from which lowering numbers its own.
-    pub next_var: u32,
+    /// The numbers that no variable here has, from which lowering takes its own.
+    pub numbering: Numbering,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -266,8 +266,8 @@ impl Stage {
     /// its parameters.
     pub fn external(&self) -> Option<(&'static str, &'static [Expr])> {
         match self.values.first()?.kind() {
-            Kind::Call(callee, operands) => {
-                Some((&callee.symbol, &operands[..callee.stage_parameters?]))
+            Kind::Call(Callee::Stage { symbol, parameters }, operands) => {
+                Some((symbol, &operands[..*parameters]))
             }
             _ => None,
         }

@@ -184,16 +184,17 @@ impl Printer<'_> {
                 self.call(format_args!("ramp{}", ty.lanes), &[base, stride])
             }
             Kind::Broadcast(a) => self.call(format_args!("x{}", ty.lanes), &[a]),
-            Kind::Call(ref callee, ref operands) if callee.prints() => {
-                self.call(format_args!("dbg!{:?}", callee.printed), operands)
+            Kind::Call(Callee::Print { ref texts }, ref operands) => {
+                self.call(format_args!("dbg!{texts:?}"), operands)
             }
             Kind::Call(ref callee, ref operands) => {
-                let whole = callee
-                    .stage_parameters
-                    .map_or(String::new(), |count| format!(" of {count}"));
+                let whole = match callee {
+                    Callee::Stage { parameters, .. } => format!(" of {parameters}"),
+                    _ => String::new(),
+                };
                 format!(
                     "extern {ty} {}{whole}({})",
-                    callee.symbol,
+                    callee.name(),
                     self.list(operands)
                 )
             }

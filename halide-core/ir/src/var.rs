@@ -14,9 +14,35 @@ pub struct Var {
     name: &'static str,
 }
 
+/// A supply of numbers for variables and buffers.
+///
+/// Numbers decide the order of the terms in a sum, and so the bytes of the compiled code. Work whose
+/// result is kept therefore runs under a supply of its own, and does not depend on what the thread
+/// compiled before. The front end starts a new supply, and its pipeline carries what is left to
+/// lowering. A copy hands out the same numbers again, so two copies' variables must never meet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Numbering {
+    next: u32,
+}
+
 thread_local! {
-    /// Starts high, clear of the numbers that [`Var::numbered_from`] hands out.
-    static NEXT_ID: Cell<u32> = const { Cell::new(1 << 30) };
+    /// Outside [`Numbering::run`], numbers start far past any that a pipeline has.
+    static CURRENT: Cell<Numbering> = const { Cell::new(Numbering { next: 1 << 30 }) };
+}
+
+impl Numbering {
+    /// A copy of what is left of the supply that this thread is using.
+    pub fn current() -> Numbering {
+        CURRENT.get()
+    }
+
+    /// Runs `work`, whose fresh variables take their numbers from here.
+    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace(*self);
+        let result = work();
+        *self = CURRENT.replace(outer);
+        result
+    }
 }
 
 static NAMES: LazyLock<Mutex<Set<&'static str>>> = LazyLock::new(Mutex::default);
@@ -35,7 +61,13 @@ fn intern(name: &str) -> &'static str {
 
 impl Var {
     pub fn fresh(name: &str, ty: impl Into<Type>) -> Var {
-        let id = NEXT_ID.replace(NEXT_ID.get() + 1);
+        let id = CURRENT.get().next;
+        CURRENT.set(Numbering { next: id + 1 });
+        Var::restored(id, name, ty)
+    }
+
+    /// The variable that had this number when it was stored.
+    pub(crate) fn restored(id: u32, name: &str, ty: impl Into<Type>) -> Var {
         Var {
             id,
             ty: ty.into(),
@@ -46,20 +78,6 @@ impl Var {
     /// A fresh variable of type `Index`.
     pub fn index(name: &str) -> Var {
         Var::fresh(name, Scalar::Index)
-    }
-
-    /// Runs `work` with fresh variables numbered from `first`, so that its result does not depend
-    /// on what this thread compiled before.
-    pub fn numbered_from<T>(first: u32, work: impl FnOnce() -> T) -> T {
-        let outer = NEXT_ID.replace(first);
-        let result = work();
-        NEXT_ID.set(outer);
-        result
-    }
-
-    /// The number that the next fresh variable gets.
-    pub fn next_id() -> u32 {
-        NEXT_ID.get()
     }
 
     pub fn id(self) -> u32 {
@@ -95,7 +113,7 @@ impl Hash for Var {
 
 /// A flat array of scalars: an argument's memory, a constant table or an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Buffer(Var);
+pub struct Buffer(pub(crate) Var);
 
 impl Buffer {
     pub fn fresh(name: &str, element: Scalar) -> Buffer {

@@ -96,6 +96,7 @@ impl Arguments {
             fast_math: pipeline.fast_math,
             body: Block::new(),
             kernels: Vec::new(),
+            scalar_kernels: Default::default(),
             remarks: Vec::new(),
         }
     }

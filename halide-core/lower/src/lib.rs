@@ -1,11 +1,11 @@
 //! From a scheduled pipeline to a function.
 //!
-//! The passes listed here and then [`optimize::PASSES`] run in order. Building the loops is the
+//! This crate has the passes, and `halide-core` the table that orders them. Building the loops is the
 //! large step: it walks the schedule from the outputs inwards, and infers regions as it goes.
 
 mod arguments;
 mod build;
-mod device;
+pub mod device;
 mod entry;
 mod flatten;
 mod hoist;
@@ -13,7 +13,9 @@ pub mod optimize;
 mod origins;
 mod release;
 
-pub use flatten::STACK_LIMIT;
+pub use build::build_loops;
+pub use flatten::{STACK_LIMIT, flatten_storage};
+pub use release::release_early;
 
 use arguments::Arguments;
 use halide_ir::{Function, Pipeline, Target};
@@ -47,6 +49,10 @@ impl<'a> Lowering<'a> {
         };
         (lowering, function)
     }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.plan.uses_gpu()
+    }
 }
 
 /// A function that says what a call would need of each input, before it is optimised.
@@ -55,17 +61,3 @@ pub fn required(algorithm: &Pipeline, symbol: &str) -> Result<Function> {
     entry::report_required(algorithm, &mut function)?;
     Ok(function)
 }
-
-pub type Pass = fn(&mut Function, &Lowering) -> Result<()>;
-
-pub const PASSES: &[(&str, Pass)] = &[
-    ("build loops", build::build_loops),
-    ("flatten storage", flatten::flatten_storage),
-    ("release early", release::release_early),
-];
-
-/// What a GPU schedule adds, once the optimiser has partitioned and unrolled its loops.
-pub const DEVICE_PASSES: &[(&str, Pass)] = &[
-    ("cut kernels", device::cut_kernels),
-    ("mirror buffers", device::mirror_buffers),
-];

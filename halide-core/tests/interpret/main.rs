@@ -55,6 +55,7 @@ impl Rig {
             fast_math: false,
             body,
             kernels: self.kernels.clone(),
+            scalar_kernels: Default::default(),
             remarks: Vec::new(),
         };
         let input = Array::from_fn(I32, &[(0, WIDTH)], |at| Value::int(I32, 10 + at[0] as i128));

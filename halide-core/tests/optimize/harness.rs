@@ -1,7 +1,7 @@
 //! Builds small functions, and checks that every pass keeps their meaning.
 
 use halide_core::ir::*;
-use halide_core::optimize::{PASSES, verify};
+use halide_core::passes;
 use halide_interpret::{Access, Arg, Array, Interpreter, Observer, Value};
 
 /// The number of elements in each buffer.
@@ -57,6 +57,7 @@ impl Sample {
             fast_math: false,
             body,
             kernels: Vec::new(),
+            scalar_kernels: Default::default(),
             remarks: Vec::new(),
         }
     }
@@ -74,22 +75,24 @@ impl Sample {
         verify(&original).unwrap_or_else(|why| panic!("{why}\n{original}"));
         let run = |function: &Function, case| self.run(function, case, &original);
         let expected: Vec<_> = cases.iter().map(|case| run(&original, case)).collect();
-        let mut function = original.clone();
-        for pass in PASSES {
-            let before = function.body.clone();
-            (pass.run)(&mut function, &Target::x86(cpu)).expect("the pass accepts it");
+        let mut before = original.body.clone();
+        let mut check = |pass, _, function: &Function| {
             if function.body == before {
-                continue;
+                return;
             }
-            let context = || format!("{}, {cpu:?}:\n{original}\n{function}", pass.name);
-            verify(&function).unwrap_or_else(|why| panic!("{why} after {}", context()));
+            before = function.body.clone();
+            let context = || format!("{pass}, {cpu:?}:\n{original}\n{function}");
+            verify(function).unwrap_or_else(|why| panic!("{why} after {}", context()));
             for (case, (output, span)) in cases.iter().zip(&expected) {
-                let (found, read) = run(&function, case);
+                let (found, read) = run(function, case);
                 assert!(found == *output, "wrong at {case:?} after {}", context());
                 let within = span.first <= read.first && read.last <= span.last;
                 assert!(within, "reads too far at {case:?} after {}", context());
             }
-        }
+        };
+        let mut function = original.clone();
+        passes::run(&mut function, None, Some(&Target::x86(cpu)), &mut check)
+            .expect("the passes accept it");
         function
     }
 

@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 use halide_core::ir::*;
-use halide_core::optimize::{MAX_UNROLLED_STATEMENTS, PASSES};
+use halide_core::optimize::MAX_UNROLLED_STATEMENTS;
+use halide_core::passes;
 
 const CASES: &[[i64; 3]] = &[[0, 0, 0], [3, 5, 9], [1, 40, 16]];
 
@@ -125,9 +126,7 @@ fn a_long_body_under_many_lanes_runs_as_narrower_vectors() {
     }
     let armv7 = Target::new("armv7-unknown-linux-gnueabihf", Cpu::ArmNeon);
     let mut function = k.function(body(120));
-    for pass in PASSES {
-        (pass.run)(&mut function, &armv7).unwrap();
-    }
+    passes::run(&mut function, None, Some(&armv7), &mut |_, _, _| {}).unwrap();
     assert_eq!(store_widths(&function.body), [64]);
 }
 
@@ -136,8 +135,7 @@ fn unrolling_too_far_is_refused() {
     let k = Sample::new(Scalar::U8);
     let body = unrolled("x", MAX_UNROLLED_STATEMENTS + 1, |x| k.store(x, k.load(x)));
     let (mut function, target) = (k.function(body), Target::x86(Cpu::Baseline));
-    let mut passes = PASSES.iter();
-    let result = passes.try_for_each(|pass| (pass.run)(&mut function, &target));
+    let result = passes::run(&mut function, None, Some(&target), &mut |_, _, _| {});
     assert_eq!(
         result.unwrap_err().message,
         "unrolling `x` makes 20001 statements, and the limit is 20000; unroll by a smaller factor"

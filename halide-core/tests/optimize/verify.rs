@@ -2,7 +2,6 @@
 
 use crate::harness::*;
 use halide_core::ir::*;
-use halide_core::optimize::verify;
 
 #[test]
 fn each_broken_invariant_is_named() {

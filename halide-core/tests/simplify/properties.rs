@@ -75,7 +75,7 @@ impl World {
 
     /// Defines a new variable of any type.
     fn name(&mut self, value: Expr) -> Var {
-        let var = Var::fresh(&format!("v{}", Var::next_id() % 100), value.ty());
+        let var = Var::fresh(&format!("v{}", Var::index("").id() % 100), value.ty());
         self.story += &format!("{} = {value}; ", var.name());
         self.facts.define(var, value);
         self.points.retain_mut(|point| {

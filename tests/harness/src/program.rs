@@ -3,7 +3,7 @@
 use crate::Native;
 use halide_core::diagnostic::{Diagnostic, Position};
 use halide_core::ir::{BlockText, Function, Pipeline, Scalar, Schedule, Target};
-use halide_core::{lower, optimize, syntax, with_large_stack};
+use halide_core::{ir, lower, syntax, with_large_stack};
 use halide_interpret::{Arg, Array, Interpreter, Region, Stop, evaluate_within};
 use std::fmt;
 use std::sync::OnceLock;
@@ -80,7 +80,7 @@ impl Program {
     pub fn lower_under<'a>(&'a self, schedule: &'a Schedule) -> Result<Lowered<'a>, Failure> {
         let (mut passes, mut pipeline, mut invalid) = (Vec::new(), None, None);
         let mut observe = |step: &lower::Step| {
-            if let (None, Err(message)) = (&invalid, optimize::verify(step.function)) {
+            if let (None, Err(message)) = (&invalid, ir::verify(step.function)) {
                 invalid = Some(Failure::wrong(
                     step.pass,
                     format!("invalid code: {message}"),
@@ -93,7 +93,10 @@ impl Program {
             lower::lower_observed(&self.pipeline, schedule, &self.target, "run", &mut observe)
         });
         invalid.map_or(Ok(()), Err)?;
-        result.map_err(|error| Failure::refused(&self.source, error))?;
+        let function = result.map_err(|error| Failure::refused(&self.source, error))?;
+        with_large_stack(|| ir::verify_scalar_kernels(&function)).map_err(|message| {
+            Failure::wrong("the passes for devices", format!("invalid code: {message}"))
+        })?;
         let pipeline = pipeline.unwrap_or_default();
         Ok(Lowered {
             program: self,

@@ -71,6 +71,12 @@ impl Lowered<'_> {
                 .unwrap_or(last)
         })?;
         let lacks_device = self.has_kernels() && !has_device();
+        if lacks_device {
+            // Nothing else will run the kernels in the form that devices get.
+            let mut function = self.function().clone();
+            function.kernels = function.scalar_kernels.opencl.clone();
+            interpret(&("the passes for devices", function))?;
+        }
         if !self.program.runs_natively || lacks_device {
             return Ok(outcomes);
         }

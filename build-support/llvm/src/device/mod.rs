@@ -1,24 +1,16 @@
 //! Code for devices, from a function's kernels.
 //!
-//! Each kernel is first rewritten as scalar code (`lanes`) whose small integers (`widen`) and
-//! coordinates (`narrow`) have 32 bits. A back end then turns that [`DeviceProgram`] into text, which the host's code embeds.
+//! A back end turns a [`DeviceProgram`] of scalar kernels into text, which the host's code embeds.
 
-mod barriers;
-mod lanes;
-mod narrow;
 mod needs;
-mod remainder;
-mod widen;
 
 use crate::Error;
 use halide_ir::payload;
-use halide_ir::{Buffer, Constant, Expr, Function, Kernel, Kind, Set, Var, for_each_expr};
+use halide_ir::{
+    Buffer, Constant, Expr, Function, Kernel, Kind, ScalarKernels, Set, for_each_expr,
+};
 use halide_ir::{DeviceCode, DeviceProgram, FunctionCode};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-
-/// Where the numbers of the variables that each rewriting makes begin, past those of lowering.
-const FIRST_VARIABLE: u32 = 6 << 29;
-const FIRST_GUARD: u32 = 7 << 29;
 
 /// A way to run kernels. The order is that of the forms in a `struct Code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,19 +24,10 @@ impl Api {
     fn source(self, program: &DeviceProgram) -> Result<String, Error> {
         match self {
             Api::Cuda => crate::ptx(program),
-            Api::OpenCl => opencl(program.clone()),
+            Api::OpenCl => halide_c::opencl_source(program).map_err(Error::new),
             Api::Simulator => Err(Error::new("the simulator's code is not text")),
         }
     }
-}
-
-fn opencl(mut program: DeviceProgram) -> Result<String, Error> {
-    Var::numbered_from(FIRST_GUARD, || {
-        for kernel in &mut program.kernels {
-            kernel.body = barriers::unbranch(&kernel.body);
-        }
-    });
-    halide_c::opencl_source(&program).map_err(Error::new)
 }
 
 /// The APIs that a build has code for, and the code made so far, which its CPU levels share.
@@ -68,12 +51,12 @@ impl Devices {
 
     /// All of a function's kernels as PTX or OpenCL C, whichever APIs the build has.
     pub fn source(&self, api: Api, function: &Function) -> Result<String, Error> {
-        api.source(&Group::of(function, |_| true).program()?)
+        api.source(&Group::of(function, |_| true)?.program(api))
     }
 
     /// What the host's code embeds for a function.
     pub fn code(&self, function: &Function) -> Result<FunctionCode, Error> {
-        let code = |rare| self.compile_once(Group::of(function, |kernel| kernel.rare == rare));
+        let code = |rare| self.compile_once(Group::of(function, |kernel| kernel.rare == rare)?);
         let mut code = [code(false)?, code(true)?];
         let simulated = self.simulated(function).map(Arc::from);
         for each in &mut code {
@@ -89,7 +72,7 @@ impl Devices {
     }
 
     fn compile_once(&self, group: Group) -> Result<DeviceCode, Error> {
-        if group.kernels.is_empty() || self.apis.is_empty() {
+        if group.kernels.common.is_empty() || self.apis.is_empty() {
             return Ok(DeviceCode::default());
         }
         let compilation = {
@@ -105,13 +88,12 @@ impl Devices {
     }
 
     fn compile(&self, group: &Group) -> Result<DeviceCode, Error> {
-        let program = group.program()?;
         let mut code = DeviceCode {
-            needs: needs::of(&program),
+            needs: needs::of(&group.program(Api::Cuda)),
             ..DeviceCode::default()
         };
         for &api in self.apis.iter().filter(|&&api| api != Api::Simulator) {
-            code.forms[api as usize] = Some(api.source(&program)?.into_bytes().into());
+            code.forms[api as usize] = Some(api.source(&group.program(api))?.into_bytes().into());
         }
         Ok(code)
     }
@@ -120,16 +102,26 @@ impl Devices {
 /// Kernels that are loaded together, and all else that their code depends on.
 #[derive(Clone, PartialEq)]
 struct Group {
-    kernels: Vec<Kernel>,
+    kernels: ScalarKernels,
     tables: Vec<(Buffer, Vec<Expr>)>,
     fast_math: bool,
 }
 
 impl Group {
-    fn of(function: &Function, includes: impl FnMut(&&Kernel) -> bool) -> Group {
-        let kernels: Vec<Kernel> = function.kernels.iter().filter(includes).cloned().collect();
+    fn of(function: &Function, includes: impl Fn(&&Kernel) -> bool) -> Result<Group, Error> {
+        let all = &function.scalar_kernels;
+        if all.common.len() != function.kernels.len() {
+            return Err(Error::new(
+                "the passes for devices have not been run on the kernels",
+            ));
+        }
+        let chosen = |kernels: &[Kernel]| kernels.iter().filter(&includes).cloned().collect();
+        let kernels = ScalarKernels {
+            common: chosen(&all.common),
+            opencl: chosen(&all.opencl),
+        };
         let (mut read, mut seen) = (Set::default(), Set::default());
-        for kernel in &kernels {
+        for kernel in &kernels.common {
             for_each_expr(&kernel.body, &mut |expr| {
                 expr.walk_unseen(&mut seen, &mut |node| {
                     if let Kind::Load { buffer, .. } = *node.kind() {
@@ -141,32 +133,23 @@ impl Group {
         }
         let tables = function.constants.iter();
         let tables = tables.filter(|table| read.contains(&table.buffer));
-        Group {
+        Ok(Group {
             kernels,
             tables: tables.map(|it| (it.buffer, it.values.clone())).collect(),
             fast_math: function.fast_math,
-        }
+        })
     }
 
-    fn program(&self) -> Result<DeviceProgram, Error> {
-        let rewrite = |kernel: &Kernel| {
-            let mut scalar = lanes::scalarize(kernel).map_err(|fault| {
-                Error::new(format!("the kernel `{}` cannot run: {fault}", kernel.name))
-            })?;
-            widen::widen(&mut scalar);
-            Ok(match kernel.narrow {
-                true => narrow::narrow(scalar),
-                false => scalar,
-            })
+    fn program(&self, api: Api) -> DeviceProgram {
+        let kernels = match api {
+            Api::OpenCl => &self.kernels.opencl,
+            _ => &self.kernels.common,
         };
-        let kernels = Var::numbered_from(FIRST_VARIABLE, || {
-            self.kernels.iter().map(rewrite).collect::<Result<_, _>>()
-        });
         let tables = self.tables.iter().cloned();
-        Ok(DeviceProgram {
-            kernels: kernels?,
+        DeviceProgram {
+            kernels: kernels.clone(),
             constants: (tables.map(|(buffer, values)| Constant { buffer, values })).collect(),
             fast_math: self.fast_math,
-        })
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Generator;
 use crate::text::{Ty, Value};
-use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar};
+use halide_ir::{BinOp, Callee, CmpOp, Expr, Kind, Scalar};
 
 impl Generator<'_> {
     pub fn value(&mut self, expr: Expr) -> Value {
@@ -86,10 +86,8 @@ impl Generator<'_> {
                     b.op("mul", stride, b.constants(ty, i128::from)),
                 )
             }
-            Kind::Call(ref callee, ref operands) if callee.prints() => {
-                self.print(&callee.printed, operands)
-            }
-            Kind::Call(ref callee, ref operands) => self.call_each(&callee.symbol, operands, ty),
+            Kind::Call(Callee::Print { ref texts }, ref operands) => self.print(texts, operands),
+            Kind::Call(ref callee, ref operands) => self.call_each(callee.name(), operands, ty),
             Kind::Broadcast(lane) => b.splat(self.value(lane), ty.lanes),
             Kind::Concat(ref parts) => b.concat(
                 &parts

@@ -5,7 +5,6 @@ mod address;
 mod allocation;
 mod arithmetic;
 mod cast;
-mod depths;
 mod division;
 mod expr;
 mod external;
@@ -21,8 +20,6 @@ mod scope;
 mod stmt;
 mod streams;
 mod update;
-
-pub use depths::Depths;
 
 use super::arch::Architecture;
 use super::lines::Locations;
@@ -108,7 +105,7 @@ pub struct Generator<'a> {
     pub shared: Shared<'a>,
     scope: Scope,
     facts: Facts,
-    depths: depths::Depths,
+    depths: halide_analysis::Depths,
     /// How the innermost loop finds its rows, and where its streaming stores have got to.
     chains: Vec<rows::Chain>,
     runs: Vec<streams::Run>,

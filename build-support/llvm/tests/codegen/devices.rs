@@ -1,7 +1,7 @@
 //! The text of kernels, and how the host's code holds it. `tests/kernels` runs them.
 
 use crate::harness::Case;
-use crate::launches::{Draft, atomic};
+use crate::launches::{Draft, atomic, for_devices};
 use halide_core::ir::{Scalar::*, *};
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{Output, compile, compile_for};
@@ -24,7 +24,9 @@ fn quotient() -> Case {
 }
 
 fn source(api: Api, case: &Case) -> String {
-    Devices::default().source(api, &case.function).unwrap()
+    Devices::default()
+        .source(api, &for_devices(case).unwrap())
+        .unwrap()
 }
 
 /// Each part of the text occurs so many times.
@@ -200,7 +202,12 @@ fn atomic_updates_use_an_instruction_where_one_is_exact() {
 
 #[test]
 fn code_says_what_it_needs_of_a_device() {
-    let needs = |case: &Case| Devices::new(&[Api::OpenCl]).code(&case.function).unwrap()[0].needs;
+    let needs = |case: &Case| {
+        Devices::new(&[Api::OpenCl])
+            .code(&for_devices(case).unwrap())
+            .unwrap()[0]
+            .needs
+    };
     assert_eq!(needs(&map(F32, Expr::load)), 0);
     assert_eq!(needs(&map(F64, Expr::load)), 1);
     assert_eq!(needs(&map(F32, |x, at| Expr::load(x, at) * 3.0)), 4);
@@ -212,7 +219,10 @@ fn code_says_what_it_needs_of_a_device() {
 
 #[test]
 fn every_level_of_every_host_shares_one_copy_of_the_code() {
-    let (function, devices) = (quotient().function, Devices::new(&[Api::Cuda]));
+    let (function, devices) = (
+        for_devices(&quotient()).unwrap(),
+        Devices::new(&[Api::Cuda]),
+    );
     let [first, second] = [(); 2].map(|()| devices.code(&function).unwrap());
     let [Some(ptx), None, None] = &first[0].forms else {
         panic!("the code has other forms than PTX");
@@ -268,9 +278,37 @@ fn names_stay_text() {
 fn a_kernel_that_calls_the_host_is_an_error() {
     let callee = Callee::scalar("cbrtf");
     let call = |x, at| Expr::new(Kind::Call(callee, vec![Expr::load(x, at)]), F32.into());
-    let error = Devices::default().source(Api::Cuda, &map(F32, call).function);
+    let error = for_devices(&map(F32, call));
     assert_eq!(
-        error.unwrap_err().to_string(),
+        error.unwrap_err().message,
         "the kernel `k0` cannot run: it calls `cbrtf`, on the host"
+    );
+}
+
+#[test]
+fn the_verifier_refuses_scalar_kernels_that_no_back_end_takes() {
+    let case = map(F32, |input, at| Expr::load(input, Expr::ramp(at * 4, 1, 4)));
+    let mut function = case.function.clone();
+    assert!(Devices::default().source(Api::Cuda, &function).is_err());
+    assert!(
+        verify_scalar_kernels(&function)
+            .unwrap_err()
+            .contains("not those that the host launches")
+    );
+    function.scalar_kernels.common = function.kernels.clone();
+    assert!(
+        verify_scalar_kernels(&function)
+            .unwrap_err()
+            .contains("no device computes")
+    );
+
+    let draft = Draft::new(64);
+    let body = Vec::from_iter(Stmt::when(draft.block.lt(1), vec![Stmt::Barrier]));
+    let mut function = for_devices(&draft.finish(Case::new("sample"), 2, body)).unwrap();
+    function.scalar_kernels.opencl = function.scalar_kernels.common.clone();
+    assert!(
+        verify_scalar_kernels(&function)
+            .unwrap_err()
+            .contains("a barrier in a branch")
     );
 }

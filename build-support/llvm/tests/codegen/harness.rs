@@ -26,6 +26,7 @@ impl Case {
             fast_math: false,
             body: Vec::new(),
             kernels: Vec::new(),
+            scalar_kernels: Default::default(),
             remarks: Vec::new(),
         };
         Case {

@@ -90,6 +90,14 @@ impl Draft {
     }
 }
 
+/// The case's function, after the passes that rewrite its kernels for devices.
+pub fn for_devices(case: &Case) -> halide_core::diagnostic::Result<Function> {
+    let mut function = case.function.clone();
+    halide_core::passes::run(&mut function, None, None, &mut |_, _, _| {})?;
+    assert_eq!(verify_scalar_kernels(&function), Ok(()));
+    Ok(function)
+}
+
 pub fn atomic(op: BinOp, buffer: Buffer, index: Expr, value: Expr) -> Stmt {
     Stmt::Store(Store {
         buffer,

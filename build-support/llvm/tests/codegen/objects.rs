@@ -24,14 +24,15 @@ fn module(target: Target) -> Module {
 
 #[test]
 fn threads_with_different_variables_get_the_same_bytes() {
-    let object = |first| {
-        Var::numbered_from(first, || {
+    let object = |taken| {
+        Numbering::default().run(|| {
+            (0..taken).for_each(|_| _ = Var::index("earlier"));
             compile(&module(Target::x86(Cpu::X86V4)), Output::Object)
         })
     };
     let objects = std::thread::scope(|scope| {
         [1, 77, 1000, 123_456]
-            .map(|first| scope.spawn(move || object(first)))
+            .map(|taken| scope.spawn(move || object(taken)))
             .map(|thread| thread.join().unwrap().unwrap())
     });
     assert!(objects[0].starts_with(b"\x7fELF"));

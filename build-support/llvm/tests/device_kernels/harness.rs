@@ -3,7 +3,7 @@
 pub use crate::cases::Case;
 
 use crate::cases::{bytes_of, first_difference, values_of};
-use crate::launches::Draft;
+use crate::launches::{Draft, for_devices};
 use halide_core::ir::*;
 use halide_interpret::Arg;
 use halide_llvm::device::{Api, Devices};
@@ -94,7 +94,7 @@ pub fn devices() -> Devices {
 
 pub fn module(case: &Case) -> Module {
     let target = llvm::host_targets().remove(0);
-    Module::new(target, vec![case.function.clone()])
+    Module::new(target, vec![for_devices(case).unwrap()])
 }
 
 pub fn load(case: &Case) -> Jit {

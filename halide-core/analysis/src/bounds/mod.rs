@@ -12,7 +12,7 @@ mod integer;
 mod range;
 
 use crate::Facts;
-use halide_ir::{BinOp, Expr, Kind, Map, Pipeline, Scalar, Stage, StageId, Var};
+use halide_ir::{BinOp, Callee, Expr, Kind, Map, Pipeline, Scalar, Stage, StageId, Var};
 use range::Range;
 
 /// Two `Index` expressions, both included.
@@ -181,7 +181,7 @@ impl Bounds {
         match *expr.kind() {
             Kind::Read(ref read) => self.read(expr, read),
             Kind::Load { .. } => self.blame(Range::whole(scalar), expr),
-            Kind::Call(ref callee, ref operands) if callee.prints() => self.range(operands[0]),
+            Kind::Call(Callee::Print { .. }, ref operands) => self.range(operands[0]),
             _ if scalar == Scalar::Bool || scalar.is_half() => Range::whole(scalar),
             Kind::Fold(ref fold, component) => self.fold(fold, component),
             Kind::Select(..) => self.select(expr),

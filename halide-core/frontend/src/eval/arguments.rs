@@ -7,7 +7,7 @@ use crate::index::{KernelItem, PipelineItem};
 use crate::infer::{Binding, Inference, Shape, Ty};
 use halide_ir::numerics::Operator;
 use halide_ir::{
-    Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Output, Pipeline,
+    Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Numbering, Output, Pipeline,
     Precondition, Scalar,
 };
 use halide_ir::{ScalarArgument, Schedule, Source, StageId, Target, Var};
@@ -34,7 +34,7 @@ impl Evaluator<'_> {
             .map_err(|stop| stop.at(span))?;
         self.finish(&schedules)
             .map_err(|stop: Stop| stop.at(span))?;
-        self.pipeline.next_var = Var::next_id();
+        self.pipeline.numbering = Numbering::current();
         Ok((std::mem::take(&mut self.pipeline), schedules))
     }
 

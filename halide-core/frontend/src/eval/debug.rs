@@ -103,9 +103,8 @@ impl Evaluator<'_> {
             }
             message.text(&print.message.texts[0]);
             message.texts.extend_from_slice(&print.message.texts[1..]);
-            let callee = Callee {
-                printed: message.texts,
-                ..Callee::scalar("dbg!")
+            let callee = Callee::Print {
+                texts: message.texts,
             };
             let operands = [
                 vec![value, print.reached],

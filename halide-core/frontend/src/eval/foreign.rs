@@ -91,7 +91,7 @@ impl<'i> Evaluator<'i> {
                     _ => refuse!(span, "an extern stage takes boxes such as `input.over((0..w, y..y + 1))`, and scalars that depend only on arguments"),
                 }
             }
-            let callee = Callee { stage_parameters: Some(operands.len()), ..Callee::scalar(&foreign.symbol) };
+            let callee = Callee::Stage { symbol: foreign.symbol.clone(), parameters: operands.len() };
             Ok(Expr::new(Kind::Call(callee, [operands, last_corners].concat()), element.into()).into())
         })?;
         if let Value::Stage(Source::Stage(id), _) = stage {

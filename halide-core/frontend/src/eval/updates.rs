@@ -292,8 +292,7 @@ impl Evaluator<'_> {
                 used.start.line
             );
         }
-        if matches!(self.pipeline.stage(stage).values[0].kind(), Kind::Call(callee, _) if callee.stage_parameters.is_some())
-        {
+        if self.pipeline.stage(stage).external().is_some() {
             refuse!(
                 span,
                 "an extern stage takes no updates: define a new stage from `{name}`, and update that"

@@ -9,13 +9,15 @@
 //! 5. `variants` makes the launch, in a few forms that the host picks between by the tests of
 //!    `narrow` and `alignment`.
 //!
-//! `mirrors` then moves buffers between the host and the device.
+//! `mirrors` then moves buffers between the host and the device, and `scalar` rewrites each kernel
+//! for the devices' compilers.
 
 mod alignment;
 mod barriers;
 mod grid;
 mod mirrors;
 mod narrow;
+pub mod scalar;
 mod scope;
 mod sink;
 mod storage;
@@ -208,7 +210,7 @@ fn refuse_calls(body: &[Stmt], span: Span) -> Result<()> {
     for_each_expr(body, &mut |expr| {
         expr.walk_unseen(&mut seen, &mut |node| {
             if let Kind::Call(called, _) = node.kind() {
-                callee = Some(&called.symbol);
+                callee = Some(called.name());
             }
             true
         });

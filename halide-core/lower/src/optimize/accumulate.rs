@@ -8,7 +8,7 @@ use halide_ir::{
 };
 use halide_manifest::diagnostic::Result;
 
-pub(super) fn accumulate(function: &mut Function, _: &Target) -> Result<()> {
+pub fn accumulate(function: &mut Function, _: &Target) -> Result<()> {
     accumulate_in(&mut function.body);
     Ok(())
 }

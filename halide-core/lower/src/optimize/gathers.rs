@@ -14,7 +14,7 @@ use halide_manifest::diagnostic::Result;
 /// The most elements that one lane loads at once. Its loads are of powers of two.
 const WIDEST: usize = 4;
 
-pub(super) fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
+pub fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
     let sizes = constant_sizes(function);
     let is_gathered = |buffer: Buffer| {
         let size = sizes.get(&buffer);

@@ -13,7 +13,7 @@ use halide_analysis::Facts;
 use halide_ir::{BinOp, Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target};
 use halide_manifest::diagnostic::Result;
 
-pub(super) fn shape_loads(function: &mut Function, target: &Target) -> Result<()> {
+pub fn shape_loads(function: &mut Function, target: &Target) -> Result<()> {
     map_vector_runs(function, &mut |run, facts| {
         Planner::new(&run, facts, target).rewrite(run)
     });

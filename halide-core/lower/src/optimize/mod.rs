@@ -18,47 +18,28 @@ mod stores;
 mod tasks;
 mod unroll;
 mod vectorize;
-mod verify;
 
+pub use accumulate::accumulate;
+pub use edges::copy_edges;
+pub use gathers::join_gathers;
+pub use loads::shape_loads;
+pub use narrow::narrow;
 pub use overwritten::overwritten;
 pub(crate) use partition::has_edge_arm;
+pub use partition::partition;
+pub use registers::promote;
+pub use stores::shape_stores;
+pub use tasks::make_tasks;
 pub use unroll::MAX_UNROLLED_STATEMENTS;
 pub(crate) use unroll::SHORT_REDUCTION;
-pub use verify::verify;
+pub use unroll::mark_short_reductions;
+pub use unroll::unroll;
+pub use vectorize::vectorize;
 
 use halide_analysis::Facts;
 use halide_analysis::simplify::simplify_block;
 use halide_ir::{Block, Cpu, Function, Set, Target};
 use halide_manifest::diagnostic::Result;
-
-/// One step of the optimiser. It keeps the function's meaning and the verifier's invariants.
-#[derive(Clone, Copy, Debug)]
-pub struct Pass {
-    pub name: &'static str,
-    pub run: fn(&mut Function, &Target) -> Result<()>,
-}
-
-/// The passes, in the order in which they run.
-pub const PASSES: &[Pass] = &[
-    pass("simplify", simplify),
-    pass("find short reductions", unroll::mark_short_reductions),
-    pass("partition", partition::partition),
-    pass("unroll", unroll::unroll),
-    pass("simplify the copies", simplify),
-    pass("copy edges", edges::copy_edges),
-    pass("vectorize", vectorize::vectorize),
-    pass("accumulate in vectors", accumulate::accumulate),
-    pass("shape stores", stores::shape_stores),
-    pass("join gathers", gathers::join_gathers),
-    pass("shape loads", loads::shape_loads),
-    pass("narrow", narrow::narrow),
-    pass("simplify the vectors", simplify),
-    pass("registers", registers::promote),
-    pass("make tasks", tasks::make_tasks),
-];
-
-/// How many of the first passes leave every loop scalar. Kernels are cut out after them.
-pub const SCALAR_PASSES: usize = 5;
 
 /// The later passes that suit the code of one GPU thread, whose back end splits every vector.
 pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
@@ -75,11 +56,8 @@ pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
     body
 }
 
-const fn pass(name: &'static str, run: fn(&mut Function, &Target) -> Result<()>) -> Pass {
-    Pass { name, run }
-}
-
-fn simplify(function: &mut Function, _: &Target) -> Result<()> {
+/// Simplifies the body with what is known on entry.
+pub fn simplify(function: &mut Function, _: &Target) -> Result<()> {
     let body = std::mem::take(&mut function.body);
     function.body = simplify_block(body, &mut Facts::on_entry(function));
     Ok(())

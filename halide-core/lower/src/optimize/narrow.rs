@@ -12,7 +12,7 @@ use halide_ir::{
 };
 use halide_manifest::diagnostic::Result;
 
-pub(super) fn narrow(function: &mut Function, target: &Target) -> Result<()> {
+pub fn narrow(function: &mut Function, target: &Target) -> Result<()> {
     let sizes = constant_sizes(function);
     let mut lets = Map::default();
     map_vector_runs(function, &mut |run, facts| {

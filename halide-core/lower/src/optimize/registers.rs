@@ -18,7 +18,7 @@ use halide_manifest::diagnostic::Result;
 /// costs no more than the memory that it came from.
 const MAX_VECTORS: i64 = 96;
 
-pub(super) fn promote(function: &mut Function, target: &Target) -> Result<()> {
+pub fn promote(function: &mut Function, target: &Target) -> Result<()> {
     promote_in(&mut function.body, target);
     Ok(())
 }

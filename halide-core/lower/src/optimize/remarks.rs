@@ -47,7 +47,7 @@ pub(super) fn scalar_operations(code: &Block, callers: &Set<Buffer>) -> Vec<Stri
 fn scalar_operation(node: Expr, callers: &Set<Buffer>) -> Option<String> {
     use BinOp::{Div, DivEuclid, Rem, RemEuclid};
     match *node.kind() {
-        Kind::Call(ref callee, _) => Some(format!("the call of `{}`", callee.symbol)),
+        Kind::Call(ref callee, _) => Some(format!("the call of `{}`", callee.name())),
         Kind::Binary(Rem, ..) if node.scalar() == Scalar::F64 => {
             Some("a remainder of `f64`s".to_owned())
         }

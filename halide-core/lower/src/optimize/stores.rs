@@ -9,7 +9,7 @@ use halide_analysis::Facts;
 use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Stmt, Store, StoreMode, Target};
 use halide_manifest::diagnostic::Result;
 
-pub(super) fn shape_stores(function: &mut Function, target: &Target) -> Result<()> {
+pub fn shape_stores(function: &mut Function, target: &Target) -> Result<()> {
     map_vector_runs(function, &mut |run, facts| {
         let mut planner = Planner {
             target,

@@ -5,7 +5,7 @@ use halide_ir::{Block, Buffer, Function, Loop, LoopKind, Map, Stmt, Target, clos
 use halide_manifest::diagnostic::Result;
 
 /// Turns each parallel `For` into a [`Stmt::Parallel`].
-pub(super) fn make_tasks(function: &mut Function, _: &Target) -> Result<()> {
+pub fn make_tasks(function: &mut Function, _: &Target) -> Result<()> {
     make_tasks_in(&mut function.body, &mut Map::default());
     Ok(())
 }

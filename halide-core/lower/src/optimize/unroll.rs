@@ -19,7 +19,7 @@ pub(crate) const SHORT_REDUCTION: i64 = 9;
 
 /// Marks as unrolled the short loops of reductions in vectors and kernels, which no
 /// directive can name. Their weights become constants, and their taps share loads.
-pub(super) fn mark_short_reductions(function: &mut Function, _: &Target) -> Result<()> {
+pub fn mark_short_reductions(function: &mut Function, _: &Target) -> Result<()> {
     mark_in(&mut function.body, false);
     Ok(())
 }
@@ -66,7 +66,7 @@ fn accumulates(serial: &Loop) -> bool {
     all
 }
 
-pub(super) fn unroll(function: &mut Function, _: &Target) -> Result<()> {
+pub fn unroll(function: &mut Function, _: &Target) -> Result<()> {
     unroll_in(&mut function.body)
 }
 

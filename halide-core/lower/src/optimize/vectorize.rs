@@ -21,7 +21,7 @@ const MOST_LANE_OPERATIONS: u64 = 150_000;
 /// A vector of this many lanes may be a single register, and is never cut.
 const REGISTER_LANES: i64 = 64;
 
-pub(super) fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
+pub fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
     let callers = callers_buffers(function);
     vectorize_in(
         &mut function.body,

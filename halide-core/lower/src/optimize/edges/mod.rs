@@ -27,7 +27,7 @@ struct Copies {
     loads: Map<Expr, Expr>,
 }
 
-pub(super) fn copy_edges(function: &mut Function, target: &Target) -> Result<()> {
+pub fn copy_edges(function: &mut Function, target: &Target) -> Result<()> {
     copy_edges_in(&mut function.body, target);
     Ok(())
 }

@@ -17,7 +17,7 @@ const MAX_NESTING: u32 = 2;
 /// Loops no longer than this test each iteration, which costs less than finding their edges.
 const SHORT: i64 = 4;
 
-pub(super) fn partition(function: &mut Function, _: &Target) -> Result<()> {
+pub fn partition(function: &mut Function, _: &Target) -> Result<()> {
     partition_block(&mut function.body);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Which loop each coordinate changes with. This guides only the order of additions.
 
-use halide_analysis::Linear;
+use crate::Linear;
 use halide_ir::{Expr, Map, Var};
 use std::collections::BTreeMap;
 

@@ -3,10 +3,10 @@
 //! An address becomes a 32-bit sum, widened, plus a constant. Accesses that differ only in the
 //! constant then share a register, and are seen to be adjacent.
 
-use crate::Depths;
-use halide_analysis::Linear;
+use halide_analysis::{Depths, Linear};
 use halide_ir::Scalar::{I32, I64, Index};
 use halide_ir::{Exchange, Expr, Kernel, Kind, Map, Stmt, Var};
+use halide_manifest::diagnostic::Result;
 
 /// The largest constant that may leave an address's sum without making that overflow.
 const LARGEST_OFFSET: i64 = 1 << 24;
@@ -14,8 +14,11 @@ const LARGEST_OFFSET: i64 = 1 << 24;
 const LARGEST_DEFINITION: u32 = 100;
 const LONGEST_SUM: usize = 24;
 
-/// The parameters keep their types.
-pub fn narrow(mut kernel: Kernel) -> Kernel {
+/// The parameters keep their types, and a kernel that is not [`Kernel::narrow`] stays as it is.
+pub fn shorten_coordinates(kernel: &mut Kernel) -> Result<()> {
+    if !kernel.narrow {
+        return Ok(());
+    }
     let mut narrower = Narrower::default();
     let parameters = kernel.parameters.iter();
     let prologue: Vec<Stmt> = parameters
@@ -28,7 +31,7 @@ pub fn narrow(mut kernel: Kernel) -> Kernel {
     kernel.thread = kernel.thread.map(|var| narrower.bind(var, None));
     narrower.block(&mut kernel.body);
     kernel.body.splice(0..0, prologue);
-    kernel
+    Ok(())
 }
 
 #[derive(Default)]

@@ -10,12 +10,14 @@ use halide_ir::{
     Allocation, BinOp, Block, Buffer, Expr, Kernel, Kind, Map, Memory, Scalar, Set, Stmt, Store,
     StoreMode, Var,
 };
+use halide_manifest::diagnostic::Result;
+use halide_manifest::refuse;
 use std::rc::Rc;
 
 type Lanes = Rc<[Expr]>;
 
 /// The error names something in the kernel that no device can do.
-pub fn scalarize(kernel: &Kernel) -> Result<Kernel, String> {
+pub fn scalarize(kernel: &mut Kernel) -> Result<()> {
     let mut scalarizer = Scalarizer::default();
     let mut body = scalarizer.block(&kernel.body);
     for (buffer, elements) in scalarizer.temporaries {
@@ -27,13 +29,15 @@ pub fn scalarize(kernel: &Kernel) -> Result<Kernel, String> {
             body,
         })];
     }
-    match scalarizer.fault {
-        Some(fault) => Err(fault),
-        None => Ok(Kernel {
-            body,
-            ..kernel.clone()
-        }),
+    if let Some(fault) = scalarizer.fault {
+        refuse!(
+            kernel.span,
+            "the kernel `{}` cannot run: {fault}",
+            kernel.name
+        );
     }
+    kernel.body = body;
+    Ok(())
 }
 
 #[derive(Default)]
@@ -170,7 +174,7 @@ impl Scalarizer {
             }
             _ => {
                 if let Kind::Call(callee, _) = expr.kind() {
-                    self.refuse(format!("it calls `{}`, on the host", callee.symbol));
+                    self.refuse(format!("it calls `{}`, on the host", callee.name()));
                 }
                 (0..count).map(|lane| self.lane_wise(expr, lane)).collect()
             }

@@ -10,10 +10,10 @@
 //! - Stores go to allocations and written parameters alone.
 //! - A task's closure lists all that its body takes from outside, and so does a kernel's.
 
-use halide_ir::closure_of;
-use halide_ir::{
-    Allocation, BinOp, Block, Buffer, Closure, Expr, Function, Kernel, Kind, Loop, LoopKind, Map,
-    Memory, Parameter, Scalar, Set, Stmt, Store, Type, UnOp, Var, for_each_stmt,
+use crate::{
+    Allocation, BinOp, Block, Buffer, Callee, Closure, Expr, Function, Kernel, Kind, Loop,
+    LoopKind, Map, Memory, Parameter, Scalar, Set, Stmt, Store, StoreMode, Type, UnOp, Var,
+    closure_of, for_each_expr, for_each_stmt,
 };
 
 type Verdict = Result<(), String>;
@@ -60,8 +60,71 @@ pub fn verify(function: &Function) -> Verdict {
     })
 }
 
+/// Says which promise of [`ScalarKernels`](crate::ScalarKernels) the function breaks, if any.
+pub fn verify_scalar_kernels(function: &Function) -> Verdict {
+    let (common, opencl) = (
+        &function.scalar_kernels.common,
+        &function.scalar_kernels.opencl,
+    );
+    let signatures = |kernels: &[Kernel]| {
+        Vec::from_iter(
+            kernels
+                .iter()
+                .map(|kernel| (kernel.entry_name(), kernel.signature())),
+        )
+    };
+    for kernels in [common, opencl] {
+        require!(
+            signatures(kernels) == signatures(&function.kernels),
+            "the scalar kernels are not those that the host launches"
+        );
+        for kernel in kernels {
+            let verdict = verify_kernel(kernel, function).and_then(|()| verify_is_scalar(kernel));
+            verdict.map_err(|why| format!("in the scalar {}: {why}", kernel.name))?;
+        }
+    }
+    let branches_around_barrier = |stmt: &Stmt| {
+        matches!(stmt, Stmt::If { condition, .. } if !condition.is_true()) && stmt.waits()
+    };
+    for kernel in opencl {
+        let name = &kernel.name;
+        require!(
+            !kernel.has(branches_around_barrier),
+            "OpenCL's {name} has a barrier in a branch"
+        );
+    }
+    Ok(())
+}
+
+fn verify_is_scalar(kernel: &Kernel) -> Verdict {
+    let (mut fault, mut seen) = (None, Set::default());
+    for_each_expr(&kernel.body, &mut |expr| {
+        expr.walk_unseen(&mut seen, &mut |node| {
+            let is_remainder = matches!(node.kind(), Kind::Binary(BinOp::Rem, ..));
+            if node.ty().is_vector() || is_remainder && node.scalar().is_float() {
+                fault = Some(node);
+            }
+            fault.is_none()
+        });
+    });
+    if let Some(node) = fault {
+        return Err(format!("no device computes {node}"));
+    }
+    let is_simple = |store: &Store| {
+        store.mask.is_true() && matches!(store.mode, StoreMode::Plain | StoreMode::Atomic(_))
+    };
+    require!(
+        !kernel.has(|stmt| matches!(stmt, Stmt::Store(store) if !is_simple(store))),
+        "a store has a mask, or is neither plain nor atomic"
+    );
+    Ok(())
+}
+
 fn verify_kernel(kernel: &Kernel, function: &Function) -> Verdict {
-    let mut verifier = Verifier::default();
+    let mut verifier = Verifier {
+        has_short_coordinates: kernel.narrow && kernel.thread[0].ty().scalar == Scalar::I32,
+        ..Verifier::default()
+    };
     kernel
         .parameters
         .iter()
@@ -103,6 +166,8 @@ struct Verifier {
     /// The number of loops and `If`s around the current statement.
     depth: usize,
     in_vector_loop: bool,
+    /// Set in a kernel whose loops and lanes have been rewritten to count in `I32`.
+    has_short_coordinates: bool,
 }
 
 struct Declared {
@@ -112,6 +177,13 @@ struct Declared {
 }
 
 impl Verifier {
+    fn coordinate(&self, expr: Expr) -> Verdict {
+        match self.has_short_coordinates {
+            true => has_type(expr, Scalar::I32),
+            false => has_type(expr, Scalar::Index),
+        }
+    }
+
     fn bind(&mut self, var: Var) -> Verdict {
         require!(self.vars.insert(var), "`{}` is shadowed", var.name());
         self.bindings.push(var);
@@ -228,7 +300,7 @@ impl Verifier {
             Stmt::UseOnHost { buffer, .. } => self.buffer(*buffer).map(drop),
             Stmt::Exchange(exchange) => {
                 has_type(exchange.value, exchange.result.ty())?;
-                has_type(exchange.lane, Scalar::Index)?;
+                self.coordinate(exchange.lane)?;
                 self.bind(exchange.result)
             }
             Stmt::Call(call) => call
@@ -273,7 +345,9 @@ impl Verifier {
 
     fn for_loop(&mut self, the_loop: &Loop) -> Verdict {
         let Loop { var, kind, .. } = *the_loop;
-        all_indices(&[var.expr(), the_loop.min, the_loop.extent])?;
+        for expr in [var.expr(), the_loop.min, the_loop.extent] {
+            self.coordinate(expr)?;
+        }
         let name = var.name();
         if matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled) {
             let extent = the_loop.extent;
@@ -411,7 +485,7 @@ fn is_well_typed(expr: Expr) -> bool {
         }
         Kind::Select(condition, a, b) => is_mask(condition, lanes) && all_alike(&[a, b]),
         Kind::Call(ref callee, ref operands) => {
-            callee.stage_parameters.is_none()
+            !matches!(callee, Callee::Stage { .. })
                 && operands
                     .iter()
                     .all(|operand| operand.lanes() == expr.lanes())

@@ -2,10 +2,16 @@
 //!
 //! Every thread then passes the barriers of both arms, and the code between them is guarded.
 
-use halide_ir::{Block, Expr, Scalar, Stmt, Var};
+use halide_ir::{Block, Expr, Kernel, Scalar, Stmt, Var};
+use halide_manifest::diagnostic::Result;
 
-/// The same code, with no barrier or exchange under an `If`.
-pub fn unbranch(block: &[Stmt]) -> Block {
+/// Leaves no barrier or exchange under an `If`.
+pub fn unbranch_barriers(kernel: &mut Kernel) -> Result<()> {
+    kernel.body = unbranch(&kernel.body);
+    Ok(())
+}
+
+fn unbranch(block: &[Stmt]) -> Block {
     guarded(block, Expr::bool(true))
 }
 

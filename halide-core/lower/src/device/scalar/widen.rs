@@ -9,9 +9,10 @@ use halide_ir::Scalar::{I32, U32};
 use halide_ir::{
     BinOp, Buffer, Expr, Kernel, Kind, Map, Memory, Scalar, Set, Stmt, UnOp, Var, for_each_expr,
 };
+use halide_manifest::diagnostic::Result;
 
 /// Narrow integers are left only where they meet memory, arguments and rare operations.
-pub fn widen(kernel: &mut Kernel) {
+pub fn widen(kernel: &mut Kernel) -> Result<()> {
     let mut widener = Widener {
         has_aliases: kernel.has(|stmt| matches!(stmt, Stmt::Allocate(it) if it.alias.is_some())),
         ..Widener::default()
@@ -30,6 +31,7 @@ pub fn widen(kernel: &mut Kernel) {
     if !used.is_empty() {
         widener.block(&mut kernel.body);
     }
+    Ok(())
 }
 
 fn is_narrow(scalar: Scalar) -> bool {
