@@ -28,6 +28,7 @@ pub const PASSES: &[(&str, Pass)] = &[
     ("flatten storage", Pass::Plan(lower::flatten_storage)),
     ("release early", Pass::Plan(lower::release_early)),
     // These leave every loop scalar, so they serve GPU loops too.
+    ("expand intrinsics", Pass::Code(optimize::expand_intrinsics)),
     ("simplify", Pass::Code(optimize::simplify)),
     (
         "find short reductions",

@@ -79,7 +79,8 @@ impl Writer {
             Kind::Call(Callee::Stage { .. }, _)
             | Kind::Concat(_)
             | Kind::Read(_)
-            | Kind::Fold(..) => {
+            | Kind::Fold(..)
+            | Kind::Intrinsic(..) => {
                 self.refuse("it is not wholly lowered");
                 "0".into()
             }

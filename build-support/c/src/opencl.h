@@ -40,6 +40,7 @@
 #endif
 #define _Alignas(bytes)
 #define ceilf ceil
+#define copysignf copysign
 #define fabsf fabs
 #define floorf floor
 #define fmaf fma

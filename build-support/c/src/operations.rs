@@ -119,6 +119,7 @@ pub fn binary(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
         Mul if scalar.is_float() => format!("{a} * {b}"),
         Div if scalar.is_float() => format!("{a} / {b}"),
         Rem if scalar.is_float() => maths("fmod", scalar, &[a, b]),
+        CopySign => maths("copysign", scalar, &[a, b]),
         Add => format!("{x} + {y}"),
         Sub => format!("{x} - {y}"),
         Mul => format!("{x} * {y}"),

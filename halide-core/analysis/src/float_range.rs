@@ -1,7 +1,7 @@
 //! Constant ranges of floats.
 
 use super::{Facts, Range};
-use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
+use halide_ir::{BinOp, CmpOp, Expr, Intrinsic, Kind, Scalar, UnOp};
 
 /// The value is in `min..=max`, where the two zeros are equal, or is NaN if `nan` allows that.
 ///
@@ -46,8 +46,6 @@ impl Facts {
                 };
                 FloatRange::number(convert(min), convert(max))
             }
-            Kind::Bitcast(bits) => copied_sign_magnitude(bits)
-                .map_or(FloatRange::ALL, |size| FloatRange::number(-size, size)),
             Kind::Unary(op, a) => self.float_range(a).unary(op).rounded(scalar),
             Kind::Binary(BinOp::Mul, a, b) if a == b => {
                 let size = self.float_range(a).unary(UnOp::Abs);
@@ -60,6 +58,14 @@ impl Facts {
                     .binary(BinOp::Mul, self.float_range(b), scalar);
                 product.binary(BinOp::Add, self.float_range(c), scalar)
             }
+            Kind::Intrinsic(intrinsic, ref operands) => match (intrinsic.extremum(), intrinsic) {
+                (Some(op), _) => {
+                    let (a, b) = (self.float_range(operands[0]), self.float_range(operands[1]));
+                    a.ignoring_nan(op, b, scalar)
+                }
+                (None, Intrinsic::Round) => self.float_range(operands[0]).map(f64::round),
+                _ => FloatRange::ALL,
+            },
             Kind::Select(condition, a, b) => {
                 let (mut then, mut otherwise) = (self.float_range(a), self.float_range(b));
                 match *condition.kind() {
@@ -77,24 +83,6 @@ impl Facts {
             _ => FloatRange::ALL,
         }
     }
-}
-
-/// The constant in the bits of `constant.copysign(x)`, which is how `round` is written.
-fn copied_sign_magnitude(bits: Expr) -> Option<f64> {
-    let Kind::Binary(BinOp::Or, sign, size) = *bits.kind() else {
-        return None;
-    };
-    let Kind::Binary(BinOp::And, _, mask) = *sign.kind() else {
-        return None;
-    };
-    let size = match (bits.scalar(), mask.as_i64()?) {
-        (Scalar::I32, mask) if mask == i32::MIN.into() => {
-            f32::from_bits(size.as_int()? as u32).into()
-        }
-        (Scalar::I64, i64::MIN) => f64::from_bits(size.as_int()? as u64),
-        _ => return None,
-    };
-    size.is_finite().then_some(size.abs())
 }
 
 impl FloatRange {
@@ -219,6 +207,7 @@ impl FloatRange {
                 };
                 if self.nan { range.hull(other) } else { range }
             }
+            BinOp::CopySign => self.hull(self.unary(UnOp::Neg)),
             _ if !self.is_finite() || !other.is_finite() => match op {
                 BinOp::Add | BinOp::Mul if self.min >= 0.0 && other.min >= 0.0 => FloatRange {
                     min: 0.0,
@@ -239,6 +228,14 @@ impl FloatRange {
             }
             _ => FloatRange::ALL,
         }
+    }
+
+    /// The range of a `Min` or `Max` that gives `self` where `other` is NaN.
+    fn ignoring_nan(self, op: BinOp, other: FloatRange, scalar: Scalar) -> FloatRange {
+        let usual = self.binary(op, other, scalar);
+        let all = if other.nan { usual.hull(self) } else { usual };
+        let nan = self.nan && other.nan;
+        FloatRange { nan, ..all }
     }
 
     /// The range of a product or quotient, with room for it to be rounded differently or not at all.

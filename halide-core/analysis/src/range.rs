@@ -348,6 +348,7 @@ impl Range {
             BinOp::Mul => self.times(other),
             BinOp::SaturatingAdd => saturated(self.plus(other)),
             BinOp::SaturatingSub => saturated(self.plus(other.scaled(-1))),
+            BinOp::CopySign => Range::ALL,
             BinOp::Min => Range {
                 min: self.min.min(other.min),
                 max: self.max.min(other.max),

@@ -249,6 +249,10 @@ impl Walker<'_> {
                 axes = known.map_or(0, |it| it.1.moves);
             }
             Kind::Fold(fold, _) => axes = self.fold(fold, scope),
+            // It costs what it becomes, and `sin` and `cos` of one angle share most of that.
+            Kind::Intrinsic(intrinsic, operands) => {
+                axes = self.visit(intrinsic.expansion(operands), scope);
+            }
             Kind::Read(read) => {
                 for &coord in &read.coords {
                     axes |= self.visit(coord, scope);

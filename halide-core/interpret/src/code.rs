@@ -347,6 +347,9 @@ impl<'a> Decoder<'a> {
             }
             Kind::Int(_) | Kind::Float(_) | Kind::Var(_) => return Ok(self.leaf(expr)),
             _ if self.done.contains_key(&expr) => return Ok(self.done[&expr]),
+            Kind::Intrinsic(intrinsic, ref operands) => {
+                return self.expr(intrinsic.expansion(operands));
+            }
             Kind::Fold(..) => return Err(malformed(format!("a fold was not lowered: {expr}"))),
             Kind::Load {
                 buffer,

@@ -84,6 +84,11 @@ impl<'a> Builder<'a> {
         let (mut known, mut operands) = (Value::of(expr), Vec::new());
         match expr.kind() {
             Kind::Var(var) => known = self.arguments.get(var).copied(),
+            Kind::Intrinsic(intrinsic, arguments) => {
+                let node = self.node(intrinsic.expansion(arguments));
+                self.scopes[depth].nodes.insert(expr, node);
+                return node;
+            }
             Kind::Fold(fold, _) => operands.push(self.fold(fold, depth)),
             kind => kind.for_each_child(&mut |child| operands.push(self.node(child))),
         }

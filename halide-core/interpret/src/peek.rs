@@ -208,6 +208,9 @@ impl<'a> View<'a> {
         match *expr.kind() {
             Kind::Int(_) | Kind::Float(_) => return Some(vec![Value::of(expr)?.into()]),
             Kind::Var(var) => return self.variable(var, known, depth),
+            Kind::Intrinsic(intrinsic, ref operands) => {
+                return self.value_within(intrinsic.expansion(operands), known, depth);
+            }
             Kind::Fold(..) | Kind::Call(..) => return None,
             _ => {}
         }

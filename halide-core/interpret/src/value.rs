@@ -193,6 +193,7 @@ impl Value {
                 BinOp::Min if a < b => a,
                 BinOp::Max if a > b => a,
                 BinOp::Min | BinOp::Max => b,
+                BinOp::CopySign => a.copysign(b),
                 _ => panic!("{op:?} is not defined on {scalar}"),
             }));
         }
@@ -217,6 +218,7 @@ impl Value {
             BinOp::Shr => a >> count(),
             BinOp::SaturatingAdd => saturated(a + b),
             BinOp::SaturatingSub => saturated(a - b),
+            BinOp::CopySign => panic!("{op:?} is not defined on {scalar}"),
         };
         Value::narrowed(scalar, exact)
     }

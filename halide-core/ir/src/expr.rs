@@ -3,7 +3,7 @@
 //! No expression has a side effect or traps. A graph can be exponentially smaller than its tree,
 //! so every walk over one is memoised.
 
-use super::{Buffer, Scalar, Source, Type, Var};
+use super::{Buffer, Intrinsic, Scalar, Source, Type, Var};
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{LazyLock, Mutex};
 
@@ -64,6 +64,8 @@ pub enum Kind {
     /// Combines each run of adjacent lanes into one, in any order. The operand's lanes are a
     /// multiple of the result's.
     Reduce(BinOp, Expr),
+    /// A function of scalar floats, such as `exp`. The optimiser's first pass expands it.
+    Intrinsic(Intrinsic, Vec<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,6 +117,8 @@ pub enum BinOp {
     Shr,
     SaturatingAdd,
     SaturatingSub,
+    /// Floats only. The first operand with the sign bit of the second.
+    CopySign,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -202,10 +206,12 @@ struct Contents {
     reads: bool,
     loads: bool,
     folds: bool,
+    intrinsics: bool,
 }
 
 impl Contents {
-    fn of(kind: &Kind) -> Contents {
+    /// `own_depth` is what the node adds to that of its deepest operand.
+    fn of(kind: &Kind, own_depth: u32) -> Contents {
         let mut all = Contents {
             vars: if let Kind::Var(var) = kind {
                 var_bit(*var)
@@ -217,15 +223,17 @@ impl Contents {
             reads: matches!(kind, Kind::Read(_)),
             loads: matches!(kind, Kind::Load { .. }),
             folds: matches!(kind, Kind::Fold(..)),
+            intrinsics: matches!(kind, Kind::Intrinsic(..)),
         };
         kind.for_each_child(&mut |child| {
             let below = &child.0.contents;
             all.vars |= below.vars;
             all.tree_size = all.tree_size.saturating_add(below.tree_size);
-            all.depth = all.depth.max(below.depth + 1);
+            all.depth = all.depth.max(below.depth + own_depth);
             all.reads |= below.reads;
             all.loads |= below.loads;
             all.folds |= below.folds;
+            all.intrinsics |= below.intrinsics;
         });
         all
     }
@@ -244,7 +252,7 @@ struct Shard {
 }
 
 impl Shard {
-    fn intern(&mut self, kind: Kind, ty: Type, hash: u64) -> &'static Node {
+    fn intern(&mut self, kind: Kind, ty: Type, hash: u64, own_depth: u32) -> &'static Node {
         if 2 * self.taken >= self.slots.len() {
             let larger = vec![None; (4 * self.slots.len()).max(64)];
             for node in std::mem::replace(&mut self.slots, larger)
@@ -258,7 +266,7 @@ impl Shard {
         if let Some(known) = *slot {
             return known;
         }
-        let contents = Contents::of(&kind);
+        let contents = Contents::of(&kind, own_depth);
         let node = Box::leak(Box::new(Node {
             kind,
             ty,
@@ -293,11 +301,16 @@ impl Expr {
     /// Interns a node as it is. The constructors named after each operation also check its types.
     pub fn new(kind: Kind, ty: Type) -> Expr {
         let hash = rustc_hash::FxBuildHasher.hash_one((&kind, ty));
+        // Measuring an expansion interns nodes, so it cannot wait until a shard is locked.
+        let own_depth = match kind {
+            Kind::Intrinsic(intrinsic, _) => intrinsic.expanded_size(ty.scalar).depth,
+            _ => 1,
+        };
         let shard = &NODES[(hash >> 32) as usize % SHARDS];
         let mut shard = shard
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner());
-        Expr(shard.intern(kind, ty, hash))
+        Expr(shard.intern(kind, ty, hash, own_depth))
     }
 
     pub fn kind(self) -> &'static Kind {
@@ -326,7 +339,8 @@ impl Expr {
         self.0.contents.tree_size
     }
 
-    /// The length of the longest path to a leaf, which is 1 for a leaf.
+    /// The length of the longest path to a leaf, which is 1 for a leaf. An intrinsic counts as its
+    /// expansion, so a limit on depth also bounds the recursion of the passes that see that.
     pub fn depth(self) -> u32 {
         self.0.contents.depth
     }
@@ -341,6 +355,10 @@ impl Expr {
 
     pub fn has_folds(self) -> bool {
         self.0.contents.folds
+    }
+
+    pub fn has_intrinsics(self) -> bool {
+        self.0.contents.intrinsics
     }
 
     /// Whether the value depends on memory, and so on when it is evaluated.

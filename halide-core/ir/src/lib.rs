@@ -30,6 +30,7 @@ pub use expr::*;
 pub use html::html;
 pub use interface::*;
 pub use module::*;
+pub use numerics::Intrinsic;
 pub use origins::*;
 pub use outline::outline;
 pub use pipeline::*;

@@ -292,6 +292,16 @@ macro_rules! variants {
     )*};
 }
 
+impl Wire for Intrinsic {
+    fn put(&self, writer: &mut Writer) {
+        (*self as usize).put(writer);
+    }
+
+    fn take(reader: &mut Reader) -> Option<Self> {
+        Intrinsic::ALL.get(usize::take(reader)?).copied()
+    }
+}
+
 variants! {
     Scalar { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Index }
     UnOp {
@@ -300,7 +310,7 @@ variants! {
     }
     BinOp {
         Add, Sub, Mul, Div, Rem, DivEuclid, RemEuclid, Min, Max, And, Or, Xor, Shl, Shr,
-        SaturatingAdd, SaturatingSub
+        SaturatingAdd, SaturatingSub, CopySign
     }
     Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts } }
     CmpOp { Eq, Ne, Lt, Le }
@@ -309,7 +319,7 @@ variants! {
         Int(a), Float(a), Var(a), Cast(a), CastInRange(a), Bitcast(a), Unary(a, b),
         Binary(a, b, c), Compare(a, b, c), Select(a, b, c), MulAdd(a, b, c), Assume(a, b, c),
         Read(a), Fold(a, b), Call(a, b), Load { buffer, index, mask }, Ramp { base, stride },
-        Broadcast(a), Concat(a), Shuffle(a, b), Reduce(a, b)
+        Broadcast(a), Concat(a), Shuffle(a, b), Reduce(a, b), Intrinsic(a, b)
     }
     Stmt {
         Let(a, b), ThreadCount(a), Store(a), If { condition, then, otherwise }, For(a),

@@ -151,6 +151,7 @@ impl Printer<'_> {
             }
             Kind::Select(a, b, c) => self.call("select", &[a, b, c]),
             Kind::MulAdd(a, b, c) => self.call("mul_add", &[a, b, c]),
+            Kind::Intrinsic(intrinsic, ref operands) => self.call(intrinsic.name(), operands),
             Kind::Assume(a, b, c) => self.call("assume", &[a, b, c]),
             Kind::Read(ref read) => {
                 let mut text = format!("{}({})", self.source(read.source), self.list(&read.coords));

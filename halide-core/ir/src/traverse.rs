@@ -40,7 +40,7 @@ impl Kind {
                     .chain(&fold.next)
                     .for_each(|&value| visit(value));
             }
-            Kind::Concat(ref parts) | Kind::Call(_, ref parts) => {
+            Kind::Concat(ref parts) | Kind::Call(_, ref parts) | Kind::Intrinsic(_, ref parts) => {
                 parts.iter().for_each(|&part| visit(part))
             }
         }
@@ -112,6 +112,10 @@ impl Expr {
             ),
             Kind::Shuffle(a, ref lanes) => Kind::Shuffle(f(a), lanes.clone()),
             Kind::Reduce(op, a) => Kind::Reduce(op, f(a)),
+            Kind::Intrinsic(intrinsic, ref operands) => Kind::Intrinsic(
+                intrinsic,
+                operands.iter().map(|&operand| f(operand)).collect(),
+            ),
         };
         if changed {
             Expr::new(kind, self.ty())

@@ -491,6 +491,7 @@ fn is_well_typed(expr: Expr) -> bool {
                     .all(|operand| operand.lanes() == expr.lanes())
         }
         Kind::MulAdd(a, b, c) => all_alike(&[a, b, c]) && scalar.is_float(),
+        Kind::Intrinsic(op, ref operands) => op.accepts(operands) && all_alike(operands),
         Kind::Assume(a, b, c) => all_alike(&[a, b, c]),
         Kind::Read(ref read) => all_indices(&read.coords).is_ok() && is_mask(read.guard, 1),
         Kind::Fold(..) => false,
@@ -542,5 +543,6 @@ fn binary_accepts(op: BinOp, scalar: Scalar) -> bool {
         DivEuclid | RemEuclid => scalar.is_integer(),
         And | Or | Xor => wraps || scalar == Scalar::Bool,
         Shl | Shr | SaturatingAdd | SaturatingSub => wraps,
+        CopySign => scalar.is_float(),
     }
 }

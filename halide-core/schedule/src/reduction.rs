@@ -153,15 +153,13 @@ impl Matcher<'_> {
                 };
                 self.extend(component, old, ordered(op, new))
             }
+            // Either way round, `ordered` has the operand's NaNs skipped.
+            Kind::Intrinsic(intrinsic, ref operands) => {
+                let op = intrinsic.extremum()?;
+                self.operator(component, operands[0].binary(op, operands[1]))
+            }
             Kind::Binary(Sub, old, new) => self.extend(component, old, (Add, -new)),
             Kind::Select(condition, a, b) => {
-                if let (Kind::Compare(CmpOp::Ne, x, y), Kind::Binary(Min | Max, p, q)) =
-                    (condition.kind(), b.kind())
-                    && x == y
-                    && (*p, q) == (a, x)
-                {
-                    return self.operator(component, b);
-                }
                 let (condition, changed) = match () {
                     () if is_old(b) => (condition, a),
                     () if is_old(a) => (!condition, b),

@@ -3,6 +3,7 @@
 mod accuracy;
 mod against_std;
 mod intervals;
+mod intrinsics;
 mod random_expressions;
 mod tape;
 

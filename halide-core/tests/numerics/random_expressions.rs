@@ -119,7 +119,11 @@ impl Generator {
                 self.pick(&["floor", "round", "abs", "sqrt", "fract", "ceil"]),
                 &[a],
             ),
-            6 if scalar.is_float() => call(self.pick(&["min", "max"]), &[a, b]),
+            6 if scalar.is_float() => match self.pick(&["min", "max", "min", "max", "copysign"]) {
+                // A NaN may have either sign, so one is never copied from.
+                "copysign" => call("copysign", &[a, b.max(-1.0)]),
+                name => call(name, &[a, b]),
+            },
             7 if scalar.is_float() => {
                 let c = self.expr(scalar, 0);
                 call(self.pick(&["clamp", "mul_add"]), &[a, b, c])

@@ -1,6 +1,7 @@
 //! Runs one scalar expression many times.
 
 use halide_core::ir::{Expr, Kind, Map, Var};
+use halide_core::numerics;
 use halide_interpret::Value;
 
 pub struct Tape {
@@ -14,7 +15,7 @@ impl Tape {
     pub fn new(expr: Expr, leaves: &[Expr]) -> Tape {
         let mut places = leaves.iter().copied().zip(0..).collect();
         let mut steps = Vec::new();
-        let result = record(expr, &mut places, &mut steps);
+        let result = record(numerics::expander().apply(expr), &mut places, &mut steps);
         let values = Vec::new();
         Tape {
             steps,

@@ -1,6 +1,6 @@
 //! The values of expressions, from the interpreter's operations, which share no code with folding.
 
-use halide_core::ir::{Expr, Kind, Map, Scalar, Var};
+use halide_core::ir::{BinOp, Expr, Kind, Map, Scalar, Var};
 use halide_interpret::Value;
 
 /// The lanes of the variables, and of every expression evaluated so far.
@@ -70,6 +70,9 @@ impl Point {
                 (!is_nan).then(|| Value::from_bits(scalar, value.bits()))
             }
             Kind::Unary(op, a) => of(a)?.unary(op, scalar),
+            // A NaN may have either sign.
+            Kind::Binary(BinOp::CopySign, _, sign) if of(sign)?.as_float(scalar).is_nan() => None,
+            Kind::Intrinsic(intrinsic, ref operands) => of(intrinsic.expansion(operands)),
             Kind::Binary(op, a, b) => of(a)?.binary(op, of(b)?, scalar),
             Kind::Compare(op, a, b) => Some(Value::int(
                 Scalar::Bool,

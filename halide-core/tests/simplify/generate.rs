@@ -173,6 +173,12 @@ impl Generator {
                 self.data(depth - 1, from.lanes(lanes)).cast(scalar)
             }
             10 if scalar.is_integer() => self.mix(depth - 1, ty),
+            10 if lanes == 1 => {
+                use halide_core::ir::Intrinsic::{Exp, MaxNumber, MinNumber, Round};
+                let intrinsic = self.pick(&[Round, Round, MinNumber, MaxNumber, Exp]);
+                let operands = [self.data(depth - 1, ty), self.operand(depth - 1, ty)];
+                intrinsic.of(&operands[..intrinsic.arity()])
+            }
             9 => self.data(depth - 1, ty).unary(self.unary(scalar)),
             _ => self
                 .data(depth - 1, ty)
@@ -213,7 +219,9 @@ impl Generator {
     fn binary(&mut self, scalar: Scalar) -> BinOp {
         use BinOp::*;
         match self.rng.u8(..2) {
-            _ if scalar.is_float() => self.pick(&[Add, Sub, Mul, Div, Min, Min, Max, Max]),
+            _ if scalar.is_float() => {
+                self.pick(&[Add, Sub, Mul, Div, Min, Min, Max, Max, CopySign])
+            }
             0 => self.pick(&[Add, Add, Sub, Mul, Min, Max, Shr]),
             _ => self.pick(&[
                 Div,

@@ -98,6 +98,7 @@ impl Generator<'_> {
             BinOp::Shr => b.op(by_sign("ashr", "lshr"), x, count()),
             BinOp::SaturatingAdd => b.overloaded(by_sign("sadd.sat", "uadd.sat"), &[x, y]),
             BinOp::SaturatingSub => b.overloaded(by_sign("ssub.sat", "usub.sat"), &[x, y]),
+            BinOp::CopySign => unreachable!("{op:?} is not an operation on integers"),
         }
     }
 
@@ -135,6 +136,7 @@ impl Generator<'_> {
         let name = match op {
             BinOp::Min => return b.select(b.compare("olt", x, y), x, y),
             BinOp::Max => return b.select(b.compare("ogt", x, y), x, y),
+            BinOp::CopySign => return b.overloaded("copysign", &[x, y]),
             BinOp::Add => "fadd",
             BinOp::Sub => "fsub",
             BinOp::Mul => "fmul",

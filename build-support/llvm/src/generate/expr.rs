@@ -106,8 +106,8 @@ impl Generator<'_> {
                 self.refuse(format!("the variable `{}` is not in scope", var.name()));
                 ty.zero()
             }
-            Kind::Read(_) | Kind::Fold(..) => {
-                self.refuse("it still has a read or a fold");
+            Kind::Read(_) | Kind::Fold(..) | Kind::Intrinsic(..) => {
+                self.refuse("it still has a read, a fold or an intrinsic");
                 ty.zero()
             }
         }

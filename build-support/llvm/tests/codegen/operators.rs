@@ -54,7 +54,12 @@ fn binary_operations() {
     ];
     matrix(&INTEGERS, 2, &wrapping, binary);
     matrix(&INTEGERS, 2, &DIVISIONS, binary);
-    matrix(&FLOATS, 2, &[Add, Sub, Mul, Div, Rem, Min, Max], binary);
+    matrix(
+        &FLOATS,
+        2,
+        &[Add, Sub, Mul, Div, Rem, Min, Max, CopySign],
+        binary,
+    );
     matrix(&[Bool], 2, &[And, Or, Xor], binary);
     matrix(&FLOATS, 3, &["fused"], |_, x| x[0].mul_add(x[1], x[2]));
 }

@@ -20,15 +20,6 @@ struct Order {
 
 impl Bounds {
     pub(super) fn select(&mut self, expr: Expr) -> Range {
-        // This is how `min` and `max` of floats ignore a NaN.
-        if let Kind::Select(condition, a, otherwise) = *expr.kind()
-            && let Kind::Binary(op @ (BinOp::Min | BinOp::Max), first, b) = *otherwise.kind()
-            && expr.scalar().is_float()
-            && (first, condition) == (a, b.differs(b))
-        {
-            let (a, b) = (self.range(a), self.range(b));
-            return self.extremum(op, a, b);
-        }
         self.arm(expr, &[], 0)
     }
 

@@ -3,15 +3,11 @@
 use super::Bounds;
 use super::range::Range;
 use halide_ir::Scalar::{self, I64, Index, U64};
-use halide_ir::numerics;
-use halide_ir::{BinOp, Expr, Kind, UnOp};
+use halide_ir::{BinOp, Expr, Intrinsic, Kind, UnOp};
 
 impl Bounds {
     pub(super) fn float(&mut self, expr: Expr) -> Range {
         let scalar = expr.scalar();
-        if let Some(x) = numerics::operand_of_round(expr) {
-            return self.range(x).map(numerics::round);
-        }
         match *expr.kind() {
             Kind::Cast(a) if a.scalar() == U64 => {
                 let a = self.range(a);
@@ -38,6 +34,16 @@ impl Bounds {
                 let range = range.or_nan(a.nan.or(b.nan).or(c.nan));
                 self.unless_unusual(usual, range, Range::whole(scalar))
             }
+            Kind::Intrinsic(intrinsic, ref operands) => match (intrinsic.extremum(), intrinsic) {
+                (Some(op), _) => {
+                    let (a, b) = (self.range(operands[0]), self.range(operands[1]));
+                    self.extremum(op, a, b)
+                }
+                (None, Intrinsic::Round) => self.range(operands[0]).map(|end| intrinsic.of(&[end])),
+                // An approximation may fall by a last place where its function rises, so the
+                // values at the ends would not bound it.
+                _ => self.unknown(expr),
+            },
             _ => self.unknown(expr),
         }
     }
@@ -72,6 +78,7 @@ impl Bounds {
                 let undefined = !is_finite(a) | size.min.equals(0.0);
                 return any.at_least(signs).at_most(signs).or_nan(nan | undefined);
             }
+            (BinOp::CopySign, _) => return a.union(a.negated()),
             (BinOp::Add, _) => a.zip(b, |a, b| a + b),
             (BinOp::Sub, _) => a.zip(b.negated(), |a, b| a + b),
             (BinOp::Mul, _) if left == right => return a.magnitude().map(|end| end * end),
@@ -104,7 +111,7 @@ impl Bounds {
     }
 
     /// The `Min` or `Max` of two floats, where each gives way to the other if it is NaN.
-    pub(super) fn extremum(&mut self, op: BinOp, a: Range, b: Range) -> Range {
+    fn extremum(&mut self, op: BinOp, a: Range, b: Range) -> Range {
         let mut range = if op == BinOp::Min {
             a.lesser(b)
         } else {

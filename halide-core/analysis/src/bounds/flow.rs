@@ -48,13 +48,9 @@ impl Outcomes {
             if !seen.insert(expr) {
                 continue;
             }
-            match (carried(expr), expr.kind()) {
+            match (carried(expr), alternatives(expr)) {
                 (Some(component), _) => outcomes.copies.push(component),
-                (_, &(Kind::Select(_, a, b) | Kind::Binary(BinOp::Min | BinOp::Max, a, b)))
-                    if picks_carried(expr, carried, 6) =>
-                {
-                    pending.extend([a, b]);
-                }
+                (_, Some(both)) if picks_carried(expr, carried, 6) => pending.extend(both),
                 _ => outcomes.others.push(expr),
             }
         }
@@ -62,9 +58,20 @@ impl Outcomes {
     }
 }
 
-fn picks_carried(expr: Expr, carried: &dyn Fn(Expr) -> Option<usize>, depth: u32) -> bool {
+/// The operands of an operation whose value is always one of two.
+fn alternatives(expr: Expr) -> Option<[Expr; 2]> {
     match *expr.kind() {
-        Kind::Select(_, a, b) | Kind::Binary(BinOp::Min | BinOp::Max, a, b) if depth > 0 => {
+        Kind::Select(_, a, b) | Kind::Binary(BinOp::Min | BinOp::Max, a, b) => Some([a, b]),
+        Kind::Intrinsic(intrinsic, ref operands) if intrinsic.extremum().is_some() => {
+            Some([operands[0], operands[1]])
+        }
+        _ => None,
+    }
+}
+
+fn picks_carried(expr: Expr, carried: &dyn Fn(Expr) -> Option<usize>, depth: u32) -> bool {
+    match alternatives(expr) {
+        Some([a, b]) if depth > 0 => {
             picks_carried(a, carried, depth - 1) || picks_carried(b, carried, depth - 1)
         }
         _ => carried(expr).is_some(),

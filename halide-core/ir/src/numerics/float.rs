@@ -1,7 +1,7 @@
 //! The exact methods of floats.
 
-use super::{fold_constants, half, integer};
-use crate::{BinOp, Expr, Kind, Scalar, UnOp};
+use super::{Intrinsic, fold_constants, half, integer};
+use crate::{BinOp, Expr, Scalar, UnOp};
 
 /// `min` or `max`, which ignore a NaN. Of two zeros they give `b`.
 pub(super) fn extremum(op: BinOp, a: Expr, b: Expr, fast_math: bool) -> Expr {
@@ -10,9 +10,16 @@ pub(super) fn extremum(op: BinOp, a: Expr, b: Expr, fast_math: bool) -> Expr {
         a.binary(op, b)
     } else if is_number(a) && a.as_float() != Some(0.0) {
         b.binary(op, a)
+    } else if op == BinOp::Min {
+        Intrinsic::MinNumber.of(&[a, b])
     } else {
-        is_nan(b).select(a, a.binary(op, b))
+        Intrinsic::MaxNumber.of(&[a, b])
     }
+}
+
+/// The IR's `Min` and `Max` already give `b` if `a` is NaN.
+pub(super) fn ignoring_nan(op: BinOp, a: Expr, b: Expr) -> Expr {
+    is_nan(b).select(a, a.binary(op, b))
 }
 
 /// Keeps a NaN.
@@ -50,15 +57,7 @@ pub(super) fn signed_bits(x: Expr) -> Expr {
 }
 
 pub(super) fn copysign(magnitude: Expr, sign: Expr) -> Expr {
-    let size = signed_bits(magnitude.unary(UnOp::Abs));
-    let size = if magnitude.is_constant() {
-        fold_constants(size)
-    } else {
-        size
-    };
-    let bits = signed_bits(sign);
-    let sign_bit = Expr::int(bits.ty(), bits.scalar().limits().0);
-    ((bits & sign_bit) | size).bitcast(magnitude.scalar())
+    magnitude.binary(BinOp::CopySign, sign)
 }
 
 pub(super) fn signum(x: Expr) -> Expr {
@@ -66,23 +65,12 @@ pub(super) fn signum(x: Expr) -> Expr {
 }
 
 /// Ties go away from zero. Adding a whole half would round the float just below it up.
-pub fn round(x: Expr) -> Expr {
+pub(super) fn round(x: Expr) -> Expr {
     let almost_half = match x.scalar() {
         Scalar::F32 => 0.5f32.next_down().into(),
         _ => 0.5f64.next_down(),
     };
     (x + copysign(Expr::float(x.ty(), almost_half), x)).unary(UnOp::Trunc)
-}
-
-/// The `x` of an expression that is `round(x)`.
-pub fn operand_of_round(expr: Expr) -> Option<Expr> {
-    let &Kind::Unary(UnOp::Trunc, sum) = expr.kind() else {
-        return None;
-    };
-    match *sum.kind() {
-        Kind::Binary(BinOp::Add, x, _) if round(x) == expr => Some(x),
-        _ => None,
-    }
 }
 
 pub(super) fn recip(x: Expr) -> Expr {

@@ -39,6 +39,9 @@ pub fn fold_constant(expr: Expr) -> Option<Expr> {
             };
             Some(Expr::float(scalar, value))
         }
+        Kind::Intrinsic(intrinsic, ref operands) if operands.iter().all(|a| a.is_constant()) => {
+            Some(intrinsic.expansion(operands)).filter(|value| value.is_constant())
+        }
         Kind::Assume(a, ..) => a.is_constant().then_some(a),
         _ => None,
     }
@@ -125,6 +128,7 @@ fn float_binary(op: BinOp, a: f64, b: f64) -> Option<f64> {
         BinOp::Min if a < b => a,
         BinOp::Max if a > b => a,
         BinOp::Min | BinOp::Max => b,
+        BinOp::CopySign => a.copysign(b),
         _ => return None,
     })
 }
@@ -165,5 +169,6 @@ fn integer_binary(op: BinOp, a: i128, b: i128, scalar: Scalar) -> i128 {
         BinOp::Shr => a >> count,
         BinOp::SaturatingAdd => (a + b).clamp(low, high),
         BinOp::SaturatingSub => (a - b).clamp(low, high),
+        BinOp::CopySign => unreachable!("an integer has no sign to copy"),
     }
 }

@@ -1,7 +1,7 @@
 //! Rust's operators, casts and numeric methods, written in the IR.
 //!
 //! The front end asks [`method`] for a signature while it infers types, and builds the call once
-//! they are known. Nothing here folds constants except [`fold_constant`] and [`fold_constants`].
+//! they are known. That folds no constants: [`fold_constant`] and [`fold_constants`] do.
 
 mod constants;
 mod fixed_point;
@@ -9,6 +9,7 @@ mod float;
 mod fold;
 mod half;
 mod integer;
+mod intrinsic;
 mod math;
 mod operators;
 mod overflowing;
@@ -17,8 +18,8 @@ mod signature;
 mod table;
 
 pub use constants::{associated_constant, mathematical_constant};
-pub use float::{operand_of_round, round};
 pub use fold::{fold_constant, fold_constants};
+pub use intrinsic::{ExpandedSize, Intrinsic, expander};
 pub use operators::{Operator, binary, cast, converts_losslessly, literal, negate, not};
 pub use signature::{Form, Method, Slot, Types};
 

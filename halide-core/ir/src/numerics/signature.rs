@@ -1,6 +1,6 @@
 //! Signatures, each in terms of one type, `Self`.
 
-use super::half;
+use super::{Intrinsic, half};
 use crate::{Expr, Scalar};
 
 pub struct Method {
@@ -106,6 +106,7 @@ pub(super) enum Builder {
     One(fn(Expr) -> Expr),
     Two(fn(Expr, Expr) -> Expr),
     Three(fn(Expr, Expr, Expr) -> Expr),
+    Whole(Intrinsic),
     /// Gives a wrapped result, and whether it overflowed.
     Flagged(fn(&[Expr]) -> (Expr, Expr)),
     /// A builder for `f32` also serves the half floats, unless it is of this kind.
@@ -143,6 +144,9 @@ impl Method {
             (Builder::One(build), &[a]) => build(a),
             (Builder::Two(build), &[a, b]) => build(a, b),
             (Builder::Three(build), &[a, b, c]) => build(a, b, c),
+            (Builder::Whole(intrinsic), _) if intrinsic.accepts(arguments) => {
+                intrinsic.of(arguments)
+            }
             (Builder::Relaxed(build), _) if arguments.len() == self.parameters.len() => {
                 build(arguments, fast_math)
             }

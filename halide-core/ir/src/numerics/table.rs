@@ -1,12 +1,11 @@
 //! The table of methods.
 
-use super::math::{exponential, hyperbolic, logarithm, power, trigonometric};
-use super::signature::Builder::{self, Flagged, One, Raw, Relaxed, Three, Two};
+use super::signature::Builder::{self, Flagged, One, Raw, Relaxed, Three, Two, Whole};
 use super::signature::Slot::{Bytes, Coordinates, Fixed, Pair, Same, Signed, Unsigned};
 use super::signature::{Form, Method, Slot, Types};
 use super::{cast, fixed_point, float, integer, overflowing, random};
 use crate::Scalar::{BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
-use crate::{BinOp, Expr, UnOp};
+use crate::{BinOp, Expr, Intrinsic, UnOp};
 
 pub(super) static TABLES: &[&[Method]] =
     &[NUMBERS, INTEGERS, OVERFLOWS, BITS, FLOATS, MATHS, EXTRAS];
@@ -209,7 +208,7 @@ const FLOATS: &[Method] = rows! {
         floor: FLOAT, UNARY, One(|x| x.unary(UnOp::Floor));
         ceil: FLOAT, UNARY, One(|x| x.unary(UnOp::Ceil));
         trunc: FLOAT, UNARY, One(|x| x.unary(UnOp::Trunc));
-        round: FLOAT, UNARY, One(float::round);
+        round: FLOAT, UNARY, Whole(Intrinsic::Round);
         round_ties_even: FLOAT, UNARY, One(|x| x.unary(UnOp::RoundTiesEven));
         fract: FLOAT, UNARY, One(|x| x - x.unary(UnOp::Trunc));
         sqrt: FLOAT, UNARY, One(|x| x.unary(UnOp::Sqrt));
@@ -245,38 +244,38 @@ const FLOATS: &[Method] = rows! {
 
 const MATHS: &[Method] = rows! {
     Method {
-        exp: FLOAT, UNARY, One(exponential::exp);
-        exp2: FLOAT, UNARY, One(exponential::exp2);
-        exp_m1: FLOAT, UNARY, One(exponential::exp_m1);
-        ln: FLOAT, UNARY, One(logarithm::ln);
-        ln_1p: FLOAT, UNARY, One(logarithm::ln_1p);
-        log2: FLOAT, UNARY, One(logarithm::log2);
-        log10: FLOAT, UNARY, One(logarithm::log10);
-        cbrt: FLOAT, UNARY, One(power::cbrt);
-        sin: FLOAT, UNARY, One(trigonometric::sin);
-        cos: FLOAT, UNARY, One(trigonometric::cos);
-        tan: FLOAT, UNARY, One(trigonometric::tan);
-        asin: FLOAT, UNARY, One(trigonometric::asin);
-        acos: FLOAT, UNARY, One(trigonometric::acos);
-        atan: FLOAT, UNARY, One(trigonometric::atan);
-        sinh: FLOAT, UNARY, One(hyperbolic::sinh);
-        cosh: FLOAT, UNARY, One(hyperbolic::cosh);
-        tanh: FLOAT, UNARY, One(hyperbolic::tanh);
-        asinh: FLOAT, UNARY, One(hyperbolic::asinh);
-        acosh: FLOAT, UNARY, One(hyperbolic::acosh);
-        atanh: FLOAT, UNARY, One(hyperbolic::atanh);
-        log: FLOAT, BINARY, Two(|x, base| logarithm::ln(x) / logarithm::ln(base));
-        powf: FLOAT, BINARY, Two(power::powf);
-        hypot: FLOAT, BINARY, Two(power::hypot);
-        atan2: FLOAT, BINARY, Two(trigonometric::atan2);
+        exp: FLOAT, UNARY, Whole(Intrinsic::Exp);
+        exp2: FLOAT, UNARY, Whole(Intrinsic::Exp2);
+        exp_m1: FLOAT, UNARY, Whole(Intrinsic::ExpM1);
+        ln: FLOAT, UNARY, Whole(Intrinsic::Ln);
+        ln_1p: FLOAT, UNARY, Whole(Intrinsic::Ln1p);
+        log2: FLOAT, UNARY, Whole(Intrinsic::Log2);
+        log10: FLOAT, UNARY, Whole(Intrinsic::Log10);
+        cbrt: FLOAT, UNARY, Whole(Intrinsic::Cbrt);
+        sin: FLOAT, UNARY, Whole(Intrinsic::Sin);
+        cos: FLOAT, UNARY, Whole(Intrinsic::Cos);
+        tan: FLOAT, UNARY, Whole(Intrinsic::Tan);
+        asin: FLOAT, UNARY, Whole(Intrinsic::Asin);
+        acos: FLOAT, UNARY, Whole(Intrinsic::Acos);
+        atan: FLOAT, UNARY, Whole(Intrinsic::Atan);
+        sinh: FLOAT, UNARY, Whole(Intrinsic::Sinh);
+        cosh: FLOAT, UNARY, Whole(Intrinsic::Cosh);
+        tanh: FLOAT, UNARY, Whole(Intrinsic::Tanh);
+        asinh: FLOAT, UNARY, Whole(Intrinsic::Asinh);
+        acosh: FLOAT, UNARY, Whole(Intrinsic::Acosh);
+        atanh: FLOAT, UNARY, Whole(Intrinsic::Atanh);
+        log: FLOAT, BINARY, Two(|x, base| Intrinsic::Ln.of(&[x]) / Intrinsic::Ln.of(&[base]));
+        powf: FLOAT, BINARY, Whole(Intrinsic::Powf);
+        hypot: FLOAT, BINARY, Whole(Intrinsic::Hypot);
+        atan2: FLOAT, BINARY, Whole(Intrinsic::Atan2);
         sin_cos: FLOAT, (&[Same], Pair(&Same, &Same)),
-            Raw(|call| Ok(trigonometric::sin_cos(call.arguments[0])));
+            Raw(|call| Ok([Intrinsic::Sin, Intrinsic::Cos].map(|f| f.of(call.arguments)).into()));
     }
     Extension {
-        erf: FLOAT, UNARY, One(exponential::erf);
-        fast_exp: FLOAT, UNARY, One(exponential::fast_exp);
-        fast_ln: FLOAT, UNARY, One(logarithm::fast_ln);
-        fast_powf: FLOAT, BINARY, Two(power::fast_powf);
+        erf: FLOAT, UNARY, Whole(Intrinsic::Erf);
+        fast_exp: FLOAT, UNARY, Whole(Intrinsic::FastExp);
+        fast_ln: FLOAT, UNARY, Whole(Intrinsic::FastLn);
+        fast_powf: FLOAT, BINARY, Whole(Intrinsic::FastPowf);
     }
 };
 

@@ -68,7 +68,10 @@ impl<'a> Inliner<'a> {
         if let Some(&done) = self.done.get(&(expr, guard)) {
             return Ok(done);
         }
-        self.operations += 1;
+        self.operations += match expr.kind() {
+            Kind::Intrinsic(intrinsic, _) => intrinsic.expanded_size(expr.scalar()).operations,
+            _ => 1,
+        };
         let mut failed = self.operations > MAX_OPERATIONS;
         let rebuilt = expr.map_children(&mut |child| {
             let inlined = if failed {

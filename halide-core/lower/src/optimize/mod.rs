@@ -38,7 +38,7 @@ pub use vectorize::vectorize;
 
 use halide_analysis::Facts;
 use halide_analysis::simplify::simplify_block;
-use halide_ir::{Block, Cpu, Function, Set, Target};
+use halide_ir::{Block, Cpu, Function, Set, Target, map_exprs, numerics};
 use halide_manifest::diagnostic::Result;
 
 /// The later passes that suit the code of one GPU thread, whose back end splits every vector.
@@ -60,5 +60,12 @@ pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
 pub fn simplify(function: &mut Function, _: &Target) -> Result<()> {
     let body = std::mem::take(&mut function.body);
     function.body = simplify_block(body, &mut Facts::on_entry(function));
+    Ok(())
+}
+
+/// Replaces `exp`, `round` and their kin with the arithmetic that computes them.
+pub fn expand_intrinsics(function: &mut Function, _: &Target) -> Result<()> {
+    let mut expander = numerics::expander();
+    map_exprs(&mut function.body, &mut |expr| expander.apply(expr));
     Ok(())
 }

@@ -7,12 +7,11 @@ use super::{Extended, abs, by_type, exponent_bias, flip_sign, fraction_bits};
 use super::{number, odd, sqrt, two_to, within};
 use crate::Scalar::{F32, F64, U32};
 use crate::numerics::float::{is_nan, least_normal};
-use crate::numerics::fold_constants;
 use crate::numerics::integer::{signed, unsigned};
 use crate::{Expr, UnOp};
 
 pub fn powf(x: Expr, y: Expr) -> Expr {
-    let (size, y) = (abs(x), fold_constants(y));
+    let size = abs(x);
     let parts = Parts::of(size);
     // From here on, every base but 1 gives 0 or infinity.
     let finite_y = within(y, -two_to(64), two_to(64));

@@ -102,10 +102,6 @@ pub fn cos(x: Expr) -> Expr {
     flip_sign(size, reduced.quadrant ^ (reduced.quadrant << 1))
 }
 
-pub fn sin_cos(x: Expr) -> Vec<Expr> {
-    vec![sin(x), cos(x)]
-}
-
 pub fn tan(x: Expr) -> Expr {
     let reduced = Reduced::of(x);
     let (is_odd, Reduced { sin, cos, .. }) = (reduced.is_odd(), reduced);

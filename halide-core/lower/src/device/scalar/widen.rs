@@ -178,6 +178,7 @@ impl Widener {
                 None => self.exact(a).binary(op, self.exact(b)),
             },
             Min | Max | Rem | RemEuclid => self.exact(a).binary(op, self.exact(b)),
+            CopySign => unreachable!("only integers are widened"),
         }
     }
 
