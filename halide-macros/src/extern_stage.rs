@@ -1,11 +1,11 @@
 //! The C function through which compiled code reaches a stage that is written in Rust.
 
 use crate::{Item, error};
-use halide_manifest::Findings;
-use halide_manifest::extern_stage_symbol;
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use halide_manifest::{Findings, extern_stage_symbol};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
 use std::env;
+use syn::spanned::Spanned;
 
 pub fn expand(item: &Item, _: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
     let Item {
@@ -35,12 +35,17 @@ pub fn expand(item: &Item, _: Result<&Findings, Option<&str>>) -> Vec<TokenStrea
         ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env::var(name).unwrap_or_default());
     let symbol = extern_stage_symbol(&package.join("_"), function);
     let outside = quote!(#runtime::language::outside);
-    let variable = |place: usize| format_ident!("argument{place}", span = Span::mixed_site());
-    let (names, last) = (
-        Vec::from_iter((0..inputs.len()).map(variable)),
-        variable(inputs.len()),
-    );
-    // The call is sound because the front end checks the arguments against this signature.
+    // Where a parameter asks for a longer lifetime, rustc's error is at its type.
+    let variable = |place: usize| {
+        let span = Span::mixed_site().located_at(types[place].span());
+        format_ident!("lent_for_the_call_{place}", span = span)
+    };
+    let names = Vec::from_iter((0..inputs.len()).map(variable));
+    let last = variable(inputs.len());
+    let borrow = |name: &Ident| quote_spanned!(name.span()=> &#name);
+    let (borrowed, last_borrowed) = (names.iter().map(borrow), borrow(&last));
+    // The call is sound because the front end checks the arguments against this signature, and each
+    // view borrows a parameter of the wrapper, so that none can outlive it.
     let wrapper = quote! {
         #[allow(warnings, unused, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)]
         const _: () = {
@@ -50,8 +55,8 @@ pub fn expand(item: &Item, _: Result<&Findings, Option<&str>>) -> Vec<TokenStrea
                 #last: *const #outside::HalideBuffer,
             ) -> i32 {
                 #outside::run(::core::stringify!(#name), || {
-                    #(let #names = unsafe { <#inputs as #outside::Input>::receive(#names) }?;)*
-                    let #last = unsafe { <#output as #outside::Output>::receive(#last) }?;
+                    #(let #names = unsafe { <#inputs as #outside::Input>::receive(#borrowed) }?;)*
+                    let #last = unsafe { <#output as #outside::Output>::receive(#last_borrowed) }?;
                     #outside::Outcome::into_result(#name(#(#names,)* #last))
                 })
             }

@@ -1,4 +1,7 @@
 //! The safe functions of a pipeline, and the module that holds them.
+//!
+//! What reaches compiled code is made by functions with full paths, and never by method calls: a
+//! trait in the user's scope can take a method's name over.
 
 use crate::{Item, metadata};
 use halide_manifest::{BufferType, ParameterKind, Signature};
@@ -68,6 +71,7 @@ pub fn launches(item: &Item, name: &Ident, code: &Code, arguments: Vec<Argument>
         code: Some(code),
         name: name.unraw().to_string(),
         module: quote!(self),
+        is_in_module: false,
         generics: Vec::new(),
         instances: vec![Vec::new()],
         arguments,
@@ -84,6 +88,8 @@ struct Wrappers<'a> {
     name: String,
     /// The path of the pipeline's module.
     module: TokenStream,
+    /// Whether the functions stand inside that module.
+    is_in_module: bool,
     generics: Vec<GenericParam>,
     instances: Vec<Vec<GenericArgument>>,
     /// In the order of the compiled function's.
@@ -107,11 +113,6 @@ impl Argument {
             true => quote!(<#element, __N>),
             false => quote!(<#element, #dimensions>),
         }
-    }
-
-    /// What follows the making of its operand.
-    fn padding(&self) -> Option<TokenStream> {
-        self.is_padded.then(|| quote!(.padded()))
     }
 }
 
@@ -190,6 +191,7 @@ impl<'a> Wrappers<'a> {
             code,
             name: signature.name.unraw().to_string(),
             module,
+            is_in_module: false,
             generics: item.function.sig.generics.params.iter().cloned().collect(),
             instances: signature.instances.clone(),
             arguments: parameters.chain(outputs).collect(),
@@ -197,6 +199,7 @@ impl<'a> Wrappers<'a> {
     }
 
     fn seen_from_child(mut self) -> Self {
+        self.is_in_module = true;
         for argument in &mut self.arguments {
             FromChild.visit_type_mut(&mut argument.element);
             FromChild.visit_generic_argument_mut(&mut argument.dimensions);
@@ -253,24 +256,27 @@ impl<'a> Wrappers<'a> {
 
     fn call_on_host(&self, entry: &Ident) -> TokenStream {
         let (pipeline, runtime) = (&self.name, self.runtime);
-        let (mut setup, mut values, mut buffers) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut setup, mut values, mut endings) = (Vec::new(), Vec::new(), Vec::new());
         for argument in &self.arguments {
             let (name, ty) = (&argument.name, argument.generics());
             let Some(role) = argument.role.constructor() else {
                 values.push(quote!(#name));
                 continue;
             };
-            let padding = argument.padding();
-            setup.push(quote!(let #name = #runtime::runtime::HostOperand::#ty::#role(#pipeline, #name)? #padding;),
-            );
-            values.push(quote!(#name.raw()));
-            buffers.push(name);
+            let mut kind = quote!(#runtime::runtime::HostOperand);
+            setup.push(quote!(let #name = #kind::#ty::#role(#pipeline, #name)?;));
+            if argument.is_padded {
+                setup.push(quote!(let #name = #kind::padded(#name);));
+                kind = quote!(#runtime::runtime::Padded);
+            }
+            values.push(quote!(#kind::raw(&#name)));
+            endings.push(quote!(#kind::finish(#name);));
         }
         let values = quote!(&[#(#runtime::runtime::argument(&#values)),*]);
         quote! {
             #(#setup)*
             unsafe { #runtime::runtime::call(#pipeline, #entry, #values) }?;
-            #(#buffers.finish();)*
+            #(#endings)*
             ::core::result::Result::Ok(())
         }
     }
@@ -279,13 +285,14 @@ impl<'a> Wrappers<'a> {
         let (pipeline, runtime) = (&self.name, self.runtime);
         let operands = self.arguments.iter().map(|argument| {
             let (name, ty) = (&argument.name, argument.generics());
-            let padding = argument.padding();
+            let kind = quote!(#runtime::runtime::Operand);
             match argument.role.constructor() {
-                Some(role) => quote!(#role::#ty(#name) #padding),
-                None => quote!(value(&#name)),
+                Some(role) if argument.is_padded => quote!(#kind::padded(#kind::#role::#ty(#name))),
+                Some(role) => quote!(#kind::#role::#ty(#name)),
+                None => quote!(#kind::value(&#name)),
             }
         });
-        let operands = quote!(&[#(#runtime::runtime::Operand::#operands),*]);
+        let operands = quote!(&[#(#operands),*]);
         quote!(unsafe { #runtime::runtime::call_on_device(#pipeline, #entry, #operands) })
     }
 
@@ -326,10 +333,13 @@ impl<'a> Wrappers<'a> {
             pub fn required #generics(#(#parameters),*)
                 -> ::core::result::Result<(#(#runtime::Region<#ranks>),*), #runtime::Error>
             {
-                #(let #names = #runtime::runtime::RawRegion::new(#names); let #names = #names.buffer();)*
+                #(
+                    let #names = #runtime::runtime::RawRegion::new(#names);
+                    let #names = #runtime::runtime::RawRegion::buffer(&#names);
+                )*
                 let #found: ::core::result::Result<#runtime::runtime::RequiredRegions, #runtime::Error> = #call;
                 let mut #found = #found?;
-                ::core::result::Result::Ok((#(#found.take::<#ranks>()?),*))
+                ::core::result::Result::Ok((#(#runtime::runtime::RequiredRegions::take::<#ranks>(&mut #found)?),*))
             }
         }
     }
@@ -376,10 +386,13 @@ impl<'a> Wrappers<'a> {
         } else {
             call(&entry, uses.contains(&true))
         };
-        // The call is sound because `select` checks the processor, and `__instance` checks that
-        // the arguments have the types for which the code was compiled.
+        // A type's name can mean one thing in the block around a pipeline and another in its module.
+        let own_checks = (!self.is_in_module).then(|| self.type_checks(&place));
+        // The call is sound because `select` checks the processor, and `type_checks` that the
+        // arguments have the types for which the code was compiled.
         quote!({
             let #entry = #runtime::runtime::select(#name, const {
+                #own_checks
                 let #tables_name: [&[(#runtime::runtime::CpuLevel, #runtime::runtime::Entry)]; #count] = [#(#tables),*];
                 #tables_name[#place]
             })?;
@@ -405,18 +418,35 @@ impl<'a> Wrappers<'a> {
             "`{name}` is not compiled for these generic arguments: add them to its `instances(…)`"
         );
         let place = Ident::new("place", Span::mixed_site());
-        let fits = self.arguments.iter().enumerate().map(|(position, Argument { name, element, dimensions, .. })| {
-            let text = format!("the build script found another type for `{name}` than rustc does: write the type out");
-            quote!(::core::assert!(#checks::describes::<#element, #dimensions>(&self::INSTANCES[#place].arguments[#position]), #text);)
-        });
+        let fits = self.type_checks(&quote!(#place));
         Some(quote! {
             #[doc(hidden)]
             pub const fn __instance #generics() -> usize {
                 let #place = #(#tests else)* { ::core::panic!(#unlisted) };
-                #(#fits)*
+                #fits
                 #place
             }
         })
+    }
+
+    /// Constant assertions that the arguments' types are those of the instance at `place`.
+    fn type_checks(&self, place: &TokenStream) -> TokenStream {
+        let (runtime, module) = (self.runtime, &self.module);
+        let check = |(position, argument): (usize, &Argument)| {
+            let Argument {
+                name,
+                element,
+                dimensions,
+                ..
+            } = argument;
+            let describes =
+                quote!(#runtime::language::expansion::describes::<#element, #dimensions>);
+            let text = format!(
+                "the build script found another type for `{name}` than rustc does: write the type out"
+            );
+            quote!(::core::assert!(#describes(&#module::INSTANCES[#place].arguments[#position]), #text);)
+        };
+        self.arguments.iter().enumerate().map(check).collect()
     }
 
     fn symbols(&self) -> Option<TokenStream> {

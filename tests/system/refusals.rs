@@ -191,3 +191,19 @@ fn an_instance_that_is_not_listed_does_not_compile() {
         assert_has(&errors, "src/main.rs:4:21");
     }
 }
+
+/// The pipeline's module and the build script see one `Pixel`, and its function sees another.
+#[test]
+fn a_type_that_a_block_hides_is_checked_at_the_call() {
+    let project = Project::new("hidden_type");
+    let source = "use halide_rt::prelude::*;
+        type Pixel = u64;
+        macro_rules! narrow { ($name:ident) => { type $name = u8; } }
+        fn main() {
+            narrow!(Pixel);
+            #[pipeline] fn fill() -> Out<Pixel, 1> { |x| x as Pixel }
+            fill(&mut Buffer::<u8, 1>::new([64])).unwrap();
+        }";
+    project.write("src/main.rs", source);
+    assert_has(&fail(&mut project.cargo("build")), "Pixel");
+}

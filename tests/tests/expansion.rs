@@ -246,3 +246,33 @@ fn a_pipeline_may_stand_inside_a_function() {
     }
     assert_eq!(first_four(|out| local(&ramp::<4>(), out)), [3, 4, 5, 6]);
 }
+
+/// A method that takes `self` is found before one that takes `&self`.
+mod beside_greedy_traits {
+    use halide_rt::prelude::*;
+
+    #[allow(dead_code)]
+    trait Greedy: Sized {
+        fn raw(self) {}
+        fn buffer(self) {}
+        fn take<const N: usize>(self) {}
+    }
+
+    impl<T> Greedy for T {}
+
+    #[pipeline]
+    fn shift(input: In<i32, 1>) -> Out<i32, 1> {
+        |x| input(x + 1)
+    }
+
+    #[test]
+    fn a_trait_cannot_change_what_compiled_code_is_given() {
+        let (input, output) = (super::ramp::<5>(), Buffer::<i32, 1>::new([4]));
+        assert_eq!(
+            super::first_four(|output| shift(&input, output)),
+            [1, 2, 3, 4]
+        );
+        let required = shift::required(input.region(), output.region()).unwrap();
+        assert_eq!(required.range(0), 1..5);
+    }
+}

@@ -4,6 +4,7 @@ use crate::runtime::Dimension;
 use crate::{Element, ScalarType, View, ViewMut};
 use alloc::string::{String, ToString};
 use core::{array, ffi::c_void, fmt::Display};
+use sealed::Sealed;
 
 #[cfg(feature = "std")]
 std::thread_local! {
@@ -63,30 +64,47 @@ impl<E: Display> Outcome for Result<(), E> {
     message = "an `#[extern_stage]` cannot be given a `{Self}`",
     note = "it takes `View`s, `bool`, `f32`, `f64` and integers of a fixed width"
 )]
-pub trait Input: Sized {
+pub trait Input: Sealed {
+    /// What compiled code passes.
     type Raw;
+    /// `Self`, but borrowed only for `'call`, whatever lifetime the user wrote.
+    type Lent<'call>;
 
     /// # Safety
-    /// A buffer is valid, and nothing writes it while the result lives.
-    unsafe fn receive(raw: Self::Raw) -> Result<Self, String>;
+    /// A buffer is valid, and nothing writes it while `raw` is borrowed.
+    unsafe fn receive(raw: &Self::Raw) -> Result<Self::Lent<'_>, String>;
 }
 
 #[diagnostic::on_unimplemented(
     message = "the last parameter of an `#[extern_stage]` is the `ViewMut` that it fills, not a `{Self}`"
 )]
-pub trait Output: Sized {
+pub trait Output: Sealed {
+    /// As for [`Input::Lent`].
+    type Lent<'call>;
+
     /// # Safety
-    /// The buffer is valid, and nothing else uses it while the result lives.
-    unsafe fn receive(raw: *const HalideBuffer) -> Result<Self, String>;
+    /// The buffer is valid, and nothing else uses it while `raw` is borrowed.
+    unsafe fn receive(raw: &*const HalideBuffer) -> Result<Self::Lent<'_>, String>;
 }
+
+mod sealed {
+    /// Another crate's `Input` could take an integer from compiled code for a reference.
+    pub trait Sealed {}
+}
+
+impl<T: Element, const N: usize> Sealed for View<'_, T, N> {}
+impl<T: Element, const N: usize> Sealed for ViewMut<'_, T, N> {}
 
 macro_rules! scalar_inputs {
     ($($scalar:ty)*) => {$(
+        impl Sealed for $scalar {}
+
         impl Input for $scalar {
             type Raw = $scalar;
+            type Lent<'call> = $scalar;
 
-            unsafe fn receive(raw: $scalar) -> Result<Self, String> {
-                Ok(raw)
+            unsafe fn receive(raw: &$scalar) -> Result<$scalar, String> {
+                Ok(*raw)
             }
         }
     )*};
@@ -96,15 +114,18 @@ scalar_inputs!(bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64);
 
 impl<T: Element, const N: usize> Input for View<'_, T, N> {
     type Raw = *const HalideBuffer;
+    type Lent<'call> = View<'call, T, N>;
 
-    unsafe fn receive(raw: Self::Raw) -> Result<Self, String> {
+    unsafe fn receive(&raw: &Self::Raw) -> Result<View<'_, T, N>, String> {
         // SAFETY: The caller's promise, and `dims` checks the type.
         unsafe { Ok(View::from_raw((*raw).host.cast(), (*raw).dims::<T, N>()?)) }
     }
 }
 
 impl<T: Element, const N: usize> Output for ViewMut<'_, T, N> {
-    unsafe fn receive(raw: *const HalideBuffer) -> Result<Self, String> {
+    type Lent<'call> = ViewMut<'call, T, N>;
+
+    unsafe fn receive(&raw: &*const HalideBuffer) -> Result<ViewMut<'_, T, N>, String> {
         // SAFETY: The caller's promise, and `dims` checks the type. The memory may be unwritten, so
         // it is zeroed, which is a value of every element, before anything can read it.
         unsafe {

@@ -28,7 +28,7 @@ pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task,
 pub use abi::{Code, Kernel, Shape};
 pub use call::{RequiredRegions, call, required};
 pub use cpu::CpuLevel;
-pub use host::HostOperand;
+pub use host::{HostOperand, Padded};
 pub use operands::{Borrowed, Operand, Role, call_on_device};
 pub use platform::{Executor, set_allocator, set_executor, thread_count};
 #[cfg(feature = "std")]
