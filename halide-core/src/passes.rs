@@ -58,6 +58,7 @@ pub const PASSES: &[(&str, Pass)] = &[
     ("simplify the vectors", Pass::Code(optimize::simplify)),
     ("registers", Pass::Code(optimize::promote)),
     ("make tasks", Pass::Code(optimize::make_tasks)),
+    ("fit the stack", Pass::Plan(lower::fit_stack)),
 ];
 
 /// Runs each pass that applies, and shows `observe` its name, its time and its result.

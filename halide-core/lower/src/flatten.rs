@@ -10,7 +10,7 @@ use halide_manifest::refuse;
 use halide_schedule::Plan;
 use std::sync::Arc;
 
-/// The most bytes of buffers that a call keeps on one thread's stack at a time.
+/// The most bytes of buffers that a schedule can ask for on one thread's stack at a time.
 pub const STACK_LIMIT: i64 = 256 << 10;
 
 /// Where the points of a source are in memory.

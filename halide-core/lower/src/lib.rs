@@ -12,10 +12,12 @@ mod hoist;
 pub mod optimize;
 mod origins;
 mod release;
+mod stack;
 
 pub use build::build_loops;
 pub use flatten::{STACK_LIMIT, flatten_storage};
 pub use release::release_early;
+pub use stack::fit_stack;
 
 use arguments::Arguments;
 use halide_ir::{Function, Pipeline, Target};
