@@ -387,3 +387,28 @@ fn indices_of_a_histogram_pass_through_memory() {
     }
     check(&cases);
 }
+
+/// A pattern that looks only at a cast's width could take a float for an integer.
+#[test]
+fn the_shapes_of_patterns_can_be_cast_to_every_type() {
+    type Shape = fn(Expr, Expr) -> Expr;
+    let shapes: [Shape; 4] = [
+        |x, weight| x * weight,
+        |x, weight| x * weight + x * 3,
+        |x, weight| (x * weight) >> 4,
+        |x, _| x.shuffle((0..x.lanes()).step_by(2).collect()),
+    ];
+    let mut cases = Vec::new();
+    for (narrow, wide) in [(U8, U16), (I8, I16), (I16, I32)] {
+        for to in [U8, I16, U32, I32, I64, F32, F64] {
+            for (number, shape) in shapes.iter().enumerate() {
+                let name = format!("shape {number} of {wide} as {to}");
+                cases.push(Case::map(name, &[narrow], 16, |case, x| {
+                    let weight = case.scalar(narrow, -3).cast(wide).broadcast(16);
+                    shape(x[0].cast(wide), weight).cast(to)
+                }));
+            }
+        }
+    }
+    check(&cases);
+}

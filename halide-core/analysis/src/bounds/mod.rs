@@ -123,12 +123,12 @@ impl Bounds {
     }
 
     /// The values of an integer expression while each variable of `scope` ranges over its
-    /// interval, which is not empty. Every other variable is a single point.
+    /// interval, which is not empty. They may be of any type. Every other variable is a single point.
     ///
     /// The ends are simplified, and hold no read, load, fold or variable of `scope`.
     pub fn of(&mut self, expr: Expr, scope: &[(Var, Interval)]) -> Result<Interval, Unbounded> {
         let used = scope.iter().filter(|(var, _)| expr.may_use(*var));
-        let bindings = used.map(|&(var, Interval { min, max })| (var, Range::new(min, max)));
+        let bindings = used.map(|&(var, interval)| (var, Range::within(interval, var.ty().scalar)));
         self.frames = vec![Frame::new(bindings)];
         // The simplifier could drop a clamp on data, disguise a rounding or expand a product.
         let is_fragile = expr.contains(&mut |node| match *node.kind() {

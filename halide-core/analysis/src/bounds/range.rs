@@ -1,6 +1,6 @@
 //! What is known of a value of any type, and the ways of combining it that all types share.
 
-use super::Bounds;
+use super::{Bounds, Interval};
 use halide_ir::numerics::fold_constants;
 use halide_ir::{Expr, Scalar};
 
@@ -35,6 +35,15 @@ impl Range {
 
     pub fn constant(min: i64, max: i64) -> Range {
         Range::new(Expr::index(min), Expr::index(max))
+    }
+
+    /// The values of this type that lie in an interval.
+    pub fn within(Interval { min, max }: Interval, scalar: Scalar) -> Range {
+        match scalar {
+            _ if scalar.is_half() => Range::whole(scalar),
+            _ if scalar.is_float() => Range::new(min.cast(scalar), max.cast(scalar)),
+            _ => Range::new(min, max),
+        }
     }
 
     pub fn point(at: Expr) -> Range {

@@ -289,3 +289,38 @@ fn impossible_estimates_and_contradictions_are_refused_at_their_tokens() {
         at `as_update`: `peak` has no reduction 0: it has 0, numbered from 0
     "#]].assert_eq(&refusals.concat());
 }
+
+#[test]
+fn a_carried_value_of_any_type_can_choose_the_next_read() {
+    for (first, offset, next) in [
+        ("0.0f32", "moved", "moved + value"),
+        (
+            "0.5f64",
+            "(moved * moved).sqrt() as f32",
+            "moved - value as f64",
+        ),
+        ("f16::ZERO", "moved.to_f32()", "f16::from_f32(value)"),
+        ("false", "moved as u8 as f32", "moved ^ (value > 0.0)"),
+        ("0u8", "moved as f32", "moved + value as u8"),
+        ("0u64", "(moved / 3) as f32", "moved + value as u64"),
+        (
+            "(0.0f32, 1i16)",
+            "moved.0 * moved.1 as f32",
+            "(moved.0.max(value), moved.1 + 1)",
+        ),
+    ] {
+        check(&format!(
+            "#[pipeline] fn walk(input: In<f32, 1>, #[range(0..=4)] steps: i32) -> Out<f32, 1> {{
+                let field = input.repeat_edge();
+                |x| {{
+                    let mut moved = {first};
+                    for _ in 0..steps {{
+                        let value = field((x as f32 + {offset}) as i32);
+                        moved = {next};
+                    }}
+                    {offset}
+                }}
+            }}"
+        ));
+    }
+}

@@ -76,22 +76,23 @@ impl X86 {
         })
     }
 
-    /// A 16-bit product with a broadcast that is wanted in 32 bits, as a dot product whose second term
-    /// is zero. The other factor is widened once for all the products that it is in.
+    /// A 16-bit product with a broadcast that is wanted as a 32-bit integer or float, as a dot product
+    /// whose second term is zero. The other factor is widened once for all the products that it is in.
     pub(super) fn widened_product(&self, g: &mut Generator<'_>, expr: Expr) -> Option<Value> {
         let [x, y] = product_in(g, expr).filter(|[x, _]| x.scalar().bits() == 16)?;
         let is_broadcast = |it: Expr| matches!(g.peek(it).kind(), Kind::Broadcast(_));
         let [x, y] = [[x, y], [y, x]]
             .into_iter()
             .find(|it| is_broadcast(it[1]))?;
-        let (b, ty) = (g.b, Ty::from(expr.ty()));
+        let (b, ty) = (g.b, Ty::I32.with_lanes(expr.lanes()));
         if y.is_constant() || !g.fits(x, Scalar::I16) || !g.fits(y, Scalar::I16) {
             return None;
         }
         let pairs = ty.with_bits(16).with_lanes(2 * ty.lanes);
         let operands = [(x, x.scalar().is_signed()), (y, false)]
             .map(|(factor, signed)| b.bitcast(b.resize(g.value(factor), 32, signed), pairs));
-        Some(self.apply(b, DOT_I16, ty, &operands))
+        let product = self.apply(b, DOT_I16, ty, &operands);
+        Some(b.convert("sitofp", product, Ty::from(expr.ty())))
     }
 
     fn dot_for(&self, bits: u32) -> Option<Dot> {
