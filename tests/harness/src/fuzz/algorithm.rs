@@ -18,6 +18,8 @@ pub(super) struct Algorithm<'a> {
     pub readable: Vec<usize>,
     /// The inputs whose sizes may be used, because they are read under a boundary condition.
     pub measured: Vec<usize>,
+    /// Whether the pipeline has `fast_math`, and so keeps to the values of `smooth.rs`.
+    pub is_smooth: bool,
     parameters: Vec<String>,
     /// The number of dimensions that most nodes have.
     rank: usize,
@@ -29,7 +31,7 @@ pub(super) struct Text {
     pub after: String,
 }
 
-pub(super) fn generate(dice: &mut Dice) -> (Vec<Node>, Text) {
+pub(super) fn generate(dice: &mut Dice, fast_math: bool) -> (Vec<Node>, Text) {
     let rank = dice.pick(&[1, 2, 2, 2, 2, 2, 3]);
     let (nodes, lines, readable, measured, parameters) = Default::default();
     let mut algorithm = Algorithm {
@@ -38,6 +40,7 @@ pub(super) fn generate(dice: &mut Dice) -> (Vec<Node>, Text) {
         lines,
         readable,
         measured,
+        is_smooth: fast_math,
         parameters,
         rank,
     };
@@ -46,6 +49,7 @@ pub(super) fn generate(dice: &mut Dice) -> (Vec<Node>, Text) {
     }
     let stages = algorithm.dice.pick(&[1, 2, 2, 3, 3, 3, 4, 4, 5]);
     let (has_two_outputs, is_in_place) = (algorithm.dice.chance(15), algorithm.dice.chance(7));
+    let is_in_place = is_in_place && !fast_math;
     let mut returned = Vec::new();
     for number in 0..stages {
         let is_last = number + 1 == stages;
@@ -74,6 +78,9 @@ fn buffer_type(kind: &str, node: &Node) -> String {
 impl Algorithm<'_> {
     pub fn scalar(&mut self) -> Scalar {
         use Scalar::*;
+        if self.is_smooth {
+            return self.dice.pick(&[F32, F32, F32, F64]);
+        }
         self.dice.pick(&[
             U8, U8, U8, U16, U16, I16, I32, I32, I32, U32, F32, F32, F32, I8, I64, U64, F64,
         ])
@@ -82,7 +89,7 @@ impl Algorithm<'_> {
     fn element(&mut self, is_buffer: bool) -> Element {
         match self.dice.below(20) {
             0 => Element::Array(self.scalar(), self.dice.pick(&[2, 3, 4])),
-            1 | 2 if !is_buffer => Element::Pair(self.scalar(), self.scalar()),
+            1 | 2 if !is_buffer && !self.is_smooth => Element::Pair(self.scalar(), self.scalar()),
             _ => Element::Scalar(self.scalar()),
         }
     }
@@ -103,6 +110,10 @@ impl Algorithm<'_> {
 
     fn input(&mut self, name: &str) {
         let (dims, element) = (self.dims(1), self.element(true));
+        let element = match self.is_smooth {
+            true => Element::Scalar(Scalar::U8),
+            false => element,
+        };
         let node = Node {
             name: name.to_owned(),
             dims,
@@ -247,8 +258,10 @@ impl Algorithm<'_> {
             String::new()
         };
         let parameters = self.parameters.join(", ");
-        let before =
-            format!("{table}#[pipeline]\nfn fuzzed({parameters}, {SCALARS}){result} {{\n{body}");
+        let options = if self.is_smooth { "(fast_math)" } else { "" };
+        let before = format!(
+            "{table}#[pipeline{options}]\nfn fuzzed({parameters}, {SCALARS}){result} {{\n{body}"
+        );
         Text {
             before,
             after: format!("{value}}}\n"),

@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{fmt, thread};
 
-/// Every CPU directive and both waivers.
+/// Every CPU directive, both waivers and `fast_math`.
 const DIRECTIVES: &str = "align_storage allow_races assume_in_range atomic auto bound \
     clone_for compute_at compute_inline compute_root compute_with concurrent dims estimate \
     fold_storage fuse hoist_storage hoist_storage_root interleaved memoize parallel partition \
     prefetch rename reorder reorder_storage rfactor specialize split split_per_thread staged \
     staged_for store_at store_in store_root stream_stores tail tile unroll unroll_all vectorize \
-    vectorize_all";
+    vectorize_all fast_math";
 
 /// What GPU schedules must cover: directives, and what their kernels then have in them.
 const GPU_DIRECTIVES: &str = "atomic auto_gpu compute_at gpu_blocks gpu_lanes gpu_threads gpu_tile \

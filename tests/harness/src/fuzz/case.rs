@@ -29,6 +29,8 @@ pub struct Style {
 }
 
 const SETUPS: usize = 4;
+/// One seed in so many has `fast_math`. It is prime, so that those take every level in turn too.
+const FAST_MATH_PERIOD: u64 = 7;
 
 impl Case {
     /// The program depends only on these two. Successive seeds take this machine's levels in turn.
@@ -37,7 +39,8 @@ impl Case {
         let mut setups: Vec<_> = (0..SETUPS).map(|_| Setup::random(&mut dice.0)).collect();
         // The first is a plain one, of the kind that fast paths are for.
         (setups[0].strided, setups[0].starved) = (false, false);
-        let (nodes, text) = algorithm::generate(&mut dice);
+        let (nodes, text) =
+            algorithm::generate(&mut dice, seed % FAST_MATH_PERIOD == FAST_MATH_PERIOD - 1);
         let lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
         let directives: String = lines
             .iter()

@@ -87,7 +87,12 @@ impl Algorithm<'_> {
             let depth = self.dice.below(3);
             terms.push(self.value(scalar, depth, scope));
         }
-        let join = |sum, term| format!("({sum} {} {term})", self.dice.pick(&["+", "+", "-"]));
+        let operators: &[&str] = if self.is_smooth {
+            &["+"]
+        } else {
+            &["+", "+", "-"]
+        };
+        let join = |sum, term| format!("({sum} {} {term})", self.dice.pick(operators));
         terms.into_iter().reduce(join).expect("there is a term")
     }
 
@@ -107,6 +112,10 @@ impl Algorithm<'_> {
                 self.read(source, scalar, scope),
                 self.literal(scalar)
             ),
+            3..=7 if self.is_smooth => {
+                let read = self.read(source, scalar, scope);
+                self.smooth_function(read, scalar, 0, scope)
+            }
             3 => self.fixed_point(source, scalar, scope),
             _ => self.read(source, scalar, scope),
         }
@@ -169,6 +178,7 @@ impl Algorithm<'_> {
                 let test = self.condition(0, scope);
                 format!("{range}.filter(|&{var}| {test}).map(|{var}| {term}).sum::<{scalar}>()")
             }
+            _ if self.is_smooth => format!("{range}.map(|{var}| {term}).sum::<{scalar}>()"),
             1 => format!("{range}.map(|{var}| {term}).product::<{scalar}>()"),
             2 => format!("{range}.fold({first}, |t, {var}| t * (3 as {scalar}) + {term})"),
             3 => {
@@ -224,7 +234,7 @@ impl Algorithm<'_> {
     }
 
     /// Any of the variables in scope, or else an argument.
-    fn variable(&mut self, scope: &Scope) -> String {
+    pub fn variable(&mut self, scope: &Scope) -> String {
         let vars = scope
             .coordinates
             .iter()
@@ -315,7 +325,13 @@ impl Algorithm<'_> {
     /// A value that is read from somewhere, for use in an index.
     fn datum(&mut self, scalar: Scalar, scope: &mut Scope) -> String {
         scope.indirections += 1;
-        let source = self.dice.pick(&self.readable);
+        // The first that can be read is an input, whose bytes are exact.
+        let exact = if self.is_smooth {
+            1
+        } else {
+            self.readable.len()
+        };
+        let source = self.dice.pick(&self.readable[..exact]);
         let read = self.read(source, scalar, scope);
         scope.indirections -= 1;
         read
@@ -374,6 +390,7 @@ impl Algorithm<'_> {
                 )
             }
             4..=6 => self.guard(scope),
+            _ if self.is_smooth => format!("({} < 100)", self.datum(Scalar::U8, scope)),
             _ => {
                 let scalar = self.scalar();
                 let (left, right) = (
@@ -389,6 +406,9 @@ impl Algorithm<'_> {
     }
 
     pub fn literal(&mut self, scalar: Scalar) -> String {
+        if self.is_smooth && scalar.is_float() {
+            return self.smooth_literal(scalar);
+        }
         let size = self
             .dice
             .pick(&[0, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 100, 127]);
@@ -405,6 +425,9 @@ impl Algorithm<'_> {
     }
 
     pub fn value(&mut self, scalar: Scalar, depth: usize, scope: &mut Scope) -> String {
+        if self.is_smooth {
+            return self.smooth_value(scalar, depth, scope);
+        }
         let Some(below) = depth.checked_sub(1) else {
             return match self.dice.below(10) {
                 0 | 1 => self.literal(scalar),

@@ -13,6 +13,7 @@ mod loops;
 mod model;
 mod schedule;
 mod shrink;
+mod smooth;
 mod update;
 mod worker;
 

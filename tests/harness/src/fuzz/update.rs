@@ -205,7 +205,7 @@ impl Algorithm<'_> {
             }
         };
         let new = self.sum_of(scalar, wanted, &mut nest.scope);
-        let exact = if scalar.is_float() {
+        let exact = if scalar.is_float() && !self.is_smooth {
             Freedom::Ordered
         } else {
             Freedom::Reduction
@@ -239,7 +239,7 @@ impl Algorithm<'_> {
                 format!("{target} {}= {new};", self.dice.pick(&["^", "|", "&", "*"])),
                 exact,
             ),
-            (8, _) => (format!("{target} -= {new};"), exact),
+            (8, _) if !self.is_smooth => (format!("{target} -= {new};"), exact),
             _ => (format!("{target} += {new};"), exact),
         }
     }

@@ -277,6 +277,7 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
             .contains("assume_in_range")
             .then(|| "assume_in_range".to_owned()),
     );
+    methods.extend(program.pipeline.fast_math.then(|| "fast_math".to_owned()));
     methods.iter().for_each(|method| tell("directive", method));
     for outcome in outcomes {
         let word = match outcome {
