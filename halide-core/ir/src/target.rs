@@ -69,7 +69,7 @@ impl Target {
             && triple.contains("linux")
             && (triple.ends_with("hf") || triple.contains("android"));
         let higher: &[Cpu] = match baseline.arch() {
-            "x86_64" => &[Cpu::X86V3, Cpu::X86V4],
+            "x86_64" if baseline.has("sse2") => &[Cpu::X86V3, Cpu::X86V4],
             "aarch64" if has_system => &[Cpu::ArmDot],
             "arm" if may_have_neon => &[Cpu::ArmNeon],
             _ => &[],
@@ -103,7 +103,7 @@ impl Target {
         match (self.arch(), self.cpu) {
             (_, Cpu::X86V4) => [X86_BASELINE, X86_V3, X86_V4].concat(),
             (_, Cpu::X86V3) => [X86_BASELINE, X86_V3].concat(),
-            ("x86_64", Cpu::Baseline) => X86_BASELINE.to_vec(),
+            ("x86_64", Cpu::Baseline) if !self.is_soft_x86() => X86_BASELINE.to_vec(),
             (_, Cpu::ArmDot) => vec!["neon", "dotprod"],
             (_, Cpu::ArmNeon) => vec!["neon"],
             ("aarch64", _) if !self.triple.ends_with("softfloat") => vec!["neon"],
@@ -112,6 +112,13 @@ impl Target {
             ("wasm32", _) => vec!["simd128"],
             _ => Vec::new(),
         }
+    }
+
+    /// Whether it is one of the x86 targets for kernels and firmware, which have no vector registers.
+    pub fn is_soft_x86(&self) -> bool {
+        let is_freestanding =
+            self.triple.ends_with("-unknown-none") || self.triple.ends_with("-uefi");
+        self.arch().starts_with("x86") && is_freestanding
     }
 
     pub fn has(&self, feature: &str) -> bool {

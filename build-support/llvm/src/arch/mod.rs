@@ -17,7 +17,7 @@ use halide_ir::{BinOp, Expr, Scalar, Target};
 
 pub fn for_target(target: &Target, platform: &Platform) -> Box<dyn Architecture> {
     match target.arch() {
-        "x86_64" => Box::new(x86::X86::new(target)),
+        "x86_64" if target.has("sse2") => Box::new(x86::X86::new(target, platform)),
         _ if target.has("neon") => Box::new(arm::Neon::new(target, platform.clone())),
         _ => Box::new(portable::Portable::new(target, platform.clone())),
     }

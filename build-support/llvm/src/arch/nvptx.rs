@@ -14,6 +14,7 @@ impl Nvptx {
             cpu: Nvptx.cpu(),
             features: Nvptx.features(),
             abi: "",
+            frames: "",
             is_static: false,
         }
     }

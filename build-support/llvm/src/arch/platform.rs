@@ -7,6 +7,8 @@ use halide_ir::Target;
 const SUPPORTED: &str = "x86-64, i686, ARM, AArch64, PowerPC64, MIPS, RISC-V 64, LoongArch64 and \
                              wasm32, in their little-endian forms";
 
+const SOFT_X86: &str = "-mmx,-sse,+soft-float";
+
 #[derive(Clone)]
 pub struct Platform {
     pub triple: String,
@@ -16,6 +18,8 @@ pub struct Platform {
     pub abi: &'static str,
     /// Whether the linker places the code at a fixed address.
     pub is_static: bool,
+    /// The attributes that say how a function may use the stack.
+    pub frames: &'static str,
 }
 
 impl Platform {
@@ -31,20 +35,33 @@ impl Platform {
     fn known(target: &Target) -> Option<Platform> {
         let (first, rest) = target.triple.split_once('-')?;
         let has = |part: &str| target.triple.contains(part);
+        let has_any = |parts: &[&str]| parts.iter().any(|part| has(part));
         let is_bare = rest.split('-').any(|part| part == "none");
         let (cpu, features, abi) = match target.arch() {
             _ if first.ends_with("_be") || first.contains("eb") || first == "arm64_32" => {
                 return None;
             }
+            _ if first == "arm64ec" || has("mipsel-sony") => return None,
+            "x86_64" if target.is_soft_x86() => ("x86-64", SOFT_X86, ""),
             "x86_64" => ("x86-64", "", ""),
+            "x86" if target.is_soft_x86() => ("pentium4", SOFT_X86, ""),
             "x86" if first == "i686" => ("pentium4", "", ""),
             "aarch64" if has("softfloat") => ("", "-neon,-fp-armv8,+strict-align", ""),
-            "aarch64" if is_bare => ("", "+neon,+strict-align", ""),
+            "aarch64" if is_bare || has_any(&["hermit", "nuttx", "teeos"]) => {
+                ("", "+neon,+strict-align", "")
+            }
+            "aarch64" if has_any(&["trusty", "vxworks"]) => ("", "+neon,+reserve-x18", ""),
             "aarch64" => ("", "+neon", ""),
             "arm" => ("", arm_features(target, is_bare), ""),
             "powerpc64" if first == "powerpc64le" => ("ppc64le", "", "elfv2"),
-            "mips" if first == "mipsel" => ("mips32r2", "+fpxx,+nooddspreg", "o32"),
+            "mips" if first == "mipsel" && has("gnu") => ("mips32r2", "+fpxx,+nooddspreg", "o32"),
+            "mips" if first == "mipsel" && has("netbsd") => ("mips32", "+soft-float", "o32"),
+            "mips" if first == "mipsel" && is_bare => {
+                ("mips32r2", "+soft-float,+noabicalls", "o32")
+            }
+            "mips" if first == "mipsel" => ("mips32r2", "+soft-float", "o32"),
             "mips64" if first == "mips64el" => ("mips64r2", "+xgot", "n64"),
+            "riscv64" if first == "riscv64im" => ("generic-rv64", "+m,+forced-atomics", "lp64"),
             "riscv64" if first.contains("im") => ("generic-rv64", "+m,+a,+c", "lp64"),
             "riscv64" => ("generic-rv64", "+m,+a,+f,+d,+c", "lp64d"),
             "loongarch64" if !has("softfloat") => ("", "+f,+d", "lp64d"),
@@ -54,7 +71,11 @@ impl Platform {
         let triple = match target.arch() {
             _ if has("-apple-") => apple_triple(first, rest),
             "riscv64" => format!("riscv64-{rest}"),
-            "arm" if has("android") => "armv7-none-linux-android".to_owned(),
+            "x86" if has("uefi") => format!("{first}-unknown-windows-gnu"),
+            _ if has("uefi") => format!("{first}-unknown-windows"),
+            "arm" if has("nintendo-3ds") => format!("{first}-none-eabihf"),
+            "arm" if has("freebsd") => format!("{first}-{rest}-gnueabihf"),
+            "arm" if has("android") && first != "arm" => "armv7-none-linux-android".to_owned(),
             "arm" if first == "thumbv7neon" => format!("thumbv7-{rest}"),
             _ => target.triple.replace("gnullvm", "gnu"),
         };
@@ -63,18 +84,40 @@ impl Platform {
             cpu,
             features,
             abi,
-            is_static: is_bare || (first == "wasm32" && !has("emscripten")),
+            // rustc links a position-independent program for bare x86-64.
+            is_static: (is_bare && first != "x86_64") || (first == "wasm32" && !has("emscripten")),
+            frames: frames(target, is_bare),
         })
+    }
+}
+
+/// A frame larger than a page touches each of its pages in turn, or it could step over the guard page
+/// into other memory. LLVM does that unasked for Windows, by a call, and there takes `inline-asm`
+/// for the name of the function to call.
+fn frames(target: &Target, is_bare: bool) -> &'static str {
+    let has = |part: &str| target.triple.contains(part);
+    match target.arch() {
+        _ if has("windows") || has("cygwin") => "",
+        // An interrupt may overwrite what lies just below the stack.
+        _ if has("uefi") => "noredzone",
+        "x86_64" if is_bare || has("vxworks") => r#"noredzone "probe-stack"="inline-asm""#,
+        // Apple's systems need a chain of frames.
+        "aarch64" if has("apple") => r#""probe-stack"="inline-asm" "frame-pointer"="non-leaf""#,
+        "x86_64" | "x86" | "aarch64" | "powerpc64" => r#""probe-stack"="inline-asm""#,
+        _ => "",
     }
 }
 
 /// LLVM takes the float calling convention from the end of the triple, as rustc does.
 fn arm_features(target: &Target, is_bare: bool) -> &'static str {
     let triple = &target.triple;
-    let has_floats = triple.ends_with("hf") || triple.contains("android");
+    let hard_systems = ["freebsd", "windows", "3ds"];
+    let is_hard =
+        triple.ends_with("hf") || hard_systems.iter().any(|system| triple.contains(system));
+    let has_floats = is_hard || triple.contains("android");
     match triple.split('-').next().unwrap_or_default() {
         _ if target.has("neon") => "+vfp3,+neon",
-        "arm" if triple.ends_with("hf") => "+v6,+vfp2,+strict-align",
+        "arm" | "armv6" | "armv6k" if is_hard => "+v6,+vfp2,+strict-align",
         "arm" => "+strict-align,+soft-float",
         _ if !has_floats && is_bare => "+soft-float,-neon,+strict-align",
         _ if !has_floats => "+soft-float,-neon",

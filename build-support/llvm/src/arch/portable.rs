@@ -30,6 +30,10 @@ impl Architecture for Portable {
         self.platform.features
     }
 
+    fn attributes(&self) -> String {
+        self.platform.frames.to_owned()
+    }
+
     fn saturating_cast(&self, b: &Builder<'_>, x: Value, to: Scalar) -> Option<Value> {
         self.is_arm.then(|| super::arm::casts::saturate(b, x, to))
     }

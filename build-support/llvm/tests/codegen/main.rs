@@ -7,5 +7,6 @@ mod launches;
 mod objects;
 mod operators;
 mod patterns;
+mod platforms;
 mod rows;
 mod statements;

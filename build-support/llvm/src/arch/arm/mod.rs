@@ -15,7 +15,6 @@ pub struct Neon {
     platform: Platform,
     is_64: bool,
     has_dot: bool,
-    is_windows: bool,
 }
 
 /// An instruction's intrinsics on AArch64 and on ARMv7.
@@ -27,7 +26,6 @@ impl Neon {
             platform,
             is_64: target.arch() == "aarch64",
             has_dot: target.has("dotprod"),
-            is_windows: target.triple.contains("windows"),
         }
     }
 
@@ -74,16 +72,7 @@ impl Architecture for Neon {
     }
 
     fn attributes(&self) -> String {
-        // Windows probes large frames unasked, and Apple's systems need a chain of frames.
-        match (
-            self.is_64 && !self.is_windows,
-            self.platform.triple.contains("apple"),
-        ) {
-            (true, true) => r#""probe-stack"="inline-asm" "frame-pointer"="non-leaf""#,
-            (true, false) => r#""probe-stack"="inline-asm""#,
-            (false, _) => "",
-        }
-        .to_owned()
+        self.platform.frames.to_owned()
     }
 
     fn saturating_cast(&self, b: &Builder<'_>, x: Value, to: Scalar) -> Option<Value> {

@@ -7,7 +7,7 @@ mod products;
 mod shuffles;
 mod tables;
 
-use super::{Architecture, Permuter};
+use super::{Architecture, Permuter, Platform};
 use crate::generate::Generator;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::{Cpu, Expr, Target};
@@ -16,13 +16,15 @@ use halide_ir::{Cpu, Expr, Target};
 pub struct X86 {
     level: Cpu,
     register_bits: u32,
+    frames: &'static str,
 }
 
 impl X86 {
-    pub fn new(target: &Target) -> X86 {
+    pub fn new(target: &Target, platform: &Platform) -> X86 {
         X86 {
             level: target.cpu,
             register_bits: target.vector_bytes() * 8,
+            frames: platform.frames,
         }
     }
 
@@ -59,7 +61,8 @@ impl Architecture for X86 {
             },
         );
         format!(
-            r#""prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "tune-cpu"="{tuning}" "probe-stack"="inline-asm""#
+            r#""prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "tune-cpu"="{tuning}" {}"#,
+            self.frames
         )
     }
 
