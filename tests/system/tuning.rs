@@ -166,6 +166,13 @@ fn any_stage_can_be_saved_as_a_picture() {
     );
     let both = open("out.png");
     assert_eq!((both.dimensions(), both[(7, 3)].0), ((36, 26), [5 * 9 + 5]));
+    image::GrayImage::new(20_000, 5)
+        .save(project.root.join("wide.jpg"))
+        .unwrap();
+    assert_has(
+        &output(&project, "picture smooth rows --image wide.jpg"),
+        "over 0..19996 × 0..5",
+    );
     assert_has(
         &fail(&mut halide(&project, "picture smooth nothing")),
         "it has rows, both",

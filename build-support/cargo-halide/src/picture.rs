@@ -13,8 +13,7 @@ use halide_core::ir::{
 };
 use halide_core::lower::lower;
 use halide_interpret::Region;
-use zune_core::colorspace::ColorSpace;
-use zune_image::{codecs::ImageFormat, image::Image};
+use image::{RgbImage, codecs::png::PngEncoder};
 
 /// The height that a stage with one dimension is drawn at.
 const STRIP: usize = 32;
@@ -82,8 +81,9 @@ pub fn run(options: &ArgMatches) -> Result<()> {
             .iter()
             .map(|value| ((value - black) / (white - black) * 255.0).round() as u8),
     );
-    let file = draw(&levels, own.len(), &region)
-        .write_to_vec(ImageFormat::PNG)
+    let mut file = Vec::new();
+    draw(&levels, own.len(), &region)
+        .write_with_encoder(PngEncoder::new(&mut file))
         .map_err(|error| error.to_string())?;
     let path = package::values(options, "output")
         .first()
@@ -231,7 +231,7 @@ fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
 }
 
 /// `levels` has the components innermost, and then each dimension in turn.
-fn draw(levels: &[u8], components: usize, region: &Region) -> Image {
+fn draw(levels: &[u8], components: usize, region: &Region) -> RgbImage {
     let mut stride = 1;
     let extents = [components]
         .into_iter()
@@ -259,10 +259,8 @@ fn draw(levels: &[u8], components: usize, region: &Region) -> Image {
             });
         [0, 1, 2].map(|channel| levels[offset + channel * channel_stride])
     };
-    Image::from_u8(
-        &Vec::from_iter((0..count).flat_map(pixel)),
-        axes[0].0,
-        count / axes[0].0,
-        ColorSpace::RGB,
-    )
+    let width = axes[0].0;
+    RgbImage::from_fn(width as u32, (count / width) as u32, |x, y| {
+        pixel(y as usize * width + x as usize).into()
+    })
 }

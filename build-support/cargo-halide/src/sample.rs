@@ -3,14 +3,13 @@
 use crate::native::{Code, Memory};
 use crate::package::{self, option};
 use clap::{Arg, ArgAction, ArgMatches};
-use halide_build_support::cargo::Result;
+use halide_build_support::cargo::{Result, files};
 use halide_core::ir::{Action, Argument, BufferArgument, Pipeline, Scalar, Source};
 use halide_core::lower::lower_required;
 use halide_core::schedule::auto::{Proposal, typical_value};
 use halide_interpret::{Region, Value};
 use halide_llvm::host_targets;
 use std::rc::Rc;
-use zune_core::{bit_depth::BitDepth, colorspace::ColorSpace};
 
 /// One for each of the pipeline's arguments.
 #[derive(Clone)]
@@ -252,27 +251,25 @@ impl Sample {
             }
             _ => (None, 0),
         };
-        let spaces = [
-            ColorSpace::Luma,
-            ColorSpace::LumaA,
-            ColorSpace::RGB,
-            ColorSpace::RGBA,
-        ];
-        let space = spaces
-            .get((channels - 1) as usize)
-            .ok_or_else(|| format!("`{}` does not have the shape of an image", buffer.name))?;
-        let image = zune_image::image::Image::open(path).and_then(|mut image| {
-            image.convert_color(*space)?;
-            image.convert_depth(BitDepth::Float32).map(|()| image)
-        });
-        let image =
-            image.map_err(|error| format!("cannot read {path}: {}", error.to_string().trim()))?;
-        let (width, height) = image.dimensions();
+        let image = halide_picture::decode(&files::read(path.as_ref())?)
+            .map_err(|reason| format!("cannot read {path}: {reason}"))?;
+        let (width, height) = (image.width(), image.height());
+        let levels = match channels {
+            1 => image.to_luma32f().into_raw(),
+            2 => image.to_luma_alpha32f().into_raw(),
+            3 => image.into_rgb32f().into_raw(),
+            4 => image.into_rgba32f().into_raw(),
+            _ => {
+                return Err(format!(
+                    "`{}` does not have the shape of an image",
+                    buffer.name
+                ));
+            }
+        };
         let mut extents = vec![width as i64, height as i64];
         channel_dim
             .into_iter()
             .for_each(|dim| extents.insert(dim, channels));
-        let levels = image.flatten_frames().swap_remove(0);
         (shape.region, shape.is_fixed) = (from_origin(&extents), true);
         shape.image = Some(Rc::new(Image {
             levels,

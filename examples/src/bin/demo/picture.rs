@@ -1,10 +1,9 @@
 //! Image files, to and from planar RGB.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow};
 use halide_rt::{Buffer, View};
-use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, RgbImage, RgbaImage};
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Cursor, Seek};
+use image::{DynamicImage, RgbImage, RgbaImage};
+use std::fs;
 use std::path::Path;
 
 /// Indexed `(x, y, channel)`, with values from 0 to 1.
@@ -19,20 +18,16 @@ pub struct Picture {
 impl Picture {
     pub fn coffee() -> Result<Picture> {
         let file = include_bytes!("../../../images/coffee.png");
-        Picture::decode("coffee", Cursor::new(file))
+        Picture::decode("coffee", file)
     }
 
     pub fn open(path: &Path) -> Result<Picture> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        Picture::decode(&name, BufReader::new(File::open(path)?))
+        Picture::decode(&name, &fs::read(path)?)
     }
 
-    fn decode(name: &str, mut file: impl BufRead + Seek) -> Result<Picture> {
-        ensure!(!file.fill_buf()?.is_empty(), "the file is empty");
-        let reader = ImageReader::new(file).with_guessed_format()?;
-        ensure!(reader.format().is_some(), "it is not a PNG or a JPEG");
-        let image = upright(reader).map_err(|error| anyhow!("{error}"))?;
-
+    fn decode(name: &str, file: &[u8]) -> Result<Picture> {
+        let image = halide_picture::decode(file).map_err(Error::msg)?;
         let has_alpha = image.color().has_alpha();
         let (width, height) = (image.width() as usize, image.height() as usize);
         let samples = image.into_rgba32f();
@@ -62,14 +57,4 @@ impl Picture {
         path.parent().map(fs::create_dir_all).transpose()?;
         image.save(path).map_err(|error| anyhow!("{error}"))
     }
-}
-
-/// Decodes an image, and turns it as its camera says.
-fn upright(reader: ImageReader<impl BufRead + Seek>) -> Result<DynamicImage, ImageError> {
-    let mut decoder = reader.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-    Ok(image)
 }
