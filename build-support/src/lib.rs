@@ -117,7 +117,7 @@ impl Build {
     /// Ends the process with a message if the build itself cannot go on: when an option makes no
     /// sense, a file cannot be written, or there is no archiver.
     pub fn compile(&self) {
-        if let Err(message) = halide_core::with_large_stack(|| cargo::run(self)) {
+        if let Err(message) = cargo::run(self) {
             eprintln!("error: halide-build-support: {message}");
             std::process::exit(1);
         }

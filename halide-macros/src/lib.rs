@@ -6,6 +6,7 @@
 
 mod body;
 mod extern_stage;
+mod guard;
 mod kernel;
 mod manifest;
 mod metadata;
@@ -140,6 +141,35 @@ struct Item {
 type Expander = fn(&Item, Result<&Findings, Option<&str>>) -> Vec<TokenStream>;
 
 fn expand(
+    options: TokenStream,
+    item: TokenStream,
+    attribute: &str,
+    expander: Expander,
+) -> TokenStream {
+    let Err(too_deep) = guard::check_depth(&options, &item) else {
+        let mut expansion = expand_item(options, item, attribute, expander);
+        expansion.extend(guard::tracked_inputs());
+        return expansion;
+    };
+    let mut expansion = too_deep.error;
+    if let Some(function) = too_deep
+        .without_body
+        .and_then(|item| syn::parse2(item).ok())
+    {
+        let tokens = ItemTokens::new(options.clone(), &function);
+        let runtime = manifest::look_up(&function.sig.ident, &tokens).runtime;
+        let item = Item {
+            options,
+            function,
+            tokens,
+            runtime,
+        };
+        expansion.extend(expander(&item, Err(None)));
+    }
+    expansion
+}
+
+fn expand_item(
     options: TokenStream,
     item: TokenStream,
     attribute: &str,

@@ -1,11 +1,12 @@
 //! Crates outside the checkout, built by the real cargo.
 //!
 //! `cargo test -p halide-tests --test system` runs these. `HALIDE_OLDEST_RUST` names the folder of
-//! a Rust 1.94 toolchain, with rust-analyzer. Some tests need gdb or an OpenCL driver.
+//! a Rust 1.94 toolchain, with rust-analyzer. Some tests need gdb, sccache or an OpenCL driver.
 
 mod archives;
 mod cache;
 mod command;
+mod crashes;
 mod editor;
 mod inside;
 mod layouts;
@@ -16,5 +17,6 @@ mod project;
 mod readme;
 mod rebuilds;
 mod refusals;
+mod staleness;
 mod toolchains;
 mod tuning;

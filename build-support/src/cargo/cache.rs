@@ -2,10 +2,10 @@
 
 use super::settings::Settings;
 use super::{Result, files};
-use halide_core::ir::Set;
+use halide_core::ir::{Set, StableHasher};
 use halide_core::manifest::{self, Record};
-use std::fmt::Debug;
 use std::fs;
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -19,12 +19,11 @@ pub struct Cache {
     used: Mutex<Set<String>>,
 }
 
-/// A short name for a value, by its `Debug` text.
-pub fn digest(value: &impl Debug) -> String {
-    format!(
-        "{:016x}",
-        manifest::checksum(format!("{value:?}").as_bytes())
-    )
+/// A short name for a value.
+pub fn digest(value: &impl Hash) -> String {
+    let mut hasher = StableHasher::default();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }
 
 impl Cache {

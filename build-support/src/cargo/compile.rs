@@ -5,7 +5,8 @@ use super::dump::Dump;
 use super::jobs::{Compiled, Job, Jobs, Object};
 use super::settings::Settings;
 use super::sources::locate;
-use super::{Result, files};
+use super::supervisor::Journal;
+use super::{Result, faults, files};
 use halide_core::diagnostic::{self, Diagnostic};
 use halide_core::ir::Module;
 use halide_core::with_large_stack;
@@ -21,21 +22,26 @@ use std::{env, thread};
 /// An object, and its remarks as the user sees them.
 type Product = (Object, Vec<String>);
 
-/// `paths` are those of the source files, by number.
+/// `paths` are those of the source files, by number. Only a build script has a cache and a journal.
 pub fn run(
     jobs: &Jobs,
     settings: &Settings,
     paths: &[PathBuf],
-    cache: Option<&Cache>,
+    script: Option<(&Cache, &Journal)>,
 ) -> Result<Compiled> {
+    let (cache, journal) = script.unzip();
     let compiler = Compiler {
         settings,
         paths,
         cache,
+        journal,
         devices: Devices::new(&settings.device_apis()),
     };
     let queue: Vec<_> = jobs.by_symbol.values().collect();
-    let finished = in_parallel(&queue, settings.threads, |job| {
+    let threads = journal.map_or(settings.threads, |journal| {
+        journal.threads(settings.threads)
+    });
+    let finished = in_parallel(&queue, threads, |job| {
         let start = Instant::now();
         compiler
             .obtain(job)
@@ -95,6 +101,7 @@ struct Compiler<'a> {
     settings: &'a Settings,
     paths: &'a [PathBuf],
     cache: Option<&'a Cache>,
+    journal: Option<&'a Journal>,
     devices: Devices,
 }
 
@@ -175,7 +182,14 @@ impl Compiler<'_> {
             return Ok(Ok(product));
         }
         println!("compiling {}", job.label());
-        let outcome = job.guarded(|| self.compile(job, instruments, &mut dump));
+        let mut compile = || job.guarded(|| self.compile(job, instruments, &mut dump));
+        let outcome = match self.journal {
+            Some(journal) => {
+                let attempt = journal.attempt(&job.symbol, compile)?;
+                attempt.unwrap_or_else(|crash| Err(job.fault(&faults::describe(crash))))
+            }
+            None => compile(),
+        };
         dump.map(Dump::finish).transpose()?;
         if let (Some(cache), Ok(product)) = (self.cache, &outcome) {
             cache.put(&key, product)?;

@@ -55,7 +55,7 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     })
 }
 
-fn describe(cause: impl std::fmt::Display) -> String {
+pub fn describe(cause: impl std::fmt::Display) -> String {
     format!("a fault in the pipeline compiler, and not in your code; please report it: {cause}")
 }
 

@@ -4,14 +4,14 @@ use super::cache::digest;
 use super::faults;
 use super::settings::Settings;
 use halide_core::diagnostic::Diagnostic;
-use halide_core::ir::{Expr, Kind, Map, Pipeline, Schedule, Set, Target};
+use halide_core::ir::{Digest, Expr, Kind, Map, Pipeline, Schedule, Set, Target};
 use halide_core::manifest::{Reflection, Variant};
 #[cfg(feature = "llvm")]
 use halide_core::{
     ir::Function,
     lower::{self, Step},
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ pub struct Algorithm {
     pub label: String,
     /// If it is the launch of a kernel.
     pub reflection: Option<Reflection>,
-    digest: String,
+    digest: Digest,
     source_key: Option<u64>,
 }
 
@@ -64,22 +64,7 @@ impl Algorithm {
         reflection: Option<Reflection>,
         source_key: Option<u64>,
     ) -> Arc<Algorithm> {
-        let stages = pipeline.stages.iter().flat_map(|stage| stage.exprs());
-        let tables = pipeline
-            .tables
-            .iter()
-            .flat_map(|table| table.values.clone());
-        // The text shows every NaN alike.
-        let (mut floats, mut seen) = (Vec::new(), Set::default());
-        for expr in stages.chain(tables) {
-            expr.walk_unseen(&mut seen, &mut |node: Expr| {
-                if let Kind::Float(bits) = node.kind() {
-                    floats.push(*bits);
-                }
-                true
-            });
-        }
-        let digest = digest(&(pipeline.to_string(), floats));
+        let digest = Digest::of(&pipeline);
         Arc::new(Algorithm {
             pipeline,
             label,
@@ -110,12 +95,11 @@ impl Jobs {
         target: &Target,
     ) -> Job {
         let package = settings.package();
-        let directives = without_spans(&format!("{schedule:?}"));
         let identity = digest(&(
             &package,
             halide_core::VERSION,
-            &algorithm.digest,
-            directives,
+            algorithm.digest.meaning,
+            Digest::of(&schedule).meaning,
             target,
         ));
         let (algorithm, target, symbol) = (algorithm.clone(), target.clone(), String::new());
@@ -166,9 +150,7 @@ impl Job {
             Err((error, spans)) if *spans == self.spans() => Err(error.clone()),
             Err((error, _)) => {
                 #[cfg(feature = "llvm")]
-                if let Err(own) = self.lower(&mut |_| {}) {
-                    return Err(own);
-                }
+                self.lower(&mut |_| {})?;
                 Err(self.error(error.message.clone()))
             }
         }
@@ -188,8 +170,12 @@ impl Job {
         &self,
         work: impl FnOnce() -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
-        faults::catch(work)
-            .unwrap_or_else(|fault| Err(self.error(format!("{fault}\nin {}", self.label()))))
+        faults::catch(work).unwrap_or_else(|fault| Err(self.fault(&fault)))
+    }
+
+    /// An error that tells of the compiler's own fault in this function.
+    pub fn fault(&self, description: &str) -> Diagnostic {
+        self.error(format!("{description}\nin {}", self.label()))
     }
 
     /// An error about the pipeline as a whole.
@@ -215,56 +201,9 @@ impl Job {
 
     /// A digest of the places in the source.
     pub fn spans(&self) -> String {
-        let Pipeline {
-            span,
-            spans,
-            stages,
-            ..
-        } = &self.algorithm.pipeline;
-        let spans: BTreeSet<_> = spans
-            .values()
-            .map(|span| (span.file, span.start, span.end))
-            .collect();
-        let stages: Vec<_> = stages.iter().map(|stage| stage.span).collect();
-        digest(&(span, spans, stages, &self.schedule))
-    }
-}
-
-/// Removes every `Span { … }` from a value's `Debug` text, which then serves as its identity and
-/// cannot miss a field.
-fn without_spans(mut text: &str) -> String {
-    let mut kept = String::new();
-    while let Some((before, rest)) = text.split_once("Span { file: ") {
-        kept.push_str(before);
-        text = rest.split_once("} }").map_or("", |(_, after)| after);
-    }
-    kept + text
-}
-
-#[test]
-fn spans_are_no_part_of_an_identity() {
-    use halide_core::diagnostic::{Position, Span};
-    let text = |name: &str, line| {
-        let end = Position { line, column: 3 };
-        let (name, span) = (
-            Some(name.to_owned()),
-            Span {
-                end,
-                ..Span::default()
-            },
-        );
-        let automatic = Some(halide_core::ir::Automatic::Cpu);
-        without_spans(&format!(
-            "{:?}",
-            Schedule {
-                name,
-                span,
-                automatic,
-                ..Schedule::default()
-            }
+        digest(&(
+            self.algorithm.digest.places,
+            Digest::of(&self.schedule).places,
         ))
-    };
-    assert_eq!(text("tiled", 1), text("tiled", 20));
-    assert_ne!(text("tiled", 1), text("folded", 1));
-    assert!(text("tiled", 1).contains("Cpu"));
+    }
 }

@@ -28,10 +28,12 @@ impl<'a> Libraries<'a> {
         })
     }
 
-    /// Returns the name to link.
+    /// Returns the name to link. It changes with the objects' bytes, and so the manifest does too.
     pub fn add(&mut self, objects: &[&Object]) -> Result<String> {
-        let symbols: Vec<_> = objects.iter().map(|object| &object.symbol).collect();
-        let name = format!("halide_{}", cache::digest(&symbols));
+        let contents = objects
+            .iter()
+            .map(|object| (&object.symbol, checksum(&object.bytes)));
+        let name = format!("halide_{}", cache::digest(&Vec::from_iter(contents)));
         let is_msvc = self.settings.targets[0].triple.ends_with("msvc");
         let file_name = if is_msvc {
             format!("{name}.lib")
@@ -39,11 +41,7 @@ impl<'a> Libraries<'a> {
             format!("lib{name}.a")
         };
         if self.file_names.insert(file_name.clone()) {
-            let sums: Vec<_> = objects
-                .iter()
-                .map(|object| checksum(&object.bytes))
-                .collect();
-            let key = cache::digest(&(&file_name, sums));
+            let key = cache::digest(&file_name);
             let bytes = match self.cache.get(&key) {
                 Some(bytes) => bytes,
                 None => {

@@ -22,6 +22,8 @@ pub mod prebuilt;
 mod scan;
 pub mod settings;
 mod sources;
+#[cfg(feature = "llvm")]
+pub mod supervisor;
 pub mod survey;
 pub mod tables;
 mod targets;
@@ -31,6 +33,7 @@ use crate::Build;
 use cache::Cache;
 use findings::Ledger;
 use halide_core::manifest::{self, Package};
+use halide_core::with_large_stack;
 use jobs::Jobs;
 use settings::Settings;
 use sources::Sources;
@@ -40,7 +43,23 @@ use watch::Watch;
 /// The error is about the build itself, and never about a pipeline.
 pub type Result<T> = std::result::Result<T, String>;
 
+#[cfg(feature = "llvm")]
 pub(crate) fn run(build: &Build) -> Result<()> {
+    let folder = settings::work_dir()?.join("journal");
+    supervisor::run(folder, &|journal| {
+        with_large_stack(|| build_package(build, journal))
+    })
+}
+
+#[cfg(not(feature = "llvm"))]
+pub(crate) fn run(build: &Build) -> Result<()> {
+    with_large_stack(|| build_package(build))
+}
+
+fn build_package(
+    build: &Build,
+    #[cfg(feature = "llvm")] journal: &supervisor::Journal,
+) -> Result<()> {
     let settings = Settings::new(build)?;
     let mut watch = Watch::default();
     let package = targets::read_package(&settings, &mut watch)?;
@@ -56,7 +75,7 @@ pub(crate) fn run(build: &Build) -> Result<()> {
         for name in halide_llvm::VARIABLES {
             println!("cargo:rerun-if-env-changed={name}");
         }
-        compile::run(&jobs, &settings, sources.paths(), Some(&cache))?
+        compile::run(&jobs, &settings, sources.paths(), Some((&cache, journal)))?
     };
     #[cfg(not(feature = "llvm"))]
     let compiled = {
@@ -83,16 +102,19 @@ fn write_manifest(
 ) -> Result<()> {
     let folder = settings.work_dir.join("manifest");
     files::create_folder(&folder)?;
-    files::write(
-        &folder.join(manifest::PACKAGE_FILE),
-        &manifest::encode(package),
-    )?;
-    for (fingerprint, entries) in &entries {
-        files::write(&folder.join(fingerprint), &manifest::encode(entries))?;
+    let entries = entries.iter();
+    let mut contents =
+        BTreeMap::from_iter(entries.map(|(name, entries)| (&name[..], manifest::encode(entries))));
+    contents.insert(manifest::PACKAGE_FILE, manifest::encode(package));
+    for (name, bytes) in &contents {
+        files::write(&folder.join(name), bytes)?;
     }
-    files::retain(&folder, |name| {
-        name == manifest::PACKAGE_FILE || entries.contains_key(name)
-    });
+    files::retain(&folder, |name| contents.contains_key(name));
+    println!(
+        "cargo:rustc-env={}={}",
+        manifest::DIGEST_VARIABLE,
+        cache::digest(&contents)
+    );
     println!(
         "cargo:rustc-env={}={}",
         manifest::FOLDER_VARIABLE,

@@ -59,8 +59,7 @@ impl Settings {
             devices: list(&devices).map(String::from).collect(),
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
-
-            work_dir: out_dir.join("halide"),
+            work_dir: work_dir()?,
             out_dir,
             targets: levels::targets(&from_cargo("TARGET")?, cpus.as_deref())?,
             cfg,
@@ -98,6 +97,11 @@ impl Settings {
             .as_ref()
             .is_none_or(|names| names.iter().any(|name| name == pipeline))
     }
+}
+
+/// Our own folder inside the script's `OUT_DIR`.
+pub fn work_dir() -> Result<PathBuf> {
+    Ok(Path::new(&from_cargo("OUT_DIR")?).join("halide"))
 }
 
 /// Whether the profile has debug information, and the target's objects are little-endian ELF.

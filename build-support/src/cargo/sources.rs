@@ -2,6 +2,7 @@
 
 use halide_core::diagnostic::Span;
 use halide_core::ir::Map;
+use halide_core::manifest::{STACK_BYTES, check_nesting};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -66,14 +67,17 @@ fn parse(number: u32, text: &str) -> SourceFile {
     }
 }
 
-/// Leaves out the items that do not parse, so that a syntax error, or syntax newer than the
-/// parser, hides no pipeline beside it.
+/// Leaves out the items that do not parse, so that a syntax error, syntax newer than the parser or
+/// nesting too deep for it hides no pipeline beside it.
 fn module_contents(input: ParseStream) -> syn::Result<(Vec<Attribute>, Vec<Item>)> {
     let attributes = input.call(Attribute::parse_inner)?;
     let mut items = Vec::new();
     while !input.is_empty() {
         let tokens = item_tokens(input)?;
-        items.extend(syn::parse2(tokens.clone()).or_else(|_| inline_module.parse2(tokens)));
+        // Half of the stack is left for what recurses over the item later.
+        let item = check_nesting(tokens.clone(), STACK_BYTES / 2)
+            .and_then(|()| syn::parse2(tokens.clone()));
+        items.extend(item.or_else(|_| inline_module.parse2(tokens)));
     }
     Ok((attributes, items))
 }

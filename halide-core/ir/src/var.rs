@@ -20,7 +20,7 @@ pub struct Var {
 /// result is kept therefore runs under a supply of its own, and does not depend on what the thread
 /// compiled before. The front end starts a new supply, and its pipeline carries what is left to
 /// lowering. A copy hands out the same numbers again, so two copies' variables must never meet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Numbering {
     next: u32,
 }

@@ -11,6 +11,7 @@ pub mod diagnostic;
 mod extern_stage;
 pub mod kernel;
 pub mod limits;
+mod nesting;
 pub mod signature;
 pub mod span;
 mod stack;
@@ -19,6 +20,7 @@ mod tokens;
 pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
 pub use codec::{Record, Unreadable, checksum, decode, decode_as, encode, encode_as};
 pub use extern_stage::extern_stage_symbol;
+pub use nesting::{MACRO_STACK_BYTES, check_nesting};
 pub use signature::{
     BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
     find_attribute,
@@ -31,6 +33,10 @@ pub const VERSION: u32 = 3;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
+
+/// The variable in which it gives a digest of the whole manifest, and so of the libraries, which are
+/// named by their contents. Each expansion depends on it, for the sake of compiler caches.
+pub const DIGEST_VARIABLE: &str = "HALIDE_MANIFEST_DIGEST";
 
 pub const PACKAGE_FILE: &str = "package";
 

@@ -2,6 +2,7 @@
 //!
 //! In a file of cases, each starts with `=== name`, and its result follows `---`.
 
+mod digests;
 mod index;
 mod limits;
 mod source_keys;
