@@ -49,7 +49,7 @@ pub enum Answers {
     Invalid(String),
 }
 
-/// Reads a file of cases. Text before the first is a comment.
+/// Reads a file of cases. Text before the first is a comment, and so is a line that starts with `//`.
 pub fn parse(text: &str) -> Result<Vec<Case>, String> {
     let mut cases: Vec<Case> = Vec::new();
     for line in text.trim_start_matches('\u{feff}').lines() {
@@ -60,7 +60,7 @@ pub fn parse(text: &str) -> Result<Vec<Case>, String> {
                 case.items = std::mem::take(&mut case.body);
             } else if let Some(answers) = line.strip_prefix("=> ") {
                 case.answers = Some(answers.parse()?);
-            } else if !line.trim().is_empty() {
+            } else if !line.trim().is_empty() && !line.starts_with("//") {
                 case.body.extend([line, "\n"]);
             }
         }

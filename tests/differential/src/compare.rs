@@ -32,6 +32,8 @@ pub struct Method {
 /// Arguments, and the value that Rust gives for them.
 #[derive(Clone, Copy)]
 pub struct Row {
+    /// Its place in [`arguments::all`].
+    pub number: usize,
     pub arguments: Arguments,
     pub expected: i64,
 }
@@ -39,15 +41,16 @@ pub struct Row {
 /// The sets of arguments that a pipeline is held to. Those for which Rust panics are left out,
 /// since a pipeline then gives some value of the type.
 pub fn rows(answers: &[Option<i64>]) -> Vec<Row> {
-    let row = |(arguments, answer): (_, &Option<i64>)| {
+    let row = |(number, arguments): (usize, _)| {
         Some(Row {
+            number,
             arguments,
-            expected: (*answer)?,
+            expected: (*answers.get(number)?)?,
         })
     };
     arguments::all()
         .into_iter()
-        .zip(answers)
+        .enumerate()
         .filter_map(row)
         .collect()
 }
@@ -181,6 +184,7 @@ pub fn judge(row: &Row, result: Result<i64, String>) -> Verdict {
     let Row {
         arguments,
         expected,
+        ..
     } = *row;
     match result {
         Ok(found) if found == expected => Verdict::agrees(),

@@ -2,18 +2,25 @@
 //! compares their values.
 
 mod arguments;
+mod campaign;
 mod case;
 mod compare;
+mod generate;
 mod oracle;
 mod pipeline;
+mod real_crate;
+mod shrink;
+mod tally;
 mod verdict;
 mod watchdog;
 mod worker;
 
+use campaign::{Campaign, Jobs, Judge};
 use case::{Case, Mark};
 use clap::Parser;
 use compare::Method;
-use oracle::Oracle;
+use generate::{GRAMMAR, Selection, generate};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
@@ -29,10 +36,62 @@ enum Command {
         /// Checks only these.
         names: Vec<String>,
         #[command(flatten)]
-        method: Method,
+        judge: Judge,
+        /// Shrinks each case that does not meet its mark.
+        #[arg(long)]
+        shrink: bool,
     },
+    /// Generates a body from each seed, compares them, shrinks failures and prints the counts.
+    Run {
+        #[command(flatten)]
+        seeds: Seeds,
+        #[command(flatten)]
+        campaign: Campaign,
+    },
+    /// Prints the bodies of some seeds, as a file of cases.
+    Show {
+        #[command(flatten)]
+        seeds: Seeds,
+    },
+    /// The first half of `run`: prints the bodies with rustc's answers.
+    Answer {
+        #[command(flatten)]
+        seeds: Seeds,
+        #[command(flatten)]
+        jobs: Jobs,
+    },
+    /// The second half of `run`, for a file from `answer`. With `--shrinks 0` it needs no rustc.
+    Compare {
+        file: PathBuf,
+        #[command(flatten)]
+        campaign: Campaign,
+    },
+    /// Lists the families of features, each with the kind of misreading that it aims at.
+    Families,
     #[command(hide = true)]
     Serve(Method),
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+struct Seeds {
+    /// As in 0..20000, or one seed.
+    #[arg(value_parser = parse_seeds)]
+    seeds: Range<u64>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+fn parse_seeds(text: &str) -> Result<Range<u64>> {
+    let seeds = match text.split_once("..") {
+        Some((start, end)) => start.parse()?..end.parse()?,
+        None => text.parse().map(|seed: u64| seed..seed.saturating_add(1))?,
+    };
+    if seeds.is_empty() {
+        Err("the range is empty".into())
+    } else {
+        Ok(seeds)
+    }
 }
 
 fn main() -> ExitCode {
@@ -52,8 +111,44 @@ fn run(command: Command) -> Result<bool> {
         Command::Check {
             file,
             names,
-            method,
-        } => check(read_cases(&file, &names)?, &method),
+            judge,
+            shrink,
+        } => check(read_cases(&file, &names)?, &judge, shrink),
+        Command::Run {
+            seeds: Seeds { seeds, selection },
+            campaign,
+        } => campaign.run(&mut Vec::from_iter(seeds), |&seed| {
+            generate(seed, &selection)
+        }),
+        Command::Show {
+            seeds: Seeds { seeds, selection },
+        } => {
+            seeds.for_each(|seed| print!("{}", generate(seed, &selection)));
+            Ok(true)
+        }
+        Command::Answer {
+            seeds: Seeds { seeds, selection },
+            jobs,
+        } => {
+            let answered = jobs.map(&mut Vec::from_iter(seeds), |seeds| {
+                let mut cases: Vec<_> = seeds
+                    .iter()
+                    .map(|&seed| generate(seed, &selection))
+                    .collect();
+                campaign::answer(&mut cases).map(|()| cases)
+            })?;
+            answered.iter().for_each(|case| print!("{case}"));
+            Ok(true)
+        }
+        Command::Compare { file, campaign } => {
+            campaign.run(&mut read_cases(&file, &[])?, Case::clone)
+        }
+        Command::Families => {
+            for family in &GRAMMAR.families {
+                println!("{:18}{}", family.name, family.kind.unwrap_or_default());
+            }
+            Ok(true)
+        }
         Command::Serve(method) => worker::serve(&method).map(|()| true),
     }
 }
@@ -74,11 +169,11 @@ fn read_cases(file: &Path, names: &[String]) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn check(mut cases: Vec<Case>, method: &Method) -> Result<bool> {
-    cases.retain(|case| case.mark != Mark::RefusedByCargo);
-    Oracle::new()?.answer(&mut cases)?;
+fn check(mut cases: Vec<Case>, judge: &Judge, shrinks: bool) -> Result<bool> {
+    cases.retain(|case| judge.cargo || case.mark != Mark::RefusedByCargo);
+    let verdicts = judge.verdicts(&mut cases)?;
     let mut failures = 0;
-    for (case, verdict) in cases.iter().zip(worker::verdicts(&cases, method)?) {
+    for (case, verdict) in cases.iter().zip(verdicts) {
         let passes = verdict.outcome.meets(case.mark);
         failures += usize::from(!passes);
         println!(
@@ -86,6 +181,9 @@ fn check(mut cases: Vec<Case>, method: &Method) -> Result<bool> {
             if passes { "ok  " } else { "FAIL" },
             case.name
         );
+        if shrinks && !passes {
+            judge.print_shrunk(case, &verdict)?;
+        }
     }
     println!("{failures} of {} cases failed", cases.len());
     Ok(failures == 0)

@@ -1,0 +1,136 @@
+//! Builds cases as a user's crate, so that the scan, the macros' expansion and linking are tested.
+
+use crate::case::{Answers, Case};
+use crate::compare::{judge, rows};
+use crate::oracle::{OTHER_CRATE, errors_by_case};
+use crate::pipeline::{self, Passing};
+use crate::verdict::{Outcome, Verdict};
+use crate::{Result, arguments};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+use std::{env, fs};
+
+/// There is one folder, so that cargo builds the compiler once.
+static FOLDER_IN_USE: Mutex<()> = Mutex::new(());
+
+pub fn verdicts(cases: &[Case]) -> Result<Vec<Verdict>> {
+    let _turn = FOLDER_IN_USE.lock();
+    let folder = crate::work_folder()?.join("crate");
+    write_package(&folder)?;
+    let invalid = |case: &Case| match &case.answers {
+        Some(Answers::Invalid(reason)) => Some(Outcome::Invalid.because(reason, "")),
+        _ => None,
+    };
+    let mut verdicts: Vec<Option<Verdict>> = cases.iter().map(invalid).collect();
+    // Each round either runs the cases that are left, or finds some that do not build.
+    while verdicts.contains(&None) {
+        let left: Vec<usize> = (0..cases.len())
+            .filter(|&number| verdicts[number].is_none())
+            .collect();
+        write_sources(&folder.join("src"), cases, &left)?;
+        let output = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+            .args(["run", "--quiet", "--offline", "--message-format=short"])
+            .current_dir(&folder)
+            .env("HALIDE_CPUS", "native")
+            .env_remove("HALIDE_PIPELINES")
+            .output()?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        let refusals = errors_by_case(&errors);
+        if refusals.is_empty() && !output.status.success() {
+            return Err(format!("the crate in {} failed:\n{errors}", folder.display()).into());
+        }
+        for (number, error) in refusals {
+            verdicts[number] = Some(Outcome::Refused.because(error, ""));
+        }
+        for (&number, line) in left.iter().zip(String::from_utf8(output.stdout)?.lines()) {
+            verdicts[number] = Some(compare(&cases[number], line));
+        }
+    }
+    Ok(verdicts.into_iter().flatten().collect())
+}
+
+/// `line` has the pipeline's value or error for each row, with tabs between them.
+fn compare(case: &Case, line: &str) -> Verdict {
+    let results = line
+        .split('\t')
+        .map(|text| text.parse().map_err(|_| text.to_owned()));
+    let rows = rows(values(case));
+    let verdicts = rows
+        .iter()
+        .zip(results)
+        .map(|(row, result)| judge(row, result));
+    verdicts.fold(Verdict::agrees(), Verdict::or_worse)
+}
+
+fn values(case: &Case) -> &[Option<i64>] {
+    match &case.answers {
+        Some(Answers::Values(values)) => values,
+        _ => &[],
+    }
+}
+
+fn write_package(folder: &Path) -> Result<()> {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let (runtime, support) = (checkout.join("halide-rt"), checkout.join("build-support"));
+    let manifest = format!(
+        r#"[package]
+name = "bodies"
+edition = "2024"
+
+[workspace]
+
+[profile.dev]
+debug = false
+overflow-checks = false
+debug-assertions = false
+
+[build-dependencies]
+halide-build-support = {{ path = {support:?} }}
+
+[dependencies]
+halide-rt = {{ path = {runtime:?} }}
+other = {{ path = "other" }}
+"#
+    );
+    let files = [
+        ("Cargo.toml", &*manifest),
+        (
+            "Cargo.lock",
+            &fs::read_to_string(checkout.join("Cargo.lock"))?,
+        ),
+        ("build.rs", "fn main() { halide_build_support::compile() }"),
+        (
+            "other/Cargo.toml",
+            "[package]\nname = \"other\"\nedition = \"2024\"\n",
+        ),
+        ("other/src/lib.rs", OTHER_CRATE),
+        ("src/arguments.rs", include_str!("arguments.rs")),
+        ("src/caller.rs", include_str!("plain/caller.rs")),
+    ];
+    for (name, text) in files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().expect("it is in the folder"))?;
+        fs::write(path, text)?;
+    }
+    Ok(())
+}
+
+fn write_sources(folder: &Path, cases: &[Case], numbers: &[usize]) -> Result<()> {
+    let (mut modules, mut calls) = (String::new(), String::new());
+    for &number in numbers {
+        let (case, module) = (&cases[number], format!("case{number}"));
+        let source = pipeline::source(&case.inside(&module), Passing::Inputs, &arguments::all()[0]);
+        fs::write(folder.join(format!("{module}.rs")), source)?;
+        let wanted: Vec<usize> = rows(values(case)).iter().map(|row| row.number).collect();
+        modules += &format!("mod {module};\n");
+        calls += &format!(
+            "caller::call(&{wanted:?}, |a, b, c, f, g, out| {module}::case(a, b, c, f, g, out));\n"
+        );
+    }
+    let main = format!(
+        "#![allow(warnings, arithmetic_overflow, unconditional_panic)]\n\
+         mod arguments;\nmod caller;\n{modules}fn main() {{\n{calls}}}\n"
+    );
+    Ok(fs::write(folder.join("main.rs"), main)?)
+}
