@@ -3,6 +3,7 @@
 use super::operations::type_name;
 use super::{Writer, list, string};
 use halide_ir::FunctionCode;
+use halide_ir::abi::ADDED_FORMS;
 use halide_ir::{Buffer, Function, Launch};
 
 impl Writer {
@@ -12,27 +13,36 @@ impl Writer {
                 Some(bytes) => self.embed(bytes),
                 None => "{NULL, 0}".into(),
             });
-            self.descriptor("code", &format!("{}, {forms}", code.needs))
+            self.descriptor(
+                "code",
+                &format!(
+                    ".needs = {}, .added_forms = {ADDED_FORMS}, .forms = {{{forms}}}",
+                    code.needs
+                ),
+            )
         });
         let describe = |kernel: &halide_ir::Kernel| {
             let (code, name) = (&code[usize::from(kernel.rare)], kernel.entry_name());
-            let signature = list(&kernel.signature(), |bytes| self.embed(bytes));
+            let [writes, sizes] = kernel.signature().map(|bytes| self.embed(&bytes));
             self.descriptor(
                 "kernel",
-                &format!("&{code}, {}, {signature}", string(&name)),
+                &format!(
+                    ".code = &{code}, .name = {}, .writes = {writes}, .sizes = {sizes}",
+                    string(&name)
+                ),
             )
         };
         self.kernels = function.kernels.iter().map(describe).collect();
     }
 
-    /// Defines a structure whose first field is the runtime's.
+    /// Defines a structure that the runtime writes to.
     fn descriptor(&mut self, kind: &str, fields: &str) -> String {
         let name = format!("hl_{kind}_{}", self.temporary());
-        self.finished += &format!("\nstatic struct hl_{kind} {name} = {{NULL, {fields}}};\n");
+        self.finished += &format!("\nstatic struct hl_{kind} {name} = {{{fields}}};\n");
         name
     }
 
-    /// A `struct Bytes` of data that is written once, with a zero after it.
+    /// A `struct hl_bytes` of data that is written once, with a zero after it.
     fn embed(&mut self, bytes: &[u8]) -> String {
         let count = self.embedded.len();
         let number = *self.embedded.entry(bytes.into()).or_insert(count);

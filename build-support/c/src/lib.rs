@@ -19,6 +19,9 @@ use halide_ir::{
 use operations::type_name;
 use std::fmt::Display;
 
+/// The structures through which compiled code and the runtime call each other.
+pub const ABI_HEADER: &str = include_str!("abi.h");
+
 /// Each allocation opens a block, so there can be hundreds.
 const DEEPEST_INDENT: usize = 16;
 
@@ -58,7 +61,13 @@ pub fn c_source_with(
     } else {
         ""
     };
-    Ok([include_str!("prelude.h"), atomics, &writer.finished].concat())
+    Ok([
+        include_str!("prelude.h"),
+        ABI_HEADER,
+        atomics,
+        &writer.finished,
+    ]
+    .concat())
 }
 
 #[derive(Default)]

@@ -25,32 +25,6 @@
 #pragma GCC diagnostic ignored "-Wunused-but-set-variable"
 #endif
 
-struct hl_dimension { int64_t min, extent, stride; };
-struct hl_mirror { void *host; };
-struct hl_buffer { void *host; const struct hl_dimension *dims; struct hl_mirror *mirror; };
-struct hl_part { uint64_t kind, bits; const char *text; };
-struct hl_bytes { void *start; size_t length; };
-struct hl_code { void *state; size_t needs; struct hl_bytes ptx, opencl, simulated; };
-struct hl_kernel { void *state; struct hl_code *code; const char *name; struct hl_bytes writes, sizes; };
-struct hl_shape { int64_t grid[3], threads[3], shared_bytes; };
-struct hl_runtime;
-typedef int32_t hl_task(const struct hl_runtime *, const void *, int64_t);
-
-struct hl_runtime {
-    void *(*allocate)(const struct hl_runtime *, size_t);
-    void (*release)(const struct hl_runtime *, void *, size_t);
-    int32_t (*parallel_for)(const struct hl_runtime *, hl_task *, const void *, int64_t, int64_t);
-    int64_t (*thread_count)(const struct hl_runtime *);
-    void (*report)(const struct hl_runtime *, int32_t, const struct hl_part *, size_t);
-    int32_t (*recall)(const struct hl_runtime *, const struct hl_bytes *, size_t, size_t);
-    void (*remember)(const struct hl_runtime *, const struct hl_bytes *, size_t, size_t);
-    struct hl_mirror *(*allocate_mirror)(const struct hl_runtime *, size_t, int32_t);
-    void (*release_mirror)(const struct hl_runtime *, struct hl_mirror *);
-    int32_t (*use_on_host)(const struct hl_runtime *, struct hl_mirror *, int32_t);
-    int32_t (*launch)(const struct hl_runtime *, struct hl_kernel *, const struct hl_shape *,
-                      struct hl_mirror *const *, const uint64_t *);
-};
-
 /* What a function that computes a stage receives: the layout of halide_buffer_t. */
 struct hl_side { int32_t min, extent, stride; uint32_t flags; };
 struct hl_window {

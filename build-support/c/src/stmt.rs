@@ -3,6 +3,7 @@
 use super::expr::passed_type;
 use super::operations::{self, type_name};
 use super::{Writer, list, string, var_name};
+use halide_ir::abi::PartKind;
 use halide_ir::{
     Allocation, Buffer, CallArgument, Closure, ErrorCode, Expr, Loop, LoopKind, Memory,
     MessagePart, Scalar, StageCall, Stmt, Store, StoreMode,
@@ -432,15 +433,20 @@ impl Writer {
 }
 
 fn text_part(text: &str) -> String {
-    format!("{{0, {}, {}}}", text.len(), string(text))
+    format!(
+        "{{{}, {}, {}}}",
+        PartKind::Text as u64,
+        text.len(),
+        string(text)
+    )
 }
 
 fn value_part(value: &str, scalar: Scalar) -> String {
-    let (kind, bits) = match scalar {
-        Scalar::F32 => (3, operations::bitcast(value, scalar, Scalar::U32)),
-        Scalar::F64 => (4, operations::bitcast(value, scalar, Scalar::U64)),
-        Scalar::Bool => (5, value.into()),
-        _ => (if scalar.is_signed() { 1 } else { 2 }, value.into()),
+    let kind = PartKind::of(scalar) as u64;
+    let bits = match scalar {
+        Scalar::F32 => operations::bitcast(value, scalar, Scalar::U32),
+        Scalar::F64 => operations::bitcast(value, scalar, Scalar::U64),
+        _ => value.into(),
     };
     format!("{{{kind}, (uint64_t){bits}, NULL}}")
 }

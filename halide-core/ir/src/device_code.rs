@@ -1,5 +1,6 @@
 //! What the back ends for devices take, and what the host's code embeds of their work.
 
+use crate::abi::Api;
 use crate::{Constant, Kernel, Stmt, for_each_stmt};
 use std::sync::Arc;
 
@@ -23,12 +24,12 @@ pub struct DeviceProgram {
     pub fast_math: bool,
 }
 
-/// The contents of a `struct Code`.
+/// The contents of an [`abi::Code`](crate::abi::Code).
 #[derive(Clone, Debug, Default)]
 pub struct DeviceCode {
-    pub needs: u32,
-    /// PTX, OpenCL C and the simulator's bytes, where they were built.
-    pub forms: [Option<Arc<[u8]>>; 3],
+    pub needs: u16,
+    /// For each [`Api`], if it was built.
+    pub forms: [Option<Arc<[u8]>>; Api::ALL.len()],
 }
 
 /// The code of a function's usual kernels, and then that of its rare ones.
@@ -40,7 +41,7 @@ impl Kernel {
         format!("halide_{}", self.name)
     }
 
-    /// The `writes` and the `sizes` of its `struct Kernel`.
+    /// The `writes` and the `sizes` of its [`abi::Kernel`](crate::abi::Kernel).
     pub fn signature(&self) -> [Vec<u8>; 2] {
         let writes = self.buffers.iter().map(|it| it.written.into());
         let sizes = self

@@ -1,5 +1,6 @@
 //! The intermediate representation, from the algorithm to the lowered module.
 
+pub mod abi;
 mod build;
 mod closure;
 mod device;
@@ -23,6 +24,7 @@ mod types;
 mod var;
 mod verify;
 
+pub use abi::ErrorCode;
 pub use closure::{closure_of, closure_of_block};
 pub use device::*;
 pub use device_code::*;

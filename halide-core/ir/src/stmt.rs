@@ -1,6 +1,8 @@
 //! Statements of the lowered program.
 
-use super::{BinOp, Buffer, Exchange, Expr, Kind, Launch, MessagePart, Scalar, Set, StageId, Var};
+use super::{
+    BinOp, Buffer, ErrorCode, Exchange, Expr, Kind, Launch, MessagePart, Scalar, Set, StageId, Var,
+};
 use halide_manifest::diagnostic::Span;
 
 /// Statements in order. A `Let` is in scope for the rest of its block.
@@ -265,20 +267,6 @@ pub struct StoredDimension {
     pub room: Expr,
     /// Whether coordinates that are equal modulo `room`, a constant, share their memory.
     pub folded: bool,
-}
-
-/// Why a call failed. The numbers are Halide's, where it has one for the same cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ErrorCode {
-    /// An input or table does not hold the region that is needed.
-    OutOfBounds = -4,
-    /// A coordinate would not fit in `i32`.
-    Overflow = -6,
-    OutOfMemory = -11,
-    /// An outside function that computes a stage returned an error.
-    External = -1,
-    /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
-    Precondition = -27,
 }
 
 impl Stmt {

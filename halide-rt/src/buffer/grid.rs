@@ -1,20 +1,10 @@
 //! The arithmetic that maps coordinates to memory, shared by buffers and views.
 
 use super::region::{Region, check_dimension};
+use crate::runtime::Dimension;
 use crate::{Element, Error, ErrorKind};
 use alloc::{format, vec};
 use core::{array, ops::Range};
-
-/// One dimension, as compiled code reads it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
-#[doc(hidden)]
-pub struct Dimension {
-    pub min: i64,
-    pub extent: i64,
-    /// In scalars.
-    pub stride: i64,
-}
 
 /// Where the points of a region are. It neither owns nor borrows them.
 ///

@@ -8,7 +8,6 @@ mod region;
 mod residence;
 mod view;
 
-pub use grid::Dimension;
 pub(crate) use grid::Grid;
 pub use owned::Buffer;
 pub(crate) use owned::ZeroedMemory;

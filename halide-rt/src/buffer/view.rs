@@ -1,6 +1,7 @@
 //! Borrowed grids, and their reshaping.
 
-use super::grid::{Dimension, Grid};
+use super::grid::Grid;
+use crate::runtime::Dimension;
 use crate::{Element, Error};
 use core::{marker::PhantomData, ops::Range};
 

@@ -2,6 +2,7 @@
 
 use super::DeviceInfo;
 use crate::Error;
+pub use crate::runtime::abi::need::{DENORMALS, EXACT_DIVISION, F64, WIDE_ATOMICS};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::any::Any;
 use core::ffi::{CStr, c_void};
@@ -97,11 +98,6 @@ pub struct Limits {
     /// The [`NEEDS`] that it meets.
     pub abilities: usize,
 }
-
-pub const F64: usize = 1;
-pub const EXACT_DIVISION: usize = 2;
-pub const DENORMALS: usize = 4;
-pub const WIDE_ATOMICS: usize = 8;
 
 /// What code may need in order to give the CPU's bits.
 pub const NEEDS: [(usize, &str); 4] = [

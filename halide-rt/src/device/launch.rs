@@ -3,7 +3,7 @@
 use super::driver::{Function, Launch, NEEDS, Object};
 use super::{Device, DeviceApi, Mirror};
 use crate::runtime::sync::{Mutex, lock};
-use crate::runtime::{Code, Kernel, Shape};
+use crate::runtime::{Code, Kernel, Shape, abi};
 use crate::{Error, ErrorKind};
 use alloc::collections::{BTreeMap, btree_map::Entry};
 use alloc::{format, string::String, sync::Arc, vec::Vec};
@@ -101,7 +101,7 @@ impl Device {
         let module = match modules.entry(number(&code.state)) {
             Entry::Occupied(found) => found.into_mut(),
             // SAFETY: The caller's promise.
-            Entry::Vacant(place) => place.insert(unsafe { self.load(code) }?),
+            Entry::Vacant(place) => place.insert(unsafe { self.load(kernel.code) }?),
         };
         let function = self.persist(|driver| driver.function(module, name))?;
         Ok(place.insert(Arc::new(function)).clone())
@@ -109,23 +109,27 @@ impl Device {
 
     /// # Safety
     /// The compiler made the descriptor.
-    unsafe fn load(&self, code: &Code) -> Result<Object, Error> {
-        let missing = code.needs & !self.0.limits.abilities;
+    unsafe fn load(&self, code: *const Code) -> Result<Object, Error> {
+        // SAFETY: The caller's promise.
+        let needs = usize::from(unsafe { (*code).needs });
+        let missing = needs & !self.0.limits.abilities;
         if let Some((_, need)) = NEEDS.iter().find(|(bit, _)| missing & bit != 0) {
             let message = format!("it lacks {need}, and so cannot give the CPU's results");
             return Err(self.refuse(message));
         }
         let api = self.info().api;
-        let form = match api {
-            DeviceApi::Cuda => code.ptx,
-            DeviceApi::OpenCl => code.opencl,
-            DeviceApi::Sim => code.simulated,
+        let place = match api {
+            DeviceApi::Cuda => abi::api::CUDA,
+            DeviceApi::OpenCl => abi::api::OPEN_CL,
+            DeviceApi::Sim => abi::api::SIMULATOR,
         };
-        if form.length == 0 {
+        // SAFETY: The caller's promise.
+        let form = unsafe { Code::form(code, place) };
+        if form.is_empty() {
             return Err(self.refuse(format!("the kernel was not compiled for {}", api.name())));
         }
         // SAFETY: The caller's promise.
-        self.persist(|driver| unsafe { driver.load(form.as_slice(), code.needs) })
+        self.persist(|driver| unsafe { driver.load(form, needs) })
     }
 
     #[cold]

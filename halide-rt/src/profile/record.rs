@@ -4,6 +4,7 @@
 
 use super::{PipelineProfile, Profile, StageProfile};
 use crate::runtime::Runtime;
+use crate::runtime::abi::event::{ALLOCATE, BEGIN, END, RELEASE};
 use crate::runtime::sync::{Mutex, lock};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -15,11 +16,6 @@ use std::{ptr, slice, thread};
 const INTERVAL: Duration = Duration::from_micros(200);
 /// The sampler ends after this many intervals with no call running.
 const IDLE_INTERVALS: u32 = 500;
-
-const BEGIN: i32 = 1;
-const END: i32 = 2;
-const ALLOCATE: i32 = 3;
-const RELEASE: i32 = 4;
 
 static RECORD: Mutex<Record> = Mutex::new(Record {
     functions: Vec::new(),

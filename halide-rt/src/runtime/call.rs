@@ -1,5 +1,6 @@
 //! One call of a compiled function, and the table through which it calls back.
 
+use super::abi::error_code::{self, EXTERNAL, OUT_OF_MEMORY};
 use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_or_empty};
 use super::platform::{self, Platform};
 use super::sync::{Mutex, lock};
@@ -15,8 +16,6 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::AtomicPtr;
 
 const PRINT: i32 = 0;
-const EXTERNAL: i32 = -1;
-const OUT_OF_MEMORY: i32 = -11;
 
 /// Runs a compiled function of the pipeline called `name`.
 ///
@@ -130,10 +129,10 @@ impl Call<'_> {
 fn kind_of(code: i32) -> ErrorKind {
     match code {
         EXTERNAL => ErrorKind::External,
-        -4 => ErrorKind::OutOfBounds,
-        -6 => ErrorKind::Overflow,
+        error_code::OUT_OF_BOUNDS => ErrorKind::OutOfBounds,
+        error_code::OVERFLOW => ErrorKind::Overflow,
         OUT_OF_MEMORY => ErrorKind::OutOfMemory,
-        -27 => ErrorKind::Precondition,
+        error_code::PRECONDITION => ErrorKind::Precondition,
         _ => ErrorKind::Other,
     }
 }

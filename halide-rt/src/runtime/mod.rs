@@ -1,4 +1,4 @@
-mod abi;
+pub(crate) mod abi;
 mod call;
 mod cpu;
 mod host;
@@ -18,14 +18,13 @@ pub(crate) mod settings;
 mod simulate;
 pub(crate) mod sync;
 
-pub use crate::buffer::Dimension;
 pub use crate::device::Mirror;
 #[cfg(feature = "std")]
 pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
 #[cfg(feature = "sim")]
 pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
-pub use abi::{Code, Kernel, Shape};
+pub use abi::{Code, Dimension, Kernel, Shape};
 pub use call::{RequiredRegions, call, required};
 pub use cpu::CpuLevel;
 pub use host::{HostOperand, Padded};

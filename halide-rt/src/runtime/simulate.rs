@@ -1,9 +1,6 @@
 //! The entry of the runtime's table that code built for the simulator calls first.
 
-use super::abi::{Argument, Runtime};
-
-/// Tells the machine code to go on with the call.
-const DECLINED: i32 = 1;
+use super::abi::{Argument, Runtime, SIMULATOR_DECLINES};
 
 #[cfg(not(feature = "sim"))]
 pub(super) extern "C" fn simulate(
@@ -12,7 +9,7 @@ pub(super) extern "C" fn simulate(
     _: u64,
     _: *const Argument,
 ) -> i32 {
-    DECLINED
+    SIMULATOR_DECLINES
 }
 
 #[cfg(feature = "sim")]
@@ -37,7 +34,7 @@ pub(super) unsafe extern "C" fn simulate(
         )
     };
     match outcome {
-        Ok(None) => DECLINED,
+        Ok(None) => SIMULATOR_DECLINES,
         Ok(Some(Err(Stop::Refused { code, message }))) => {
             call.fail(code as i32, message);
             code as i32

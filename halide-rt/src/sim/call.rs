@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::runtime::sync::{Mutex, lock};
-use crate::runtime::{Argument, RawBuffer, slice_or_empty};
+use crate::runtime::{Argument, abi, slice_or_empty};
 use crate::{Error, ErrorKind};
 use halide_interpret::{Arg, Array, Axis, Interpreter, Program, Stop, Value, Watchers};
 use halide_ir::payload::HEADER_BYTES;
@@ -104,7 +104,7 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
         }
         Parameter::Buffer { buffer, dims, .. } => {
             // SAFETY: It is a buffer with so many dimensions.
-            let dims = unsafe { slice_or_empty((*pointer.cast::<RawBuffer>()).dims, dims.len()) };
+            let dims = unsafe { slice_or_empty((*pointer.cast::<abi::Buffer>()).dims, dims.len()) };
             let axes = dims.iter().map(|dim| Axis {
                 min: dim.min,
                 extent: dim.extent,
@@ -165,7 +165,7 @@ unsafe fn transfer(function: &Function, arguments: &mut [Arg], addresses: &[usiz
         };
         // SAFETY: The caller's promise.
         let host = unsafe {
-            (*ptr::with_exposed_provenance::<RawBuffer>(address))
+            (*ptr::with_exposed_provenance::<abi::Buffer>(address))
                 .host
                 .cast::<u8>()
         };

@@ -1,5 +1,6 @@
 //! Buffers, and the runtime as compiled code sees it.
 
+mod abi;
 mod buffers;
 mod calls;
 mod environment;

@@ -8,27 +8,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-struct Runtime;
-struct Part { uint64_t kind, bits; const char *text; };
-struct Buffer { void *host; const int64_t *dims; };
-typedef int32_t Task(const struct Runtime *, const void *closure, int64_t index);
-struct Runtime {
-    void *(*allocate)(const struct Runtime *, size_t);
-    void (*release)(const struct Runtime *, void *, size_t);
-    int32_t (*parallel_for)(const struct Runtime *, Task *, const void *, int64_t, int64_t);
-    int64_t (*thread_count)(const struct Runtime *);
-    void (*report)(const struct Runtime *, int32_t, const struct Part *, size_t);
-    int32_t (*recall)(const struct Runtime *, const void *, size_t, size_t);
-    void (*remember)(const struct Runtime *, const void *, size_t, size_t);
-};
+#include "abi.h"
 
-typedef int32_t Entry(const struct Runtime *, const void *const *arguments);
+typedef int32_t Entry(const struct hl_runtime *, const void *const *arguments);
 
 enum { MARGIN = 256, CANARY = 0xc5 };
 static int64_t poison, fail_at, allocations, live_blocks, overruns, reported;
 static FILE *message;
 
-static void *allocate(const struct Runtime *runtime, size_t bytes) {
+static void *allocate(const struct hl_runtime *runtime, size_t bytes) {
     void *whole;
     if (allocations++ == fail_at || posix_memalign(&whole, 64, bytes + 2 * MARGIN)) return NULL;
     live_blocks++;
@@ -36,7 +24,7 @@ static void *allocate(const struct Runtime *runtime, size_t bytes) {
     return memset((char *)whole + MARGIN, poison, bytes);
 }
 
-static void release(const struct Runtime *runtime, void *memory, size_t bytes) {
+static void release(const struct hl_runtime *runtime, void *memory, size_t bytes) {
     unsigned char *whole = (unsigned char *)memory - MARGIN;
     if (!memory) return;
     for (size_t i = 0; i < MARGIN; i++) {
@@ -47,26 +35,26 @@ static void release(const struct Runtime *runtime, void *memory, size_t bytes) {
 }
 
 // Backwards, so that a loop which needs its order shows it.
-static int32_t parallel_for(const struct Runtime *runtime, Task *task, const void *closure,
+static int32_t parallel_for(const struct hl_runtime *runtime, hl_task *task, const void *closure,
                             int64_t min, int64_t extent) {
     int32_t code = 0;
     while (extent-- > 0 && code == 0) code = task(runtime, closure, min + extent);
     return code;
 }
 
-static int64_t thread_count(const struct Runtime *runtime) { return 3; }
+static int64_t thread_count(const struct hl_runtime *runtime) { return 3; }
 
-static void report(const struct Runtime *runtime, int32_t code, const struct Part *parts, size_t count) {
+static void report(const struct hl_runtime *runtime, int32_t code, const struct hl_part *parts, size_t count) {
     reported = code;
-    for (const struct Part *part = parts; part < parts + count; part++) {
-        if (part->kind == 0) fwrite(part->text, 1, part->bits, message);
+    for (const struct hl_part *part = parts; part < parts + count; part++) {
+        if (part->kind == HL_PART_KIND_TEXT) fwrite(part->text, 1, part->bits, message);
         else fprintf(message, "%lld", (long long)part->bits);
     }
 }
 
-static int32_t recall(const struct Runtime *runtime, const void *runs, size_t keys, size_t results) { return 0; }
+static int32_t recall(const struct hl_runtime *runtime, const struct hl_bytes *runs, size_t keys, size_t results) { return 0; }
 
-static void remember(const struct Runtime *runtime, const void *runs, size_t keys, size_t results) {}
+static void remember(const struct hl_runtime *runtime, const struct hl_bytes *runs, size_t keys, size_t results) {}
 
 static void receive(void *to, size_t bytes) {
     if (fread(to, 1, bytes, stdin) != bytes) exit(2);
@@ -115,21 +103,21 @@ static void serve(void) {
     fail_at = number();
     int64_t at_end = number(), count = number();
     const void *arguments[count + 1];
-    struct Buffer buffers[count + 1];
+    struct hl_buffer buffers[count + 1];
     char *memory[count + 1];
     size_t lengths[count + 1];
     struct Mapping mappings[count + 1];
     for (int i = 0; i < count; i++) {
         int64_t is_buffer = number(), origin = number(), dims_bytes = number();
-        int64_t *dims = malloc(dims_bytes);
+        struct hl_dimension *dims = malloc(dims_bytes);
         receive(dims, dims_bytes);
         lengths[i] = number();
         memory[i] = guarded(lengths[i], at_end, &mappings[i]);
         receive(memory[i], lengths[i]);
-        buffers[i] = (struct Buffer){memory[i] + origin, dims};
+        buffers[i] = (struct hl_buffer){memory[i] + origin, dims};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
-    struct Runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember};
+    struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember};
     int64_t code = entry(&runtime, arguments);
     // A code that changes on its way through the table shows a fault in the calling convention.
     if (reported != 0 && reported != code) exit(4);

@@ -221,6 +221,8 @@ fn start(target: &Target) -> Result<Child, String> {
         let [debian, machine] = toolchain(target)?;
         let source = folder.path().join("runner.c");
         fs::write(&source, include_bytes!("foreign.c")).map_err(|error| error.to_string())?;
+        fs::write(folder.path().join("abi.h"), halide_c::ABI_HEADER)
+            .map_err(|error| error.to_string())?;
         let options = "-O1 runner.c -o runner -Wl,--no-as-needed -lm -ldl".split(' ');
         run(Command::new(format!("{debian}-gcc"))
             .current_dir(&folder)

@@ -29,6 +29,7 @@ pub fn runtime() -> [(&'static str, Source); 2] {
     let common = [
         include_str!("runtime/platform.c"),
         RUNTIME_HEADER,
+        crate::ABI_HEADER,
         DESCRIPTION,
         include_str!("runtime/calls.h"),
     ];

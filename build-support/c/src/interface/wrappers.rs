@@ -32,7 +32,13 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
 /// Defines the modules' exports. One that is in several modules picks among their CPU levels.
 pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
     let wrappers = Wrapper::all(modules)?;
-    let mut text = [RUNTIME_HEADER, DESCRIPTION, kernel_declarations(&wrappers)].concat();
+    let mut text = [
+        RUNTIME_HEADER,
+        crate::ABI_HEADER,
+        DESCRIPTION,
+        kernel_declarations(&wrappers),
+    ]
+    .concat();
     for wrapper in &wrappers {
         let definitions = wrapper
             .functions()

@@ -4,6 +4,8 @@
 
 mod needs;
 
+pub use halide_ir::abi::Api;
+
 use crate::Error;
 use halide_ir::payload;
 use halide_ir::{
@@ -12,21 +14,13 @@ use halide_ir::{
 use halide_ir::{DeviceCode, DeviceProgram, FunctionCode};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-/// A way to run kernels. The order is that of the forms in a `struct Code`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Api {
-    Cuda,
-    OpenCl,
-    Simulator,
-}
-
-impl Api {
-    fn source(self, program: &DeviceProgram) -> Result<String, Error> {
-        match self {
-            Api::Cuda => crate::ptx(program),
-            Api::OpenCl => halide_c::opencl_source(program).map_err(Error::new),
-            Api::Simulator => Err(Error::new("the simulator's code is not text")),
+fn text_for(api: Api, group: &Group) -> Result<String, Error> {
+    match api {
+        Api::Cuda => crate::ptx(&group.program(&group.kernels.common)),
+        Api::OpenCl => {
+            halide_c::opencl_source(&group.program(&group.kernels.opencl)).map_err(Error::new)
         }
+        Api::Simulator => Err(Error::new("the simulator's code is not text")),
     }
 }
 
@@ -51,7 +45,7 @@ impl Devices {
 
     /// All of a function's kernels as PTX or OpenCL C, whichever APIs the build has.
     pub fn source(&self, api: Api, function: &Function) -> Result<String, Error> {
-        api.source(&Group::of(function, |_| true)?.program(api))
+        text_for(api, &Group::of(function, |_| true)?)
     }
 
     /// What the host's code embeds for a function.
@@ -89,11 +83,11 @@ impl Devices {
 
     fn compile(&self, group: &Group) -> Result<DeviceCode, Error> {
         let mut code = DeviceCode {
-            needs: needs::of(&group.program(Api::Cuda)),
+            needs: needs::of(&group.program(&group.kernels.common)),
             ..DeviceCode::default()
         };
         for &api in self.apis.iter().filter(|&&api| api != Api::Simulator) {
-            code.forms[api as usize] = Some(api.source(&group.program(api))?.into_bytes().into());
+            code.forms[api as usize] = Some(text_for(api, group)?.into_bytes().into());
         }
         Ok(code)
     }
@@ -140,14 +134,10 @@ impl Group {
         })
     }
 
-    fn program(&self, api: Api) -> DeviceProgram {
-        let kernels = match api {
-            Api::OpenCl => &self.kernels.opencl,
-            _ => &self.kernels.common,
-        };
+    fn program(&self, kernels: &[Kernel]) -> DeviceProgram {
         let tables = self.tables.iter().cloned();
         DeviceProgram {
-            kernels: kernels.clone(),
+            kernels: kernels.to_vec(),
             constants: (tables.map(|(buffer, values)| Constant { buffer, values })).collect(),
             fast_math: self.fast_math,
         }

@@ -1,15 +1,16 @@
 //! What a device must be able to do to give a program's results.
 
 use halide_ir::DeviceProgram;
+use halide_ir::abi::Need;
 use halide_ir::{BinOp, Expr, Kind, Scalar, Set, Stmt, StoreMode, UnOp, for_each_stmt};
 
-const DOUBLES: u32 = 1;
-const ROUNDED_DIVISION: u32 = 2;
-const DENORMALS: u32 = 4;
-const LONG_ATOMICS: u32 = 8;
+const DOUBLES: u16 = Need::F64 as u16;
+const ROUNDED_DIVISION: u16 = Need::ExactDivision as u16;
+const DENORMALS: u16 = Need::Denormals as u16;
+const LONG_ATOMICS: u16 = Need::WideAtomics as u16;
 
-/// The `needs` of a `struct Code`.
-pub fn of(program: &DeviceProgram) -> u32 {
+/// The sum of the program's [`Need`]s.
+pub fn of(program: &DeviceProgram) -> u16 {
     let (mut needs, mut seen) = (0, Set::default());
     for kernel in &program.kernels {
         let parameters = kernel.parameters.iter().map(|var| var.ty().scalar);
@@ -22,7 +23,7 @@ pub fn of(program: &DeviceProgram) -> u32 {
                 && let StoreMode::Atomic(op) = store.mode
             {
                 needs |= of_node(store.value.binary(op, store.value));
-                needs |= LONG_ATOMICS * u32::from(store.value.scalar().bits() == 64);
+                needs |= LONG_ATOMICS * u16::from(store.value.scalar().bits() == 64);
             }
             stmt.for_each_own_expr(&mut |expr| {
                 expr.walk_unseen(&mut seen, &mut |node| {
@@ -38,7 +39,7 @@ pub fn of(program: &DeviceProgram) -> u32 {
     }
 }
 
-fn of_node(node: Expr) -> u32 {
+fn of_node(node: Expr) -> u16 {
     let is_single = |expr: Expr| expr.scalar() == Scalar::F32;
     let singles = match *node.kind() {
         Kind::Binary(BinOp::Div, a, _) | Kind::Unary(UnOp::Sqrt, a) if is_single(a) => {
@@ -55,5 +56,5 @@ fn of_node(node: Expr) -> u32 {
         }
         _ => 0,
     };
-    singles | (DOUBLES * u32::from(node.scalar() == Scalar::F64))
+    singles | (DOUBLES * u16::from(node.scalar() == Scalar::F64))
 }

@@ -1,9 +1,8 @@
 //! Memory on the stack, on the heap and on a device.
 
-use super::profile::Event;
-use super::runtime::Service;
 use super::{Generator, Storage};
 use crate::text::{Odds, Tag, Ty, Value};
+use halide_ir::abi::{Event, Service};
 use halide_ir::{Allocation, Buffer, ErrorCode, Memory, MessagePart};
 
 /// Sizes are rounded up to this, so that even an empty allocation asks for something.

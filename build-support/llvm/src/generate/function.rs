@@ -1,10 +1,11 @@
 //! Whole functions: a pipeline's entry, and the tasks of its parallel loops.
 
-use super::profile::Event;
-use super::runtime::Service;
 use super::{Generator, Shared, Storage};
 use crate::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
-use halide_ir::{Buffer, Closure, Constant, Expr, Function, Loop, Parameter, Stmt, Var};
+use halide_ir::abi::{self, Event, Service};
+use halide_ir::{
+    Buffer, Closure, Constant, Expr, Function, Loop, Parameter, ParameterDimension, Stmt, Var,
+};
 
 /// `simulated` is the function as the simulator takes it.
 pub fn define(
@@ -81,16 +82,28 @@ impl<'a> Generator<'a> {
         match parameter {
             Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
             Parameter::Buffer { buffer, dims, .. } => {
+                let fields = abi::Buffer::POSITIONS;
                 let has_mirror = !self.shared.kernels.is_empty();
                 let storage = Storage {
-                    mirror: has_mirror.then(|| self.pointer_at(argument, 2)),
-                    ..Storage::at(self.pointer_at(argument, 0), self.b.unit.tag())
+                    mirror: has_mirror.then(|| self.pointer_at(argument, fields.mirror)),
+                    ..Storage::at(self.pointer_at(argument, fields.host), self.b.unit.tag())
                 };
                 self.buffers.insert(*buffer, storage);
-                let vars = dims
-                    .iter()
-                    .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
-                self.load_vars(self.pointer_at(argument, 1), vars);
+                let vars = dims.iter().flat_map(
+                    |&ParameterDimension {
+                         min,
+                         extent,
+                         stride,
+                     }| {
+                        abi::Dimension {
+                            min,
+                            extent,
+                            stride,
+                        }
+                        .in_order()
+                    },
+                );
+                self.load_vars(self.pointer_at(argument, fields.dims), vars);
             }
         }
     }

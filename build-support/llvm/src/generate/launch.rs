@@ -1,48 +1,56 @@
 //! The host's side of kernels: their descriptors, their launches and their buffers' mirrors.
 
 use super::Generator;
-use super::runtime::Service;
-use crate::text::{Tag, Ty, Unit, Value, list};
+use super::runtime::structure;
+use crate::text::{Tag, Ty, Unit, Value};
+use halide_ir::abi::{self, Service};
 use halide_ir::{Buffer, Function, Kernel, Launch, Target};
 use halide_ir::{DeviceCode, FunctionCode};
 
 /// The room of each size and each value of a launch.
 const SLOT_BYTES: u32 = 8;
 
-/// Defines the `struct Kernel` of each of a function's kernels.
+/// Defines the [`abi::Kernel`] of each of a function's kernels.
 pub fn describe(
     function: &Function,
     code: &FunctionCode,
     target: &Target,
     unit: &Unit,
 ) -> Vec<Value> {
-    let size = |count: usize| unit.size.constant(count as i128);
+    let bytes = |start, length: usize| {
+        let length = unit.size.constant(length as i128);
+        abi::Bytes { start, length }.in_order()
+    };
+    let short = |number: usize| vec![Ty::int(16).constant(number as i128)];
     let describe_code = |code: &DeviceCode| {
         let forms = code.forms.iter().flat_map(|form| match form {
-            Some(bytes) => [embed(bytes, target, unit), size(bytes.len())],
-            None => [Ty::POINTER.zero(), size(0)],
+            Some(form) => bytes(embed(form, target, unit), form.len()),
+            None => bytes(Ty::POINTER.zero(), 0),
         });
-        descriptor([size(code.needs as usize)].into_iter().chain(forms), unit)
+        let fields = abi::Code {
+            state: vec![unit.size.zero()],
+            needs: short(code.needs.into()),
+            added_forms: short(abi::ADDED_FORMS),
+            forms: forms.collect(),
+        };
+        unit.variable(&structure(&fields.in_order().concat()))
     };
     let code = code.each_ref().map(describe_code);
     let describe_kernel = |kernel: &Kernel| {
         let name = unit.string(kernel.entry_name() + "\0");
-        let signature = kernel.signature().into_iter();
-        let signature = signature.flat_map(|bytes| [unit.string(&bytes), size(bytes.len())]);
-        let first = [code[usize::from(kernel.rare)], name];
-        descriptor(first.into_iter().chain(signature), unit)
+        let [writes, sizes] = kernel
+            .signature()
+            .map(|list| bytes(unit.string(&list), list.len()));
+        let fields = abi::Kernel {
+            state: vec![unit.size.zero()],
+            code: vec![code[usize::from(kernel.rare)]],
+            name: vec![name],
+            writes,
+            sizes,
+        };
+        unit.variable(&structure(&fields.in_order().concat()))
     };
     function.kernels.iter().map(describe_kernel).collect()
-}
-
-/// Defines a structure of words, whose first field is the runtime's.
-fn descriptor(fields: impl Iterator<Item = Value>, unit: &Unit) -> Value {
-    let fields: Vec<Value> = [Ty::POINTER.zero()].into_iter().chain(fields).collect();
-    let types = list(&fields, |field| field.ty.to_string());
-    unit.variable(&format!(
-        "{{{types}}} {{{}}}",
-        list(&fields, Value::to_string)
-    ))
 }
 
 /// Device code is named by its contents, so that a program has one copy for all of its CPU levels.
@@ -57,7 +65,12 @@ impl Generator<'_> {
         let Some(&kernel) = self.shared.kernels.get(launch.kernel) else {
             return self.refuse("it launches a kernel that it does not have");
         };
-        let shape = [&launch.grid[..], &launch.threads, &[launch.shared_bytes]].concat();
+        let shape = abi::Shape {
+            grid: &launch.grid[..],
+            threads: &launch.threads,
+            shared_bytes: &[launch.shared_bytes],
+        };
+        let shape = shape.in_order().concat();
         let mut slots = Vec::new();
         for &expr in shape.iter().chain(&launch.values) {
             let value = self.value(expr);
@@ -92,7 +105,11 @@ impl Generator<'_> {
             arguments,
         ];
         let status = b.call(Ty::I32, self.service(Service::Simulate), &arguments);
-        self.require(b.compare("eq", status, Value::i32(1)), status, |_| {});
+        self.require(
+            b.compare("eq", status, Value::i32(abi::SIMULATOR_DECLINES)),
+            status,
+            |_| {},
+        );
     }
 
     /// Calls a service that reports its own failure.

@@ -1,19 +1,9 @@
 //! Tells the profiler which stage each thread is in, and what memory the stages hold.
 
 use super::Generator;
-use super::runtime::Service;
 use crate::text::{Tag, Ty, Unit, Value};
+use halide_ir::abi::{Event, Service};
 use halide_ir::{Allocation, Buffer, Function, Map, Stmt, for_each_stmt};
-
-/// As `Runtime::profile` numbers them.
-#[derive(Clone, Copy)]
-pub enum Event {
-    Task,
-    Begin,
-    End,
-    Allocate,
-    Release,
-}
 
 /// A function's text for the profiler, and where each line of it starts.
 pub struct Places {

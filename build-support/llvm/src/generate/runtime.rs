@@ -2,50 +2,20 @@
 
 use super::Generator;
 use crate::text::{Odds, Tag, Ty, Value, list};
-use halide_ir::{Buffer, Expr, MessagePart, Scalar, Stmt};
+use halide_ir::abi::{self, PartKind, Service};
+use halide_ir::{Buffer, Expr, MessagePart, Stmt};
 
-/// The entries of the runtime's table, in order.
-#[derive(Clone, Copy)]
-pub enum Service {
-    Allocate,
-    Release,
-    ParallelFor,
-    ThreadCount,
-    Report,
-    Recall,
-    Remember,
-    AllocateMirror,
-    ReleaseMirror,
-    UseOnHost,
-    Launch,
-    Simulate,
-    Profile,
-}
-
-/// A `struct Part`.
-const PART: &str = "{i64, i64, ptr}";
-/// At least the size of a `struct Part`, on every target.
+/// At least the size of an [`abi::Part`], on every target.
 const PART_BYTES: u32 = 24;
 
-enum PartKind {
-    Text,
-    Signed,
-    Unsigned,
-    F32,
-    F64,
-    Bool,
+/// The type of a structure with these fields.
+fn type_of(fields: &[Value]) -> String {
+    format!("{{{}}}", list(fields, |field| field.ty.to_string()))
 }
 
-impl PartKind {
-    fn of(scalar: Scalar) -> PartKind {
-        match scalar {
-            Scalar::F32 => PartKind::F32,
-            Scalar::F64 => PartKind::F64,
-            Scalar::Bool => PartKind::Bool,
-            _ if scalar.is_signed() => PartKind::Signed,
-            _ => PartKind::Unsigned,
-        }
-    }
+/// A constant structure, after its type.
+pub(super) fn structure(fields: &[Value]) -> String {
+    format!("{} {{{}}}", type_of(fields), list(fields, Value::to_string))
 }
 
 impl Generator<'_> {
@@ -68,14 +38,23 @@ impl Generator<'_> {
     /// Copies the message from read-only data and fills in its values, which keeps the code short.
     pub(super) fn report(&mut self, code: Value, message: &[MessagePart]) {
         let (b, count) = (self.b, message.len() as u32);
-        let template = list(message, |part| {
-            let (kind, length, text) = match part {
-                MessagePart::Text(text) => (PartKind::Text, text.len(), b.unit.string(text)),
-                MessagePart::Value(value) => (PartKind::of(value.scalar()), 0, Ty::POINTER.zero()),
-            };
-            format!("{PART} {{i64 {}, i64 {length}, {text}}}", kind as u32)
+        let part = |kind: PartKind, length: usize, text| {
+            let kind = Value::i64(kind as i64);
+            let bits = Value::i64(length as i64);
+            abi::Part { kind, bits, text }.in_order()
+        };
+        let part_type = type_of(&part(PartKind::Text, 0, Ty::POINTER.zero()));
+        let template = list(message, |piece| {
+            structure(&match piece {
+                MessagePart::Text(text) => part(PartKind::Text, text.len(), b.unit.string(text)),
+                MessagePart::Value(value) => {
+                    part(PartKind::of(value.scalar()), 0, Ty::POINTER.zero())
+                }
+            })
         });
-        let template = b.unit.data(&format!("[{count} x {PART}] [{template}]"), 8);
+        let template = b
+            .unit
+            .data(&format!("[{count} x {part_type}] [{template}]"), 8);
         let mut values = Vec::new();
         for (position, part) in message.iter().enumerate() {
             if let &MessagePart::Value(expr) = part {
@@ -87,11 +66,14 @@ impl Generator<'_> {
         let parts = b.scratch(count * PART_BYTES);
         let end = b.value(
             Ty::POINTER,
-            format_args!("getelementptr {PART}, ptr null, i32 {count}"),
+            format_args!("getelementptr {part_type}, ptr null, i32 {count}"),
         );
         b.copy(parts, template, b.convert("ptrtoint", end, b.unit.size));
         for (position, bits) in values {
-            let field = format_args!("getelementptr {PART}, {parts}, i32 {position}, i32 1");
+            let field = format_args!(
+                "getelementptr {part_type}, {parts}, i32 {position}, i32 {}",
+                abi::Part::POSITIONS.bits
+            );
             b.store(bits, b.value(Ty::POINTER, field), Tag::NONE);
         }
         let arguments = [
@@ -122,12 +104,13 @@ impl Generator<'_> {
                 size.bits(),
                 false,
             );
-            b.store(start, b.offset_bytes(runs, 2 * position * word), Tag::NONE);
-            b.store(
-                length,
-                b.offset_bytes(runs, (2 * position + 1) * word),
-                Tag::NONE,
-            );
+            for (field, value) in (0..).zip(abi::Bytes { start, length }.in_order()) {
+                b.store(
+                    value,
+                    b.offset_bytes(runs, (2 * position + field) * word),
+                    Tag::NONE,
+                );
+            }
         }
         let [keys, results] = [keys, results].map(|list| size.constant(list.len() as i128));
         let arguments = [self.runtime, runs, keys, results];

@@ -2,8 +2,8 @@
 
 use super::Generator;
 use super::rows::chains_of;
-use super::runtime::Service;
 use crate::text::{Odds, Ty, Value};
+use halide_ir::abi::Service;
 use halide_ir::{BinOp, Expr, Kind, Loop, LoopKind, Scalar, Stmt, UnOp};
 use std::mem::{replace, take};
 

@@ -1,4 +1,4 @@
-use crate::buffer::Dimension;
+use crate::runtime::Dimension;
 use crate::{Element, Error, ErrorKind, Region, View, ViewMut};
 use alloc::format;
 use core::array;

@@ -26,8 +26,8 @@ static int answer_bounds(Call *call, const void **arguments, struct halide_rt_sl
     size_t bytes = sizeof(int64_t[2][8]) * (size_t)count;
     int64_t *bounds = table_allocate(call, bytes);
     if (!bounds) return halide_error_code_out_of_memory;
-    struct halide_rt_dimension all = {0, (int64_t)(bytes / sizeof *bounds), 1};
-    struct halide_rt_buffer result = {bounds, &all, NULL};
+    struct hl_dimension all = {0, (int64_t)(bytes / sizeof *bounds), 1};
+    struct hl_buffer result = {bounds, &all, NULL};
     arguments[count] = &result;
     int status = pipeline->required(call, arguments);
 
@@ -101,10 +101,10 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
         if ((status = check_shape(&call, wanted, given)) != 0) return status;
         is_query |= asks_for_bounds(given);
         for (int d = 0; d < wanted->dimensions; d++) {
-            slots[i].dims[d] = (struct halide_rt_dimension){given->dim[d].min, given->dim[d].extent,
+            slots[i].dims[d] = (struct hl_dimension){given->dim[d].min, given->dim[d].extent,
                                                             given->dim[d].stride};
         }
-        slots[i].buffer = (struct halide_rt_buffer){given->host, slots[i].dims, NULL};
+        slots[i].buffer = (struct hl_buffer){given->host, slots[i].dims, NULL};
         arguments[i] = &slots[i].buffer;
     }
     if (is_query) {

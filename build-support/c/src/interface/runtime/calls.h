@@ -1,40 +1,11 @@
 
 /* One call, and the table through which its compiled code reaches the runtime. */
 
-struct Part {
-    uint64_t kind, bits;
-    const char *text;
-};
-
-struct Bytes {
-    void *start;
-    size_t length;
-};
-
 typedef struct halide_rt_call Call;
-typedef int32_t Task(Call *, const void *closure, int64_t index);
-struct Mirror;
-struct Kernel;
-struct Shape;
-
-struct Table {
-    void *(*allocate)(Call *, size_t);
-    void (*release)(Call *, void *, size_t);
-    int32_t (*parallel_for)(Call *, Task *, const void *, int64_t, int64_t);
-    int64_t (*thread_count)(Call *);
-    void (*report)(Call *, int32_t, const struct Part *, size_t);
-    int32_t (*recall)(Call *, const struct Bytes *, size_t, size_t);
-    void (*remember)(Call *, const struct Bytes *, size_t, size_t);
-    /* These are null unless the code has kernels. */
-    struct Mirror *(*allocate_mirror)(Call *, size_t, int32_t);
-    void (*release_mirror)(Call *, struct Mirror *);
-    int32_t (*use_on_host)(Call *, struct Mirror *, int32_t);
-    int32_t (*launch)(Call *, struct Kernel *, const struct Shape *, struct Mirror *const *,
-                      const uint64_t *);
-};
 
 struct halide_rt_call {
-    struct Table table;
+    /* The entries for kernels are null unless the code has some. */
+    struct hl_runtime table;
     void *user_context;
     const struct halide_rt_pipeline *pipeline;
     const struct halide_rt_level *level;

@@ -42,21 +42,11 @@ struct halide_rt_pipeline {
     void *chosen; /* A pointer, at first null, in which the runtime keeps its choice of level. */
 };
 
-struct halide_rt_dimension {
-    int64_t min, extent, stride;
-};
-
-struct halide_rt_buffer {
-    void *host;
-    const struct halide_rt_dimension *dims;
-    void *mirror;
-};
-
 /* The runtime's room for one argument. */
 struct halide_rt_slot {
     halide_buffer_t *given;
-    struct halide_rt_buffer buffer;
-    struct halide_rt_dimension dims[8];
+    struct hl_buffer buffer;
+    struct hl_dimension dims[8];
     buffer_t *old;
     halide_buffer_t upgraded;
     halide_dimension_t upgraded_dims[4];

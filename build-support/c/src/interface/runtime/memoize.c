@@ -42,7 +42,7 @@ WEAK void halide_memoization_cache_cleanup(void) {
     unlock(&cache_lock);
 }
 
-static bool entry_matches(const struct Entry *entry, const struct Bytes *blocks, size_t keys) {
+static bool entry_matches(const struct Entry *entry, const struct hl_bytes *blocks, size_t keys) {
     const unsigned char *at = entry->data;
     for (size_t i = 0; i < entry->blocks; i++) {
         size_t length = blocks[i].length;
@@ -54,7 +54,7 @@ static bool entry_matches(const struct Entry *entry, const struct Bytes *blocks,
     return true;
 }
 
-static bool cache_recall(halide_rt_entry *owner, const struct Bytes *blocks, size_t keys,
+static bool cache_recall(halide_rt_entry *owner, const struct hl_bytes *blocks, size_t keys,
                          size_t count) {
     lock(&cache_lock);
     struct Entry **link = &newest_entry, *entry;
@@ -77,7 +77,7 @@ static bool cache_recall(halide_rt_entry *owner, const struct Bytes *blocks, siz
 }
 
 /* With no room, the stage is computed again next time. */
-static void cache_remember(halide_rt_entry *owner, const struct Bytes *blocks, size_t count) {
+static void cache_remember(halide_rt_entry *owner, const struct hl_bytes *blocks, size_t count) {
     uint64_t size = sizeof(struct Entry);
     for (size_t i = 0; i < count; i++) size += sizeof(size_t) + (uint64_t)blocks[i].length;
     lock(&cache_lock);

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define HL_INSIDE_RUNTIME
+
 #if defined(__GNUC__) && !defined(_WIN32)
 #define WEAK __attribute__((weak))
 #else

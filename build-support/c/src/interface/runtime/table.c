@@ -44,16 +44,18 @@ static int fail(Call *call, int code, const char *format, ...) {
     return code;
 }
 
-static void table_report(Call *call, int32_t code, const struct Part *parts, size_t count) {
+static void table_report(Call *call, int32_t code, const struct hl_part *parts, size_t count) {
     struct Message message = {"", 0};
-    for (const struct Part *part = parts; part < parts + count; part++) {
+    for (const struct hl_part *part = parts; part < parts + count; part++) {
         struct halide_scalar_value_t value = {{part->bits}};
         switch (part->kind) {
-        case 0: append(&message, "%.*s", (int)part->bits, part->bits ? part->text : ""); break;
-        case 1: append(&message, "%lld", (long long)value.u.i64); break;
-        case 3: append_float(&message, value.u.f32, true); break;
-        case 4: append_float(&message, value.u.f64, false); break;
-        case 5: append(&message, part->bits ? "true" : "false"); break;
+        case HL_PART_KIND_TEXT:
+            append(&message, "%.*s", (int)part->bits, part->bits ? part->text : "");
+            break;
+        case HL_PART_KIND_SIGNED: append(&message, "%lld", (long long)value.u.i64); break;
+        case HL_PART_KIND_F32: append_float(&message, value.u.f32, true); break;
+        case HL_PART_KIND_F64: append_float(&message, value.u.f64, false); break;
+        case HL_PART_KIND_BOOL: append(&message, part->bits ? "true" : "false"); break;
         default: append(&message, "%llu", (unsigned long long)part->bits);
         }
     }
@@ -82,7 +84,7 @@ static void table_release(Call *call, void *memory, size_t bytes) {
 
 struct Loop {
     Call *call;
-    Task *task;
+    hl_task *task;
     const void *closure;
     int64_t first;
 };
@@ -94,7 +96,7 @@ static int run_iteration(void *user_context, int index, uint8_t *closure) {
 }
 
 /* The hook counts in `int`s, so a longer loop goes to it in pieces. */
-static int32_t table_parallel_for(Call *call, Task *task, const void *closure, int64_t min,
+static int32_t table_parallel_for(Call *call, hl_task *task, const void *closure, int64_t min,
                                   int64_t extent) {
     int status = 0;
     for (int64_t done = 0; done < extent && status == 0; done += INT_MAX) {
@@ -110,15 +112,17 @@ static int64_t table_thread_count(Call *call) {
     return halide_get_num_threads();
 }
 
-static int32_t table_recall(Call *call, const struct Bytes *blocks, size_t keys, size_t results) {
+static int32_t table_recall(Call *call, const struct hl_bytes *blocks, size_t keys,
+                            size_t results) {
     return cache_recall(call->level->entry, blocks, keys, keys + results);
 }
 
-static void table_remember(Call *call, const struct Bytes *blocks, size_t keys, size_t results) {
+static void table_remember(Call *call, const struct hl_bytes *blocks, size_t keys,
+                           size_t results) {
     cache_remember(call->level->entry, blocks, keys + results);
 }
 
-static const struct Table TABLE = {
+static const struct hl_runtime TABLE = {
     .allocate = table_allocate,
     .release = table_release,
     .parallel_for = table_parallel_for,

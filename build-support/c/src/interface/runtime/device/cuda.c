@@ -137,7 +137,7 @@ static bool cuda_launch(void *kernel, const struct Piece *piece) {
 
 static struct Driver cuda_driver = {
     .name = "cuda",
-    .form = 0,
+    .form = HL_API_CUDA,
     .has_addresses = true,
     .open = cuda_open,
     .allocate = cuda_allocate,

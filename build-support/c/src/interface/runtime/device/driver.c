@@ -9,26 +9,6 @@
 #define dlsym(library, name) ((void)(library), NULL)
 #endif
 
-/* These three are laid out by the compiler. */
-struct Code {
-    atomic_uintptr_t state;
-    size_t needs;
-    struct Bytes forms[3];
-};
-
-struct Kernel {
-    atomic_uintptr_t state;
-    struct Code *code;
-    const char *name;
-    struct Bytes writes, sizes;
-};
-
-struct Shape {
-    int64_t grid[3], threads[3], shared_bytes;
-};
-
-enum { NEEDS_F64 = 1, NEEDS_EXACT_DIVISION = 2, NEEDS_DENORMALS = 4, NEEDS_WIDE_ATOMICS = 8 };
-
 /* A byte of a device's memory. */
 struct Place {
     uint64_t memory, offset;
@@ -44,7 +24,7 @@ struct Loaded {
 
 /* A part of a launch that is within the device's limits. */
 struct Piece {
-    struct Shape shape;
+    struct hl_shape shape;
     /* Each is 8 bytes, of which the kernel takes the first so many. */
     size_t count;
     uint64_t **arguments;
@@ -56,7 +36,7 @@ enum { BUCKETS = 64, SPARE_BLOCKS = 32 };
 /* A function that returns false has left the reason in `trouble`. */
 struct Driver {
     const char *name;
-    /* Its place in `struct Code`. */
+    /* Its place in `struct hl_code`. */
     int form;
     /* Whether memory is known by an address, to which an offset can be added. */
     bool has_addresses;
@@ -106,7 +86,7 @@ static int leave(Call *call, void *user_context, int status) {
     }
     unlock(&device_lock);
     if (status != 0 && call) {
-        struct Part part = {0, strlen(text), text};
+        struct hl_part part = {HL_PART_KIND_TEXT, strlen(text), text};
         call->table.report(call, status, &part, 1);
     } else if (status != 0) {
         halide_error(user_context, text);
@@ -196,7 +176,12 @@ static struct Loaded *entry_of(struct Driver *driver, atomic_uintptr_t *state) {
     return *link;
 }
 
-static bool load_code(struct Driver *driver, const struct Code *code, void **module) {
+/* Code that is older than an API has no form for it. */
+static struct hl_bytes form_of(const struct hl_code *code, int api) {
+    return api < HL_FIRST_FORMS + code->added_forms ? code->forms[api] : (struct hl_bytes){NULL, 0};
+}
+
+static bool load_code(struct Driver *driver, const struct hl_code *code, void **module) {
     static const char *const needs[] = {"f64", "correctly rounded division and square root",
                                         "subnormal f32", "64-bit atomics"};
     for (int bit = 0; bit < 4; bit++) {
@@ -204,12 +189,12 @@ static bool load_code(struct Driver *driver, const struct Code *code, void **mod
             return complain("the device lacks %s, and so cannot give the CPU's results",
                             needs[bit]);
     }
-    if (code->forms[driver->form].length == 0)
+    if (form_of(code, driver->form).length == 0)
         return complain("it was not compiled for %s", driver->name);
-    return driver->load(code->forms[driver->form].start, code->needs, module);
+    return driver->load(form_of(code, driver->form).start, code->needs, module);
 }
 
-static struct Loaded *load_kernel(struct Driver *driver, struct Kernel *kernel) {
+static struct Loaded *load_kernel(struct Driver *driver, struct hl_kernel *kernel) {
     struct Loaded *found = entry_of(driver, &kernel->state);
     if (found && found->handle) return found;
     struct Loaded *module = entry_of(driver, &kernel->code->state);

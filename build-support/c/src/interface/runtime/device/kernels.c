@@ -2,7 +2,8 @@
 /* A call of code with kernels, and the entries of the table that such code uses. */
 
 /* Bytes with no gaps, on the host and on a device. */
-struct Mirror {
+struct hl_mirror {
+    /* Compiled code reads this, so it comes first. */
     void *host;
     size_t bytes;
     /* It has the device's memory and the flags. It is the caller's, or else `own`. */
@@ -12,11 +13,11 @@ struct Mirror {
     bool is_blank;
 };
 
-static void begin_mirror(struct Mirror *mirror, void *host, size_t bytes, bool is_blank) {
-    *mirror = (struct Mirror){host, bytes, &mirror->own, {.host = host}, is_blank};
+static void begin_mirror(struct hl_mirror *mirror, void *host, size_t bytes, bool is_blank) {
+    *mirror = (struct hl_mirror){host, bytes, &mirror->own, {.host = host}, is_blank};
 }
 
-static void end_mirror(Call *call, struct Mirror *mirror) {
+static void end_mirror(Call *call, struct hl_mirror *mirror) {
     lock(&device_lock);
     if (mirror->own.device)
         spare_memory(call->driver, mirror->bytes, place_of(&mirror->own).memory);
@@ -24,9 +25,9 @@ static void end_mirror(Call *call, struct Mirror *mirror) {
     call->table.release(call, mirror->own.host, mirror->bytes + 1);
 }
 
-static struct Mirror *allocate_mirror(Call *call, size_t bytes, int32_t on_host) {
+static struct hl_mirror *allocate_mirror(Call *call, size_t bytes, int32_t on_host) {
     /* A size that cannot be rounded up gets the allocator's error. */
-    struct Mirror *mirror =
+    struct hl_mirror *mirror =
         call->table.allocate(call, bytes > PTRDIFF_MAX ? SIZE_MAX : sizeof *mirror);
     void *host = mirror && on_host ? call->table.allocate(call, bytes + 1) : NULL;
     if (!mirror || (on_host && !host))
@@ -35,12 +36,12 @@ static struct Mirror *allocate_mirror(Call *call, size_t bytes, int32_t on_host)
     return mirror;
 }
 
-static void release_mirror(Call *call, struct Mirror *mirror) {
+static void release_mirror(Call *call, struct hl_mirror *mirror) {
     if (mirror) end_mirror(call, mirror);
     call->table.release(call, mirror, sizeof *mirror);
 }
 
-static int bring_to_host(struct Mirror *mirror, bool writes) {
+static int bring_to_host(struct hl_mirror *mirror, bool writes) {
     halide_buffer_t *buffer = mirror->buffer;
     if (!mirror->host)
         return REFUSE(host_is_null, "it uses a buffer on the host that has no memory there");
@@ -53,12 +54,12 @@ static int bring_to_host(struct Mirror *mirror, bool writes) {
     return 0;
 }
 
-static int32_t use_on_host(Call *call, struct Mirror *mirror, int32_t writes) {
+static int32_t use_on_host(Call *call, struct hl_mirror *mirror, int32_t writes) {
     lock(&device_lock);
     return leave(call, NULL, bring_to_host(mirror, writes));
 }
 
-static int bring_to_device(struct Mirror *mirror, struct Driver *driver, bool writes) {
+static int bring_to_device(struct hl_mirror *mirror, struct Driver *driver, bool writes) {
     halide_buffer_t *buffer = mirror->buffer;
     if (!buffer->device && buffer->host) buffer->flags |= HOST_DIRTY;
     int status = allocate_on_device(buffer, driver, mirror->bytes);
@@ -73,17 +74,17 @@ static int bring_to_device(struct Mirror *mirror, struct Driver *driver, bool wr
 }
 
 /* The driver that `HALIDE_DEVICE` names, or else the first that starts and has code. */
-static bool choose_driver(Call *call, const struct Code *code) {
+static bool choose_driver(Call *call, const struct hl_code *code) {
     struct Driver *drivers[] = {&cuda_driver, &opencl_driver};
     const char *named = getenv("HALIDE_DEVICE");
     char reasons[2][400] = {"it was not compiled for cuda", "it was not compiled for opencl"};
     bool is_named = named && *named;
     for (int i = 0; i < 2; i++) {
-        if (is_named ? named_index(drivers[i]) < 0 : code->forms[drivers[i]->form].length == 0)
+        if (is_named ? named_index(drivers[i]) < 0 : form_of(code, drivers[i]->form).length == 0)
             continue;
         /* A driver that failed is not tried on every call, once a later one has started. */
         if (!is_named && i == 0 && !cuda_driver.is_open && opencl_driver.is_open &&
-            code->forms[opencl_driver.form].length > 0)
+            form_of(code, opencl_driver.form).length > 0)
             continue;
         if (start(drivers[i])) return call->driver = drivers[i], true;
         if (is_named) return false;
@@ -96,7 +97,7 @@ static bool choose_driver(Call *call, const struct Code *code) {
 }
 
 static bool fits(const struct Driver *driver, const struct Loaded *kernel,
-                 const struct Shape *shape) {
+                 const struct hl_shape *shape) {
     const int64_t *threads = shape->threads, *most = driver->most_threads;
     if (threads[0] > most[0] || threads[1] > most[1] || threads[2] > most[2] ||
         threads[0] * threads[1] * threads[2] > kernel->most_threads)
@@ -108,9 +109,9 @@ static bool fits(const struct Driver *driver, const struct Loaded *kernel,
 }
 
 /* `values` and the rest have room for each argument. The last three are the first block's place. */
-static int launch_pieces(Call *call, struct Kernel *kernel, const struct Shape *shape,
-                         struct Mirror *const *mirrors, const uint64_t *scalars, uint64_t *values,
-                         uint64_t **arguments, uint8_t *sizes) {
+static int launch_pieces(Call *call, struct hl_kernel *kernel, const struct hl_shape *shape,
+                         struct hl_mirror *const *mirrors, const uint64_t *scalars,
+                         uint64_t *values, uint64_t **arguments, uint8_t *sizes) {
     if (!call->driver && !choose_driver(call, kernel->code))
         return halide_error_code_gpu_device_error;
     struct Driver *driver = call->driver;
@@ -145,8 +146,8 @@ static int launch_pieces(Call *call, struct Kernel *kernel, const struct Shape *
     }
 }
 
-static int32_t launch(Call *call, struct Kernel *kernel, const struct Shape *shape,
-                      struct Mirror *const *mirrors, const uint64_t *scalars) {
+static int32_t launch(Call *call, struct hl_kernel *kernel, const struct hl_shape *shape,
+                      struct hl_mirror *const *mirrors, const uint64_t *scalars) {
     if (shape->grid[0] < 1 || shape->grid[1] < 1 || shape->grid[2] < 1) return 0;
     size_t count = kernel->writes.length + kernel->sizes.length + 3, bytes = 17 * count;
     uint64_t *room = call->table.allocate(call, bytes);
@@ -162,7 +163,7 @@ static int32_t launch(Call *call, struct Kernel *kernel, const struct Shape *sha
 /* A buffer argument. Kernels use the caller's own memory if it has no gaps, runs forwards and
  * starts an aligned block on the device, and otherwise a packed copy. */
 struct Operand {
-    struct Mirror mirror;
+    struct hl_mirror mirror;
     halide_buffer_t packed;
     halide_dimension_t dims[MOST_DIMENSIONS];
 };
@@ -209,7 +210,7 @@ static int fill_packed(struct Operand *operand, halide_buffer_t *given) {
 
 static int prepare(Call *call, struct Operand *operand, const struct halide_rt_parameter *wanted,
                    struct halide_rt_slot *slot) {
-    struct Mirror *mirror = &operand->mirror;
+    struct hl_mirror *mirror = &operand->mirror;
     lock(&device_lock);
     int status = leave(call, NULL, examine(call, operand, slot->given, !wanted->is_read));
     if (status == 0 && mirror->buffer != slot->given) {

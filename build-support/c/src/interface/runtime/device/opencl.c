@@ -92,10 +92,11 @@ static bool opencl_open(struct Driver *driver, int index) {
         driver->most_blocks[axis] = axis == 0 ? 1 << 21 : 65535;
     }
     driver->shared_bytes = (int64_t)shared;
-    driver->abilities = (strstr(extensions, "cl_khr_fp64") ? NEEDS_F64 : 0) |
-                        (opencl_floats & CL_FP_CORRECTLY_ROUNDED ? NEEDS_EXACT_DIVISION : 0) |
-                        (opencl_floats & CL_FP_DENORM ? NEEDS_DENORMALS : 0) |
-                        (strstr(extensions, "cl_khr_int64_base_atomics") ? NEEDS_WIDE_ATOMICS : 0);
+    driver->abilities =
+        (strstr(extensions, "cl_khr_fp64") ? HL_NEED_F64 : 0) |
+        (opencl_floats & CL_FP_CORRECTLY_ROUNDED ? HL_NEED_EXACT_DIVISION : 0) |
+        (opencl_floats & CL_FP_DENORM ? HL_NEED_DENORMALS : 0) |
+        (strstr(extensions, "cl_khr_int64_base_atomics") ? HL_NEED_WIDE_ATOMICS : 0);
     return CREATE(opencl_context, clCreateContext, NULL, 1, &opencl_device, NULL, NULL) &&
            CREATE(opencl_queue, clCreateCommandQueue, opencl_context, opencl_device, 0);
 }
@@ -134,7 +135,7 @@ static bool opencl_load(const char *text, size_t needs, void **module) {
     static char log[CL_TEXT_BYTES];
     static bool finishes_at_exit;
     const char *options =
-        needs & NEEDS_EXACT_DIVISION ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
+        needs & HL_NEED_EXACT_DIVISION ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
     void *program;
     if (!CREATE(program, clCreateProgramWithSource, opencl_context, 1, &text, NULL)) return false;
     int status = opencl.clBuildProgram(program, 1, &opencl_device, options, NULL, NULL);
@@ -162,7 +163,7 @@ static bool opencl_find(struct Driver *driver, void *module, const char *name,
 }
 
 static bool opencl_launch(void *kernel, const struct Piece *piece) {
-    const struct Shape *shape = &piece->shape;
+    const struct hl_shape *shape = &piece->shape;
     size_t all[3], block[3];
     for (int axis = 0; axis < 3; axis++) {
         block[axis] = (size_t)shape->threads[axis];
@@ -181,7 +182,7 @@ static bool opencl_launch(void *kernel, const struct Piece *piece) {
 
 static struct Driver opencl_driver = {
     .name = "opencl",
-    .form = 1,
+    .form = HL_API_OPEN_CL,
     .open = opencl_open,
     .allocate = opencl_allocate,
     .free = opencl_free,

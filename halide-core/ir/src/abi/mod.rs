@@ -1,0 +1,205 @@
+//! How compiled code is called, and how it calls the runtime. This is the one definition.
+//!
+//! The code generator reads it directly. The Rust form, `halide-rt/src/runtime/abi/layout.rs`, and
+//! the C form, `build-support/c/src/abi.h`, are written from it by
+//! `UPDATE_EXPECT=1 cargo test -p halide-core --test abi`, and that test fails while they are stale.
+//!
+//! Every function is `extern "C" fn(runtime: *const Runtime, arguments: *const *const c_void) ->
+//! i32`, and returns 0 or an [`ErrorCode`]. `runtime` is a table of the [`Service`]s, and there is
+//! one argument for each [`Parameter`](crate::Parameter). A task is `extern "C" fn(runtime: *const
+//! Runtime, closure: *const c_void, index: i64) -> i32`.
+//!
+//! A `Mirror` is a buffer's memory on the host and on devices. It starts with the host's address,
+//! which never changes, and the rest is the runtime's own. Only a function with kernels uses one.
+//! Its buffers have no negative stride and no gaps, so index 0 starts the device's memory, aligned
+//! to 16 bytes. An output that is not also read holds nothing until its first use, so the function
+//! must write all of it, and must not use it before the entry checks have passed.
+//!
+//! On the device, a kernel takes a global pointer to index 0 of each buffer, then the values, then
+//! three `int64_t`s that it adds to its block's position. In OpenCL C a `__local uint4 *` to the
+//! shared memory always follows; in PTX that is the dynamic shared memory.
+//!
+//! Prebuilt archives hold code that follows this convention, so it only grows. A service or a number
+//! may be added at the end, and nothing may move or change its meaning. To add a kind of device, add
+//! an [`Api`]: each [`Code`] says how many forms it has, so older code is still read correctly.
+
+mod describe;
+
+pub use describe::{Item, Member};
+
+use crate::Scalar;
+use describe::{item, numbers, services, structures};
+
+structures! {
+    /// One dimension of a buffer.
+    struct Dimension {
+        min: i64,
+        extent: i64,
+        /// In scalars.
+        stride: i64,
+    }
+
+    /// A buffer argument.
+    struct Buffer {
+        /// The element at the min corner.
+        host: *mut c_void,
+        dims: *const Dimension,
+        /// Null unless the function has kernels.
+        mirror: *const Mirror,
+    }
+
+    /// A piece of a message.
+    struct Part {
+        /// A `PartKind`.
+        kind: u64,
+        /// A value in the low bits, or the length of `text`.
+        bits: u64,
+        text: *const u8,
+    }
+
+    /// A key or a result of a memoised stage, or a part of a descriptor.
+    struct Bytes {
+        start: *mut c_void,
+        length: usize,
+    }
+
+    /// Kernels that are loaded together, on first use. It is writable data.
+    struct Code {
+        /// Zero at first, and the runtime's alone.
+        state: AtomicUsize,
+        /// The sum of the `Need`s.
+        needs: u16,
+        /// How many forms it has beyond the `FIRST_FORMS` that all code has.
+        added_forms: u16,
+        /// The code for each `Api`, or null and 0 if that was not built. A zero byte follows each, uncounted.
+        forms: [Bytes],
+    }
+
+    /// One kernel of a `Code`. It is writable data.
+    struct Kernel {
+        /// Zero at first, and the runtime's alone.
+        state: AtomicUsize,
+        code: *const Code,
+        /// The entry's name in the code, ending in a zero byte.
+        name: *const c_char,
+        /// A byte for each buffer: 1 if the kernel writes it, else 0.
+        writes: Bytes,
+        /// A byte for each value: its size, 1, 2, 4 or 8. A bool is one byte.
+        sizes: Bytes,
+    }
+
+    /// The size of one launch.
+    struct Shape {
+        grid: [i64; 3],
+        threads: [i64; 3],
+        shared_bytes: i64,
+    }
+}
+
+services! {
+    /// Aligned to 64 bytes. Null on failure, which the runtime has then reported. Never for 0 bytes.
+    Allocate(bytes: usize) -> *mut c_void;
+    Release(memory: *mut c_void, bytes: usize);
+    /// Returns once every task that began has ended: 0, or one failed task's code.
+    ParallelFor(task: Task, closure: *const c_void, min: i64, extent: i64) -> i32;
+    ThreadCount() -> i64;
+    /// With a code of 0 it prints the message, which is no failure.
+    Report(code: i32, parts: *const Part, count: usize);
+    /// The runs are the keys and then the results. On a hit it fills the results and returns 1.
+    Recall(runs: *const Bytes, keys: usize, results: usize) -> i32;
+    Remember(runs: *const Bytes, keys: usize, results: usize);
+    /// It holds nothing yet. Its host memory is aligned to 64 bytes, or null unless `on_host`. `bytes`
+    /// may be 0. Null on failure, as for `allocate`. The first launch that uses it takes device memory.
+    AllocateMirror(bytes: usize, on_host: i32) -> *mut Mirror;
+    /// Queued kernels may still use it. Null does nothing.
+    ReleaseMirror(mirror: *mut Mirror);
+    /// Returns 0, or a code that the runtime has reported and that the function must return.
+    UseOnHost(mirror: *const Mirror, writes: i32) -> i32;
+    /// Returns as `use_on_host` does. Each value is stored, in its own type, at the start of its 8 bytes.
+    Launch(kernel: *const Kernel, shape: *const Shape, buffers: *const *const Mirror, values: *const u64) -> i32;
+    /// Only a function that is built for the simulator calls this, on entry. It goes on if the result
+    /// is `SIMULATOR_DECLINES`, and otherwise returns that result.
+    Simulate(code: *const u8, length: u64, arguments: *const *const c_void) -> i32;
+    /// Only a function that is built for the profiler calls this, with an `Event`. `place` points into
+    /// a text that has a line for the function and one for each stage: a name, a tab and the bytes on
+    /// the stack. The result is the thread's slot, where the code stores the line that it is at.
+    Profile(event: i32, place: *const u8, bytes: usize) -> *const AtomicPtr<u8>;
+}
+
+numbers! {
+    /// Why a call failed. The numbers are Halide's, where it has one for the same cause.
+    enum ErrorCode: i32 {
+        /// An input or table does not hold the region that is needed.
+        OutOfBounds = -4,
+        /// A coordinate would not fit in `i32`.
+        Overflow = -6,
+        OutOfMemory = -11,
+        /// An outside function that computes a stage returned an error.
+        External = -1,
+        /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
+        Precondition = -27,
+    }
+
+    /// What a `Part` holds.
+    enum PartKind: u64 {
+        /// UTF-8.
+        Text = 0,
+        Signed = 1,
+        Unsigned = 2,
+        F32 = 3,
+        F64 = 4,
+        Bool = 5,
+    }
+
+    /// What the profiler is told.
+    enum Event: i32 {
+        /// A task begins.
+        Task = 0,
+        /// The call begins, and `bytes` is the length of its text.
+        Begin = 1,
+        End = 2,
+        /// A stage takes `bytes`.
+        Allocate = 3,
+        Release = 4,
+    }
+
+    /// A way to run kernels, by its place among the forms of a `Code`.
+    enum Api: usize {
+        /// PTX.
+        Cuda = 0,
+        /// OpenCL C.
+        OpenCl = 1,
+        /// The whole function, encoded.
+        Simulator = 2,
+    }
+
+    /// What a device must be able to do to give the CPU's results.
+    enum Need: usize {
+        F64 = 1,
+        /// Correctly rounded `f32` division and square root.
+        ExactDivision = 2,
+        /// Denormal `f32` values.
+        Denormals = 4,
+        /// 64-bit atomics.
+        WideAtomics = 8,
+    }
+}
+
+/// How many forms even the oldest [`Code`] has.
+pub const FIRST_FORMS: usize = 3;
+/// The [`Code::added_forms`] of what is compiled now.
+pub const ADDED_FORMS: usize = Api::ALL.len() - FIRST_FORMS;
+/// What [`Service::Simulate`] returns to leave a call to the machine code.
+pub const SIMULATOR_DECLINES: i32 = 1;
+
+impl PartKind {
+    pub fn of(scalar: Scalar) -> PartKind {
+        match scalar {
+            Scalar::F32 => PartKind::F32,
+            Scalar::F64 => PartKind::F64,
+            Scalar::Bool => PartKind::Bool,
+            _ if scalar.is_signed() => PartKind::Signed,
+            _ => PartKind::Unsigned,
+        }
+    }
+}
