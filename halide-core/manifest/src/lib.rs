@@ -18,7 +18,10 @@ mod stack;
 mod tokens;
 
 pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
-pub use codec::{Record, Unreadable, checksum, decode, decode_as, encode, encode_as};
+pub use codec::{
+    HEADER_BYTES, Reader, Record, Unreadable, Writer, checksum, decode, decode_as, decode_with,
+    encode, encode_as, encode_with,
+};
 pub use extern_stage::extern_stage_symbol;
 pub use nesting::{MACRO_STACK_BYTES, check_nesting};
 pub use signature::{
