@@ -8,31 +8,36 @@ use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
 use halide_c::interface::{self as c_interface, Source};
-use halide_core::ir::{Export, ExternalCode, Linkage, Module, Role};
+use halide_core::ir::{Export, ExternalCode, Function, Linkage, Module, Role};
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{self as llvm, Output};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// The kinds that have a file for each CPU level, and those files' extensions.
-const CODE: [(&str, &str); 9] = [
+const CODE: [(&str, &str); 7] = [
     ("object", "o"),
     ("asm", "s"),
     ("llvm", "ll"),
     ("bitcode", "bc"),
-    ("ptx", "ptx"),
-    ("opencl", "cl"),
     ("text", "txt"),
     ("html", "html"),
     ("c", "c"),
 ];
+/// The kinds that only a function with kernels has.
+const KERNELS: [(&str, &str, Api); 2] = [("ptx", "ptx", Api::Cuda), ("opencl", "cl", Api::OpenCl)];
 const INTERFACE: [&str; 4] = ["library", "header", "wrappers", "runtime"];
 
 pub fn command() -> Command {
     let names = Arg::new("names")
         .value_name("[CRATE/]PIPELINE[::SCHEDULE]")
         .action(ArgAction::Append);
-    let kinds = Vec::from_iter(INTERFACE.into_iter().chain(CODE.map(|(name, _)| name)));
+    let kinds = [
+        &INTERFACE[..],
+        &CODE.map(|(name, _)| name),
+        &KERNELS.map(|(name, ..)| name),
+    ]
+    .concat();
     Command::new("emit")
         .about("Writes compiled pipelines to files, for programs in C or C++")
         .args([
@@ -48,6 +53,11 @@ pub fn command() -> Command {
                 "NAME",
                 "Renames the one function; a name with `::` is C++'s",
             ),
+            option(
+                "bundle",
+                "NAME",
+                "Links the functions into one library, with one header",
+            ),
             flag(
                 "user-context",
                 "Adds a first parameter, which the handlers receive",
@@ -60,7 +70,7 @@ pub fn command() -> Command {
             option(
                 "link",
                 "FILE",
-                "Adds an object, or LLVM's bitcode or text, to the one function",
+                "Adds an object, or LLVM's bitcode or text, to the one function or the bundle",
             )
             .action(ArgAction::Append),
             flag("no-metadata", "Leaves out NAME_argv and NAME_metadata"),
@@ -129,24 +139,38 @@ impl Emitter<'_> {
     }
 
     fn everything(&mut self) -> Result<()> {
-        let (functions, renamed) = (
-            chosen(self.survey, self.options)?,
-            values(self.options, "as"),
-        );
-        for (name, verb) in [("as", "renames"), ("link", "adds to")] {
-            if !values(self.options, name).is_empty() && functions.len() > 1 {
-                return Err(format!(
-                    "--{name} {verb} one function: name it, as in `blur::default`"
-                ));
-            }
+        let functions = chosen(self.survey, self.options)?;
+        let renamed = self.options.get_one::<String>("as");
+        let bundle = self.options.get_one::<String>("bundle");
+        if functions.len() > 1 && renamed.is_some() {
+            return Err("--as renames one function: name it, as in `blur::default`".to_owned());
         }
+        if functions.len() > 1 && bundle.is_none() && !values(self.options, "link").is_empty() {
+            return Err(
+                "--link adds to one function: name it, as in `blur::default`, or give --bundle"
+                    .to_owned(),
+            );
+        }
+        if let Some(name) = bundle
+            && !is_file_stem(name)
+        {
+            return Err(format!(
+                "--bundle {name}: give a name of letters, digits, `_` and `-`"
+            ));
+        }
+        let mut libraries = BTreeMap::<String, Module>::new();
         for jobs in functions {
-            self.function(
-                jobs,
-                renamed
-                    .first()
-                    .map_or(exported_name(&jobs[0]), |name| name.to_string()),
-            )?;
+            let name = renamed.cloned().unwrap_or_else(|| exported_name(&jobs[0]));
+            let mut module = self.module(jobs, &name)?;
+            let stem = bundle.cloned().unwrap_or_else(|| file_stem(&name));
+            if let Some(earlier) = libraries.remove(&stem) {
+                module = earlier.link(module)?;
+            }
+            libraries.insert(stem, module);
+        }
+        for (stem, mut module) in libraries {
+            module.external_code = self.external_code()?;
+            self.write(&stem, module)?;
         }
         if self.wants("runtime") {
             let objects = self.runtime()?;
@@ -165,8 +189,8 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    /// A module for each CPU level, and last the one for bounds, which has the external code.
-    fn modules(&self, jobs: &[Job], name: &str) -> Result<Vec<Module>> {
+    /// One function, at each of its CPU levels.
+    fn module(&self, jobs: &[Job], name: &str) -> Result<Module> {
         let pipeline = &jobs[0].algorithm.pipeline;
         let mut export = c_interface::export(name, pipeline)?;
         export.reflection = jobs[0].algorithm.reflection.clone();
@@ -181,11 +205,16 @@ impl Emitter<'_> {
         let levels = jobs
             .iter()
             .filter_map(|job| Some((&job.target, job.schedule.as_ref()?)));
-        let mut modules = jobs[0]
+        jobs[0]
             .guarded(|| {
                 cargo_halide::exports::lower(pipeline, &Vec::from_iter(levels), &export, linkage)
             })
-            .map_err(|error| self.survey.describe(&error))?;
+            .map_err(|error| self.survey.describe(&error))
+    }
+
+    /// The files that `--link` names.
+    fn external_code(&self) -> Result<Vec<ExternalCode>> {
+        let mut all = Vec::new();
         for path in values(self.options, "link") {
             let (name, bytes) = (path.to_owned(), files::read(path.as_ref())?);
             let code = match path.rsplit('.').next() {
@@ -197,14 +226,14 @@ impl Emitter<'_> {
                     ));
                 }
             };
-            modules[jobs.len()].external_code.push(code);
+            all.push(code);
         }
-        Ok(modules)
+        Ok(all)
     }
 
-    fn function(&mut self, jobs: &[Job], name: String) -> Result<()> {
-        let modules = self.modules(jobs, &name)?;
-        let stem = name.trim_start_matches("::").replace("::", "_");
+    /// Adds the files of one library.
+    fn write(&mut self, stem: &str, module: Module) -> Result<()> {
+        let (parts, modules): (Vec<_>, Vec<_>) = module.into_parts("required").into_iter().unzip();
         let wrappers = c_interface::wrappers(&modules)?;
         if self.wants("header") || self.wants("library") {
             self.files
@@ -217,19 +246,16 @@ impl Emitter<'_> {
                 wrappers.text.clone().into(),
             ));
         }
-        let parts = jobs
-            .iter()
-            .map(|job| job.target.cpu.name())
-            .chain(["required"]);
-        for (module, part) in modules.iter().zip(parts) {
-            let has_kernels = !module.functions[0].kernels.is_empty();
+        for (module, part) in modules.iter().zip(&parts) {
             for (kind, extension) in CODE {
-                if self.wants(kind) && (has_kernels || !["ptx", "opencl"].contains(&kind)) {
-                    self.files.push((
-                        format!("{stem}.{part}.{extension}"),
-                        self.contents(module, kind)?,
-                    ));
+                if self.wants(kind) {
+                    let bytes = self.contents(module, kind)?;
+                    self.files
+                        .push((format!("{stem}.{part}.{extension}"), bytes));
                 }
+            }
+            for function in &module.functions {
+                self.write_kernels(function, part)?;
             }
         }
         if self.wants("library") {
@@ -241,7 +267,26 @@ impl Emitter<'_> {
             if !self.options.get_flag("no-runtime") {
                 objects.extend(self.runtime()?);
             }
-            self.library(&stem, &objects)?;
+            self.library(stem, &objects)?;
+        }
+        Ok(())
+    }
+
+    /// A device loads each function's kernels apart, so even in a bundle each has its own files.
+    fn write_kernels(&mut self, function: &Function, part: &str) -> Result<()> {
+        let Some(export) = &function.interface.export else {
+            return Ok(());
+        };
+        for (kind, extension, api) in KERNELS {
+            if self.wants(kind) && !function.kernels.is_empty() {
+                let text = self
+                    .devices
+                    .source(api, function)
+                    .map_err(|error| error.to_string())?;
+                let stem = file_stem(&export.name.to_string());
+                self.files
+                    .push((format!("{stem}.{part}.{extension}"), text.into()));
+            }
         }
         Ok(())
     }
@@ -249,18 +294,11 @@ impl Emitter<'_> {
     fn contents(&self, module: &Module, kind: &str) -> Result<Vec<u8>> {
         let devices = &self.devices;
         let compile = |output| llvm::compile_for(module, output, devices);
-        let kernels = |api| {
-            devices
-                .source(api, &module.functions[0])
-                .map(String::into_bytes)
-        };
         let compiled = match kind {
             "object" => compile(Output::Object),
             "asm" => compile(Output::Assembly),
             "llvm" => compile(Output::LlvmText),
             "bitcode" => compile(Output::Bitcode),
-            "ptx" => kernels(Api::Cuda),
-            "opencl" => kernels(Api::OpenCl),
             "c" => {
                 let text = halide_c::c_source_with(module, |function| {
                     devices.code(function).map_err(|error| error.to_string())
@@ -330,6 +368,16 @@ fn exported_name(job: &Job) -> String {
     words
         .join("_")
         .replace(|letter: char| !letter.is_alphanumeric(), "_")
+}
+
+/// `filters_blur` for `filters::blur`.
+fn file_stem(exported: &str) -> String {
+    exported.trim_start_matches("::").replace("::", "_")
+}
+
+fn is_file_stem(name: &str) -> bool {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-".contains(letter);
+    !name.is_empty() && name.chars().all(is_plain)
 }
 
 /// Applies one `--align`.

@@ -1,40 +1,34 @@
-//! The modules behind a function that C calls.
+//! The module behind a function that C calls.
 
 use halide_core::diagnostic;
-use halide_core::ir::{Export, Function, Interface, Linkage, Module, Pipeline, Schedule, Target};
+use halide_core::ir::{Export, Interface, Linkage, Module, Pipeline, Schedule, Target};
 use halide_core::lower::{self, lower_required};
 
-/// A module for each level, and then one at the last level that answers queries for bounds. The
-/// levels come best first, each with its schedule.
+/// A module that answers queries for bounds, at the last level. It has a submodule for each level,
+/// under that level's name. The levels come best first, each with its schedule, and there is at least one.
 pub fn lower(
     pipeline: &Pipeline,
     levels: &[(&Target, &Schedule)],
     export: &Export,
     linkage: Linkage,
-) -> diagnostic::Result<Vec<Module>> {
-    let mut modules = Vec::new();
+) -> diagnostic::Result<Module> {
+    let mut submodules = Vec::new();
     for &(target, schedule) in levels {
-        let function = lower::lower(
-            pipeline,
-            schedule,
-            target,
-            &export.name.symbol(target.cpu.name()),
-        )?;
-        let interface = Interface {
+        let level = target.cpu.name();
+        let mut function = lower::lower(pipeline, schedule, target, &export.name.symbol(level))?;
+        function.interface = Interface {
             linkage,
             export: Some(export.clone()),
         };
-        modules.push(Module::new(
-            target.clone(),
-            vec![Function {
-                interface,
-                ..function
-            }],
+        submodules.push((
+            level.to_owned(),
+            Module::new(target.clone(), vec![function]),
         ));
     }
-    if let Some(&(least, _)) = levels.last() {
-        let bounds = lower_required(pipeline, least, &export.bounds)?;
-        modules.push(Module::new(least.clone(), vec![bounds]));
-    }
-    Ok(modules)
+    let (least, _) = levels[levels.len() - 1];
+    let bounds = lower_required(pipeline, least, &export.bounds)?;
+    Ok(Module {
+        submodules,
+        ..Module::new(least.clone(), vec![bounds])
+    })
 }

@@ -10,7 +10,8 @@ pub struct Module {
     pub target: Target,
     pub functions: Vec<Function>,
     pub buffers: Vec<ConstantBuffer>,
-    /// Each is compiled for its own target, and its object becomes a buffer of this name.
+    /// Each is compiled for its own target. A library holds its object beside this module's, and a
+    /// single object holds it as a buffer of this name.
     pub submodules: Vec<(String, Module)>,
     /// What may define the functions that these call, or call the internal ones.
     pub external_code: Vec<ExternalCode>,
@@ -56,13 +57,20 @@ impl Module {
     }
 
     /// One module with the parts of both, unless their targets differ or a name is in both.
-    pub fn link(mut self, other: Module) -> Result<Module, String> {
+    /// Submodules of one name are linked in turn.
+    pub fn link(mut self, mut other: Module) -> Result<Module, String> {
         if self.target != other.target {
             let [ours, theirs] = [self.target, other.target]
                 .map(|target| format!("{} ({})", target.triple, target.cpu.name()));
             return Err(format!(
                 "a module for {ours} cannot be linked with one for {theirs}"
             ));
+        }
+        for (name, ours) in &mut self.submodules {
+            if let Some(place) = other.submodules.iter().position(|(other, _)| other == name) {
+                let empty = Module::new(ours.target.clone(), Vec::new());
+                *ours = std::mem::replace(ours, empty).link(other.submodules.remove(place).1)?;
+            }
         }
         let ours = self.names();
         if let Some(clash) = other.names().iter().find(|name| ours.contains(name)) {
@@ -77,6 +85,13 @@ impl Module {
             }
         }
         Ok(self)
+    }
+
+    /// The modules that a library compiles one by one: each submodule, and last this one as `name`.
+    pub fn into_parts(mut self, name: &str) -> Vec<(String, Module)> {
+        let mut parts = std::mem::take(&mut self.submodules);
+        parts.push((name.to_owned(), self));
+        parts
     }
 
     /// The same module with a buffer in place of each submodule, whose object `compile` makes.

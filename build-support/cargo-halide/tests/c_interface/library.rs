@@ -69,13 +69,14 @@ impl Folder {
                 Vec::from_iter(self.targets.iter().zip(schedules.iter().map(|all| &all[0])));
             let mut export = c_interface::export(name, &pipelines[0]).unwrap();
             adjust(&mut export);
-            cargo_halide::exports::lower(
+            let module = cargo_halide::exports::lower(
                 &pipelines[0],
                 &levels,
                 &export,
                 Linkage::ExternalWithMetadata,
-            )
-            .unwrap()
+            );
+            let parts = module.unwrap().into_parts("required").into_iter();
+            parts.map(|(_, part)| part).collect()
         })
     }
 

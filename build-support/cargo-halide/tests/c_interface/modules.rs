@@ -190,3 +190,102 @@ fn emit_links_other_code_and_checks_alignment() {
         .args(flags));
     run(&mut folder.command(folder.path.join("main")));
 }
+
+#[test]
+fn emit_bundles_several_pipelines_into_one_library() {
+    let folder = Folder::native("bundle");
+    folder.write(
+        "Cargo.toml",
+        "[package]\nname = \"bundle\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n",
+    );
+    let scaler = |name: &str, options: &str| {
+        format!(
+            "#[pipeline{options}] pub fn {name}(input: In<f32, 1>, by: f32) -> Out<f32, 1> {{
+                let out = |x| input(x) * by;
+                #[schedule] {{ out.vectorize(x, 8).parallel(x); }}
+                #[schedule(gpu)] {{ out.gpu_tile([x], [xo], [xi], [32]); }}
+                out
+            }}"
+        )
+    };
+    folder.write(
+        "lib.rs",
+        [
+            CALLS_OUT,
+            &scaler("exact", ""),
+            &scaler("fast", "(fast_math)"),
+        ]
+        .concat(),
+    );
+    folder.write(
+        "twice.ll",
+        TWICE.to_owned() + &TWICE.replace("twice", "next"),
+    );
+    let triple = &folder.targets[0].triple;
+    let emit = |arguments: &str| {
+        let mut command = folder.command(env!("CARGO_BIN_EXE_cargo-halide"));
+        command
+            .args(["emit", "-o", ".", "--target", triple])
+            .args(arguments.split(' '));
+        command
+            .env_remove("HALIDE_CPUS")
+            .env_remove("HALIDE_PIPELINES");
+        command
+    };
+    let written = run(&mut emit(
+        "--bundle filters --link twice.ll --kind library,ptx",
+    ));
+    let names = written.lines().filter_map(|line| line.rsplit('/').next());
+    assert_eq!(
+        Vec::from_iter(names).join(" "),
+        "exact_gpu.baseline.ptx fast_gpu.baseline.ptx filters.h halide_rt.h libfilters.a"
+    );
+    for (arguments, reason) in [
+        ("--bundle ../filters", "give a name of letters"),
+        (
+            "--bundle halide_rt",
+            "two files would be called `halide_rt.h`",
+        ),
+        ("--link twice.ll", "or give --bundle"),
+    ] {
+        let error = String::from_utf8(emit(arguments).output().unwrap().stderr).unwrap();
+        assert!(error.contains(reason), "{error}");
+    }
+
+    let caller = r#"#include "halide_rt.h"
+        #include "filters.h"
+        #include <stdio.h>
+        int main(void) {
+            float a[20] = {[19] = 1.5f}, b[20];
+            halide_dimension_t dim = {0, 20, 1, 0};
+            halide_buffer_t first = {.host = (uint8_t *)a, .type = {2, 32, 1}, .dimensions = 1, .dim = &dim}, second = first;
+            second.host = (uint8_t *)b;
+            int32_t given = 5, found = 0;
+            halide_buffer_t input = {.host = (uint8_t *)&given, .type = {0, 32, 1}}, output = input;
+            output.host = (uint8_t *)&found;
+            int status = exact(&first, 2, &second) || fast(&second, 3, &first) || outer(&input, &output);
+            printf("%d %g %d %s", status, a[19], found, fast_gpu_metadata()->name);
+        }"#;
+    let flags = [
+        "-I",
+        triple,
+        "-L",
+        triple,
+        "-lfilters",
+        "-pthread",
+        "-ldl",
+        "-o",
+        "main",
+    ];
+    run(folder
+        .command("cc")
+        .arg(folder.write("main.c", caller))
+        .args(flags));
+    for level in &folder.targets {
+        let mut program = folder.command(folder.path.join("main"));
+        assert_eq!(
+            run(program.env("HALIDE_CPU", level.cpu.name())),
+            "0 9 20 fast_gpu"
+        );
+    }
+}
