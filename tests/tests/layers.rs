@@ -18,7 +18,7 @@ const LAYERS: [(&str, &str); 15] = [
         "manifest ir analysis frontend schedule autoschedule lower",
     ),
     ("c", "manifest ir"),
-    ("llvm", "manifest ir analysis c"),
+    ("llvm", "manifest ir analysis c rt"),
     ("macros", "manifest"),
     ("rt", "macros ir interpret"),
     ("build-support", "core llvm"),

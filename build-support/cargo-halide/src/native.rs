@@ -2,19 +2,17 @@
 
 use crate::sample::{Given, Sample, Shape, buffer_of, scalars_in};
 use halide_build_support::cargo::Result;
-use halide_core::ir::{BufferArgument, Function, Module, Pipeline, Scalar, Target};
+use halide_core::ir::{BufferArgument, Function, Pipeline, Scalar, Target};
 use halide_interpret::Value;
-use halide_llvm::{self as llvm, Jit};
+use halide_llvm::call::{Argument, Callable};
+use halide_llvm::device::Devices;
 use halide_rt::Buffer;
-use halide_rt::runtime::{self, Dimension, Entry, RawBuffer};
+use halide_rt::runtime::Dimension;
 
 /// The most bytes in one argument.
 const MOST_BYTES: i128 = (1 << 31) - 1;
 
-pub struct Code {
-    entry: Entry,
-    _loaded: Jit,
-}
+pub struct Code(Callable);
 
 /// An argument as compiled code takes it.
 #[derive(Clone)]
@@ -23,50 +21,37 @@ pub struct Memory {
     pub bytes: Buffer<u8, 1>,
     /// `None` for scalars.
     dims: Option<Vec<Dimension>>,
+    components: usize,
 }
 
 impl Code {
     pub fn load(function: Function, target: &Target) -> Result<Code> {
-        let name = function.name.clone();
-        let loaded = llvm::jit(&Module::new(target.clone(), vec![function]))
-            .map_err(|error| error.to_string())?;
-        let entry = loaded
-            .function(&name)
-            .ok_or("the loaded code lacks its function")?;
-        // SAFETY: The two types differ only in what their pointers point at.
-        let entry = unsafe { std::mem::transmute::<llvm::Entry, Entry>(entry) };
-        Ok(Code {
-            entry,
-            _loaded: loaded,
-        })
+        let loaded = Callable::load(&function, target, &Devices::default());
+        loaded.map(Code).map_err(|error| error.to_string())
     }
 
     /// `memory` was made for the pipeline that this was lowered from.
     pub fn call(&self, name: &str, memory: &mut [Memory]) -> Result<()> {
-        let raw = Vec::from_iter(memory.iter_mut().map(|Memory { bytes, dims, .. }| {
-            (
-                RawBuffer::new(
-                    bytes.as_mut_slice().as_mut_ptr().cast(),
-                    dims.as_deref().unwrap_or(&[]),
-                ),
-                dims.is_some(),
-            )
-        }));
-        let address = |(raw, is_buffer): &(RawBuffer, bool)| {
-            if *is_buffer {
-                runtime::argument(raw)
-            } else {
-                raw.host.cast_const()
-            }
-        };
-        // SAFETY: The JIT loads only what this processor runs, and each argument has its own memory,
-        // of the parameter's type and with room for its dimensions.
-        unsafe { runtime::call(name, self.entry, &Vec::from_iter(raw.iter().map(address))) }
-            .map_err(|error| error.to_string())
+        let arguments: Vec<_> = memory.iter_mut().map(Memory::argument).collect();
+        // SAFETY: Each argument has its own memory, of the parameter's type and with room for its dimensions.
+        unsafe { self.0.call(name, &arguments) }.map_err(|error| error.to_string())
     }
 }
 
 impl Memory {
+    fn argument(&mut self) -> Argument<'_> {
+        let host = self.bytes.as_mut_slice().as_mut_ptr();
+        match &self.dims {
+            None => Argument::Scalars(host),
+            Some(dims) => Argument::Buffer {
+                host,
+                dims,
+                components: self.components,
+                is_initialized: true,
+            },
+        }
+    }
+
     /// Every argument of a call. A buffer holds its image, or else noise.
     pub fn of(pipeline: &Pipeline, sample: &Sample) -> Result<Vec<Memory>> {
         let memory = |(&argument, given): (_, &Given)| match (buffer_of(pipeline, argument), given)
@@ -89,6 +74,7 @@ impl Memory {
                 scalar: Scalar::U8,
                 bytes: Buffer::new([0]),
                 dims: Some(dimensions(shape, 1)),
+                components: 1,
             },
             &Given::Scalars(scalar, ref values) => {
                 let mut bytes = Buffer::new([values.len() * scalar.bytes() as usize]);
@@ -101,6 +87,7 @@ impl Memory {
                     scalar,
                     bytes,
                     dims: None,
+                    components: 1,
                 }
             }
         }
@@ -116,6 +103,7 @@ impl Memory {
             scalar: Scalar::I64,
             bytes: Buffer::new([16 * sides]),
             dims: Some(dimensions(&shape, 1)),
+            components: 1,
         }
     }
 
@@ -163,6 +151,7 @@ impl Memory {
             scalar,
             bytes,
             dims: Some(dims),
+            components: buffer.components,
         })
     }
 

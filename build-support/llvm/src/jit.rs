@@ -16,7 +16,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::mem::{self, ManuallyDrop};
 use std::ptr;
 
-/// A compiled function, called as `halide_ir::Module` describes.
+/// A compiled function, called as [`halide_ir::abi`] describes.
 pub type Entry =
     unsafe extern "C" fn(runtime: *const c_void, arguments: *const *const c_void) -> i32;
 

@@ -5,6 +5,8 @@
 //! change between versions.
 
 mod arch;
+#[cfg(feature = "call")]
+pub mod call;
 pub mod device;
 mod generate;
 mod halves;

@@ -64,6 +64,14 @@ impl<'a> Operand<'a> {
         Self::of(Place::Value(argument(value)), Role::Read)
     }
 
+    /// As [`Operand::value`], for scalars whose type is not known.
+    ///
+    /// # Safety
+    /// They can be read for `'a`.
+    pub unsafe fn at(first: Argument) -> Self {
+        Self::of(Place::Value(first), Role::Read)
+    }
+
     pub fn input<T: Element, const N: usize>(input: &'a (impl Viewable<T, N> + ?Sized)) -> Self {
         let place = match input.lend() {
             Ok(Lent::Whole(buffer)) => Place::owned(buffer),

@@ -5,10 +5,10 @@ use crate::{Failure, GuardedMemory};
 use halide_core::ir::{ErrorCode, Function, Module, Parameter, Stmt, Target, for_each_stmt};
 use halide_core::with_large_stack;
 use halide_interpret::{Arg, Array, FaultKind, Stop, Value};
+use halide_llvm::Entry;
+use halide_llvm::call::{Argument, Callable};
 use halide_llvm::device::{Api, Devices};
-use halide_llvm::{self as llvm, Jit};
-use halide_rt::runtime::{self, Dimension, Entry, Probe, RawBuffer, Usage};
-use halide_rt::runtime::{Borrowed, DeviceProbe, Operand, Role, Watch};
+use halide_rt::runtime::{self, DeviceProbe, Dimension, Probe, Usage, Watch};
 use halide_rt::{Device, DeviceApi, ErrorKind};
 use std::ops::Range;
 
@@ -24,13 +24,12 @@ pub struct Native {
 }
 
 enum Code {
-    Loaded { entry: Entry, _jit: Jit },
+    Loaded(Callable),
     Emulated(Foreign),
 }
 
 impl Native {
     pub fn new(function: &Function, target: &Target) -> Result<Native, Failure> {
-        let module = Module::new(target.clone(), vec![function.clone()]);
         let watch = (!function.kernels.is_empty()).then(watch).transpose()?;
         let apis = watch.iter().map(|watch| match watch.device.info().api {
             DeviceApi::Cuda => Api::Cuda,
@@ -39,18 +38,13 @@ impl Native {
         });
         let devices = Devices::new(&apis.collect::<Vec<_>>());
         let code = if Foreign::is_needed(target) {
+            let module = Module::new(target.clone(), vec![function.clone()]);
             Code::Emulated(
                 Foreign::new(module).map_err(|error| Failure::wrong("code generation", error))?,
             )
         } else {
-            let jit = with_large_stack(|| llvm::jit_for(&module, &devices));
-            let jit = jit.map_err(|error| Failure::wrong("code generation", error))?;
-            let entry = jit
-                .function(&function.name)
-                .expect("the module has this function");
-            // SAFETY: The two types differ only in what their pointers are said to point at.
-            let entry = unsafe { std::mem::transmute::<llvm::Entry, Entry>(entry) };
-            Code::Loaded { entry, _jit: jit }
+            let loaded = with_large_stack(|| Callable::load(function, target, &devices));
+            Code::Loaded(loaded.map_err(|error| Failure::wrong("code generation", error))?)
         };
         let mut memoizes = false;
         for_each_stmt(&function.body, &mut |stmt| {
@@ -65,9 +59,9 @@ impl Native {
     }
 
     /// The function, for a caller with memory of its own. It lasts as long as `self`.
-    pub fn entry(&self) -> Entry {
-        match self.code {
-            Code::Loaded { entry, .. } => entry,
+    pub fn entry(&self) -> runtime::Entry {
+        match &self.code {
+            Code::Loaded(callable) => callable.entry(),
             Code::Emulated(_) => panic!("the code is for another machine"),
         }
     }
@@ -75,12 +69,10 @@ impl Native {
     /// Runs other code for the same function, such as its C source, in place of LLVM's.
     ///
     /// # Safety
-    /// `other` must take the same arguments, and last as long as `self`.
-    pub unsafe fn replace_entry(&mut self, other: Entry) {
-        match &mut self.code {
-            Code::Loaded { entry, .. } => *entry = other,
-            Code::Emulated(_) => panic!("the code is for another machine"),
-        }
+    /// As for [`Callable::at`].
+    pub unsafe fn replace_entry(&mut self, function: &Function, other: Entry) {
+        // SAFETY: The caller's promise.
+        self.code = Code::Loaded(unsafe { Callable::at(function, other) });
     }
 
     /// Calls the code with poisoned scratch memory, and fills the outputs.
@@ -113,10 +105,13 @@ impl Native {
         let place = |(parameter, argument)| Placed::new(parameter, argument, at_end);
         let mut placed: Vec<Placed> = self.parameters.iter().zip(&*arguments).map(place).collect();
         let (result, usage) = match &self.code {
-            Code::Loaded { entry, .. } => match &self.watch {
-                Some(watch) => call_on(&watch.device, *entry, &mut placed, arguments, probe),
-                None => call(*entry, &mut placed, arguments, probe),
-            },
+            Code::Loaded(callable) => {
+                let mut run = || call(callable, &mut placed, arguments, probe);
+                match &self.watch {
+                    Some(watch) => watch.device.scope(run),
+                    None => run(),
+                }
+            }
             Code::Emulated(program) => emulate(program, &mut placed, arguments, probe, at_end),
         };
 
@@ -153,19 +148,17 @@ impl Drop for Native {
 }
 
 fn call(
-    entry: Entry,
+    callable: &Callable,
     placed: &mut [Placed],
     arguments: &[Arg],
     probe: Probe,
 ) -> (Result<(), Stop>, Usage) {
-    let buffers: Vec<RawBuffer> = placed.iter_mut().map(Placed::raw).collect();
-    let pointer = |(buffer, argument): (&RawBuffer, &Arg)| match argument {
-        Arg::Scalars(_) => buffer.host.cast_const(),
-        Arg::Buffer(_) => runtime::argument(buffer),
-    };
-    let pointers: Vec<_> = buffers.iter().zip(arguments).map(pointer).collect();
-    // SAFETY: The JIT takes only levels that run here, and `Placed::new` checked each type.
-    let (result, usage) = probe.run(|| unsafe { runtime::call("run", entry, &pointers) });
+    let pairs = placed.iter_mut().zip(arguments);
+    let arguments: Vec<_> = pairs
+        .map(|(placed, given)| placed.argument(given))
+        .collect();
+    // SAFETY: `Placed::new` checked each type, and laid out every element.
+    let (result, usage) = probe.run(|| unsafe { callable.call("run", &arguments) });
     (result.map_err(refusal), usage)
 }
 
@@ -181,21 +174,6 @@ fn watch() -> Result<Watch, Failure> {
     Ok(probe.watch(&device))
 }
 
-fn call_on(
-    device: &Device,
-    entry: Entry,
-    placed: &mut [Placed],
-    arguments: &[Arg],
-    probe: Probe,
-) -> (Result<(), Stop>, Usage) {
-    let operands = placed.iter_mut().zip(arguments);
-    let operands: Vec<_> = operands.map(|(placed, it)| placed.operand(it)).collect();
-    // SAFETY: As in `call`.
-    let run = || unsafe { runtime::call_on_device("run", entry, &operands) };
-    let (result, usage) = device.scope(|| probe.run(run));
-    (result.map_err(refusal), usage)
-}
-
 fn emulate(
     program: &Foreign,
     placed: &mut [Placed],
@@ -203,7 +181,6 @@ fn emulate(
     probe: Probe,
     at_end: bool,
 ) -> (Result<(), Stop>, Usage) {
-    use ErrorCode::{OutOfBounds, OutOfMemory, Overflow, Precondition};
     let memory = placed
         .iter_mut()
         .zip(arguments)
@@ -219,7 +196,7 @@ fn emulate(
     match program.call(&mut memory.collect::<Vec<_>>(), probe, at_end) {
         Ok((0, _, usage)) => (Ok(()), usage),
         Ok((found, message, usage)) => {
-            let mut codes = [OutOfBounds, Overflow, OutOfMemory, Precondition].into_iter();
+            let mut codes = ErrorCode::ALL.iter().copied();
             let stop = match codes.find(|&code| code as i32 == found) {
                 Some(code) => Stop::Refused { code, message },
                 None => fault(format!("code {found}: {message}")),
@@ -307,30 +284,17 @@ impl Placed {
         }
     }
 
-    fn raw(&mut self) -> RawBuffer<'_> {
+    fn argument(&mut self, given: &Arg) -> Argument<'_> {
         let host = self.memory.bytes().as_mut_ptr().wrapping_add(self.origin);
-        RawBuffer::new(host.cast(), &self.dims)
-    }
-
-    fn operand(&mut self, argument: &Arg) -> Operand<'_> {
-        let host = self.raw().host.cast::<u8>();
-        let Arg::Buffer(array) = argument else {
-            // SAFETY: It is the first byte of the scalars, and only its address is taken.
-            return Operand::value(unsafe { &*host });
-        };
-        let elements = Borrowed {
-            host,
-            dims: self.dims.clone(),
-            scalar_bytes: array.scalar.bytes() as usize,
-            components: array.components,
-        };
-        let role = match (self.is_written, array.initialized) {
-            (false, _) => Role::Read,
-            (true, true) => Role::Update,
-            (true, false) => Role::Overwrite,
-        };
-        // SAFETY: `of` laid the elements out in this way.
-        unsafe { Operand::borrowed(elements, role) }
+        match given {
+            Arg::Scalars(_) => Argument::Scalars(host),
+            Arg::Buffer(array) => Argument::Buffer {
+                host,
+                dims: &self.dims,
+                components: array.components,
+                is_initialized: array.initialized,
+            },
+        }
     }
 
     fn copy_out(&mut self, array: &mut Array) {

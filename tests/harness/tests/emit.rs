@@ -1,13 +1,13 @@
 //! Modules as C source, which is compiled and run against the evaluator, and as text and HTML.
 
 use halide_c::c_source;
-use halide_core::ir::html;
 use halide_core::ir::*;
 use halide_core::with_large_stack;
 use halide_harness::fuzz::Case;
 use halide_harness::{Failure, Native, Program, Setup, compare, is_long, or_panic};
 use halide_interpret::{Interpreter, Stop};
-use halide_rt::runtime::{Entry, Probe};
+use halide_llvm::Entry;
+use halide_rt::runtime::Probe;
 use std::ffi::CString;
 use std::process::Command;
 
@@ -59,8 +59,10 @@ fn through_c(function: &Function, extra: &str) -> Native {
         let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
         assert!(!handle.is_null(), "the library loads");
         let entry = libc::dlsym(handle, c"run".as_ptr());
-        native
-            .replace_entry(std::mem::transmute::<*mut libc::c_void, Option<Entry>>(entry).unwrap());
+        native.replace_entry(
+            function,
+            std::mem::transmute::<*mut libc::c_void, Option<Entry>>(entry).unwrap(),
+        );
     }
     native
 }

@@ -2,8 +2,9 @@
 
 use halide_core::ir::*;
 use halide_interpret::{Arg, Array, Interpreter, Stop, Value};
+use halide_llvm::call::{Argument, Callable};
 use halide_llvm::{self as llvm, Jit, Output};
-use halide_rt::runtime::{self, Dimension, RawBuffer};
+use halide_rt::runtime::Dimension;
 use std::ffi::c_void;
 
 pub const LEVELS: [Cpu; 3] = [Cpu::Baseline, Cpu::X86V3, Cpu::X86V4];
@@ -117,40 +118,54 @@ impl Case {
         String::from_utf8(llvm::compile(&module, Output::Assembly).unwrap()).unwrap()
     }
 
+    /// The one dimension of each argument.
+    pub fn dims(&self) -> Vec<[Dimension; 1]> {
+        let extents = self.each_argument().map(|(_, values)| values.len() as i64);
+        extents
+            .map(|extent| {
+                [Dimension {
+                    min: 0,
+                    extent,
+                    stride: 1,
+                }]
+            })
+            .collect()
+    }
+
+    /// The arguments, whose values have been copied to these places.
+    pub fn arguments_at<'a>(
+        &self,
+        places: impl Iterator<Item = *mut u8>,
+        dims: &'a [[Dimension; 1]],
+    ) -> Vec<Argument<'a>> {
+        let argument = |((given, host), dims): ((&Arg, *mut u8), &'a [Dimension; 1])| match given {
+            Arg::Scalars(_) => Argument::Scalars(host),
+            Arg::Buffer(_) => Argument::Buffer {
+                host,
+                dims,
+                components: 1,
+                is_initialized: true,
+            },
+        };
+        self.arguments
+            .iter()
+            .zip(places)
+            .zip(dims)
+            .map(argument)
+            .collect()
+    }
+
     /// The arguments after the call, or the text of its error.
     pub fn run(&self, jit: &Jit) -> Result<Vec<Arg>, String> {
         let memory: Vec<Guarded> = self
             .each_argument()
             .map(|(scalar, values)| Guarded::new(scalar, values))
             .collect();
-        let dims = memory.iter().map(|memory| {
-            [Dimension {
-                min: 0,
-                extent: memory.length as i64,
-                stride: 1,
-            }]
-        });
-        let dims: Vec<_> = dims.collect();
-        let raw: Vec<_> = memory
-            .iter()
-            .zip(&dims)
-            .map(|(memory, dims)| RawBuffer::new(memory.start.cast(), dims))
-            .collect();
-        let pointers = self
-            .arguments
-            .iter()
-            .enumerate()
-            .map(|(i, argument)| match argument {
-                Arg::Scalars(_) => memory[i].start.cast_const().cast(),
-                Arg::Buffer(_) => runtime::argument(&raw[i]),
-            });
+        let dims = self.dims();
+        let arguments = self.arguments_at(memory.iter().map(|memory| memory.start.cast()), &dims);
         let entry = jit.function(&self.function.name).unwrap();
-        // SAFETY: the two types of entry differ only in what their first pointer names, and the
-        // arguments were made together with the parameters.
-        let outcome = unsafe {
-            let entry = std::mem::transmute::<llvm::Entry, runtime::Entry>(entry);
-            runtime::call("case", entry, &pointers.collect::<Vec<_>>())
-        };
+        // SAFETY: the entry is this function's, and the arguments were made together with the parameters.
+        let outcome = unsafe { Callable::at(&self.function, entry).call("case", &arguments) };
         outcome.map_err(|error| error.to_string())?;
         let mut after = self.arguments.clone();
         for (argument, memory) in after.iter_mut().zip(&memory) {

@@ -6,9 +6,9 @@ use crate::cases::{bytes_of, first_difference, values_of};
 use crate::launches::{Draft, for_devices};
 use halide_core::ir::*;
 use halide_interpret::Arg;
+use halide_llvm::call::Callable;
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{self as llvm, Jit};
-use halide_rt::runtime::{self, Borrowed, Dimension, Operand, Role};
 
 /// How many cases share a kernel, since a driver takes long over each. OpenCL may allow no more
 /// than 128 arguments.
@@ -109,31 +109,10 @@ pub fn entry(jit: &Jit, case: &Case) -> llvm::Entry {
 pub fn run(case: &Case, entry: llvm::Entry) -> Result<Vec<Arg>, halide_rt::Error> {
     let arguments = case.each_argument();
     let mut memory: Vec<_> = arguments.map(|(ty, values)| bytes_of(ty, values)).collect();
-    let operands = (memory.iter_mut().zip(&case.arguments)).map(|(bytes, argument)| {
-        let Some(array) = argument.array() else {
-            bytes.resize(8, 0);
-            return Operand::value(bytes.first_chunk::<8>().unwrap());
-        };
-        let elements = Borrowed {
-            host: bytes.as_mut_ptr(),
-            dims: vec![Dimension {
-                min: 0,
-                extent: array.values.len() as i64,
-                stride: 1,
-            }],
-            scalar_bytes: array.scalar.bytes() as usize,
-            components: 1,
-        };
-        // SAFETY: the bytes hold these elements, and outlive the call.
-        unsafe { Operand::borrowed(elements, Role::Update) }
-    });
-    let operands: Vec<_> = operands.collect();
-    // SAFETY: the two types of entry differ only in what their first pointer names, and the
-    // arguments were made together with the parameters.
-    unsafe {
-        let entry = std::mem::transmute::<llvm::Entry, runtime::Entry>(entry);
-        runtime::call_on_device("case", entry, &operands)?;
-    }
+    let dims = case.dims();
+    let arguments = case.arguments_at(memory.iter_mut().map(|bytes| bytes.as_mut_ptr()), &dims);
+    // SAFETY: the entry is this function's, and the arguments were made together with the parameters.
+    unsafe { Callable::at(&case.function, entry).call("case", &arguments) }?;
     let mut after = case.arguments.clone();
     for (argument, bytes) in after.iter_mut().zip(&memory) {
         if let Arg::Buffer(array) = argument {

@@ -1,0 +1,168 @@
+//! Calls compiled code whose parameters are known only at run time, on the threads and memory that
+//! a program's own call has.
+
+use crate::device::Devices;
+use crate::{Entry, Error, Jit, jit_for};
+use halide_ir::{Function, Module, Parameter, Target};
+use halide_rt::runtime::{self, Borrowed, Dimension, Operand, RawBuffer, Role};
+
+/// A function's machine code, in this process.
+pub struct Callable {
+    entry: runtime::Entry,
+    parameters: Vec<Parameter>,
+    has_kernels: bool,
+    _loaded: Option<Jit>,
+}
+
+/// The memory for one parameter.
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    /// The first of the values, which lie side by side.
+    Scalars(*const u8),
+    Buffer {
+        /// The element at the min corner.
+        host: *mut u8,
+        dims: &'a [Dimension],
+        /// The scalars in one element.
+        components: usize,
+        /// Whether a written buffer holds values that a device must be given.
+        is_initialized: bool,
+    },
+}
+
+impl Callable {
+    /// Compiles and loads a function, with its kernels' code for these devices.
+    pub fn load(
+        function: &Function,
+        target: &Target,
+        devices: &Devices,
+    ) -> Result<Callable, Error> {
+        let jit = jit_for(
+            &Module::new(target.clone(), vec![function.clone()]),
+            devices,
+        )?;
+        let entry = jit.function(&function.name);
+        let entry = entry.ok_or_else(|| Error::new("an internal function cannot be called"))?;
+        // SAFETY: The entry is this function's, and the result keeps it loaded.
+        let callable = unsafe { Callable::at(function, entry) };
+        Ok(Callable {
+            _loaded: Some(jit),
+            ..callable
+        })
+    }
+
+    /// For code that something else has loaded.
+    ///
+    /// # Safety
+    /// `entry` was compiled from `function` for this processor, and outlasts the result.
+    pub unsafe fn at(function: &Function, entry: Entry) -> Callable {
+        Callable {
+            // SAFETY: The two types differ only in what their first pointer is said to point at.
+            entry: unsafe { std::mem::transmute::<Entry, runtime::Entry>(entry) },
+            parameters: function.parameters.clone(),
+            has_kernels: !function.kernels.is_empty(),
+            _loaded: None,
+        }
+    }
+
+    /// The function itself, which lasts as long as `self`.
+    pub fn entry(&self) -> runtime::Entry {
+        self.entry
+    }
+
+    /// Runs it, on the current device if it has kernels. An error begins with `name`.
+    ///
+    /// # Panics
+    /// If the arguments' number, kinds or dimensions are not the parameters'.
+    ///
+    /// # Safety
+    /// Each argument has memory of its parameter's type for all its elements, and nothing else uses
+    /// one that is written.
+    pub unsafe fn call(&self, name: &str, arguments: &[Argument]) -> Result<(), halide_rt::Error> {
+        assert_eq!(
+            arguments.len(),
+            self.parameters.len(),
+            "the number of arguments"
+        );
+        for (parameter, argument) in self.parameters.iter().zip(arguments) {
+            assert!(
+                argument.fits(parameter),
+                "an argument does not fit {parameter:?}"
+            );
+        }
+        if self.has_kernels {
+            // SAFETY: The caller's promise.
+            let operand = |(argument, parameter)| unsafe { Argument::operand(argument, parameter) };
+            let operands: Vec<_> = arguments
+                .iter()
+                .zip(&self.parameters)
+                .map(operand)
+                .collect();
+            // SAFETY: The processor runs the entry, and the operands are as its parameters say.
+            return unsafe { runtime::call_on_device(name, self.entry, &operands) };
+        }
+        let buffers: Vec<_> = arguments.iter().map(Argument::raw).collect();
+        let address = |(argument, buffer): (&Argument, &RawBuffer)| match argument {
+            Argument::Scalars(first) => first.cast(),
+            Argument::Buffer { .. } => runtime::argument(buffer),
+        };
+        let addresses: Vec<_> = arguments.iter().zip(&buffers).map(address).collect();
+        // SAFETY: As above.
+        unsafe { runtime::call(name, self.entry, &addresses) }
+    }
+}
+
+impl Argument<'_> {
+    fn fits(&self, parameter: &Parameter) -> bool {
+        match (self, parameter) {
+            (Argument::Scalars(_), Parameter::Scalars(_)) => true,
+            (Argument::Buffer { dims: given, .. }, Parameter::Buffer { dims, .. }) => {
+                given.len() == dims.len()
+            }
+            _ => false,
+        }
+    }
+
+    /// It is empty, and unused, for scalars.
+    fn raw(&self) -> RawBuffer<'_> {
+        match *self {
+            Argument::Scalars(_) => RawBuffer::new(std::ptr::null_mut(), &[]),
+            Argument::Buffer { host, dims, .. } => RawBuffer::new(host.cast(), dims),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Callable::call`].
+    unsafe fn operand(&self, parameter: &Parameter) -> Operand<'_> {
+        match (*self, parameter) {
+            // SAFETY: The caller's promise.
+            (Argument::Scalars(first), _) => unsafe { Operand::at(first.cast()) },
+            (
+                Argument::Buffer {
+                    host,
+                    dims,
+                    components,
+                    is_initialized,
+                },
+                Parameter::Buffer {
+                    buffer, written, ..
+                },
+            ) => {
+                let role = match (written, is_initialized) {
+                    (false, _) => Role::Read,
+                    (true, true) => Role::Update,
+                    (true, false) => Role::Overwrite,
+                };
+                let elements = Borrowed {
+                    host,
+                    dims: dims.to_vec(),
+                    scalar_bytes: buffer.element().bytes() as usize,
+                    components,
+                };
+                // SAFETY: The caller's promise.
+                unsafe { Operand::borrowed(elements, role) }
+            }
+            (Argument::Buffer { .. }, Parameter::Scalars(_)) => unreachable!("the argument fits"),
+        }
+    }
+}
