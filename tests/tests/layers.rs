@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 /// Each published crate, and the others that it may name. The prefix `halide-` is left out.
-const LAYERS: [(&str, &str); 15] = [
+const LAYERS: [(&str, &str); 16] = [
     ("manifest", ""),
     ("ir", "manifest"),
     ("analysis", "manifest ir"),
@@ -22,7 +22,11 @@ const LAYERS: [(&str, &str); 15] = [
     ("macros", "manifest"),
     ("rt", "macros ir interpret"),
     ("build-support", "core llvm"),
-    ("cargo-halide", "core interpret c llvm rt build-support"),
+    ("picture", ""),
+    (
+        "cargo-halide",
+        "core interpret c llvm picture rt build-support",
+    ),
 ];
 
 fn cargo(arguments: &str) -> String {
