@@ -35,12 +35,12 @@ pub struct Quirks {
 impl Quirks {
     pub fn of(target: &Target, is_fast_math: bool) -> Quirks {
         Quirks {
-            splits_floats: target.arch() == "arm" && target.has("neon") && !is_fast_math,
+            splits_floats: target.instructions().flushes_subnormals && !is_fast_math,
             extends_words: ["powerpc64", "riscv64", "mips64", "loongarch64"]
                 .contains(&target.arch()),
             orders_zeros: !target.arch().starts_with("x86") && !is_fast_math,
             guards_triples: target.arch() == "aarch64",
-            register_bits: (target.arch() != "nvptx64").then(|| 8 * target.lanes(Scalar::U8)),
+            register_bits: (!target.is_gpu()).then(|| 8 * target.lanes(Scalar::U8)),
         }
     }
 

@@ -27,7 +27,7 @@ pub use lines::Lines;
 
 use crate::device::Devices;
 use halide_ir::DeviceProgram;
-use halide_ir::{Cpu, Module, Target};
+use halide_ir::{Module, Target};
 use machine::Machine;
 use std::fmt;
 
@@ -78,7 +78,7 @@ pub fn compile_with(
 /// The kernels as one module of PTX.
 pub(crate) fn ptx(program: &DeviceProgram) -> Result<String, Error> {
     let (arch, platform) = (&arch::Nvptx, arch::Nvptx::platform());
-    let target = Target::new(&platform.triple, Cpu::Baseline);
+    let target = Target::gpu();
     let machine = Machine::new(
         &platform,
         arch,

@@ -97,7 +97,7 @@ pub fn copies(script: &mut Script, model: &Model, storage: &Storage) -> Result<(
         let is_table = |it: &Use| {
             matches!(it.access.coords[..], [index] if index.wild != 0)
                 && model.point_bytes(source) <= 2.0
-                && model.bytes(source) <= model.machine.table_bytes
+                && model.machine.holds_table(model.layout(source, 0))
         };
         let gains = |it: &Use| {
             is_input && (is_table(it) || is_panel(model, storage, it))

@@ -17,11 +17,6 @@ pub const STEP: f64 = 4.0;
 /// What waking the other threads costs each of them, and what starting a task costs.
 const WAKE: f64 = 30_000.0;
 const TASK: f64 = 1500.0;
-/// The bytes that a task can keep in its core's cache, and those in the nearest level.
-const CACHE: f64 = 512.0 * 1024.0;
-const NEAREST_CACHE: f64 = 24.0 * 1024.0;
-/// The price of writing a byte to the core's cache and reading it back.
-const CACHE_TRIP: f64 = 0.04;
 /// The bytes that pass while the hardware learns to prefetch a new run.
 const RAMP: f64 = 256.0;
 
@@ -183,7 +178,8 @@ pub fn traffic(model: &Model, storage: &Storage, source: Source, sides: &[Side])
             break;
         }
     }
-    bytes * (1.0 + RAMP / run.max(64.0)) * model.machine.traffic(layout.total)
+    let line = model.machine.description.caches.line_bytes.into();
+    bytes * (1.0 + RAMP / run.max(line)) * model.machine.traffic(layout.total)
 }
 
 impl Account {
@@ -197,6 +193,7 @@ impl Account {
             });
             return gpu::price(self, reads.sum());
         }
+        let caches = &model.machine.description.caches;
         let (mut reads, mut reread, mut held) = (0.0, 0.0, self.held);
         for need in &self.needs {
             reads += traffic(model, storage, need.source, &need.task);
@@ -208,13 +205,18 @@ impl Account {
                 let is_gapped = step.len() > 1
                     && again > 8.0 * bytes(need, &need.task)
                     && length(step[0]) < 0.9 * length(model.sizes.whole(need.source)[0]);
-                reads += if is_gapped { CACHE_TRIP * again } else { 0.0 };
+                reads += if is_gapped {
+                    caches.private.price * again
+                } else {
+                    0.0
+                };
             }
         }
-        let misses = ((held - CACHE) / (3.0 * CACHE)).clamp(0.0, 1.0);
+        let private = f64::from(caches.private.bytes);
+        let misses = ((held - private) / (3.0 * private)).clamp(0.0, 1.0);
         let spilt = misses * (2.0 * self.passed + reread) * model.machine.traffic(held * THREADS);
-        let cached = if held > NEAREST_CACHE {
-            CACHE_TRIP * self.passed
+        let cached = if held > caches.nearest_bytes.into() {
+            caches.private.price * self.passed
         } else {
             0.0
         };

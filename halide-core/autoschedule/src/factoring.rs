@@ -7,7 +7,7 @@ use super::model::Model;
 use super::script::Script;
 use super::tiles::Tile;
 use super::work::{Def, Work};
-use halide_ir::{Action, LoopRange, Source, StageId};
+use halide_ir::{Action, LoopRange, Source, StageId, WARP_LANES};
 use halide_manifest::diagnostic::Result;
 
 /// The parts that keep a CPU's threads evenly busy, and the work that makes one worth a thread.
@@ -134,11 +134,11 @@ pub fn on_gpu(script: &mut Script, design: &Design, def: Def) -> Result<bool> {
     let points = (work.iterations / work.steps()) as i64;
     let scatters = work.site.0 >> FIRST_RANGE != 0;
     script.on(def);
-    if points >= 2 * gpu::WARP {
+    if points >= 2 * WARP_LANES {
         // Each point gets a warp that reads along its row, or else threads that each take a strip.
         let is_along_rows = design.storage.bodies[&def].transposed == Some(FIRST_RANGE);
         let (partial, dim) = if is_along_rows && !scatters {
-            script.split(innermost, "turn", gpu::WARP)?;
+            script.split(innermost, "turn", WARP_LANES)?;
             factor(script, innermost, "thread")?
         } else {
             by_strips(

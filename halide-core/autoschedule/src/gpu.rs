@@ -10,21 +10,14 @@ use super::script::{Loops, Script};
 use super::tiles::Tile;
 use super::work::{Def, Work};
 use super::{Design, factoring};
-use halide_ir::{Action, LoopKind, LoopRange, Source, StageId};
+use halide_ir::{
+    ASSURED_SHARED_BYTES, Action, LoopKind, LoopRange, Source, StageId, TYPICAL_GPU, WARP_LANES,
+};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Factor, Level, Step};
 
 /// Below this many threads, a larger tile for each would leave the device idle.
 pub const FEWEST_THREADS: f64 = 32_768.0;
-/// The price of starting a kernel.
-pub const LAUNCH: f64 = 6e7;
-const MULTIPROCESSORS: f64 = 128.0;
-/// The threads on one multiprocessor that hide the latency of memory.
-const BUSY_THREADS: f64 = 768.0;
-/// The shared memory that every device gives a block, and that a multiprocessor has.
-const BLOCK_BYTES: f64 = 32.0 * 1024.0;
-const MULTIPROCESSOR_BYTES: f64 = 160.0 * 1024.0;
-pub const WARP: i64 = 32;
 
 /// The shapes of block that are worth pricing.
 pub fn blocks(work: &Work, tile: &Tile) -> Vec<Cut> {
@@ -55,9 +48,14 @@ pub fn blocks(work: &Work, tile: &Tile) -> Vec<Cut> {
         sides.extend(rest.map(|it| (it.id, Size::Points(tile.span(it.id)))));
         Cut(sides)
     };
-    [(128, WARP), (256, WARP), (64, WARP), (32, WARP)]
-        .map(cut)
-        .to_vec()
+    [
+        (128, WARP_LANES),
+        (256, WARP_LANES),
+        (64, WARP_LANES),
+        (32, WARP_LANES),
+    ]
+    .map(cut)
+    .to_vec()
 }
 
 /// The axes that have several threads in a block, and how many.
@@ -71,22 +69,24 @@ pub fn threads(cut: &Cut, tile: &Tile) -> Vec<(usize, i64)> {
 
 /// The price of a kernel, which is higher if it has too few threads at once.
 pub fn price(account: &Account, reads: f64) -> f64 {
-    if account.held > BLOCK_BYTES {
+    if account.held > ASSURED_SHARED_BYTES as f64 {
         return f64::MAX / 4.0;
     }
-    let resident = (MULTIPROCESSOR_BYTES / account.held.max(1.0))
+    let multiprocessors = f64::from(TYPICAL_GPU.multiprocessors);
+    let resident = (f64::from(TYPICAL_GPU.shared_bytes) / account.held.max(1.0))
         .floor()
-        .min(16.0);
-    let blocks = (account.tasks / MULTIPROCESSORS).clamp(1.0, resident);
-    let occupancy = (blocks * account.threads / BUSY_THREADS).min(1.0);
-    let spread = (account.tasks / MULTIPROCESSORS).min(1.0);
+        .min(TYPICAL_GPU.most_resident_blocks.into());
+    let blocks = (account.tasks / multiprocessors).clamp(1.0, resident);
+    let occupancy = (blocks * account.threads / f64::from(TYPICAL_GPU.busy_threads)).min(1.0);
+    let spread = (account.tasks / multiprocessors).min(1.0);
     // The block's threads fill shared memory together, and then wait for each other.
     let sharing = if account.held > 0.0 {
         40.0 * account.tasks * account.threads
     } else {
         0.0
     };
-    LAUNCH + (account.work + reads + sharing) / (occupancy * spread).sqrt() / spread.sqrt().sqrt()
+    TYPICAL_GPU.launch_price
+        + (account.work + reads + sharing) / (occupancy * spread).sqrt() / spread.sqrt().sqrt()
 }
 
 /// Whether a block's part of the stage has the same size in every call.
@@ -302,7 +302,7 @@ pub fn plain_kernel(script: &mut Script, def: Def, first: Option<&String>) -> Re
     let Some(point) = script.fuse(&domains, "point")? else {
         return Ok(());
     };
-    let block = script.split(&point, "block", 2 * WARP)?;
+    let block = script.split(&point, "block", 2 * WARP_LANES)?;
     script.add(Action::GpuBlocks(vec![script.name(&block)]))?;
     script.add(Action::GpuThreads(vec![script.name(&point)]))
 }

@@ -9,7 +9,7 @@ use super::machine::{Lanes, Layout};
 use super::model::Model;
 use super::sizes::FEW;
 use super::work::{Access, Def, Work};
-use halide_ir::{Map, Set, Source, StageId};
+use halide_ir::{Map, Set, Source, StageId, TYPICAL_GPU};
 
 /// The most rows that are unrolled.
 pub const ROWS: i64 = 4;
@@ -268,7 +268,7 @@ impl Chooser<'_> {
             self.storage.bodies[&(stage, 0)].lanes,
         );
         let launch = if model.machine.is_gpu {
-            super::gpu::LAUNCH
+            TYPICAL_GPU.launch_price
         } else {
             0.0
         };

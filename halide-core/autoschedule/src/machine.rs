@@ -1,16 +1,15 @@
-//! The prices. The unit is one operation on a full vector, or on a GPU one thread's operation.
+//! The prices of whole points, from those of the target's instructions.
 
 use super::coords::{AxisSet, Coord, FOLD, INNER_LOOPS, members};
 use super::work::Operations;
-use halide_ir::Target;
+use halide_ir::{Description, GPU, Target, WARP_LANES};
 
 #[derive(Clone, Copy)]
 pub struct Machine {
     pub is_gpu: bool,
     pub vector_bytes: f64,
-    pub registers: i64,
-    /// The most bytes of a table that it looks up in registers, if the entries are narrow.
-    pub table_bytes: f64,
+    /// Of the GPU, if the schedule is for one.
+    pub description: &'static Description,
 }
 
 /// The axis whose neighbouring points share a vector, or a warp.
@@ -32,34 +31,31 @@ pub struct Layout {
     /// The bytes of one point, and of all of them.
     pub bytes: f64,
     pub total: f64,
+    /// The bytes of its widest component.
+    pub scalar_bytes: u32,
 }
 
-const SCALAR: f64 = 0.5;
-/// What an operation costs however few its lanes.
-const SHORT_VECTOR: f64 = 0.6;
-const GATHER: f64 = 2.0;
-const WARP: f64 = 32.0;
+const WARP: f64 = WARP_LANES as f64;
 /// A load in which each thread of a warp touches a different line.
-pub const UNCOALESCED: f64 = 16.0;
+pub const UNCOALESCED: f64 = GPU.costs.gather;
 
 impl Machine {
     pub fn new(target: &Target, is_gpu: bool) -> Machine {
-        let has_many = target.has("avx512f") || target.arch() == "aarch64";
         Machine {
             is_gpu,
             vector_bytes: f64::from(target.vector_bytes()),
-            registers: match () {
-                () if is_gpu => 96,
-                () if has_many => 32,
-                () => 16,
-            },
-            table_bytes: match () {
-                () if is_gpu => 0.0,
-                () if target.has("avx512bw") => 1024.0,
-                () if target.has("avx2") => 256.0,
-                () => 0.0,
-            },
+            description: if is_gpu { &GPU } else { target.description() },
         }
+    }
+
+    pub fn registers(&self) -> i64 {
+        self.description.registers.vectors.into()
+    }
+
+    /// Whether a source is small enough to be looked up in registers.
+    pub fn holds_table(&self, layout: Layout) -> bool {
+        let tables = self.description.instructions.tables;
+        layout.total <= tables.most_bytes(layout.scalar_bytes).into()
     }
 
     /// The price of `count` operations that have `bytes` of results in all, for one point.
@@ -70,16 +66,17 @@ impl Machine {
                 .map_or(1.0, |_| (WARP / 4.0 / lanes.extent).max(1.0));
             return count.max(bytes / 4.0) * idle;
         }
+        let costs = &self.description.costs;
         match lanes.axis {
-            None => count * SCALAR,
+            None => count * costs.scalar,
             Some(axis) if axes & (1 << axis) != 0 => {
-                (bytes / self.vector_bytes).max(count * SHORT_VECTOR / lanes.extent)
+                (bytes / self.vector_bytes).max(count * costs.short_vector / lanes.extent)
             }
             // It is the same in every lane, and outside inner loops it is hoisted too.
             Some(_) if axes & INNER_LOOPS != 0 => {
-                count * SCALAR / lanes.extent.min(self.vector_bytes / 4.0)
+                count * costs.scalar / lanes.extent.min(self.vector_bytes / 4.0)
             }
-            Some(_) => count * SCALAR / lanes.extent,
+            Some(_) => count * costs.scalar / lanes.extent,
         }
     }
 
@@ -89,16 +86,16 @@ impl Machine {
 
     /// Keeping one point: the store, the loop around it, and the cache that it takes.
     pub fn store(&self, lanes: Lanes, bytes: f64) -> f64 {
-        let price = if self.is_gpu { 8.0 } else { 6.0 };
-        price * self.per_point(lanes, !0, 1.0, bytes)
+        self.description.costs.store * self.per_point(lanes, !0, 1.0, bytes)
     }
 
     /// The price of a read for one point, and the axis to unroll if it is part of a transposition.
     pub fn load(&self, lanes: Lanes, coords: &[Coord], layout: Layout) -> (f64, Option<usize>) {
+        let costs = &self.description.costs;
         let axes = coords.iter().fold(0, |all, coord| all | coord.moves);
         let unit = self.per_point(lanes, axes, 1.0, layout.bytes);
         let Some(axis) = lanes.axis.filter(|axis| axes & (1 << axis) != 0) else {
-            return (if self.is_gpu { 2.0 } else { 1.4 } * unit, None);
+            return (costs.uniform_load * unit, None);
         };
         let mut moving = (0..coords.len()).filter(|&dim| coords[dim].moves & (1 << axis) != 0);
         let only = moving.next().filter(|_| moving.next().is_none());
@@ -109,7 +106,7 @@ impl Machine {
             let clamps = coords.iter().filter(|coord| coord.is_clamped).count() as f64;
             let price = match regular {
                 Some(dim) if dim == layout.dense => (2.0 * stride).clamp(3.0, UNCOALESCED),
-                _ if regular.is_none() && layout.total <= 65536.0 => 6.0,
+                _ if regular.is_none() && layout.total <= 65536.0 => costs.table_lookup,
                 // The cache keeps each line for the threads that want its other points.
                 Some(_) if dense.moves != 0 && dense.wild == 0 => {
                     return (UNCOALESCED / 2.0 * unit, members(dense.moves).next());
@@ -118,9 +115,9 @@ impl Machine {
             };
             return ((price + clamps) * unit, None);
         }
-        let gather = match layout.total <= self.table_bytes {
-            true => 12.0 * unit,
-            false => GATHER * (layout.bytes / 4.0).max(1.0),
+        let gather = match self.holds_table(layout) {
+            true => costs.table_lookup * unit,
+            false => costs.gather * (layout.bytes / 4.0).max(1.0),
         };
         let price = match regular {
             Some(dim) if dim == layout.dense => {
@@ -154,13 +151,6 @@ impl Machine {
 
     /// The price of moving one byte of a buffer of this size between memory and a core.
     pub fn traffic(&self, total: f64) -> f64 {
-        const MIB: f64 = (1 << 20) as f64;
-        match (self.is_gpu, total / MIB) {
-            (true, ..20.0) => 3.0,
-            (true, _) => 8.0,
-            (false, ..0.5) => 0.04,
-            (false, ..16.0) => 0.12,
-            (false, _) => 0.3,
-        }
+        self.description.caches.price(total)
     }
 }

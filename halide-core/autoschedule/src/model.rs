@@ -45,7 +45,16 @@ impl<'a> Model<'a> {
         for &stage in &order {
             for definition in 0..plan.of(stage).nests.len() {
                 let def = (stage, definition);
-                works.insert(def, Work::of(plan, &mut sizes, &mut probes, def));
+                works.insert(
+                    def,
+                    Work::of(
+                        plan,
+                        &machine.description.costs,
+                        &mut sizes,
+                        &mut probes,
+                        def,
+                    ),
+                );
             }
         }
         let least = |it: &Work| {
@@ -207,6 +216,7 @@ impl<'a> Model<'a> {
             stride: channels as f64 * components as f64,
             bytes: self.point_bytes(source),
             total: self.bytes(source),
+            scalar_bytes: self.sizes.scalar_bytes[&source],
         }
     }
 

@@ -7,15 +7,12 @@ use super::groups::{Group, Member};
 use super::script::{Loops, Script};
 use super::tiles::Tile;
 use super::{Design, factoring, near};
-use halide_ir::{Action, Set, Source, StageId};
+use halide_ir::{Action, Cache, Set, Source, StageId};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::Level;
 
 /// A stage whose price is less is not cut into tasks.
 const SMALL_WORK: f64 = 20_000.0;
-/// A stage with more bytes would leave the last cache before it is read.
-const STREAMED_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
-const PREFETCHED_BYTES: f64 = 1024.0 * 1024.0;
 
 pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> {
     let (model, def) = (design.model, group.anchor);
@@ -155,7 +152,10 @@ fn distant_sources(design: &Design, group: &Group) -> Vec<Source> {
         for access in design.storage.reaches.get(&def).into_iter().flatten() {
             let source = access.source;
             if is_outside(source)
-                && model.bytes(source) >= PREFETCHED_BYTES
+                && overflows(
+                    model.bytes(source),
+                    model.machine.description.caches.private,
+                )
                 && !sources.contains(&source)
             {
                 sources.push(source);
@@ -212,12 +212,19 @@ fn fit(tile: &mut Tile, axis: usize, rows: f64) {
     tile.unrolled.retain(|it| it.1 > 1);
 }
 
+/// Whether most of a buffer would have left a cache by the time that it is read.
+fn overflows(bytes: f64, cache: Cache) -> bool {
+    bytes >= 2.0 * f64::from(cache.bytes)
+}
+
 fn streams(design: &Design, stage: StageId, tile: &Tile) -> bool {
     let (model, source) = (design.model, Source::Stage(stage));
     let own = model.plan.of(stage);
     let is_plain = own.nests.len() == 1 && own.needs_storage.is_none();
-    let fills_lines = tile.lanes as f64 * model.point_bytes(source) >= 64.0;
-    let is_large = model.sizes.are_given && model.bytes(source) >= STREAMED_BYTES && fills_lines;
+    let caches = &model.machine.description.caches;
+    let fills_lines = tile.lanes as f64 * model.point_bytes(source) >= caches.line_bytes.into();
+    let is_large =
+        model.sizes.are_given && overflows(model.bytes(source), caches.shared) && fills_lines;
     let chosen = model.chosen(Knob::Stream, stage).map(|value| value == 1);
     is_plain && tile.across.is_some() && chosen.unwrap_or(is_large)
 }

@@ -43,6 +43,8 @@ pub struct Sizes {
     /// The extents of each input and output.
     pub extents: Map<Source, Vec<i64>>,
     pub point_bytes: Map<Source, f64>,
+    /// The bytes of each source's widest component.
+    pub scalar_bytes: Map<Source, u32>,
     /// The stages that data may read anywhere.
     pub unbounded: Set<StageId>,
     /// The arguments whose channels are innermost in memory: that dimension, and its extent.
@@ -86,6 +88,10 @@ impl Sizes {
         let unbounded = flow.stored.iter().filter(|(_, it)| !it.is_bounded());
         let mut sizes = Sizes {
             point_bytes: bytes.collect(),
+            scalar_bytes: whole
+                .keys()
+                .map(|&it| (it, scalar_bytes(pipeline, it)))
+                .collect(),
             whole,
             unbounded: unbounded.map(|(&stage, _)| stage).collect(),
             graph: regions.graph,
@@ -206,6 +212,11 @@ impl Sizes {
 fn point_bytes(pipeline: &Pipeline, source: Source) -> f64 {
     let components = pipeline.components_of(source);
     components.iter().map(|it| f64::from(it.bytes())).sum()
+}
+
+fn scalar_bytes(pipeline: &Pipeline, source: Source) -> u32 {
+    let components = pipeline.components_of(source);
+    components.iter().map(|it| it.bytes()).max().unwrap_or(1)
 }
 
 /// The outputs, and then the inputs.

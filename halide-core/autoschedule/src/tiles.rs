@@ -12,8 +12,6 @@ use halide_ir::Source;
 const MOST_LANES: i64 = 32;
 /// The side of a block that is transposed in registers.
 const TRANSPOSED: i64 = 16;
-/// The operations that could start while one waits for its operand.
-const LATENCY: f64 = 6.0;
 /// The instructions in an unrolled body, for each vector register.
 const SIZE_PER_REGISTER: f64 = 14.0;
 
@@ -152,7 +150,7 @@ impl Tiler<'_> {
     }
 
     fn most_size(&self) -> f64 {
-        SIZE_PER_REGISTER * self.model.machine.registers as f64
+        SIZE_PER_REGISTER * self.model.machine.registers() as f64
     }
 
     /// Whether the axis may be unrolled inside the ranges.
@@ -259,7 +257,7 @@ impl Tiler<'_> {
             let most_sums = if machine.is_gpu {
                 32
             } else {
-                machine.registers * 3 / 4
+                machine.registers() * 3 / 4
             };
             let points = self.work.iterations / self.work.steps();
             count == 1
@@ -280,7 +278,8 @@ impl Tiler<'_> {
             let items = items.map(|it| {
                 it.price / shared(it.axes, across, vectors) / shared(it.axes, axis, rows)
             });
-            let waiting = LATENCY / (vectors * rows * self.tile.lanes) as f64;
+            let waiting =
+                machine.description.costs.latency / (vectors * rows * self.tile.lanes) as f64;
             let spare = |axis, count: i64| {
                 let extent = self.work.extent(axis) as f64;
                 // What is left over is not unrolled, and takes a few times as long.

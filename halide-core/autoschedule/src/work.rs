@@ -3,7 +3,7 @@
 use super::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, Reader, Sides};
 use super::sizes::{FEW, Sizes, length};
 use halide_ir::{
-    BinOp, Expr, Fold, Kind, LoopRange, Map, Read, Scalar, Set, Source, StageId, UnOp, Var,
+    BinOp, Costs, Expr, Fold, Kind, LoopRange, Map, Read, Scalar, Set, Source, StageId, UnOp, Var,
 };
 use halide_schedule::{Plan, Reduction};
 
@@ -73,7 +73,13 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn of(plan: &Plan, sizes: &mut Sizes, probes: &mut u32, (stage, definition): Def) -> Work {
+    pub fn of(
+        plan: &Plan,
+        costs: &Costs,
+        sizes: &mut Sizes,
+        probes: &mut u32,
+        (stage, definition): Def,
+    ) -> Work {
         let own = plan.pipeline.stage(stage);
         let whole = sizes.whole(Source::Stage(stage)).to_vec();
         let mut walker = Walker {
@@ -84,6 +90,7 @@ impl Work {
                 probes,
             },
             stage,
+            costs,
             fuses: plan.pipeline.fast_math,
             work: Work {
                 widths: (8, 1),
@@ -222,6 +229,7 @@ impl Scope {
 struct Walker<'a> {
     reader: Reader<'a>,
     stage: StageId,
+    costs: &'a Costs,
     /// Whether a product may join the sum after it.
     fuses: bool,
     work: Work,
@@ -302,15 +310,17 @@ impl Walker<'_> {
             }
             Kind::Binary(BinOp::Div | BinOp::Rem | BinOp::DivEuclid | BinOp::RemEuclid, _, by) => {
                 match (scalar.is_float(), by.is_constant()) {
-                    (false, true) => 2.0,
-                    (false, false) => 16.0,
+                    (false, true) => self.costs.division_by_constant,
+                    (false, false) => self.costs.integer_division,
                     (true, true) if self.fuses => 1.0,
-                    (true, _) => 5.0,
+                    (true, _) => self.costs.float_division,
                 }
             }
-            Kind::Binary(BinOp::Mul, ..) if self.fuses && scalar.is_float() => 0.4,
-            Kind::Unary(UnOp::Sqrt, _) => 6.0,
-            Kind::Call(..) => 300.0,
+            Kind::Binary(BinOp::Mul, ..) if self.fuses && scalar.is_float() => {
+                self.costs.fused_product
+            }
+            Kind::Unary(UnOp::Sqrt, _) => self.costs.square_root,
+            Kind::Call(..) => self.costs.call,
             _ => 1.0,
         };
         if !is_of_coordinates {

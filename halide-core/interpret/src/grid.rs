@@ -6,8 +6,8 @@ use super::lanes::Lane;
 use super::memory::Storage;
 use super::{FaultKind, Space, Stop, Value, WorkItem, malformed};
 use halide_ir::{
-    Constant, DEVICE_ALIGNMENT, Function, Kernel, MAX_BLOCK_THREADS, MAX_SHARED_BYTES, Map, Scalar,
-    StageId, Stmt, Var,
+    Constant, DEVICE_ALIGNMENT, Function, Kernel, MAX_BLOCK_DEPTH, MAX_BLOCK_THREADS,
+    MAX_SHARED_BYTES, Map, Scalar, StageId, Stmt, Var,
 };
 
 pub(super) struct Grid<'a> {
@@ -82,8 +82,6 @@ pub(super) struct Decoded<'a> {
 
 /// The number by which the check for races knows a block's shared memory.
 pub(super) const SHARED_MEMORY: usize = 0;
-/// CUDA's limit on the third extent of a block.
-const MAX_BLOCK_DEPTH: i64 = 64;
 
 impl<'a> Decoded<'a> {
     pub fn new(function: &'a Function, place: usize) -> Result<Self, Stop> {

@@ -4,14 +4,11 @@
 //! between two barriers is one request, the second time is the next, and so on. So for branches.
 
 use super::{Access, AccessKind, Launched, Observer, Space};
-use halide_ir::{Expr, Kind, Map, Scalar, UnOp, WARP_LANES};
+use halide_ir::{Expr, Kind, Map, Scalar, TYPICAL_GPU, UnOp, WARP_LANES};
 use std::collections::BTreeMap;
 use std::fmt;
 
-/// What a request to global memory moves is a whole number of these.
-const SECTOR_BYTES: i64 = 32;
-const BANKS: usize = 32;
-const BANK_BYTES: i64 = 4;
+const BANKS: usize = TYPICAL_GPU.banks as usize;
 
 /// The work of one stage in one kernel, over all of the kernel's launches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -121,12 +118,13 @@ impl Profile {
                 }
                 Some(Space::Global) => {
                     own.global_requests += 1;
-                    own.sectors += request.units(SECTOR_BYTES).len() as u64;
+                    own.sectors += request.units(TYPICAL_GPU.sector_bytes.into()).len() as u64;
                     let bytes = request.units(1).len() as u64;
-                    own.least_sectors += bytes.div_ceil(SECTOR_BYTES as u64);
+                    own.least_sectors += bytes.div_ceil(TYPICAL_GPU.sector_bytes.into());
                 }
                 Some(_) => {
-                    let (words, mut loads) = (request.units(BANK_BYTES), [0; BANKS]);
+                    let (words, mut loads) =
+                        (request.units(TYPICAL_GPU.bank_bytes.into()), [0; BANKS]);
                     words
                         .iter()
                         .for_each(|&word| loads[word as usize % BANKS] += 1);

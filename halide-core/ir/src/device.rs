@@ -10,15 +10,6 @@
 use super::{Block, Buffer, CapturedBuffer, Expr, Var};
 use halide_manifest::diagnostic::Span;
 
-/// The most threads in a block, on any device.
-pub const MAX_BLOCK_THREADS: i64 = 1024;
-/// The most shared memory that a block has, on any device.
-pub const MAX_SHARED_BYTES: i64 = 227 << 10;
-/// The most lanes that exchange values.
-pub const WARP_LANES: i64 = 32;
-/// What index 0 of a kernel's buffers, shared ones included, is aligned to, in bytes.
-pub const DEVICE_ALIGNMENT: i64 = 16;
-
 /// The code of one thread of one block.
 ///
 /// The body holds only `Let`, `Store`, `If`, serial `For`, `Produce`, `Barrier`, `Exchange`, and

@@ -8,6 +8,8 @@ use alloc::format;
 
 /// What index 0 is aligned to on a device, in bytes.
 const DEVICE_ALIGNMENT: u64 = 16;
+#[cfg(feature = "sim")]
+const _: () = assert!(DEVICE_ALIGNMENT == halide_ir::DEVICE_ALIGNMENT as u64);
 
 /// An argument, as a pipeline takes it. Only a whole buffer can stay on a device.
 pub enum Lent<Whole, Part> {

@@ -1,6 +1,8 @@
 //! The levels of instruction sets, and which of them this processor has.
 
-/// A level of the instruction set, as in `halide_ir::Cpu`.
+/// A level of the instruction set.
+// The runtime cannot depend on the compiler, so the harness's test `targets` holds the levels,
+// their names and their features to the compiler's description.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CpuLevel {
     Baseline,
@@ -22,6 +24,19 @@ const LEVELS: (&[CpuLevel], &str) = {
         (&[Baseline], "baseline")
     }
 };
+
+/// Gives `$then` the features that a level adds to the one below it.
+macro_rules! with_features {
+    (ArmNeon, $then:ident) => { $then!("neon") };
+    (ArmDot, $then:ident) => { $then!("dotprod") };
+    (X86V3, $then:ident) => {
+        $then!(
+            "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "avx" "avx2" "bmi1" "bmi2" "f16c" "fma"
+            "lzcnt" "movbe"
+        )
+    };
+    (X86V4, $then:ident) => { $then!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl") };
+}
 
 impl CpuLevel {
     /// The levels of this architecture, from the baseline up.
@@ -47,33 +62,46 @@ impl CpuLevel {
         Self::ALL.into_iter().find(|level| level.name() == name)
     }
 
+    /// What [`CpuLevel::detect`] asks of a processor for this level, beyond the one below it.
+    #[doc(hidden)]
+    pub fn added_features(self) -> &'static [&'static str] {
+        macro_rules! list {
+            ($($feature:tt)*) => { &[$($feature),*] };
+        }
+        match self {
+            CpuLevel::Baseline => &[],
+            CpuLevel::ArmNeon => with_features!(ArmNeon, list),
+            CpuLevel::ArmDot => with_features!(ArmDot, list),
+            CpuLevel::X86V3 => with_features!(X86V3, list),
+            CpuLevel::X86V4 => with_features!(X86V4, list),
+        }
+    }
+
     /// The processor's own level, whatever the environment says. Without `std`, it is the level
     /// that the program is compiled for.
     pub fn detect() -> CpuLevel {
-        #[cfg(target_arch = "x86_64")]
-        {
-            #[cfg(feature = "std")]
-            macro_rules! has {
-                ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
-            }
-            #[cfg(not(feature = "std"))]
-            macro_rules! has {
-                ($($feature:tt)*) => { cfg!(all($(target_feature = $feature),*)) };
-            }
-            let is_v3 = has!(
-                "sse3" "ssse3" "sse4.1" "sse4.2" "popcnt" "cmpxchg16b" "avx" "avx2"
-                "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe"
-            );
-            if is_v3 {
-                let is_v4 = has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl");
-                return if is_v4 { Self::X86V4 } else { Self::X86V3 };
-            }
+        #[cfg(all(target_arch = "x86_64", feature = "std"))]
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }
         #[cfg(all(target_arch = "aarch64", feature = "std"))]
-        if std::arch::is_aarch64_feature_detected!("dotprod") {
-            return Self::ArmDot;
+        macro_rules! has {
+            ($($feature:tt)*) => { $(std::arch::is_aarch64_feature_detected!($feature))&&* };
         }
-        if cfg!(all(target_arch = "aarch64", target_feature = "dotprod")) {
+        #[cfg(all(
+            any(target_arch = "x86_64", target_arch = "aarch64"),
+            not(feature = "std")
+        ))]
+        macro_rules! has {
+            ($($feature:tt)*) => { cfg!(all($(target_feature = $feature),*)) };
+        }
+        #[cfg(target_arch = "x86_64")]
+        if with_features!(X86V3, has) {
+            let is_v4 = with_features!(X86V4, has);
+            return if is_v4 { Self::X86V4 } else { Self::X86V3 };
+        }
+        #[cfg(target_arch = "aarch64")]
+        if with_features!(ArmDot, has) {
             return Self::ArmDot;
         }
         #[cfg(all(target_arch = "arm", any(target_os = "linux", target_os = "android")))]

@@ -2,7 +2,7 @@
 
 use super::parameters::{Parameter, bits, comment, quoted};
 use super::{DESCRIPTION, RUNTIME_HEADER, Source, reflection};
-use halide_ir::{Cpu, Export, Expr, Function, Linkage, Module, Role, Target};
+use halide_ir::{Export, Expr, Function, Linkage, Module, Role, Target};
 use std::cmp::Reverse;
 
 /// Declares the modules' exports. It goes with `halide_rt.h` or with Halide's own headers.
@@ -432,11 +432,7 @@ impl<'a> Wrapper<'a> {
 
 /// The features that some processors of the triple lack, each followed by a space.
 fn optional_features(target: &Target) -> String {
-    let baseline = Target::new(&target.triple, Cpu::Baseline);
-    let optional = target
-        .features()
-        .into_iter()
-        .filter(|feature| !baseline.has(feature));
+    let optional = target.optional_features().into_iter();
     optional.flat_map(|feature| [feature, " "]).collect()
 }
 

@@ -1,4 +1,6 @@
-//! What is special to each architecture. The defaults are right on any of them.
+//! How each architecture's instructions are written for LLVM. The defaults are right on any of them.
+//!
+//! Which instructions a target has is not decided here, but in [`halide_ir::Description`].
 
 mod arm;
 mod nvptx;
@@ -35,31 +37,8 @@ pub trait Architecture {
         String::new()
     }
 
-    /// Whether floats round to integers without a call.
-    fn has_rounding(&self) -> bool {
-        false
-    }
-
-    /// Whether a dense load or store of this type takes a mask.
-    fn has_masked_access(&self, _ty: Ty) -> bool {
-        false
-    }
-
-    fn has_gather(&self, _ty: Ty) -> bool {
-        false
-    }
-
-    /// Whether gathering beats loading each lane, where there is no mask. Narrow lanes are gathered
-    /// as parts of 32-bit words.
-    fn prefers_gather(&self, _ty: Ty) -> bool {
-        false
-    }
-
-    fn has_scatter(&self, _ty: Ty) -> bool {
-        false
-    }
-
-    /// A way to pick `lanes` entries of `table` in registers, if that beats loading each.
+    /// A way to pick `lanes` entries of `table` in registers, for a table that the target's
+    /// description says fits there.
     fn permuter(&self, _table: Ty, _lanes: u32) -> Option<Permuter> {
         None
     }

@@ -2,7 +2,7 @@
 
 use super::{Architecture, Platform};
 use crate::text::{Builder, Element, Ty, Value};
-use halide_ir::{BinOp, Scalar};
+use halide_ir::{BinOp, Scalar, Target};
 
 /// Pascal, and the PTX of CUDA 9: the oldest that have both `shfl.sync` and atomic sums of `f64`.
 pub struct Nvptx;
@@ -10,7 +10,7 @@ pub struct Nvptx;
 impl Nvptx {
     pub fn platform() -> Platform {
         Platform {
-            triple: "nvptx64-nvidia-cuda".into(),
+            triple: Target::gpu().triple,
             cpu: Nvptx.cpu(),
             features: Nvptx.features(),
             abi: "",
@@ -27,10 +27,6 @@ impl Architecture for Nvptx {
 
     fn features(&self) -> &'static str {
         "+ptx60"
-    }
-
-    fn has_rounding(&self) -> bool {
-        true
     }
 
     fn relaxed_binary(&self, b: &Builder<'_>, op: BinOp, x: Value, y: Value) -> Option<Value> {

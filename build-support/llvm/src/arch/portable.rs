@@ -6,16 +6,13 @@ use halide_ir::{Scalar, Target};
 
 pub struct Portable {
     platform: Platform,
-    has_rounding: bool,
     is_arm: bool,
 }
 
 impl Portable {
     pub fn new(target: &Target, platform: Platform) -> Portable {
-        let has_rounding = target.arch() == "wasm32";
         Portable {
             platform,
-            has_rounding,
             is_arm: target.arch() == "arm",
         }
     }
@@ -36,9 +33,5 @@ impl Architecture for Portable {
 
     fn saturating_cast(&self, b: &Builder<'_>, x: Value, to: Scalar) -> Option<Value> {
         self.is_arm.then(|| super::arm::casts::saturate(b, x, to))
-    }
-
-    fn has_rounding(&self) -> bool {
-        self.has_rounding
     }
 }

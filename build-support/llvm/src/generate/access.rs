@@ -3,7 +3,7 @@
 use super::Generator;
 use super::address::{Place, Steps};
 use crate::text::{Odds, Ty, Value};
-use halide_ir::{Buffer, Expr, Kind, Store, StoreMode};
+use halide_ir::{Buffer, Expr, Gathers, Kind, Store, StoreMode};
 
 /// Which lanes of an access happen.
 #[derive(Clone, Copy)]
@@ -88,26 +88,39 @@ impl Generator<'_> {
         }
         let reach = u64::try_from(self.range(index).1.saturating_add(1)).ok()?;
         let entries = u32::try_from(storage.elements?.min(reach)).ok()?;
-        let (arch, ty) = (
-            self.shared.arch,
-            Ty::stored(buffer.element().lanes(entries)),
-        );
-        let permuter = arch.permuter(ty, index.lanes()).filter(|_| entries > 0)?;
+        let ty = Ty::stored(buffer.element().lanes(entries));
+        let permuter = self.shared.permuter(ty, index.lanes())?;
         let positions = self.low_bits(index, ty.bits().max(permuter.result.bits()));
         Some(permuter.look_up(b, b.load(ty, storage.base, storage.tag), positions))
     }
 
+    /// Whether a dense load or store of this type takes a mask.
+    fn takes_mask(&self, ty: Ty) -> bool {
+        self.shared
+            .target
+            .instructions()
+            .masks
+            .suit(ty.lane_bytes())
+    }
+
+    /// The target's gathers, if they load this type.
+    fn gathers(&self, ty: Ty) -> Option<Gathers> {
+        let gathers = self.shared.target.instructions().gathers;
+        gathers.filter(|gathers| gathers.suit(ty.lane_bytes(), ty.lanes))
+    }
+
     pub(super) fn load_all(&self, place: Place) -> Value {
         let (b, Place { ty, start, tag, .. }) = (self.b, place);
-        let gathers = self.shared.arch.prefers_gather(ty);
+        let gathers = self.shared.target.instructions().gathers;
+        let are_parts = |it: Gathers| it.suit_narrow_lanes && ty.lanes >= it.fewest_lanes;
         match place.steps {
             Steps::Dense => b.load(ty, start, tag),
             Steps::Reversed => b.reverse(self.load_all(place.turned(b))),
             Steps::Same => b.splat(b.load(ty.lane(), start, tag), ty.lanes),
-            Steps::Scattered(_) if gathers && ty.bits() >= 32 => {
+            Steps::Scattered(_) if self.gathers(ty).is_some() => {
                 b.masked_load(ty, place.addresses(b), ty.with_bits(1).constant(1), tag)
             }
-            Steps::Scattered(offsets) if gathers && place.padded => {
+            Steps::Scattered(offsets) if gathers.is_some_and(are_parts) && place.padded => {
                 self.gather_from_words(place, offsets)
             }
             _ => b.assemble(ty, |lane| b.load(ty.lane(), place.lane(b, lane), tag)),
@@ -140,9 +153,9 @@ impl Generator<'_> {
     }
 
     pub(super) fn load_some(&self, place: Place, mask: Value) -> Value {
-        let (b, arch, Place { ty, start, tag, .. }) = (self.b, self.shared.arch, place);
+        let (b, Place { ty, start, tag, .. }) = (self.b, place);
         match place.steps {
-            Steps::Dense if arch.has_masked_access(ty) => b.masked_load(ty, start, mask, tag),
+            Steps::Dense if self.takes_mask(ty) => b.masked_load(ty, start, mask, tag),
             Steps::Dense => b.choose(self.all_of(mask), Odds::Unknown, |all| {
                 if all {
                     self.load_all(place)
@@ -158,7 +171,7 @@ impl Generator<'_> {
                     ty.zero()
                 }
             }),
-            _ if arch.has_gather(ty) => b.masked_load(ty, place.addresses(b), mask, tag),
+            _ if self.gathers(ty).is_some() => b.masked_load(ty, place.addresses(b), mask, tag),
             _ => self.load_each(place, mask),
         }
     }
@@ -214,9 +227,9 @@ impl Generator<'_> {
     }
 
     pub(super) fn store_some(&self, place: Place, value: Value, mask: Value) {
-        let (b, arch, Place { ty, start, tag, .. }) = (self.b, self.shared.arch, place);
+        let (b, Place { ty, start, tag, .. }) = (self.b, place);
         match place.steps {
-            Steps::Dense if arch.has_masked_access(ty) => b.masked_store(value, start, mask, tag),
+            Steps::Dense if self.takes_mask(ty) => b.masked_store(value, start, mask, tag),
             Steps::Dense => {
                 b.either(self.all_of(mask), Odds::Unknown, |all| {
                     if all {
@@ -227,7 +240,9 @@ impl Generator<'_> {
                 });
             }
             Steps::Reversed => self.store_some(place.turned(b), b.reverse(value), b.reverse(mask)),
-            _ if arch.has_scatter(ty) => b.masked_store(value, place.addresses(b), mask, tag),
+            _ if self.gathers(ty).is_some_and(|it| it.can_scatter) => {
+                b.masked_store(value, place.addresses(b), mask, tag)
+            }
             _ => self.for_each_lane(place, value, Some(mask), |address, lane| {
                 b.store(lane, address, tag)
             }),

@@ -33,7 +33,7 @@ impl Generator<'_> {
 
     fn round(&self, op: UnOp, x: Value) -> Value {
         let b = self.b;
-        if self.shared.arch.has_rounding() {
+        if self.shared.target.instructions().rounds_floats {
             let name = match op {
                 UnOp::Floor => "floor",
                 UnOp::Ceil => "ceil",

@@ -21,9 +21,9 @@ mod stmt;
 mod streams;
 mod update;
 
-use super::arch::Architecture;
+use super::arch::{Architecture, Permuter};
 use super::lines::Locations;
-use super::text::{Builder, Label, Tag, Unit, Value};
+use super::text::{Builder, Label, Tag, Ty, Unit, Value};
 use super::{Error, Instruments};
 use crate::device::Devices;
 use halide_analysis::Facts;
@@ -97,6 +97,15 @@ pub struct Shared<'a> {
     places: Option<&'a profile::Places>,
     locations: Option<&'a Locations<'a>>,
     is_device: bool,
+}
+
+impl Shared<'_> {
+    /// A way to pick `lanes` entries of `table` in registers, if that beats loading each.
+    fn permuter(&self, table: Ty, lanes: u32) -> Option<Permuter> {
+        let tables = self.target.instructions().tables;
+        let fits = table.lanes > 0 && tables.hold(table.lanes.into(), table.lane_bytes(), lanes);
+        fits.then(|| self.arch.permuter(table, lanes))?
+    }
 }
 
 /// Writes one LLVM function: a pipeline's entry, a task or a kernel.

@@ -6,10 +6,10 @@
 use super::Generator;
 use crate::text::{Ty, Value};
 use halide_analysis::Linear;
-use halide_ir::{Buffer, Expr, Kind, Loop, Stmt, for_each_expr, for_each_stmt};
+use halide_ir::{Buffer, Expr, Kind, Loop, Stmt, Target, for_each_expr, for_each_stmt};
 
-/// The most pointers that a loop keeps in registers, beside its counters.
-const MOST_POINTERS: usize = 11;
+/// The general registers that cannot point at rows: the stack pointer, and a loop's counters.
+const RESERVED_REGISTERS: u32 = 5;
 /// The most additions that lead to one row.
 const LONGEST_CHAIN: i64 = 32;
 
@@ -22,9 +22,10 @@ pub(super) struct Chain {
 }
 
 /// The chains of an innermost loop, if it needs any.
-pub(super) fn chains_of(looped: &Loop) -> Vec<Chain> {
+pub(super) fn chains_of(looped: &Loop, target: &Target) -> Vec<Chain> {
     let rows = rows_of(looped);
-    if rows.iter().map(|(_, rows)| rows.len()).sum::<usize>() <= MOST_POINTERS {
+    let most_pointers = target.description().registers.general - RESERVED_REGISTERS;
+    if rows.iter().map(|(_, rows)| rows.len()).sum::<usize>() <= most_pointers as usize {
         return Vec::new();
     }
     // Any access in the loop may compute a stride, even one that does not name it.

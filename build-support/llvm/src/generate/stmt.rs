@@ -139,7 +139,10 @@ impl Generator<'_> {
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
         let outer_runs = take(&mut self.runs);
         if !self.shared.is_device {
-            (self.runs, self.chains) = (self.begin_runs(looped), chains_of(looped));
+            (self.runs, self.chains) = (
+                self.begin_runs(looped),
+                chains_of(looped, self.shared.target),
+            );
         }
         b.when(
             b.compare("sgt", extent, extent.ty.zero()),

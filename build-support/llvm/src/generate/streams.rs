@@ -15,7 +15,6 @@ use halide_ir::{Buffer, Expr, Loop, Stmt, Store, StoreMode, for_each_stmt};
 /// The narrowest store that is worth streaming, and the narrowest that is worth shifting.
 const LEAST_STREAMED_BYTES: u32 = 4;
 const LEAST_SHIFTED_BYTES: u32 = 32;
-const LINE_BYTES: u32 = 64;
 /// The fewest iterations that make up for the ends of a run.
 const SHORTEST_RUN: i64 = 16;
 /// The origin of a run that is not under way.
@@ -71,14 +70,14 @@ impl Generator<'_> {
     fn begin_run(&mut self, store: &Store, looped: &Loop) -> Option<Run> {
         let (b, storage) = (self.b, self.storage(store.buffer));
         let stored = Ty::stored(store.buffer.element().lanes(store.index.lanes()));
-        let bytes = alignment(stored, LINE_BYTES);
+        let bytes = alignment(stored, self.shared.target.description().caches.line_bytes);
         // Rows of our own are padded.
         if storage.aligned || bytes < LEAST_SHIFTED_BYTES {
             return None;
         }
         let line = Ty::I32.with_lanes(bytes / 4);
         let pair = line.with_lanes(2 * line.lanes);
-        let permuter = self.shared.arch.permuter(pair, line.lanes)?;
+        let permuter = self.shared.permuter(pair, line.lanes)?;
         let origin = b.slot(8, 8);
         b.store(Value::i64(IDLE), origin, Tag::NONE);
         Some(Run {

@@ -6,7 +6,9 @@ use super::sliding::Sliding;
 use super::{Builder, Mode, Then};
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Needs, Region, Scope};
-use halide_ir::{Block, Expr, Kind, Loop, LoopKind, LoopRange, Source, StageId, Stmt, Tail, Var};
+use halide_ir::{
+    Block, Expr, GPU, Kind, Loop, LoopKind, LoopRange, Masks, Source, StageId, Stmt, Tail, Var,
+};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 use halide_schedule::{
@@ -340,11 +342,13 @@ impl<'a> Builder<'a> {
                 .factor
                 .filter(|steps| is_guarded && steps.is_constant()));
         }
-        let narrowest = match () {
-            () if self.in_kernel() || self.target.has("avx512bw") => 1,
-            () if self.target.has("avx2") => 4,
-            () => return Ok(None),
+        let masks = match self.in_kernel() {
+            true => GPU.instructions.masks,
+            false => self.target.instructions().masks,
         };
+        if masks == Masks::None {
+            return Ok(None);
+        }
         // Outside a tile, only an image narrower than one vector has a partial step that shifts.
         let is_rare = form.tail == Tail::ShiftInwards
             && split.old < frame.nest.roots
@@ -354,11 +358,11 @@ impl<'a> Builder<'a> {
         let is_simple = frame.placed[at + 1..].iter().all(Placed::is_empty);
         let own = self.plan.pipeline.stage(frame.stage);
         let mut is_narrow =
-            |node: Expr| matches!(node.kind(), Kind::Read(_)) && node.scalar().bytes() < narrowest;
+            |node: Expr| matches!(node.kind(), Kind::Read(_)) && !masks.suit(node.scalar().bytes());
         let has_masks = own
             .values
             .iter()
-            .all(|value| value.scalar().bytes() >= narrowest)
+            .all(|value| masks.suit(value.scalar().bytes()))
             && !self
                 .exprs_of(frame)
                 .iter()

@@ -5,7 +5,6 @@
 
 use super::Builder;
 use super::frame::Frame;
-use super::storage::CACHE_LINE;
 use crate::arguments::for_each_point;
 use crate::flatten::Flat;
 use halide_analysis::bounds::Interval;
@@ -182,12 +181,13 @@ impl<'a> Builder<'a> {
     /// For each dimension, how many neighbours need only one request.
     fn points_per_line(&mut self, flat: &Flat) -> Vec<i64> {
         let bytes = i64::from(flat.buffer().element().bytes());
+        let line = self.line_bytes();
         let strides = flat
             .dims
             .iter()
             .map(|dim| self.facts.simplify(dim.stride).as_i64());
         strides
-            .map(|stride| stride.map_or(1, |n| (CACHE_LINE / (n * bytes).max(1)).max(1)))
+            .map(|stride| stride.map_or(1, |n| (line / (n * bytes).max(1)).max(1)))
             .collect()
     }
 }

@@ -21,9 +21,6 @@ const MAX_CONSTANT_ROOM: i64 = 4096;
 const MAX_CONSTANT_POINTS: i64 = 1 << 20;
 const AUTOMATIC_REGISTER_BYTES: i64 = 2 << 10;
 const AUTOMATIC_STACK_BYTES: i64 = 64 << 10;
-pub(super) const CACHE_LINE: i64 = 64;
-/// Rows whose length is a multiple of this would compete for the same sets of the cache.
-const CACHE_PERIOD: i64 = 1024;
 
 /// Storage that is open outside the level at which its stage is computed.
 pub struct OpenStore {
@@ -326,7 +323,7 @@ impl<'a> Builder<'a> {
                 .alignments
                 .get(&dim)
                 .copied()
-                .unwrap_or(2 * CACHE_LINE * i64::from(self.is_row(stage, dim)));
+                .unwrap_or(2 * self.line_bytes() * i64::from(self.is_row(stage, dim)));
             self.facts
                 .simplify((region.used.select(region.extent(dim), 0) + slack).max(largest))
         };
@@ -378,10 +375,15 @@ impl<'a> Builder<'a> {
                 || own.nests.iter().any(Nest::is_on_gpu))
     }
 
+    pub(super) fn line_bytes(&self) -> i64 {
+        self.target.description().caches.line_bytes.into()
+    }
+
     /// Room for an extent: as `align_storage` asks, or else so that long rows start on cache lines.
     fn padded(&mut self, stage: StageId, dim: usize, extent: Expr) -> Expr {
         let bytes = i64::from(self.components(stage)[0].bytes());
-        let line = CACHE_LINE / bytes;
+        let line = self.line_bytes() / bytes;
+        let period = i64::from(self.target.description().caches.set_period_bytes) / bytes;
         let room = match self.plan.of(stage).alignments.get(&dim) {
             Some(&multiple) => extent.div_ceil(multiple) * multiple,
             None if self.in_kernel() => {
@@ -402,7 +404,7 @@ impl<'a> Builder<'a> {
             None if self.is_row(stage, dim) => {
                 let aligned = extent.div_ceil(line) * line;
                 let spread = aligned
-                    .rem_euclid(CACHE_PERIOD / bytes)
+                    .rem_euclid(period)
                     .equals(0)
                     .select(aligned + line, aligned);
                 extent.gt(2 * line).select(spread, extent)

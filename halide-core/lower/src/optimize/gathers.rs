@@ -1,7 +1,6 @@
 //! Joins gathers of neighbouring elements, such as the two ends of an interpolation or the channels
 //! of a pixel, into one short dense load for each lane.
 
-use super::machine::is_looked_up_in_registers;
 use super::registers::constant_sizes;
 use super::runs::map_vector_runs;
 use super::shuffles::pick;
@@ -16,9 +15,11 @@ const WIDEST: usize = 4;
 
 pub fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
     let sizes = constant_sizes(function);
-    let is_gathered = |buffer: Buffer| {
+    let tables = target.instructions().tables;
+    // The code generator looks a small table up in registers instead.
+    let is_gathered = |buffer: Buffer, lanes: u32| {
         let size = sizes.get(&buffer);
-        !size.is_some_and(|&size| is_looked_up_in_registers(target, buffer.element(), size))
+        !size.is_some_and(|&size| tables.hold(size, buffer.element().bytes(), lanes))
     };
     map_vector_runs(function, &mut |run, facts| {
         let groups = groups(&run, facts, &is_gathered);
@@ -53,7 +54,7 @@ struct Family {
 fn groups(
     run: &Block,
     facts: &mut Facts,
-    is_gathered: &dyn Fn(Buffer) -> bool,
+    is_gathered: &dyn Fn(Buffer, u32) -> bool,
 ) -> Map<Expr, Vec<Expr>> {
     let written = run.iter().filter_map(|stmt| match stmt {
         Stmt::Store(store) => Some(store.buffer),
@@ -74,7 +75,7 @@ fn groups(
         } = *node.kind()
             && mask.is_true()
             && index.lanes() >= 4
-            && is_gathered(buffer)
+            && is_gathered(buffer, index.lanes())
             && index.contains(&mut is_data)
             && let spread = spreads.of(index, facts)
             && !spread.opaque.is_empty()

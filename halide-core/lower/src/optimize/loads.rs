@@ -4,7 +4,6 @@
 //! statements is sure to read.
 
 use super::clamp::Clamp;
-use super::machine::has_masked_accesses;
 use super::runs::{map_vector_runs, may_hold_vectors};
 use super::shuffles::{interleave, pick, pick_mask};
 use super::spread::{Layout, Piece, Spread, Spreads, gcd};
@@ -155,7 +154,9 @@ impl<'a> Planner<'a> {
     fn pieces(&mut self, buffer: Buffer, layout: &Layout, mask: Expr) -> Option<Expr> {
         let element = buffer.element();
         let by_lane = mask.lanes() > 1;
-        if by_lane && !(layout.is_distinct() && has_masked_accesses(self.target, element)) {
+        if by_lane
+            && !(layout.is_distinct() && self.target.instructions().masks.suit(element.bytes()))
+        {
             return None;
         }
         let mut pieces = Vec::new();
@@ -249,7 +250,13 @@ impl<'a> Planner<'a> {
         };
         let mut rest = spread.clone();
         rest.opaque.clear();
-        if !rest.is_rigid() || !has_masked_accesses(self.target, buffer.element()) {
+        if !rest.is_rigid()
+            || !self
+                .target
+                .instructions()
+                .masks
+                .suit(buffer.element().bytes())
+        {
             return None;
         }
         let lanes = clamp.lanes();

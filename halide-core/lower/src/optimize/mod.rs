@@ -5,7 +5,6 @@ mod clamp;
 mod edges;
 mod gathers;
 mod loads;
-mod machine;
 mod narrow;
 mod overwritten;
 mod partition;
@@ -38,12 +37,12 @@ pub use vectorize::vectorize;
 
 use halide_analysis::Facts;
 use halide_analysis::simplify::simplify_block;
-use halide_ir::{Block, Cpu, Function, Set, Target, map_exprs, numerics};
+use halide_ir::{Block, Function, Set, Target, map_exprs, numerics};
 use halide_manifest::diagnostic::Result;
 
 /// The later passes that suit the code of one GPU thread, whose back end splits every vector.
 pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
-    let target = Target::new("nvptx64-nvidia-cuda", Cpu::Baseline);
+    let target = Target::gpu();
     let mut body = simplify_block(body, facts);
     vectorize::vectorize_in(
         &mut body,

@@ -1,12 +1,11 @@
 //! Turns vector stores into dense ones, joining strided stores that fill each other's gaps.
 
-use super::machine::has_cheap_masked_stores;
 use super::runs::map_vector_runs;
 use super::shuffles::{interleave, pick, pick_mask};
 use super::spread::{Layout, Piece, Spreads};
 use super::vectorize::bind;
 use halide_analysis::Facts;
-use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Stmt, Store, StoreMode, Target};
+use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Masks, Stmt, Store, StoreMode, Target};
 use halide_manifest::diagnostic::Result;
 
 pub fn shape_stores(function: &mut Function, target: &Target) -> Result<()> {
@@ -161,7 +160,8 @@ impl Group {
         let first = self.stores[0];
         let short = (offsets.len() / pieces.len()) * (first.value.scalar().bytes() as usize) < 16;
         let close = span.width <= 4 * offsets.len() as i64;
-        if short && close && has_cheap_masked_stores(target) && first.mode == StoreMode::Plain {
+        let masks_are_cheap = target.instructions().masks == Masks::Predicates;
+        if short && close && masks_are_cheap && first.mode == StoreMode::Plain {
             pieces = vec![span];
         } else if 2 * pieces.len() > offsets.len() {
             return code.extend(self.stores.into_iter().map(Stmt::Store));

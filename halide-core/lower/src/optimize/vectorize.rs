@@ -4,7 +4,6 @@
 //! value has only the lanes of the loops down to the innermost one that it varies with. Indices
 //! are left as plain arithmetic on vectors, for the later passes to shape.
 
-use super::machine::{has_masked_accesses, has_masked_gathers};
 use super::partition::has_edge_arm;
 use super::remarks::{callers_buffers, scalar_operations};
 use super::spread::Spreads;
@@ -118,9 +117,7 @@ fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
             node.ty().is_vector() || node.has_loads()
         });
     });
-    // ARMv7 takes floats lane by lane and coordinates in pairs of registers, and its scheduler is slow.
-    let weight = if target.arch() == "arm" { 8 } else { 1 };
-    operations * weight > MOST_LANE_OPERATIONS
+    operations * target.description().costs.compile_time > MOST_LANE_OPERATIONS
 }
 
 /// A serial loop over the fewest equal pieces of a vectorized one.
@@ -181,9 +178,11 @@ fn masks_are_native(code: &Block, target: &Target) -> bool {
     masked.into_iter().all(|(buffer, index, _)| {
         let stride = spreads.of(index, &mut facts).constant_stride();
         if stride.is_some_and(|stride| stride.abs() <= 4) {
-            has_masked_accesses(target, buffer.element())
+            target.instructions().masks.suit(buffer.element().bytes())
         } else {
-            has_masked_gathers(target, buffer.element())
+            target
+                .instructions()
+                .has_cheap_masked_gathers(buffer.element().bytes())
         }
     })
 }

@@ -80,12 +80,8 @@ impl Architecture for Neon {
         (!self.is_64 && !is_vector).then(|| casts::saturate(b, x, to))
     }
 
-    fn has_rounding(&self) -> bool {
-        self.is_64
-    }
-
-    fn permuter(&self, table: Ty, lanes: u32) -> Option<Permuter> {
-        tables::permuter(self.is_64, table, lanes)
+    fn permuter(&self, table: Ty, _lanes: u32) -> Option<Permuter> {
+        Some(tables::permuter(self.is_64, table))
     }
 
     fn select(&self, g: &mut Generator<'_>, expr: Expr) -> Option<Value> {

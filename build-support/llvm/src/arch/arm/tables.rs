@@ -6,18 +6,17 @@ use crate::text::{Builder, Ty, Value};
 /// An instruction reads its table from up to this many registers.
 const MOST_REGISTERS: u32 = 4;
 
-pub fn permuter(is_64: bool, table: Ty, lanes: u32) -> Option<Permuter> {
+pub fn permuter(is_64: bool, table: Ty) -> Permuter {
     let register = if is_64 { 16 } else { 8 };
     let entries = table
         .lanes
         .next_power_of_two()
         .clamp(register, MOST_REGISTERS * register);
-    // The whole table has to stay in half of the 32 registers.
-    (table.bytes() <= 16 * register && table.bits() <= 32 && lanes >= 8).then_some(Permuter {
+    Permuter {
         result: Ty::I8.with_lanes(register),
         entries,
         pick,
-    })
+    }
 }
 
 fn pick(b: &Builder<'_>, entries: Value, positions: Value) -> Value {

@@ -66,26 +66,6 @@ impl Architecture for X86 {
         )
     }
 
-    fn has_rounding(&self) -> bool {
-        self.level >= Cpu::X86V3
-    }
-
-    fn has_masked_access(&self, ty: Ty) -> bool {
-        self.level == Cpu::X86V4 || (self.level == Cpu::X86V3 && ty.bits() >= 32)
-    }
-
-    fn has_gather(&self, ty: Ty) -> bool {
-        self.level >= Cpu::X86V3 && ty.bits() >= 32 && ty.lanes >= 8
-    }
-
-    fn prefers_gather(&self, ty: Ty) -> bool {
-        self.has_gather(ty.with_bits(32)) && (ty.bits() >= 32 || self.level == Cpu::X86V4)
-    }
-
-    fn has_scatter(&self, ty: Ty) -> bool {
-        self.level == Cpu::X86V4 && self.has_gather(ty)
-    }
-
     fn permuter(&self, table: Ty, lanes: u32) -> Option<Permuter> {
         self.cheapest_permuter(table, lanes)
     }

@@ -14,22 +14,11 @@ impl X86 {
             entries: 16,
             pick: pick_bytes,
         };
-        let (permuter, most_entries) = match (self.level, table.bits()) {
-            (Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot, _) | (Cpu::X86V3, 64) => return None,
-            (Cpu::X86V4, 8) if table.lanes <= 64 => (bytes, 64),
-            (Cpu::X86V3, 8) => (bytes, 256),
-            (Cpu::X86V3, 16) => (bytes, 64),
-            (Cpu::X86V3, _) => (
-                Permuter {
-                    result: filling(32, 256),
-                    entries: 8,
-                    pick: pick_from_one,
-                },
-                32,
-            ),
+        let permuter = match (self.level, table.bits()) {
+            (Cpu::X86V4, 8) if table.lanes <= 64 => bytes,
             (Cpu::X86V4, bits) => {
                 let result = filling(bits.max(16), 512);
-                let permuter = match table.bytes() <= 64 {
+                match table.bytes() <= 64 {
                     true => Permuter {
                         result,
                         entries: result.lanes,
@@ -40,12 +29,18 @@ impl X86 {
                         entries: 2 * result.lanes,
                         pick: pick_from_two,
                     },
-                };
-                (permuter, 8192 / bits)
+                }
             }
+            (_, 8 | 16) => bytes,
+            _ => Permuter {
+                result: filling(32, 256),
+                entries: 8,
+                pick: pick_from_one,
+            },
         };
+        // With more pieces than lanes, loading each lane takes fewer instructions.
         let pieces = table.lanes.div_ceil(permuter.entries);
-        (table.lanes <= most_entries && pieces <= lanes).then_some(permuter)
+        (pieces <= lanes).then_some(permuter)
     }
 }
 

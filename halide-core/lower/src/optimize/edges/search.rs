@@ -1,7 +1,6 @@
 //! Finds the loads of a vector loop that are worth copying, and that can be.
 
 use super::FEWEST_LANES;
-use crate::optimize::machine::has_masked_accesses;
 use halide_analysis::Linear;
 use halide_ir::{
     Allocation, BinOp, Block, Buffer, CmpOp, Expr, Kind, Loop, LoopKind, Map, Scalar, Set, Stmt,
@@ -10,7 +9,7 @@ use halide_ir::{
 
 /// A quick test that passes over the steady states of loops.
 pub fn may_be_awkward(body: &Block, target: &Target) -> bool {
-    let lacks_masks = !has_masked_accesses(target, Scalar::U8);
+    let lacks_masks = !target.instructions().masks.suit(Scalar::U8.bytes());
     let (mut found, mut seen) = (false, Set::default());
     for_each_expr(body, &mut |expr| {
         expr.walk_unseen(&mut seen, &mut |node| {
@@ -182,6 +181,6 @@ pub fn awkward_shift(load: Expr, lane: Var, target: &Target) -> Option<i64> {
         }
         true
     });
-    let native = !divides && has_masked_accesses(target, load.scalar());
+    let native = !divides && target.instructions().masks.suit(load.scalar().bytes());
     shift.filter(|shift| !native && !computes && shift.unsigned_abs() < 1 << 32)
 }

@@ -1,4 +1,12 @@
-//! The machine that code is compiled for.
+//! The machine that code is compiled for, and the one description of it that every layer reads.
+
+mod description;
+mod gpu;
+mod processors;
+
+pub use description::*;
+pub use gpu::*;
+pub use processors::{GPU, PROCESSORS};
 
 use super::Scalar;
 
@@ -23,13 +31,6 @@ pub enum Cpu {
     /// x86-64 with AVX-512 F, BW, CD, DQ and VL.
     X86V4,
 }
-
-const X86_BASELINE: &[&str] = &["sse", "sse2"];
-const X86_V3: &[&str] = &[
-    "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma",
-    "lzcnt", "movbe",
-];
-const X86_V4: &[&str] = &["avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"];
 
 impl Cpu {
     /// Within one architecture, each has all that the ones before it have.
@@ -63,19 +64,16 @@ impl Target {
     /// The levels of a triple that the runtime can tell apart, from the baseline up.
     pub fn levels(triple: &str) -> Vec<Target> {
         let baseline = Target::new(triple, Cpu::Baseline);
-        let has_system = !triple.contains("-none");
-        // Only Linux says whether a 32-bit ARM processor has NEON.
-        let may_have_neon = triple.starts_with("armv7-")
-            && triple.contains("linux")
-            && (triple.ends_with("hf") || triple.contains("android"));
-        let higher: &[Cpu] = match baseline.arch() {
-            "x86_64" if baseline.has("sse2") => &[Cpu::X86V3, Cpu::X86V4],
-            "aarch64" if has_system => &[Cpu::ArmDot],
-            "arm" if may_have_neon => &[Cpu::ArmNeon],
-            _ => &[],
-        };
-        let higher = higher.iter().map(|&cpu| Target::new(triple, cpu));
-        [baseline].into_iter().chain(higher).collect()
+        let higher = baseline.described_levels().map(|row| row.level);
+        let higher = higher.filter(|&cpu| cpu != Cpu::Baseline);
+        let mut levels = Vec::from_iter(higher.map(|cpu| Target::new(triple, cpu)));
+        levels.insert(0, baseline);
+        levels
+    }
+
+    /// One thread of a GPU.
+    pub fn gpu() -> Target {
+        Target::new("nvptx64-nvidia-cuda", Cpu::Baseline)
     }
 
     /// x86-64 Linux at a level.
@@ -98,27 +96,47 @@ impl Target {
         }
     }
 
+    /// The descriptions of all the triple's levels, from the baseline up.
+    fn described_levels(&self) -> impl Iterator<Item = &'static Description> {
+        let arch = self.arch();
+        let applies = move |row: &&Description| row.arch == arch && (row.is_for)(&self.triple);
+        PROCESSORS.iter().filter(applies)
+    }
+
+    /// The descriptions of this level and of those below it.
+    fn included_levels(&self) -> impl Iterator<Item = &'static Description> {
+        self.described_levels().filter(|row| row.level <= self.cpu)
+    }
+
+    pub fn description(&self) -> &'static Description {
+        self.included_levels().last().unwrap_or(&processors::PLAIN)
+    }
+
+    pub fn instructions(&self) -> &'static Instructions {
+        &self.description().instructions
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        self.arch() == GPU.arch
+    }
+
     /// The features that code may use, by Rust's names for them.
     pub fn features(&self) -> Vec<&'static str> {
-        match (self.arch(), self.cpu) {
-            (_, Cpu::X86V4) => [X86_BASELINE, X86_V3, X86_V4].concat(),
-            (_, Cpu::X86V3) => [X86_BASELINE, X86_V3].concat(),
-            ("x86_64", Cpu::Baseline) if !self.is_soft_x86() => X86_BASELINE.to_vec(),
-            (_, Cpu::ArmDot) => vec!["neon", "dotprod"],
-            (_, Cpu::ArmNeon) => vec!["neon"],
-            ("aarch64", _) if !self.triple.ends_with("softfloat") => vec!["neon"],
-            ("arm", _) if self.triple.starts_with("thumbv7neon") => vec!["neon"],
-            ("powerpc64", _) => vec!["altivec", "vsx"],
-            ("wasm32", _) => vec!["simd128"],
-            _ => Vec::new(),
-        }
+        let added = self.included_levels().flat_map(|row| row.added_features);
+        added.copied().collect()
+    }
+
+    /// The features that some processors of the triple lack, which dispatch must ask for.
+    pub fn optional_features(&self) -> Vec<&'static str> {
+        let higher = self
+            .included_levels()
+            .filter(|row| row.level != Cpu::Baseline);
+        higher.flat_map(|row| row.added_features).copied().collect()
     }
 
     /// Whether it is one of the x86 targets for kernels and firmware, which have no vector registers.
     pub fn is_soft_x86(&self) -> bool {
-        let is_freestanding =
-            self.triple.ends_with("-unknown-none") || self.triple.ends_with("-uefi");
-        self.arch().starts_with("x86") && is_freestanding
+        self.arch().starts_with("x86") && processors::is_freestanding(&self.triple)
     }
 
     pub fn has(&self, feature: &str) -> bool {
@@ -126,11 +144,7 @@ impl Target {
     }
 
     pub fn vector_bytes(&self) -> u32 {
-        match self.cpu {
-            Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot => 16,
-            Cpu::X86V3 => 32,
-            Cpu::X86V4 => 64,
-        }
+        self.description().registers.vector_bytes
     }
 
     /// How many values of this type fill a vector register.
