@@ -134,7 +134,7 @@ impl Crew {
                 return;
             }
             let crew = self.clone();
-            rayon::spawn(move || {
+            rayon_core::spawn(move || {
                 while wait_briefly(|| crew.try_to_join()) && crew.help_and_leave() {}
                 crew.invited.fetch_sub(1, Relaxed);
             });

@@ -36,7 +36,9 @@ pub(super) fn pool_threads() -> usize {
     match settings().threads {
         // rayon panics when the system refuses it threads.
         #[cfg(feature = "std")]
-        cap @ 2.. => std::panic::catch_unwind(rayon::current_num_threads).map_or(1, |n| n.min(cap)),
+        cap @ 2.. => {
+            std::panic::catch_unwind(rayon_core::current_num_threads).map_or(1, |n| n.min(cap))
+        }
         _ => 1,
     }
 }
