@@ -49,9 +49,18 @@ fn deep_nesting_is_one_error() {
     for name in names {
         let is_own = |line: &&str| line.starts_with(&name) && line.contains(": error");
         let errors = Vec::from_iter(output.lines().filter(is_own));
-        assert!(errors.iter().any(|error| error.contains("nested more than 400 levels")), "{output}");
+        assert!(
+            errors
+                .iter()
+                .any(|error| error.contains("nested more than 400 levels")),
+            "{output}"
+        );
         // A helper's caller has an error too.
-        assert_eq!(errors.len(), 1 + usize::from(name.contains("helper")), "{output}");
+        assert_eq!(
+            errors.len(),
+            1 + usize::from(name.contains("helper")),
+            "{output}"
+        );
     }
 }
 

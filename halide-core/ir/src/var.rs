@@ -97,6 +97,8 @@ impl Var {
     }
 }
 
+/// Within one pipeline the number alone decides. Pipelines reuse numbers, though, and share one table
+/// of expressions, which must not hand one of them another's type or name.
 impl PartialEq for Var {
     fn eq(&self, other: &Var) -> bool {
         self.id == other.id && self.ty == other.ty && std::ptr::eq(self.name, other.name)
