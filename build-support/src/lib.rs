@@ -115,7 +115,7 @@ impl Build {
     /// Compiles the package's pipelines.
     ///
     /// Ends the process with a message if the build itself cannot go on: when an option makes no
-    /// sense, a file cannot be written, or there is no archiver.
+    /// sense, a file cannot be written, or there is no LLVM.
     pub fn compile(&self) {
         if let Err(message) = cargo::run(self) {
             eprintln!("error: halide-build-support: {message}");

@@ -84,7 +84,7 @@ fn choose(mut entries: Vec<Entry>, name: &Ident) -> Result<Configurations, Strin
         is_met
     };
     // No path matches once the package and its target folder have moved together.
-    prefer(&|site| Some(Path::new(&site.file)) == file.as_deref());
+    prefer(&|site| file.is_some() && Path::new(&site.file).canonicalize().ok() == file);
     let is_in_place = prefer(&|site| site.line as usize == span.line());
     let is_in_crate = prefer(&|site| site.crate_name == crate_name);
     prefer(&|site| site.is_binary == is_binary);

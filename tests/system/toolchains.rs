@@ -51,6 +51,26 @@ fn the_oldest_supported_rust() {
     assert_passes(&project, "first");
 }
 
+/// These are the features that candle-core 0.11 gives cudarc. Its own kernels would need nvcc.
+#[test]
+#[ignore = "it is a cold build, for `.ci/long`"]
+fn cold_with_cuda_beside_candle_s_cudarc() {
+    let project = Project::new("beside-candle");
+    project.replace(
+        "Cargo.toml",
+        "halide-rt = { ",
+        "halide-rt = { features = [\"cuda\"], ",
+    );
+    project.write("src/main.rs", &(adder("add", "1") + &printer(&["add"])));
+    assert!(!project.run("tree").contains("cudarc"));
+    let features = "std,cublas,cublaslt,curand,driver,nvrtc,f16,f8,cuda-version-from-build-system,dynamic-linking";
+    project.run(&format!(
+        "add cudarc@0.19.10 --no-default-features --features {features}"
+    ));
+    // The variable stands in for candle's nvcc.
+    succeed(project.cargo("check").env("CUDARC_CUDA_VERSION", "13000"));
+}
+
 const KERNELS: &str = "
 /// Writes its element.
 #[halide_rt::kernel]

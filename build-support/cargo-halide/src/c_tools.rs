@@ -3,7 +3,7 @@
 //! `CC`, `CXX`, `CFLAGS`, `AR` and their forms for one target choose the tools, as they do in a
 //! build script. `scratch` is a folder that nothing else is using.
 
-use halide_build_support::cargo::{Result, files};
+use halide_build_support::cargo::{Result, ar, files};
 use halide_c::interface::Source;
 use std::env::consts::{ARCH, OS};
 use std::path::Path;
@@ -24,6 +24,15 @@ pub fn compile(source: &Source, triple: &str, scratch: &Path) -> Result<Vec<u8>>
     let compiler = tools(triple, scratch).cpp(source.is_cpp).try_get_compiler();
     let compiler = compiler.map_err(|error| failed(error.to_string()))?;
     let mut command = compiler.to_command();
+    if compiler.is_like_msvc() {
+        command.arg("/utf-8");
+        if !source.is_cpp {
+            command.arg("/std:c11");
+        }
+        if !source.is_cpp && !compiler.is_like_clang_cl() {
+            command.arg("/experimental:c11atomics");
+        }
+    }
     command
         .current_dir(scratch)
         .args(match compiler.is_like_msvc() {
@@ -58,14 +67,8 @@ pub fn archive(
     build
         .try_compile("emitted")
         .map_err(|error| format!("cannot make a static library for {triple}: {error}"))?;
-    let file_name = |stem| match triple.ends_with("msvc") {
-        true => format!("{stem}.lib"),
-        false => format!("lib{stem}.a"),
-    };
-    Ok((
-        file_name(stem),
-        files::read(&scratch.join(file_name("emitted")))?,
-    ))
+    let library = files::read(&scratch.join(ar::file_name("emitted", triple)))?;
+    Ok((ar::file_name(stem, triple), library))
 }
 
 fn tools(triple: &str, scratch: &Path) -> cc::Build {

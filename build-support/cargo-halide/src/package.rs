@@ -4,7 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use halide_build_support::cargo::cfg::Cfg;
 use halide_build_support::cargo::settings::Settings;
 use halide_build_support::cargo::tables::{entries, get, parse, read_text, text_at};
-use halide_build_support::cargo::{Result, levels};
+use halide_build_support::cargo::{Result, files, levels};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, process, thread};
@@ -135,10 +135,7 @@ fn manifest_path(options: &ArgMatches) -> Result<PathBuf> {
     let here =
         env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?;
     if let Some(path) = options.get_one::<String>("manifest-path") {
-        return here
-            .join(path)
-            .canonicalize()
-            .map_err(|error| format!("cannot read {path}: {error}"));
+        return files::canonical(Path::new(path));
     }
     let mut candidates = here.ancestors().map(|folder| folder.join("Cargo.toml"));
     candidates

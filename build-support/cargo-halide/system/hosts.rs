@@ -7,7 +7,7 @@ use halide_core::with_large_stack;
 use std::sync::LazyLock;
 
 /// The files of a stencil's library, given its name and its modules.
-type Compile = fn(&Folder, &str, &[Module]) -> Vec<String>;
+pub type Compile = fn(&Folder, &str, &[Module]) -> Vec<String>;
 
 /// Runs a program that was built for WASI.
 const NODE: &str = "const wasi = new (require('node:wasi').WASI)({ version: 'preview1' });
@@ -15,7 +15,7 @@ const NODE: &str = "const wasi = new (require('node:wasi').WASI)({ version: 'pre
     process.exitCode = wasi.start(new WebAssembly.Instance(code, wasi.getImportObject()));";
 
 /// What this machine's code prints. The gallery's own tests compare that code with the evaluator.
-static EXPECTED: LazyLock<String> = LazyLock::new(|| {
+pub static EXPECTED: LazyLock<String> = LazyLock::new(|| {
     stencils(
         &Folder::native("stencils"),
         Folder::library,
@@ -25,7 +25,7 @@ static EXPECTED: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// What `stencils.c` prints. The stencils lose their `fast_math`, so that the bits must be the same.
-fn stencils(folder: &Folder, compile: Compile, compiler: &str, runner: &[&str]) -> String {
+pub fn stencils(folder: &Folder, compile: Compile, compiler: &str, runner: &[&str]) -> String {
     let colour = include_str!("../../../examples/src/gallery/colour.rs");
     let gpu = include_str!("../../../examples/src/gallery/gpu.rs");
     let mut files = vec![
@@ -55,11 +55,11 @@ fn stencils(folder: &Folder, compile: Compile, compiler: &str, runner: &[&str]) 
         .command(compiler[0])
         .args(&compiler[1..])
         .args(files)
-        .args(["-o", "stencils", "-lm"]));
+        .args(["-o", "stencils.exe", "-lm"]));
     run(folder
         .command(runner[0])
         .args(&runner[1..])
-        .arg("./stencils"))
+        .arg("./stencils.exe"))
 }
 
 fn baseline(name: &str, triple: &str) -> Folder {

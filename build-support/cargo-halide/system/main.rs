@@ -6,6 +6,7 @@ mod devices;
 mod hosts;
 #[path = "../tests/c_interface/library.rs"]
 mod library;
+mod windows;
 
 use library::{Folder, run};
 use std::process::Command;

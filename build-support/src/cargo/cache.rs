@@ -1,4 +1,4 @@
-//! Compiled objects and libraries, kept between runs of the script.
+//! Compiled objects, kept between runs of the script.
 
 use super::settings::Settings;
 use super::{Result, files};

@@ -16,8 +16,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 /// An object, and its remarks as the user sees them.
 type Product = (Object, Vec<String>);
@@ -207,12 +207,12 @@ impl Compiler<'_> {
             job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
         let (origins, root) = (
             Arc::make_mut(&mut function.origins),
-            env::current_dir().unwrap_or_default(),
+            files::current_folder(),
         );
         let paths = self
             .paths
             .iter()
-            .map(|path| path.strip_prefix(&root).unwrap_or(path));
+            .map(|path| path.strip_prefix(root).unwrap_or(path));
         origins.files = paths.map(|path| path.display().to_string()).collect();
         origins.root = root.display().to_string();
         let describe = |Diagnostic { span, message }: &Diagnostic| {

@@ -2,12 +2,26 @@
 
 use super::Result;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
         .map_err(|error| format!("cannot create {}: {error}", folder.display()))
+}
+
+/// The one name of a file or a folder. On Windows it has no `\\?\` in front unless it needs one,
+/// since other programs refuse such paths and `strip_prefix` does not see through them.
+pub fn canonical(path: &Path) -> Result<PathBuf> {
+    dunce::canonicalize(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+/// The current folder, in the form that [`canonical`] paths start with.
+pub fn current_folder() -> &'static Path {
+    static HERE: LazyLock<PathBuf> =
+        LazyLock::new(|| canonical(Path::new(".")).unwrap_or_default());
+    &HERE
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

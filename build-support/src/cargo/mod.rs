@@ -2,7 +2,9 @@
 //!
 //! `cargo halide` uses the public parts.
 
+pub mod ar;
 mod arguments;
+#[cfg_attr(not(feature = "llvm"), expect(dead_code))]
 mod cache;
 pub mod cfg;
 #[cfg(feature = "llvm")]
@@ -30,7 +32,6 @@ mod targets;
 mod watch;
 
 use crate::Build;
-use cache::Cache;
 use findings::Ledger;
 use halide_core::manifest::{self, Package};
 use halide_core::with_large_stack;
@@ -69,23 +70,24 @@ fn build_package(
     let _recording = faults::Recording::start();
     let (mut ledger, mut jobs) = (Ledger::new(&crates, sources.paths()), Jobs::default());
     ledger.elaborate(&settings, &mut jobs);
-    let cache = Cache::open(&settings)?;
     #[cfg(feature = "llvm")]
     let compiled = {
         for name in halide_llvm::VARIABLES {
             println!("cargo:rerun-if-env-changed={name}");
         }
-        compile::run(&jobs, &settings, sources.paths(), Some((&cache, journal)))?
+        let cache = cache::Cache::open(&settings)?;
+        let compiled = compile::run(&jobs, &settings, sources.paths(), Some((&cache, journal)))?;
+        cache.prune();
+        compiled
     };
     #[cfg(not(feature = "llvm"))]
     let compiled = {
         watch.add(&prebuilt::path(&settings));
         prebuilt::find(&jobs, &settings)
     };
-    let mut libraries = library::Libraries::new(&settings, &cache)?;
+    let mut libraries = library::Libraries::new(&settings)?;
     ledger.link(&compiled, &mut libraries)?;
     libraries.finish();
-    cache.prune();
 
     let package = Package {
         name: settings.package_name.clone(),

@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::cfg::Cfg;
-use super::levels;
+use super::{files, levels};
 use crate::Build;
 use halide_core::ir::Target;
 use std::env;
@@ -69,7 +69,9 @@ impl Settings {
             remarks: option("HALIDE_REMARKS").map_or(build.remarks, |value| value != "0"),
             profile: option("HALIDE_PROFILE").map_or(build.profile, |value| value != "0"),
             skipped_schedules: build.skipped.clone(),
-            lines_from: wants_lines().then(|| workspace(&package_dir)),
+            lines_from: wants_lines()
+                .then(|| files::canonical(&workspace(&package_dir)))
+                .transpose()?,
             package_dir,
             dump_dir: path("HALIDE_DUMP").or_else(|| build.dump_dir.clone()),
             cache_dir: path("HALIDE_CACHE_DIR").or_else(|| build.cache_dir.clone()),

@@ -1,5 +1,6 @@
 //! The package's source files, each read and parsed once.
 
+use super::files;
 use halide_core::diagnostic::Span;
 use halide_core::ir::Map;
 use halide_core::manifest::{STACK_BYTES, check_nesting};
@@ -33,7 +34,7 @@ impl Sources {
 
     /// `None` if the file cannot be read, which is for rustc to report.
     pub fn load(&mut self, path: &Path) -> Option<Rc<SourceFile>> {
-        let path = path.canonicalize().ok()?;
+        let path = files::canonical(path).ok()?;
         if !self.files.contains_key(&path) {
             let file = parse(self.paths.len() as u32, &fs::read_to_string(&path).ok()?);
             self.paths.push(path.clone());
@@ -127,8 +128,7 @@ pub fn locate(paths: &[PathBuf], span: Span) -> String {
     let path = paths
         .get(span.file as usize)
         .map_or(Path::new(""), PathBuf::as_path);
-    let here = std::env::current_dir().unwrap_or_default();
-    let path = path.strip_prefix(here).unwrap_or(path);
+    let path = path.strip_prefix(files::current_folder()).unwrap_or(path);
     format!(
         "{}:{}:{}",
         path.display(),

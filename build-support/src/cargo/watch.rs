@@ -3,7 +3,6 @@
 use super::Result;
 use super::settings::Settings;
 use std::collections::BTreeSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -24,11 +23,7 @@ impl Watch {
             .into_iter()
             .filter(|path| !path.starts_with(&settings.out_dir));
         let (mut watched, absent): (Vec<_>, Vec<_>) = paths.partition(|path| path.exists());
-        let folder = settings.work_dir.join("absent");
-        let is_linked = link_to_absent(&folder, &absent);
-        if is_linked.map_err(|error| format!("cannot write {}: {error}", folder.display()))? {
-            watched.push(folder);
-        }
+        watched.extend(stand_ins(&absent, settings)?);
         for path in watched {
             let relative = path.strip_prefix(&settings.package_dir).unwrap_or(&path);
             println!("cargo:rerun-if-changed={}", relative.display());
@@ -37,20 +32,33 @@ impl Watch {
     }
 }
 
-/// Cargo reruns a script every time while a path that it watches is missing. But in a watched
-/// folder it passes over a dangling link, until the link's target appears.
+/// What to watch in place of absent paths, since cargo reruns a script every time while one that it
+/// watches is missing. In a watched folder it passes over a dangling link, until the target appears.
 #[cfg(unix)]
-fn link_to_absent(folder: &Path, absent: &[PathBuf]) -> io::Result<bool> {
-    std::fs::create_dir_all(folder)?;
-    super::files::retain(folder, |_| false);
-    for (number, path) in absent.iter().enumerate() {
-        std::os::unix::fs::symlink(path, folder.join(number.to_string()))?;
-    }
-    std::fs::File::open(folder)?.set_modified(std::time::UNIX_EPOCH)?;
-    Ok(true)
+fn stand_ins(absent: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
+    let folder = settings.work_dir.join("absent");
+    let link_all = || {
+        std::fs::create_dir_all(&folder)?;
+        super::files::retain(&folder, |_| false);
+        for (number, path) in absent.iter().enumerate() {
+            std::os::unix::fs::symlink(path, folder.join(number.to_string()))?;
+        }
+        std::fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)
+    };
+    link_all().map_err(|error| format!("cannot write {}: {error}", folder.display()))?;
+    Ok(vec![folder])
 }
 
+/// On Windows a link takes a privilege, so this watches the folders in which the paths would appear.
+/// The package's own is left out, as it usually holds `target`, which every build changes.
 #[cfg(not(unix))]
-fn link_to_absent(_: &Path, _: &[PathBuf]) -> io::Result<bool> {
-    Ok(false)
+fn stand_ins(absent: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
+    let nearest = absent
+        .iter()
+        .filter_map(|path| path.ancestors().find(|folder| folder.is_dir()));
+    let is_inner = |folder: &&Path| {
+        folder.starts_with(&settings.package_dir) && *folder != settings.package_dir
+    };
+    let folders = BTreeSet::from_iter(nearest.filter(is_inner));
+    Ok(folders.into_iter().map(Path::to_owned).collect())
 }

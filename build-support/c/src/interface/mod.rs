@@ -35,6 +35,7 @@ pub fn runtime() -> [(&'static str, Source); 2] {
     ];
     let host = [
         include_str!("runtime/hooks.c"),
+        include_str!("runtime/system_threads.c"),
         include_str!("runtime/threads.c"),
         include_str!("runtime/memoize.c"),
         include_str!("runtime/cpu.c"),

@@ -1,16 +1,44 @@
 
 /* Which of a pipeline's levels this processor runs. Features have Rust's names. */
 
-#if defined(__x86_64__) && defined(__GNUC__)
+#if (defined(__x86_64__) && defined(__GNUC__)) || (defined(_M_X64) && !defined(_M_ARM64EC))
+
+#ifdef _MSC_VER
+#include <intrin.h>
+
+/* Leaves the answer alone if the processor has no such leaf. */
+static void ask_processor(unsigned leaf, unsigned answer[4]) {
+    int highest[4];
+    __cpuid(highest, (int)(leaf & 0x80000000));
+    if (leaf <= (unsigned)highest[0]) __cpuidex((int *)answer, (int)leaf, 0);
+}
+
+static unsigned saved_registers(void) {
+    return (unsigned)_xgetbv(0);
+}
+
+#else
 #include <cpuid.h>
 
+static void ask_processor(unsigned leaf, unsigned answer[4]) {
+    __get_cpuid_count(leaf, 0, &answer[0], &answer[1], &answer[2], &answer[3]);
+}
+
+static unsigned saved_registers(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
+#endif
+
 static void list_features(char *list) {
-    unsigned basic[4] = {0}, structured[4] = {0}, extended[4] = {0}, saved = 0, high;
-    __get_cpuid(1, &basic[0], &basic[1], &basic[2], &basic[3]);
-    __get_cpuid_count(7, 0, &structured[0], &structured[1], &structured[2], &structured[3]);
-    __get_cpuid(0x80000001, &extended[0], &extended[1], &extended[2], &extended[3]);
+    unsigned basic[4] = {0}, structured[4] = {0}, extended[4] = {0};
+    ask_processor(1, basic);
+    ask_processor(7, structured);
+    ask_processor(0x80000001, extended);
     /* A vector extension also needs the system to save its registers. */
-    if (basic[2] >> 27 & 1) __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
+    const unsigned saved = basic[2] >> 27 & 1 ? saved_registers() : 0;
     const unsigned avx = 0x06, avx512 = 0xe6, first = basic[2], second = structured[1];
     const struct {
         const char *name;
@@ -51,6 +79,14 @@ static void list_features(char *list) {
 #else
     if (getauxval(AT_HWCAP) >> 12 & 1) strcat(list, "neon ");
 #endif
+}
+
+#elif defined(_WIN32) && (defined(__aarch64__) || defined(_M_ARM64))
+
+static void list_features(char *list) {
+    /* `PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE`, which older headers lack. */
+    enum { HAS_DOT_PRODUCTS = 43 };
+    if (IsProcessorFeaturePresent(HAS_DOT_PRODUCTS)) strcat(list, "dotprod ");
 }
 
 #else

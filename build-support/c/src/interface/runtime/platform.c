@@ -5,6 +5,16 @@
 #define _GNU_SOURCE
 #endif
 
+#ifdef _WIN32
+#define _CRT_SECURE_NO_WARNINGS
+#define WIN32_LEAN_AND_MEAN
+#define NOGDI
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#include <windows.h>
+#endif
+
 #include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -20,7 +30,13 @@
 #define WEAK
 #endif
 
-#if (defined(__unix__) || defined(__APPLE__)) && !defined(__wasm__) &&                             \
+#if defined(_WIN32) && !defined(HALIDE_RT_NO_THREADS)
+#define HAS_THREADS 1
+typedef SRWLOCK Lock;
+#define UNLOCKED SRWLOCK_INIT
+#define lock AcquireSRWLockExclusive
+#define unlock ReleaseSRWLockExclusive
+#elif (defined(__unix__) || defined(__APPLE__)) && !defined(__wasm__) &&                           \
     !defined(HALIDE_RT_NO_THREADS)
 #define HAS_THREADS 1
 #include <pthread.h>

@@ -15,11 +15,7 @@ static int default_threads(void) {
         long count = text ? strtol(text, NULL, 10) : 0;
         if (count > 0) return count < MOST_THREADS ? (int)count : MOST_THREADS;
     }
-    long count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
+    long count = count_processors();
     return count < 1 ? 1 : count < MOST_THREADS ? (int)count : MOST_THREADS;
 }
 
@@ -71,22 +67,20 @@ static void work_on(struct Job *job) {
 
 static struct {
     Lock lock;
-    pthread_cond_t work_added, helper_left;
+    Condition work_added, helper_left;
     struct Job *newest;
-    pthread_t threads[MOST_THREADS];
+    Thread threads[MOST_THREADS];
     int started, busy;
     bool is_ending;
-} pool = {.lock = UNLOCKED,
-          .work_added = PTHREAD_COND_INITIALIZER,
-          .helper_left = PTHREAD_COND_INITIALIZER};
+} pool = {.lock = UNLOCKED, .work_added = NO_WAITERS, .helper_left = NO_WAITERS};
 
-static void *serve(void *unused) {
+static void serve(void) {
     lock(&pool.lock);
     while (!pool.is_ending) {
         struct Job *job = pool.newest;
         while (job && (job->status != 0 || job->next >= job->extent)) job = job->older;
         if (!job || pool.busy + 1 >= wanted_threads) {
-            pthread_cond_wait(&pool.work_added, &pool.lock);
+            wait_for(&pool.work_added, &pool.lock);
             continue;
         }
         job->helpers++, pool.busy++;
@@ -94,22 +88,14 @@ static void *serve(void *unused) {
         work_on(job);
         lock(&pool.lock);
         pool.busy--;
-        if (--job->helpers == 0) pthread_cond_broadcast(&pool.helper_left);
+        if (--job->helpers == 0) wake_all(&pool.helper_left);
     }
     unlock(&pool.lock);
-    return unused;
 }
 
 /* Where a thread cannot be started, the others do its share. */
 static void start_threads(int count) {
-    pthread_attr_t attributes;
-    if (pool.started >= count || pthread_attr_init(&attributes) != 0) return;
-    pthread_attr_setstacksize(&attributes, 8 << 20);
-    while (pool.started < count &&
-           pthread_create(&pool.threads[pool.started], &attributes, serve, NULL) == 0) {
-        pool.started++;
-    }
-    pthread_attr_destroy(&attributes);
+    while (pool.started < count && start_thread(&pool.threads[pool.started])) pool.started++;
 }
 
 static void share(struct Job *job, int threads) {
@@ -117,7 +103,7 @@ static void share(struct Job *job, int threads) {
     start_threads(threads - 1);
     job->older = pool.newest;
     pool.newest = job;
-    pthread_cond_broadcast(&pool.work_added);
+    wake_all(&pool.work_added);
     unlock(&pool.lock);
 
     work_on(job);
@@ -126,7 +112,7 @@ static void share(struct Job *job, int threads) {
     struct Job **link = &pool.newest;
     while (*link != job) link = &(*link)->older;
     *link = job->older;
-    while (job->helpers > 0) pthread_cond_wait(&pool.helper_left, &pool.lock);
+    while (job->helpers > 0) wait_for(&pool.helper_left, &pool.lock);
     unlock(&pool.lock);
 }
 
@@ -136,9 +122,9 @@ WEAK void halide_shutdown_thread_pool(void) {
 #if HAS_THREADS
     lock(&pool.lock);
     pool.is_ending = true;
-    pthread_cond_broadcast(&pool.work_added);
+    wake_all(&pool.work_added);
     unlock(&pool.lock);
-    while (pool.started > 0) pthread_join(pool.threads[--pool.started], NULL);
+    while (pool.started > 0) join_thread(pool.threads[--pool.started]);
     pool.is_ending = false;
 #endif
 }

@@ -60,7 +60,11 @@ static bool cuda_pop(bool succeeded) {
 #define IN_CONTEXT(...) (CUDA(cuCtxPushCurrent_v2, cuda_context) && cuda_pop(CUDA(__VA_ARGS__)))
 
 static bool cuda_open(struct Driver *driver, int index) {
+#ifdef _WIN32
+    static const char *const files[] = {"nvcuda.dll", NULL};
+#else
     static const char *const files[] = {"libcuda.so.1", "libcuda.so", NULL};
+#endif
     int device, threads, blocks, shared;
     if (!bind(files, CUDA_FUNCTIONS(CUDA_NAME), &cuda) || !CUDA(cuInit, 0) ||
         !CUDA(cuDeviceGet, &device, index) ||

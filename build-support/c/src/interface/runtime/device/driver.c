@@ -4,6 +4,9 @@
 
 #if (defined(__unix__) || defined(__APPLE__)) && !defined(__wasm__)
 #include <dlfcn.h>
+#elif defined(_WIN32)
+#define dlopen(file, flags) ((void *)LoadLibraryA(file))
+#define dlsym(library, name) ((void *)GetProcAddress((HMODULE)(library), name))
 #else
 #define dlopen(file, flags) ((void)(file), NULL)
 #define dlsym(library, name) ((void)(library), NULL)

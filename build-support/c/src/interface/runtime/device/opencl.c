@@ -77,8 +77,12 @@ static bool opencl_choose(unsigned index) {
 }
 
 static bool opencl_open(struct Driver *driver, int index) {
+#ifdef _WIN32
+    static const char *const files[] = {"OpenCL.dll", NULL};
+#else
     static const char *const files[] = {"libOpenCL.so.1", "libOpenCL.so",
                                         "/System/Library/Frameworks/OpenCL.framework/OpenCL", NULL};
+#endif
     static char extensions[CL_TEXT_BYTES];
     size_t threads[8];
     uint64_t shared;
