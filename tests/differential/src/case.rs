@@ -45,7 +45,7 @@ const MARKS: [(Mark, &str); 3] = [
 pub enum Answers {
     /// One for each of [`crate::arguments::all`], or `None` where the body panics.
     Values(Vec<Option<i64>>),
-    /// It does not compile or does not end, for this reason.
+    /// It does not compile or never gives a value, for this reason.
     Invalid(String),
 }
 
@@ -133,6 +133,9 @@ impl FromStr for Answers {
             return Err(format!(
                 "there are {found} answers for {wanted} sets of arguments"
             ));
+        }
+        if values.iter().all(Option::is_none) {
+            return Ok(Answers::Invalid("it always panics".to_owned()));
         }
         Ok(Answers::Values(values))
     }

@@ -61,9 +61,6 @@ pub fn compare(case: &Case, method: &Method) -> Verdict {
         Answers::Values(answers) => rows(answers),
         Answers::Invalid(reason) => return Outcome::Invalid.because(reason, ""),
     };
-    if rows.is_empty() {
-        return Outcome::Invalid.because("it always panics", "");
-    }
     // The same rows for a case and for what it shrinks to.
     let seed = case.name.bytes().fold(0u64, |seed, byte| {
         seed.wrapping_mul(31).wrapping_add(byte.into())

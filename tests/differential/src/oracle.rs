@@ -124,20 +124,29 @@ fn write_program(folder: &Path, cases: &[&mut Case]) -> Result<()> {
     let (mut modules, mut bodies) = (String::new(), String::new());
     for (number, case) in cases.iter().enumerate() {
         let module = format!("case{number}");
-        let Case { items, body, .. } = case.inside(&module);
+        let case = case.inside(&module);
         let text = format!(
-            "use halide_rt::prelude::*;\n{items}\n\
-             pub fn case(a: i32, b: i32, c: i32, x: i32, f: f32, g: f32) -> i64 {{\n{body}\n}}"
+            "use halide_rt::prelude::*;\n{}\n{}",
+            case.items,
+            plain_function(&case)
         );
         fs::write(
             folder.join(format!("{module}.rs")),
             text.replace("#[helper]", ""),
         )?;
         modules += &format!("mod {module};\n");
-        bodies += &format!("{module}::case, ");
+        bodies += &format!("{module}::plain, ");
     }
     let main = format!("{modules}fn main() {{ halide_rt::answer(&[{bodies}]) }}");
     Ok(fs::write(folder.join("main.rs"), main)?)
+}
+
+/// The body as an ordinary function, called `plain`.
+pub fn plain_function(case: &Case) -> String {
+    format!(
+        "pub fn plain(a: i32, b: i32, c: i32, x: i32, f: f32, g: f32) -> i64 {{\n{}\n}}\n",
+        case.body
+    )
 }
 
 /// The first error in each file `caseN.rs`, from rustc's short messages.

@@ -1,8 +1,9 @@
 //! Builds cases as a user's crate, so that the scan, the macros' expansion and linking are tested.
+//! Each body is an ordinary function there too, which calls its helpers as the macro leaves them.
 
 use crate::case::{Answers, Case};
-use crate::compare::{judge, rows};
-use crate::oracle::{OTHER_CRATE, errors_by_case};
+use crate::compare::{Row, judge, rows};
+use crate::oracle::{OTHER_CRATE, errors_by_case, plain_function};
 use crate::pipeline::{self, Passing};
 use crate::verdict::{Outcome, Verdict};
 use crate::{Result, arguments};
@@ -50,17 +51,24 @@ pub fn verdicts(cases: &[Case]) -> Result<Vec<Verdict>> {
     Ok(verdicts.into_iter().flatten().collect())
 }
 
-/// `line` has the pipeline's value or error for each row, with tabs between them.
+/// `line` is what `plain/caller.rs` prints.
 fn compare(case: &Case, line: &str) -> Verdict {
-    let results = line
-        .split('\t')
-        .map(|text| text.parse().map_err(|_| text.to_owned()));
+    let fields: Vec<_> = line.split('\t').collect();
+    let judge_row = |(row, [pipeline, plain]): (&Row, &[&str; 2])| {
+        if *plain != row.expected.to_string() {
+            return Outcome::Differs.because(
+                "its helpers are not ordinary functions",
+                format!("{}: {plain}", row.arguments),
+            );
+        }
+        judge(row, pipeline.parse().map_err(|_| pipeline.to_string()))
+    };
     let rows = rows(values(case));
-    let verdicts = rows
-        .iter()
-        .zip(results)
-        .map(|(row, result)| judge(row, result));
-    verdicts.fold(Verdict::agrees(), Verdict::or_worse)
+    assert_eq!(fields.len(), 2 * rows.len(), "the crate printed `{line}`");
+    rows.iter()
+        .zip(fields.as_chunks().0)
+        .map(judge_row)
+        .fold(Verdict::agrees(), Verdict::or_worse)
 }
 
 fn values(case: &Case) -> &[Option<i64>] {
@@ -120,12 +128,14 @@ fn write_sources(folder: &Path, cases: &[Case], numbers: &[usize]) -> Result<()>
     let (mut modules, mut calls) = (String::new(), String::new());
     for &number in numbers {
         let (case, module) = (&cases[number], format!("case{number}"));
-        let source = pipeline::source(&case.inside(&module), Passing::Inputs, &arguments::all()[0]);
+        let case = &case.inside(&module);
+        let source =
+            pipeline::source(case, Passing::Inputs, &arguments::all()[0]) + &plain_function(case);
         fs::write(folder.join(format!("{module}.rs")), source)?;
         let wanted: Vec<usize> = rows(values(case)).iter().map(|row| row.number).collect();
         modules += &format!("mod {module};\n");
         calls += &format!(
-            "caller::call(&{wanted:?}, |a, b, c, f, g, out| {module}::case(a, b, c, f, g, out));\n"
+            "caller::call(&{wanted:?}, {module}::plain, |a, b, c, f, g, out| {module}::case(a, b, c, f, g, out));\n"
         );
     }
     let main = format!(
