@@ -112,3 +112,26 @@ fn main() {}",
     assert_has(&report.stderr, "src/main.rs:7:17");
     assert_has(&report.stderr, "runs lane by lane in a remainder of `f64`s");
 }
+
+#[test]
+fn spills_past_the_limit_of_the_stack_are_a_warning() {
+    let project = Project::new("spilled");
+    project.write(
+        "src/lib.rs",
+        "use halide_rt::prelude::*;
+        #[pipeline]
+        pub fn shares(input: In<f64, 2>) -> Out<f64, 1> {
+            let out = |x| {
+                let roots: [f64; 160] = std::array::from_fn(|y| input(x, y as i32).sqrt());
+                let total = roots.iter().sum::<f64>();
+                roots.iter().map(|root| root / total).product::<f64>()
+            };
+            #[schedule] { out.vectorize(x, 2); }
+            #[schedule(wide)] { out.vectorize(x, 64); }
+            out
+        }",
+    );
+    let said = succeed(&mut project.cargo("check")).stderr;
+    assert_has(&said, "shares.wide.baseline needs");
+    assert!(!said.contains("shares.default"), "{said}");
+}

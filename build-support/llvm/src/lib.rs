@@ -8,6 +8,7 @@ mod arch;
 #[cfg(feature = "call")]
 pub mod call;
 pub mod device;
+mod diagnostics;
 mod generate;
 mod halves;
 mod jit;
@@ -21,6 +22,7 @@ mod passes;
 mod text;
 mod walk;
 
+pub use diagnostics::Diagnostics;
 pub use jit::{Entry, Jit, host_targets, jit, jit_for};
 pub use library::VARIABLES;
 pub use lines::Lines;
@@ -50,6 +52,8 @@ pub struct Instruments<'a> {
     /// The function's name in the profiler's report.
     pub profile: Option<&'a str>,
     pub lines: Option<&'a Lines>,
+    /// Is told what LLVM says, such as the size of the function's frames.
+    pub diagnostics: Option<&'a Diagnostics>,
 }
 
 /// As [`compile_for`], with instruments.
@@ -70,9 +74,23 @@ pub fn compile_with(
     let machine = Machine::new(&platform, &*arch, quirks)?;
     let unit = machine.unit(&*arch);
     generate::generate(module, &*arch, devices, instruments, &unit)?;
-    machine.compile(&unit.finish(), output, &|context, code| {
-        link::complete(module, context, code)
-    })
+    let unread = Diagnostics::default();
+    let diagnostics = instruments.diagnostics.unwrap_or(&unread);
+    let compiled = machine.compile(&unit.finish(), output, &|context, code| {
+        link::complete(module, context, code)?;
+        // Text for people and for other compilers stays free of the attribute that this adds.
+        if matches!(output, Output::Object | Output::Assembly) {
+            // SAFETY: The context ends with `compile`.
+            unsafe { diagnostics.listen(context, code) };
+        }
+        Ok(())
+    })?;
+    match diagnostics.first_error() {
+        Some(error) => Err(Error(format!(
+            "LLVM cannot compile the generated code: {error}"
+        ))),
+        None => Ok(compiled),
+    }
 }
 
 /// The kernels as one module of PTX.

@@ -8,10 +8,10 @@ use super::sources::locate;
 use super::supervisor::Journal;
 use super::{Result, faults, files};
 use halide_core::diagnostic::{self, Diagnostic};
-use halide_core::ir::Module;
+use halide_core::ir::{Action, Directive, Memory, Module};
 use halide_core::with_large_stack;
 use halide_llvm::device::{Api, Devices};
-use halide_llvm::{self as llvm, Instruments, Lines, Output};
+use halide_llvm::{self as llvm, Diagnostics, Instruments, Lines, Output};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -77,6 +77,23 @@ pub fn run(
     Ok(compiled)
 }
 
+/// Lowering keeps buffers within the stack that a call may use, but only LLVM knows how many
+/// registers it spills.
+fn stack_warning(job: &Job, bytes: u64) -> Option<String> {
+    /// The 64 KiB of a call, less what the runtime takes.
+    const MOST_FRAME_BYTES: u64 = 60 << 10;
+    let asks = |directive: &Directive| matches!(directive.action, Action::StoreIn(Memory::Stack));
+    let is_asked_for = job.schedule.as_ref()?.directives.iter().any(asks);
+    (bytes > MOST_FRAME_BYTES && !is_asked_for).then(|| {
+        format!(
+            "{} needs {} KiB of a thread's stack, since it has so many values live at once: vectorise or \
+             unroll it less, or store a stage",
+            job.label(),
+            bytes.div_ceil(1024)
+        )
+    })
+}
+
 /// The results come in any order.
 fn in_parallel<T: Sync, R: Send>(
     items: &[T],
@@ -139,6 +156,7 @@ impl Compiler<'_> {
             Instruments {
                 profile,
                 lines: lines.as_ref(),
+                diagnostics: None,
             },
         )?;
         if let (Some(lines), Ok((object, _))) = (&lines, &mut outcome) {
@@ -220,10 +238,15 @@ impl Compiler<'_> {
             format!("{place}: {message} ({})", job.label())
         };
         let shown = function.remarks.iter().filter(|_| self.settings.remarks);
-        let remarks = shown.map(describe).collect();
+        let mut remarks = Vec::from_iter(shown.map(describe));
         let has_kernels = !function.kernels.is_empty();
         let module = Module::new(job.target.clone(), vec![function]);
         let start = Instant::now();
+        let diagnostics = Diagnostics::default();
+        let instruments = Instruments {
+            diagnostics: Some(&diagnostics),
+            ..instruments
+        };
         let object = llvm::compile_with(&module, Output::Object, &self.devices, instruments);
         dump.iter_mut()
             .for_each(|dump| dump.module(&module, &self.devices, start.elapsed()));
@@ -233,6 +256,7 @@ impl Compiler<'_> {
                 job.label()
             ))
         })?;
+        remarks.extend(stack_warning(job, diagnostics.stack_bytes(&job.symbol)));
         let (symbol, bytes) = (job.symbol.clone(), object.into());
         Ok((
             Object {

@@ -33,6 +33,8 @@ fn through_c(function: &Function, extra: &str) -> Native {
     cc.args([
         "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow",
     ]);
+    // No call may use more than 64 KiB of the stack.
+    cc.arg("-Werror=frame-larger-than=61440");
     cc.arg("-fsanitize-undefined-trap-on-error")
         .arg(&file)
         .arg("-o")
@@ -321,4 +323,22 @@ fn the_page_folds_each_block_and_escapes_its_text() {
         ],
         [blocks; 2]
     );
+}
+
+#[test]
+fn c_keeps_to_the_limit_of_the_stack() {
+    let source = "#[pipeline] fn tiles(input: In<f32, 2>) -> Out<f32, 2> {
+        let src = input.repeat_edge();
+        let a = |x, y| src(x - 1, y) + src(x + 1, y);
+        let b = |x, y| a(x, y - 1) + a(x, y + 1);
+        let out = |x, y| b(x - 1, y) + b(x + 1, y) + a(x, y);
+        #[schedule] {
+            out.tile([x, y], [xo, yo], [xi, yi], [128, 64]);
+            a.compute_at(out, xo);
+            b.compute_at(out, xo);
+        }
+        out
+    }";
+    let program = or_panic(Program::parse(source, &target()));
+    assert_eq!(check(&program, &[Setup::sized(&[150, 70])]), 1);
 }
