@@ -40,8 +40,9 @@ pub fn fit_stack(function: &mut Function, lowering: &Lowering) -> Result<()> {
     for (&buffer, sites) in candidates {
         if !admit(sites, &mut survey.frames) {
             let nesting = |site: &Site| survey.frames[site.frame].nesting;
-            // An alias depends on values in the loops, and no copy may end up inside another.
-            let can_hoist = |site: &Site| !site.has_alias && nesting(site) == nesting(&sites[0]);
+            // No copy may end up inside another.
+            let can_hoist =
+                |site: &Site| !site.stays_in_place && nesting(site) == nesting(&sites[0]);
             let is_always_on_stack = !survey.elsewhere.contains(&buffer);
             evicted.insert(buffer, is_always_on_stack && sites.iter().all(can_hoist));
         }
@@ -78,7 +79,9 @@ struct Site {
     /// For one in registers, how many others are around it. Those at one depth are never live together,
     /// and share their registers and spill slots. No compiler promises as much for arrays.
     register_depth: Option<usize>,
-    has_alias: bool,
+    /// It has an alias, which depends on values in its loops, or a `Free` in its body, which must not
+    /// end up under the `If` that takes a hoisted allocation's place.
+    stays_in_place: bool,
 }
 
 impl Survey {
@@ -108,7 +111,7 @@ impl Survey {
                         frame,
                         bytes: (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT,
                         register_depth: is_in_registers.then_some(register_depth),
-                        has_alias: allocation.alias.is_some(),
+                        stays_in_place: allocation.alias.is_some() || frees(&allocation.body),
                     });
                     depth_inside += usize::from(is_in_registers);
                 }
@@ -206,6 +209,15 @@ fn move_to_heap(block: &mut Block, evicted: &Map<Buffer, bool>, mut hoisted: Opt
             })
         }));
     }
+}
+
+/// Whether a block may free a buffer that is allocated around it.
+fn frees(block: &Block) -> bool {
+    block.iter().any(|stmt| match stmt {
+        Stmt::Free(_) => true,
+        Stmt::For(_) | Stmt::Parallel(..) | Stmt::If { .. } => false,
+        _ => stmt.blocks().into_iter().any(frees),
+    })
 }
 
 fn is_on_stack(allocation: &Allocation) -> bool {
