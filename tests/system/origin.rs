@@ -37,11 +37,12 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
     format!("file://{}", origin.display())
 });
 
+/// It leaves out the folders that cargo builds in, but not a module that is called `target`.
 fn copy_tree(from: &Path, to: &Path) {
     if from.is_file() {
         fs::create_dir_all(to.parent().unwrap()).unwrap();
         fs::copy(from, to).unwrap();
-    } else if !from.ends_with("target") {
+    } else if !from.join("CACHEDIR.TAG").exists() {
         for entry in fs::read_dir(from).unwrap().flatten() {
             copy_tree(&entry.path(), &to.join(entry.file_name()));
         }
