@@ -5,7 +5,7 @@
 use super::Cpu;
 use super::description::*;
 
-/// Each architecture's levels, from the baseline up. A triple that has none here is [`PLAIN`].
+/// Each architecture's levels, from the baseline up. A triple that has none here is `PLAIN`.
 pub const PROCESSORS: &[Description] = &[
     X86_64,
     X86_64_V3,
