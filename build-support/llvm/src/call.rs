@@ -91,7 +91,7 @@ impl Callable {
             );
         }
         if self.has_kernels {
-            // SAFETY: The caller's promise.
+            // SAFETY: Each argument has memory for its parameter, by this function's contract.
             let operand = |(argument, parameter)| unsafe { Argument::operand(argument, parameter) };
             let operands: Vec<_> = arguments
                 .iter()
@@ -107,7 +107,8 @@ impl Callable {
             Argument::Buffer { .. } => runtime::argument(buffer),
         };
         let addresses: Vec<_> = arguments.iter().zip(&buffers).map(address).collect();
-        // SAFETY: As above.
+        // SAFETY: The processor runs the entry, and each address is that of its parameter's scalars
+        // or of a buffer in `buffers`, which outlives the call.
         unsafe { runtime::call(name, self.entry, &addresses) }
     }
 }
@@ -135,7 +136,8 @@ impl Argument<'_> {
     /// As for [`Callable::call`].
     unsafe fn operand(&self, parameter: &Parameter) -> Operand<'_> {
         match (*self, parameter) {
-            // SAFETY: The caller's promise.
+            // SAFETY: By this function's contract, `first` points at all of the parameter's
+            // scalars.
             (Argument::Scalars(first), _) => unsafe { Operand::at(first.cast()) },
             (
                 Argument::Buffer {
@@ -159,7 +161,8 @@ impl Argument<'_> {
                     scalar_bytes: buffer.element().bytes() as usize,
                     components,
                 };
-                // SAFETY: The caller's promise.
+                // SAFETY: By this function's contract, `host` has all the elements that `dims`
+                // names, and nothing else uses them if they are written.
                 unsafe { Operand::borrowed(elements, role) }
             }
             (Argument::Buffer { .. }, Parameter::Scalars(_)) => unreachable!("the argument fits"),

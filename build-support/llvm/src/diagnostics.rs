@@ -31,12 +31,13 @@ impl Diagnostics {
         let warn = context.create_string_attribute("warn-stack-size", "0");
         for function in code
             .get_functions()
-            .filter(|it| it.count_basic_blocks() > 0)
+            .filter(|function| function.count_basic_blocks() > 0)
         {
             function.add_attribute(AttributeLoc::Function, warn);
         }
         let state = std::ptr::from_ref(self).cast_mut().cast();
-        // SAFETY: The caller's promise, and `hear` takes the state for a shared reference.
+        // SAFETY: `self` outlives the context, by this function's contract, and `hear` only ever
+        // takes the state for a shared reference.
         unsafe { LLVMContextSetDiagnosticHandler(context.raw(), Some(hear), state) };
     }
 

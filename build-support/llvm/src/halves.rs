@@ -1,4 +1,4 @@
-//! Carries long vectors whose lanes are no power of two from block to block as two halves.
+//! Splits a long vector in two between basic blocks, if its number of lanes is not a power of two.
 //!
 //! LLVM keeps such a vector in scalar registers between blocks, and rebuilds it lane by lane on each
 //! turn of a loop (`TargetLoweringBase::getVectorTypeBreakdown`).

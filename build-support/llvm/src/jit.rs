@@ -40,7 +40,7 @@ pub fn jit(module: &Module) -> Result<Jit, Error> {
 pub fn jit_for(module: &Module, devices: &Devices) -> Result<Jit, Error> {
     let library = library::get()?;
     let runs_here =
-        |host: &Target| host.arch() == module.target.arch() && host.cpu == module.target.cpu;
+        |here: &Target| here.arch() == module.target.arch() && here.cpu == module.target.cpu;
     if !host_targets().iter().any(runs_here) {
         let (triple, cpu) = (&module.target.triple, module.target.cpu.name());
         return Err(Error(format!(
@@ -104,13 +104,14 @@ impl Drop for Jit {
     }
 }
 
-/// The levels that this machine runs, from the baseline up. With no LLVM to ask, that is the only one.
+/// The CPU levels that this machine runs, from the baseline up. With no LLVM to ask, only the
+/// baseline.
 pub fn host_targets() -> Vec<Target> {
     if library::get().is_err() {
         return vec![Target::new(&format!("{ARCH}-unknown-{OS}"), Cpu::Baseline)];
     }
     let triple = match OS {
-        // LLVM's own name for it has `arm64` and the kernel's version, which no triple of Rust has.
+        // LLVM's own name for it has `arm64` and the system's version, which no triple of Rust has.
         "macos" => format!("{ARCH}-apple-darwin"),
         _ => {
             let triple = TargetMachine::get_default_triple();

@@ -16,6 +16,7 @@ use inkwell::values::{
 use llvm_sys::core::LLVMIsAConstantFP;
 use std::num::NonZeroU32;
 
+/// Which of the changes a target needs.
 #[derive(Clone, Copy)]
 pub struct Quirks {
     /// ARMv7's NEON flushes subnormals to zero, and its scalar unit does not.
@@ -80,6 +81,7 @@ fn operand(instruction: InstructionValue<'_>, place: u32) -> BasicValueEnum<'_> 
     operand.expect("the verifier has checked the operands")
 }
 
+/// Makes a store of `<3 x i8>` volatile: see [`Quirks::guards_triples`].
 fn guard_triple(store: InstructionValue<'_>) {
     if let Some(stored) = vector_operand(store, 0)
         && let ty = stored.get_type()

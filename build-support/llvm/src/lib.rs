@@ -80,7 +80,8 @@ pub fn compile_with(
         link::complete(module, context, code)?;
         // Text for people and for other compilers stays free of the attribute that this adds.
         if matches!(output, Output::Object | Output::Assembly) {
-            // SAFETY: The context ends with `compile`.
+            // SAFETY: The context ends when `compile` returns, and `diagnostics` is borrowed past
+            // that.
             unsafe { diagnostics.listen(context, code) };
         }
         Ok(())

@@ -2,6 +2,10 @@
 //!
 //! An object is compiled with a placeholder for each line, and [`Lines::fill_in`] writes the real
 //! ones afterwards. So a pipeline that has only moved in its file is not compiled again.
+//!
+//! Definition `n` is compiled as line `(n + 1) * 65536`. A DWARF table holds the steps between lines,
+//! so going from definition 0 to 2 is "advance by 131072", in three bytes. If their real lines are
+//! 10 and 14, those bytes become a 4 that is padded to the same length, and nothing else moves.
 
 use super::text::{Builder, Node, Unit};
 use halide_ir::{Function, Map, Pipeline, Stage, StageId, Var};
@@ -12,12 +16,18 @@ use std::ops::Range;
 /// The distance between placeholders. A step this large is written in three bytes or more, and so
 /// leaves room for any step between real lines.
 const SPACING: i64 = 1 << 16;
+/// The greatest step that three bytes hold. Later lines are shown as this one.
 const LAST_LINE: i64 = (1 << 20) - 1;
+/// Where the program of a DWARF 4 line table would start after an empty header: past the table's
+/// length (4 bytes), its version (2) and the length of the rest of the header (4).
+const HEADER_LENGTH_END: usize = 10;
+const HEADER_LENGTH_START: usize = HEADER_LENGTH_END - 4;
 
 /// The definitions of a pipeline, the function itself first.
 pub struct Lines {
     spans: Vec<Span>,
-    /// Each one's file, and the first with the same span.
+    /// Each definition's file, and the first definition with the same span. This is all that the
+    /// compiled code depends on, so it goes into the key of the cache.
     pub shape: Vec<(String, usize)>,
 }
 
@@ -47,17 +57,14 @@ impl Lines {
     pub fn fill_in(&self, object: &mut [u8]) -> Option<()> {
         let section = line_section(object)?;
         let table = &mut object[section];
-        // DWARF 4, section 6.2: the length, the version, and the length of the rest of the header.
-        let mut at = 10 + u32::from_le_bytes(*table.get(6..)?.first_chunk()?) as usize;
+        let header = u32::from_le_bytes(*table.get(HEADER_LENGTH_START..)?.first_chunk()?);
+        let mut at = HEADER_LENGTH_END + header as usize;
         let (mut placeholder, mut line) = (1, 1);
         while let Some(&opcode) = table.get(at) {
             at += 1;
-            let operand = at..at
-                + table[at..]
-                    .iter()
-                    .position(|byte| byte & 0x80 == 0)
-                    .unwrap_or(0)
-                + 1;
+            // A number in LEB128 ends at the first byte whose top bit is clear.
+            let last = table[at..].iter().position(|byte| byte & 0x80 == 0);
+            let operand = at..at + last.unwrap_or(0) + 1;
             match opcode {
                 EXTENDED => {
                     if *table.get(operand.end)? == END_SEQUENCE {
@@ -84,6 +91,7 @@ impl Lines {
     }
 }
 
+// The opcodes of a line table: DWARF 4, section 6.2.5.
 const EXTENDED: u8 = 0;
 const END_SEQUENCE: u8 = 1;
 const ADVANCE_PC: u8 = 2;
@@ -109,14 +117,12 @@ fn line_section(object: &[u8]) -> Option<Range<usize>> {
     None
 }
 
-/// LEB128.
+/// Reads a number in signed LEB128: seven bits a byte, lowest first.
 fn read_signed(bytes: &[u8]) -> i64 {
-    let (bits, unused) = (
-        bytes
-            .iter()
-            .rfold(0, |bits, byte| bits << 7 | i64::from(byte & 0x7f)),
-        64 - 7 * bytes.len(),
-    );
+    let bits = bytes
+        .iter()
+        .rfold(0, |bits, byte| bits << 7 | i64::from(byte & 0x7f));
+    let unused = 64 - 7 * bytes.len();
     bits << unused >> unused
 }
 
@@ -143,7 +149,7 @@ impl<'a> Locations<'a> {
             .spans
             .iter()
             .zip(&lines.shape)
-            .map(|(&span, shape)| (span, shape.1))
+            .map(|(&span, &(_, first))| (span, first))
             .collect();
         let find =
             |stage: &Stage, definition| known.get(&definitions(stage).nth(definition)?).copied();
@@ -183,17 +189,13 @@ impl<'a> Locations<'a> {
 
     /// Gives the instructions that follow a definition's place.
     pub fn apply(&self, b: &Builder<'_>, definition: usize) {
-        let (
-            Locations {
-                name, compile_unit, ..
-            },
-            unit,
-        ) = (self, b.unit);
+        let Locations {
+            name, compile_unit, ..
+        } = self;
+        let unit = b.unit;
+        let file = file_node(self.lines, definition, unit);
         // LLVM's lines have 32 bits.
-        let (file, line) = (
-            file_node(self.lines, definition, unit),
-            (definition as i64 + 1) * SPACING % (1 << 31),
-        );
+        let line = (definition as i64 + 1) * SPACING % (1 << 31);
         let subprogram = b.subprogram.get().unwrap_or_else(|| {
             unit.node(format_args!(
                 "distinct !DISubprogram(name: {name}, file: {file}, scopeLine: {line}, type: !DISubroutineType(types: !{{}}), \

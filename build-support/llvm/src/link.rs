@@ -14,6 +14,7 @@ use llvm_sys::core::{
 /// In bytes: a cache line, and the widest vector.
 const BUFFER_ALIGNMENT: u32 = 64;
 
+/// Adds all of `module` that the generator does not write to `code`, which holds its functions.
 pub fn complete<'c>(module: &Module, context: &'c Context, code: &Code<'c>) -> Result<(), Error> {
     for ConstantBuffer { name, bytes } in &module.buffers {
         let size = context.i64_type().const_int(bytes.len() as u64, false);

@@ -3,6 +3,9 @@
 //! For Hopper, `ptxas` (12.8 to 13.3 at least) fuses a minimum of a minimum, or a maximum of a
 //! maximum, into one instruction of three operands, and drops the sign of a negated one. LLVM turns
 //! every other spelling back into a negation, so this works on its text.
+//!
+//! So `neg.s32 %r2, %r1` is rewritten as `!%r1 + 1`, and an `a - b` that feeds such a chain as
+//! `!b + 1 + a`.
 
 use halide_ir::Set;
 
@@ -33,12 +36,18 @@ fn hide_in_kernel(ptx: &str) -> String {
     if extrema.len() < 2 {
         return ptx.to_owned();
     }
+    // The registers at risk are those of each extremum that takes another's result, and those of
+    // that other one.
     let results: Set<_> = extrema.iter().map(|operands| operands[0]).collect();
-    let chained = |operands: &&Vec<&str>| operands[1..].iter().any(|it| results.contains(it));
+    let chained = |operands: &&Vec<&str>| {
+        operands[1..]
+            .iter()
+            .any(|operand| results.contains(operand))
+    };
     let mut at_risk: Set<_> = extrema.iter().filter(chained).flatten().copied().collect();
     let inner: Vec<_> = extrema
         .iter()
-        .filter(|it| at_risk.contains(it[0]))
+        .filter(|operands| at_risk.contains(operands[0]))
         .collect();
     at_risk.extend(inner.into_iter().flatten());
 

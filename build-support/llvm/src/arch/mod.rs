@@ -1,6 +1,17 @@
 //! How each architecture's instructions are written for LLVM. The defaults are right on any of them.
 //!
 //! Which instructions a target has is not decided here, but in [`halide_ir::Description`].
+//!
+//! Most expressions become plain LLVM instructions, and LLVM picks good machine code for them.
+//! Where it does not, [`Architecture::select`] recognises the expression and calls the
+//! instruction's intrinsic. The patterns share three tools:
+//!
+//! - `g.peek(e)` looks through a variable to its definition, so that a `let` hides no pattern.
+//! - `g.fits(e, ty)` asks whether every value of `e` lies within `ty`. A pattern goes by proven
+//!   ranges and not by casts, so `x as u32` and `y & 255` both count as bytes.
+//! - `g.low_bits(e, bits)` then gives that operand in the narrow type.
+//!
+//! Throughout, `g` is the [`Generator`] and `b` is its [`Builder`].
 
 mod arm;
 mod nvptx;
@@ -25,6 +36,8 @@ pub fn for_target(target: &Target, platform: &Platform) -> Box<dyn Architecture>
     }
 }
 
+/// What the code generator asks of an architecture. A method that gives `None` leaves the operation
+/// to the portable code.
 pub trait Architecture {
     /// LLVM's name for the processor.
     fn cpu(&self) -> &'static str;
@@ -63,6 +76,7 @@ pub trait Architecture {
         None
     }
 
+    /// Orders the streaming stores so far before any later store, so that other threads see them.
     fn stream_fence(&self, b: &Builder<'_>) {
         b.line(format_args!("fence seq_cst"));
     }

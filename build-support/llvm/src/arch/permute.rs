@@ -1,7 +1,16 @@
 //! Table lookups in registers, built from an instruction that picks among a few entries.
+//!
+//! Say that the instruction picks among 16 bytes, and the table has 64. Each quarter of the table
+//! is looked up with the same positions, of which the instruction sees bits 0 to 3. Bit 4 then
+//! selects within each pair of results, and bit 5 between the pairs. Position 37 (`0b10_0101`) so
+//! takes entry 5 of the third quarter, at a cost of four picks and three selects.
+//!
+//! Entries that are narrower or wider than the instruction's lanes are first regrouped to its
+//! width.
 
 use crate::text::{Builder, Ty, Value};
 
+/// An instruction that picks lanes of a register by positions that are known only at run time.
 #[derive(Clone, Copy)]
 pub struct Permuter {
     /// The integer vector that the instruction gives.
@@ -46,6 +55,7 @@ impl Permuter {
             return low;
         }
         let high = self.among(b, table, first + half, half, positions);
+        // Moves the bit that tells the halves apart into the sign, which is what a blend tests.
         let deciding = b.op_by("shl", positions, positions.ty.bits() - 1 - half.ilog2());
         b.select(b.compare("slt", deciding, deciding.ty.zero()), high, low)
     }

@@ -7,8 +7,10 @@ use halide_ir::Target;
 const SUPPORTED: &str = "x86-64, i686, ARM, AArch64, PowerPC64, MIPS, RISC-V 64, LoongArch64 and \
                              wasm32, in their little-endian forms";
 
+/// The features of x86 targets that may not touch the vector registers, such as UEFI.
 const SOFT_X86: &str = "-mmx,-sse,+soft-float";
 
+/// The settings that make our objects agree with rustc's, so that the two link and call each other.
 #[derive(Clone)]
 pub struct Platform {
     pub triple: String,
@@ -33,19 +35,22 @@ impl Platform {
     }
 
     fn known(target: &Target) -> Option<Platform> {
-        let (first, rest) = target.triple.split_once('-')?;
+        let (arch_name, rest) = target.triple.split_once('-')?;
         let has = |part: &str| target.triple.contains(part);
         let has_any = |parts: &[&str]| parts.iter().any(|part| has(part));
         let is_bare = rest.split('-').any(|part| part == "none");
         let (cpu, features, abi) = match target.arch() {
-            _ if first.ends_with("_be") || first.contains("eb") || first == "arm64_32" => {
+            _ if arch_name.ends_with("_be")
+                || arch_name.contains("eb")
+                || arch_name == "arm64_32" =>
+            {
                 return None;
             }
-            _ if first == "arm64ec" || has("mipsel-sony") => return None,
+            _ if arch_name == "arm64ec" || has("mipsel-sony") => return None,
             "x86_64" if target.is_soft_x86() => ("x86-64", SOFT_X86, ""),
             "x86_64" => ("x86-64", "", ""),
             "x86" if target.is_soft_x86() => ("pentium4", SOFT_X86, ""),
-            "x86" if first == "i686" => ("pentium4", "", ""),
+            "x86" if arch_name == "i686" => ("pentium4", "", ""),
             "aarch64" if has("softfloat") => ("", "-neon,-fp-armv8,+strict-align", ""),
             "aarch64" if is_bare || has_any(&["hermit", "nuttx", "teeos"]) => {
                 ("", "+neon,+strict-align", "")
@@ -53,30 +58,32 @@ impl Platform {
             "aarch64" if has_any(&["trusty", "vxworks"]) => ("", "+neon,+reserve-x18", ""),
             "aarch64" => ("", "+neon", ""),
             "arm" => ("", arm_features(target, is_bare), ""),
-            "powerpc64" if first == "powerpc64le" => ("ppc64le", "", "elfv2"),
-            "mips" if first == "mipsel" && has("gnu") => ("mips32r2", "+fpxx,+nooddspreg", "o32"),
-            "mips" if first == "mipsel" && has("netbsd") => ("mips32", "+soft-float", "o32"),
-            "mips" if first == "mipsel" && is_bare => {
+            "powerpc64" if arch_name == "powerpc64le" => ("ppc64le", "", "elfv2"),
+            "mips" if arch_name == "mipsel" && has("gnu") => {
+                ("mips32r2", "+fpxx,+nooddspreg", "o32")
+            }
+            "mips" if arch_name == "mipsel" && has("netbsd") => ("mips32", "+soft-float", "o32"),
+            "mips" if arch_name == "mipsel" && is_bare => {
                 ("mips32r2", "+soft-float,+noabicalls", "o32")
             }
-            "mips" if first == "mipsel" => ("mips32r2", "+soft-float", "o32"),
-            "mips64" if first == "mips64el" => ("mips64r2", "+xgot", "n64"),
-            "riscv64" if first == "riscv64im" => ("generic-rv64", "+m,+forced-atomics", "lp64"),
-            "riscv64" if first.contains("im") => ("generic-rv64", "+m,+a,+c", "lp64"),
+            "mips" if arch_name == "mipsel" => ("mips32r2", "+soft-float", "o32"),
+            "mips64" if arch_name == "mips64el" => ("mips64r2", "+xgot", "n64"),
+            "riscv64" if arch_name == "riscv64im" => ("generic-rv64", "+m,+forced-atomics", "lp64"),
+            "riscv64" if arch_name.contains("im") => ("generic-rv64", "+m,+a,+c", "lp64"),
             "riscv64" => ("generic-rv64", "+m,+a,+f,+d,+c", "lp64d"),
             "loongarch64" if !has("softfloat") => ("", "+f,+d", "lp64d"),
-            "wasm32" if first == "wasm32" => ("generic", "+simd128", ""),
+            "wasm32" if arch_name == "wasm32" => ("generic", "+simd128", ""),
             _ => return None,
         };
         let triple = match target.arch() {
-            _ if has("-apple-") => apple_triple(first, rest),
+            _ if has("-apple-") => apple_triple(arch_name, rest),
             "riscv64" => format!("riscv64-{rest}"),
-            "x86" if has("uefi") => format!("{first}-unknown-windows-gnu"),
-            _ if has("uefi") => format!("{first}-unknown-windows"),
-            "arm" if has("nintendo-3ds") => format!("{first}-none-eabihf"),
-            "arm" if has("freebsd") => format!("{first}-{rest}-gnueabihf"),
-            "arm" if has("android") && first != "arm" => "armv7-none-linux-android".to_owned(),
-            "arm" if first == "thumbv7neon" => format!("thumbv7-{rest}"),
+            "x86" if has("uefi") => format!("{arch_name}-unknown-windows-gnu"),
+            _ if has("uefi") => format!("{arch_name}-unknown-windows"),
+            "arm" if has("nintendo-3ds") => format!("{arch_name}-none-eabihf"),
+            "arm" if has("freebsd") => format!("{arch_name}-{rest}-gnueabihf"),
+            "arm" if has("android") && arch_name != "arm" => "armv7-none-linux-android".to_owned(),
+            "arm" if arch_name == "thumbv7neon" => format!("thumbv7-{rest}"),
             _ => target.triple.replace("gnullvm", "gnu"),
         };
         Some(Platform {
@@ -85,7 +92,8 @@ impl Platform {
             features,
             abi,
             // rustc links a position-independent program for bare x86-64.
-            is_static: (is_bare && first != "x86_64") || (first == "wasm32" && !has("emscripten")),
+            is_static: (is_bare && arch_name != "x86_64")
+                || (arch_name == "wasm32" && !has("emscripten")),
             frames: frames(target, is_bare),
         })
     }
@@ -121,7 +129,7 @@ fn arm_features(target: &Target, is_bare: bool) -> &'static str {
         "arm" => "+strict-align,+soft-float",
         _ if !has_floats && is_bare => "+soft-float,-neon,+strict-align",
         _ if !has_floats => "+soft-float,-neon",
-        first if first.starts_with("thumbv8m") => "+fp-armv8d16sp",
+        arch_name if arch_name.starts_with("thumbv8m") => "+fp-armv8d16sp",
         "thumbv7em" => "+vfp4d16sp",
         _ if is_bare => "+vfp3d16,-neon,+strict-align",
         _ => "+vfp3d16,-neon",

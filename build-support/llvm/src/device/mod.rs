@@ -65,6 +65,8 @@ impl Devices {
         (is_schedule && self.apis.contains(&Api::Simulator)).then(|| payload::encode(function))
     }
 
+    /// Threads that want the same group wait for one compilation. The lock covers only the search,
+    /// so different groups compile side by side.
     fn compile_once(&self, group: Group) -> Result<DeviceCode, Error> {
         if group.kernels.common.is_empty() || self.apis.is_empty() {
             return Ok(DeviceCode::default());
@@ -129,7 +131,9 @@ impl Group {
         let tables = tables.filter(|table| read.contains(&table.buffer));
         Ok(Group {
             kernels,
-            tables: tables.map(|it| (it.buffer, it.values.clone())).collect(),
+            tables: tables
+                .map(|table| (table.buffer, table.values.clone()))
+                .collect(),
             fast_math: function.fast_math,
         })
     }

@@ -9,13 +9,19 @@ const ROUNDED_DIVISION: u16 = Need::ExactDivision as u16;
 const DENORMALS: u16 = Need::Denormals as u16;
 const LONG_ATOMICS: u16 = Need::WideAtomics as u16;
 
-/// The sum of the program's [`Need`]s.
+/// The program's [`Need`]s, one bit each.
 pub fn of(program: &DeviceProgram) -> u16 {
     let (mut needs, mut seen) = (0, Set::default());
     for kernel in &program.kernels {
         let parameters = kernel.parameters.iter().map(|var| var.ty().scalar);
-        let buffers = kernel.buffers.iter().map(|it| it.buffer.element());
-        if parameters.chain(buffers).any(|it| it == Scalar::F64) {
+        let buffers = kernel
+            .buffers
+            .iter()
+            .map(|captured| captured.buffer.element());
+        if parameters
+            .chain(buffers)
+            .any(|scalar| scalar == Scalar::F64)
+        {
             needs |= DOUBLES;
         }
         for_each_stmt(&kernel.body, &mut |stmt| {

@@ -1,4 +1,8 @@
 //! Loads and stores.
+//!
+//! An access is sorted by the shape of its index ([`Steps`]) and of its mask ([`Mask`]), and takes
+//! the best form that the target has for the two: one vector access, a lookup in registers, a
+//! gather or a scatter. Failing those it goes lane by lane, through `lanes` if it is masked.
 
 use super::Generator;
 use super::address::{Place, Steps};
@@ -109,10 +113,12 @@ impl Generator<'_> {
         gathers.filter(|gathers| gathers.suit(ty.lane_bytes(), ty.lanes))
     }
 
+    /// Loads every lane.
     pub(super) fn load_all(&self, place: Place) -> Value {
         let (b, Place { ty, start, tag, .. }) = (self.b, place);
         let gathers = self.shared.target.instructions().gathers;
-        let are_parts = |it: Gathers| it.suit_narrow_lanes && ty.lanes >= it.fewest_lanes;
+        let suit_words =
+            |gathers: Gathers| gathers.suit_narrow_lanes && ty.lanes >= gathers.fewest_lanes;
         match place.steps {
             Steps::Dense => b.load(ty, start, tag),
             Steps::Reversed => b.reverse(self.load_all(place.turned(b))),
@@ -120,17 +126,21 @@ impl Generator<'_> {
             Steps::Scattered(_) if self.gathers(ty).is_some() => {
                 b.masked_load(ty, place.addresses(b), ty.with_bits(1).constant(1), tag)
             }
-            Steps::Scattered(offsets) if gathers.is_some_and(are_parts) && place.padded => {
+            Steps::Scattered(offsets) if gathers.is_some_and(suit_words) && place.padded => {
                 self.gather_from_words(place, offsets)
             }
             _ => b.assemble(ty, |lane| b.load(ty.lane(), place.lane(b, lane), tag)),
         }
     }
 
-    /// Gathers bytes or halves as parts of the aligned 32-bit words that hold them.
+    /// Gathers 8-bit or 16-bit elements, for which there is no instruction, by gathering the
+    /// aligned 32-bit words that hold them. If `start` is 1 byte past a multiple of 4, the byte at
+    /// offset 6 is byte 7 from that multiple: word 1, shifted right by 24 bits.
     fn gather_from_words(&self, place: Place, offsets: Value) -> Value {
-        let (b, ty, words) = (self.b, place.ty, place.ty.with_bits(32));
-        let (size, ratio) = (ty.lane_bytes(), 32 / ty.bits());
+        let (b, ty) = (self.b, place.ty);
+        let words = ty.with_bits(32);
+        let size = ty.lane_bytes();
+        let ratio = 32 / ty.bits();
         let skew = b.op_by(
             "and",
             b.convert("ptrtoint", place.start, offsets.ty.lane()),
@@ -152,6 +162,8 @@ impl Generator<'_> {
         b.resize(b.op("lshr", b.freeze(gathered), shifts), ty.bits(), false)
     }
 
+    /// Loads the lanes that are set in `mask`, and gives zero for the rest without touching their
+    /// memory.
     pub(super) fn load_some(&self, place: Place, mask: Value) -> Value {
         let (b, Place { ty, start, tag, .. }) = (self.b, place);
         match place.steps {
@@ -226,6 +238,7 @@ impl Generator<'_> {
         }
     }
 
+    /// Stores the lanes that are set in `mask`, and does not touch the memory of the rest.
     pub(super) fn store_some(&self, place: Place, value: Value, mask: Value) {
         let (b, Place { ty, start, tag, .. }) = (self.b, place);
         match place.steps {
@@ -240,7 +253,7 @@ impl Generator<'_> {
                 });
             }
             Steps::Reversed => self.store_some(place.turned(b), b.reverse(value), b.reverse(mask)),
-            _ if self.gathers(ty).is_some_and(|it| it.can_scatter) => {
+            _ if self.gathers(ty).is_some_and(|gathers| gathers.can_scatter) => {
                 b.masked_store(value, place.addresses(b), mask, tag)
             }
             _ => self.for_each_lane(place, value, Some(mask), |address, lane| {

@@ -1,4 +1,9 @@
 //! The shapes of indices, and vectors of coordinates in 32 bits.
+//!
+//! A vector of indices becomes a [`Place`]: one scalar address, and each lane's distance from it.
+//! For `row * stride + lut[x]`, where only `x` differs between lanes, the address is that of
+//! element `row * stride` and the distances are `lut[x]`. Indices have 64 bits, but once the scalar
+//! part is out the distances usually fit 32, which halves the registers that they take.
 
 use super::{Generator, Storage};
 use crate::text::{Builder, Tag, Ty, Value};
@@ -30,6 +35,7 @@ pub enum Steps {
     Dense,
     /// Lane `i` is at `-i`.
     Reversed,
+    /// Every lane is at the start.
     Same,
     /// Lane `i` is at `i` times this scalar.
     Strided(Value),
@@ -38,6 +44,7 @@ pub enum Steps {
 }
 
 impl Place {
+    /// The address of one lane.
     pub fn lane(&self, b: &Builder<'_>, lane: u32) -> Value {
         let offset = match self.steps {
             Steps::Dense => Value::i64(lane),
@@ -143,7 +150,8 @@ impl Generator<'_> {
         })
     }
 
-    /// A vector of coordinates as the sum of a scalar and of what varies between its lanes.
+    /// A vector of coordinates as the sum of a scalar and of what varies between its lanes, if
+    /// anything does. `(broadcast(a) + v) * broadcast(k)` gives `a * k` and `v * broadcast(k)`.
     fn split(&mut self, index: Expr, depth: u32) -> (Expr, Option<Expr>) {
         let zero = Expr::index(0);
         match *self.peek(index).kind() {
@@ -170,7 +178,13 @@ impl Generator<'_> {
         }
     }
 
-    /// `expr as to` for a vector of coordinates, with the cast moved as near the leaves as is exact.
+    /// `expr as to` for a vector of coordinates, with the cast moved as near the leaves as is
+    /// exact.
+    ///
+    /// The low bits of a sum or a product depend only on the low bits of its operands, so
+    /// `(a + b) as i32` is always the wrapping `a as i32 + b as i32`. A minimum or a quotient needs
+    /// its operands whole, so the cast passes it only if they fit. `done` holds the results for
+    /// shared nodes.
     pub(super) fn narrowed(&mut self, expr: Expr, to: Scalar, done: &mut Map<Expr, Expr>) -> Expr {
         if let Some(&known) = done.get(&expr) {
             return known;

@@ -1,6 +1,10 @@
 //! Memory on the stack, on the heap and on a device.
+//!
+//! Code that fails jumps to the label in `Generator::unwind`. Each heap allocation puts its own
+//! label there for the length of its body. That block frees the memory and jumps to the label
+//! before, so a failure frees every live allocation from the innermost out.
 
-use super::{Generator, Storage};
+use super::{ALIGNMENT, Generator, Storage};
 use crate::text::{Odds, Tag, Ty, Value};
 use halide_ir::abi::{Event, Service};
 use halide_ir::{Allocation, Buffer, ErrorCode, Memory, MessagePart};
@@ -8,6 +12,7 @@ use halide_ir::{Allocation, Buffer, ErrorCode, Memory, MessagePart};
 /// Sizes are rounded up to this, so that even an empty allocation asks for something.
 const GRANULE: u32 = 64;
 
+/// What it takes to free an allocation.
 #[derive(Clone, Copy)]
 pub struct HeapBlock {
     buffer: Buffer,
@@ -15,6 +20,13 @@ pub struct HeapBlock {
     owned: Value,
     bytes: Value,
     is_mirror: bool,
+}
+
+/// Another buffer that stands in for an allocation when a condition holds at run time.
+#[derive(Clone, Copy)]
+struct Alias {
+    when: Value,
+    other: Storage,
 }
 
 impl Generator<'_> {
@@ -25,9 +37,10 @@ impl Generator<'_> {
                 .into_iter()
                 .try_fold(1u64, |product, e| product.checked_mul(e.try_into().ok()?))
         });
-        let alias = allocation
-            .alias
-            .map(|(when, other)| (self.value(when), self.storage(other)));
+        let alias = allocation.alias.map(|(when, other)| Alias {
+            when: self.value(when),
+            other: self.storage(other),
+        });
         match (allocation.memory, elements) {
             (memory, _) if memory.is_dynamic() => self.on_heap(allocation, alias, elements),
             (Memory::Stack | Memory::Register, Some(elements)) => {
@@ -40,18 +53,14 @@ impl Generator<'_> {
         }
     }
 
-    fn on_stack(
-        &mut self,
-        allocation: &Allocation,
-        alias: Option<(Value, Storage)>,
-        elements: u64,
-    ) {
+    fn on_stack(&mut self, allocation: &Allocation, alias: Option<Alias>, elements: u64) {
         let b = self.b;
         let bytes = elements
             .max(1)
             .saturating_mul(allocation.buffer.element().bytes().into());
+        // A gather of narrow elements reads the whole 32-bit word around each.
         let bytes = bytes.next_multiple_of(4);
-        let slot = b.slot(bytes, GRANULE);
+        let slot = b.slot(bytes, ALIGNMENT);
         b.lifetime("start", slot, bytes);
         self.within(
             allocation,
@@ -61,16 +70,11 @@ impl Generator<'_> {
         b.lifetime("end", slot, bytes);
     }
 
-    fn on_heap(
-        &mut self,
-        allocation: &Allocation,
-        alias: Option<(Value, Storage)>,
-        elements: Option<u64>,
-    ) {
+    fn on_heap(&mut self, allocation: &Allocation, alias: Option<Alias>, elements: Option<u64>) {
         let b = self.b;
         let code = Value::i32(ErrorCode::OutOfMemory as i32);
         let (bytes, fits) = self.checked_size(allocation);
-        let aliased = alias.map_or(Ty::BOOL.zero(), |(when, _)| when);
+        let aliased = alias.map_or(Ty::BOOL.zero(), |alias| alias.when);
         let is_mirror = allocation.memory != Memory::Heap;
         let memory = b.choose(aliased, Odds::Mostly, |aliased| {
             if aliased {
@@ -115,6 +119,7 @@ impl Generator<'_> {
         let outer = std::mem::replace(&mut self.unwind, cleanup);
         self.within(allocation, alias, own);
         self.unwind = outer;
+        // The release is written twice: for the body's normal end, and then under `cleanup`.
         for (next, following) in [(after, cleanup), (outer, after)] {
             self.release(heap);
             b.jump(next);
@@ -147,10 +152,10 @@ impl Generator<'_> {
     }
 
     /// Generates the allocation's body, in which its buffer is `own` or is its alias.
-    fn within(&mut self, allocation: &Allocation, alias: Option<(Value, Storage)>, own: Storage) {
+    fn within(&mut self, allocation: &Allocation, alias: Option<Alias>, own: Storage) {
         let storage = match alias {
             // Code outside the body reaches the same memory by the other name, so they share a tag.
-            Some((when, other)) => Storage {
+            Some(Alias { when, other }) => Storage {
                 base: self.b.select(when, other.base, own.base),
                 elements: None,
                 heap: own.heap,
@@ -163,8 +168,8 @@ impl Generator<'_> {
         self.buffers.insert(allocation.buffer, storage);
         // Under an alias, stores to one name change what the other holds.
         let forget = |this: &mut Self| match alias {
-            Some(_) => this.scope.forget_loads(),
-            None => this.scope.forget_loads_from(allocation.buffer),
+            Some(_) => this.known.forget_loads(),
+            None => this.known.forget_loads_from(allocation.buffer),
         };
         forget(self);
         self.block(&allocation.body);

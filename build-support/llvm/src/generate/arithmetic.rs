@@ -11,6 +11,7 @@ const FAST_MATH: &str = "contract arcp nsz";
 impl Generator<'_> {
     pub(super) fn unary(&mut self, op: UnOp, operand: Expr) -> Value {
         let (b, scalar, x) = (self.b, operand.scalar(), self.value(operand));
+        // The flag says that `abs(MIN)`, or counting the zeros of 0, is not poison.
         let defined_everywhere = [x, Ty::BOOL.zero()];
         match op {
             UnOp::Neg if scalar.is_float() => b.value(x.ty, format_args!("fneg {x}")),
@@ -31,6 +32,8 @@ impl Generator<'_> {
         }
     }
 
+    /// Without an instruction, this finds the nearest integer and then steps by one if that is on
+    /// the wrong side. For `floor(2.7)` in `f32`, `2.7 + 2²³ - 2²³` is 3, which is above 2.7, so 2.
     fn round(&self, op: UnOp, x: Value) -> Value {
         let b = self.b;
         if self.shared.target.instructions().rounds_floats {
@@ -43,8 +46,7 @@ impl Generator<'_> {
             return b.overloaded(name, &[x]);
         }
         // From `whole` up, floats are one or more apart, so adding it rounds to an integer.
-        let fraction_bits = if x.ty.element == Element::F32 { 23 } else { 52 };
-        let whole = x.ty.float(2f64.powi(fraction_bits));
+        let whole = x.ty.float(2f64.powi(x.ty.significand_bits() as i32 - 1));
         let size = b.overloaded("fabs", &[x]);
         let nearest = b.op("fsub", b.op("fadd", size, whole), whole);
         let with_sign = |value| b.overloaded("copysign", &[value, x]);
@@ -102,11 +104,14 @@ impl Generator<'_> {
         }
     }
 
-    /// In `f64` every step is exact while the quotient has at most 28 bits: one that is not whole is
-    /// at least 2⁻²⁴ from an integer, and the product has 52 bits. Other vectors call the C library.
+    /// `x % y` on vectors of `f32`, as `x - trunc(x / y) * y` in `f64`.
+    ///
+    /// Every step is exact while the quotient has at most 28 bits. A quotient that is not whole is
+    /// at least 2⁻²⁴ from an integer, so rounding never changes its whole part, and that part times
+    /// the 24 bits of `y` has at most 52. If any lane is larger, the vector calls the C library.
     fn remainder_of_singles(&self, x: Value, y: Value) -> Value {
         let (b, wide) = (self.b, Ty::from(Scalar::F64.lanes(x.ty.lanes)));
-        let [dividend, divisor] = [x, y].map(|it| b.convert("fpext", it, wide));
+        let [dividend, divisor] = [x, y].map(|operand| b.convert("fpext", operand, wide));
         let quotient = b.op("fdiv", dividend, divisor);
         let is_below = |value: Value, limit| {
             b.compare("olt", b.overloaded("fabs", &[value]), value.ty.float(limit))

@@ -2,7 +2,7 @@
 
 use super::Generator;
 use super::address::FEWEST_SPILLED_LANES;
-use crate::text::{Element, Ty, Value};
+use crate::text::{Ty, Value};
 use halide_ir::{Expr, Kind, Scalar};
 
 impl Generator<'_> {
@@ -39,13 +39,14 @@ impl Generator<'_> {
         }
     }
 
-    /// A scalar that becomes a coordinate. A lane of a long vector is read from a copy of that.
+    /// A scalar that becomes a coordinate. If it is one lane of a long vector, it is read from a
+    /// copy of the vector on the stack: see [`FEWEST_SPILLED_LANES`].
     fn index_operand(&mut self, scalar: Expr) -> Value {
         match *scalar.kind() {
             Kind::Shuffle(vector, ref lane) if vector.lanes() >= FEWEST_SPILLED_LANES => {
                 let (b, ty) = (self.b, self.value(vector).ty);
                 b.reload(
-                    self.scope.spill(vector, |vector| b.spill(vector)),
+                    self.known.spill(vector, |vector| b.spill(vector)),
                     ty,
                     lane[0],
                 )
@@ -89,18 +90,19 @@ impl Generator<'_> {
         self.b.resize(whole, to.bits(), false)
     }
 
-    /// LLVM's own saturating conversions run lane by lane on some targets.
+    /// `x as to`, by comparisons and a plain conversion, since LLVM's own saturating conversions
+    /// run lane by lane on some targets.
     fn saturate_float(&self, x: Value, to: Scalar) -> Value {
         let (b, ty) = (self.b, x.ty.with_bits(to.bits()));
         let (min, max) = to.limits();
         let (low, past_high) = (x.ty.float(min as f64), x.ty.float((max + 1) as f64));
-        let precision = if x.ty.element == Element::F32 { 24 } else { 53 };
         // A NaN becomes the lower limit, which is already right for unsigned types.
         let raised = b.select(b.compare("ogt", x, low), x, low);
-        let whole = if to.bits() <= precision {
+        let whole = if to.bits() <= x.ty.significand_bits() {
             let high = x.ty.float(max as f64);
             self.truncate_float(b.select(b.compare("olt", raised, high), raised, high), to)
         } else {
+            // The float cannot hold `max`, so the choice is made after the conversion.
             let within = b.compare("olt", raised, past_high);
             b.select(within, self.truncate_float(raised, to), ty.constant(max))
         };
@@ -110,7 +112,7 @@ impl Generator<'_> {
         }
     }
 
-    /// A value as memory holds it.
+    /// A value as memory holds it, where a `bool` is a byte.
     pub(super) fn encode(&self, value: Value) -> Value {
         if value.ty.bits() == 1 {
             self.b.resize(value, 8, false)

@@ -1,8 +1,23 @@
 //! Integer division and remainder, which never trap, and which stay in vectors up to 32 bits.
+//!
+//! SSE, AVX and NEON cannot divide integers, so the way depends on the divisor:
+//!
+//! | Divisor | Way |
+//! |---|---|
+//! | a positive constant, of small dividends in 32-bit lanes | its reciprocal in `f32` |
+//! | any other positive constant | LLVM's multiplications and shifts |
+//! | anything else, in lanes of up to 32 bits | division of floats that hold the operands exactly |
+//! | anything else | division of integers |
+//!
+//! Dividing by 0 gives 0, and `MIN / -1` wraps.
 
 use super::Generator;
 use crate::text::{Element, Value};
 use halide_ir::{BinOp, Expr, Scalar};
+
+/// Dividends below this size can be divided by a reciprocal in `f32`. The reciprocal and the product
+/// are together off by less than 1 part in 2²², so the quotient is off by less than `1 / divisor`.
+const RECIPROCAL_LIMIT: i128 = 1 << 22;
 
 impl Generator<'_> {
     pub(super) fn divide(&mut self, op: BinOp, x: Expr, y: Expr) -> Value {
@@ -43,11 +58,13 @@ impl Generator<'_> {
     fn suits_reciprocal(&mut self, op: BinOp, working: Scalar, x: Expr) -> bool {
         let (min, max) = self.range(x);
         let truncates = min >= 0 || matches!(op, BinOp::Div | BinOp::Rem);
-        x.lanes() > 1 && working.bits() == 32 && truncates && max.max(-min) < 1 << 22
+        x.lanes() > 1 && working.bits() == 32 && truncates && max.max(-min) < RECIPROCAL_LIMIT
     }
 
-    /// With the reciprocal rounded up, an exact multiple never falls short of its quotient, and the
-    /// two roundings add too little for any other value to reach the next.
+    /// Multiplies by `1 / divisor` and drops the fraction. The reciprocal is rounded up, so an
+    /// exact multiple never falls short of its quotient: `21 * (1 / 7)` is 3 or just over, and
+    /// never just under. Below [`RECIPROCAL_LIMIT`], the excess is too small to lift any other
+    /// value to the next integer.
     fn divide_by_reciprocal(&self, op: BinOp, x: Value, divisor: i128) -> Value {
         let (b, floats) = (self.b, x.ty.with_element(Element::F32));
         let exact = 1.0 / divisor as f64;
@@ -75,6 +92,7 @@ impl Generator<'_> {
         let shift = (divisor as u128)
             .is_power_of_two()
             .then(|| divisor.trailing_zeros());
+        // For negative `x`, the floor of `x / d` is `!(!x / d)`: -7 / 3 is `!(6 / 3)`, which is -3.
         let floor = || {
             let sign = b.op_by("ashr", x, scalar.bits() - 1);
             b.op("xor", b.op_by("udiv", b.op("xor", x, sign), divisor), sign)
@@ -102,6 +120,7 @@ impl Generator<'_> {
         y: Value,
     ) -> Value {
         let (b, y) = (self.b, self.b.freeze(y));
+        // Adding 1 takes -1 and 0 to the two least unsigned values.
         let trivial = match scalar.is_signed() {
             true => b.compare("ule", b.op_by("add", y, 1), y.ty.constant(1)),
             false => b.is_zero(y),
@@ -110,6 +129,7 @@ impl Generator<'_> {
         match op {
             BinOp::Rem | BinOp::RemEuclid => result,
             _ if scalar.is_signed() => {
+                // `-x & y` is `-x` where `y` is -1, and 0 where it is 0.
                 b.select(trivial, b.op("and", b.op("sub", x.ty.zero(), x), y), result)
             }
             _ => b.select(trivial, x.ty.zero(), result),

@@ -5,20 +5,21 @@ use crate::text::{Ty, Value};
 use halide_ir::{BinOp, Callee, CmpOp, Expr, Kind, Scalar};
 
 impl Generator<'_> {
+    /// Writes the code for an expression, unless its value is at hand already.
     pub fn value(&mut self, expr: Expr) -> Value {
-        if let Some(known) = self.scope.get(expr) {
+        if let Some(known) = self.known.get(expr) {
             return known;
         }
         let on_vectors = expr.ty().is_vector() || matches!(expr.kind(), Kind::Reduce(..));
         let special = on_vectors.then(|| self.pattern(expr));
         let value = special.flatten().unwrap_or_else(|| self.portable(expr));
-        self.scope.remember(expr, value);
+        self.known.remember(expr, value);
         value
     }
 
     /// The expression that a variable stands for, where that is known, for matching patterns.
     pub fn peek(&self, mut expr: Expr) -> Expr {
-        while let Some(definition) = expr.as_var().and_then(|_| self.scope.definition(expr)) {
+        while let Some(definition) = expr.as_var().and_then(|_| self.known.definition(expr)) {
             expr = definition;
         }
         expr
@@ -32,7 +33,8 @@ impl Generator<'_> {
 
     /// Whether `scalar` holds every value that an integer expression can have.
     pub fn fits(&mut self, expr: Expr, scalar: Scalar) -> bool {
-        let ((min, max), (lowest, highest)) = (self.range(expr), scalar.limits());
+        let (min, max) = self.range(expr);
+        let (lowest, highest) = scalar.limits();
         lowest <= min && max <= highest
     }
 
@@ -130,8 +132,12 @@ impl Generator<'_> {
         self.b.compare(predicate, x_value, y_value)
     }
 
-    /// Narrow vectors that compare as two vectors of coordinates do, if each of those is a ramp or
-    /// a broadcast: the lanes' steps, and the distance between the bases clamped to just past them.
+    /// Narrow stand-ins for two vectors of coordinates that are compared, if each is a ramp or a
+    /// broadcast. This keeps the mask of a loop's tail out of 64-bit lanes.
+    ///
+    /// `x + [0, 1, 2, 3] < n` is the same as `[0, 1, 2, 3] < n - x`. Every distance beyond the
+    /// lanes' reach gives the same answer, so the scalar `n - x` is clamped to `-5..=5`, and then
+    /// both sides fit any width.
     fn ramp_against_limit(&mut self, x: Expr, y: Expr) -> Option<(Value, Value)> {
         if x.scalar() != Scalar::Index || x.lanes() == 1 {
             return None;
@@ -175,6 +181,7 @@ impl Generator<'_> {
                 _ => b.is_nonzero(bits),
             };
         }
+        // Each step divides the run by its least factor, so a run of 12 goes to 6, to 3 and to 1.
         let ways = (2..run)
             .find(|ways| run.is_multiple_of(*ways))
             .unwrap_or(run);

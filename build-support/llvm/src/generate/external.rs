@@ -9,6 +9,14 @@ const BUFFER: &str = "{i64, ptr, ptr, i64, i8, i8, i16, i32, ptr, ptr}";
 const BUFFER_BYTES: u64 = 56;
 /// A `halide_dimension_t` is a min, an extent, a stride and flags.
 const DIMENSION_FIELDS: usize = 4;
+/// The size of each of those fields.
+const FIELD_BYTES: usize = 4;
+
+// The values of `halide_type_code_t`.
+const TYPE_INT: i128 = 0;
+const TYPE_UINT: i128 = 1;
+const TYPE_FLOAT: i128 = 2;
+const TYPE_BFLOAT: i128 = 4;
 
 impl Generator<'_> {
     /// A call for each lane.
@@ -27,12 +35,11 @@ impl Generator<'_> {
         })
     }
 
-    /// A `dbg!`: a report with no failure, for each lane that reaches it.
+    /// A `dbg!`: a report with no failure, for each lane that reaches it. The operands are the
+    /// result, whether the lane is reached, and then the values to show between the texts.
     pub(super) fn print(&mut self, texts: &[String], operands: &[Expr]) -> Value {
-        let (b, values) = (
-            self.b,
-            Vec::from_iter(operands.iter().map(|&operand| self.value(operand))),
-        );
+        let b = self.b;
+        let values = Vec::from_iter(operands.iter().map(|&operand| self.value(operand)));
         for lane in 0..operands[0].lanes() {
             b.when(b.freeze(b.extract(values[1], lane)), Odds::Unknown, || {
                 self.scoped(|this| {
@@ -41,7 +48,7 @@ impl Generator<'_> {
                         operands.iter().zip(&values).skip(2).zip(&texts[1..])
                     {
                         let shown = Var::fresh("shown", operand.scalar());
-                        this.scope.bind(shown, b.extract(value, lane), None);
+                        this.known.bind(shown, b.extract(value, lane), None);
                         message.extend([shown.expr().into(), MessagePart::Text(text.clone())]);
                     }
                     this.report(Value::i32(0), &message);
@@ -72,12 +79,12 @@ impl Generator<'_> {
         };
         let arguments: Vec<_> = call.arguments.iter().map(argument).collect();
         let result = self.b.call_external(&call.symbol, Ty::I32, &arguments);
-        self.scope.forget_loads();
+        self.known.forget_loads();
         let code = Value::i32(ErrorCode::External as i32);
         self.require(self.b.is_zero(result), code, |this| {
             this.scoped(|this| {
                 let returned = Var::fresh("returned", Scalar::I32);
-                this.scope.bind(returned, result, None);
+                this.known.bind(returned, result, None);
                 this.report(
                     code,
                     &[
@@ -92,13 +99,19 @@ impl Generator<'_> {
     /// A `halide_buffer_t` on the stack.
     fn describe(&mut self, window: &Window) -> Value {
         let (b, element) = (self.b, window.buffer.element());
-        let dims = b.slot((4 * DIMENSION_FIELDS * window.dims.len().max(1)) as u64, 4);
+        let dims = b.slot(
+            (FIELD_BYTES * DIMENSION_FIELDS * window.dims.len().max(1)) as u64,
+            4,
+        );
         for (dim, fields) in window.dims.iter().enumerate() {
             let values = fields.map(|field| b.resize(self.value(field), 32, true));
             for (field, value) in values.into_iter().chain([Value::i32(0)]).enumerate() {
                 b.store(
                     value,
-                    b.offset_bytes(dims, 4 * (DIMENSION_FIELDS * dim + field) as u32),
+                    b.offset_bytes(
+                        dims,
+                        (FIELD_BYTES * (DIMENSION_FIELDS * dim + field)) as u32,
+                    ),
                     Tag::NONE,
                 );
             }
@@ -106,11 +119,13 @@ impl Generator<'_> {
         let first = self.value(window.first);
         let host = b.offset(self.storage(window.buffer).base, Ty::stored(element), first);
         let code = match element {
-            Scalar::BF16 => 4,
-            _ if element.is_float() || element.is_half() => 2,
-            _ if element.is_signed() => 0,
-            _ => 1,
+            Scalar::BF16 => TYPE_BFLOAT,
+            _ if element.is_float() || element.is_half() => TYPE_FLOAT,
+            _ if element.is_signed() => TYPE_INT,
+            _ => TYPE_UINT,
         };
+        // The fields are `device`, `device_interface`, `host` and `flags`, then the type's code,
+        // bits and lanes, then `dimensions`, `dim` and `padding`.
         let (null, zero) = (Ty::POINTER.zero(), Ty::I64.zero());
         let ty = [
             Ty::I8.constant(code),

@@ -1,4 +1,7 @@
 //! Saturating arithmetic that was written as a wide sum and a clamp.
+//!
+//! For bytes `x` and `y`, `(x as u16 + y as u16).min(255) as u8` is `x.saturating_add(y)`, which is
+//! one instruction in SSE2 and in NEON.
 
 use super::Generator;
 use crate::text::Value;
@@ -11,9 +14,9 @@ impl Generator<'_> {
         if !wide.is_integer() || !to.is_integer() || to.bits() > 16 || wide.bits() <= to.bits() {
             return None;
         }
-        let free = self.unclamped(from, to);
-        let (op, x, y) = match *self.peek(free).kind() {
-            _ if free == from => return None,
+        let unclamped = self.unclamped(from, to);
+        let (op, x, y) = match *self.peek(unclamped).kind() {
+            _ if unclamped == from => return None,
             Kind::Binary(BinOp::Add, x, y) => (BinOp::SaturatingAdd, x, y),
             Kind::Binary(BinOp::Sub, x, y) if wide.is_signed() => (BinOp::SaturatingSub, x, y),
             _ => return None,

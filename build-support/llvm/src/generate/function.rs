@@ -1,13 +1,20 @@
 //! Whole functions: a pipeline's entry, and the tasks of its parallel loops.
+//!
+//! The body of a parallel loop becomes a function of its own, a *task*. The values and buffers that
+//! it uses are packed on the stack as a [`Layout`] says, and the runtime calls the task with that
+//! memory and each index.
 
-use super::{Generator, Shared, Storage};
+use super::{ALIGNMENT, Generator, Shared, Storage};
 use crate::text::{Builder, Odds, Tag, Ty, Unit, Value, list};
 use halide_ir::abi::{self, Event, Service};
 use halide_ir::{
     Buffer, Closure, Constant, Expr, Function, Loop, Parameter, ParameterDimension, Stmt, Var,
 };
 
-/// `simulated` is the function as the simulator takes it.
+/// The room of a pointer in a task's [`Layout`], on every target.
+const POINTER_BYTES: u32 = 8;
+
+/// Adds a pipeline's entry to `unit`. `simulated` is the function as the simulator takes it.
 pub fn define(
     function: &Function,
     simulated: Option<Vec<u8>>,
@@ -37,7 +44,7 @@ impl<'a> Generator<'a> {
         Generator {
             b,
             shared,
-            scope: super::Scope::new(),
+            known: super::KnownValues::new(),
             facts: Default::default(),
             depths: Default::default(),
             chains: Vec::new(),
@@ -119,12 +126,13 @@ impl<'a> Generator<'a> {
 
     fn load_var(&mut self, var: Var, address: Value) {
         let stored = self.b.load(Ty::stored(var.ty()), address, Tag::NONE);
-        self.scope
+        self.known
             .bind(var, self.decode(stored, var.ty().scalar), None);
     }
 
     pub(super) fn define_constant(&mut self, Constant { buffer, values }: &Constant) {
         let ty = Ty::stored(buffer.element());
+        // A gather of narrow elements reads the whole 32-bit word around each.
         let mut padded = values.clone();
         padded.resize(
             values.len().next_multiple_of(4),
@@ -144,7 +152,7 @@ impl<'a> Generator<'a> {
         let base = self
             .b
             .unit
-            .data(&format!("[{} x {ty}] [{entries}]", padded.len()), 64);
+            .data(&format!("[{} x {ty}] [{entries}]", padded.len()), ALIGNMENT);
         let storage = Storage {
             aligned: true,
             elements: Some(values.len() as u64),
@@ -171,7 +179,11 @@ impl<'a> Generator<'a> {
             let Storage { base, mirror, .. } = self.storage(buffer);
             b.store(base, b.offset_bytes(packed, offset), Tag::NONE);
             if let Some(mirror) = mirror {
-                b.store(mirror, b.offset_bytes(packed, offset + 8), Tag::NONE);
+                b.store(
+                    mirror,
+                    b.offset_bytes(packed, offset + POINTER_BYTES),
+                    Tag::NONE,
+                );
             }
         }
         let task = self.define_task(looped, &layout);
@@ -211,7 +223,7 @@ impl<'a> Generator<'a> {
                 true => b.load_aligned_pointer(field),
                 false => b.load(Ty::POINTER, field, Tag::NONE),
             };
-            let mirror = |_| b.load(Ty::POINTER, b.offset_bytes(field, 8), Tag::NONE);
+            let mirror = |_| b.load(Ty::POINTER, b.offset_bytes(field, POINTER_BYTES), Tag::NONE);
             task.buffers.insert(
                 buffer,
                 Storage {
@@ -222,7 +234,7 @@ impl<'a> Generator<'a> {
                 },
             );
         }
-        task.scope.bind(looped.var, index, None);
+        task.known.bind(looped.var, index, None);
         task.facts = self.facts.clone();
         task.note_range(looped);
         let name = b.unit.global();
@@ -236,8 +248,9 @@ impl<'a> Generator<'a> {
 
 /// Where each captured thing is in the memory that a task is given.
 struct Layout {
+    /// Each variable, and its offset in bytes.
     vars: Vec<(Var, u32)>,
-    /// A buffer's mirror, if it has one, is 8 bytes after its address.
+    /// Each buffer, and the offset of its address. That of its mirror, if it has one, comes next.
     buffers: Vec<(Buffer, u32)>,
     bytes: u32,
 }
@@ -247,7 +260,7 @@ impl Layout {
         let mut bytes = 0;
         let mut place = |ty: Ty| {
             let offset = bytes;
-            bytes += ty.bytes().next_multiple_of(8);
+            bytes += ty.bytes().next_multiple_of(POINTER_BYTES);
             offset
         };
         let vars = closure

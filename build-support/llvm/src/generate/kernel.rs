@@ -1,4 +1,4 @@
-//! Kernels for NVIDIA's GPUs: their entries, their accesses to memory and their threads' dealings.
+//! Kernels for NVIDIA's GPUs: their entries, their accesses to memory and exchanges within a warp.
 //!
 //! Pointers are generic here. LLVM finds the space of each, and joins adjacent aligned accesses.
 
@@ -80,7 +80,7 @@ impl Generator<'_> {
         for &var in &kernel.parameters {
             let stored = b.fresh(Ty::stored(var.ty()));
             let value = self.decode(stored, var.ty().scalar);
-            self.scope.bind(var, value, None);
+            self.known.bind(var, value, None);
             declarations.push(stored.to_string());
         }
         declarations
@@ -99,13 +99,13 @@ impl Generator<'_> {
         let in_grid = b.op("add", in_launch, b.resize(first, ty.scalar.bits(), true));
         let threads = kernel
             .threads
-            .map_or(MAX_BLOCK_THREADS, |it| it[axis].into());
+            .map_or(MAX_BLOCK_THREADS, |threads| threads[axis].into());
         let most_blocks = ty.scalar.limits().1.min(1 << 48);
         for (var, value, last) in [
             (block, in_grid, most_blocks),
             (thread, position("tid", threads), (threads - 1).into()),
         ] {
-            self.scope.bind(var, value, None);
+            self.known.bind(var, value, None);
             self.facts.range(var, Expr::zero(ty), Expr::int(ty, last));
         }
         first
@@ -114,6 +114,7 @@ impl Generator<'_> {
     /// The address of an element, and what that is known to be a multiple of.
     fn element(&mut self, buffer: Buffer, index: Expr) -> (Value, u32) {
         let (known, size) = (self.facts.congruence(index), buffer.element().bytes());
+        // The index is `modulus * k + remainder`, so any power of two that divides both divides it.
         let bits = (known.modulus | known.remainder | DEVICE_ALIGNMENT).trailing_zeros();
         let align = (size << bits).min(DEVICE_ALIGNMENT as u32);
         (self.place(buffer, index).start, align)
@@ -164,8 +165,9 @@ impl Generator<'_> {
         }
     }
 
-    /// Swaps the whole word that holds the element. It begins with a guess, because a plain read
-    /// would race with the other threads.
+    /// An atomic update for which there is no instruction, as a loop that swaps the whole word that
+    /// holds the element. It begins by guessing that the word is 0, because a plain read would race
+    /// with the other threads. A wrong guess fails the swap, which gives the true value.
     fn compare_and_swap(&self, op: BinOp, scalar: Scalar, address: Value, value: Value) {
         let (b, bits) = (self.b, value.ty.bits());
         let word = Ty::int(bits.max(32));
@@ -187,6 +189,7 @@ impl Generator<'_> {
         });
     }
 
+    /// Gives each thread the value of another lane of its warp, 32 bits at a time.
     pub(super) fn exchange(&mut self, exchange: Exchange) {
         let (b, value) = (self.b, self.value(exchange.value));
         let lane = b.resize(self.value(exchange.lane), 32, false);
@@ -200,7 +203,7 @@ impl Generator<'_> {
             b.intrinsic("nvvm.shfl.sync.idx.i32", Ty::I32, &arguments)
         });
         let taken = b.resize(b.bitcast(taken, padded.ty), bits.bits(), false);
-        self.scope
+        self.known
             .bind(exchange.result, b.bitcast(taken, value.ty), None);
         self.depths.bind(exchange.result, None);
     }

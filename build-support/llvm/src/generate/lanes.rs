@@ -1,4 +1,8 @@
 //! Masked accesses for which the target has no instruction, as short loops.
+//!
+//! The vector goes through a copy on the stack, and a loop visits the bits that are set in the
+//! mask. A dense access copies each run of set lanes at once, so the mask `0b0110_0111` takes two
+//! copies: lanes 0–2 and lanes 5–6. Any other access takes one lane at a time.
 
 use super::Generator;
 use super::address::Place;
@@ -13,6 +17,7 @@ impl Generator<'_> {
         self.b.mask_bits(self.b.freeze(mask))
     }
 
+    /// Whether every lane of the mask is set.
     pub(super) fn all_of(&self, mask: Value) -> Value {
         let bits = self.frozen_bits(mask);
         self.b.compare("eq", bits, bits.ty.constant(-1))
@@ -124,7 +129,8 @@ fn define_run_copier(unit: &Unit) -> Value {
     let parameters = [Ty::POINTER, Ty::POINTER, Ty::I64, Ty::I64].map(|ty| b.fresh(ty));
     let [to, from, mask, lane_bytes] = parameters;
     while_bits_remain(b, mask, |mask| {
-        // Adding the lowest set bit carries through its run, and stops just past it.
+        // Adding the lowest set bit carries through its run, and stops just past it:
+        // `0b0110_0111 + 1` is `0b0110_1000`. The `and` of the two then clears the run.
         let carried = b.op(
             "add",
             mask,
@@ -150,6 +156,7 @@ fn define_run_copier(unit: &Unit) -> Value {
     name
 }
 
+/// A loop that replaces `bits` with what `step` gives, until that is zero.
 fn while_bits_remain(b: &Builder<'_>, bits: Value, step: impl Fn(Value) -> Value) {
     b.when(b.is_nonzero(bits), Odds::Mostly, || {
         b.repeat(bits, |bits| {

@@ -92,7 +92,7 @@ impl Generator<'_> {
     pub(super) fn use_on_host(&mut self, buffer: Buffer, writes: bool) {
         let mirror = self.mirror(buffer);
         self.drive(Service::UseOnHost, &[mirror, Value::i32(writes)]);
-        self.scope.forget_loads();
+        self.known.forget_loads();
     }
 
     /// Returns at once if the simulator takes the call over.

@@ -1,4 +1,11 @@
 //! The code generator, which serves every CPU and NVIDIA's GPUs. `arch` adds what is special to each.
+//!
+//! It walks lowered statements once, and writes LLVM's text form through a [`Builder`], which is
+//! `b` everywhere. [`Generator::value`] is the way in for an expression: it reuses a value that is
+//! already known, or else tries the architecture's patterns, or else writes portable instructions.
+//!
+//! Code that lowering should have removed does not stop the walk. [`Generator::refuse`] notes the
+//! first such fault, and it is reported when the function ends.
 
 mod access;
 mod address;
@@ -11,12 +18,12 @@ mod external;
 mod fixed_point;
 mod function;
 mod kernel;
+mod known;
 mod lanes;
 mod launch;
 mod profile;
 mod rows;
 mod runtime;
-mod scope;
 mod stmt;
 mod streams;
 mod update;
@@ -29,7 +36,7 @@ use crate::device::Devices;
 use halide_analysis::Facts;
 use halide_ir::DeviceProgram;
 use halide_ir::{Buffer, Map, Module, Target};
-use scope::Scope;
+use known::KnownValues;
 
 /// Adds the module's functions to `unit`.
 pub fn generate(
@@ -86,6 +93,9 @@ pub fn generate_kernels(
     })
 }
 
+/// The alignment of the memory that generated code allocates or defines, in bytes.
+const ALIGNMENT: u32 = 64;
+
 /// What a function has in common with its tasks.
 #[derive(Clone, Copy)]
 pub struct Shared<'a> {
@@ -112,11 +122,14 @@ impl Shared<'_> {
 pub struct Generator<'a> {
     pub b: &'a Builder<'a>,
     pub shared: Shared<'a>,
-    scope: Scope,
+    known: KnownValues,
+    /// The ranges and alignments of integer variables.
     facts: Facts,
+    /// How many loops deep each variable is bound, for hoisting parts of addresses.
     depths: halide_analysis::Depths,
-    /// How the innermost loop finds its rows, and where its streaming stores have got to.
+    /// How the innermost loop finds its rows.
     chains: Vec<rows::Chain>,
+    /// Where the innermost loop's streaming stores have got to.
     runs: Vec<streams::Run>,
     buffers: Map<Buffer, Storage>,
     /// The runtime's table.
@@ -127,6 +140,7 @@ pub struct Generator<'a> {
     unwind: Label,
     /// The first thing met that lowering should have removed.
     fault: Option<String>,
+    /// Where this thread is, if the function is profiled.
     position: Option<profile::Position>,
     /// The definition that the code being written is for, among the locations.
     definition: usize,
@@ -137,7 +151,8 @@ pub struct Generator<'a> {
 struct Storage {
     base: Value,
     tag: Tag,
-    /// Whether `base` is a multiple of 64, and the memory there a multiple of 4 bytes long.
+    /// Whether `base` is a multiple of [`ALIGNMENT`], and the memory there a multiple of 4 bytes
+    /// long.
     aligned: bool,
     /// How many elements may be read, where that is a constant.
     elements: Option<u64>,
@@ -148,6 +163,7 @@ struct Storage {
 }
 
 impl Generator<'_> {
+    /// Notes that the function cannot be compiled. Only the first fault is kept.
     fn refuse(&mut self, fault: impl Into<String>) {
         self.fault.get_or_insert(fault.into());
     }
@@ -160,6 +176,7 @@ impl Generator<'_> {
         self.move_to(outer);
     }
 
+    /// Gives the instructions from here on the source line of a definition.
     fn move_to(&mut self, definition: usize) {
         self.definition = definition;
         if let Some(locations) = self.shared.locations {

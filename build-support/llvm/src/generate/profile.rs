@@ -1,4 +1,8 @@
 //! Tells the profiler which stage each thread is in, and what memory the stages hold.
+//!
+//! Each function has a text with a line for itself and one for each stage: a name, a tab, and the
+//! bytes that it has on the stack. A thread says where it is by storing the address of a line in a
+//! slot that the profiler samples. A `line` here is the offset of one in that text.
 
 use super::Generator;
 use crate::text::{Tag, Ty, Unit, Value};
@@ -25,11 +29,10 @@ pub struct Position {
 
 impl Places {
     pub fn of(function: &Function, label: &str, unit: &Unit) -> Places {
-        let (mut lines, mut allocations) = (vec![(label.to_owned(), 0)], Vec::new());
+        let mut names: Vec<String> = Vec::new();
+        let mut allocations = Vec::new();
         for_each_stmt(&function.body, &mut |stmt| match stmt {
-            Stmt::Produce { name, .. } if lines[1..].iter().all(|line| line.0 != *name) => {
-                lines.push((name.clone(), 0))
-            }
+            Stmt::Produce { name, .. } if !names.contains(name) => names.push(name.clone()),
             Stmt::Allocate(allocation) => {
                 allocations.push((allocation.buffer, stack_bytes(allocation)))
             }
@@ -42,17 +45,16 @@ impl Places {
                 .get(&buffer)
                 .and_then(|layout| origins.names.get(&layout.source))
         };
-        for (name, bytes) in &mut lines[1..] {
+        let mut text = format!("{label}\t0");
+        let mut stages = Map::default();
+        for name in &names {
             // The copies of a loop's body each have the same buffer.
             let own: Map<_, _> = allocations
                 .iter()
                 .copied()
-                .filter(|it| owner(it.0) == Some(name))
+                .filter(|&(buffer, _)| owner(buffer) == Some(name))
                 .collect();
-            *bytes = own.values().sum();
-        }
-        let (mut text, mut stages) = (format!("{label}\t0"), Map::default());
-        for (name, bytes) in &lines[1..] {
+            let bytes: i64 = own.values().sum();
             stages.insert(name.clone(), text.len() as u32 + 1);
             text += &format!("\n{name}\t{bytes}");
         }

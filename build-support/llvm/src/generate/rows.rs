@@ -2,6 +2,11 @@
 //!
 //! Each row is then found from the one before, by one addition, instead of being reloaded from the
 //! stack. Loads are usually what such a loop is short of.
+//!
+//! A filter 15 rows tall reads `start + k * stride + x` for `k` in `0..15`. Left alone, LLVM keeps
+//! 15 pointers, and on x86-64 spills some. The indices differ only in their multiple of `stride`,
+//! in even steps, so they form a [`Chain`]. Row 3 is then written as
+//! `((row0 + stride) + stride) + stride`, and LLVM shares the partial sums with rows 1 and 2.
 
 use super::Generator;
 use crate::text::{Ty, Value};
@@ -88,7 +93,7 @@ fn rows_of(looped: &Loop) -> Vec<(Buffer, Vec<Linear>)> {
         }
         let mut row = Linear::of(start);
         row.constant = 0;
-        match buffers.iter_mut().find(|known| known.0 == buffer) {
+        match buffers.iter_mut().find(|(known, _)| *known == buffer) {
             Some((_, rows)) if rows.contains(&row) => {}
             Some((_, rows)) => rows.push(row),
             None => buffers.push((buffer, vec![row])),
@@ -104,11 +109,13 @@ impl Generator<'_> {
         let mut chains = self
             .chains
             .iter()
-            .filter(|it| it.buffer == buffer)
+            .filter(|chain| chain.buffer == buffer)
             .peekable();
         if chains.peek().is_none() {
             return self.address(base, element, index);
         }
+        // Takes the index back to the first row of each chain, and notes the steps that lead from
+        // there.
         let (mut row, mut links) = (Linear::of(index), Vec::new());
         for chain in chains {
             let count = row.coefficient(chain.stride).saturating_sub(chain.first) / chain.step;

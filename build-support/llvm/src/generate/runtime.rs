@@ -19,6 +19,7 @@ pub(super) fn structure(fields: &[Value]) -> String {
 }
 
 impl Generator<'_> {
+    /// The address of one of the runtime's functions.
     pub(super) fn service(&self, service: Service) -> Value {
         self.pointer_at(self.runtime, service as u32)
     }
@@ -85,6 +86,8 @@ impl Generator<'_> {
         b.call_void(self.service(Service::Report), &arguments);
     }
 
+    /// Runs `body` unless the runtime's cache has results for these keys, and then stores them
+    /// there. Each key and each result is a buffer and its number of elements.
     pub(super) fn memoize(
         &mut self,
         keys: &[(Buffer, Expr)],
@@ -115,7 +118,7 @@ impl Generator<'_> {
         let [keys, results] = [keys, results].map(|list| size.constant(list.len() as i128));
         let arguments = [self.runtime, runs, keys, results];
         let hit = b.call(Ty::I32, self.service(Service::Recall), &arguments);
-        self.scope.forget_loads();
+        self.known.forget_loads();
         b.when(b.is_zero(hit), Odds::Unknown, || {
             self.block(body);
             b.call_void(self.service(Service::Remember), &arguments);

@@ -14,9 +14,9 @@ impl Generator<'_> {
 
     /// Forgets, afterwards, the values that `work` computed and the variables that it bound.
     pub(super) fn scoped(&mut self, work: impl FnOnce(&mut Self)) {
-        let (values, facts) = (self.scope.mark(), self.facts.mark());
+        let (values, facts) = (self.known.mark(), self.facts.mark());
         work(self);
-        self.scope.rewind(values);
+        self.known.rewind(values);
         self.facts.rewind(facts);
     }
 
@@ -25,7 +25,7 @@ impl Generator<'_> {
         match stmt {
             &Stmt::Let(var, definition) => {
                 let value = self.lazily(definition);
-                self.scope.bind(var, value, Some(definition));
+                self.known.bind(var, value, Some(definition));
                 self.depths.bind(var, Some(definition));
                 if definition.scalar().is_integer() {
                     self.facts.define(var, definition);
@@ -33,11 +33,11 @@ impl Generator<'_> {
             }
             &Stmt::ThreadCount(var) => {
                 let count = b.call(Ty::I64, self.service(Service::ThreadCount), &[self.runtime]);
-                self.scope.bind(var, count, None);
+                self.known.bind(var, count, None);
             }
             Stmt::Store(store) => {
                 self.store(store);
-                self.scope.forget_loads_from(store.buffer);
+                self.known.forget_loads_from(store.buffer);
             }
             Stmt::If {
                 condition,
@@ -56,7 +56,7 @@ impl Generator<'_> {
                 self.located(self.definition_of(looped), |this| {
                     this.parallel(looped, closure)
                 });
-                self.scope.forget_loads();
+                self.known.forget_loads();
             }
             Stmt::Allocate(allocation) => self.allocate(allocation),
             &Stmt::Free(buffer) => self.free(buffer),
@@ -81,7 +81,7 @@ impl Generator<'_> {
             }
             Stmt::Barrier => {
                 b.barrier();
-                self.scope.forget_loads();
+                self.known.forget_loads();
             }
             &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
@@ -104,7 +104,9 @@ impl Generator<'_> {
         }
     }
 
-    /// A coordinate that is folded into an image skips its division where it is inside already.
+    /// The value of a `let`. A choice of coordinates that nearly always goes one way becomes a real
+    /// branch, so that a coordinate that is wrapped or mirrored into an image skips its division
+    /// where it is inside already.
     fn lazily(&mut self, expr: Expr) -> Value {
         match *expr.kind() {
             Kind::Select(condition, then, otherwise)
@@ -112,10 +114,10 @@ impl Generator<'_> {
                     && !(self.shared.is_device || expr.has_loads())
                     && matches!(self.odds(condition), Odds::Mostly) =>
             {
-                let (b, mark) = (self.b, self.scope.mark());
+                let (b, mark) = (self.b, self.known.mark());
                 b.choose(b.freeze(self.value(condition)), Odds::Mostly, |holds| {
                     let value = self.value(if holds { then } else { otherwise });
-                    self.scope.rewind(mark);
+                    self.known.rewind(mark);
                     value
                 })
             }
@@ -139,10 +141,8 @@ impl Generator<'_> {
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
         let outer_runs = take(&mut self.runs);
         if !self.shared.is_device {
-            (self.runs, self.chains) = (
-                self.begin_runs(looped),
-                chains_of(looped, self.shared.target),
-            );
+            self.runs = self.begin_runs(looped);
+            self.chains = chains_of(looped, self.shared.target);
         }
         b.when(
             b.compare("sgt", extent, extent.ty.zero()),
@@ -150,8 +150,8 @@ impl Generator<'_> {
             || {
                 b.count(min, b.op("add nsw", min, extent), |index| {
                     self.scoped(|this| {
-                        this.scope.forget_loads();
-                        this.scope.bind(looped.var, index, None);
+                        this.known.forget_loads();
+                        this.known.bind(looped.var, index, None);
                         this.note_range(looped);
                         this.depths.current += 1;
                         this.depths.bind(looped.var, None);
@@ -167,6 +167,7 @@ impl Generator<'_> {
         }
     }
 
+    /// Tells the facts the range of a loop's variable, if that is constant.
     pub(super) fn note_range(&mut self, looped: &Loop) {
         if let (Some(min), Some(extent @ 1..)) = (looped.min.as_i64(), looped.extent.as_i64()) {
             let last = Expr::int(looped.var.ty(), (min + extent - 1).into());
@@ -184,6 +185,7 @@ impl Generator<'_> {
         }
     }
 
+    /// A condition is mostly true if it is marked `likely`, or is an `&` or `|` of one that is.
     pub(super) fn odds(&self, condition: Expr) -> Odds {
         let mut likely = false;
         self.peek(condition).walk(&mut |node| {

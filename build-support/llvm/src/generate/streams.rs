@@ -4,6 +4,18 @@
 //! ended in the loop's last iteration, the two vectors are shifted together into aligned ones. The
 //! ends of such a run are streamed a word at a time, because a line that is written both through
 //! the cache and past it stalls for two trips to memory.
+//!
+//! Say that vectors and lines have 64 bytes, and a row starts at address 16:
+//!
+//! | Iteration | Its vector belongs at | It writes |
+//! |---|---|---|
+//! | 0 | 16..80 | 16..80, a word at a time |
+//! | 1 | 80..144 | 64..128: the last 16 bytes of vector 0, and the first 48 of its own |
+//! | 2 | 144..208 | 128..192, likewise |
+//! | after the loop | | 144..208, a word at a time, for the 16 bytes held back |
+//!
+//! A store goes on from the last one if `address - iteration * vector size`, its *origin*, is
+//! unchanged. If it is not, the [`Run`] is finished early, and later iterations shift nothing.
 
 use super::address::{Place, Steps};
 use super::{Generator, Storage};
@@ -24,6 +36,7 @@ const IDLE: i64 = i64::MIN;
 /// stack would take a place in the queue that the slow ones wait in.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
+    /// The buffer and the index, which tell this store from the loop's others.
     site: (Buffer, Expr),
     /// The loop's variable and its first value.
     var: Expr,
@@ -58,12 +71,15 @@ impl Generator<'_> {
         stores.retain(|store| {
             let twins = sites
                 .iter()
-                .filter(|&&it| it == (store.buffer, store.index));
-            twins.count() == 1 && used.iter().any(|it| it.buffer == store.buffer && !it.read)
+                .filter(|&&site| site == (store.buffer, store.index));
+            twins.count() == 1
+                && used
+                    .iter()
+                    .any(|usage| usage.buffer == store.buffer && !usage.read)
         });
         stores
             .iter()
-            .filter_map(|it| self.begin_run(it, looped))
+            .filter_map(|store| self.begin_run(store, looped))
             .collect()
     }
 
@@ -100,7 +116,7 @@ impl Generator<'_> {
         let align = alignment(place.ty, self.shared.target.vector_bytes());
         match (
             place.steps,
-            run.and_then(|run| Some((run, self.scope.get(run.var)?))),
+            run.and_then(|run| Some((run, self.known.get(run.var)?))),
         ) {
             (Steps::Dense, Some((run, step))) => run.store(b, value, place.start, step),
             (Steps::Reversed, _) => self.stream_alone(place.turned(b), b.reverse(value), align),
@@ -150,18 +166,23 @@ fn streaming_stores(block: &[Stmt], found: &mut Vec<Store>) {
 impl Run {
     /// The store of iteration `step`. A run begins only in the first.
     fn store(&self, b: &Builder<'_>, value: Value, address: Value, step: Value) {
-        let (lanes, size, tag) = (self.line.lanes, self.line.bytes(), self.storage.tag);
+        let lanes = self.line.lanes;
+        let size = self.line.bytes();
+        let tag = self.storage.tag;
         let words = b.freeze(b.bitcast(value, self.line.with_lanes(self.bytes / 4)));
         let lines = (0..words.ty.lanes / lanes).map(|at| b.slice(words, at * lanes, lanes));
-        let (lines, skew): (Vec<Value>, _) = (lines.collect(), skew(b, address, size));
-        let [at, base] = [address, self.storage.base].map(|it| b.convert("ptrtoint", it, Ty::I64));
+        let lines: Vec<Value> = lines.collect();
+        let skew = skew(b, address, size);
+        let [at, base] =
+            [address, self.storage.base].map(|pointer| b.convert("ptrtoint", pointer, Ty::I64));
         let origin = b.op(
             "sub",
             b.op("sub", at, base),
             b.op_by("mul", step, self.bytes),
         );
         let known = b.load(Ty::I64, self.origin, Tag::NONE);
-        let (is_idle, is_aligned) = (b.compare("eq", known, Value::i64(IDLE)), b.is_zero(skew));
+        let is_idle = b.compare("eq", known, Value::i64(IDLE));
+        let is_aligned = b.is_zero(skew);
         let go_on = || {
             let mut before = b.load(self.line, self.last, Tag::NONE);
             let mut to = b.offset(address, Ty::I8, b.op("sub", skew.ty.zero(), skew));
@@ -215,6 +236,8 @@ impl Run {
         if element_bytes >= 4 {
             return pick(positions);
         }
+        // The skew may be part of a word, so each word is cut from two. `fshr` takes its count
+        // modulo 32.
         let (low, high) = (pick(positions), pick(b.op_by("add", positions, 1)));
         let bits = b.splat(b.op_by("shl", start, 3), self.line.lanes);
         b.overloaded("fshr", &[high, low, bits])

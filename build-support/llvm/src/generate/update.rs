@@ -6,6 +6,8 @@ use crate::text::{Ty, Value};
 use halide_ir::{BinOp, Scalar};
 
 impl Generator<'_> {
+    /// `memory = memory op value`. Lanes that may share an address, as a histogram's do, are
+    /// updated one after another so that none is lost.
     pub(super) fn combine(
         &self,
         op: BinOp,
@@ -78,6 +80,7 @@ impl Generator<'_> {
     }
 }
 
+/// The name of the `atomicrmw` that does `op`, if there is one.
 pub(super) fn atomic_operation(op: BinOp, scalar: Scalar) -> Option<&'static str> {
     Some(match op {
         _ if !scalar.is_integer() => return None,

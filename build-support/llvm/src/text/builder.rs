@@ -9,16 +9,27 @@ use std::fmt::{self, Write};
 /// Its methods take `&self`, so that calls can nest as the operations do.
 pub struct Builder<'u> {
     pub unit: &'u Unit,
+    /// The `alloca`s, which go ahead of the body so that LLVM gives them fixed places in the frame.
     slots: RefCell<String>,
     body: RefCell<String>,
+    /// The next number for a value or a label.
     names: Cell<u32>,
     current: Cell<Label>,
-    scratch: Cell<Option<(Value, u32)>>,
+    scratch: Cell<Option<Scratch>>,
     /// For line tables: the function's own node, and that of the instructions to come.
     pub subprogram: Cell<Option<Node>>,
     pub location: Cell<Option<Node>>,
 }
 
+/// The one stack slot that all short-lived uses share.
+#[derive(Clone, Copy)]
+struct Scratch {
+    address: Value,
+    /// The most that any use has asked for.
+    bytes: u32,
+}
+
+/// A basic block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(u32);
 
@@ -61,8 +72,8 @@ impl<'u> Builder<'u> {
             .map(|node| format!("!dbg {node} "))
             .unwrap_or_default();
         let mut text = format!("define {head}({parameters}) {attributes} #0 {debug}{{\nb0:\n");
-        if let Some((scratch, bytes)) = self.scratch.get() {
-            let _ = writeln!(text, "{} = alloca [{bytes} x i8], align 64", scratch.bare());
+        if let Some(Scratch { address, bytes }) = self.scratch.get() {
+            let _ = writeln!(text, "{} = alloca [{bytes} x i8], align 64", address.bare());
         }
         for part in [&text, &*self.slots.borrow(), &*self.body.borrow(), "}\n"] {
             self.unit.define(part);
@@ -122,10 +133,13 @@ impl<'u> Builder<'u> {
         )
     }
 
+    /// Turns poison, such as a value made from unwritten memory, into some fixed value. A branch on
+    /// poison is undefined, and one poisoned lane spoils any wider lane that it is bitcast into.
     pub fn freeze(&self, a: Value) -> Value {
         self.value(a.ty, format_args!("freeze {a}"))
     }
 
+    /// A conversion instruction, or nothing if `a` has the type already.
     pub fn convert(&self, name: &str, a: Value, to: Ty) -> Value {
         if a.ty == to {
             return a;
@@ -187,12 +201,13 @@ impl<'u> Builder<'u> {
 
     /// Stack memory, aligned to 64 bytes, that is the caller's only until somebody else asks.
     pub fn scratch(&self, bytes: u32) -> Value {
-        let (scratch, most) = self
-            .scratch
-            .get()
-            .unwrap_or_else(|| (self.fresh(Ty::POINTER), 0));
-        self.scratch.set(Some((scratch, most.max(bytes))));
-        scratch
+        let mut scratch = self.scratch.get().unwrap_or_else(|| Scratch {
+            address: self.fresh(Ty::POINTER),
+            bytes: 0,
+        });
+        scratch.bytes = scratch.bytes.max(bytes);
+        self.scratch.set(Some(scratch));
+        scratch.address
     }
 
     /// The address `index` elements on, which need not exist. A vector of indices gives a vector.
@@ -338,6 +353,7 @@ impl<'u> Builder<'u> {
         let (next, again) = body(self.phi(&[(first, before), (carried, tail)]));
         self.jump(tail);
         self.begin(tail);
+        // The phi had to name the next value before it existed. A cast to its own type defines that name.
         self.line(format_args!(
             "{} = bitcast {next} to {}",
             carried.bare(),

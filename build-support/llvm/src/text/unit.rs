@@ -18,6 +18,8 @@ const FIXED_METADATA: &str = r#"!0 = !{!"branch_weights", i32 15, i32 1}
 !3 = !{i64 64}
 !4 = !{!"buffers"}
 "#;
+/// Tags are types in LLVM's type-based alias analysis, all children of this node. Each takes two
+/// nodes after it: the type, and the access to it that instructions name.
 const TAG_ROOT: u32 = 4;
 
 /// Above the number of any tag.
@@ -33,6 +35,7 @@ impl std::fmt::Display for Node {
     }
 }
 
+/// The text of one LLVM module, as it is being written.
 pub struct Unit {
     /// The target's `size_t`.
     pub size: Ty,
@@ -145,6 +148,7 @@ impl Unit {
         format!("[{} x i8] c{}", bytes.len(), Self::quoted(bytes))
     }
 
+    /// A string or a name in LLVM's quotes, where any byte may stand as `\XX`.
     pub fn quoted(text: impl AsRef<[u8]>) -> String {
         let mut quoted = String::from('"');
         for &byte in text.as_ref() {

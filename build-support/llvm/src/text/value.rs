@@ -100,6 +100,14 @@ impl Ty {
         matches!(self.element, Element::F32 | Element::F64)
     }
 
+    /// The precision of a float: it holds every integer of this many bits exactly.
+    pub fn significand_bits(self) -> u32 {
+        match self.element {
+            Element::F32 => f32::MANTISSA_DIGITS,
+            _ => f64::MANTISSA_DIGITS,
+        }
+    }
+
     /// How the name of an overloaded intrinsic spells this type.
     pub fn mangled(self) -> String {
         let lane = match self.element {

@@ -114,6 +114,8 @@ impl Builder<'_> {
         self.shuffle(a, (first..a.ty.lanes).step_by(step as usize))
     }
 
+    /// The lanes of all the parts, in order. A shuffle takes two vectors of one type, so they are
+    /// joined in a tree, with the shorter of each two padded.
     pub fn concat(&self, parts: &[Value]) -> Value {
         if let [only] = *parts {
             return only;
@@ -141,8 +143,11 @@ impl Builder<'_> {
         )
     }
 
-    /// Applies an operation that has a fixed size to vectors of any size. `piece` gives `lanes`
-    /// of the `total` lanes of the result from the matching part of each operand, padded with zeros.
+    /// Applies an operation that has a fixed size to vectors of any size. `piece` gives `lanes` of
+    /// the `total` lanes of the result from the matching part of each operand, padded with zeros.
+    ///
+    /// With a `total` of 20 and 8 `lanes`, `piece` runs three times, and the last four lanes of its
+    /// last result are dropped. An operand of 40 lanes is handed to it 16 at a time.
     pub fn piecewise(
         &self,
         total: u32,

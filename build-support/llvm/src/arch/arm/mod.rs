@@ -20,6 +20,10 @@ pub struct Neon {
 /// An instruction's intrinsics on AArch64 and on ARMv7.
 type Names = [&'static str; 2];
 
+/// The widths of NEON's two kinds of register, D and Q.
+const SHORT_REGISTER_BITS: u32 = 64;
+const REGISTER_BITS: u32 = 128;
+
 impl Neon {
     pub fn new(target: &Target, platform: Platform) -> Neon {
         Neon {
@@ -38,9 +42,10 @@ impl Neon {
         overloads: &[Ty],
         operands: &[Value],
     ) -> Value {
+        let [on_aarch64, on_armv7] = names;
         let mut name = match self.is_64 {
-            true => format!("aarch64.neon.{}", names[0]),
-            false => format!("arm.neon.{}", names[1]),
+            true => format!("aarch64.neon.{on_aarch64}"),
+            false => format!("arm.neon.{on_armv7}"),
         };
         for ty in [&[result], overloads].concat() {
             name = format!("{name}.{}", ty.mangled());
@@ -51,7 +56,11 @@ impl Neon {
     /// Applies an instruction that works lane by lane to operands of one type and any size.
     fn lanewise(&self, b: &Builder<'_>, names: Names, operands: [Value; 2]) -> Value {
         let ty = operands[0].ty;
-        let register = ty.with_lanes(if ty.bytes() <= 8 { 64 } else { 128 } / ty.bits());
+        let register_bits = match 8 * ty.bytes() <= SHORT_REGISTER_BITS {
+            true => SHORT_REGISTER_BITS,
+            false => REGISTER_BITS,
+        };
+        let register = ty.with_lanes(register_bits / ty.bits());
         b.piecewise(ty.lanes, register.lanes, &operands, |parts| {
             self.call(b, names, register, &[], parts)
         })
@@ -100,8 +109,9 @@ impl Architecture for Neon {
                 Some(g.b.intrinsic(&name, ty, &[x]))
             }
             Kind::Cast(from) if from.scalar().is_integer() && to.is_integer() => {
-                self.narrow(g, from, to)
+                self.narrowing_cast(g, from, to)
             }
+            // An average that stays wide is still quicker to find in the narrow type and to widen.
             Kind::Binary(BinOp::Shr, ..) if to.bits() > 8 => {
                 let halves = [false, true].map(|signed| Scalar::integer(signed, to.bits() / 2));
                 let mut halves = halves.into_iter().flatten();

@@ -1,6 +1,17 @@
 //! Arithmetic that is written in wide types and then narrowed.
+//!
+//! Rust has no averaging or narrowing-with-saturation operators, so a pipeline widens, computes and
+//! casts back. NEON does each of these in one instruction. With `x` and `y` of type `u8`, and `w`
+//! of type `i16` and small enough that `w + 8` cannot wrap:
+//!
+//! | Written | Instruction |
+//! |---|---|
+//! | `((x as u16 + y as u16 + 1) >> 1) as u8` | `urhadd` |
+//! | `w.clamp(0, 255) as u8` | `sqxtun` |
+//! | `((w + 8) >> 4).clamp(0, 255) as u8` | `sqrshrun` by 4 |
+//! | `x.max(y) - x.min(y)` | `uabd` |
 
-use super::{Names, Neon, by_sign};
+use super::{Names, Neon, REGISTER_BITS, by_sign};
 use crate::generate::Generator;
 use crate::text::{Builder, Value};
 use halide_ir::{BinOp, Expr, Kind, Scalar};
@@ -44,10 +55,9 @@ fn narrow_operands(
     op: BinOp,
     narrow: Scalar,
 ) -> Option<[Value; 2]> {
-    let (wide, holds_signs) = (
-        expr.scalar(),
-        expr.scalar().is_signed() || narrow.is_unsigned(),
-    );
+    let wide = expr.scalar();
+    // An unsigned wide type would wrap a negative operand.
+    let holds_signs = wide.is_signed() || narrow.is_unsigned();
     match *g.peek(expr).kind() {
         Kind::Binary(found, x, y)
             if found == op
@@ -64,20 +74,26 @@ fn narrow_operands(
 
 impl Neon {
     /// `from as to`, between integers.
-    pub(super) fn narrow(&self, g: &mut Generator<'_>, from: Expr, to: Scalar) -> Option<Value> {
+    pub(super) fn narrowing_cast(
+        &self,
+        g: &mut Generator<'_>,
+        from: Expr,
+        to: Scalar,
+    ) -> Option<Value> {
         if from.scalar().bits() <= to.bits() {
             return None;
         }
-        let free = g.unclamped(from, to);
-        if free == from {
+        let unclamped = g.unclamped(from, to);
+        if unclamped == from {
             return self.average(g, from, to);
         }
-        // A clamp of one side counts if the other cannot be passed.
+        // The instructions saturate at both limits. That equals a clamp of one side only if the
+        // value cannot pass the other, which is so when the clamped value fits.
         if !g.fits(from, to) {
             return None;
         }
-        let product = self.doubling_product(g, free, to);
-        Some(product.unwrap_or_else(|| self.saturate(g, free, to)))
+        let product = self.doubling_product(g, unclamped, to);
+        Some(product.unwrap_or_else(|| self.saturate(g, unclamped, to)))
     }
 
     /// `(x + y) >> 1` or `(x + y + 1) >> 1`, of two values of type `narrow`, in that type.
@@ -96,7 +112,8 @@ impl Neon {
         Some(self.lanewise(g.b, names, operands))
     }
 
-    /// The saturated product of two signed fractions.
+    /// The saturated product of two signed fixed-point fractions: `(x * y) >> 15` for `i16`, and
+    /// `(x * y) >> 31` for `i32`. The instruction doubles the product and keeps its high half.
     fn doubling_product(&self, g: &mut Generator<'_>, expr: Expr, to: Scalar) -> Option<Value> {
         let shift = Shift::of(g, expr).filter(|shift| shift.count == to.bits() - 1)?;
         if !matches!(to, Scalar::I16 | Scalar::I32) {
@@ -128,7 +145,8 @@ impl Neon {
         value
     }
 
-    /// One saturating step, between types of the given signedness.
+    /// Halves the width of each lane, saturating, after the shift if there is one. `signs` says
+    /// whether the operand and the result are signed.
     fn halve(&self, b: &Builder<'_>, x: Value, signs: [bool; 2], shift: Option<Shift>) -> Value {
         let names: Names = match (signs, shift.as_ref().map(|shift| shift.rounds)) {
             ([true, true], None) => ["sqxtn", "vqmovns"],
@@ -141,7 +159,7 @@ impl Neon {
             ([true, false], Some(true)) => ["sqrshrun", "vqrshiftnsu"],
             (_, Some(true)) => ["uqrshrn", "vqrshiftnu"],
         };
-        let wide = x.ty.with_lanes(128 / x.ty.bits());
+        let wide = x.ty.with_lanes(REGISTER_BITS / x.ty.bits());
         // ARMv7 takes a shift to the left, in each lane.
         let count = shift.map(|shift| match self.is_64 {
             true => Value::i32(shift.count),

@@ -1,5 +1,10 @@
 //! Interleaved accesses, put in the one form that LLVM turns into `ld2` to `ld4` and `st2` to `st4`:
 //! a single wide access, with a single shuffle for each field or for them all.
+//!
+//! For the green of eight RGB pixels, the optimiser leaves lanes 1, 4, …, 22 of several loads
+//! joined together. [`field`] makes that one load of 24 lanes and one shuffle, which becomes `ld3`.
+//! For a store, it leaves rounds of zips. [`interleaving`] traces each lane back through them, and
+//! writes the one shuffle that gives `a0 b0 c0 d0 a1 b1 …`.
 
 use crate::generate::Generator;
 use crate::text::Value;
@@ -27,7 +32,8 @@ pub fn field(g: &mut Generator<'_>, source: Expr, picks: &[u32]) -> Option<Value
         },
         _ => None,
     };
-    let ((buffer, start), mut offset) = (dense(parts[0])?, 0);
+    let (buffer, start) = dense(parts[0])?;
+    let mut offset = 0;
     for &part in parts {
         let (other, base) = dense(part)?;
         if other != buffer || Linear::difference(base, start)?.as_constant()? != offset {

@@ -1,6 +1,6 @@
 //! Sums across lanes: dot products, and widening sums of pairs.
 
-use super::{Neon, by_sign};
+use super::{Neon, REGISTER_BITS, by_sign};
 use crate::generate::Generator;
 use crate::text::{Ty, Value};
 use halide_ir::{BinOp, Expr, Kind, Scalar};
@@ -60,6 +60,7 @@ impl Neon {
         )
     }
 
+    /// The sums of adjacent pairs, if the terms fit half their width: `uaddlp` widens as it adds.
     fn sum_of_pairs(&self, g: &mut Generator<'_>, terms: Expr) -> Option<Value> {
         let (b, bits) = (g.b, terms.scalar().bits());
         let halves = [false, true].map(|signed| Scalar::integer(signed, bits / 2));
@@ -67,10 +68,8 @@ impl Neon {
             .into_iter()
             .flatten()
             .find(|&half| g.fits(terms, half))?;
-        let (narrow, sums) = (
-            g.low_bits(terms, bits / 2),
-            Ty::int(bits).with_lanes(128 / bits),
-        );
+        let narrow = g.low_bits(terms, bits / 2);
+        let sums = Ty::int(bits).with_lanes(REGISTER_BITS / bits);
         let names = by_sign(half, ["saddlp", "vpaddls"], ["uaddlp", "vpaddlu"]);
         Some(
             b.piecewise(terms.lanes() / 2, sums.lanes, &[narrow], |part| {

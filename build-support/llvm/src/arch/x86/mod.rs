@@ -12,9 +12,14 @@ use crate::generate::Generator;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::{Cpu, Expr, Target};
 
+/// The width of an SSE register. Packs, unpacks and byte shuffles treat a wider register as several
+/// blocks of this size, and move nothing between them.
+const BLOCK_BITS: u32 = 128;
+const BLOCK_BYTES: u32 = BLOCK_BITS / 8;
+
 #[derive(Clone, Copy)]
 pub struct X86 {
-    level: Cpu,
+    cpu_level: Cpu,
     register_bits: u32,
     frames: &'static str,
 }
@@ -22,7 +27,7 @@ pub struct X86 {
 impl X86 {
     pub fn new(target: &Target, platform: &Platform) -> X86 {
         X86 {
-            level: target.cpu,
+            cpu_level: target.cpu,
             register_bits: target.vector_bytes() * 8,
             frames: platform.frames,
         }
@@ -30,13 +35,14 @@ impl X86 {
 
     /// The narrowest register that holds this many bits, or else the widest.
     fn register_for(&self, bits: u32) -> u32 {
-        bits.next_power_of_two().clamp(128, self.register_bits)
+        bits.next_power_of_two()
+            .clamp(BLOCK_BITS, self.register_bits)
     }
 }
 
 impl Architecture for X86 {
     fn cpu(&self) -> &'static str {
-        match self.level {
+        match self.cpu_level {
             Cpu::X86V4 => "x86-64-v4",
             Cpu::X86V3 => "x86-64-v3",
             _ => "x86-64",
@@ -44,7 +50,7 @@ impl Architecture for X86 {
     }
 
     fn features(&self) -> &'static str {
-        match self.level {
+        match self.cpu_level {
             // Without this, LLVM takes every gather apart into a branch for each lane.
             Cpu::X86V3 => "+fast-gather",
             _ => "",
@@ -52,14 +58,11 @@ impl Architecture for X86 {
     }
 
     fn attributes(&self) -> String {
-        let (bits, tuning) = (
-            self.register_bits,
-            if self.level == Cpu::Baseline {
-                "generic"
-            } else {
-                self.cpu()
-            },
-        );
+        let bits = self.register_bits;
+        let tuning = match self.cpu_level {
+            Cpu::Baseline => "generic",
+            _ => self.cpu(),
+        };
         format!(
             r#""prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}" "tune-cpu"="{tuning}" {}"#,
             self.frames

@@ -1,7 +1,15 @@
 //! Narrowing integers with the saturating packs.
+//!
+//! A pack takes two registers of signed lanes and gives one with lanes half as wide, clamped to the
+//! narrow type. It so does a clamp and a cast at once. A plain cast uses it too, after masking off
+//! the high bits so that nothing is clamped.
+//!
+//! A pack works within each block of 16 bytes. With AVX2, the registers `[a0 a1]` and `[b0 b1]`, of
+//! two blocks each, pack to `[a0 b0 a1 b1]`. One shuffle at the end, however many rounds of packs
+//! there were, restores `[a0 a1 b0 b1]`.
 
-use super::X86;
 use super::patterns::Family;
+use super::{BLOCK_BITS, X86};
 use crate::generate::Generator;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::{Cpu, Expr, Scalar};
@@ -13,7 +21,12 @@ const TO_U8: Family = ["sse2.packuswb.128", "avx2.packuswb", "avx512.packuswb.51
 
 impl X86 {
     /// `from as to`, where `from` fills two registers or more.
-    pub(super) fn narrow(&self, g: &mut Generator<'_>, from: Expr, to: Scalar) -> Option<Value> {
+    pub(super) fn narrowing_cast(
+        &self,
+        g: &mut Generator<'_>,
+        from: Expr,
+        to: Scalar,
+    ) -> Option<Value> {
         let (b, wide) = (g.b, Ty::from(from.ty()));
         if wide.bits() > 32 || wide.bits() <= to.bits() || !self.packs_pay(wide) {
             return None;
@@ -21,27 +34,31 @@ impl X86 {
         let signed = Scalar::integer(true, wide.bits())?;
         let unsigned = Scalar::integer(false, to.bits())?;
         let mut kinds = [unsigned, Scalar::integer(true, to.bits())?].into_iter();
-        Some(
-            match kinds.find(|&kind| self.has_pack(kind) && g.fits(from, kind)) {
-                Some(kind) => {
-                    let free = g.unclamped(from, kind);
-                    let from = if g.fits(free, signed) { free } else { from };
-                    self.saturate(b, g.value(from), kind)
-                }
-                None if self.has_pack(unsigned) => self.saturate(
-                    b,
-                    b.op_by("and", g.value(from), unsigned.limits().1),
-                    unsigned,
-                ),
-                None => return None,
-            },
-        )
+        match kinds.find(|&kind| self.has_pack(kind) && g.fits(from, kind)) {
+            Some(kind) => {
+                // The pack does the clamp, provided that it reads the unclamped value rightly as signed.
+                let unclamped = g.unclamped(from, kind);
+                let from = if g.fits(unclamped, signed) {
+                    unclamped
+                } else {
+                    from
+                };
+                Some(self.saturate(b, g.value(from), kind))
+            }
+            None if self.has_pack(unsigned) => {
+                let low_bits = b.op_by("and", g.value(from), unsigned.limits().1);
+                Some(self.saturate(b, low_bits, unsigned))
+            }
+            None => None,
+        }
     }
 
+    /// `packusdw` came with SSE4.1, and the others with SSE2.
     fn has_pack(&self, to: Scalar) -> bool {
-        to != Scalar::U16 || self.level != Cpu::Baseline
+        to != Scalar::U16 || self.cpu_level != Cpu::Baseline
     }
 
+    /// Whether the vector fills whole pairs of registers, so that no pack runs half empty.
     fn packs_pay(&self, wide: Ty) -> bool {
         (wide.bytes() * 8).is_multiple_of(2 * self.register_bits)
     }
@@ -66,8 +83,9 @@ impl X86 {
             .map(|group| {
                 // A pack works within each 16 bytes, which leaves the registers' pieces interleaved.
                 let packed = self.pack(b, group, to);
-                let blocks = self.register_bits / 128;
-                let pieces = b.bitcast(packed, Ty::int(128 / ways).with_lanes(ways * blocks));
+                let blocks = self.register_bits / BLOCK_BITS;
+                let pieces =
+                    b.bitcast(packed, Ty::int(BLOCK_BITS / ways).with_lanes(ways * blocks));
                 let ordered = b.shuffle(
                     pieces,
                     (0..ways * blocks).map(|i| i % blocks * ways + i / blocks),

@@ -1,12 +1,15 @@
 //! Finds the vector expressions for which LLVM does not choose the best instructions by itself.
 
-use super::X86;
+use super::{BLOCK_BITS, X86};
 use crate::generate::Generator;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::{BinOp, Expr, Kind, Scalar};
 
 /// An instruction's intrinsics for 128, 256 and 512 bits.
 pub type Family = [&'static str; 3];
+
+/// `_MM_FROUND_CUR_DIRECTION`: an AVX-512 instruction rounds as its older forms do.
+const CURRENT_ROUNDING: u32 = 4;
 
 impl X86 {
     pub(super) fn match_pattern(&self, g: &mut Generator<'_>, expr: Expr) -> Option<Value> {
@@ -23,7 +26,9 @@ impl X86 {
             }
             Kind::Cast(from) if from.scalar().is_integer() && to.is_integer() => {
                 let product = (to.bits() == 16).then(|| self.shifted_product(g, from));
-                product.flatten().or_else(|| self.narrow(g, from, to))
+                product
+                    .flatten()
+                    .or_else(|| self.narrowing_cast(g, from, to))
             }
             Kind::Binary(BinOp::Shr, ..) if to.bits() == 32 => {
                 let narrow = [Scalar::U16, Scalar::I16]
@@ -44,7 +49,8 @@ impl X86 {
         }
     }
 
-    /// Applies an instruction to operands of any size, each as wide in all as the result.
+    /// Applies an instruction to vectors of any length, one register at a time. Each operand has as
+    /// many bytes as the result, though its lanes may be of another width.
     pub(super) fn apply(
         &self,
         b: &Builder<'_>,
@@ -53,13 +59,14 @@ impl X86 {
         operands: &[Value],
     ) -> Value {
         let register = self.register_for(result.bytes() * 8);
-        let name = format!("x86.{}", family[(register / 128).ilog2() as usize]);
+        let name = format!("x86.{}", family[(register / BLOCK_BITS).ilog2() as usize]);
         let ty = result.with_lanes(register / result.bits());
         b.piecewise(result.lanes, ty.lanes, operands, |operands| {
             let mut operands = operands.to_vec();
             if name.contains(".mask.") {
-                let (all_lanes, current_rounding) = (Ty::int(ty.lanes).constant(-1), Value::i32(4));
-                operands.extend([ty.zero(), all_lanes, current_rounding]);
+                // Such an intrinsic also takes the value of masked lanes, the mask and a rounding.
+                let all_lanes = Ty::int(ty.lanes).constant(-1);
+                operands.extend([ty.zero(), all_lanes, Value::i32(CURRENT_ROUNDING)]);
             }
             b.intrinsic(&name, ty, &operands)
         })

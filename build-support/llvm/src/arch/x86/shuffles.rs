@@ -1,18 +1,32 @@
 //! Shuffles of bytes and words across a register, which no single instruction does.
+//!
+//! `pshufb` picks any bytes, but only within each block of 16. Other instructions move data between
+//! blocks, but only in whole *units* of 4, 8 or 16 bytes. A [`Plan`] combines the two in rounds:
+//! move into each block some units that it wants bytes of, pick those bytes, and leave zero
+//! elsewhere. The result is the `or` of the rounds.
+//!
+//! For every third byte, the first block of the result wants bytes 0, 3, …, 45, which lie in the
+//! 16-byte units 0, 1 and 2. A block holds one such unit, so there are three rounds. They fill
+//! places 0–5, 6–10 and 11–15. The other blocks are served by the same rounds, with their own
+//! units.
 
-use super::X86;
 use super::patterns::Family;
+use super::{BLOCK_BYTES, X86};
 use crate::generate::Generator;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::{Cpu, Expr, Kind, Scalar};
 
 /// Picks bytes within each block, and gives zero where the position's top bit is set.
 pub const PICK_BYTES: Family = ["ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"];
-const BLOCK_BYTES: u32 = 16;
+/// A position for which [`PICK_BYTES`] gives zero.
+const PICK_ZERO: i128 = -128;
+/// A shuffle that would take more rounds for any register is left to LLVM.
 const MOST_ROUNDS: usize = 8;
 
 impl X86 {
-    /// `picked as to` for a shuffle: moves the wide lanes that hold the narrow ones, then shifts.
+    /// `picked as to`, where `picked` is a shuffle of narrow lanes. It reads the source as wide
+    /// lanes, moves those that hold the wanted ones, and shifts each into place. Byte 6, widened to
+    /// 32 bits, is `(word[1] >> 16) & 255`.
     pub(super) fn widen_picked_lanes(
         &self,
         g: &mut Generator<'_>,
@@ -22,14 +36,12 @@ impl X86 {
         let Kind::Shuffle(source, ref picks) = *g.peek(picked).kind() else {
             return None;
         };
-        let (b, bits, ratio) = (
-            g.b,
-            picked.scalar().bits(),
-            to.bits() / picked.scalar().bits(),
-        );
+        let b = g.b;
+        let bits = picked.scalar().bits();
+        let ratio = to.bits() / bits;
         let holders: Vec<u32> = picks.iter().map(|pick| pick / ratio).collect();
         let in_place = holders.windows(2).all(|pair| pair[1] == pair[0] + 1);
-        let permutes = match self.level {
+        let permutes = match self.cpu_level {
             Cpu::Baseline | Cpu::ArmNeon | Cpu::ArmDot => false,
             Cpu::X86V3 => to.bits() == 32,
             Cpu::X86V4 => to.bits() <= 32,
@@ -51,9 +63,11 @@ impl X86 {
         } else {
             b.op_by("and", b.op("lshr", wide, below), picked.scalar().limits().1)
         };
+        // This does nothing if `to` is an integer, which has the value's type already.
         Some(b.convert("sitofp", value, Ty::from(to.lanes(ty.lanes))))
     }
 
+    /// A shuffle of 8-bit or 16-bit lanes, by a [`Plan`] for each register of the result.
     pub(super) fn shuffle_narrow_lanes(
         &self,
         g: &mut Generator<'_>,
@@ -61,9 +75,9 @@ impl X86 {
         picks: &[u32],
     ) -> Option<Value> {
         let (b, ty) = (g.b, Ty::from(source.ty()).with_lanes(picks.len() as u32));
-        // LLVM does well at the rest.
+        // Under AVX2, LLVM does well unless the picks rise and span more than twice their number.
         let spread_out = picks.is_sorted() && picks[picks.len() - 1] > picks[0] + 2 * ty.lanes;
-        let units: &[u32] = match (self.level, ty.bits()) {
+        let units: &[u32] = match (self.cpu_level, ty.bits()) {
             (Cpu::X86V4, 8) => &[16, 8, 4],
             (Cpu::X86V3, 8 | 16) if spread_out => &[16],
             _ => return None,
@@ -112,6 +126,7 @@ fn is_slice(picks: &[u32]) -> bool {
 struct Plan<'a> {
     /// The source of each byte of the register.
     bytes: &'a [u32],
+    /// The size of a unit, in bytes.
     unit: u32,
     /// For each block, the units that it takes bytes from.
     wanted: Vec<Vec<u32>>,
@@ -142,10 +157,9 @@ impl<'a> Plan<'a> {
     }
 
     fn run(&self, x86: &X86, b: &Builder<'_>, source: Value) -> Value {
-        let (ty, each) = (
-            Ty::I8.with_lanes(self.bytes.len() as u32),
-            self.units_in_block(),
-        );
+        let ty = Ty::I8.with_lanes(self.bytes.len() as u32);
+        let each = self.units_in_block();
+        // Units are moved as lanes of at most 64 bits.
         let word = self.unit.min(8);
         let source = b.bitcast(
             source,
@@ -160,15 +174,13 @@ impl<'a> Plan<'a> {
             let words =
                 units.flat_map(|unit| unit * self.unit / word..(unit + 1) * self.unit / word);
             let positions = b.constants(ty, |place| {
-                let (byte, units) = (
-                    self.bytes[place as usize],
-                    &self.wanted[(place / BLOCK_BYTES) as usize],
-                );
+                let byte = self.bytes[place as usize];
+                let units = &self.wanted[(place / BLOCK_BYTES) as usize];
                 match units.binary_search(&(byte / self.unit)) {
                     Ok(slot) if slots.contains(&slot) => {
                         ((slot % each) as u32 * self.unit + byte % self.unit).into()
                     }
-                    _ => -128,
+                    _ => PICK_ZERO,
                 }
             });
             x86.apply(

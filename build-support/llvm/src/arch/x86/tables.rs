@@ -1,7 +1,7 @@
 //! The instructions that look up small tables.
 
-use super::X86;
 use super::shuffles::PICK_BYTES;
+use super::{BLOCK_BYTES, X86};
 use crate::arch::Permuter;
 use crate::text::{Builder, Ty, Value};
 use halide_ir::Cpu;
@@ -11,10 +11,10 @@ impl X86 {
         let filling = |bits: u32, register: u32| Ty::int(bits).with_lanes(register / bits);
         let bytes = Permuter {
             result: filling(8, self.register_for(8 * lanes)),
-            entries: 16,
+            entries: BLOCK_BYTES,
             pick: pick_bytes,
         };
-        let permuter = match (self.level, table.bits()) {
+        let permuter = match (self.cpu_level, table.bits()) {
             (Cpu::X86V4, 8) if table.lanes <= 64 => bytes,
             (Cpu::X86V4, bits) => {
                 let result = filling(bits.max(16), 512);
@@ -44,14 +44,17 @@ impl X86 {
     }
 }
 
-/// `pshufb`.
+/// `pshufb`. It picks within each block, so every block gets a copy of the entries.
 fn pick_bytes(b: &Builder<'_>, entries: Value, positions: Value) -> Value {
-    let name = PICK_BYTES[(positions.ty.bytes() / 16).ilog2() as usize];
-    let repeated = b.shuffle(entries, (0..positions.ty.lanes).map(|lane| lane % 16));
+    let name = PICK_BYTES[(positions.ty.bytes() / BLOCK_BYTES).ilog2() as usize];
+    let repeated = b.shuffle(
+        entries,
+        (0..positions.ty.lanes).map(|lane| lane % BLOCK_BYTES),
+    );
     b.intrinsic(
         &format!("x86.{name}"),
         positions.ty,
-        &[repeated, b.op_by("and", positions, 15)],
+        &[repeated, b.op_by("and", positions, BLOCK_BYTES - 1)],
     )
 }
 

@@ -1,14 +1,27 @@
 //! The values that are at hand at the current point of a function.
+//!
+//! An expression is written once, and its value reused for as long as it is right. Two things end
+//! that. A value made inside a branch or a loop does not exist after it, so each block rewinds the
+//! table when it ends. And a store changes what a load would give, so the table keeps a clock: a
+//! value notes when it was made, and a buffer when it was last written.
+//!
+//! ```text
+//! a[i] + b[i]    time 0: both loads and the sum are written
+//! b[j] = 7       time 1: `b` is marked
+//! a[i] + b[i]    `a[i]` is reused, while `b[i]` and the sum are older than the mark
+//! ```
 
 use crate::text::Value;
 use halide_ir::{Buffer, Expr, Kind, Map, Var};
 
-/// Buffers are sorted into this many classes, and a store spoils the loads of its whole class.
+/// Buffers are dealt into this many classes, so that a set of them is one `u64`. A store spoils the
+/// loads of its whole class, which at worst repeats a load.
 const CLASSES: usize = 64;
 
 /// Every value in it dominates the current point, provided that each block rewinds at its end.
-pub struct Scope {
-    known: Map<Expr, Known>,
+pub struct KnownValues {
+    values: Map<Expr, Known>,
+    /// What each insertion replaced, for [`KnownValues::rewind`].
     undo: Vec<(Expr, Option<Known>)>,
     /// Advances wherever memory may have changed.
     now: u64,
@@ -22,16 +35,17 @@ pub struct Scope {
 #[derive(Clone, Copy)]
 struct Known {
     value: Value,
+    /// The time at which the value was made.
     since: u64,
     definition: Option<Expr>,
     /// The address of a copy of the value.
     spill: Option<Value>,
 }
 
-impl Scope {
-    pub fn new() -> Scope {
-        Scope {
-            known: Map::default(),
+impl KnownValues {
+    pub fn new() -> KnownValues {
+        KnownValues {
+            values: Map::default(),
             undo: Vec::new(),
             now: 0,
             written: [0; CLASSES],
@@ -41,18 +55,19 @@ impl Scope {
     }
 
     pub fn get(&self, expr: Expr) -> Option<Value> {
-        let known = self.known.get(&expr)?;
+        let known = self.values.get(&expr)?;
         self.holds(expr, known).then_some(known.value)
     }
 
     /// What a variable was bound to, if evaluating that now would give the same.
     pub fn definition(&self, var: Expr) -> Option<Expr> {
-        let known = self.known.get(&var)?;
+        let known = self.values.get(&var)?;
         known
             .definition
             .filter(|&definition| self.holds(definition, known))
     }
 
+    /// Whether no buffer that `expr` loads from has been written since the value was made.
     fn holds(&self, expr: Expr, known: &Known) -> bool {
         if known.since == self.now || !expr.has_loads() {
             return true;
@@ -92,7 +107,7 @@ impl Scope {
 
     /// The address of a copy of an expression that has just been evaluated. `copy` makes the first.
     pub fn spill(&mut self, expr: Expr, copy: impl FnOnce(Value) -> Value) -> Value {
-        let known = self.known[&expr];
+        let known = self.values[&expr];
         known.spill.unwrap_or_else(|| {
             let address = copy(known.value);
             self.insert(
@@ -107,9 +122,10 @@ impl Scope {
     }
 
     fn insert(&mut self, expr: Expr, known: Known) {
-        self.undo.push((expr, self.known.insert(expr, known)));
+        self.undo.push((expr, self.values.insert(expr, known)));
     }
 
+    /// The classes that `expr` loads from, one bit each.
     fn loaded_by(&mut self, expr: Expr) -> u64 {
         if !expr.has_loads() {
             return 0;
@@ -149,8 +165,8 @@ impl Scope {
     pub fn rewind(&mut self, mark: usize) {
         for (expr, earlier) in self.undo.drain(mark..).rev() {
             match earlier {
-                Some(known) => self.known.insert(expr, known),
-                None => self.known.remove(&expr),
+                Some(known) => self.values.insert(expr, known),
+                None => self.values.remove(&expr),
             };
         }
     }
