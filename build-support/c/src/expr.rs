@@ -1,4 +1,8 @@
 //! Expressions. A vector is an array, and lane-wise operations share one loop over `lane`.
+//!
+//! An operation that moves lanes about, such as a shuffle, cannot share that loop, since it needs
+//! all of its operand first. So `shuffle(a + b) * c` is two loops: one fills an array with `a + b`,
+//! and the other picks from it and multiplies.
 
 use super::operations::{self, type_name};
 use super::{Writer, var_name};
@@ -16,6 +20,7 @@ impl Writer {
         let scalar = expr.scalar();
         let text = match *expr.kind() {
             Kind::Int(value) => return operations::integer(scalar, value),
+            // A zero that the driver cannot see is one: see `kernel_prologue`.
             Kind::Float(bits) if self.is_opencl && f64::from_bits(bits) == 0.0 => {
                 let sign = if bits == 0 { "" } else { "-" };
                 return format!("({sign}({})hl_zero)", type_name(scalar));
@@ -127,14 +132,11 @@ impl Writer {
         let mut start = 0;
         for &part in parts {
             self.each_lane(&[part], |this, lane| {
-                let (value, offset) = (
-                    this.value(part),
-                    if start == 0 {
-                        String::new()
-                    } else {
-                        format!(" + {start}")
-                    },
-                );
+                let value = this.value(part);
+                let offset = match start {
+                    0 => String::new(),
+                    _ => format!(" + {start}"),
+                };
                 this.line(format_args!("{array}[{lane}{offset}] = {value};"));
             });
             start += part.lanes();
@@ -175,7 +177,9 @@ impl Writer {
     }
 
     fn reduce(&mut self, op: BinOp, vector: Expr, lanes: u32) -> String {
-        let (array, total, run) = (self.array(vector), self.temporary(), vector.lanes() / lanes);
+        let array = self.array(vector);
+        let total = self.temporary();
+        let run = vector.lanes() / lanes;
         let start = if lanes == 1 {
             "0".into()
         } else {

@@ -62,7 +62,9 @@ impl Writer {
             "const struct hl_shape shape = {{{{{grid}}}, {{{threads}}}, {shared_bytes}}};"
         ));
         let mirrors = launch.buffers.iter();
-        let mirrors: String = mirrors.map(|it| self.mirror(it.buffer) + ", ").collect();
+        let mirrors: String = mirrors
+            .map(|captured| self.mirror(captured.buffer) + ", ")
+            .collect();
         self.line(format_args!(
             "struct hl_mirror *const mirrors[] = {{{mirrors}NULL}};"
         ));
@@ -112,7 +114,10 @@ impl Writer {
 
 /// An initialiser of these bytes and a zero. Compilers limit the length of a string, but not this.
 pub fn byte_list(bytes: &[u8]) -> String {
-    let rows = bytes.chunks(24).map(|row| list(row, u8::to_string));
+    const BYTES_PER_ROW: usize = 24;
+    let rows = bytes
+        .chunks(BYTES_PER_ROW)
+        .map(|row| list(row, u8::to_string));
     let rows: String = rows.map(|row| format!("    {row},\n")).collect();
     format!("{{\n{rows}    0}}")
 }

@@ -1,5 +1,18 @@
 //! A lowered module as portable C11, which gives the same bits as the native code.
+//!
+//! It is a fallback and a second opinion, and leaves speed to the C compiler. Each node of an
+//! expression becomes one `const` temporary, so `out[i] = a[i] + 1` in `i32` is written as:
+//!
+//! ```c
+//! const int32_t t1 = v3_a[v7_i];
+//! const int32_t t2 = (uint32_t)t1 + (uint32_t)1;
+//! v4_out[v7_i] = t2;
+//! ```
+//!
+//! The same writer gives OpenCL C for kernels.
 
+mod allocation;
+mod calls;
 mod expr;
 #[cfg(feature = "interface")]
 pub mod interface;
@@ -22,7 +35,8 @@ use std::fmt::Display;
 /// The structures through which compiled code and the runtime call each other.
 pub const ABI_HEADER: &str = include_str!("abi.h");
 
-/// Each allocation opens a block, so there can be hundreds.
+/// Lines are indented no further than this. Each allocation opens a block, so there can be
+/// hundreds.
 const DEEPEST_INDENT: usize = 16;
 
 /// One translation unit that defines each function with the calling convention of [`Module`].
@@ -70,6 +84,7 @@ pub fn c_source_with(
     .concat())
 }
 
+/// Writes one file of C or OpenCL C.
 #[derive(Default)]
 struct Writer {
     /// The definitions that are complete, in order.
@@ -85,6 +100,7 @@ struct Writer {
     arrays: Map<Expr, String>,
     /// What earlier statements of the current kernel have computed.
     reusable: reuse::Reusable,
+    /// The C names of the function's constant tables.
     constants: Map<Buffer, String>,
     on_heap: Set<Buffer>,
     mirrored: Set<Buffer>,
@@ -95,6 +111,8 @@ struct Writer {
     is_opencl: bool,
     /// The current kernel's shared buffers.
     local_buffers: Set<Buffer>,
+    /// The first reason why the module cannot be written. Writing goes on, and its result is
+    /// dropped.
     refusal: Option<String>,
 }
 
@@ -122,10 +140,8 @@ impl Writer {
         self.require_identifier(&function.name);
         self.constants.clear();
         for constant in &function.constants {
-            let (name, element) = (
-                format!("hl_table_{}", self.temporary()),
-                constant.buffer.element(),
-            );
+            let name = format!("hl_table_{}", self.temporary());
+            let element = constant.buffer.element();
             // A float that is not finite has no literal, but `math.h` has constants for it.
             let values = list(&constant.values, |&value| match value.as_float() {
                 Some(odd) if !odd.is_finite() => {
@@ -163,10 +179,8 @@ impl Writer {
             Parameter::Scalars(vars) => {
                 for (at, &var) in vars.iter().enumerate() {
                     let scalar = var.ty().scalar;
-                    let (ty, test) = (
-                        type_name(scalar),
-                        if scalar == Scalar::Bool { " != 0" } else { "" },
-                    );
+                    let ty = type_name(scalar);
+                    let test = if scalar == Scalar::Bool { " != 0" } else { "" };
                     self.line(format_args!(
                         "const {ty} {} = ((const {ty} *){argument})[{at}]{test};",
                         var_name(var)
@@ -174,10 +188,8 @@ impl Writer {
                 }
             }
             Parameter::Buffer { buffer, dims, .. } => {
-                let (name, given) = (
-                    self.buffer_name(*buffer),
-                    format!("((const struct hl_buffer *){argument})"),
-                );
+                let name = self.buffer_name(*buffer);
+                let given = format!("((const struct hl_buffer *){argument})");
                 self.line(format_args!(
                     "{} *const {name} = {given}->host;",
                     type_name(buffer.element())

@@ -53,10 +53,8 @@ impl Writer {
         // After a barrier, a thread sees what others wrote, which `restrict` would deny.
         let has_barrier = kernel.has(|stmt| *stmt == Stmt::Barrier);
         let buffers = kernel.buffers.iter().map(|captured| {
-            let (ty, name) = (
-                type_name(captured.buffer.element()),
-                self.buffer_name(captured.buffer),
-            );
+            let ty = type_name(captured.buffer.element());
+            let name = self.buffer_name(captured.buffer);
             match captured.written {
                 true if has_barrier => format!("__global {ty} *{name}"),
                 true => format!("__global {ty} *restrict {name}"),
@@ -93,7 +91,8 @@ impl Writer {
                 self.line(format_args!("const {ty} {name} = {position}({axis});"));
             }
         }
-        // Drivers that see a comparison choose a constant zero lose its sign.
+        // Some drivers lose the sign of a constant zero that a comparison chooses. `first_0` is
+        // never negative, so this is a zero that they cannot see.
         self.line("const int hl_zero = first_0 >> 63;");
         self.local_buffers.clear();
         for shared in &kernel.shared {
@@ -118,7 +117,8 @@ impl Writer {
         }
     }
 
-    /// The steps of a loop with this body, as its condition must spell them.
+    /// The number of iterations of a loop with this body, as its condition must spell it: see
+    /// `hl_steps` in `opencl.h`.
     pub(super) fn steps(&self, count: impl Display, body: &[Stmt]) -> String {
         match self.is_opencl && !body.iter().any(Stmt::waits) {
             true => format!("hl_steps({count})"),
@@ -126,7 +126,8 @@ impl Writer {
         }
     }
 
-    /// On a processor, a value that lives across a barrier is saved for each thread.
+    /// A driver that runs on a CPU saves, for each thread, every value that lives across a barrier.
+    /// So no value from before one is reused after it.
     pub(super) fn barrier(&mut self, fences: &str) {
         self.line(format_args!("barrier({fences});"));
         self.reusable.forget();
@@ -160,19 +161,18 @@ impl Writer {
         }
     }
 
-    /// Swaps the whole word that holds the element. It begins with a guess, because a plain read
-    /// would race with the other threads.
+    /// An atomic update for which there is no function, as a loop that swaps the whole word that
+    /// holds the element. It begins by guessing that the word is 0, because a plain read would race
+    /// with the other threads. A wrong guess fails the swap, which gives the true value.
     fn compare_and_swap(&mut self, buffer: Buffer, index: &str, op: BinOp, value: &str) {
         let (scalar, bits) = (buffer.element(), unsigned(buffer.element()));
         let (word, function) = match bits {
             Scalar::U64 => (Scalar::U64, "atom_cmpxchg"),
             _ => (Scalar::U32, "atomic_cmpxchg"),
         };
-        let (ty, name, ratio) = (
-            type_name(word),
-            self.buffer_name(buffer),
-            word.bytes() / bits.bytes(),
-        );
+        let ty = type_name(word);
+        let name = self.buffer_name(buffer);
+        let ratio = word.bytes() / bits.bytes();
         let space = match self.local_buffers.contains(&buffer) {
             true => "__local",
             false => "__global",

@@ -133,6 +133,8 @@ pub fn binary(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
     }
 }
 
+/// C leaves division by 0 and `MIN / -1` undefined. Here the first gives 0 and the second wraps, as
+/// in the native code. A positive literal needs neither test.
 fn division(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
     let is_quotient = matches!(op, BinOp::Div | BinOp::DivEuclid);
     let x = wrapping(a, scalar);
@@ -166,6 +168,7 @@ fn division(op: BinOp, a: &str, b: &str, scalar: Scalar) -> String {
     }
 }
 
+/// Compares with the limit before it adds, in a form that cannot itself overflow.
 fn saturating(adds: bool, a: &str, b: &str, scalar: Scalar) -> String {
     let (low, high) = scalar.limits();
     let (low, high) = (integer(scalar, low), integer(scalar, high));

@@ -24,6 +24,7 @@ impl Reusable {
         self.declared.push((depth, value));
     }
 
+    /// Forgets the values of the blocks that have closed, now that the writer is back at `depth`.
     pub fn return_to(&mut self, depth: usize) {
         while let Some((_, value)) = self.declared.pop_if(|(at, _)| *at > depth) {
             self.names.remove(&value);

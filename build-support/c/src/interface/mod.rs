@@ -23,8 +23,8 @@ pub struct Source {
     pub is_cpp: bool,
 }
 
-/// What all libraries can share, with the stem of each file: the checks, the handlers, the thread
-/// pool and the cache; and apart from them, all that is for devices.
+/// The runtime that all libraries can share, as two files with their stems. The first has the
+/// checks, the handlers, the thread pool and the cache. The second has all that is for devices.
 pub fn runtime() -> [(&'static str, Source); 2] {
     let common = [
         include_str!("runtime/platform.c"),

@@ -72,15 +72,6 @@ pub fn bits(constant: Expr) -> u64 {
     }
 }
 
-/// A string literal of C.
-pub fn quoted(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
-}
-
 /// A comment of C that nothing in the text can end.
 pub fn comment(text: &str) -> String {
     let plain = text.replace(

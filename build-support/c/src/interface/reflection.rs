@@ -1,6 +1,7 @@
-//! A kernel's description of itself, for C.
+//! The description of a `#[kernel]` function that C callers can ask for.
 
-use super::parameters::{halide_type, quoted};
+use super::parameters::halide_type;
+use crate::string;
 use halide_ir::Scalar;
 use halide_manifest::{Reflection, Slot};
 
@@ -29,7 +30,7 @@ pub fn definition(name: &str, reflection: &Reflection) -> String {
         "    static const struct halide_rt_kernel_slot slots[] = {{\n{rows}    }};\n    \
          static const struct halide_rt_kernel_metadata metadata = {{1, {}, {ordinal}, {signature:#x}, {uniform_bytes}{lists}}};\n    \
          return &metadata;\n",
-        quoted(name)
+        string(name)
     )
 }
 
@@ -46,6 +47,6 @@ fn row(
     let code_and_bits = ty.trim_start_matches('{').trim_end_matches(", 1}");
     format!(
         "        {{{}, {code_and_bits}, {components}, {dimensions}, {offset}}},\n",
-        quoted(name)
+        string(name)
     )
 }

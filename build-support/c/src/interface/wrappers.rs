@@ -1,7 +1,13 @@
 //! The header of a library, and the functions that it declares.
+//!
+//! For a pipeline `blur`, the header declares `blur`, and where they apply `blur_old_buffer_t`,
+//! `blur_argv`, `blur_metadata` and `blur_kernel_metadata`. The wrappers check nothing themselves.
+//! They gather their arguments into an array, and hand it to the runtime with a static description
+//! of the pipeline. The runtime checks the buffers, picks a CPU level and calls the compiled code.
 
-use super::parameters::{Parameter, bits, comment, quoted};
+use super::parameters::{Parameter, bits, comment};
 use super::{DESCRIPTION, RUNTIME_HEADER, Source, reflection};
+use crate::string;
 use halide_ir::{Export, Expr, Function, Linkage, Module, Role, Target};
 use std::cmp::Reverse;
 
@@ -23,7 +29,7 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
         let declarations = wrapper
             .functions()
             .into_iter()
-            .map(|(declaration, _)| declaration + ";\n");
+            .map(|function| function.declaration + ";\n");
         text += &wrapper.enclose(&declarations.collect::<String>());
     }
     Ok(text + "\n#endif\n")
@@ -43,7 +49,7 @@ pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
         let definitions = wrapper
             .functions()
             .into_iter()
-            .map(|(declaration, body)| format!("{declaration} {{\n{body}}}\n"));
+            .map(|Definition { declaration, body }| format!("{declaration} {{\n{body}}}\n"));
         text += &with_c_linkage(&wrapper.description());
         text += &wrapper.enclose(&definitions.collect::<String>());
     }
@@ -68,10 +74,26 @@ fn with_c_linkage(text: &str) -> String {
     format!("\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n{text}#ifdef __cplusplus\n}}\n#endif\n")
 }
 
+/// The most dimensions that Halide's old `buffer_t` has.
+const OLD_BUFFER_DIMENSIONS: usize = 4;
+
+/// A function of the C interface.
+struct Definition {
+    declaration: String,
+    body: String,
+}
+
+/// A pipeline as it was compiled for one CPU level.
+struct Level<'a> {
+    target: &'a Target,
+    function: &'a Function,
+}
+
+/// One exported pipeline.
 struct Wrapper<'a> {
     export: &'a Export,
     /// The best first.
-    levels: Vec<(&'a Target, &'a Function)>,
+    levels: Vec<Level<'a>>,
     parameters: Vec<Parameter<'a>>,
 }
 
@@ -102,13 +124,13 @@ impl<'a> Wrapper<'a> {
                 };
                 let lacks_level = |wrapper: &&mut Self| {
                     wrapper.export == export
-                        && wrapper.levels.iter().all(|(other, _)| *other != target)
+                        && wrapper.levels.iter().all(|level| level.target != target)
                 };
                 if let Some(wrapper) = wrappers.iter_mut().find(lacks_level) {
-                    wrapper.levels.push((target, function));
+                    wrapper.levels.push(Level { target, function });
                     wrapper
                         .levels
-                        .sort_by_key(|(target, _)| Reverse(target.cpu));
+                        .sort_by_key(|level| Reverse(level.target.cpu));
                     continue;
                 }
                 let own = function.interface.names();
@@ -120,7 +142,7 @@ impl<'a> Wrapper<'a> {
                 names.extend(own);
                 wrappers.push(Wrapper {
                     export,
-                    levels: vec![(target, function)],
+                    levels: vec![Level { target, function }],
                     parameters: export.arguments.iter().map(Parameter).collect(),
                 });
             }
@@ -128,6 +150,7 @@ impl<'a> Wrapper<'a> {
         Ok(wrappers)
     }
 
+    /// Puts C text in the export's C++ namespaces, or else gives it C's linkage.
     fn enclose(&self, text: &str) -> String {
         let Some(namespaces) = &self.export.name.namespaces else {
             return with_c_linkage(text);
@@ -160,38 +183,43 @@ impl<'a> Wrapper<'a> {
             })
     }
 
-    /// The declaration and the body of each.
-    fn functions(&self) -> Vec<(String, String)> {
+    /// The functions that the header declares for this pipeline.
+    fn functions(&self) -> Vec<Definition> {
         let name = &self.export.name.word;
         let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_2")];
         if self
             .parameters
             .iter()
-            .all(|parameter| parameter.rank() <= Some(4))
+            .all(|parameter| parameter.rank() <= Some(OLD_BUFFER_DIMENSIONS))
         {
             functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_2"));
         }
-        if self.levels[0].1.interface.linkage == Linkage::ExternalWithMetadata {
-            functions.push((
-                format!("int {name}_argv(void **halide_rt_argv)"),
-                self.argv(),
-            ));
-            functions.push((
-                format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
-                self.metadata(),
-            ));
+        if self.levels[0].function.interface.linkage == Linkage::ExternalWithMetadata {
+            functions.push(Definition {
+                declaration: format!("int {name}_argv(void **halide_rt_argv)"),
+                body: self.argv(),
+            });
+            functions.push(Definition {
+                declaration: format!(
+                    "const struct halide_filter_metadata_t *{name}_metadata(void)"
+                ),
+                body: self.metadata(),
+            });
         }
         if let Some(kernel) = &self.export.reflection {
-            functions.push((
-                format!("const struct halide_rt_kernel_metadata *{name}_kernel_metadata(void)"),
-                reflection::definition(&self.export.pipeline, kernel),
-            ));
+            functions.push(Definition {
+                declaration: format!(
+                    "const struct halide_rt_kernel_metadata *{name}_kernel_metadata(void)"
+                ),
+                body: reflection::definition(&self.export.pipeline, kernel),
+            });
         }
         functions
     }
 
-    /// Parameters are numbered, since a name from Rust may be a keyword or a macro in C.
-    fn call(&self, suffix: &str, buffer: &str, runtime: &str) -> (String, String) {
+    /// The function that takes buffers of the C type `buffer`, and passes them to the function
+    /// `runtime`. Parameters are numbered, since a name from Rust may be a keyword or a macro in C.
+    fn call(&self, suffix: &str, buffer: &str, runtime: &str) -> Definition {
         let export = self.export;
         let mut declared = Vec::from_iter(
             export
@@ -261,16 +289,15 @@ impl<'a> Wrapper<'a> {
             "    return {runtime}({context}, &{}, arguments, slots);\n",
             export.name.symbol("pipeline")
         );
-        (
-            format!(
-                "int {}{suffix}(\n    {})",
-                export.name.word,
-                declared.join(",\n    ")
-            ),
-            body,
-        )
+        let declaration = format!(
+            "int {}{suffix}(\n    {})",
+            export.name.word,
+            declared.join(",\n    ")
+        );
+        Definition { declaration, body }
     }
 
+    /// The body of `NAME_argv`, which takes the address of each argument.
     fn argv(&self) -> String {
         let context = self
             .export
@@ -297,12 +324,13 @@ impl<'a> Wrapper<'a> {
         )
     }
 
+    /// The body of `NAME_metadata`.
     fn metadata(&self) -> String {
         let (mut values, mut rows) = (Constants::new("value"), Vec::new());
         let row = |name: &str, kind: &str, rank: usize, ty: &str, scalars: [String; 3]| {
             format!(
                 "        {{{}, halide_argument_kind_{kind}, {rank}, {ty}, {}, NULL, NULL}},\n",
-                quoted(name),
+                string(name),
                 scalars.join(", ")
             )
         };
@@ -353,7 +381,7 @@ impl<'a> Wrapper<'a> {
         let levels = Vec::from_iter(
             self.levels
                 .iter()
-                .map(|(target, _)| format!("{}-{}", target.triple, target.cpu.name())),
+                .map(|Level { target, .. }| format!("{}-{}", target.triple, target.cpu.name())),
         );
         format!(
             "{}    static const struct halide_filter_argument_t arguments[] = {{\n{}    }};\n    \
@@ -361,8 +389,8 @@ impl<'a> Wrapper<'a> {
             values.definitions,
             rows.concat(),
             rows.len(),
-            quoted(&levels.join(",")),
-            quoted(name)
+            string(&levels.join(",")),
+            string(name)
         )
     }
 
@@ -371,10 +399,8 @@ impl<'a> Wrapper<'a> {
         let export = self.export;
         let [parameters, levels, chosen, pipeline] =
             ["parameters", "levels", "chosen", "pipeline"].map(|part| export.name.symbol(part));
-        let (mut limits, mut text) = (
-            Constants::new(&export.name.symbol("limit")),
-            format!("static const struct halide_rt_parameter {parameters}[] = {{\n"),
-        );
+        let mut limits = Constants::new(&export.name.symbol("limit"));
+        let mut text = format!("static const struct halide_rt_parameter {parameters}[] = {{\n");
         for parameter in &self.parameters {
             let (flags, dimensions, alignment, range) = match parameter.role {
                 Role::Scalar { min, max, .. } => {
@@ -392,11 +418,9 @@ impl<'a> Wrapper<'a> {
                     [None; 2],
                 ),
             };
-            let (name, ty, range) = (
-                quoted(&parameter.name),
-                parameter.halide_type(),
-                range.map(|limit| limits.address(limit)).join(", "),
-            );
+            let name = string(&parameter.name);
+            let ty = parameter.halide_type();
+            let range = range.map(|limit| limits.address(limit)).join(", ");
             text += &format!(
                 "    {{{name}, {flags}, {ty}, {dimensions}, {}, {alignment}, {range}}},\n",
                 parameter.length
@@ -405,7 +429,7 @@ impl<'a> Wrapper<'a> {
         text += &format!("}};\nstatic const struct halide_rt_level {levels}[] = {{\n");
         let required = &export.bounds;
         let mut entries = format!("halide_rt_entry {required}");
-        for (target, function) in &self.levels {
+        for Level { target, function } in &self.levels {
             let entry = &function.name;
             let runner = if function.kernels.is_empty() {
                 "NULL"
@@ -414,8 +438,8 @@ impl<'a> Wrapper<'a> {
             };
             text += &format!(
                 "    {{{}, {}, {entry}, {runner}}},\n",
-                quoted(target.cpu.name()),
-                quoted(&optional_features(target))
+                string(target.cpu.name()),
+                string(&optional_features(target))
             );
             entries += &format!(", {entry}");
         }
@@ -423,7 +447,7 @@ impl<'a> Wrapper<'a> {
             "{entries};\nstatic const struct halide_rt_level *{chosen};\n{}{text}}};\n\
              static const struct halide_rt_pipeline {pipeline} = {{{}, {}, {}, {parameters}, {levels}, {required}, &{chosen}}};\n",
             limits.definitions,
-            quoted(&export.pipeline),
+            string(&export.pipeline),
             self.parameters.len(),
             self.levels.len()
         )
