@@ -14,6 +14,7 @@ const SPARE_ENTRIES: usize = 256;
 
 pub struct Cache {
     folder: PathBuf,
+    /// Whether the user named the folder. Other builds may then need any entry, so none is removed.
     is_shared: bool,
     /// The keys of this run.
     used: Mutex<Set<String>>,
@@ -64,6 +65,7 @@ impl Cache {
             .insert(key.to_owned());
     }
 
+    /// Removes all but the newest [`SPARE_ENTRIES`] of the entries that this run did not use.
     pub fn prune(self) {
         if self.is_shared {
             return;

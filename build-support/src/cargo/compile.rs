@@ -123,6 +123,8 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
+    /// The job's object, with its real line numbers. The outer error is about the build, such as a
+    /// full disk, and the inner one is about the pipeline.
     fn obtain(&self, job: &Job) -> Result<diagnostic::Result<Product>> {
         let is_schedule = job.schedule.is_some();
         let lines = self
@@ -172,7 +174,8 @@ impl Compiler<'_> {
         job: &Job,
         instruments: Instruments<'_>,
     ) -> Result<diagnostic::Result<Product>> {
-        // Remarks and the simulator's code hold places in the source, so are good until it moves.
+        // Remarks and the simulator's code name places in the source, so with either, a pipeline
+        // that has only moved must be compiled again.
         let has_places =
             self.settings.remarks || self.settings.device_apis().contains(&Api::Simulator);
         let places = has_places.then(|| (job.spans(), self.paths));
@@ -193,6 +196,7 @@ impl Compiler<'_> {
             added,
         ));
         let mut dump = Dump::open(self.settings, &job.label(), &key);
+        // A dump or a timing needs the work to be done, so it passes the cache by.
         if dump.is_none()
             && self.settings.timings_file.is_none()
             && let Some(product) = self.cache.and_then(|cache| cache.get(&key))
@@ -223,10 +227,8 @@ impl Compiler<'_> {
     ) -> diagnostic::Result<Product> {
         let mut function =
             job.lower(&mut |step| dump.iter_mut().for_each(|dump| dump.step(step)))?;
-        let (origins, root) = (
-            Arc::make_mut(&mut function.origins),
-            files::current_folder(),
-        );
+        let origins = Arc::make_mut(&mut function.origins);
+        let root = files::current_folder();
         let paths = self
             .paths
             .iter()

@@ -25,12 +25,11 @@ impl Dump {
     pub fn open(settings: &Settings, label: &str, key: &str) -> Option<Dump> {
         let folder = settings.dump_dir.as_ref()?.join(label);
         let is_present = files::read(&folder.join(KEY_FILE)).is_ok_and(|old| old == key.as_bytes());
-        let (key, files, times) = (key.to_owned(), Vec::new(), String::new());
         (!is_present).then_some(Dump {
             folder,
-            key,
-            files,
-            times,
+            key: key.to_owned(),
+            files: Vec::new(),
+            times: String::new(),
         })
     }
 
@@ -74,6 +73,8 @@ impl Dump {
         let _ = writeln!(self.times, "{:9.1} ms  {pass}", time.as_secs_f64() * 1e3);
     }
 
+    /// Writes the files in place of an older dump's. The key goes last, so that a dump that was cut
+    /// short is made again.
     pub fn finish(mut self) -> Result<()> {
         files::create_folder(&self.folder)?;
         files::retain(&self.folder, |name| {

@@ -3,8 +3,14 @@
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::{Mutex, PoisonError};
 
-/// The message of each panic so far, and where it was raised.
-static PLACES: Mutex<Vec<(String, String)>> = Mutex::new(Vec::new());
+/// Every panic so far. A caught panic brings its message, but only a hook is told its place.
+static PANICS: Mutex<Vec<Panic>> = Mutex::new(Vec::new());
+
+struct Panic {
+    message: String,
+    /// The file, line and column in the compiler.
+    place: String,
+}
 
 type Hook = Box<dyn Fn(&PanicHookInfo) + Send + Sync>;
 
@@ -21,10 +27,10 @@ impl Recording {
                 .location()
                 .map(ToString::to_string)
                 .unwrap_or_default();
-            PLACES
+            PANICS
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
-                .push((message, place));
+                .push(Panic { message, place });
             chained(panic);
         }));
         Recording(outer)
@@ -47,9 +53,9 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, String> {
         let message = owned
             .or(payload.downcast_ref::<&str>().copied())
             .unwrap_or_default();
-        let places = PLACES.lock().unwrap_or_else(PoisonError::into_inner);
-        match places.iter().rfind(|(raised, _)| raised == message) {
-            Some((_, place)) => describe(format_args!("{message} (at {place})")),
+        let panics = PANICS.lock().unwrap_or_else(PoisonError::into_inner);
+        match panics.iter().rfind(|panic| panic.message == message) {
+            Some(Panic { place, .. }) => describe(format_args!("{message} (at {place})")),
             None => describe(message),
         }
     })

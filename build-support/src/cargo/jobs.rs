@@ -1,4 +1,9 @@
 //! The functions to compile, and the symbols that identify them.
+//!
+//! A [`Job`] is one pipeline under one schedule for one CPU level, and has two names. Its *symbol*
+//! ends in a digest of the elaborated pipeline, the schedule, the target and this release, so equal
+//! functions are compiled once. Its *source key* depends only on the source text, so a prebuilt
+//! archive that an earlier release made can still be searched by it.
 
 use super::cache::digest;
 use super::faults;
@@ -30,7 +35,7 @@ pub struct Algorithm {
     pub pipeline: Pipeline,
     /// The name, with the generic arguments if there are any.
     pub label: String,
-    /// If it is the launch of a kernel.
+    /// The description of a `#[kernel]` function, if the pipeline is the launch of one.
     pub reflection: Option<Reflection>,
     digest: Digest,
     source_key: Option<u64>,
@@ -74,6 +79,7 @@ impl Algorithm {
         })
     }
 
+    /// Whether any stage has a call: of an outside function or stage, or of `dbg!`.
     pub fn calls_out(&self) -> bool {
         let (mut found, mut seen) = (false, Set::default());
         for expr in self.pipeline.stages.iter().flat_map(|stage| stage.exprs()) {
@@ -102,12 +108,12 @@ impl Jobs {
             Digest::of(&schedule).meaning,
             target,
         ));
-        let (algorithm, target, symbol) = (algorithm.clone(), target.clone(), String::new());
+        // The symbol holds the job's label, so it is filled in afterwards.
         let mut job = Job {
-            algorithm,
+            algorithm: algorithm.clone(),
             schedule,
-            target,
-            symbol,
+            target: target.clone(),
+            symbol: String::new(),
         };
         let symbol = format!("halide_{package}_{}_{identity}", job.label());
         job.symbol = symbol.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
@@ -143,7 +149,9 @@ impl Job {
         })
     }
 
-    /// Its object, or its own error: one that an equal function met has the other's spans.
+    /// Its object or its error. Equal functions are compiled once, so a stored error may point into
+    /// another pipeline's source. This one is then lowered again, to get the error at its own
+    /// place.
     pub fn outcome<'a>(&self, compiled: &'a Compiled) -> Result<&'a Object, Diagnostic> {
         match &compiled[&self.symbol] {
             Ok(object) => Ok(object),
@@ -183,6 +191,7 @@ impl Job {
         Diagnostic::new(self.algorithm.pipeline.span, message)
     }
 
+    /// The schedule's name, or `required` for the function that finds the required regions.
     pub fn purpose(&self) -> &str {
         match &self.schedule {
             Some(schedule) => schedule.name.as_deref().unwrap_or("default"),
@@ -190,6 +199,7 @@ impl Job {
         }
     }
 
+    /// How messages and dumps name it, as in `blur.default.v3`.
     pub fn label(&self) -> String {
         format!(
             "{}.{}.{}",

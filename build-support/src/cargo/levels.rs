@@ -20,6 +20,7 @@ pub fn targets(triple: &str, chosen: Option<&[Cpu]>) -> Result<Vec<Target>> {
     Ok(levels)
 }
 
+/// The CPU level that a user's word stands for.
 pub fn named(name: &str) -> Result<Cpu> {
     let found = match name {
         "native" => Some(native()),

@@ -13,8 +13,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
-/// Rises when the layout changes, and when objects may need more of the runtime's table. Each
-/// release reads every earlier version from 2, which is the first.
+/// The version of an archive's format. Raise it when the layout changes, or when objects may need
+/// more of the runtime's table, and go on reading every version from 2.
 const FORMAT: u32 = 2;
 
 halide_core::records! {
@@ -81,7 +81,8 @@ impl Archive {
     }
 }
 
-/// Stands in for the compiler.
+/// Stands in for the compiler: each job's object from the package's archive, or an error that says
+/// how to make one.
 pub fn find(jobs: &Jobs, settings: &Settings) -> Compiled {
     let (archive, triple) = (read(settings), &settings.targets[0].triple);
     let objects = archive.as_ref().map(|archive| archive.objects_for(jobs));

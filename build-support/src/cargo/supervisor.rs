@@ -52,6 +52,7 @@ impl Journal {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         let running = names.filter_map(|name| Some(name.strip_prefix(RUNNING)?.to_owned()));
+        // A name with a dot is a file that `files::write` had not yet renamed.
         let running = running.filter(|name| !name.contains('.')).collect();
         files::retain(&self.0, |name| !name.starts_with(RUNNING));
         running
@@ -121,11 +122,14 @@ mod child {
     use std::os::unix::process::ExitStatusExt;
     use std::panic::{self, AssertUnwindSafe};
 
-    pub struct Children<'a>(&'a Journal, &'a Work<'a>);
+    pub struct Children<'a> {
+        journal: &'a Journal,
+        work: &'a Work<'a>,
+    }
 
     impl<'a> Children<'a> {
         pub fn new(journal: &'a Journal, work: &'a Work<'a>) -> Option<Self> {
-            Some(Children(journal, work))
+            Some(Children { journal, work })
         }
 
         pub fn run_one(&self, stderr: File) -> io::Result<ExitStatus> {
@@ -140,7 +144,8 @@ mod child {
             if child == 0 {
                 // SAFETY: Both descriptors are open.
                 unsafe { libc::dup2(stderr.as_raw_fd(), libc::STDERR_FILENO) };
-                let served = panic::catch_unwind(AssertUnwindSafe(|| self.0.serve(self.1)));
+                let served =
+                    panic::catch_unwind(AssertUnwindSafe(|| self.journal.serve(self.work)));
                 // SAFETY: It ends the process, and runs none of the script's exit handlers.
                 unsafe { libc::_exit(served.is_err().into()) }
             }

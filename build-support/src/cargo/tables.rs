@@ -12,6 +12,7 @@ pub fn parse(text: &str) -> std::result::Result<DeValue<'_>, toml::de::Error> {
     Ok(DeValue::Table(DeTable::parse(text)?.into_inner()))
 }
 
+/// The value at a path of keys, such as `["package", "name"]`.
 pub fn get<'a, 'i>(value: &'a DeValue<'i>, keys: &[&str]) -> Option<&'a DeValue<'i>> {
     keys.iter()
         .try_fold(value, |value, key| Some(value.get(*key)?.get_ref()))

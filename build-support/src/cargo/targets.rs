@@ -30,14 +30,51 @@ pub enum Kind {
     Test,
 }
 
-/// A kind of target other than the library: its table, the key that turns its discovery off, and
-/// its folder.
-const SECTIONS: [(Kind, &str, &str, &str); 4] = [
-    (Kind::Binary, "bin", "autobins", "src/bin"),
-    (Kind::Binary, "example", "autoexamples", "examples"),
-    (Kind::Test, "test", "autotests", "tests"),
-    (Kind::Test, "bench", "autobenches", "benches"),
+/// One of cargo's kinds of target, other than the library.
+struct Section {
+    kind: Kind,
+    /// The array of tables that lists such targets, as in `[[bin]]`.
+    table: &'static str,
+    /// The key of `[package]` that turns their discovery off.
+    switch: &'static str,
+    /// Where they are discovered.
+    subfolder: &'static str,
+}
+
+/// Binaries come first, as they are all that cargo builds of a downloaded package.
+const SECTIONS: [Section; 4] = [
+    Section {
+        kind: Kind::Binary,
+        table: "bin",
+        switch: "autobins",
+        subfolder: "src/bin",
+    },
+    Section {
+        kind: Kind::Binary,
+        table: "example",
+        switch: "autoexamples",
+        subfolder: "examples",
+    },
+    Section {
+        kind: Kind::Test,
+        table: "test",
+        switch: "autotests",
+        subfolder: "tests",
+    },
+    Section {
+        kind: Kind::Test,
+        table: "bench",
+        switch: "autobenches",
+        subfolder: "benches",
+    },
 ];
+
+/// A target that cargo finds by its place alone.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Discovered {
+    name: String,
+    root: PathBuf,
+}
 
 pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
     let folder = &settings.package_dir;
@@ -60,20 +97,29 @@ pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
     } else {
         &SECTIONS
     };
-    for &(kind, table, switch, subfolder) in sections {
+    for &Section {
+        kind,
+        table,
+        switch,
+        subfolder,
+    } in sections
+    {
         let mut found = discover(&folder.join(subfolder));
         if table == "bin" {
-            found.push((settings.package_name.clone(), folder.join("src/main.rs")));
+            found.push(Discovered {
+                name: settings.package_name.clone(),
+                root: folder.join("src/main.rs"),
+            });
         }
         let listed = get(&manifest, &[table]).and_then(DeValue::as_array);
         for entry in listed.iter().flat_map(|list| list.iter()) {
             let entry = entry.get_ref();
             let name = text_at(entry, &["name"]).unwrap_or_default();
-            let by_name = || Some(found.iter().find(|found| found.0 == name)?.1.clone());
+            let by_name = || Some(found.iter().find(|found| found.name == name)?.root.clone());
             let root = text_at(entry, &["path"])
                 .map(|path| folder.join(path))
                 .or_else(by_name);
-            found.retain(|found| found.0 != name && Some(&found.1) != root.as_ref());
+            found.retain(|found| found.name != name && Some(&found.root) != root.as_ref());
             if has_required_features(entry, settings) {
                 targets.extend(root.map(|root| CargoTarget::new(kind, name, root)));
             }
@@ -83,7 +129,7 @@ pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
             targets.extend(
                 found
                     .into_iter()
-                    .map(|(name, root)| CargoTarget::new(kind, &name, root)),
+                    .map(|Discovered { name, root }| CargoTarget::new(kind, &name, root)),
             );
         }
     }
@@ -114,16 +160,23 @@ fn is_downloaded(folder: &Path) -> bool {
 }
 
 /// `name.rs` and `name/main.rs`, in the order of their names.
-fn discover(folder: &Path) -> Vec<(String, PathBuf)> {
+fn discover(folder: &Path) -> Vec<Discovered> {
     let target = |path: PathBuf| {
         let name = path
             .file_name()?
             .to_str()
             .filter(|name| !name.starts_with('.'))?;
-        match name.strip_suffix(".rs") {
-            Some(name) => Some((name.to_owned(), path.clone())),
-            None => Some((name.to_owned(), path.join("main.rs"))).filter(|found| found.1.exists()),
-        }
+        let (name, root) = match name.strip_suffix(".rs") {
+            Some(name) => (name, path.clone()),
+            None => (
+                name,
+                Some(path.join("main.rs")).filter(|root| root.exists())?,
+            ),
+        };
+        Some(Discovered {
+            name: name.to_owned(),
+            root,
+        })
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut found: Vec<_> = entries.filter_map(|entry| target(entry.path())).collect();

@@ -16,6 +16,7 @@ impl Watch {
         self.paths.insert(path.to_owned());
     }
 
+    /// Tells cargo the paths.
     pub fn announce(self, settings: &Settings) -> Result<()> {
         // The script's own outputs are always newer than the start of its run.
         let paths = self
@@ -33,7 +34,8 @@ impl Watch {
 }
 
 /// What to watch in place of absent paths, since cargo reruns a script every time while one that it
-/// watches is missing. In a watched folder it passes over a dangling link, until the target appears.
+/// watches is missing. This is a folder with a link to each. Cargo passes over a dangling link in a
+/// watched folder, and sees a change once the link's target appears.
 #[cfg(unix)]
 fn stand_ins(absent: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
     let folder = settings.work_dir.join("absent");
