@@ -1,4 +1,7 @@
 //! `cargo halide emit`
+//!
+//! Each chosen function becomes a [`Module`] with a submodule for each CPU level. Modules that go
+//! into one library are linked, and each `--kind` of file is then made from the result.
 
 use crate::package::{self, flag, option, repeated, values};
 use crate::{print, select};
@@ -24,8 +27,9 @@ const CODE: [(&str, &str); 7] = [
     ("html", "html"),
     ("c", "c"),
 ];
-/// The kinds that only a function with kernels has.
+/// The kinds that only a function with GPU kernels has, each with its extension and its API.
 const KERNELS: [(&str, &str, Api); 2] = [("ptx", "ptx", Api::Cuda), ("opencl", "cl", Api::OpenCl)];
+/// The kinds that are written once for a library, whatever its CPU levels.
 const INTERFACE: [&str; 4] = ["library", "header", "wrappers", "runtime"];
 
 pub fn command() -> Command {
@@ -128,8 +132,9 @@ struct Emitter<'a> {
     triple: &'a str,
     scratch: &'a Path,
     devices: Devices,
-    /// Its objects, once they are compiled.
+    /// The objects of the C runtime, once they are compiled.
     runtime: Vec<Vec<u8>>,
+    /// The name and the contents of each file so far.
     files: Vec<(String, Vec<u8>)>,
 }
 

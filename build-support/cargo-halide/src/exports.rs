@@ -4,8 +4,10 @@ use halide_core::diagnostic;
 use halide_core::ir::{Export, Interface, Linkage, Module, Pipeline, Schedule, Target};
 use halide_core::lower::{self, lower_required};
 
-/// A module that answers queries for bounds, at the last level. It has a submodule for each level,
-/// under that level's name. The levels come best first, each with its schedule, and there is at least one.
+/// A module with a submodule for each CPU level, under that level's name. Its own function answers
+/// queries for bounds, and is compiled for the lowest level so that it runs wherever any does.
+///
+/// `levels` come best first, each with its schedule, and there is at least one.
 pub fn lower(
     pipeline: &Pipeline,
     levels: &[(&Target, &Schedule)],

@@ -59,6 +59,7 @@ fn describe(plans: &[Plan]) -> String {
     )
 }
 
+/// The lines about a `#[kernel]` function.
 fn kernel(reflection: &Reflection) -> String {
     let Reflection {
         ordinal,

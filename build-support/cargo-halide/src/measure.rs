@@ -11,12 +11,20 @@ use halide_interpret::{
 /// The most scalars in a sample buffer, and the most steps in the call.
 const MOST_SCALARS: i128 = 1 << 23;
 const MOST_STEPS: u64 = 1 << 28;
+/// Unless the user gives a size, the call is on an image this many pixels square, with this extent
+/// in each further dimension.
+const DEFAULT_SIDE: i64 = 64;
+const DEFAULT_CHANNELS: i64 = 3;
 
+/// A row for each stage: its region, its storage, and how many times each point is computed.
+///
 /// `loops` is the function before its storage is flattened, and `scheduled` has its stages.
 pub fn table(job: &Job, loops: &Function, scheduled: &Pipeline, size: &[i64]) -> Result<String> {
     let mut arguments = sample_arguments(job, size)?;
-    let (mut interpreter, mut meter) = (Interpreter::default(), Meter::default());
-    (interpreter.check_races, interpreter.budget) = (false, MOST_STEPS);
+    let mut meter = Meter::default();
+    let mut interpreter = Interpreter::default();
+    interpreter.check_races = false;
+    interpreter.budget = MOST_STEPS;
     interpreter
         .observe(loops, &mut arguments, &mut meter)
         .map_err(explain)?;
@@ -80,9 +88,11 @@ fn explain(stop: Stop) -> String {
 
 fn sample_region(buffer: &BufferArgument, size: &[i64]) -> Region {
     let extent = |dim: usize| {
-        size.get(dim)
-            .copied()
-            .unwrap_or(if dim < 2 { 64 } else { 3 })
+        size.get(dim).copied().unwrap_or(if dim < 2 {
+            DEFAULT_SIDE
+        } else {
+            DEFAULT_CHANNELS
+        })
     };
     (0..buffer.dims.len()).map(|dim| (0, extent(dim))).collect()
 }
@@ -93,7 +103,7 @@ fn sample_arguments(job: &Job, size: &[i64]) -> Result<Vec<Arg>> {
     let mut sample = Sample::new(pipeline, |_, buffer| {
         sample_region(buffer, size)
             .iter()
-            .map(|side| side.1)
+            .map(|&(_, extent)| extent)
             .collect()
     });
     sample.fit(pipeline)?;
@@ -145,10 +155,8 @@ impl Cost {
         let dims = self.points.keys().next().map_or(0, Vec::len);
         let side = |dim: usize| {
             let coordinates = || self.points.keys().map(|point| point[dim]);
-            let (min, max) = (
-                coordinates().min().unwrap_or(0),
-                coordinates().max().unwrap_or(0),
-            );
+            let min = coordinates().min().unwrap_or(0);
+            let max = coordinates().max().unwrap_or(0);
             (min, max - min + 1)
         };
         (0..dims).map(side).collect()

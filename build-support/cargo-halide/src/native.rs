@@ -12,6 +12,7 @@ use halide_rt::runtime::Dimension;
 /// The most bytes in one argument.
 const MOST_BYTES: i128 = (1 << 31) - 1;
 
+/// A compiled function, loaded into this process.
 pub struct Code(Callable);
 
 /// An argument as compiled code takes it.
@@ -101,7 +102,7 @@ impl Memory {
         };
         Memory {
             scalar: Scalar::I64,
-            bytes: Buffer::new([16 * sides]),
+            bytes: Buffer::new([2 * sides * size_of::<i64>()]),
             dims: Some(dimensions(&shape, 1)),
             components: 1,
         }
@@ -117,8 +118,10 @@ impl Memory {
             ));
         }
         let mut bytes = Buffer::try_new([size as usize]).map_err(|error| error.to_string())?;
-        let (mut noise, mut point) = (fastrand::Rng::with_seed(size as u64), vec![0; dims.len()]);
-        // Wider integers are seldom used to their full range.
+        let mut noise = fastrand::Rng::with_seed(size as u64);
+        let mut point = vec![0; dims.len()];
+        // The value of full brightness. Integers of more than 16 bits are seldom used to their full
+        // range.
         let white = if scalar.bits() > 16 {
             255.0
         } else {
@@ -129,21 +132,21 @@ impl Memory {
             .chunks_mut(scalar.bytes() as usize)
             .enumerate()
         {
-            let level = shape.image.as_ref().map_or_else(
+            let brightness = shape.image.as_ref().map_or_else(
                 || noise.f32(),
                 |image| {
                     for (coord, dim) in point.iter_mut().zip(&dims) {
                         *coord = offset as i64 / dim.stride % dim.extent;
                     }
-                    image.level(&point, offset % buffer.components)
+                    image.brightness(&point, offset % buffer.components)
                 },
             );
             let value = match scalar {
-                Scalar::Bool => (level > 0.5).into(),
+                Scalar::Bool => (brightness > 0.5).into(),
                 _ if scalar.is_integer() => {
-                    Value::int(scalar, (f64::from(level) * white).round() as i128)
+                    Value::int(scalar, (f64::from(brightness) * white).round() as i128)
                 }
-                _ => Value::float(Scalar::F32, level.into()).cast(Scalar::F32, scalar),
+                _ => Value::float(Scalar::F32, brightness.into()).cast(Scalar::F32, scalar),
             };
             value.to_bytes(place);
         }
@@ -171,13 +174,15 @@ impl Memory {
     }
 }
 
+/// A dense layout of the shape: its innermost dimension first, and then the others in order.
 fn dimensions(shape: &Shape, components: usize) -> Vec<Dimension> {
     let mut dims = Vec::from_iter(shape.region.iter().map(|&(min, extent)| Dimension {
         min,
         extent,
         stride: 0,
     }));
-    let (mut order, mut stride) = (Vec::from_iter(0..dims.len()), components as i64);
+    let mut stride = components as i64;
+    let mut order = Vec::from_iter(0..dims.len());
     order.sort_by_key(|&dim| dim != shape.innermost);
     for dim in order {
         dims[dim].stride = stride;

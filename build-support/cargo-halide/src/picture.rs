@@ -1,4 +1,8 @@
 //! `cargo halide picture`
+//!
+//! A stage's values are seldom all in memory at once, so this runs two altered copies of the
+//! pipeline. The first learns which region of the stage the call uses ([`region_of`]). The second
+//! has one more output, which copies the stage over that region ([`with_output`]).
 
 use crate::native::{Code, Memory};
 use crate::package::{self, option};
@@ -31,10 +35,8 @@ pub fn command() -> Command {
 pub fn run(options: &ArgMatches) -> Result<()> {
     let survey = Survey::new(&package::settings(options)?)?;
     let job = select::runnable(&survey, package::values(options, "name")[0])?;
-    let (pipeline, name) = (
-        &job.algorithm.pipeline,
-        package::values(options, "stage")[0],
-    );
+    let pipeline = &job.algorithm.pipeline;
+    let name = package::values(options, "stage")[0];
     let stage = find(pipeline, name)?;
     let typical = schedule::propose(
         &survey,
@@ -44,7 +46,7 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     )?;
     let mut sample = Sample::from_options(pipeline, &typical, options)?;
     let region = region_of(pipeline, stage, &sample)?;
-    if region.iter().any(|side| side.1 <= 0) {
+    if region.iter().any(|&(_, extent)| extent <= 0) {
         return Err(format!("this call uses no point of `{name}`"));
     }
 
@@ -63,10 +65,8 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     let mut memory = Memory::of(&shown, &sample)?;
     Code::load(function, &job.target)?.call(&pipeline.name, &mut memory)?;
 
-    let (values, own) = (
-        Vec::from_iter(memory[memory.len() - 1].numbers()),
-        &pipeline.stage(stage).values,
-    );
+    let values = Vec::from_iter(memory[memory.len() - 1].numbers());
+    let own = &pipeline.stage(stage).values;
     let finite = values.iter().copied().filter(|value| value.is_finite());
     let (least, greatest) = finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(a, b), value| {
         (a.min(value), b.max(value))
@@ -76,13 +76,13 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         _ if least >= 0.0 && greatest <= 1.0 => (0.0, 1.0),
         _ => (least, greatest),
     };
-    let levels = Vec::from_iter(
+    let bytes = Vec::from_iter(
         values
             .iter()
             .map(|value| ((value - black) / (white - black) * 255.0).round() as u8),
     );
     let mut file = Vec::new();
-    draw(&levels, own.len(), &region)
+    draw(&bytes, own.len(), &region)
         .write_with_encoder(PngEncoder::new(&mut file))
         .map_err(|error| error.to_string())?;
     let path = package::values(options, "output")
@@ -163,7 +163,8 @@ fn extended(
     })
 }
 
-/// What a call uses of a stage is what it needs of an input that the stage reads at each point.
+/// The region of a stage that a call uses. The compiler tells that only of inputs, so the stage is
+/// made to read a new input at each of its points, and the answer is what is needed of that input.
 fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Region> {
     let id = InputId(pipeline.inputs.len());
     let probed = extended(pipeline, stage, |pipeline, buffer| {
@@ -176,6 +177,7 @@ fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Reg
             vars.iter().map(|var| var.expr()).collect(),
             Scalar::F32,
         );
+        // The read stands in a `dbg!`, which keeps both it and the stage's own value.
         let callee = Callee::Print {
             texts: vec![String::new(); 2],
         };
@@ -192,7 +194,8 @@ fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Reg
     Ok(sample.required(&probed)?.swap_remove(id.0))
 }
 
-/// The other outputs stay, since a stage may depend on their sizes.
+/// The pipeline with a last output that is the stage in `f32`. The other outputs stay, since a
+/// stage may depend on their sizes.
 fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
     extended(pipeline, stage, |pipeline, buffer| {
         let own = pipeline.stage(stage);
@@ -230,36 +233,58 @@ fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
     })
 }
 
-/// `levels` has the components innermost, and then each dimension in turn.
-fn draw(levels: &[u8], components: usize, region: &Region) -> RgbImage {
+/// One way to step through a stage's values: along its components, or along a dimension.
+struct Axis {
+    extent: usize,
+    stride: usize,
+}
+
+/// Lays a stage's values out as a picture. `bytes` has the components innermost, and then each
+/// dimension in turn.
+///
+/// One axis of three or four may be the colour. Of the rest, the first runs across and the others
+/// down. So a stage of 640 × 480 × 3 is one colour picture, and one of 640 × 480 × 8 is eight grey
+/// ones, each below the last.
+fn draw(bytes: &[u8], components: usize, region: &Region) -> RgbImage {
     let mut stride = 1;
     let extents = [components]
         .into_iter()
-        .chain(region.iter().map(|side| side.1 as usize));
+        .chain(region.iter().map(|&(_, extent)| extent as usize));
     let mut axes = Vec::from_iter(extents.map(|extent| {
         stride *= extent;
-        (extent, stride / extent)
+        Axis {
+            extent,
+            stride: stride / extent,
+        }
     }));
     let may_be_colour = |&axis: &usize| {
-        matches!(axes.get(axis), Some((3 | 4, _))) && (axis == 0 || region.len() >= 3)
+        matches!(axes.get(axis), Some(Axis { extent: 3 | 4, .. }))
+            && (axis == 0 || region.len() >= 3)
     };
+    // The components, or else the third dimension as in a planar image, or else the first.
     let colour = [0, 3, 1].into_iter().find(may_be_colour);
-    let channel_stride = colour.map_or(0, |axis| axes.remove(axis).1);
+    let channel_stride = colour.map_or(0, |axis| axes.remove(axis).stride);
     // Components that are no colour are stacked last.
     axes.rotate_left(usize::from(colour != Some(0)));
     if region.len() < 2 {
-        axes.insert(region.len(), (STRIP, 0));
+        axes.insert(
+            region.len(),
+            Axis {
+                extent: STRIP,
+                stride: 0,
+            },
+        );
     }
-    let count: usize = axes.iter().map(|axis| axis.0).product();
+    let count: usize = axes.iter().map(|axis| axis.extent).product();
     let pixel = |index: usize| {
-        let (offset, _) = axes
-            .iter()
-            .fold((0, index), |(offset, rest), &(extent, stride)| {
-                (offset + rest % extent * stride, rest / extent)
-            });
-        [0, 1, 2].map(|channel| levels[offset + channel * channel_stride])
+        let (offset, _) =
+            axes.iter()
+                .fold((0, index), |(offset, rest), &Axis { extent, stride }| {
+                    (offset + rest % extent * stride, rest / extent)
+                });
+        [0, 1, 2].map(|channel| bytes[offset + channel * channel_stride])
     };
-    let width = axes[0].0;
+    let width = axes[0].extent;
     RgbImage::from_fn(width as u32, (count / width) as u32, |x, y| {
         pixel(y as usize * width + x as usize).into()
     })

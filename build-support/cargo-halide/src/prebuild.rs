@@ -35,6 +35,7 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     Ok(())
 }
 
+/// The package's pipelines, or the first error in any of them.
 fn sound_survey(settings: &Settings) -> Result<Survey> {
     let survey = Survey::new(settings)?;
     match survey

@@ -1,4 +1,9 @@
 //! The sizes and values of a call that a subcommand makes up.
+//!
+//! A call starts with the sizes that the automatic scheduler plans for, and the command line fixes
+//! some of them. The other buffers then [follow](Sample::follow) those, and are
+//! [fitted](Sample::fit) so that the call is not refused. Given a picture of 640 × 480 for a 3 × 3
+//! blur with no boundary condition, the output becomes `1..639` × `1..479`.
 
 use crate::native::{Code, Memory};
 use crate::package::{self, option};
@@ -10,6 +15,18 @@ use halide_core::schedule::auto::{Proposal, typical_value};
 use halide_interpret::{Region, Value};
 use halide_llvm::host_targets;
 use std::rc::Rc;
+
+/// Two extents are about alike if they differ by at most one part in this many.
+const ALIKE_WITHIN: i64 = 8;
+/// How many dimensions [`Sample::fit`] can shrink an output in.
+const FITTED_DIMENSIONS: usize = 8;
+
+/// How far a needed region reaches past each end of the one that is there, in one dimension.
+#[derive(Clone, Copy, Default)]
+struct Excess {
+    before: i64,
+    after: i64,
+}
 
 /// One for each of the pipeline's arguments.
 #[derive(Clone)]
@@ -31,9 +48,10 @@ pub struct Shape {
     pub image: Option<Rc<Image>>,
 }
 
-/// Levels from 0 to 1, pixel by pixel.
+/// A picture from a file.
 pub struct Image {
-    levels: Vec<f32>,
+    /// The brightness of each channel from 0 to 1, pixel by pixel.
+    brightness: Vec<f32>,
     width: i64,
     channels: i64,
     /// The buffer's dimension for channels. Without one, they are an element's components.
@@ -41,13 +59,13 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn level(&self, point: &[i64], component: usize) -> f32 {
+    pub fn brightness(&self, point: &[i64], component: usize) -> f32 {
         let (x, y, channel) = match self.channel_dim {
             None => (point[0], point[1], component as i64),
             Some(0) => (point[1], point[2], point[0]),
             Some(_) => (point[0], point[1], point[2]),
         };
-        self.levels[((y * self.width + x) * self.channels + channel) as usize]
+        self.brightness[((y * self.width + x) * self.channels + channel) as usize]
     }
 }
 
@@ -84,7 +102,7 @@ pub fn buffer_of(pipeline: &Pipeline, argument: Argument) -> Option<(Source, &Bu
 }
 
 pub fn scalars_in(buffer: &BufferArgument, region: &Region) -> i128 {
-    let extents = region.iter().map(|side| i128::from(side.1));
+    let extents = region.iter().map(|&(_, extent)| i128::from(extent));
     extents.fold(buffer.components as i128, i128::saturating_mul)
 }
 
@@ -125,7 +143,7 @@ impl Sample {
                 .schedule
                 .directives
                 .iter()
-                .filter(|it| it.subject.source == source)
+                .filter(|directive| directive.subject.source == source)
             {
                 if let Action::Interleaved { dim, .. } = directive.action {
                     shape.innermost = dim as usize;
@@ -243,6 +261,7 @@ impl Sample {
         let (_, buffer, shape) = inputs
             .find(|(_, buffer, _)| name.is_none_or(|name| name == buffer.name))
             .ok_or("the pipeline has no input for an image")?;
+        // The channels are the components, or else a short first dimension, or else the third.
         let (channel_dim, channels) = match shape.region[..] {
             [_, _] => (None, buffer.components as i64),
             [(_, few @ ..=4), _, _] if buffer.components == 1 => (Some(0), few),
@@ -254,7 +273,7 @@ impl Sample {
         let image = halide_picture::decode(&files::read(path.as_ref())?)
             .map_err(|reason| format!("cannot read {path}: {reason}"))?;
         let (width, height) = (image.width(), image.height());
-        let levels = match channels {
+        let brightness = match channels {
             1 => image.to_luma32f().into_raw(),
             2 => image.to_luma_alpha32f().into_raw(),
             3 => image.into_rgb32f().into_raw(),
@@ -272,7 +291,7 @@ impl Sample {
             .for_each(|dim| extents.insert(dim, channels));
         (shape.region, shape.is_fixed) = (from_origin(&extents), true);
         shape.image = Some(Rc::new(Image {
-            levels,
+            brightness,
             width: width as i64,
             channels,
             channel_dim,
@@ -281,7 +300,8 @@ impl Sample {
     }
 
     /// A buffer whose size was not chosen changes as the first chosen one did, in each dimension
-    /// where the two were about alike.
+    /// where the two were about alike. If an input goes from 1922 to 642 wide, an output of 1920
+    /// goes to 640, and a table of 256 stays as it is.
     fn follow(&mut self, typical: &Sample) {
         let pairs = self
             .0
@@ -300,14 +320,14 @@ impl Sample {
                 .region
                 .iter()
                 .zip(&leader.region)
-                .map(|(old, new)| (old.1, new.1)),
+                .map(|(&(_, old), &(_, new))| (old, new)),
         );
         for (shape, _) in others {
             let mut changes = changes.clone();
             for (_, extent) in &mut shape.region {
                 if let Some(at) = changes
                     .iter()
-                    .position(|&(old, _)| (old - *extent).abs() * 8 <= old)
+                    .position(|&(old, _)| (old - *extent).abs() * ALIKE_WITHIN <= old)
                 {
                     let (old, new) = changes.remove(at);
                     *extent = (*extent + new - old).max(1);
@@ -318,39 +338,40 @@ impl Sample {
 
     /// Shrinks the outputs to what the chosen inputs allow, and grows the others to what is needed.
     pub fn fit(&mut self, pipeline: &Pipeline) -> Result<()> {
-        let (needed, mut excess) = (self.required(pipeline)?, [(0, 0); 8]);
+        let needed = self.required(pipeline)?;
+        let mut excess = [Excess::default(); FITTED_DIMENSIONS];
         for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| shape.is_fixed) {
             let Source::Input(id) = source else { continue };
-            for (excess, (has, needs)) in excess
+            for (excess, (&(min, extent), &(needed_min, needed_extent))) in excess
                 .iter_mut()
                 .zip(shape.region.iter().zip(&needed[id.0]))
             {
-                *excess = (
-                    excess.0.max(has.0 - needs.0),
-                    excess.1.max(needs.0 + needs.1 - has.0 - has.1),
-                );
+                excess.before = excess.before.max(min - needed_min);
+                excess.after = excess.after.max(needed_min + needed_extent - min - extent);
             }
         }
         for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| !shape.is_fixed) {
-            for (side, (before, after)) in shape
+            for ((min, extent), Excess { before, after }) in shape
                 .region
                 .iter_mut()
                 .zip(excess)
                 .filter(|_| matches!(source, Source::Stage(_)))
             {
-                *side = (side.0 + before, (side.1 - before - after).max(1));
+                *min += before;
+                *extent = (*extent - before - after).max(1);
             }
         }
         let needed = self.required(pipeline)?;
         for (source, _, shape) in self.shapes(pipeline).filter(|(.., shape)| !shape.is_fixed) {
             let Source::Input(id) = source else { continue };
-            for (side, &(start, length)) in shape
+            for ((min, extent), &(start, length)) in shape
                 .region
                 .iter_mut()
                 .zip(&needed[id.0])
-                .filter(|(_, needs)| needs.1 > 0)
+                .filter(|&(_, &(_, length))| length > 0)
             {
-                *side = (start.min(0), (start + length).max(side.1) - start.min(0));
+                *min = start.min(0);
+                *extent = (start + length).max(*extent) - *min;
             }
         }
         Ok(())

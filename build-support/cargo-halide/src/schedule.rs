@@ -41,21 +41,28 @@ pub fn of(job: &Job) -> &Schedule {
         .expect("a name selects only schedules")
 }
 
-/// An automatic schedule as it is. Of one by hand, what it says about the buffers.
+/// The schedule that the automatic scheduler starts from. An automatic one stays as it is. Of one
+/// written by hand, only what it says about the buffers is kept: their estimates and their layouts.
 pub fn left_to_the_model(schedule: &Schedule) -> Schedule {
     let mut schedule = schedule.clone();
     if schedule.automatic.is_none() {
         let is_gpu =
             |action: &Action| matches!(action, Action::GpuBlocks(..) | Action::GpuTile { .. });
-        let on_gpu = schedule.directives.iter().any(|it| is_gpu(&it.action));
+        let on_gpu = schedule
+            .directives
+            .iter()
+            .any(|directive| is_gpu(&directive.action));
         schedule.automatic = Some(if on_gpu {
             Automatic::Gpu
         } else {
             Automatic::Cpu
         });
-        schedule
-            .directives
-            .retain(|it| matches!(it.action, Action::Estimate(_) | Action::Interleaved { .. }));
+        schedule.directives.retain(|directive| {
+            matches!(
+                directive.action,
+                Action::Estimate(_) | Action::Interleaved { .. }
+            )
+        });
     }
     schedule
 }

@@ -21,11 +21,11 @@ pub fn runnable<'a>(survey: &'a Survey, selector: &str) -> Result<&'a Job> {
         let labels = Vec::from_iter(found.iter().map(|jobs| jobs[0].algorithm.label.as_str()));
         return Err(format!("name one of the instances {}", labels.join(", ")));
     };
-    let hosts = host_targets();
+    let runnable = host_targets();
     let runs_here = |job: &&Job| {
-        hosts
+        runnable
             .iter()
-            .any(|host| (host.arch(), host.cpu) == (job.target.arch(), job.target.cpu))
+            .any(|here| (here.arch(), here.cpu) == (job.target.arch(), job.target.cpu))
     };
     jobs.iter()
         .find(runs_here)

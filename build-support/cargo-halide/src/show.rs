@@ -61,8 +61,11 @@ pub fn run(options: &ArgMatches) -> Result<()> {
 
 fn view(survey: &Survey, job: &Job, options: &ArgMatches) -> Result<String> {
     let wanted = options.get_one::<String>("after");
-    let (mut first, mut passes, mut times, mut texts) =
-        (None, Vec::new(), String::new(), String::new());
+    // The program after the first pass, whose loops are still the schedule's own.
+    let mut first = None;
+    let mut passes = Vec::new();
+    let mut times = String::new();
+    let mut texts = String::new();
     let lowered = job.lower(&mut |step| {
         first.get_or_insert_with(|| (step.function.clone(), step.pipeline.clone()));
         passes.push(step.pass);

@@ -6,9 +6,13 @@ use std::ops::Range;
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 
-/// `span` is a `#[schedule]` attribute, whose block is replaced, or else in the signature of a
-/// function, which gains one. `None` if the text does not parse, or has no such place.
+/// The file's text with a schedule's block in it. If `span` is a `#[schedule]` attribute, that
+/// block is replaced. If it is in a function's signature, the block is added before the function's
+/// result.
+///
+/// `None` if the text does not parse, or has no such place.
 pub fn with_block(text: &str, span: Span, block: &[String]) -> Option<String> {
+    // The parser counts columns in characters, and starts after a byte-order mark.
     let mark = text.len() - text.trim_start_matches('\u{feff}').len();
     let mut finder = Finder {
         wanted: span.start,

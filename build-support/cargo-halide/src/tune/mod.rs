@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use supervisor::Supervisor;
+use worker::Times;
 
 pub fn command() -> Command {
     Command::new("tune")
@@ -43,10 +44,8 @@ struct Subject<'a> {
 impl<'a> Subject<'a> {
     fn new(survey: &'a Survey, options: &ArgMatches) -> Result<Self> {
         let job = select::runnable(survey, package::values(options, "name")[0])?;
-        let (pipeline, mut start) = (
-            &job.algorithm.pipeline,
-            schedule::left_to_the_model(schedule::of(job)),
-        );
+        let pipeline = &job.algorithm.pipeline;
+        let mut start = schedule::left_to_the_model(schedule::of(job));
         if start.automatic == Some(Automatic::Gpu) || job.algorithm.reflection.is_some() {
             return Err(
                 "`tune` measures the CPU schedules of pipelines, not GPU schedules or kernels"
@@ -58,16 +57,20 @@ impl<'a> Subject<'a> {
             &schedule::propose(survey, job, &start, &[])?,
             options,
         )?;
+        // Sizes from the command line replace the estimates, so that the model plans for what is
+        // timed.
         if sample.shapes(pipeline).any(|(.., shape)| shape.is_fixed) {
             start
                 .directives
-                .retain(|it| !matches!(it.action, Action::Estimate(_)));
-            for (source, _, shape) in sample.shapes(pipeline).filter(|it| !it.2.region.is_empty()) {
+                .retain(|directive| !matches!(directive.action, Action::Estimate(_)));
+            for (source, _, shape) in sample
+                .shapes(pipeline)
+                .filter(|(.., shape)| !shape.region.is_empty())
+            {
                 if shape.is_fixed || matches!(source, Source::Stage(_)) {
-                    let (span, action) = (
-                        start.span,
-                        Action::Estimate(shape.region.iter().map(|side| side.1).collect()),
-                    );
+                    let span = start.span;
+                    let action =
+                        Action::Estimate(shape.region.iter().map(|&(_, extent)| extent).collect());
                     start.directives.push(Directive {
                         span,
                         subject: Handle {
@@ -124,7 +127,7 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     outcome?;
 
     let (label, measured) = (subject.job.label(), search.measured);
-    let Some((choices, [given, tuned])) = search.best() else {
+    let Some((choices, Times { given, tuned })) = search.best() else {
         return print(&format!(
             "// {label}: none of {measured} candidates is faster than the present schedule\n"
         ));

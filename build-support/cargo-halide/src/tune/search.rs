@@ -1,8 +1,17 @@
 //! The order in which the tuner tries its changes.
+//!
+//! A candidate is a list of [`Choice`]s that override the model, such as "this stage's tile is 64
+//! wide". The search is a hill climb:
+//!
+//! 1. It opens two *lines*, the model's own schedule and the one with packing, and tries on each
+//!    the changes that affect the whole pipeline. It goes on with the faster line.
+//! 2. It tries each single change in turn, and keeps one if the result beats the line so far.
+//! 3. If a pass over them gained anything it makes another, since a change that lost may now win.
+//! 4. Then it tries random pairs of changes, and goes back to step 2 if one wins.
 
 use super::Subject;
 use super::supervisor::Supervisor;
-use super::worker::{MARGIN, Verdict};
+use super::worker::{MARGIN, Times, Verdict};
 use crate::schedule;
 use halide_build_support::cargo::Result;
 use halide_core::schedule::auto::{Choice, Knob};
@@ -24,13 +33,12 @@ pub(super) struct Search<'a> {
 /// Changes to the model's choice, of which each after the first was a gain.
 struct Line {
     choices: Vec<Choice>,
-    /// The milliseconds of the given schedule and of this one, measured side by side.
-    times: [f64; 2],
+    times: Times,
 }
 
 impl Line {
     fn gain(&self) -> f64 {
-        self.times[0] / self.times[1]
+        self.times.given / self.times.tuned
     }
 }
 
@@ -47,7 +55,7 @@ impl<'a> Search<'a> {
     }
 
     /// What the model must be told to choose, and its line's times, if that beats the given schedule.
-    pub fn best(&self) -> Option<(&[Choice], [f64; 2])> {
+    pub fn best(&self) -> Option<(&[Choice], Times)> {
         let best = self
             .lines
             .iter()
@@ -59,12 +67,16 @@ impl<'a> Search<'a> {
         // Packing changes every layout, and may pay only beside other changes, so it opens a line
         // of its own. A schedule by hand may lead both for a while.
         let mut broad = self.subject.propose(&[])?.alternatives;
-        broad.retain(|it| it.stage.is_none());
-        let (packed, others): (Vec<_>, Vec<_>) =
-            broad.into_iter().partition(|it| it.knob == Knob::Pack);
+        broad.retain(|choice| choice.stage.is_none());
+        let (packed, others): (Vec<_>, Vec<_>) = broad
+            .into_iter()
+            .partition(|choice| choice.knob == Knob::Pack);
         for opening in [Vec::new(), packed] {
             // The model's own line goes on even if its start could not be measured.
-            let untimed = opening.is_empty().then_some([0.0, 1.0]);
+            let untimed = opening.is_empty().then_some(Times {
+                given: 0.0,
+                tuned: 1.0,
+            });
             let Some(times) = self.measure(&opening, &opening)?.or(untimed) else {
                 continue;
             };
@@ -81,8 +93,12 @@ impl<'a> Search<'a> {
     }
 
     fn climb(&mut self) -> Result<()> {
-        let (mut tried, mut dice) = (Vec::new(), fastrand::Rng::with_seed(0));
-        let (mut alternatives, mut has_moved, mut pairs) = (self.alternatives()?, false, 0);
+        let mut dice = fastrand::Rng::with_seed(0);
+        let mut alternatives = self.alternatives()?;
+        let mut tried = Vec::new();
+        // Whether a change has been kept since `tried` was last emptied.
+        let mut has_moved = false;
+        let mut pairs = 0;
         while pairs < PAIRS && !alternatives.is_empty() && !self.is_over {
             let changes = match alternatives.iter().find(|choice| !tried.contains(*choice)) {
                 Some(&choice) => vec![choice],
@@ -120,9 +136,12 @@ impl<'a> Search<'a> {
         Ok(true)
     }
 
-    /// The candidate's times, if it beats its rival or is its own.
-    fn measure(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<[f64; 2]>> {
-        let gain = self.best().map_or(1.0, |(_, [given, tuned])| given / tuned);
+    /// The candidate's times, if it beats its rival. A candidate that is its own rival is only
+    /// timed.
+    fn measure(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<Times>> {
+        let gain = self
+            .best()
+            .map_or(1.0, |(_, Times { given, tuned })| given / tuned);
         self.bar
             .set_message(format!("{} candidates, best {gain:.2}×", self.measured));
         let verdict = if self.is_over {
@@ -141,7 +160,7 @@ impl<'a> Search<'a> {
                 let block = self
                     .subject
                     .propose(candidate)
-                    .and_then(|it| schedule::block(self.subject.job, &it.schedule));
+                    .and_then(|proposal| schedule::block(self.subject.job, &proposal.schedule));
                 let block = block.unwrap_or_default().join("\n");
                 self.bar.suspend(|| eprintln!("warning: a fault in the pipeline compiler, and not in your code; please report it: this schedule {what}\n{block}"));
             }

@@ -29,6 +29,7 @@ struct Worker {
 enum Heard {
     Line(String),
     Failure(String),
+    /// The search ended first.
     Nothing,
 }
 
@@ -85,8 +86,8 @@ impl Worker {
                 .spawn()
         });
         let mut process = process.map_err(|error| format!("cannot start a worker: {error}"))?;
-        let ((sender, lines), output) =
-            (mpsc::channel(), process.stdout.take().expect("it is piped"));
+        let (sender, lines) = mpsc::channel();
+        let output = process.stdout.take().expect("it is piped");
         thread::spawn(move || {
             BufReader::new(output)
                 .lines()

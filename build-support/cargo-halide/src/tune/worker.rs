@@ -1,4 +1,9 @@
 //! The process that compiles, checks and times candidates. It takes a line for each, and gives one.
+//!
+//! Three schedules take part. The *given* one is in the user's source, and its outputs are taken
+//! for right. The *rival* is the best so far, and the *candidate* must beat it. Most candidates
+//! lose, so there are three races of rising length, and only a candidate that passes one enters the
+//! next.
 
 use super::Subject;
 use crate::native::{Code, Memory};
@@ -17,10 +22,24 @@ pub const MARGIN: f64 = 0.975;
 const HOPELESS: f64 = 1.3;
 /// The least milliseconds between two readings of the clock.
 const BATCH: f64 = 2.0;
+/// The most calls between two readings, however quick a call is.
+const MOST_CALLS: f64 = 1e5;
+
+// The rounds of each race: the one that sizes a batch, and then a candidate's three.
+const CALIBRATION_ROUNDS: usize = 3;
+const FIRST_ROUNDS: usize = 2;
+const SECOND_ROUNDS: usize = 7;
+const FINAL_ROUNDS: usize = 21;
+
+/// The milliseconds of a call under the given schedule and under a candidate, measured side by side.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub given: f64,
+    pub tuned: f64,
+}
 
 pub enum Verdict {
-    /// With the milliseconds of the given schedule, and its own.
-    Faster([f64; 2]),
+    Faster(Times),
     Slower,
     /// It has been seen before, or cannot be compared.
     Skipped,
@@ -30,7 +49,7 @@ pub enum Verdict {
 impl Verdict {
     fn line(&self) -> String {
         match self {
-            Verdict::Faster([given, own]) => format!("faster {given} {own}"),
+            Verdict::Faster(Times { given, tuned }) => format!("faster {given} {tuned}"),
             Verdict::Slower => "slower".to_owned(),
             Verdict::Skipped => "skipped".to_owned(),
             Verdict::Fault(what) => what.replace('\n', " "),
@@ -39,8 +58,9 @@ impl Verdict {
 
     pub fn parse(line: &str) -> Verdict {
         match Vec::from_iter(line.split(' '))[..] {
-            ["faster", given, own] => {
-                Verdict::Faster([given, own].map(|time| time.parse().unwrap_or(f64::NAN)))
+            ["faster", given, tuned] => {
+                let [given, tuned] = [given, tuned].map(|time| time.parse().unwrap_or(f64::NAN));
+                Verdict::Faster(Times { given, tuned })
             }
             ["slower"] => Verdict::Slower,
             ["skipped"] => Verdict::Skipped,
@@ -49,13 +69,15 @@ impl Verdict {
     }
 }
 
+/// The line that asks for a verdict: the rival's choices, a `/`, and the candidate's. A choice is
+/// three numbers: its knob, its stage or -1, and its value.
 pub fn request(rival: &[Choice], candidate: &[Choice]) -> String {
-    let numbers = |it: &Choice| {
+    let numbers = |choice: &Choice| {
         format!(
             "{} {} {} ",
-            it.knob as usize,
-            it.stage.map_or(-1, |stage| stage.0 as i64),
-            it.value
+            choice.knob as usize,
+            choice.stage.map_or(-1, |stage| stage.0 as i64),
+            choice.value
         )
     };
     [rival, candidate]
@@ -96,13 +118,28 @@ pub fn serve(subject: &Subject) -> Result<()> {
 struct Bench<'a> {
     subject: &'a Subject<'a>,
     memory: Vec<Memory>,
-    /// Each output's place among the arguments, and its contents before and after a call.
-    outputs: Vec<(usize, Memory, Memory)>,
+    outputs: Vec<Output>,
     given: Rc<Code>,
-    rival: Option<(Vec<Choice>, Rc<Code>)>,
+    /// The last rival, which is kept so that it is compiled once.
+    rival: Option<Rival>,
+    /// The text of each schedule that has been judged. Different choices can give the same one.
     seen: Set<Vec<String>>,
     /// The calls between two readings of the clock.
     batch: u32,
+}
+
+struct Output {
+    /// Its place among the arguments.
+    place: usize,
+    /// Its contents before a call, which an update in place reads.
+    before: Memory,
+    /// Its contents after a call under the given schedule.
+    expected: Memory,
+}
+
+struct Rival {
+    choices: Vec<Choice>,
+    code: Rc<Code>,
 }
 
 fn compile(subject: &Subject, job: &Job) -> Result<Rc<Code>> {
@@ -115,10 +152,8 @@ fn compile(subject: &Subject, job: &Job) -> Result<Rc<Code>> {
 impl<'a> Bench<'a> {
     fn new(subject: &'a Subject<'a>) -> Result<Self> {
         let pipeline = &subject.job.algorithm.pipeline;
-        let (mut memory, given) = (
-            Memory::of(pipeline, &subject.sample)?,
-            compile(subject, subject.job)?,
-        );
+        let mut memory = Memory::of(pipeline, &subject.sample)?;
+        let given = compile(subject, subject.job)?;
         let places = (0..memory.len())
             .filter(|&place| matches!(pipeline.arguments[place], Argument::Output(_)));
         let before = Vec::from_iter(places.map(|place| (place, memory[place].clone())));
@@ -127,7 +162,11 @@ impl<'a> Bench<'a> {
             .map_err(|error| format!("the sample call is refused: {error}"))?;
         let outputs = before
             .into_iter()
-            .map(|(place, before)| (place, before, memory[place].clone()))
+            .map(|(place, before)| Output {
+                place,
+                before,
+                expected: memory[place].clone(),
+            })
             .collect();
         let mut bench = Bench {
             subject,
@@ -138,7 +177,8 @@ impl<'a> Bench<'a> {
             seen: Set::default(),
             batch: 1,
         };
-        bench.batch = (BATCH / bench.race([&given], 3)?[0]).clamp(1.0, 1e5) as u32;
+        bench.batch =
+            (BATCH / bench.race([&given], CALIBRATION_ROUNDS)?[0]).clamp(1.0, MOST_CALLS) as u32;
         Ok(bench)
     }
 
@@ -159,17 +199,22 @@ impl<'a> Bench<'a> {
         if let Some(verdict) = self.check(&code)? {
             return Ok(verdict);
         }
-        let rival = match self.rival.take().filter(|known| known.0 == rival) {
+        let rival = match self.rival.take().filter(|known| known.choices == rival) {
             Some(known) => known,
-            None if rival == choices => (rival.to_vec(), code.clone()),
-            None => (
-                rival.to_vec(),
-                compile(self.subject, &self.candidate(rival)?)?,
-            ),
+            None if rival == choices => Rival {
+                choices: rival.to_vec(),
+                code: code.clone(),
+            },
+            None => Rival {
+                choices: rival.to_vec(),
+                code: compile(self.subject, &self.candidate(rival)?)?,
+            },
         };
-        let (rival, given) = (self.rival.insert(rival).1.clone(), self.given.clone());
+        let rival = self.rival.insert(rival).code.clone();
+        let given = self.given.clone();
+        // The candidate that opens a line has nothing to beat.
         let is_first = Rc::ptr_eq(&rival, &code);
-        for (rounds, limit) in [(2, HOPELESS), (7, MARGIN)]
+        for (rounds, limit) in [(FIRST_ROUNDS, HOPELESS), (SECOND_ROUNDS, MARGIN)]
             .into_iter()
             .filter(|_| !is_first)
         {
@@ -178,18 +223,21 @@ impl<'a> Bench<'a> {
                 return Ok(Verdict::Slower);
             }
         }
-        let [given, theirs, ours] = self.race([&given, &rival, &code], 21)?;
+        let [given, theirs, ours] = self.race([&given, &rival, &code], FINAL_ROUNDS)?;
         if !is_first && ours > MARGIN * theirs {
             return Ok(Verdict::Slower);
         }
-        self.rival = Some((choices.to_vec(), code));
-        Ok(Verdict::Faster([given, ours]))
+        self.rival = Some(Rival {
+            choices: choices.to_vec(),
+            code,
+        });
+        Ok(Verdict::Faster(Times { given, tuned: ours }))
     }
 
     /// A verdict if the outputs are not those of the given schedule.
     fn check(&mut self, code: &Code) -> Result<Option<Verdict>> {
         let pipeline = &self.subject.job.algorithm.pipeline;
-        for (place, before, _) in &self.outputs {
+        for Output { place, before, .. } in &self.outputs {
             self.memory[*place]
                 .bytes
                 .as_mut_slice()
@@ -198,7 +246,10 @@ impl<'a> Bench<'a> {
         code.call(&pipeline.name, &mut self.memory)?;
         let mut updates = pipeline.stages.iter().flat_map(|stage| &stage.updates);
         let is_exact = !pipeline.fast_math && !updates.any(|update| update.reassociate);
-        for (place, _, expected) in &self.outputs {
+        for Output {
+            place, expected, ..
+        } in &self.outputs
+        {
             let found = &self.memory[*place];
             let is_same = found.bytes.as_slice() == expected.bytes.as_slice()
                 || found
@@ -233,12 +284,13 @@ impl<'a> Bench<'a> {
     }
 }
 
-/// Whether all but one value in a thousand are within a thousandth of the greatest, or one level.
+/// Whether a result that need not be exact is near enough. All but one value in a thousand must be
+/// off by at most a thousandth of the greatest value, or for integers by 1 if that is more.
 fn is_close(found: &Memory, expected: &Memory) -> bool {
     let greatest = expected
         .numbers()
         .map(f64::abs)
-        .filter(|it| it.is_finite())
+        .filter(|size| size.is_finite())
         .fold(0.0, f64::max);
     let tolerance = (greatest / 1e3).max(if found.scalar.is_integer() { 1.0 } else { 0.0 });
     let is_far = |&(a, b): &(f64, f64)| (a - b).abs() > tolerance || a.is_nan() != b.is_nan();
