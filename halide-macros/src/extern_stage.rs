@@ -7,6 +7,8 @@ use quote::{format_ident, quote, quote_spanned};
 use std::env;
 use syn::spanned::Spanned;
 
+/// The user's function as it is, and an exported `extern "C"` function that makes views of its raw
+/// arguments and calls it.
 pub fn expand(item: &Item, _: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
     let Item {
         options,

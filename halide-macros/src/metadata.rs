@@ -18,16 +18,14 @@ pub fn constants(signature: &Signature, code: Option<&Code>, runtime: &TokenStre
     }
 }
 
-/// `signature` is that of the kernel's launch.
+/// The constants of a `#[kernel]` function. `signature` is that of its launch.
 pub fn kernel_constants(
     signature: &Signature,
     code: Option<&Code>,
     runtime: &TokenStream,
 ) -> TokenStream {
-    let (name, instances) = (
-        signature.name.unraw().to_string(),
-        instances(signature, code, runtime),
-    );
+    let name = signature.name.unraw().to_string();
+    let instances = instances(signature, code, runtime);
     let Reflection {
         ordinal,
         signature,
@@ -41,10 +39,8 @@ pub fn kernel_constants(
         .and_then(|code| code.reflection.clone())
         .unwrap_or_default();
     let slot = |slot: &Slot| {
-        let (name, scalar) = (
-            &slot.name,
-            tokens_of(&slot.scalar.to_uppercase().replace("BOOL", "Bool")),
-        );
+        let name = &slot.name;
+        let scalar = tokens_of(&slot.scalar.to_uppercase().replace("BOOL", "Bool"));
         let [components, dimensions, offset] =
             [slot.components, slot.dimensions, slot.offset].map(|count| count as usize);
         quote!(#runtime::KernelSlot { name: #name, scalar: #runtime::ScalarType::#scalar, components: #components, dimensions: #dimensions, offset: #offset })
@@ -98,11 +94,9 @@ fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
         let values = values.iter().map(value);
         quote!(&[#(#values),*])
     }));
-    let (name, kind, scalar) = (
-        &argument.name,
-        tokens_of(&argument.kind),
-        tokens_of(&argument.scalar),
-    );
+    let name = &argument.name;
+    let kind = tokens_of(&argument.kind);
+    let scalar = tokens_of(&argument.scalar);
     let (components, dimensions) = (argument.components as usize, argument.dimensions as usize);
     quote!(#runtime::ArgumentMetadata {
         name: #name,

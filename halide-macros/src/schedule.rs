@@ -1,4 +1,18 @@
 //! Makes schedules into ordinary Rust: loops get declarations, and stages become `AnyStage`s.
+//!
+//! rustc checks a pipeline's body, though it never runs it. A schedule would fail that check, since
+//! it names loops that nothing declares. So `#[schedule] { blur.vectorize(x, 8); }` becomes, in
+//! short:
+//!
+//! ```text
+//! let _ = {
+//!     let blur = Entering(blur).__enter();    // a stage turns into an `AnyStage`
+//!     let x = never_run::<Loop>();
+//!     blur.vectorize({ let x = never_run::<Loop>(); x }, 8);
+//! };
+//! ```
+//!
+//! The inner `let` makes the argument a loop even if the algorithm has a variable `x` of its own.
 
 use halide_manifest::find_attribute;
 use halide_manifest::for_each_macro_argument;
@@ -9,7 +23,8 @@ use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Expr, Pat, parse_quote};
 
-/// Also removes the attributes that only the front end knows.
+/// Rewrites each schedule in a body, and removes the attributes that only the front end knows. All
+/// of the body is a schedule if the signature names `AnyStage` or `Loop`.
 pub fn rewrite(signature: &syn::Signature, body: &mut Block, runtime: &TokenStream) {
     let mut rewriter = Rewriter {
         runtime,
@@ -57,6 +72,7 @@ struct Rewriter<'a> {
     runtime: &'a TokenStream,
     /// The variables in scope, outermost first.
     locals: Vec<Ident>,
+    /// The schedule that is being visited, if any.
     schedule: Option<Schedule>,
 }
 
@@ -108,6 +124,7 @@ impl Rewriter<'_> {
         }
     }
 
+    /// Notes a name that the current schedule uses, if it needs a declaration there.
     fn name(&mut self, name: &Ident, may_be_loop: bool) {
         let Some(schedule) = &mut self.schedule else {
             return;
@@ -257,6 +274,7 @@ impl VisitMut for Rewriter<'_> {
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
 }
 
+/// Collects the variables that a pattern binds.
 struct Bindings<'a>(&'a mut Vec<Ident>);
 
 impl Visit<'_> for Bindings<'_> {

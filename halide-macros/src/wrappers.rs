@@ -2,6 +2,20 @@
 //!
 //! What reaches compiled code is made by functions with full paths, and never by method calls: a
 //! trait in the user's scope can take a method's name over.
+//!
+//! For `fn blur(input: In<u8, 2>) -> Out<u8, 2>` with a schedule `tiled`, this writes:
+//!
+//! ```text
+//! fn blur(input, output) -> Result<(), Error>     the unnamed schedule
+//! mod blur {
+//!     fn tiled(input, output), fn required(…), METADATA, INSTANCES
+//!     const fn __instance()                       which instance some generic arguments are
+//!     mod __symbols                               the compiled functions, to be linked
+//! }
+//! ```
+//!
+//! Each function picks the entry for its instance at compile time and for the CPU level at run
+//! time, makes operands of its arguments, and calls the runtime.
 
 use crate::{Item, metadata};
 use halide_manifest::{BufferType, ParameterKind, Signature};
@@ -30,11 +44,9 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
             let function = inside.run(schedule, place + 1);
             quote!(#[doc = #doc] pub #function)
         });
-    let (required, symbols, instance) = (
-        inside.required(),
-        inside.symbols(),
-        inside.instance_finder(),
-    );
+    let required = inside.required();
+    let symbols = inside.symbols();
+    let instance = inside.instance_finder();
     let metadata = metadata::constants(signature, code, &item.runtime);
     let doc =
         format!("The named schedules, required regions and metadata of the pipeline `{name}`.");
@@ -198,6 +210,7 @@ impl<'a> Wrappers<'a> {
         }
     }
 
+    /// The same wrappers, for functions that stand inside the pipeline's module.
     fn seen_from_child(mut self) -> Self {
         self.is_in_module = true;
         for argument in &mut self.arguments {
@@ -230,6 +243,7 @@ impl<'a> Wrappers<'a> {
         })
     }
 
+    /// The function that runs a schedule. The unnamed one is 0, and the named ones follow.
     fn run(&self, function: &Ident, schedule: usize) -> TokenStream {
         let (runtime, generics) = (self.runtime, self.generic_parameters());
         let parameters = self.arguments.iter().map(|argument| {
@@ -256,7 +270,9 @@ impl<'a> Wrappers<'a> {
 
     fn call_on_host(&self, entry: &Ident) -> TokenStream {
         let (pipeline, runtime) = (&self.name, self.runtime);
-        let (mut setup, mut values, mut endings) = (Vec::new(), Vec::new(), Vec::new());
+        let mut setup = Vec::new();
+        let mut values = Vec::new();
+        let mut endings = Vec::new();
         for argument in &self.arguments {
             let (name, ty) = (&argument.name, argument.generics());
             let Some(role) = argument.role.constructor() else {
@@ -344,7 +360,8 @@ impl<'a> Wrappers<'a> {
         }
     }
 
-    /// Selects the best variant. `call` is given its name, and whether it has kernels.
+    /// A block that selects the best variant of those that `pick` gives, and calls it. `call` is
+    /// given the name of the selected entry, and whether it has GPU kernels.
     fn with_entry(
         &self,
         pick: impl Fn(&Instance) -> Option<&Vec<Variant>>,
