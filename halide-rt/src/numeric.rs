@@ -106,9 +106,11 @@ pub fn saturating_cast<T: SaturatingCast>(x: impl SaturatingCast) -> T {
 
 /// Random bits that depend only on the seed and the coordinates. Not for cryptography.
 pub fn random_u32<const N: usize>(seed: u32, coordinates: [i32; N]) -> u32 {
+    // 2³² divided by the golden ratio, which spreads neighbouring coordinates far apart.
     const STEP: u32 = 0x9e37_79b9;
     let absorb = |state: u32, word: u32| {
         let x = state.wrapping_add(word.wrapping_mul(STEP));
+        // These shifts and products make each bit of the result depend on every bit of `x`.
         let x = (x ^ x >> 16).wrapping_mul(0x7feb_352d);
         let x = (x ^ x >> 15).wrapping_mul(0x846c_a68b);
         x ^ x >> 16
@@ -119,6 +121,7 @@ pub fn random_u32<const N: usize>(seed: u32, coordinates: [i32; N]) -> u32 {
 
 /// [`random_u32`] as a number spread evenly over `0.0..1.0`.
 pub fn random_f32<const N: usize>(seed: u32, coordinates: [i32; N]) -> f32 {
+    // An `f32` holds 24 bits exactly, so the result never rounds up to 1.
     (random_u32(seed, coordinates) >> 8) as f32 / (1 << 24) as f32
 }
 
@@ -200,6 +203,8 @@ macro_rules! narrow_integers {
 }
 
 narrow_integers! {
+    // The type, twice as wide, the same but signed, its weight, and the float that it interpolates
+    // in.
     i8: i16, i16, u8, f32;
     i16: i32, i32, u16, f32;
     i32: i64, i64, u32, f64;

@@ -23,8 +23,11 @@ unsafe impl<T: Element, const N: usize> Send for Grid<T, N> {}
 unsafe impl<T: Element, const N: usize> Sync for Grid<T, N> {}
 
 impl<T: Element, const N: usize> Grid<T, N> {
-    /// Lays a zero-based region over `len` scalars at `start`, the lowest point at the first of
-    /// them. Strides count scalars.
+    /// Lays a zero-based region over `len` scalars at `start`, with its lowest address at the first
+    /// of them. Strides count scalars.
+    ///
+    /// For extents `[3, 2]` and strides `[1, -4]`, 7 scalars are needed. Row 1 comes first in
+    /// memory, so the min corner is 4 scalars after `start`.
     pub fn over(
         start: *mut T::Scalar,
         len: usize,
@@ -32,7 +35,9 @@ impl<T: Element, const N: usize> Grid<T, N> {
         strides: [i128; N],
     ) -> Result<Self, Error> {
         let is_empty = Region::try_new([0; N], extents)?.is_empty();
-        let (mut below, mut needed) = (0i128, T::COMPONENTS as i128);
+        let mut needed = T::COMPONENTS as i128;
+        // The scalars that lie before the min corner.
+        let mut below = 0i128;
         for (extent, stride) in extents.into_iter().zip(strides) {
             let reach = stride.saturating_abs().saturating_mul(extent as i128 - 1);
             needed = needed.saturating_add(reach);
@@ -89,7 +94,9 @@ impl<T: Element, const N: usize> Grid<T, N> {
         Err(Error::new(ErrorKind::Overlap, message))
     }
 
-    /// Whether each stride steps over all that the smaller ones reach, as in any usual layout.
+    /// The quick test: whether each stride steps over all that the smaller ones reach, as in any
+    /// usual layout. Extents `[3, 2]` with strides `[2, 3]` fail it, and yet their points are all
+    /// apart.
     fn is_nested(&self) -> bool {
         let mut dims = self.dims;
         dims.sort_unstable_by_key(|dim| dim.stride.abs());
@@ -101,7 +108,8 @@ impl<T: Element, const N: usize> Grid<T, N> {
         })
     }
 
-    /// The exact test, which ends within as many steps as the memory has scalars.
+    /// The exact test, which marks each scalar in a set of bits. It stops at the first that is
+    /// marked twice, and so within as many steps as the memory has scalars.
     fn visits_scalars_once(&self) -> bool {
         let mut upright = *self;
         let mut scalars = T::COMPONENTS;
@@ -178,11 +186,11 @@ impl<T: Element, const N: usize> Grid<T, N> {
 
     #[track_caller]
     pub fn crop(self, dim: usize, range: Range<i32>) -> Self {
-        self.narrow(dim, range.start.into()..range.end.into())
+        self.restrict(dim, range.start.into()..range.end.into())
     }
 
     #[track_caller]
-    fn narrow(mut self, dim: usize, wanted: Range<i64>) -> Self {
+    fn restrict(mut self, dim: usize, wanted: Range<i64>) -> Self {
         check_dimension::<N>(dim);
         let Dimension { min, extent, .. } = self.dims[dim];
         let held = min..min + extent;
@@ -199,6 +207,7 @@ impl<T: Element, const N: usize> Grid<T, N> {
         self.move_corner(dim, wanted.start - min)
     }
 
+    /// Moves the min corner along a dimension. An empty grid has no element to move to.
     fn move_corner(mut self, dim: usize, steps: i64) -> Self {
         if !self.region().is_empty() {
             self.host = self.shifted(steps * self.dims[dim].stride);
@@ -224,7 +233,7 @@ impl<T: Element, const N: usize> Grid<T, N> {
     #[track_caller]
     pub fn slice<const M: usize>(self, dim: usize, at: i32) -> Grid<T, M> {
         const { assert!(M + 1 == N) };
-        let Grid { host, dims } = self.narrow(dim, at.into()..i64::from(at) + 1);
+        let Grid { host, dims } = self.restrict(dim, at.into()..i64::from(at) + 1);
         let dims = array::from_fn(|kept| dims[kept + usize::from(kept >= dim)]);
         Grid { host, dims }
     }

@@ -45,6 +45,7 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     /// # Errors
     /// If an extent does not fit in `i32`, or there is not enough memory.
     pub fn try_new(extents: [usize; N]) -> Result<Self, Error> {
+        // An empty buffer takes no bytes, even if its other extents' product would overflow.
         let first = usize::from(!Region::try_new([0; N], extents)?.is_empty());
         let bytes = extents
             .into_iter()

@@ -50,7 +50,7 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     /// # Errors
     /// If a device failed, or is full.
     pub fn device_memory(&self, device: &Device) -> Result<u64, Error> {
-        // SAFETY: It does not write.
+        // SAFETY: Only a use that writes has to be the sole one, and this one reads.
         unsafe { self.mirror.use_on(device, false) }
     }
 
@@ -89,7 +89,8 @@ impl<T: Element, const N: usize> Buffer<T, N> {
             return Err(Error::new(ErrorKind::Precondition, message));
         }
         let mut buffer = Self::try_new(extents)?;
-        // SAFETY: The caller's promise.
+        // SAFETY: The mirror is new, and by this function's contract the memory is big enough and
+        // outlasts it.
         unsafe { buffer.lend_to_device().mirror.wrap(device, memory) };
         Ok(buffer)
     }
@@ -108,8 +109,9 @@ impl<T: Element, const N: usize> Buffer<T, N> {
         Ok(&self.grid)
     }
 
-    /// The host's side, for overwriting all of it. If it is stale it stays so, until the mirror
-    /// that comes with it is given to the host.
+    /// The host's side, for a call that overwrites all of it and so need not fetch it first. If the
+    /// device has the latest contents, the mirror comes too: give it to the host once the call
+    /// succeeds.
     #[inline]
     pub(crate) fn overwrite(&mut self) -> (&Grid<T, N>, Option<&mut Mirror>) {
         if HAS_DEVICES && !self.mirror.is_only_on_host() {

@@ -69,12 +69,14 @@ pub trait Driver: Send + Sync {
     }
 }
 
+/// A kernel that is ready to launch.
 pub struct Function {
     pub object: Object,
-    /// The most in a block, given the registers that each needs.
+    /// The most threads in a block, given the registers that each needs.
     pub threads: usize,
 }
 
+/// One launch, whose grid is within the device's limits.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
     pub grid: [u32; 3],

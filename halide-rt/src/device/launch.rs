@@ -44,6 +44,8 @@ impl Device {
             // SAFETY: Compiled code writes only its outputs and its own allocations.
             buffers.push(unsafe { mirror.use_on(self, writes != 0) }?);
         }
+        // A grid that is larger than the device takes is launched in pieces, each of which is told
+        // its first block. With a limit of 65535, 70000 blocks are `0..65535` and `65535..70000`.
         let most = self.0.limits.grid.map(i64::from);
         let starts = |axis: usize| (0..shape.grid[axis]).step_by(most[axis] as usize);
         for z in starts(2) {
@@ -61,7 +63,7 @@ impl Device {
                         sizes,
                     };
                     // SAFETY: The caller's promise, and the piece is within the limits.
-                    self.persist(|driver| unsafe { driver.launch(&function.object, &piece) })?;
+                    self.with_retry(|driver| unsafe { driver.launch(&function.object, &piece) })?;
                 }
             }
         }
@@ -96,21 +98,22 @@ impl Device {
             Entry::Occupied(found) => return Ok(found.get().clone()),
             Entry::Vacant(place) => place,
         };
-        // SAFETY: The caller's promise.
+        // SAFETY: In a descriptor that the compiler made, `code` is valid and `name` ends in a
+        // zero.
         let (code, name) = unsafe { (&*kernel.code, CStr::from_ptr(kernel.name)) };
         let module = match modules.entry(number(&code.state)) {
             Entry::Occupied(found) => found.into_mut(),
-            // SAFETY: The caller's promise.
+            // SAFETY: The compiler made the kernel's descriptor, and so the one that it points at.
             Entry::Vacant(place) => place.insert(unsafe { self.load(kernel.code) }?),
         };
-        let function = self.persist(|driver| driver.function(module, name))?;
+        let function = self.with_retry(|driver| driver.function(module, name))?;
         Ok(place.insert(Arc::new(function)).clone())
     }
 
     /// # Safety
     /// The compiler made the descriptor.
     unsafe fn load(&self, code: *const Code) -> Result<Object, Error> {
-        // SAFETY: The caller's promise.
+        // SAFETY: The compiler made the descriptor, so it can be read.
         let needs = usize::from(unsafe { (*code).needs });
         let missing = needs & !self.0.limits.abilities;
         if let Some((_, need)) = NEEDS.iter().find(|(bit, _)| missing & bit != 0) {
@@ -123,13 +126,14 @@ impl Device {
             DeviceApi::OpenCl => abi::api::OPEN_CL,
             DeviceApi::Sim => abi::api::SIMULATOR,
         };
-        // SAFETY: The caller's promise.
+        // SAFETY: The compiler made the descriptor, and it lasts as long as the code that is
+        // calling.
         let form = unsafe { Code::form(code, place) };
         if form.is_empty() {
             return Err(self.refuse(format!("the kernel was not compiled for {}", api.name())));
         }
-        // SAFETY: The caller's promise.
-        self.persist(|driver| unsafe { driver.load(form, needs) })
+        // SAFETY: The compiler made the form, and ended it with a zero.
+        self.with_retry(|driver| unsafe { driver.load(form, needs) })
     }
 
     #[cold]
@@ -144,7 +148,8 @@ impl Kernels {
     }
 }
 
-/// Names a descriptor for good. Its address would not: other code may be loaded there later.
+/// A number for a descriptor that no other ever has, which is kept in its `state`. Its address
+/// would not do: other code may be loaded there later.
 fn number(state: &AtomicUsize) -> usize {
     static NEXT: AtomicUsize = AtomicUsize::new(1);
     if state.load(Relaxed) == 0 {

@@ -1,4 +1,17 @@
 //! A buffer's memory on the host and on devices, and which of them is up to date.
+//!
+//! Contents are copied only when a side that is stale is about to be read. Take a buffer that the
+//! host fills, two GPU schedules then read and update, and the host then prints:
+//!
+//! | Step | Copy | The latest contents are then |
+//! |---|---|---|
+//! | the host fills it | | [`ON_HOST`] |
+//! | a kernel reads it | up | [`ON_BOTH`] |
+//! | a kernel updates it | | [`ON_DEVICE`] |
+//! | the host reads it | down | [`ON_BOTH`] |
+//!
+//! Each device that uses the buffer has a [`Replica`]. Contents pass from one to another through
+//! the host. A buffer that is about to be overwritten is marked *blank*, and is not copied at all.
 
 use super::Device;
 use super::driver::Handle;
@@ -142,7 +155,10 @@ impl Mirror {
     /// If it `writes`, the caller is the only user.
     pub(crate) unsafe fn use_on(&self, device: &Device, writes: bool) -> Result<Handle, Error> {
         let state = &mut *lock(&self.state);
-        let found = state.replicas.iter().position(|it| it.device == *device);
+        let found = state
+            .replicas
+            .iter()
+            .position(|replica| replica.device == *device);
         let place = found.unwrap_or(state.replicas.len());
         if found.is_none() {
             state.replicas.push(Replica {
@@ -157,6 +173,7 @@ impl Mirror {
         let handle = state.replicas[place].handle();
         if writes || state.is_blank {
             state.is_blank = false;
+            // Other devices' copies are stale now, and are freed unless they are the user's.
             state.replicas.retain_mut(|replica| {
                 replica.is_current = replica.device == *device;
                 replica.is_current || replica.is_wrapped()
@@ -177,7 +194,11 @@ impl Mirror {
     pub(crate) fn sync(&self) -> Result<(), Error> {
         self.flush()?;
         let state = lock(&self.state);
-        let devices: Vec<_> = state.replicas.iter().map(|it| it.device.clone()).collect();
+        let devices: Vec<_> = state
+            .replicas
+            .iter()
+            .map(|replica| replica.device.clone())
+            .collect();
         drop(state);
         devices.iter().try_for_each(Device::sync)
     }
@@ -190,6 +211,7 @@ impl Mirror {
         self.latest.store(ON_HOST, Release);
     }
 
+    /// Brings the host's side up to date, if it is stale.
     fn download(&self, state: &State) -> Result<(), Error> {
         let current = state.replicas.iter().find(|replica| replica.is_current);
         let (true, Some(from)) = (self.is_stale_on_host(), current) else {
@@ -199,12 +221,13 @@ impl Mirror {
             let (to, handle) = (self.host, from.handle());
             from.device
                 // SAFETY: Both sides have these bytes, and nothing refers to the stale one.
-                .persist(|driver| unsafe { driver.download(to, handle, self.bytes) })?;
+                .with_retry(|driver| unsafe { driver.download(to, handle, self.bytes) })?;
         }
         self.latest.store(ON_BOTH, Release);
         Ok(())
     }
 
+    /// Brings the replica at `place` up to date.
     fn refresh(&self, state: &mut State, place: usize) -> Result<(), Error> {
         if state.replicas[place].is_current {
             return Ok(());
@@ -215,7 +238,7 @@ impl Mirror {
             let (handle, from) = (to.handle(), self.host);
             to.device
                 // SAFETY: Both sides have these bytes, and the host's are current.
-                .persist(|driver| unsafe { driver.upload(handle, from, self.bytes) })?;
+                .with_retry(|driver| unsafe { driver.upload(handle, from, self.bytes) })?;
         }
         to.is_current = true;
         self.latest.store(ON_BOTH, Release);

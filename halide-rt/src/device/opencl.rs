@@ -37,7 +37,8 @@ struct OpenCl {
 fn devices() -> Result<&'static [ClDevice], Error> {
     static DEVICES: OnceLock<Result<Vec<ClDevice>, Error>> = OnceLock::new();
     let devices = DEVICES.get_or_init(|| {
-        let platforms = preloaded_platform().map_or_else(get_platforms, |it| Ok(vec![it]));
+        let platforms =
+            preloaded_platform().map_or_else(get_platforms, |platform| Ok(vec![platform]));
         let platforms = platforms.map_err(|error| {
             let message = format!("no OpenCL driver is installed ({error})");
             Error::new(ErrorKind::Unsupported, message)
@@ -45,7 +46,8 @@ fn devices() -> Result<&'static [ClDevice], Error> {
         let lists = platforms.iter();
         let lists = lists.flat_map(|platform| platform.get_devices(device::CL_DEVICE_TYPE_ALL));
         let mut devices: Vec<_> = lists.flatten().map(ClDevice::new).collect();
-        devices.sort_by_key(|it| it.dev_type().unwrap_or(0) & device::CL_DEVICE_TYPE_GPU == 0);
+        devices
+            .sort_by_key(|listed| listed.dev_type().unwrap_or(0) & device::CL_DEVICE_TYPE_GPU == 0);
         Ok(devices)
     });
     devices.as_deref().map_err(Error::clone)
@@ -107,7 +109,11 @@ fn open(index: usize) -> Result<Opened, Error> {
 
 fn limits(device: &ClDevice) -> Result<Limits, ClError> {
     let (floats, extensions) = (device.single_fp_config()?, device.extensions()?);
-    let has = |name| extensions.split_whitespace().any(|it| it == name);
+    let has = |name| {
+        extensions
+            .split_whitespace()
+            .any(|extension| extension == name)
+    };
     // Oclgrind computes with the host's own operations, but does not say so.
     let divides_exactly =
         floats & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0 || device.vendor()? == "Oclgrind";
@@ -142,13 +148,14 @@ impl Driver for OpenCl {
 
     unsafe fn free(&self, memory: Handle) {
         let _alone = lock(&self.queue);
-        // SAFETY: The caller's promise. OpenCL keeps it until the queued work has ended.
+        // SAFETY: It came from `allocate`, and OpenCL keeps it until the queued work has ended.
         _ = unsafe { release_mem_object(raw(memory)) };
     }
 
     unsafe fn upload(&self, to: Handle, from: *const u8, bytes: usize) -> Result<(), Error> {
-        let (queue, to, from) = (lock(&self.queue), raw(to), from.cast());
-        // SAFETY: The caller's promise, and the copy blocks.
+        let queue = lock(&self.queue);
+        let (to, from) = (raw(to), from.cast());
+        // SAFETY: Both sides have so many bytes, and the copy ends before this returns.
         let event = unsafe {
             enqueue_write_buffer(queue.get(), to, CL_BLOCKING, 0, bytes, from, 0, null())
         };
@@ -157,8 +164,9 @@ impl Driver for OpenCl {
     }
 
     unsafe fn download(&self, to: *mut u8, from: Handle, bytes: usize) -> Result<(), Error> {
-        let (queue, to, from) = (lock(&self.queue), to.cast(), raw(from));
-        // SAFETY: The caller's promise, and the copy blocks.
+        let queue = lock(&self.queue);
+        let (to, from) = (to.cast(), raw(from));
+        // SAFETY: Both sides have so many bytes, and the copy ends before this returns.
         let event =
             unsafe { enqueue_read_buffer(queue.get(), from, CL_BLOCKING, 0, bytes, to, 0, null()) };
         Event::new(event.map_err(failure("clEnqueueReadBuffer"))?);
@@ -236,6 +244,7 @@ impl Driver for OpenCl {
 /// A driver's threads may be compiling a queued kernel, and crash if the exit destroys the compiler
 /// under them. Handlers run in reverse, so one that is added after a build runs before that.
 fn finish_at_exit() {
+    // SAFETY: This is C's signature, and `atexit` only keeps the pointer to a function.
     unsafe extern "C" {
         safe fn atexit(handler: extern "C" fn()) -> c_int;
     }

@@ -9,6 +9,7 @@ use crate::runtime::sync::{Mutex, lock};
 use crate::{Error, ErrorKind};
 use alloc::{format, sync::Arc, vec::Vec};
 
+// What a pool keeps, at most. It also keeps no more than a quarter of the device's memory.
 const MOST_IDLE_BLOCKS: usize = 256;
 const MOST_IDLE_BYTES: u64 = 4 << 30;
 
@@ -33,7 +34,8 @@ pub(super) struct Block {
 
 impl Device {
     pub(super) fn allocate(&self, bytes: usize) -> Result<Block, Error> {
-        // An atomic update of a narrow value swaps the whole word around it.
+        // An atomic update of a narrow value swaps the whole word around it, so sizes are rounded
+        // up to 4 bytes. The simulator checks each access against the exact size.
         let slack = if self.info().api == DeviceApi::Sim {
             0
         } else {
@@ -43,7 +45,7 @@ impl Device {
         if let Some(block) = self.0.pool.take(bytes) {
             return Ok(block);
         }
-        match self.persist(|driver| driver.allocate(bytes)) {
+        match self.with_retry(|driver| driver.allocate(bytes)) {
             Ok(handle) => Ok(Block { handle, bytes }),
             Err(error) => Err(error.within(format!("no device memory for {bytes} bytes"))),
         }
@@ -69,7 +71,7 @@ impl Device {
 
     /// Calls the driver, and once more with the pools emptied if memory ran out. OpenCL may find
     /// that out only when a block is first used.
-    pub(super) fn persist<T>(
+    pub(super) fn with_retry<T>(
         &self,
         call: impl Fn(&dyn Driver) -> Result<T, Error>,
     ) -> Result<T, Error> {

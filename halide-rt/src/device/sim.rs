@@ -19,7 +19,8 @@ const BYTES_PER_SCALAR: usize = 8;
 
 struct Simulator {
     session: SharedSession,
-    /// A handle is a place here. Freed blocks are empty, and their places are used again.
+    /// A handle is a place here plus 1, so that none is null. Freed blocks are empty, and their
+    /// places are used again.
     memory: Mutex<Vec<DeviceMemory>>,
 }
 
@@ -61,10 +62,8 @@ impl Device {
 impl Driver for Simulator {
     fn allocate(&self, bytes: usize) -> Result<Handle, Error> {
         let most_scalars = lock(&self.session).settings.most_scalars;
-        let (mut memory, most) = (
-            lock(&self.memory),
-            most_scalars.saturating_mul(BYTES_PER_SCALAR),
-        );
+        let mut memory = lock(&self.memory);
+        let most = most_scalars.saturating_mul(BYTES_PER_SCALAR);
         let used: usize = memory.iter().map(|block| block.bytes.len()).sum();
         let block = (bytes <= most.saturating_sub(used)).then(|| DeviceMemory::new(bytes));
         let Some(block) = block.flatten() else {

@@ -1,6 +1,12 @@
 //! The sampler. Compiled code stores where it is in its thread's slot, and a thread reads the slots.
 //!
 //! A store costs far less than reading a clock, which matters for a stage in an inner loop.
+//!
+//! Each compiled function has a text with a line for itself and one for each stage: a name, a tab,
+//! and the bytes that it has on the stack. A slot holds the address of one of those lines, or null.
+//!
+//! If a sample finds three threads in `blur_x` and one in `blur_y`, they get 3/4 and 1/4 of it. A
+//! stage's time is the calls' measured time, multiplied by its share of the samples.
 
 use super::{PipelineProfile, Profile, StageProfile};
 use crate::runtime::Runtime;
@@ -13,6 +19,7 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 use std::{ptr, slice, thread};
 
+/// The time between samples.
 const INTERVAL: Duration = Duration::from_micros(200);
 /// The sampler ends after this many intervals with no call running.
 const IDLE_INTERVALS: u32 = 500;
@@ -36,11 +43,18 @@ thread_local! {
 
 struct Record {
     functions: Vec<Function>,
-    /// The function and the line, by the address of the line.
-    places: BTreeMap<usize, (usize, usize)>,
+    /// By the address of the line.
+    places: BTreeMap<usize, Place>,
     slots: Vec<Arc<AtomicPtr<u8>>>,
     running_calls: usize,
     has_sampler: bool,
+}
+
+/// A line of a function's text, by their positions in the record.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    function: usize,
+    line: usize,
 }
 
 #[derive(Default)]
@@ -91,10 +105,11 @@ pub(crate) unsafe extern "C" fn hook(
     bytes: usize,
 ) -> *const AtomicPtr<u8> {
     static UNREAD: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
+    // A thread that is ending has no slot any more, and is given one that is never sampled.
     let slot = SLOT.try_with(Arc::as_ptr).unwrap_or(&UNREAD);
     match event {
         BEGIN => {
-            // SAFETY: The caller's promise.
+            // SAFETY: For this event `place` points at the function's text, which is `bytes` long.
             lock(&RECORD).begin(unsafe { slice::from_raw_parts(place, bytes) });
             _ = STARTS.try_with(|starts| starts.borrow_mut().push(Instant::now()));
         }
@@ -105,17 +120,15 @@ pub(crate) unsafe extern "C" fn hook(
                 .flatten();
             let (time, mut record) = (start.map(|start| start.elapsed()), lock(&RECORD));
             record.running_calls -= 1;
-            let function = record.places[&place.addr()].0;
+            let function = record.places[&place.addr()].function;
             let function = &mut record.functions[function];
             function.calls += 1;
             function.time += time.unwrap_or_default();
         }
         ALLOCATE | RELEASE => {
-            let (change, mut record) = (
-                bytes as isize * if event == RELEASE { -1 } else { 1 },
-                lock(&RECORD),
-            );
-            let (function, line) = record.places[&place.addr()];
+            let change = bytes as isize * if event == RELEASE { -1 } else { 1 };
+            let mut record = lock(&RECORD);
+            let Place { function, line } = record.places[&place.addr()];
             let function = &mut record.functions[function];
             function.heap.change(change);
             function.lines[line].heap.change(change);
@@ -132,7 +145,10 @@ impl Record {
             for line in text.split(|&byte| byte == b'\n') {
                 self.places.insert(
                     line.as_ptr().addr(),
-                    (self.functions.len(), function.lines.len()),
+                    Place {
+                        function: self.functions.len(),
+                        line: function.lines.len(),
+                    },
                 );
                 let line = String::from_utf8_lossy(line);
                 let (name, stack) = line.split_once('\t').unwrap_or_default();
@@ -155,6 +171,7 @@ impl Record {
     }
 
     fn sample(&mut self) {
+        // A slot that only the record holds was that of a thread that has ended.
         self.slots.retain(|slot| Arc::strong_count(slot) > 1);
         let places = self
             .slots
@@ -162,10 +179,10 @@ impl Record {
             .filter_map(|slot| self.places.get(&slot.load(Relaxed).addr()));
         let mut places = Vec::from_iter(places.copied());
         places.sort_unstable();
-        for threads in places.chunk_by(|a, b| a.0 == b.0) {
-            let function = &mut self.functions[threads[0].0];
+        for threads in places.chunk_by(|a, b| a.function == b.function) {
+            let function = &mut self.functions[threads[0].function];
             function.samples += 1;
-            for &(_, line) in threads {
+            for &Place { line, .. } in threads {
                 function.lines[line].samples += 1.0 / threads.len() as f64;
                 function.lines[line].thread_samples += 1;
             }
@@ -199,6 +216,7 @@ fn print_at_exit() {
     static REGISTERED: Once = Once::new();
     #[cfg(any(unix, windows))]
     REGISTERED.call_once(|| {
+        // SAFETY: This is C's signature, and `atexit` only keeps the pointer to a function.
         unsafe extern "C" {
             safe fn atexit(function: extern "C" fn()) -> i32;
         }
@@ -218,11 +236,9 @@ pub(super) fn take() -> Vec<PipelineProfile> {
 impl Function {
     fn take(&mut self) -> PipelineProfile {
         use std::mem::take;
-        let (time, samples, name) = (
-            take(&mut self.time),
-            take(&mut self.samples),
-            self.lines[0].name.clone(),
-        );
+        let time = take(&mut self.time);
+        let samples = take(&mut self.samples);
+        let name = self.lines[0].name.clone();
         let stages = self.lines.iter_mut().map(|line| {
             let (own, threads) = (take(&mut line.samples), take(&mut line.thread_samples));
             StageProfile {

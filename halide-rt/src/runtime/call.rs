@@ -15,6 +15,7 @@ use core::ptr::{self, NonNull};
 #[cfg(not(feature = "std"))]
 use core::sync::atomic::AtomicPtr;
 
+/// The code of a report that is a `dbg!`, and no failure.
 const PRINT: i32 = 0;
 
 /// Runs a compiled function of the pipeline called `name`.
@@ -22,7 +23,7 @@ const PRINT: i32 = 0;
 /// # Safety
 /// The processor can run `entry`, and `arguments` are as its parameters say.
 pub unsafe fn call(name: &str, entry: Entry, arguments: &[Argument]) -> Result<(), Error> {
-    // SAFETY: The caller's promise.
+    // SAFETY: The contract is the same, and with no device no buffer needs a mirror.
     unsafe { call_with(name, entry, arguments, None) }
 }
 
@@ -44,7 +45,9 @@ pub(super) unsafe fn call_with(
         error: Mutex::new(None),
         platform: Platform::current(),
     };
-    // SAFETY: The caller's promise. The table's address is also that of the whole `Call`.
+    // SAFETY: The processor runs the entry and the arguments fit it, by this function's contract.
+    // The table is the first field of a `repr(C)` struct, so its address is that of the whole
+    // `Call`.
     match unsafe { entry(ptr::from_ref(&call).cast(), arguments.as_ptr()) } {
         0 => Ok(()),
         code => Err(lock(&call.error).take().unwrap_or_else(|| {
@@ -83,10 +86,14 @@ impl RequiredRegions {
     pub fn take<const N: usize>(&mut self) -> Result<Region<N>, Error> {
         let (mut mins, mut extents) = ([0; N], [0; N]);
         let mut next = || i32::try_from(self.bounds.next()?).ok();
-        let read = mins.iter_mut().zip(&mut extents).try_for_each(|dim| {
-            (*dim.0, *dim.1) = (next()?, next()?.max(0) as usize);
-            Some(())
-        });
+        let read = mins
+            .iter_mut()
+            .zip(&mut extents)
+            .try_for_each(|(min, extent)| {
+                *min = next()?;
+                *extent = next()?.max(0) as usize;
+                Some(())
+            });
         let region = read.and_then(|()| Region::try_new(mins, extents).ok());
         region.ok_or_else(|| {
             let message = format!("{}: a required region does not fit in i32", self.name);
@@ -111,7 +118,8 @@ impl Call<'_> {
     /// # Safety
     /// `runtime` is the table of a call that is still running.
     pub unsafe fn of<'a>(runtime: *const Runtime) -> &'a Call<'a> {
-        // SAFETY: The caller's promise.
+        // SAFETY: `call_with` made the pointer from a whole `Call`, which lives until the call
+        // ends.
         unsafe { &*runtime.cast() }
     }
 
@@ -179,16 +187,28 @@ unsafe extern "C" fn parallel_for(
     min: i64,
     extent: i64,
 ) -> i32 {
-    struct Body(*const Runtime, Task, *const c_void);
+    struct Body {
+        runtime: *const Runtime,
+        task: Task,
+        closure: *const c_void,
+    }
     // SAFETY: A `Call` is shared through its locks and atomics, and the compiler has proved that
     // the tasks of a parallel loop do not race.
     unsafe impl Sync for Body {}
 
     // SAFETY: Compiled code passes the table that it was given.
     let call = unsafe { Call::of(runtime) };
-    let body = &Body(runtime, task, closure);
+    let body = &Body {
+        runtime,
+        task,
+        closure,
+    };
     let run = move |step: u64| {
-        let &Body(runtime, task, closure) = body;
+        let &Body {
+            runtime,
+            task,
+            closure,
+        } = body;
         // SAFETY: The closure outlives the loop, and the index is within it.
         unsafe { task(runtime, closure, min + step as i64) }
     };

@@ -12,16 +12,35 @@ pub enum CpuLevel {
     X86V4,
 }
 
-const LEVELS: (&[CpuLevel], &str) = {
+/// The levels of one architecture.
+struct Levels {
+    all: &'static [CpuLevel],
+    /// Their names, as a message lists them.
+    names: &'static str,
+}
+
+const LEVELS: Levels = {
     use CpuLevel::*;
     if cfg!(target_arch = "x86_64") {
-        (&[Baseline, X86V3, X86V4], "baseline, v3 or v4")
+        Levels {
+            all: &[Baseline, X86V3, X86V4],
+            names: "baseline, v3 or v4",
+        }
     } else if cfg!(target_arch = "aarch64") {
-        (&[Baseline, ArmDot], "baseline or dotprod")
+        Levels {
+            all: &[Baseline, ArmDot],
+            names: "baseline or dotprod",
+        }
     } else if cfg!(target_arch = "arm") {
-        (&[Baseline, ArmNeon], "baseline or neon")
+        Levels {
+            all: &[Baseline, ArmNeon],
+            names: "baseline or neon",
+        }
     } else {
-        (&[Baseline], "baseline")
+        Levels {
+            all: &[Baseline],
+            names: "baseline",
+        }
     }
 };
 
@@ -40,9 +59,9 @@ macro_rules! with_features {
 
 impl CpuLevel {
     /// The levels of this architecture, from the baseline up.
-    pub const ALL: [CpuLevel; LEVELS.0.len()] = *LEVELS.0.first_chunk().unwrap();
+    pub const ALL: [CpuLevel; LEVELS.all.len()] = *LEVELS.all.first_chunk().unwrap();
     /// For the message about a name that is not known.
-    pub const NAMES: &str = LEVELS.1;
+    pub const NAMES: &str = LEVELS.names;
 
     pub fn capped(self, cap: Option<CpuLevel>) -> CpuLevel {
         cap.map_or(self, |cap| self.min(cap))
@@ -110,6 +129,8 @@ impl CpuLevel {
             const AT_HWCAP: c_ulong = 16;
             const HWCAP_NEON: c_ulong = 1 << 12;
             // Stable Rust has no way of its own to ask.
+            //
+            // SAFETY: This is C's signature, and the function takes any key.
             unsafe extern "C" {
                 safe fn getauxval(key: c_ulong) -> c_ulong;
             }

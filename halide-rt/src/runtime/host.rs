@@ -1,4 +1,4 @@
-//! The buffers of a call that has no kernels.
+//! The buffers of a call that launches no GPU kernels.
 
 use super::launch::ABSENT;
 use super::{Dimension, RawBuffer};
@@ -68,12 +68,15 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
         RawBuffer::new(self.grid().host.cast(), &self.grid().dims)
     }
 
-    /// For a kernel's launch.
+    /// With three dimensions, as the compiled code of a `#[kernel]` function takes it.
     #[inline]
     pub fn padded(self) -> Padded<'a, T, N> {
         let mut dims = [ABSENT; 3];
         dims[..N].copy_from_slice(&self.grid().dims);
-        Padded(self, dims)
+        Padded {
+            operand: self,
+            dims,
+        }
     }
 
     /// Follows a call that succeeded. After one that failed, the device's contents still count.
@@ -86,16 +89,19 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
 }
 
 /// An operand with three dimensions.
-pub struct Padded<'a, T: Element, const N: usize>(HostOperand<'a, T, N>, [Dimension; 3]);
+pub struct Padded<'a, T: Element, const N: usize> {
+    operand: HostOperand<'a, T, N>,
+    dims: [Dimension; 3],
+}
 
 impl<T: Element, const N: usize> Padded<'_, T, N> {
     #[inline]
     pub fn raw(&self) -> RawBuffer<'_> {
-        RawBuffer::new(self.0.grid().host.cast(), &self.1)
+        RawBuffer::new(self.operand.grid().host.cast(), &self.dims)
     }
 
     #[inline]
     pub fn finish(self) {
-        self.0.finish();
+        self.operand.finish();
     }
 }

@@ -1,4 +1,4 @@
-//! The entries of the runtime's table that a function with kernels calls.
+//! The entries of the runtime's table that a function with GPU kernels calls.
 
 use super::abi::{Kernel, Runtime, Shape, slice_or_empty};
 use super::call::Call;
@@ -8,6 +8,7 @@ use alloc::{boxed::Box, format};
 use core::ffi::CStr;
 use core::ptr;
 
+// The codes that compiled code passes up. The error itself is kept in the `Call`.
 const DEVICE_IS_FULL: i32 = -16;
 const DEVICE_FAILED: i32 = -23;
 
@@ -77,7 +78,7 @@ unsafe fn with_device(
     runtime: *const Runtime,
     body: impl FnOnce(&Device) -> Result<(), Error>,
 ) -> i32 {
-    // SAFETY: The caller's promise.
+    // SAFETY: The call is still running, by this function's contract.
     let call = unsafe { Call::of(runtime) };
     let missing = || Error::new(ErrorKind::Other, "it has kernels, but was given no device");
     let Err(error) = call.device.ok_or_else(missing).and_then(body) else {

@@ -14,7 +14,7 @@ pub(super) const ABSENT: Dimension = Dimension {
     stride: 0,
 };
 
-/// Copies nothing from a device.
+/// The region of a buffer. It copies nothing from a device.
 #[inline]
 pub fn region<T: Element, const N: usize>(
     kernel: &str,
@@ -64,6 +64,7 @@ pub fn zero<T: Element>() -> T {
     unsafe { core::mem::zeroed() }
 }
 
+/// A view of one element, at a point.
 #[inline]
 pub fn one<T: Element, const N: usize>(value: &T, at: [i32; N]) -> View<'_, T, N> {
     or_panic(View::from_slice(slice::from_ref(value), [1; N])).with_min(at)

@@ -28,12 +28,12 @@ struct Entry {
 /// # Safety
 /// The keys can be read, and the results written.
 pub(super) unsafe fn recall(owner: usize, keys: &[Bytes], results: &[Bytes]) -> bool {
-    // SAFETY: The caller's promise.
+    // SAFETY: The keys can be read, by this function's contract.
     let Some(entry) = (unsafe { touch(&mut lock(&CACHE), owner, keys, results) }) else {
         return false;
     };
     for (kept, result) in entry.results.iter().zip(results) {
-        // SAFETY: The caller's promise, and `touch` has compared the lengths.
+        // SAFETY: The result can be written, and `touch` found it to be as long as what is kept.
         unsafe { ptr::copy_nonoverlapping(kept.as_ptr(), result.start.cast(), result.length) };
     }
     true
@@ -48,12 +48,13 @@ pub(super) unsafe fn remember(owner: usize, keys: &[Bytes], results: &[Bytes]) {
     if bytes > MOST_BYTES {
         return;
     }
-    // SAFETY: The caller's promise.
+    // SAFETY: Both can be read, and the results are copied as bytes that may be uninitialised.
     let Some((kept_keys, kept_results)) = (unsafe { copies(keys).zip(copies(results)) }) else {
         return;
     };
+    // Another thread may have computed the same results meanwhile.
     let mut cache = lock(&CACHE);
-    // SAFETY: The caller's promise.
+    // SAFETY: The keys can be read, by this function's contract.
     if unsafe { touch(&mut cache, owner, keys, results) }.is_some() {
         return;
     }
@@ -83,7 +84,7 @@ unsafe fn touch(
     keys: &[Bytes],
     results: &[Bytes],
 ) -> Option<Arc<Entry>> {
-    // SAFETY: The caller's promise.
+    // SAFETY: The keys can be read, by this function's contract.
     let keys = keys.iter().map(|key| unsafe { contents::<u8>(key) });
     let lengths = results.iter().map(|result| result.length);
     let index = cache.iter().rposition(|entry| {
@@ -102,7 +103,7 @@ unsafe fn copies<Byte: Copy>(blocks: &[Bytes]) -> Option<Vec<Vec<Byte>>> {
     let copy = |block: &Bytes| {
         let mut copy = Vec::new();
         copy.try_reserve_exact(block.length).ok()?;
-        // SAFETY: The caller's promise.
+        // SAFETY: The block can be read as `Byte`s, by this function's contract.
         copy.extend_from_slice(unsafe { contents(block) });
         Some(copy)
     };
@@ -113,6 +114,6 @@ unsafe fn copies<Byte: Copy>(blocks: &[Bytes]) -> Option<Vec<Vec<Byte>>> {
 /// The block can be read as `Byte`s.
 unsafe fn contents<Byte>(block: &Bytes) -> &[Byte] {
     const { assert!(size_of::<Byte>() == 1) };
-    // SAFETY: The caller's promise.
+    // SAFETY: The block can be read, and its length counts `Byte`s because each is one byte.
     unsafe { slice_or_empty(block.start.cast(), block.length) }
 }

@@ -1,3 +1,10 @@
+//! What the functions that the macros write call, and what compiled code calls back.
+//!
+//! A call first [`select`]s the entry for this processor. It turns each buffer into an operand
+//! (`host`, or `operands` if there are GPU kernels), and passes the entry a table of functions
+//! (`call`). Through that table, compiled code takes memory (`scratch`), runs parallel loops
+//! (`parallel`), launches kernels (`kernels`) and reports failures.
+
 pub(crate) mod abi;
 mod call;
 mod cpu;

@@ -1,4 +1,8 @@
 //! A call of a function with kernels, whose buffers all need mirrors.
+//!
+//! An owned buffer brings its own mirror, and so stays on the device after the call. A view has
+//! none. It is given one for the call: its elements are packed and uploaded, and if it is written
+//! they are downloaded and unpacked before the call returns.
 
 use super::abi::{Argument, Entry, RawBuffer, argument};
 use super::launch::ABSENT;
@@ -36,6 +40,7 @@ pub struct Operand<'a> {
     borrow: PhantomData<&'a mut ()>,
 }
 
+/// What a call does with a buffer, which decides the copies that it needs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Read,
@@ -47,6 +52,7 @@ enum Place<'a> {
     Value(Argument),
     Owned(&'a Mirror, Cow<'a, [Dimension]>),
     Borrowed(Borrowed),
+    /// Another crate's grid that no view can describe. The call gives this error.
     Refused(Error),
 }
 
@@ -106,7 +112,7 @@ impl<'a> Operand<'a> {
         Self::of(Place::Borrowed(elements), role)
     }
 
-    /// With three dimensions, for a kernel's launch.
+    /// With three dimensions, as the compiled code of a `#[kernel]` function takes it.
     pub fn padded(mut self) -> Self {
         match &mut self.place {
             Place::Owned(_, dims) => dims.to_mut().resize(3, ABSENT),

@@ -1,4 +1,8 @@
 //! A view's elements side by side, as a device needs them. The view's gaps are never touched.
+//!
+//! The dimensions are laid out in the order of their strides. Those that are dense in the view
+//! already make up one *run*, which is copied at once. A crop of 100 × 50 bytes from rows of 640
+//! has runs of 100 bytes, and packs to strides of 1 and 100. A view that is one run is not copied.
 
 use super::{Borrowed, Dimension};
 use crate::buffer::ZeroedMemory;
@@ -33,7 +37,8 @@ impl<'a> Packing<'a> {
         let unstepped = |dim: &Dimension| Dimension { stride: 0, ..*dim };
         let mut dims: Vec<_> = view.dims.iter().map(unstepped).collect();
         let mut bytes = usize::from(!is_empty) * view.components * view.scalar_bytes;
-        let (mut outer, mut run) = (Vec::new(), bytes);
+        let mut outer = Vec::new();
+        let mut run = bytes;
         for dim in order {
             dims[dim].stride = (bytes / view.scalar_bytes) as i64;
             let grown = bytes.checked_mul(dims[dim].extent as usize);
@@ -63,14 +68,14 @@ impl<'a> Packing<'a> {
     /// # Safety
     /// The view's elements can be read.
     pub unsafe fn pack(&self) {
-        // SAFETY: The caller's promise, and the packed memory has room for each run.
+        // SAFETY: Each run of the view can be read, and the packed memory has room for it.
         self.for_each_run(|view, packed| unsafe { copy_nonoverlapping(view, packed, self.run) });
     }
 
     /// # Safety
     /// The view's elements can be written.
     pub unsafe fn unpack(&self) {
-        // SAFETY: The caller's promise, and the packed memory holds each run.
+        // SAFETY: Each run of the view can be written, and the packed memory holds it.
         self.for_each_run(|view, packed| unsafe { copy_nonoverlapping(packed, view, self.run) });
     }
 
@@ -96,10 +101,8 @@ impl<'a> Packing<'a> {
             )
         };
         for steps in 0..self.dims[dim].extent {
-            let (view, packed) = (
-                step(view, &self.view.dims, steps),
-                step(packed, &self.dims, steps),
-            );
+            let view = step(view, &self.view.dims, steps);
+            let packed = step(packed, &self.dims, steps);
             self.walk(inner, view, packed, copy);
         }
     }

@@ -4,6 +4,18 @@
 //! for helpers that have begun, never for an invitation that is still queued, so a busy pool
 //! cannot hold it up and nested loops cannot deadlock. An invitation is to a thread's [`Crew`]
 //! and not to one loop: a late helper joins the next loop, and invitations do not pile up.
+//!
+//! A loop's [`Job`] is on the leader's stack, and one word, the crew's `gate`, keeps that sound:
+//!
+//! | Event | `gate` |
+//! |---|---|
+//! | the leader publishes the job | `OPEN` |
+//! | two helpers join, which they can only while it is open | `OPEN + 2 * HELPER` |
+//! | some thread finds no task left, and closes it | `2 * HELPER` |
+//! | the helpers leave, and the last wakes the leader | 0, so the leader may return |
+//!
+//! Threads take tasks from one counter. With 4 threads and 1000 tasks the first claim is 62 tasks,
+//! the next 58, and the last ones a single task each.
 
 use std::cell::RefCell;
 use std::ptr;
@@ -46,6 +58,7 @@ thread_local! {
     static IDLE_CREWS: RefCell<Vec<Arc<Crew>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Keeps a value that every thread writes away from those that they only read.
 #[repr(align(128))]
 struct OwnCacheLine<T>(T);
 

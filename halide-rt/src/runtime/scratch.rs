@@ -48,7 +48,8 @@ pub(super) fn clear() {
     _ = LOCAL.try_with(|shelf| shelf.replace(Shelf::new(LOCAL_BYTES)));
 }
 
-/// Rounds up by at most an eighth, so that nearly equal sizes share blocks.
+/// Rounds a size up, so that nearly equal sizes share blocks. There are eight classes between one
+/// power of two and the next, but none closer than [`ALIGNMENT`]: 5000 bytes become 5120.
 fn size_class(bytes: usize) -> Option<Layout> {
     let step = ALIGNMENT.max((1 << bytes.max(1).ilog2()) / 8);
     Layout::from_size_align(bytes.max(1).checked_next_multiple_of(step)?, ALIGNMENT).ok()

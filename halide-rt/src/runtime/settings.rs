@@ -36,9 +36,8 @@ pub(super) fn pool_threads() -> usize {
     match settings().threads {
         // rayon panics when the system refuses it threads.
         #[cfg(feature = "std")]
-        cap @ 2.. => {
-            std::panic::catch_unwind(rayon_core::current_num_threads).map_or(1, |n| n.min(cap))
-        }
+        cap @ 2.. => std::panic::catch_unwind(rayon_core::current_num_threads)
+            .map_or(1, |threads| threads.min(cap)),
         _ => 1,
     }
 }

@@ -24,14 +24,10 @@ pub(super) unsafe extern "C" fn simulate(
 
     // SAFETY: Compiled code passes its table, its own code for the simulator, and its arguments.
     let (call, outcome) = unsafe {
-        let (call, code) = (
-            super::call::Call::of(runtime),
-            super::slice_or_empty(code, length as usize),
-        );
-        (
-            call,
-            crate::sim::enter(code, arguments, call.device.is_some()),
-        )
+        let call = super::call::Call::of(runtime);
+        let code = super::slice_or_empty(code, length as usize);
+        let outcome = crate::sim::enter(code, arguments, call.device.is_some());
+        (call, outcome)
     };
     match outcome {
         Ok(None) => SIMULATOR_DECLINES,

@@ -16,7 +16,8 @@ thread_local! {
     static LATEST: RefCell<Option<(&'static Program, Map<Var, Value>)>> = const { RefCell::new(None) };
 }
 
-/// Each is decoded once.
+/// The program that some code for the simulator holds. Each is decoded once, and found by its
+/// header.
 pub(crate) fn program(code: &[u8]) -> Result<&'static Program, Error> {
     static PROGRAMS: Mutex<BTreeMap<Vec<u8>, &'static Program>> = Mutex::new(BTreeMap::new());
     let (mut programs, key) = (lock(&PROGRAMS), &code[..HEADER_BYTES.min(code.len())]);
@@ -127,6 +128,7 @@ fn size(array: &Array) -> usize {
     extents.fold(array.components, usize::saturating_mul)
 }
 
+/// The variables that a parameter binds, each with its value in this call.
 fn values((parameter, argument): (&Parameter, &Arg)) -> Vec<(Var, Value)> {
     match (parameter, argument) {
         (Parameter::Scalars(vars), Arg::Scalars(values)) => {
@@ -139,7 +141,7 @@ fn values((parameter, argument): (&Parameter, &Arg)) -> Vec<(Var, Value)> {
             let values = array
                 .axes
                 .iter()
-                .flat_map(|it| [it.min, it.extent, it.stride]);
+                .flat_map(|axis| [axis.min, axis.extent, axis.stride]);
             vars.zip(values.map(Value::from)).collect()
         }
         _ => Vec::new(),
@@ -163,7 +165,8 @@ unsafe fn transfer(function: &Function, arguments: &mut [Arg], addresses: &[usiz
         let (Parameter::Buffer { written, .. }, Arg::Buffer(array)) = (parameter, argument) else {
             continue;
         };
-        // SAFETY: The caller's promise.
+        // SAFETY: The parameter is a buffer, so its address among the call's arguments is that of
+        // one.
         let host = unsafe {
             (*ptr::with_exposed_provenance::<abi::Buffer>(address))
                 .host
@@ -188,10 +191,10 @@ unsafe fn transfer(function: &Function, arguments: &mut [Arg], addresses: &[usiz
 }
 
 /// # Safety
-/// There is such a scalar, so many of them from `start`.
+/// A value of type `scalar` can be read `offset` such values after `start`.
 unsafe fn read(start: *const u8, offset: i64, scalar: Scalar) -> Value {
     let size = scalar.bytes() as usize;
-    // SAFETY: The caller's promise.
+    // SAFETY: By this function's contract there is a whole scalar at that offset.
     let bytes =
         unsafe { slice::from_raw_parts(start.offset(offset as isize * size as isize), size) };
     Value::from_bytes(scalar, bytes)

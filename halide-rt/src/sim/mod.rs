@@ -146,7 +146,7 @@ impl Simulation {
         let profile = &mut lock(&self.session).observers.profile;
         profile
             .as_mut()
-            .map_or(Vec::new(), |it| it.counters().to_vec())
+            .map_or(Vec::new(), |profile| profile.counters().to_vec())
     }
 
     fn change(self, change: impl FnOnce(&mut Session)) -> Self {

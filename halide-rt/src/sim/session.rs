@@ -28,6 +28,7 @@ pub(crate) struct Session {
 pub(super) struct Observers {
     pub checks: Vec<Box<dyn Check>>,
     pub profile: Option<Profile>,
+    /// The first complaint of a user's check that the interpreter has not yet collected.
     objection: Option<String>,
 }
 
@@ -48,7 +49,8 @@ impl Session {
         let options = variable("HALIDE_SIM", expected, parse)?;
         let [takes_cpu, prints_counters, allows_races, debugs] = options.unwrap_or_default();
         let mut settings = Interpreter::default();
-        (settings.check_races, settings.keeps_going) = (!allows_races, true);
+        settings.check_races = !allows_races;
+        settings.keeps_going = true;
         settings.workers = crate::runtime::thread_count();
         settings.threads = settings.workers.max(2) as i64;
         Ok(Arc::new(Mutex::new(Session {
@@ -61,7 +63,7 @@ impl Session {
         })))
     }
 
-    /// That of the device that `HALIDE_DEVICE` names.
+    /// The session of the device `sim`, which calls use outside any `Simulation`.
     pub fn usual() -> Result<SharedSession, Error> {
         static USUAL: OnceLock<Result<SharedSession, Error>> = OnceLock::new();
         USUAL.get_or_init(Session::from_environment).clone()

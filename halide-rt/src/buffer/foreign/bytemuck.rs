@@ -1,3 +1,5 @@
+//! Slices of any plain type of pixel, as views.
+
 use crate::{Element, Error, View, ViewMut};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 

@@ -1,3 +1,5 @@
+//! The `image` crate's buffers, as views.
+
 use crate::{Element, Error, View, ViewMut};
 use core::ops::{Deref, DerefMut};
 use image::{ImageBuffer, Luma, LumaA, Pixel, Rgb, Rgba};

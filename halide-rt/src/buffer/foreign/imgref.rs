@@ -1,3 +1,5 @@
+//! The `imgref` crate's images, as views.
+
 use crate::{Element, Error, View, ViewMut};
 use imgref::Img;
 

@@ -1,3 +1,5 @@
+//! The `ndarray` crate's arrays, as views.
+
 use crate::runtime::Dimension;
 use crate::{Element, Error, ErrorKind, Region, View, ViewMut};
 use alloc::format;

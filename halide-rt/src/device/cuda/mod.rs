@@ -20,6 +20,8 @@ const OLDEST_DRIVER: i32 = 11000;
 const USUAL_SHARED_BYTES: usize = 48 << 10;
 /// `CU_STREAM_PER_THREAD`.
 const STREAM_PER_THREAD: usize = 2;
+/// The first major compute capability whose launches can [`overlap`]: Hopper's.
+const OVERLAPS_SINCE: u32 = 9;
 
 /// Calls the driver. The caller's `unsafe` block vouches for the arguments.
 macro_rules! call {
@@ -97,7 +99,7 @@ impl Device {
         }
         let (raw, is_permanent) = (context, false);
         let (context, mut owner) = (Context { raw, is_permanent }, null_mut());
-        // SAFETY: The caller's promise.
+        // SAFETY: The context and the stream are live, by this function's contract.
         let index = context.enter(|| unsafe {
             call!(cuStreamGetCtx(stream, &mut owner))?;
             ask!(cuCtxGetDevice())
@@ -195,7 +197,7 @@ impl Cuda {
             shared_bytes: shared_bytes.max(USUAL_SHARED_BYTES),
             abilities: usize::MAX,
         };
-        let can_overlap = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= 9;
+        let can_overlap = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? >= OVERLAPS_SINCE;
         let cuda = Cuda {
             launcher: driver().cuLaunchKernelEx.filter(|_| can_overlap),
             context,
@@ -213,7 +215,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn free(&self, memory: Handle) {
-        // SAFETY: The caller's promise, and the queued work ends first.
+        // SAFETY: It came from `allocate`, and the queued work that may use it ends first.
         _ = self.context.enter(|| unsafe {
             (driver().cuStreamSynchronize)(self.stream);
             call!(cuMemFree_v2(memory))
@@ -221,7 +223,8 @@ impl Driver for Cuda {
     }
 
     unsafe fn upload(&self, to: Handle, from: *const u8, bytes: usize) -> Result<(), Error> {
-        // SAFETY: The caller's promise. Pinned memory is read late, so this waits.
+        // SAFETY: Both sides have so many bytes. The driver may read pinned memory after the call has
+        // returned, so this waits for the copy.
         self.context.enter(|| unsafe {
             call!(cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream))?;
             call!(cuStreamSynchronize(self.stream))
@@ -229,7 +232,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn download(&self, to: *mut u8, from: Handle, bytes: usize) -> Result<(), Error> {
-        // SAFETY: The caller's promise, and this waits for the copy.
+        // SAFETY: Both sides have so many bytes, and this waits for the copy.
         self.context.enter(|| unsafe {
             call!(cuMemcpyDtoHAsync_v2(to.cast(), from, bytes, self.stream))?;
             call!(cuStreamSynchronize(self.stream))
@@ -246,7 +249,7 @@ impl Driver for Cuda {
         let room = ptr::without_provenance_mut(log.len() - 1);
         let mut values = [log.as_mut_ptr().cast(), room];
         let (code, options, values) = (code.as_ptr(), options.as_mut_ptr(), values.as_mut_ptr());
-        // SAFETY: The caller's promise, and each option has its value.
+        // SAFETY: The code ends in a zero, and each of the two options has its value.
         let load = || unsafe { ask!(cuModuleLoadDataEx(code.cast(), 2, options, values)) };
         match self.context.enter(load) {
             Ok(raw) => Ok(Box::new(Module {
@@ -273,7 +276,7 @@ impl Driver for Cuda {
                 overlaps: module
                     .overlapping
                     .iter()
-                    .any(|it| it.as_bytes() == name.to_bytes()),
+                    .any(|known| known.as_bytes() == name.to_bytes()),
                 has_all_shared_memory: AtomicBool::new(false),
             };
             Ok(Function {
@@ -285,7 +288,9 @@ impl Driver for Cuda {
 
     unsafe fn launch(&self, function: &Object, launch: &Launch) -> Result<(), Error> {
         fn addresses<T>(values: &[T]) -> impl Iterator<Item = *mut c_void> {
-            values.iter().map(|it| ptr::from_ref(it).cast_mut().cast())
+            values
+                .iter()
+                .map(|value| ptr::from_ref(value).cast_mut().cast())
         }
 
         let kernel: &Kernel = function.downcast_ref().expect("`function` made it");

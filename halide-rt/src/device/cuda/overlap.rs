@@ -4,6 +4,9 @@
 //! must wait for its predecessor before it touches memory, and cannot use `ld.global.nc`, which may
 //! be moved ahead of the wait. Those loads also move ahead of stores, which can be worth more. So a
 //! kernel overlaps only if none of them follows a store.
+//!
+//! A kernel that loads some pixels and then stores one overlaps. One that does so in a loop does
+//! not, since the next turn's loads follow this turn's store.
 
 use super::sys;
 use std::collections::HashMap;
@@ -42,6 +45,9 @@ fn raised(text: &str, key: &str, least: f32) -> Option<String> {
 }
 
 /// Whether no path leads from a store to a read-only load. A call might hide either.
+///
+/// It searches forward from every store, along branches and from each line to the next. A branch
+/// with a predicate starts with `@`, and so goes both ways.
 fn reads_before_it_writes(body: &str) -> bool {
     let lines = body
         .lines()
@@ -63,7 +69,7 @@ fn reads_before_it_writes(body: &str) -> bool {
         name.contains(".global")
             && ["st.", "atom.", "red."]
                 .iter()
-                .any(|it| name.starts_with(it))
+                .any(|start| name.starts_with(start))
     };
     let mut pending: Vec<_> = (0..lines.len()).filter(is_store).collect();
     let mut is_reached = vec![false; lines.len()];
@@ -89,7 +95,8 @@ fn reads_before_it_writes(body: &str) -> bool {
 /// A `CUlaunchConfig`.
 #[repr(C)]
 pub struct Configuration {
-    sizes: [[u32; 3]; 2],
+    grid: [u32; 3],
+    threads: [u32; 3],
     shared_bytes: u32,
     stream: sys::CUstream,
     attributes: &'static Attribute,
@@ -112,7 +119,8 @@ impl Configuration {
             value: [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
         };
         Configuration {
-            sizes: [launch.grid, launch.threads],
+            grid: launch.grid,
+            threads: launch.threads,
             shared_bytes: launch.shared_bytes as u32,
             stream,
             attributes: &PROGRAMMATIC_STREAM_SERIALIZATION,

@@ -98,7 +98,7 @@ impl Part {
     pub(super) unsafe fn to_text(self) -> String {
         match self.kind {
             part_kind::TEXT => {
-                // SAFETY: The caller's promise.
+                // SAFETY: The part is text, so it points at `bits` bytes.
                 let text = unsafe { slice_or_empty(self.text, self.bits as usize) };
                 String::from_utf8_lossy(text).into_owned()
             }
@@ -126,6 +126,6 @@ pub(crate) unsafe fn slice_or_empty<'a, T>(start: *const T, len: usize) -> &'a [
     if len == 0 {
         return &[];
     }
-    // SAFETY: The caller's promise.
+    // SAFETY: The slice is not empty, and for such a one the two contracts are the same.
     unsafe { core::slice::from_raw_parts(start, len) }
 }
