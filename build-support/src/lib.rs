@@ -50,7 +50,7 @@ impl Build {
     /// The CPU levels to compile for, of which a call picks the best that its processor has. On
     /// x86-64 the default is all three. Other architectures have [`Cpu::Baseline`] alone.
     ///
-    /// `HALIDE_CPUS` is a list such as `baseline,v3`, or `native` for this machine's level.
+    /// `HALIDE_CPUS` is a list such as `baseline,v3`, or `native` for this machine's own.
     pub fn cpus(&mut self, cpus: impl IntoIterator<Item = Cpu>) -> &mut Build {
         self.cpus = Some(cpus.into_iter().collect());
         self

@@ -75,7 +75,7 @@ pub fn module(
     }
 }
 
-/// `__run_0`, `__run_1` and what they need, for the module of a kernel. They run its schedules on
+/// `__run_0`, `__run_1` and what they need, for a `#[kernel]`'s module. They run its schedules on
 /// the compiled function's own arguments.
 pub fn launches(item: &Item, name: &Ident, code: &Code, arguments: Vec<Argument>) -> TokenStream {
     let wrappers = Wrappers {

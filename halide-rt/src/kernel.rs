@@ -2,7 +2,7 @@
 
 use crate::{Region, ScalarType};
 
-/// The region of a launch, for a kernel's parameter `context`.
+/// The region of a launch, for an element kernel's parameter `context`.
 ///
 /// A dimension that the buffers lack starts at 0 and has an extent of 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +45,7 @@ impl KernelContext {
     }
 }
 
-/// The description of a kernel: `fade::METADATA`.
+/// The description of an element kernel: `fade::METADATA`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelMetadata {
     /// The name of the function.
@@ -88,7 +88,7 @@ impl KernelMetadata {
     pub const REDUCE: u32 = 0x100;
 }
 
-/// One input, output or uniform of a kernel.
+/// One input, output or uniform of an element kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelSlot {
     /// The parameter's name. What is returned is `output`, or of a reduction `result`.

@@ -72,7 +72,7 @@ pub fn archive(
 }
 
 fn tools(triple: &str, scratch: &Path) -> cc::Build {
-    // The host matters only in whether it is the target.
+    // The build host matters only in whether it is the target.
     let is_native =
         triple.starts_with(ARCH) && triple.contains(if OS == "macos" { "darwin" } else { OS });
     let host = if is_native {

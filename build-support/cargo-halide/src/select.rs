@@ -13,7 +13,7 @@ pub fn argument(help: &'static str) -> clap::Arg {
         .help(help)
 }
 
-/// One function, at the best level that this machine runs. With no schedule, it is the unnamed one.
+/// One function, at the best CPU level that this machine runs. With no schedule, the unnamed one.
 pub fn runnable<'a>(survey: &'a Survey, selector: &str) -> Result<&'a Job> {
     let mut found = functions(survey, selector)?;
     found.retain(|jobs| selector.contains("::") || jobs[0].purpose() == "default");

@@ -3,7 +3,7 @@
 use super::Result;
 use halide_core::ir::{Cpu, Target};
 
-/// The chosen levels of a triple, or all of them. The best comes first, and there is at least one.
+/// The chosen CPU levels of a triple, or all. The best comes first, and there is at least one.
 ///
 /// A choice that is only about another architecture's levels leaves this one's alone.
 pub fn targets(triple: &str, chosen: Option<&[Cpu]>) -> Result<Vec<Target>> {
@@ -32,7 +32,7 @@ pub fn named(name: &str) -> Result<Cpu> {
     })
 }
 
-/// This machine's level. Only LLVM is asked, and with prebuilt code any level will do.
+/// This machine's CPU level. Only LLVM is asked, and with prebuilt code any level will do.
 fn native() -> Cpu {
     #[cfg(feature = "llvm")]
     if let Some(target) = halide_llvm::host_targets().pop() {

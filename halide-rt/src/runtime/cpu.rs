@@ -1,6 +1,6 @@
-//! The levels of instruction sets, and which of them this processor has.
+//! The CPU levels, and which of them this processor has.
 
-/// A level of the instruction set.
+/// A CPU level: one instruction set of an architecture.
 // The runtime cannot depend on the compiler, so the harness's test `targets` holds the levels,
 // their names and their features to the compiler's description.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

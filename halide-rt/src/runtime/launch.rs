@@ -75,14 +75,14 @@ pub fn one_mut<T: Element, const N: usize>(value: &mut T, at: [i32; N]) -> ViewM
     or_panic(ViewMut::from_slice(slice::from_mut(value), [1; N])).with_min(at)
 }
 
-/// Ends the call of a kernel as a function, which has no other way to fail.
+/// Ends the call of an element kernel as a function, which has no other way to fail.
 #[inline]
 #[track_caller]
 pub fn finish(result: Result<(), Error>) {
     or_panic(result);
 }
 
-/// What a kernel takes for an `In<T, N>`: a buffer from Rust, and a stage from a pipeline.
+/// What an element kernel takes for an `In<T, N>`: a buffer from Rust, and a stage from a pipeline.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a reference to a buffer of `{T}` with {N} dimensions"
 )]

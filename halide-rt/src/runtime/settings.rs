@@ -5,13 +5,13 @@ use crate::{Error, ErrorKind};
 use alloc::format;
 use spin::Once;
 
-/// The processor's level, capped by `HALIDE_CPU`.
+/// The processor's CPU level, capped by `HALIDE_CPU`.
 #[inline]
 pub fn cpu_level() -> CpuLevel {
     settings().cpu
 }
 
-/// The entry point of the highest level that may run.
+/// The entry point of the highest CPU level that may run.
 #[inline]
 pub fn select(name: &str, entries: &[(CpuLevel, Entry)]) -> Result<Entry, Error> {
     let allowed = cpu_level();

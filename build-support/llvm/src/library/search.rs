@@ -20,7 +20,7 @@ const NEWEST_NAMED_VERSION: u32 = 40;
 /// Homebrew's folder on Apple's processors, and on Intel's.
 const HOMEBREW_FOLDERS: [&str; 2] = ["/opt/homebrew", "/usr/local"];
 
-/// What gets this host an LLVM that the search finds.
+/// What gets this build host an LLVM that the search finds.
 const INSTALL_COMMAND: &str = if cfg!(windows) {
     "winget install LLVM.LLVM"
 } else if cfg!(target_os = "macos") {

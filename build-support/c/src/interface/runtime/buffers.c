@@ -49,7 +49,8 @@ static int check_shape(Call *call, const struct halide_rt_parameter *wanted,
     return 0;
 }
 
-/* Each step must clear everything that the smaller steps reach. */
+/* Whether two points may share memory. They cannot if each dimension's step clears everything that
+ * the smaller steps reach, as in any usual layout. Any other layout is refused. */
 static bool overlaps_itself(const halide_buffer_t *buffer) {
     for (int d = 0; d < buffer->dimensions; d++) {
         uint64_t step = step_of(&buffer->dim[d]), reach = 0;
@@ -63,7 +64,11 @@ static bool overlaps_itself(const halide_buffer_t *buffer) {
     return false;
 }
 
-/* Two crops or channels of one image are apart within each period of one of its strides. */
+/* Whether two buffers whose spans overlap are still apart, as two crops or channels of one image are.
+ *
+ * Each stride of `a` is tried as a period, and addresses are taken modulo that. With rows of 640
+ * bytes, the left half of an image covers 0..320 of every period and the right half 320..640, so
+ * they share no byte. */
 static bool are_apart_by_a_stride_of(const halide_buffer_t *a, const halide_buffer_t *b) {
     for (int d = 0; d < a->dimensions; d++) {
         uint64_t period = step_of(&a->dim[d]) * scalar_bytes(a->type);

@@ -20,10 +20,12 @@ static int lay_out(Call *call, const struct halide_rt_parameter *wanted, halide_
     return 0;
 }
 
+/* A query for bounds: each input with no memory gets the region that the call would need of it.
+ * `required` gives a min and an extent for each dimension of each buffer that is read, in order. */
 static int answer_bounds(Call *call, const void **arguments, struct halide_rt_slot *slots) {
     const struct halide_rt_pipeline *pipeline = call->pipeline;
     int count = pipeline->parameter_count;
-    size_t bytes = sizeof(int64_t[2][8]) * (size_t)count;
+    size_t bytes = sizeof(int64_t[2][HALIDE_RT_SLOT_DIMENSIONS]) * (size_t)count;
     int64_t *bounds = table_allocate(call, bytes);
     if (!bounds) return halide_error_code_out_of_memory;
     struct hl_dimension all = {0, (int64_t)(bytes / sizeof *bounds), 1};
@@ -50,6 +52,7 @@ static int answer_bounds(Call *call, const void **arguments, struct halide_rt_sl
     return status;
 }
 
+/* Compares two scalars of any type. Flipping the sign bit orders signed values as unsigned ones. */
 static bool is_less(struct halide_type_t type, const void *first, const void *second) {
     struct halide_scalar_value_t a = {{0}}, b = {{0}};
     memcpy(&a, first, (size_t)scalar_bytes(type));
@@ -122,6 +125,7 @@ WEAK int halide_rt_call_2(void *user_context, const struct halide_rt_pipeline *p
     return run(user_context, pipeline, arguments, slots, false);
 }
 
+/* Describes each `buffer_t` as a `halide_buffer_t`, and copies any answer about bounds back. */
 WEAK int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipeline *pipeline,
                               const void **arguments, struct halide_rt_slot *slots) {
     for (int i = 0; i < pipeline->parameter_count; i++) {
@@ -135,7 +139,7 @@ WEAK int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipelin
         uint64_t flags = old->dev_dirty ? halide_buffer_flag_device_dirty : 0;
         slots[i].upgraded = (halide_buffer_t){
             old->dev, NULL, old->host, flags, type, rank_of(wanted), slots[i].upgraded_dims, NULL};
-        for (int d = 0; d < 4; d++)
+        for (int d = 0; d < HALIDE_RT_OLD_DIMENSIONS; d++)
             slots[i].upgraded_dims[d] =
                 (halide_dimension_t){old->min[d], old->extent[d], old->stride[d], 0};
         arguments[i] = &slots[i].upgraded;

@@ -1,5 +1,5 @@
 
-/* Which of a pipeline's levels this processor runs. Features have Rust's names. */
+/* Which of a pipeline's CPU levels this processor runs. Features have Rust's names. */
 
 #if (defined(__x86_64__) && defined(__GNUC__)) || (defined(_M_X64) && !defined(_M_ARM64EC))
 
@@ -37,7 +37,8 @@ static void list_features(char *list) {
     ask_processor(1, basic);
     ask_processor(7, structured);
     ask_processor(0x80000001, extended);
-    /* A vector extension also needs the system to save its registers. */
+    /* A vector extension also needs the system to save its registers. Bit 27 says that `xgetbv` can
+     * be asked which it saves, and `avx` and `avx512` are the bits of the answer that each needs. */
     const unsigned saved = basic[2] >> 27 & 1 ? saved_registers() : 0;
     const unsigned avx = 0x06, avx512 = 0xe6, first = basic[2], second = structured[1];
     const struct {
@@ -100,6 +101,7 @@ static void list_features(char *list) {
 
 #endif
 
+/* Whether the processor has each feature of a list, in which each is followed by a space. */
 static bool has_features(const char *wanted) {
     static Lock listing = UNLOCKED;
     static atomic_bool is_listed;
@@ -120,7 +122,7 @@ static bool has_features(const char *wanted) {
     return true;
 }
 
-/* The best level that runs here, from the one that `HALIDE_CPU` names on, or else null. */
+/* The best CPU level that runs here, from the one that `HALIDE_CPU` names on, or else null. */
 static const struct halide_rt_level *choose_level(const struct halide_rt_pipeline *pipeline) {
     const struct halide_rt_level *_Atomic *kept = pipeline->chosen;
     const struct halide_rt_level *chosen = *kept;

@@ -42,14 +42,17 @@ struct halide_rt_pipeline {
     void *chosen; /* A pointer, at first null, in which the runtime keeps its choice of level. */
 };
 
+/* The most dimensions of a pipeline's buffer, and of a `buffer_t`. */
+enum { HALIDE_RT_SLOT_DIMENSIONS = 8, HALIDE_RT_OLD_DIMENSIONS = 4 };
+
 /* The runtime's room for one argument. */
 struct halide_rt_slot {
     halide_buffer_t *given;
     struct hl_buffer buffer;
-    struct hl_dimension dims[8];
+    struct hl_dimension dims[HALIDE_RT_SLOT_DIMENSIONS];
     buffer_t *old;
     halide_buffer_t upgraded;
-    halide_dimension_t upgraded_dims[4];
+    halide_dimension_t upgraded_dims[HALIDE_RT_OLD_DIMENSIONS];
 };
 
 /* `arguments` points at each scalar or buffer, has room for one more, and is overwritten. */

@@ -33,6 +33,7 @@ static void send(Call *call, const struct Message *message) {
     if (!atomic_exchange(&call->has_failed, true)) halide_error(call->user_context, message->text);
 }
 
+/* Reports a failure under the pipeline's name, unless one was reported before, and gives `code`. */
 static int fail(Call *call, int code, const char *format, ...) {
     struct Message message = {"", 0};
     append(&message, "%s: ", call->pipeline->name);

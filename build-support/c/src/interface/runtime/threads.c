@@ -98,6 +98,8 @@ static void start_threads(int count) {
     while (pool.started < count && start_thread(&pool.threads[pool.started])) pool.started++;
 }
 
+/* Lists a job for the pool's threads and works on it. The job is on the caller's stack, so it is
+ * taken off the list, and its helpers have left, before this returns. */
 static void share(struct Job *job, int threads) {
     lock(&pool.lock);
     start_threads(threads - 1);

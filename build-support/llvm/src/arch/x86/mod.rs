@@ -1,4 +1,4 @@
-//! x86-64, at its baseline and at levels v3 (AVX2) and v4 (AVX-512).
+//! x86-64, at its baseline and at the CPU levels v3 (AVX2) and v4 (AVX-512).
 
 mod floats;
 mod packs;

@@ -141,7 +141,8 @@ static void drop_all_spare(struct Driver *driver) {
     for (int i = 0; i < SPARE_BLOCKS; i++) drop_spare(driver, &driver->spare[i]);
 }
 
-/* Kernels may touch the whole word around a byte. */
+/* The next multiple of 16 above a size. It is never 0, and kernels may touch the whole word around
+ * a byte. */
 static size_t padded(size_t bytes) {
     return (bytes | 15) + 1;
 }
@@ -157,6 +158,7 @@ static bool take_memory(struct Driver *driver, size_t bytes, uint64_t *memory) {
     return driver->allocate(padded(bytes), memory);
 }
 
+/* Keeps memory for `take_memory`. If every entry is full, they give way in turn. */
 static void spare_memory(struct Driver *driver, size_t bytes, uint64_t memory) {
     struct Spare *spare = driver->spare;
     while (spare < driver->spare + SPARE_BLOCKS && spare->bytes > 0) spare++;

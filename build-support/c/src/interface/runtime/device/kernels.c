@@ -108,7 +108,10 @@ static bool fits(const struct Driver *driver, const struct Loaded *kernel,
                     (long long)shape->shared_bytes, (long long)driver->shared_bytes);
 }
 
-/* `values` and the rest have room for each argument. The last three are the first block's place. */
+/* Launches a grid in as many pieces as the device's limits need.
+ *
+ * A kernel's arguments are its buffers, its scalars, and the position of the piece's first block on
+ * each of the three axes. `values`, `arguments` and `sizes` have room for an entry for each. */
 static int launch_pieces(Call *call, struct hl_kernel *kernel, const struct hl_shape *shape,
                          struct hl_mirror *const *mirrors, const uint64_t *scalars,
                          uint64_t *values, uint64_t **arguments, uint8_t *sizes) {
@@ -149,7 +152,9 @@ static int launch_pieces(Call *call, struct hl_kernel *kernel, const struct hl_s
 static int32_t launch(Call *call, struct hl_kernel *kernel, const struct hl_shape *shape,
                       struct hl_mirror *const *mirrors, const uint64_t *scalars) {
     if (shape->grid[0] < 1 || shape->grid[1] < 1 || shape->grid[2] < 1) return 0;
-    size_t count = kernel->writes.length + kernel->sizes.length + 3, bytes = 17 * count;
+    size_t count = kernel->writes.length + kernel->sizes.length + 3;
+    /* One allocation holds three arrays: the values, their addresses and their sizes. */
+    size_t bytes = (2 * sizeof(uint64_t) + sizeof(uint8_t)) * count;
     uint64_t *room = call->table.allocate(call, bytes);
     if (!room) return halide_error_code_out_of_memory;
     lock(&device_lock);
@@ -185,6 +190,7 @@ static int pack_dimensions(struct Operand *operand, const halide_buffer_t *given
     return check_buffer(&operand->packed);
 }
 
+/* Checks a buffer, and points the operand's mirror at it if kernels can use it as it is. */
 static int examine(Call *call, struct Operand *operand, halide_buffer_t *given, bool is_blank) {
     bool is_direct;
     int status = check_buffer(given);
@@ -208,6 +214,7 @@ static int fill_packed(struct Operand *operand, halide_buffer_t *given) {
     return halide_error_code_copy_to_host_failed;
 }
 
+/* Makes the operand of a buffer, with a packed copy if it needs one, and puts it in the slot. */
 static int prepare(Call *call, struct Operand *operand, const struct halide_rt_parameter *wanted,
                    struct halide_rt_slot *slot) {
     struct hl_mirror *mirror = &operand->mirror;

@@ -150,7 +150,10 @@ static int order_of(const halide_buffer_t *buffer, int order[MOST_DIMENSIONS]) {
     return count;
 }
 
-/* Copies the points of `to` from `from`, which has them all. It touches no gap. */
+/* Copies the points of `to` from `from`, which has them all. It touches no gap.
+ *
+ * The innermost dimensions that are dense on both sides make one run, and `steps` counts through the
+ * others as an odometer does. A crop of 100 x 50 from a wider image is 50 runs of 100 scalars. */
 static bool copy_points(struct Side to, struct Side from) {
     const halide_dimension_t *dim = to.buffer->dim, *other = from.buffer->dim;
     int64_t size = (int64_t)scalar_bytes(to.buffer->type), run = 1, to_at = 0, from_at = 0;
@@ -202,8 +205,8 @@ static void mark_written(halide_buffer_t *buffer, bool on_device) {
     buffer->flags |= on_device ? DEVICE_DIRTY : HOST_DIRTY;
 }
 
-/* Where `part` starts within `whole`, in scalars, whose dimension `sliced` it lacks unless that is
- * -1. Returns false if it is not within. */
+/* Sets `offset` to where `part` starts within `whole`, in scalars, or returns false if it is not
+ * within. Unless `sliced` is -1, `part` lacks that dimension, and lies at the coordinate `at` in it. */
 static bool locate(const halide_buffer_t *whole, const halide_buffer_t *part, int sliced, int at,
                    int64_t *offset) {
     if (part->dimensions + (sliced >= 0) != whole->dimensions || sliced >= whole->dimensions ||
