@@ -3,18 +3,13 @@
 //! Its body starts with an endless loop. rustc checks the types of unreachable code but not its
 //! borrows, which suits a language whose closures capture nothing and whose `Vec`s never move.
 
-use crate::{Item, schedule, tokens_of};
-use halide_manifest::{ClosureHint, ConstantCheck, Findings, Surroundings, for_each_closure};
+use crate::{Item, checks, schedule};
+use halide_manifest::{ClosureHint, Findings, Surroundings, for_each_closure};
 use halide_manifest::{Signature, find_attribute};
-use proc_macro2::{Group, Literal, TokenStream, TokenTree};
+use proc_macro2::{Group, Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit::Visit;
 use syn::{Expr, GenericParam, Pat, parse_quote};
-
-/// The names in a hint that need not be in the user's scope.
-const RUNTIME_TYPES: [&str; 8] = [
-    "AnyStage", "In", "InOut", "Loop", "Out", "Stage", "bf16", "f16",
-];
 
 /// `signature` is a pipeline's. A generic function is checked at one instance, since a bound such
 /// as `T: Element` has no arithmetic and no casts.
@@ -26,17 +21,10 @@ pub fn checked(
     let syn::ItemFn {
         attrs,
         mut sig,
-        mut block,
+        block,
         ..
-    } = item.function.clone();
+    } = rewritten(item, findings);
     let hints = findings.and_then(|findings| findings.hints.as_ref());
-    let mut closures = hints.iter().flat_map(|hints| &hints.closures);
-    for_each_closure(&mut block, &mut |closure, surroundings| {
-        let hint = closures.next().and_then(Option::as_ref);
-        rewrite_closure(closure, hint, surroundings, &item.runtime);
-    });
-    schedule::rewrite(&sig, &mut block, &item.runtime);
-
     let generics: Vec<_> = match signature {
         Some(signature) => signature.instances[0]
             .iter()
@@ -45,12 +33,14 @@ pub fn checked(
         None => hints
             .iter()
             .flat_map(|hints| &hints.generics)
-            .map(|text| qualified(text, &item.runtime))
+            .map(|text| item.code(text, None))
             .collect(),
     };
-    let mut declarations = instantiate(&mut sig.generics, &generics);
-    let constants = findings.iter().flat_map(|findings| &findings.constants);
-    declarations.extend(constants.map(|check| assertion(check, item)));
+    let (declarations, checks) = (
+        instantiate(&mut sig.generics, &generics),
+        checks::beside(item, findings),
+    );
+    assume_pipeline(&mut sig, &item.runtime);
     let mentions = take_parameter_attributes(&mut sig);
     let allowed = attrs
         .iter()
@@ -67,18 +57,59 @@ pub fn checked(
         quote!(loop {} #mentions #(#statements)*),
     );
     body.set_span(block.brace_token.span.join());
+    let lints = lints();
     quote! {
         #(#allowed)*
-        #[allow(
-            warnings, unused, nonstandard_style, arithmetic_overflow, unconditional_panic,
-            long_running_const_eval, trivial_numeric_casts, unused_results, unused_qualifications,
-            clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction
-        )]
+        #[#lints]
         const _: () = {
+            #checks
             #declarations
             fn __checked #generics(#inputs) #output #where_clause #body
         };
     }
+}
+
+/// What rustc and clippy would say of a body has little to do with how a pipeline runs it.
+pub fn lints() -> TokenStream {
+    quote!(allow(
+        warnings,
+        unused,
+        nonstandard_style,
+        arithmetic_overflow,
+        unconditional_panic,
+        long_running_const_eval,
+        trivial_numeric_casts,
+        unused_results,
+        unused_qualifications,
+        clippy::all,
+        clippy::pedantic,
+        clippy::nursery,
+        clippy::restriction
+    ))
+}
+
+/// Adds the bound that no caller in ordinary Rust can meet. With a lifetime, rustc lets it be false.
+pub fn assume_pipeline(sig: &mut syn::Signature, runtime: &TokenStream) {
+    let bound =
+        parse_quote!(for<'pipeline> &'pipeline (): #runtime::language::expansion::InPipeline);
+    sig.generics.make_where_clause().predicates.push(bound);
+}
+
+/// The function with its checks, and with its stages and schedules as rustc can check them.
+pub fn rewritten(item: &Item, findings: Option<&Findings>) -> syn::ItemFn {
+    let mut function = checks::configured(checks::edited(item, findings), findings);
+    let hints = findings.and_then(|findings| findings.hints.as_ref());
+    let mut closures = hints.iter().flat_map(|hints| &hints.closures);
+    for_each_closure(&mut function.block, &mut |closure, surroundings| {
+        rewrite_closure(
+            closure,
+            closures.next().and_then(Option::as_ref),
+            surroundings,
+            item,
+        );
+    });
+    schedule::rewrite(&function.sig, &mut function.block, &item.runtime);
+    function
 }
 
 /// Whether a helper is sure to be checked rightly with no word from the front end.
@@ -99,7 +130,7 @@ fn rewrite_closure(
     expr: &mut Expr,
     hint: Option<&ClosureHint>,
     surroundings: Surroundings,
-    runtime: &TokenStream,
+    item: &Item,
 ) {
     let Expr::Closure(closure) = expr else {
         return;
@@ -117,38 +148,32 @@ fn rewrite_closure(
     };
     if let Some(element) = element {
         let (element, rank) = (
-            qualified(element, runtime),
+            item.code(element, None),
             Literal::usize_unsuffixed(closure.inputs.len()),
         );
-        let span = closure.inputs_begin.span;
+        let (span, runtime) = (closure.inputs_begin.span, &item.runtime);
         let define = quote_spanned!(span=> #runtime::Stage::<#element, #rank>::__define(#closure));
         *expr = syn::parse2(define).unwrap_or_else(|_| expr.clone());
-    } else if let Some(hint) = hint.filter(|_| !surroundings.is_callback) {
-        for (input, text) in closure.inputs.iter_mut().zip(&hint.parameters) {
-            if !matches!(input, Pat::Type(_))
-                && let Ok(ty) = syn::parse2::<syn::Type>(qualified(text, runtime))
-            {
-                *input = Pat::Type(parse_quote!(#input: #ty));
-            }
-        }
+    } else if let Some(hint) = hint {
+        annotate(closure, hint, surroundings, item);
     }
 }
 
-/// Text from a hint, with full paths for the runtime's types.
-fn qualified(text: &str, runtime: &TokenStream) -> TokenStream {
-    fn qualify(tokens: TokenStream, runtime: &TokenStream) -> TokenStream {
-        let pieces = tokens.into_iter().map(|token| match token {
-            TokenTree::Ident(name) if RUNTIME_TYPES.iter().any(|known| name == known) => {
-                quote!(#runtime::#name)
-            }
-            TokenTree::Group(group) => {
-                Group::new(group.delimiter(), qualify(group.stream(), runtime)).into_token_stream()
-            }
-            token => token.into(),
-        });
-        pieces.collect()
+/// Writes the types of a closure's parameters, unless the function that takes it gives them.
+pub fn annotate(
+    closure: &mut syn::ExprClosure,
+    hint: &ClosureHint,
+    surroundings: Surroundings,
+    item: &Item,
+) {
+    for (input, text) in closure.inputs.iter_mut().zip(&hint.parameters) {
+        if !surroundings.is_callback
+            && !matches!(input, Pat::Type(_))
+            && let Ok(ty) = syn::parse2::<syn::Type>(item.code(text, None))
+        {
+            *input = Pat::Type(parse_quote!(#input: #ty));
+        }
     }
-    qualify(tokens_of(text), runtime)
 }
 
 /// Replaces each generic parameter whose value is known with an item of the same name.
@@ -202,28 +227,4 @@ impl Visit<'_> for Paths {
     fn visit_expr_path(&mut self, path: &syn::ExprPath) {
         self.0.extend(quote!(let _ = #path;));
     }
-}
-
-/// The script finds constants by its own reading of the crate, and rustc has the last word.
-fn assertion(check: &ConstantCheck, item: &Item) -> TokenStream {
-    let (runtime, (span, _)) = (&item.runtime, item.spans(check.tokens.as_ref()));
-    let actual = tokens_of(&format!("{}{}", check.path, check.accessor));
-    // Whether it is an array, a slice or a reference to one, `split_at` gives a slice.
-    let actual = if check.is_array {
-        quote!(#actual.split_at(0).1)
-    } else {
-        quote!(&[#actual])
-    };
-    let expected = qualified(&check.values.join(","), runtime);
-    let is_same =
-        quote!(unsafe { #runtime::language::expansion::same_bytes(#actual, &[#expected]) });
-    let text = format!(
-        "the build script found another value for `{}` than rustc does. It expands no macro, and knows of a custom \
-         `cfg` only through `Build::cfg`",
-        check.path
-    );
-    let require = quote!(#runtime::language::expansion::require);
-    // Only the brackets have the user's span. An editor would take any other token for a second meaning.
-    let call = quote_spanned!(span=> (#require)(#is_same, #text));
-    quote!(const _: () = #call;)
 }

@@ -4,7 +4,7 @@
 //! the user's own body would where it overflows or calls a maths library.
 
 use crate::wrappers::{self, Argument, FromChild};
-use crate::{Item, body, metadata, tokens_of};
+use crate::{Item, body, checks, metadata, tokens_of};
 use halide_manifest::BufferType;
 use halide_manifest::kernel::{Form, Kernel, Parameter, Role};
 use halide_manifest::{self as manifest, Code, Findings};
@@ -15,8 +15,9 @@ use syn::parse_quote;
 use syn::visit_mut::VisitMut;
 
 pub fn expand(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
-    let parsed = Kernel::parse(0, item.options.clone(), &item.function)
-        .and_then(|kernel| Ok((kernel.launch(0, &item.function)?.0, kernel)));
+    let function = checks::configured(item.function.clone(), findings.ok());
+    let parsed = Kernel::parse(0, item.options.clone(), &function)
+        .and_then(|kernel| Ok((kernel.launch(0, &function)?.0, kernel)));
     let (signature, kernel) = match parsed {
         Ok(parsed) => parsed,
         Err(diagnostic) => {

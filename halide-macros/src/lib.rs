@@ -5,8 +5,10 @@
 #![warn(missing_docs)]
 
 mod body;
+mod checks;
 mod extern_stage;
 mod guard;
+mod helper;
 mod kernel;
 mod manifest;
 mod metadata;
@@ -61,14 +63,17 @@ pub fn pipeline(
 /// Marks a function that pipelines and other helpers can call. It is expanded at each call.
 ///
 /// A helper takes and returns values, inputs, stages, and tuples and `Vec`s of them, and may be
-/// generic. One that takes `AnyStage` and `Loop` arguments is a piece of a schedule. It is not for
-/// ordinary Rust code, where a call of it panics.
+/// generic. One that takes `AnyStage` and `Loop` arguments is a piece of a schedule. On an `impl` or a
+/// `trait`, it marks every method.
+///
+/// A helper of values and functions is an ordinary Rust function too. To call any other from ordinary
+/// Rust is a compile error.
 #[proc_macro_attribute]
 pub fn helper(
     options: proc_macro::TokenStream,
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
-    expand(options.into(), item.into(), "helper", expand_helper).into()
+    helper::expand(options.into(), item.into()).into()
 }
 
 /// Marks an ordinary function that computes a whole box of a stage, for `extern_stage` to call.
@@ -146,11 +151,20 @@ fn expand(
     attribute: &str,
     expander: Expander,
 ) -> TokenStream {
-    let Err(too_deep) = guard::check_depth(&options, &item) else {
-        let mut expansion = expand_item(options, item, attribute, expander);
-        expansion.extend(guard::tracked_inputs());
-        return expansion;
-    };
+    match guard::check_depth(&options, &item) {
+        Ok(()) => TokenStream::from_iter([
+            expand_item(options, item, attribute, expander),
+            guard::tracked_inputs(),
+        ]),
+        Err(too_deep) => expand_too_deep(options, too_deep, expander),
+    }
+}
+
+fn expand_too_deep(
+    options: TokenStream,
+    too_deep: guard::TooDeep,
+    expander: Expander,
+) -> TokenStream {
     let mut expansion = too_deep.error;
     if let Some(function) = too_deep
         .without_body
@@ -187,6 +201,10 @@ fn expand_item(
         }
         Err(error) => return error.into_compile_error(),
     };
+    expand_function(options, function, expander)
+}
+
+fn expand_function(options: TokenStream, function: syn::ItemFn, expander: Expander) -> TokenStream {
     let tokens = ItemTokens::new(options.clone(), &function);
     let Lookup { runtime, found } = manifest::look_up(&function.sig.ident, &tokens);
     let item = Item {
@@ -223,7 +241,8 @@ fn expand_item(
 }
 
 fn expand_pipeline(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
-    let signature = match Signature::parse(0, item.options.clone(), &item.function) {
+    let function = checks::configured(item.function.clone(), findings.ok());
+    let signature = match Signature::parse(0, item.options.clone(), &function) {
         Ok(signature) => signature,
         Err(diagnostic) => {
             return vec![
@@ -236,35 +255,6 @@ fn expand_pipeline(item: &Item, findings: Result<&Findings, Option<&str>>) -> Ve
     let mut items = wrappers::items(item, &signature, code);
     items.push(body::checked(item, Some(&signature), findings.ok()));
     items.extend(item.error_if_absent(findings));
-    items
-}
-
-fn expand_helper(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
-    let Item {
-        options,
-        function,
-        runtime,
-        ..
-    } = item;
-    let syn::ItemFn {
-        attrs, vis, sig, ..
-    } = function;
-    let mut items = vec![quote! {
-        #[allow(unused_variables, unused_mut, clippy::needless_pass_by_value, clippy::ptr_arg)]
-        #(#attrs)*
-        #vis #sig {
-            #runtime::language::expansion::never_run()
-        }
-    }];
-    if !options.is_empty() {
-        let text = "`#[helper]` takes no options: remove them";
-        items.push(syn::Error::new_spanned(options, text).into_compile_error());
-    }
-    // A guess must not refuse a valid helper that no pipeline happens to call.
-    let is_understood = findings.is_ok_and(|findings| findings.hints.is_some());
-    if is_understood || manifest::is_in_editor() || body::needs_no_hints(function) {
-        items.push(body::checked(item, None, findings.ok()));
-    }
     items
 }
 

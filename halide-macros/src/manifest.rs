@@ -96,11 +96,24 @@ fn choose(mut entries: Vec<Entry>, name: &Ident) -> Result<Configurations, Strin
         let mut fitting = entries
             .iter()
             .filter(|entry| entry.site.test != Some(!test));
-        let first = &fitting.next().or(entries.first()).ok_or(UNSEEN)?.findings;
-        match fitting.all(|other| other.findings.code == first.code) {
-            true => Ok(first.clone()),
-            false => Err(AMBIGUOUS),
+        let mut findings = fitting
+            .next()
+            .or(entries.first())
+            .ok_or(UNSEEN)?
+            .findings
+            .clone();
+        for Entry {
+            findings: other, ..
+        } in fitting
+        {
+            if other.code != findings.code {
+                return Err(AMBIGUOUS);
+            }
+            // The file is a module twice, and the macro cannot tell which this is.
+            findings.checks.retain(|check| other.checks.contains(check));
+            findings.edits.retain(|edit| other.edits.contains(edit));
         }
+        Ok(findings)
     };
     Ok(match (findings_for(false)?, findings_for(true)?) {
         (plain, tested) if plain == tested => vec![(None, plain)],

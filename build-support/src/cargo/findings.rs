@@ -12,7 +12,7 @@ use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Cpu, Target};
 use halide_core::manifest::{self, Code, Entry, Findings, Message, Site};
 use halide_core::schedule::leaves_vectors_to_gpu;
-use halide_core::syntax::{Elaborated, Notes, Signature};
+use halide_core::syntax::{Check, Elaborated, Notes, Signature};
 use quote::ToTokens;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -49,12 +49,21 @@ type Place = (usize, usize);
 
 impl<'a> Ledger<'a> {
     pub fn new(crates: &'a [Crate], paths: &'a [PathBuf]) -> Self {
-        let ledger = |found: &'a Crate| CrateLedger {
-            found,
-            pipelines: vec![Findings::default(); found.pipelines.len()],
-            plans: found.pipelines.iter().map(|_| None).collect(),
-            first_errors: vec![None; found.pipelines.len()],
-            helpers: vec![Findings::default(); found.helpers.len()],
+        let ledger = |found: &'a Crate| {
+            let helpers = Vec::from_iter(found.helpers.iter().map(|helper| helper.id));
+            let facts = faults::catch(|| found.index.helper_facts(&helpers)).unwrap_or_default();
+            let first = |(place, helper)| hints::first_findings(helper, facts.get(place));
+            let pipelines = found
+                .pipelines
+                .iter()
+                .map(|pipeline| hints::first_findings(&pipeline.function, None));
+            CrateLedger {
+                found,
+                pipelines: pipelines.collect(),
+                plans: found.pipelines.iter().map(|_| None).collect(),
+                first_errors: vec![None; found.pipelines.len()],
+                helpers: found.helpers.iter().enumerate().map(first).collect(),
+            }
         };
         Ledger {
             paths,
@@ -134,7 +143,8 @@ impl<'a> Ledger<'a> {
             schedules: empty,
         };
         if settings.compiles(&function.name) {
-            let algorithm = Algorithm::new(pipeline, label, reflection, index.source_key(*id));
+            let algorithm =
+                Algorithm::new(pipeline, label, reflection, index.source_key(*id, &notes));
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);
             plan.required
                 .push(jobs.add(settings, &algorithm, None, &baseline));
@@ -177,10 +187,19 @@ impl<'a> Ledger<'a> {
         hints::record(function, notes, &mut self.crates[at].pipelines[place]);
         let has_library = self.crates[0].found.kind == Kind::Library
             && self.crates[at].found.kind != Kind::Library;
-        for at in [at].into_iter().chain(has_library.then_some(0)) {
+        let crates = Vec::from_iter([at].into_iter().chain(has_library.then_some(0)));
+        for &at in &crates {
             let CrateLedger { found, helpers, .. } = &mut self.crates[at];
             for (helper, findings) in found.helpers.iter().zip(helpers) {
                 hints::record(helper, notes, findings);
+            }
+        }
+        for check in &notes.checks {
+            let is_in_helper = crates
+                .iter()
+                .any(|&at| self.crates[at].give_to_helper(check));
+            if !is_in_helper {
+                self.crates[at].give_to_pipeline(place, check);
             }
         }
     }
@@ -335,6 +354,38 @@ impl<'a> Ledger<'a> {
             }
         }
         entries
+    }
+}
+
+impl CrateLedger<'_> {
+    /// Says whether the check's owner is a helper of this crate.
+    fn give_to_helper(&mut self, check: &Check) -> bool {
+        let helpers = self.found.helpers.iter().zip(&mut self.helpers);
+        let owners = helpers.filter(|(helper, _)| Some(helper.name_span) == check.owner);
+        owners
+            .map(|(helper, findings)| hints::add_check(helper, check, findings))
+            .count()
+            > 0
+    }
+
+    /// The owner may be a kernel that the pipeline calls, or a part of one.
+    fn give_to_pipeline(&mut self, place: usize, check: &Check) {
+        let pipelines = &self.found.pipelines;
+        let holds = |owner, place: &usize| pipelines[*place].function.tokens_of(owner).is_some();
+        let found = match check.owner {
+            Some(owner) => [place]
+                .into_iter()
+                .chain(0..pipelines.len())
+                .find(|place| holds(owner, place)),
+            None => Some(place),
+        };
+        if let Some(place) = found {
+            hints::add_check(
+                &pipelines[place].function,
+                check,
+                &mut self.pipelines[place],
+            );
+        }
     }
 }
 

@@ -1,12 +1,38 @@
 //! From the front end's notes to what a macro needs to make a body into ordinary Rust.
 
-use super::constants;
 use super::item::Function;
 use halide_core::diagnostic::Span;
-use halide_core::manifest::{ClosureHint, ConstantCheck, Findings, Hints};
-use halide_core::syntax::Notes;
+use halide_core::manifest::{self, Answer, ClosureHint, Edit, Findings, Hints};
+use halide_core::syntax::{Check, ClosureNote, HelperFacts, Notes, Placement};
 
-/// Takes what the notes say of one function. Earlier notes win, since a body is checked at one
+/// What is known before any pipeline is elaborated.
+pub fn first_findings(function: &Function, facts: Option<&HelperFacts>) -> Findings {
+    let answers = function.answers.iter().map(|condition| Answer {
+        fingerprint: condition.fingerprint.clone(),
+        holds: condition.truth.holds(),
+    });
+    let hints = facts
+        .filter(|facts| facts.is_ordinary == Some(true))
+        .map(|facts| Hints {
+            generics: Vec::new(),
+            closures: Vec::from_iter(function.closures.iter().map(|bar| {
+                let note = note_at(*bar, &facts.closures).filter(|note| note.needs_annotation)?;
+                Some(ClosureHint {
+                    element: None,
+                    parameters: note.parameters.clone(),
+                })
+            })),
+        });
+    Findings {
+        answers: answers.collect(),
+        is_ordinary: facts.and_then(|facts| facts.is_ordinary),
+        is_member: function.is_member,
+        hints,
+        ..Findings::default()
+    }
+}
+
+/// Takes what the notes say of one function's types. Earlier notes win, since a body is checked at one
 /// instance, and its hints must agree with each other.
 pub fn record(function: &Function, notes: &Notes, findings: &mut Findings) {
     let called = notes
@@ -16,48 +42,68 @@ pub fn record(function: &Function, notes: &Notes, findings: &mut Findings) {
     if called.is_none() && function.signature.is_none() {
         return;
     }
-    let generics = called.map_or_else(Vec::new, |helper| helper.generics.clone());
-    findings.hints.get_or_insert_with(|| {
-        let closures = function
-            .closures
-            .iter()
-            .map(|bar| closure_hint(*bar, notes))
-            .collect();
-        Hints { generics, closures }
+    findings.hints.get_or_insert_with(|| Hints {
+        generics: called.map_or_else(Vec::new, |helper| helper.generics.clone()),
+        closures: Vec::from_iter(
+            function
+                .closures
+                .iter()
+                .map(|bar| note_at(*bar, &notes.closures).map(closure_hint)),
+        ),
     });
-    for constant in &notes.constants {
-        let tokens = function.tokens_of(constant.span);
-        let path = constant.path.replace(' ', "");
-        let is_new = !findings.constants.iter().any(|known| known.path == path);
-        if tokens.is_some()
-            && is_new
-            && function.is_outer_path(&path)
-            && let Ok(value) = syn::parse_str(&constant.value)
-        {
-            let check = ConstantCheck {
-                tokens,
-                path,
-                ..ConstantCheck::default()
-            };
-            constants::add_checks(&value, check, &mut findings.constants);
+}
+
+/// Gives a check to the macro of `function`.
+pub fn add_check(function: &Function, check: &Check, findings: &mut Findings) {
+    let own = manifest::Check {
+        tokens: function.tokens_of(check.at),
+        code: check.code.clone(),
+    };
+    let before = match check.placement {
+        Placement::Beside if findings.checks.iter().any(|known| known.code == own.code) => return,
+        Placement::Beside => return findings.checks.push(own),
+        Placement::First => Some(function.first_statement),
+        // A kernel's launch has blocks that the user did not write.
+        Placement::Before(anchor) => {
+            let anchor = function.tokens_of(anchor).map_or(0, |tokens| tokens.first);
+            Some(anchor.max(function.first_statement))
         }
+        Placement::AroundStage if findings.is_ordinary == Some(true) => return,
+        Placement::Around | Placement::AroundStage => {
+            if own
+                .tokens
+                .as_ref()
+                .is_none_or(|tokens| tokens.first < function.first_statement)
+            {
+                return;
+            }
+            None
+        }
+    };
+    let is_known = |known: &Edit| {
+        (known.before, &known.check.code) == (before, &own.code)
+            && (before.is_some() || known.check.tokens == own.tokens)
+    };
+    if !findings.edits.iter().any(is_known) {
+        findings.edits.push(Edit { check: own, before });
     }
 }
 
-fn closure_hint(bar: Span, notes: &Notes) -> Option<ClosureHint> {
-    let is_here = |span: &Span| (span.file, span.start) == (bar.file, bar.start);
-    if let Some(stage) = notes.stages.iter().find(|stage| is_here(&stage.span)) {
-        return Some(ClosureHint {
-            element: Some(stage.element.clone()),
-            parameters: Vec::new(),
-        });
-    }
-    let function = notes
-        .functions
+fn note_at(bar: Span, notes: &[ClosureNote]) -> Option<&ClosureNote> {
+    notes
         .iter()
-        .find(|function| is_here(&function.span))?;
-    Some(ClosureHint {
-        element: None,
-        parameters: function.parameters.clone(),
-    })
+        .find(|note| (note.span.file, note.span.start) == (bar.file, bar.start))
+}
+
+fn closure_hint(note: &ClosureNote) -> ClosureHint {
+    // A reference that is written in a closure's parameter gets a lifetime of its own.
+    let is_safe = note.needs_annotation || note.parameters.iter().all(|ty| !ty.contains('&'));
+    ClosureHint {
+        element: note.element.clone(),
+        parameters: if is_safe && note.element.is_none() {
+            note.parameters.clone()
+        } else {
+            Vec::new()
+        },
+    }
 }

@@ -9,7 +9,6 @@ mod cache;
 pub mod cfg;
 #[cfg(feature = "llvm")]
 pub mod compile;
-mod constants;
 #[cfg(feature = "llvm")]
 mod dump;
 mod faults;

@@ -1,18 +1,18 @@
 //! Walks the modules of each crate as rustc will, and gathers what pipelines can name.
 
-use super::cfg::{Cfg, Configuration, Truth};
 use super::item::Function;
 use super::settings::Settings;
 use super::sources::{SourceFile, Sources};
 use super::targets::{CargoTarget, Kind, Package};
 use super::watch::Watch;
-use halide_core::syntax::{Index, ModuleId, PipelineId, find_attribute};
-use proc_macro2::TokenTree;
+use halide_core::manifest::configure::item_attributes;
+use halide_core::syntax::cfg::{Cfg, Condition, Configuration, Truth};
+use halide_core::syntax::{Index, Marked, ModuleId, Options, PipelineId};
 use std::path::{Path, PathBuf};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::visit::Visit;
-use syn::{Attribute, Expr, Item, Lit, Token};
+use syn::{Expr, Item, Lit, Token};
 
 /// One compilation of one cargo target.
 pub struct Crate {
@@ -46,15 +46,13 @@ pub fn scan_package(
         .filter(|first| first.kind == Kind::Library);
     let mut scan = |target: &CargoTarget, test| {
         let mut scanner = Scanner {
-            configuration: Configuration::new(cfg, test),
-            allows_fast_math: settings.allows_fast_math,
             sources,
             watch,
             open_files: Vec::new(),
-            found: Crate::new(target, settings),
+            found: Crate::new(package, target, settings, test),
         };
         scanner.root(&target.root, Index::ROOT);
-        let varies = target.kind != Kind::Test && scanner.configuration.has_read_test();
+        let varies = target.kind != Kind::Test && scanner.found.index.configuration.has_read_test;
         scanner.found.test = varies.then_some(test);
         if let Some(library) = library.filter(|_| target.kind != Kind::Library) {
             scanner.add_library(library, cfg);
@@ -71,12 +69,18 @@ pub fn scan_package(
 }
 
 impl Crate {
-    fn new(target: &CargoTarget, settings: &Settings) -> Crate {
+    fn new(package: &Package, target: &CargoTarget, settings: &Settings, test: bool) -> Crate {
+        let options = Options {
+            package: settings.package(),
+            runtime_crate: Some(package.runtime_crate.clone()),
+            keeps_sources: settings.keeps_sources,
+            ignores_fast_math: !settings.allows_fast_math,
+        };
         Crate {
             name: target.crate_name.clone(),
             kind: target.kind,
             test: None,
-            index: Index::new(&settings.package(), settings.keeps_sources),
+            index: Index::new(options, Configuration::new(settings.cfg.clone(), test)),
             pipelines: Vec::new(),
             helpers: Vec::new(),
         }
@@ -84,8 +88,6 @@ impl Crate {
 }
 
 struct Scanner<'a> {
-    configuration: Configuration<'a>,
-    allows_fast_math: bool,
     sources: &'a mut Sources,
     watch: &'a mut Watch,
     /// The files being walked, by which a module that contains itself is noticed.
@@ -100,6 +102,8 @@ struct Place {
     file: u32,
     looks_in_bodies: bool,
     is_expected: bool,
+    /// The `cfg`s of the file, and of the `include!` that led to it.
+    conditions: Vec<Condition>,
     /// Where the current file is, and where `include!` starts.
     file_folder: PathBuf,
     /// Where a `#[path]` starts.
@@ -108,16 +112,16 @@ struct Place {
     module_folder: PathBuf,
 }
 
-impl<'a> Scanner<'a> {
+impl Scanner<'_> {
     fn root(&mut self, path: &Path, module: ModuleId) {
-        self.file(path, module, None, true);
+        self.file(path, module, None, (true, Vec::new()));
     }
 
     /// Lets this crate's pipelines name the helpers and constants of the package's library.
-    fn add_library(&mut self, library: &CargoTarget, cfg: &'a Cfg) {
+    fn add_library(&mut self, library: &CargoTarget, cfg: &Cfg) {
         let (pipelines, helpers) = (self.found.pipelines.len(), self.found.helpers.len());
         if pipelines > 0 {
-            self.configuration = Configuration::new(cfg, false);
+            self.found.index.configuration = Configuration::new(cfg.clone(), false);
             let module = self.found.index.add_crate(&library.crate_name);
             self.root(&library.root, module);
             self.found.pipelines.truncate(pipelines);
@@ -126,7 +130,13 @@ impl<'a> Scanner<'a> {
     }
 
     /// `subfolder` is the module's name for a file such as `a.rs`, whose modules are in `a/`.
-    fn file(&mut self, path: &Path, module: ModuleId, subfolder: Option<&str>, is_expected: bool) {
+    fn file(
+        &mut self,
+        path: &Path,
+        module: ModuleId,
+        subfolder: Option<&str>,
+        (is_expected, mut conditions): (bool, Vec<Condition>),
+    ) {
         self.watch.add(path);
         let Some(source) = self.sources.load(path) else {
             return;
@@ -138,8 +148,10 @@ impl<'a> Scanner<'a> {
             names_our_macros,
         } = &*source;
         let kept = self
+            .found
+            .index
             .configuration
-            .keeps(&self.configuration.expand(attributes));
+            .keeps(&mut attributes.clone(), &mut conditions);
         if kept == Truth::False || self.open_files.contains(number) {
             return;
         }
@@ -148,7 +160,8 @@ impl<'a> Scanner<'a> {
             module,
             file: *number,
             looks_in_bodies: *names_our_macros,
-            is_expected: is_expected && kept >= Truth::Likely,
+            is_expected: is_expected && kept.holds(),
+            conditions,
             file_folder: folder.to_owned(),
             path_folder: folder.to_owned(),
             module_folder: folder.join(subfolder.unwrap_or_default()),
@@ -159,99 +172,69 @@ impl<'a> Scanner<'a> {
     }
 
     fn item(&mut self, item: &Item, place: &Place) {
-        let attributes = match item {
-            Item::Const(item) => &item.attrs,
-            Item::Fn(item) => &item.attrs,
-            Item::ForeignMod(item) => &item.attrs,
-            Item::Impl(item) => &item.attrs,
-            Item::Macro(item) => &item.attrs,
-            Item::Mod(item) => &item.attrs,
-            Item::Static(item) => &item.attrs,
-            Item::Struct(item) => &item.attrs,
-            Item::Trait(item) => &item.attrs,
-            Item::Type(item) => &item.attrs,
-            Item::Use(item) => &item.attrs,
-            _ => return,
-        };
-        let attributes = self.configuration.expand(attributes);
-        let is_likely = match self.configuration.keeps(&attributes) {
-            Truth::False => return,
-            kept => kept >= Truth::Likely,
-        };
-        let is_expected = place.is_expected && is_likely;
-        let place = &Place {
-            is_expected,
-            ..place.clone()
-        };
-        let has = |name| find_attribute(&attributes, name).is_some();
         match item {
-            Item::Mod(module) => self.module(module, &attributes, is_likely, place),
-            Item::Macro(call) if is_likely => self.include(&call.mac, place),
-            Item::Fn(function)
-                if has("pipeline") || has("kernel") || has("helper") && is_likely =>
-            {
-                let function = syn::ItemFn {
-                    attrs: attributes,
-                    ..function.clone()
-                };
-                self.function(function, place);
-            }
-            Item::Struct(record) if is_likely => {
-                let record = Item::Struct(syn::ItemStruct {
-                    attrs: attributes,
-                    ..record.clone()
-                });
-                self.found.index.add_item(place.module, place.file, &record);
-            }
-            _ => {
-                if is_likely {
-                    self.found.index.add_item(place.module, place.file, item);
-                }
-                if place.looks_in_bodies {
-                    syn::visit::visit_item(&mut Bodies(self, place.clone()), item);
-                }
-            }
+            Item::Mod(module) => return self.module(module, place),
+            Item::Macro(call) if self.include(call, place) => return,
+            _ => {}
+        }
+        let marked = self
+            .found
+            .index
+            .add_item(place.module, place.file, item, &place.conditions);
+        let has_marked = !marked.is_empty();
+        marked
+            .iter()
+            .for_each(|marked| self.function(marked, place));
+        if place.looks_in_bodies && !has_marked {
+            self.look_inside(item.clone(), place);
         }
     }
 
-    fn function(&mut self, mut syntax: syn::ItemFn, place: &Place) {
-        InnerHelpers(&mut self.found.helpers, place.file).visit_block(&syntax.block);
-        let function = Function::new(place.file, &syntax);
-        if !self.allows_fast_math {
-            syntax.attrs.iter_mut().for_each(remove_fast_math);
-        }
-        match self
-            .found
-            .index
-            .add_item(place.module, place.file, &Item::Fn(syntax))
-        {
-            Some(id) => {
-                let is_expected = place.is_expected;
-                self.found.pipelines.push(FoundPipeline {
-                    id,
-                    function,
-                    is_expected,
-                });
-            }
+    fn function(&mut self, marked: &Marked, place: &Place) {
+        let (function, is_expected) = (
+            Function::new(place.file, marked),
+            place.is_expected && marked.is_likely,
+        );
+        match marked.pipeline {
+            Some(id) => self.found.pipelines.push(FoundPipeline {
+                id,
+                function,
+                is_expected,
+            }),
             None => self.found.helpers.push(function),
         }
     }
 
-    fn module(
-        &mut self,
-        item: &syn::ItemMod,
-        attributes: &[Attribute],
-        is_likely: bool,
-        place: &Place,
-    ) {
-        let name = item.ident.unraw().to_string();
-        // No path leads into an unlikely module, since a likely one may have the same name.
-        let known_as = if is_likely {
-            item.ident.to_string()
-        } else {
-            format!("{name}?")
+    /// Finds the pipelines in the bodies of ordinary functions.
+    fn look_inside(&mut self, mut item: Item, place: &Place) {
+        let configuration = &mut self.found.index.configuration;
+        let kept = item_attributes(&mut item).map_or(Truth::False, |own| {
+            configuration.keeps(own, &mut Vec::new())
+        });
+        if kept != Truth::False {
+            let inside = Place {
+                is_expected: place.is_expected && kept.holds(),
+                ..place.clone()
+            };
+            syn::visit::visit_item(&mut Bodies(self, inside), &item);
+        }
+    }
+
+    fn module(&mut self, item: &syn::ItemMod, place: &Place) {
+        let Some(declared) = self
+            .found
+            .index
+            .add_module(place.module, item, &place.conditions)
+        else {
+            return;
         };
-        let module = self.found.index.add_module(place.module, &known_as);
+        let (name, module, attributes) = (
+            item.ident.unraw().to_string(),
+            declared.id,
+            &declared.attributes,
+        );
+        let is_expected = place.is_expected && declared.is_likely;
+        let start = || (is_expected, Vec::new());
         let path = attributes
             .iter()
             .find(|attribute| attribute.path().is_ident("path"));
@@ -266,33 +249,45 @@ impl<'a> Scanner<'a> {
                     module,
                     path_folder,
                     module_folder,
+                    is_expected,
+                    conditions: Vec::new(),
                     ..place.clone()
                 };
                 items.iter().for_each(|item| self.item(item, &inner));
             }
-            (None, Some(path)) => self.file(&path, module, None, place.is_expected),
+            (None, Some(path)) => self.file(&path, module, None, start()),
             (None, None) => {
                 let beside = place.module_folder.join(format!("{name}.rs"));
-                self.file(&beside, module, Some(&name), place.is_expected);
+                self.file(&beside, module, Some(&name), start());
                 if !beside.exists() {
-                    self.file(&folder.join("mod.rs"), module, None, place.is_expected);
+                    self.file(&folder.join("mod.rs"), module, None, start());
                 }
             }
         }
     }
 
-    fn include(&mut self, call: &syn::Macro, place: &Place) {
-        if let Some((name, arguments)) = macro_call(call)
-            && name == "include"
-            && let Some(path) = arguments.first().and_then(text_of)
+    /// Says whether the macro is an `include!` whose path is known.
+    fn include(&mut self, item: &syn::ItemMacro, place: &Place) -> bool {
+        let call = macro_call(&item.mac).filter(|(name, _)| *name == "include");
+        let Some(path) = call.and_then(|(_, arguments)| text_of(arguments.first()?)) else {
+            return false;
+        };
+        let mut conditions = place.conditions.clone();
+        if self
+            .found
+            .index
+            .configuration
+            .keeps(&mut item.attrs.clone(), &mut conditions)
+            .holds()
         {
             self.file(
                 &place.file_folder.join(path),
                 place.module,
                 None,
-                place.is_expected,
+                (place.is_expected, conditions),
             );
         }
+        true
     }
 }
 
@@ -307,7 +302,7 @@ impl Visit<'_> for Bodies<'_, '_> {
             .iter()
             .any(|statement| matches!(statement, syn::Stmt::Item(_)))
         {
-            self.1.module = self.0.found.index.add_block(outer);
+            self.1.module = self.0.found.index.add_block(outer, None);
         }
         syn::visit::visit_block(self, block);
         self.1.module = outer;
@@ -315,30 +310,6 @@ impl Visit<'_> for Bodies<'_, '_> {
 
     fn visit_item(&mut self, item: &Item) {
         self.0.item(item, &self.1);
-    }
-}
-
-/// Finds the helpers inside a pipeline or a helper, which the front end indexes by itself.
-struct InnerHelpers<'a>(&'a mut Vec<Function>, u32);
-
-impl Visit<'_> for InnerHelpers<'_> {
-    fn visit_item_fn(&mut self, function: &syn::ItemFn) {
-        if find_attribute(&function.attrs, "helper").is_some() {
-            self.0.push(Function::new(self.1, function));
-        }
-        self.visit_block(&function.block);
-    }
-}
-
-fn remove_fast_math(attribute: &mut Attribute) {
-    if let syn::Meta::List(list) = &mut attribute.meta {
-        let mut tokens = Vec::from_iter(list.tokens.clone());
-        let is_option = |token: &_| matches!(token, TokenTree::Ident(name) if name == "fast_math");
-        if let Some(place) = tokens.iter().position(is_option) {
-            let with_comma = tokens.len().min(place + 2);
-            tokens.drain(place..with_comma);
-            list.tokens = tokens.into_iter().collect();
-        }
     }
 }
 

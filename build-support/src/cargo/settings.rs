@@ -1,7 +1,7 @@
 //! A build's options, joined with what cargo and the environment say.
 
 use super::Result;
-use super::cfg::Cfg;
+use super::cfg::{self, Cfg};
 use super::{files, levels};
 use crate::Build;
 use halide_core::ir::Target;
@@ -46,11 +46,11 @@ impl Settings {
             Some(names) => Some(list(&names).map(levels::named).collect::<Result<_>>()?),
             None => build.cpus.clone(),
         };
-        let mut cfg = Cfg::from_cargo();
+        let mut cfg = cfg::from_cargo();
         build
             .cfgs
             .iter()
-            .for_each(|(name, value)| cfg.declare(name, value.as_deref()));
+            .for_each(|(name, value)| cfg::declare(&mut cfg, name, value.as_deref()));
         let only = option("HALIDE_PIPELINES").map(|names| list(&names).map(String::from).collect());
         // Cargo does not pass this on when `halide-rt` is only a dev-dependency.
         let devices =

@@ -1,14 +1,18 @@
 //! The front end: from Rust's syntax to a typed [`Pipeline`] and its schedules.
 //!
 //! `read` turns the parser's tree into one of our own, which an [`Index`] holds. For each function
-//! that a pipeline reaches, `infer` finds the types, and `eval` then runs the body at build time.
+//! that a pipeline reaches, `infer` finds the types, and `eval` then runs the body at build time. What `std`
+//! and `halide-rt` offer to a body is declared in `library`.
 
 mod ast;
+pub mod cfg;
 mod eval;
 mod index;
 mod infer;
+mod library;
+mod notes;
+mod ordinary;
 mod read;
-mod source_key;
 
 pub use halide_manifest::extern_stage_symbol;
 pub use halide_manifest::signature::{
@@ -17,7 +21,9 @@ pub use halide_manifest::signature::{
 };
 pub use halide_manifest::span::span_of;
 pub use halide_manifest::{kernel, limits};
-pub use index::{Index, ModuleId, PipelineId};
+pub use index::{DeclaredModule, Index, ItemId, Marked, ModuleId, Options, PipelineId};
+pub use notes::{Check, ClosureNote, HelperUse, Notes, Placement};
+pub use ordinary::HelperFacts;
 
 use halide_ir::{Numbering, Pipeline, Schedule, Target};
 use halide_manifest::Reflection;
@@ -42,52 +48,6 @@ pub struct Failure {
     pub notes: Notes,
 }
 
-/// What the expansion needs to know about the pipeline and the helpers that it calls. Each span has
-/// one note, the first.
-#[derive(Clone, Debug, Default)]
-pub struct Notes {
-    pub stages: Vec<StageClosure>,
-    pub functions: Vec<FunctionClosure>,
-    /// The names in schedules that stand for loops.
-    pub loops: Vec<Span>,
-    pub helpers: Vec<HelperUse>,
-    pub constants: Vec<ConstantUse>,
-}
-
-/// A closure that defines a stage. Types here and below are as Rust writes them.
-#[derive(Clone, Debug, PartialEq)]
-pub struct StageClosure {
-    /// From the first `|` to the end of the body.
-    pub span: Span,
-    pub dimensions: usize,
-    pub element: String,
-}
-
-/// A closure that is an ordinary function.
-#[derive(Clone, Debug, PartialEq)]
-pub struct FunctionClosure {
-    pub span: Span,
-    pub parameters: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct HelperUse {
-    /// Of the helper's name, where it is defined.
-    pub span: Span,
-    pub generics: Vec<String>,
-}
-
-/// A path that names a `const` item.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ConstantUse {
-    pub span: Span,
-    /// As it is written there.
-    pub path: String,
-    pub ty: String,
-    /// A constant expression of Rust.
-    pub value: String,
-}
-
 impl Index {
     /// Elaborates one of [`Signature::instances`], on a thread with a large stack.
     pub fn elaborate(
@@ -97,11 +57,10 @@ impl Index {
         targets: &[Target],
     ) -> Result<Elaborated, Box<Failure>> {
         with_large_stack(|| {
-            let mut evaluator = eval::Evaluator::new(self);
+            let mut evaluator = eval::Evaluator::new(self, pipeline.0);
             let result = match self.item(pipeline.0) {
-                index::Item::Pipeline(Ok(item)) => {
-                    Numbering::default().run(|| evaluator.elaborate(item, instance, targets))
-                }
+                index::Item::Pipeline(Ok(item)) => Numbering::default()
+                    .run(|| evaluator.elaborate((pipeline.0, item), instance, targets)),
                 index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
                 _ => Err(Diagnostic::new(
                     Span::default(),

@@ -26,7 +26,27 @@ pub fn for_each_closure(body: &mut syn::Block, visit: &mut dyn FnMut(&mut Expr, 
 
 /// Visits the arguments of a macro such as `vec!` or `assert!`, and writes them back.
 pub fn for_each_macro_argument(call: &mut syn::Macro, visit: &mut dyn FnMut(&mut Expr)) {
-    if let Ok(mut list) = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated) {
+    let is_matches = call
+        .path
+        .segments
+        .last()
+        .is_some_and(|last| last.ident == "matches");
+    if is_matches && let Ok(mut arguments) = call.parse_body::<MatchesArguments>() {
+        visit(&mut arguments.subject);
+        arguments
+            .guard
+            .iter_mut()
+            .for_each(|(_, guard)| visit(guard));
+        let MatchesArguments {
+            subject,
+            pattern,
+            guard,
+        } = arguments;
+        let guard = guard.map(|(if_token, guard)| quote::quote!(#if_token #guard));
+        call.tokens = quote::quote!(#subject, #pattern #guard);
+    } else if let Ok(mut list) =
+        call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
+    {
         list.iter_mut().for_each(visit);
         call.tokens = list.into_token_stream();
     } else if let Ok(mut pair) =
@@ -34,6 +54,30 @@ pub fn for_each_macro_argument(call: &mut syn::Macro, visit: &mut dyn FnMut(&mut
     {
         pair.iter_mut().for_each(visit);
         call.tokens = pair.into_token_stream();
+    }
+}
+
+/// What stands between the parentheses of `matches!`.
+pub struct MatchesArguments {
+    pub subject: Expr,
+    pub pattern: syn::Pat,
+    pub guard: Option<(Token![if], Expr)>,
+}
+
+impl syn::parse::Parse for MatchesArguments {
+    fn parse(input: syn::parse::ParseStream) -> syn::Result<Self> {
+        let (subject, _) = (input.parse()?, input.parse::<Token![,]>()?);
+        let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
+        let guard = match input.parse::<Option<Token![if]>>()? {
+            Some(if_token) => Some((if_token, input.parse()?)),
+            None => None,
+        };
+        input.parse::<Option<Token![,]>>()?;
+        Ok(MatchesArguments {
+            subject,
+            pattern,
+            guard,
+        })
     }
 }
 

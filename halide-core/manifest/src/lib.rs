@@ -7,6 +7,7 @@
 
 mod closures;
 mod codec;
+pub mod configure;
 pub mod diagnostic;
 mod extern_stage;
 pub mod kernel;
@@ -17,7 +18,7 @@ pub mod span;
 mod stack;
 mod tokens;
 
-pub use closures::{Surroundings, for_each_closure, for_each_macro_argument};
+pub use closures::{MatchesArguments, Surroundings, for_each_closure, for_each_macro_argument};
 pub use codec::{
     HEADER_BYTES, Reader, Record, Unreadable, Writer, checksum, decode, decode_as, decode_with,
     encode, encode_as, encode_with,
@@ -32,7 +33,7 @@ pub use stack::{STACK_BYTES, with_large_stack};
 pub use tokens::{ItemTokens, TokenRange};
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -42,6 +43,12 @@ pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
 pub const DIGEST_VARIABLE: &str = "HALIDE_MANIFEST_DIGEST";
 
 pub const PACKAGE_FILE: &str = "package";
+
+/// The name that stands for the path of `halide-rt` in the Rust that the manifest holds.
+pub const RUNTIME_IN_CHECKS: &str = "__halide_rt";
+
+/// The name that stands for the user's own tokens in an [`Edit`].
+pub const TOKENS_IN_CHECKS: &str = "__tokens";
 
 records! {
     pub struct Package {
@@ -72,7 +79,16 @@ records! {
         pub errors: Vec<Message>,
         /// `None` if the front end never reached the item.
         pub hints: Option<Hints>,
-        pub constants: Vec<ConstantCheck>,
+        /// Items that see the names around the function.
+        pub checks: Vec<Check>,
+        /// Changes to the body.
+        pub edits: Vec<Edit>,
+        /// What the script took the `cfg`s inside the item to be.
+        pub answers: Vec<Answer>,
+        /// For a helper that the front end can read: whether rustc compiles it too.
+        pub is_ordinary: Option<bool>,
+        /// It stands in an `impl` or a `trait`.
+        pub is_member: bool,
         /// For a pipeline with no error.
         pub code: Option<Code>,
     }
@@ -98,15 +114,23 @@ records! {
         pub parameters: Vec<String>,
     }
 
-    /// The value that the front end took for a constant, or for a field or row of one.
-    pub struct ConstantCheck {
+    /// Rust that compiles only if rustc reads some tokens as the front end did.
+    pub struct Check {
+        /// Where its errors are reported.
         pub tokens: Option<TokenRange>,
-        pub path: String,
-        /// What follows the path, such as `[2].0`.
-        pub accessor: String,
-        pub is_array: bool,
-        /// An expression for each element, or the one for a scalar.
-        pub values: Vec<String>,
+        pub code: String,
+    }
+
+    pub struct Edit {
+        pub check: Check,
+        /// The token before which the check stands. With none, it takes the place of its own tokens.
+        pub before: Option<u32>,
+    }
+
+    pub struct Answer {
+        /// Of the predicate's tokens.
+        pub fingerprint: String,
+        pub holds: bool,
     }
 
     pub struct Code {

@@ -81,17 +81,74 @@ fn notes_describe_closures_helpers_and_constants() {
         notes, pipeline, ..
     } = elaborate(&mut Index::default(), source, 2);
     assert!(pipeline.to_string().contains("x + 1"), "{pipeline}");
-    assert_eq!(
-        (notes.stages[0].dimensions, &*notes.stages[0].element),
-        (1, "u16")
+    let [scale, out] = &notes.closures[..] else {
+        panic!("{notes:?}");
+    };
+    assert_eq!(out.element.as_deref(), Some("::core::primitive::u16"));
+    assert_eq!(scale.parameters, ["::core::primitive::f32"; 2]);
+    assert_eq!(notes.helpers[0].generics, ["::core::primitive::u16", "1"]);
+    let half = "f32::from_bits(1056964608)";
+    assert!(
+        notes
+            .checks
+            .iter()
+            .any(|check| check.code.contains("TAPS[0].1") && check.code.contains(half))
     );
-    assert_eq!(notes.functions[0].parameters, ["f32", "f32"]);
-    assert_eq!(notes.helpers[0].generics, ["u16", "1"]);
-    assert_eq!(
-        notes.constants[0].value,
-        "[(1u8,f32::from_bits(1056964608),)]"
-    );
-    assert_eq!(notes.loops[0].start.line, 7);
+}
+
+#[test]
+fn a_helper_is_ordinary_if_rustc_could_compile_it() {
+    for (helper, is_ordinary) in [
+        (
+            "fn f(v: u8) -> u8 { let twice = |v| v * 2; twice(v) }",
+            Some(true),
+        ),
+        (
+            "fn f(g: impl Fn(i32) -> f32) -> f32 { g(0) + g(1) }",
+            Some(true),
+        ),
+        (
+            "fn f<T: Copy, const N: usize>(a: [T; N]) -> T { a[N / 2] }",
+            Some(true),
+        ),
+        (
+            "fn f<T: std::ops::Add<Output = T> + Copy>(a: T) -> T { a + a }",
+            Some(true),
+        ),
+        (
+            "fn f<T: PartialOrd>(a: T, b: T) -> bool { a < b }",
+            Some(true),
+        ),
+        ("fn f(v: u8) -> u8 { println!(); v }", None),
+        ("fn f(g: Stage<u8, 1>) -> u8 { g(0) }", Some(false)),
+        (
+            "fn f() -> i32 { let mut g = |x: i32| x; g[0] = 1; g(0) }",
+            Some(false),
+        ),
+        (
+            "fn f() -> u8 { #[helper] fn g(s: Stage<u8, 0>) -> u8 { s() } g(|| 1) }",
+            Some(false),
+        ),
+        ("fn f(s: AnyStage) {}", Some(false)),
+        ("fn f<T: Element>(a: T) -> T { a + a }", Some(false)),
+        ("fn f<T: Element>(a: T) -> f32 { a as f32 }", Some(false)),
+        ("fn f<T: Copy>(a: T, b: T) -> bool { a < b }", Some(false)),
+        (
+            "fn f<const N: usize>() -> usize { [0u8; N + 1].len() }",
+            Some(false),
+        ),
+    ] {
+        let (mut index, item) = (
+            Index::default(),
+            syn::parse_str(&format!("#[helper] {helper}")).unwrap(),
+        );
+        let outermost = index.add_item(Index::ROOT, 0, &item, &[]).pop().unwrap();
+        assert_eq!(
+            index.helper_facts(&[outermost.function])[0].is_ordinary,
+            is_ordinary,
+            "{helper}"
+        );
+    }
 }
 
 #[test]

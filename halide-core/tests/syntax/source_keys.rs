@@ -1,6 +1,6 @@
 //! Prebuilt archives find their code by these keys, in every later release.
 
-use halide_core::syntax::Index;
+use halide_core::syntax::{Index, Options};
 
 const SOURCE: &str = r#"
     use std::f32::consts::PI as TURN;
@@ -17,9 +17,14 @@ const SOURCE: &str = r#"
     }"#;
 
 fn key(source: &str) -> u64 {
-    let mut index = Index::new("", true);
+    let options = Options {
+        keeps_sources: true,
+        ..Options::default()
+    };
+    let mut index = Index::new(options, Default::default());
     let pipelines = index.add_items(Index::ROOT, 0, &syn::parse_file(source).unwrap().items);
-    index.source_key(pipelines[0]).unwrap()
+    let elaborated = index.elaborate(pipelines[0], 0, &[]).unwrap();
+    index.source_key(pipelines[0], &elaborated.notes).unwrap()
 }
 
 fn key_after(old: &str, new: &str) -> u64 {
@@ -68,4 +73,13 @@ fn a_key_follows_all_that_the_pipeline_names() {
         .replace("= 2", "= 1")
         .replace("= 9", "= 2");
     assert_ne!(key(&swapped), key(SOURCE));
+}
+
+#[test]
+fn a_key_follows_the_methods_that_are_called() {
+    let source = "struct Gain(u8);
+        #[helper] impl Gain { fn apply(&self, v: u8) -> u8 { v * self.0 } fn spare(&self) -> u8 { 1 } }
+        #[pipeline] fn p(input: In<u8, 1>) -> Out<u8, 1> { |x| Gain(2).apply(input(x)) }";
+    assert_ne!(key(&source.replace("v * self", "v + self")), key(source));
+    assert_eq!(key(&source.replace("{ 1 }", "{ 2 }")), key(source));
 }

@@ -2,12 +2,41 @@
 
 use super::{AnyStage, Stage};
 use crate::{ArgumentMetadata, Element};
-use alloc::vec::Vec;
+use ::alloc::vec::Vec;
 
 /// Stands for a value in code that is only checked.
 pub fn never_run<T>() -> T {
     panic!("a helper can be called only from a pipeline or another helper")
 }
+
+pub extern crate alloc;
+
+/// No type has this trait. A helper that rustc does not compile asks for it, and only the code that is
+/// checked and never run assumes it.
+#[diagnostic::on_unimplemented(
+    message = "this helper can be called only from a pipeline or another helper",
+    label = "it uses stages, or needs more of a generic type than its bounds say"
+)]
+pub trait InPipeline {}
+
+/// Compiles only if two paths name the same function, since each function has a type of its own.
+pub const fn confirm<F>(written: F, read: F) -> F {
+    core::mem::forget(read);
+    written
+}
+
+pub fn confirm_type<Written: SameAs<Read> + ?Sized, Read: ?Sized>() {}
+
+#[diagnostic::on_unimplemented(
+    message = "the build script took this for `{Read}`, but to rustc it is `{Self}`",
+    note = "the script expands no macro, and knows of a custom `cfg` only through `Build::cfg`"
+)]
+pub trait SameAs<Read: ?Sized> {}
+
+impl<T: ?Sized> SameAs<T> for T {}
+
+/// What a call gives in a check, unless a trait that the build script has not seen takes the call.
+pub struct MethodThatTheBuildScriptRead;
 
 /// Gives a build-time integer the type of a literal, which its uses decide.
 pub fn retype<T>(_value: i32, literal: T) -> T {
@@ -29,6 +58,16 @@ pub trait Unchanged<T> {
 }
 
 impl<T> Unchanged<T> for Entering<T> {
+    fn __enter(self) -> T {
+        self.0
+    }
+}
+
+/// A value that is passed where a function is wanted. A stage has no `Fn` trait, so its own `__enter`
+/// makes a function of it.
+pub struct Passed<T>(pub T);
+
+impl<T> Unchanged<T> for Passed<T> {
     fn __enter(self) -> T {
         self.0
     }

@@ -2,6 +2,7 @@
 #![allow(unused_variables, reason = "the names are documentation")]
 #![allow(unused_parens, reason = "a point in one dimension is no tuple")]
 
+use super::expansion::Passed;
 use super::{Integer, Never};
 use core::iter::Empty;
 use core::marker::PhantomData;
@@ -163,6 +164,20 @@ macro_rules! dimensions {
             #[doc(hidden)]
             pub fn __define(definition: impl FnOnce($($coordinate),*) -> T) -> Self {
                 super::expansion::never_run()
+            }
+        }
+
+        impl<T> Passed<Stage<T, $n>> {
+            #[doc(hidden)]
+            pub fn __enter(self) -> fn($($coordinate),*) -> T {
+                match self.0.0 {}
+            }
+        }
+
+        impl<T> Passed<&Stage<T, $n>> {
+            #[doc(hidden)]
+            pub fn __enter(self) -> fn($($coordinate),*) -> T {
+                match self.0.0 {}
             }
         }
 

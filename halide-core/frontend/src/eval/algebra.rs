@@ -219,7 +219,7 @@ impl Algebra {
     }
 
     /// The same value as an `Index`.
-    fn widen(&mut self, value: Expr) -> Expr {
+    pub fn widen(&mut self, value: Expr) -> Expr {
         let fits = |limits| within(limits, value.scalar().limits());
         let widened = match *value.kind() {
             _ if value.scalar() == Index => return value,
@@ -322,19 +322,84 @@ impl Algebra {
         (value.scalar().is_signed() || self.limits(index).0 >= 0).then_some(index)
     }
 
-    /// Keeps a large product from being made exact, where the user has asked for it to wrap.
-    pub fn keep_wrapping(&mut self, product: Expr) {
-        let makeup = self.makeup(product);
-        if makeup.scrambled {
-            self.makeups.insert(
-                product,
-                Makeup {
-                    open_below: true,
-                    open_above: true,
-                    ..makeup
-                },
-            );
-            self.exact.insert(product, product.cast(Index));
+    /// Whether an index could take this for exact arithmetic, though it may not fit its type.
+    pub fn may_have_wrapped(&mut self, value: Expr) -> bool {
+        let makeup = self.makeup(value);
+        value.scalar().bits() >= 32
+            && makeup.placed
+            && !makeup.is_wild()
+            && self.limits(value) == value.scalar().limits()
+    }
+
+    /// The same integer, in a form that no index looks into, so that arithmetic on it wraps.
+    pub fn as_data(&mut self, value: Expr) -> Expr {
+        let other = match value.scalar() {
+            _ if value.is_constant() => return value,
+            I32 => U32,
+            U32 => I32,
+            I64 => U64,
+            U64 => I64,
+            _ => return value,
+        };
+        value.bitcast(other).bitcast(value.scalar())
+    }
+
+    /// Whether an integer is the same as an exact index, or with `low_bits` has the same low bits.
+    fn is_exact(&mut self, value: Expr, low_bits: bool) -> bool {
+        use BinOp::*;
+        let fits = |this: &mut Self| this.limits(value) != value.scalar().limits();
+        match *value.kind() {
+            _ if value.scalar() == Index || value.depth() == 1 => true,
+            _ if value.tree_size() > 256 => false,
+            Kind::Cast(a) if a.scalar().is_integer() => {
+                let narrows = a.scalar().bits() > value.scalar().bits();
+                self.is_exact(a, low_bits)
+                    && (low_bits || !narrows || within(self.limits(a), value.scalar().limits()))
+            }
+            Kind::Binary(And, a, b) if b.as_int() >= Some(0) => self.is_exact(a, true),
+            Kind::Binary(RemEuclid, a, b) if b.as_int().is_some_and(|b| b.count_ones() == 1) => {
+                self.is_exact(a, true)
+            }
+            Kind::Binary(Add | Sub | Mul, a, b) => {
+                (low_bits || fits(self)) && self.is_exact(a, low_bits) && self.is_exact(b, low_bits)
+            }
+            Kind::Binary(Shl, ..) | Kind::Unary(UnOp::Abs, _) | Kind::Assume(..) => false,
+            Kind::Binary(op, a, b) => {
+                let may_overflow = matches!(op, Div | DivEuclid) && self.limits(b).0 < 0;
+                !may_overflow && self.is_exact(a, false) && self.is_exact(b, false)
+            }
+            Kind::Select(_, a, b) => self.is_exact(a, false) && self.is_exact(b, false),
+            Kind::Unary(_, a) => self.is_exact(a, false),
+            _ => true,
+        }
+    }
+
+    /// A `usize` as the index of an array, which wraps as it does in Rust.
+    pub fn array_index(&mut self, at: Expr) -> Expr {
+        if self.is_exact(at, false) {
+            self.index(at)
+        } else {
+            self.widen(at)
+        }
+    }
+
+    /// The same for a table. An index that may be outside is exact, so that a call can check it.
+    pub fn table_index(&mut self, at: Expr, length: usize) -> Expr {
+        match within(self.limits(at), (0, length as i128 - 1)) {
+            true => self.array_index(at),
+            false => self.index(at),
+        }
+    }
+
+    /// Where the tag of an enum says this variant.
+    pub fn is_variant(&mut self, tag: Expr, variant: usize) -> Expr {
+        match *tag.kind() {
+            _ if tag.scalar() == Bool => self.tidy(if variant == 1 { tag } else { !tag }),
+            Kind::Select(condition, a, b) if a.is_constant() || b.is_constant() => {
+                let (a, b) = (self.is_variant(a, variant), self.is_variant(b, variant));
+                self.select(condition, a, b)
+            }
+            _ => self.tidy(tag.equals(variant as i64)),
         }
     }
 

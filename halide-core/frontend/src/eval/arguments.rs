@@ -3,8 +3,8 @@
 use super::value::{Range, Value};
 use super::{Evaluator, Flow, Stop, unexpected};
 use crate::ast::{Function, Node, Parameter, Statement, Syntax, Type, TypeForm};
-use crate::index::{KernelItem, PipelineItem};
-use crate::infer::{Binding, Inference, Shape, Ty};
+use crate::index::{ExtentOf, ItemId, KernelItem, PipelineItem};
+use crate::infer::{Inference, Instance, Shape, Ty};
 use halide_ir::numerics::Operator;
 use halide_ir::{
     Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Numbering, Output, Pipeline,
@@ -16,16 +16,16 @@ use halide_manifest::limits;
 use halide_manifest::refuse;
 use std::rc::Rc;
 
-impl Evaluator<'_> {
+impl<'i> Evaluator<'i> {
     /// The algorithm, and the schedules for each target.
     pub fn elaborate(
         &mut self,
-        item: &PipelineItem,
+        (id, item): (ItemId, &'i PipelineItem),
         instance: usize,
         targets: &[Target],
     ) -> Result<(Pipeline, Vec<Vec<Schedule>>)> {
         let span = item.function.span;
-        self.algorithm(item, instance)
+        self.algorithm(id, item, instance)
             .map_err(|stop| stop.at(span))?;
         let schedules = targets
             .iter()
@@ -38,7 +38,7 @@ impl Evaluator<'_> {
         Ok((std::mem::take(&mut self.pipeline), schedules))
     }
 
-    fn algorithm(&mut self, item: &PipelineItem, instance: usize) -> Flow<()> {
+    fn algorithm(&mut self, id: ItemId, item: &'i PipelineItem, instance: usize) -> Flow<()> {
         let (function, span) = (&item.function, item.function.span);
         self.pipeline = Pipeline {
             name: function.name.to_string(),
@@ -46,12 +46,19 @@ impl Evaluator<'_> {
             fast_math: item.fast_math,
             ..Pipeline::default()
         };
-        let Some(given) = item.instances.get(instance) else {
+        let (Some(given), Some(body)) = (item.instances.get(instance), &function.body) else {
             refuse!(span, "this pipeline has no instance {instance}");
         };
-        let generics =
-            Inference::new(self, Vec::new()).instantiate(span, &function.generics, given)?;
-        self.scope.types = Rc::new(Inference::new(self, generics.clone()).function(function)?);
+        self.rely_on(&self.index.declared(id).conditions);
+        let inference = Inference::new(self, Instance::default());
+        let given = inference.solved(|inference| {
+            inference
+                .instantiate(span, id, Vec::new(), given, true)
+                .map(Ty::tuple)
+        })?;
+        let generics = self.index.instance(id, given.parts())?;
+        self.scope.types =
+            Rc::new(Inference::new(self, generics.clone()).function(function, body)?);
 
         let mut arguments = Vec::new();
         self.reflection = item.kernel.as_ref().map(KernelItem::reflection);
@@ -76,8 +83,13 @@ impl Evaluator<'_> {
             .zip(&function.parameters)
             .zip(&item.extents_of)
         {
-            if let Some((name, dimension, span)) = extent_of {
-                *argument = self.extent_of(*span, name, *dimension, &buffers)?.into();
+            if let Some(ExtentOf {
+                stage,
+                dimension,
+                span,
+            }) = extent_of
+            {
+                *argument = self.extent_of(*span, stage, *dimension, &buffers)?.into();
                 self.constrain(parameter, argument, &generics)?;
             }
         }
@@ -85,18 +97,18 @@ impl Evaluator<'_> {
         let patterns = function
             .parameters
             .iter()
-            .map(|parameter| &parameter.pattern)
-            .collect();
-        let result = self.run_body(span, patterns, arguments, &function.body)?;
-        if self.count_schedules() != count_schedules(&function.body) {
+            .map(|parameter| &parameter.pattern);
+        let result = self.run_body(span, patterns, arguments, body)?;
+        if self.count_schedules() != count_schedules(body) {
             refuse!(
                 span,
                 "this pipeline returns before it reaches a schedule: move the schedule above the `return`"
             );
         }
-        let results = result
-            .parts()
-            .map_or(std::slice::from_ref(&result), |parts| parts);
+        let results = match &result {
+            Value::Tuple(parts) => parts,
+            only => std::slice::from_ref(only),
+        };
         for (buffer, result) in buffers.into_iter().zip(results) {
             self.output(buffer, result)?;
         }
@@ -110,14 +122,22 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    pub(super) fn parameter(&mut self, parameter: &Parameter, generics: &[Binding]) -> Flow<Value> {
+    pub(super) fn written(&mut self, ty: &'i Type, generics: &Instance) -> Result<Ty> {
+        Inference::new(self, generics.clone()).solved(|inference| inference.written(ty))
+    }
+
+    pub(super) fn parameter(
+        &mut self,
+        parameter: &'i Parameter,
+        generics: &Instance,
+    ) -> Flow<Value> {
         let (name, span) = (
             parameter.pattern.word().map_or("_", |name| name),
             parameter.pattern.span,
         );
         let kind = parameter.ty.name();
         if !matches!(kind, Some("In" | "InOut")) {
-            let ty = Inference::new(self, generics.to_vec()).written(&parameter.ty)?;
+            let ty = self.written(&parameter.ty, generics)?;
             return self.scalar_parameter(name, &ty, parameter, generics);
         }
         if let Some(attribute) = [&parameter.range, &parameter.multiple_of, &parameter.default]
@@ -142,7 +162,7 @@ impl Evaluator<'_> {
             self.pipeline.arguments.push(Argument::Input(id));
             return Ok(input);
         }
-        let stage = self.stage_of(span, &input, buffer.dims.len())?;
+        let stage = self.stage_of(span, &input, buffer.dims.len(), None)?;
         self.add_output(buffer, Some(id), &stage);
         Ok(stage)
     }
@@ -152,14 +172,16 @@ impl Evaluator<'_> {
         &mut self,
         name: &str,
         span: Span,
-        written: &Type,
-        generics: &[Binding],
+        written: &'i Type,
+        generics: &Instance,
     ) -> Flow<(BufferArgument, Value)> {
-        let ty = Inference::new(self, generics.to_vec()).written(written)?;
-        let [Ty::Made(Shape::Coordinates, dimensions), element] = ty.parts() else {
+        let ty = self.written(written, generics)?;
+        let (Some(Shape::Stage), [coordinates, element]) = (ty.shape(), ty.parts()) else {
             return unexpected(written.span, "`In<T, N>`, `InOut<T, N>` or `Out<T, N>`");
         };
-        let (Some(element), Ty::Count(dimensions)) = (element_of(element), &dimensions[0]) else {
+        let (Some(element), Ty::Made(Shape::Tuple, dimensions)) =
+            (element_of(element), coordinates)
+        else {
             refuse!(
                 written.span,
                 "a buffer's elements are scalars, or arrays of 1 to {} scalars, and its dimensions are a constant",
@@ -171,7 +193,7 @@ impl Evaluator<'_> {
             self.algebra.arguments.insert(var);
             var
         };
-        let dims: Vec<_> = (0..*dimensions)
+        let dims: Vec<_> = (0..dimensions.len())
             .map(|dimension| Dimension {
                 min: var("min", dimension),
                 extent: var("extent", dimension),
@@ -198,8 +220,8 @@ impl Evaluator<'_> {
         &mut self,
         name: &str,
         ty: &Ty,
-        parameter: &Parameter,
-        generics: &[Binding],
+        parameter: &'i Parameter,
+        generics: &Instance,
     ) -> Flow<Value> {
         let Some(shape) = element_of(ty) else {
             refuse!(
@@ -223,7 +245,7 @@ impl Evaluator<'_> {
         let default = parameter
             .default
             .as_ref()
-            .map(|node| self.constant(node, Some(ty), generics.to_vec()))
+            .map(|node| self.constant(node, Some(ty), generics.clone()))
             .transpose()?;
         let (name, span, default) = (
             name.to_owned(),
@@ -247,9 +269,9 @@ impl Evaluator<'_> {
     /// Adds the checks of `#[range]` and `#[multiple_of]`, and returns the least and greatest value.
     fn constrain(
         &mut self,
-        parameter: &Parameter,
+        parameter: &'i Parameter,
         value: &Value,
-        generics: &[Binding],
+        generics: &Instance,
     ) -> Flow<(Option<Expr>, Option<Expr>)> {
         let leaves = value.leaves();
         let (scalar, mut limits) = (leaves[0].scalar(), (None, None));
@@ -260,11 +282,8 @@ impl Evaluator<'_> {
                 })
         };
         if let Some(node) = &parameter.range {
-            let Value::Range(range) = self.constant(
-                node,
-                Some(&Ty::iterator(Ty::Scalar(scalar))),
-                generics.to_vec(),
-            )?
+            let Value::Range(range) =
+                self.constant(node, Some(&Ty::range(Ty::Scalar(scalar))), generics.clone())?
             else {
                 return unexpected(node.span, "a range, as in `#[range(0..=255)]`");
             };
@@ -288,7 +307,7 @@ impl Evaluator<'_> {
         if let Some(node) = &parameter.multiple_of {
             let factor = scalar
                 .is_integer()
-                .then(|| self.constant(node, Some(&Ty::Scalar(scalar)), generics.to_vec()))
+                .then(|| self.constant(node, Some(&Ty::Scalar(scalar)), generics.clone()))
                 .transpose()?;
             let Some(factor) = factor
                 .and_then(|factor| factor.as_scalar())
@@ -387,7 +406,10 @@ impl Evaluator<'_> {
             Value::Stage(Source::Stage(id), _) if self.pipeline.output_of(id).is_none() => {
                 result.clone()
             }
-            _ => self.stage_of(buffer.span, result, buffer.dims.len())?,
+            Value::Closure(ref code, _) => {
+                self.stage_of(code.closure.body.span, result, buffer.dims.len(), None)?
+            }
+            _ => self.stage_of(buffer.span, result, buffer.dims.len(), None)?,
         };
         self.add_output(buffer, None, &stage);
         Ok(())
@@ -438,8 +460,8 @@ fn count_schedules(body: &Node) -> usize {
 
 /// The type of each output, and its name in the body's last expression.
 fn returned(function: &Function) -> Vec<(&Type, Option<&crate::ast::Word>)> {
-    let tail: Option<&Node> = match &function.body.syntax {
-        Syntax::Block(_, tail) => tail.as_deref(),
+    let tail: Option<&Node> = match function.body.as_ref().map(|body| &body.syntax) {
+        Some(Syntax::Block(_, tail)) => tail.as_deref(),
         _ => None,
     };
     match (&function.result.form, tail.map(|tail| &tail.syntax)) {
@@ -453,9 +475,14 @@ fn returned(function: &Function) -> Vec<(&Type, Option<&crate::ast::Word>)> {
 
 /// A value of a type that can cross to the host: a scalar of fixed width, or arrays of one.
 pub(super) fn element_of(ty: &Ty) -> Option<Value> {
-    let mut inner = ty;
-    while let (Some(Shape::Array), [element, _]) = (inner.shape(), inner.parts()) {
-        inner = element;
-    }
-    Value::zero(ty, limits::COMPONENTS).filter(|_| ty.is_data() && matches!(inner, Ty::Scalar(_)))
+    let element = match (ty, ty.parts()) {
+        (Ty::Scalar(scalar), _) => Expr::zero(*scalar).into(),
+        (Ty::Made(Shape::Array, _), &[ref inner, Ty::Count(length)])
+            if (1..=limits::COMPONENTS as i128).contains(&length) =>
+        {
+            Value::array(vec![element_of(inner)?; length as usize])
+        }
+        _ => return None,
+    };
+    (element.weight(limits::COMPONENTS) <= limits::COMPONENTS).then_some(element)
 }

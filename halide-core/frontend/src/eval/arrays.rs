@@ -1,39 +1,20 @@
 //! Arrays and `Vec`s, and the tables that constant arrays become.
 
-use super::calls::Call;
-use super::iterators::Iter;
-use super::state::{Place, Root};
-use super::value::{Range, Value};
+use super::places::{Place, Root, Step};
+use super::value::{Parts, Value};
 use super::{Evaluator, Flow, scalar, unexpected};
-use halide_ir::numerics::Operator;
+use crate::infer::Ty;
 use halide_ir::{Expr, Kind, Map, Scalar, Source, Table, TableId};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
 use std::rc::Rc;
 
-/// The methods that need their receiver's place.
-pub const CHANGING: &[&str] = &[
-    "push",
-    "pop",
-    "insert",
-    "remove",
-    "swap",
-    "reverse",
-    "sort",
-    "sort_unstable",
-    "fill",
-    "extend",
-    "iter_mut",
-];
-
-type Items = Rc<Vec<Value>>;
-
 /// Each entry keeps its array alive, so that no other gets its address.
 #[derive(Default)]
 pub struct Tables {
-    names: Map<*const Vec<Value>, (Items, String, Span)>,
-    made: Map<*const Vec<Value>, (Items, TableId)>,
+    names: Map<*const Vec<Value>, (Parts, String, Span)>,
+    made: Map<*const Vec<Value>, (Parts, TableId)>,
 }
 
 impl Tables {
@@ -73,88 +54,38 @@ impl Evaluator<'_> {
         usize::try_from(count).or_else(|_| refuse!(span, "this is {count}, and cannot be negative"))
     }
 
-    /// A `usize` as an `Index`, which is a constant if it can be.
-    pub(super) fn position(&mut self, at: Expr) -> Expr {
-        let at = self.known(at).unwrap_or(at);
-        self.algebra.index(at)
-    }
-
-    /// `base[index]`.
-    pub(super) fn indexed(&mut self, span: Span, base: &Value, index: &Value) -> Flow<Value> {
-        match (base, index) {
-            (Value::Array(_), &Value::Scalar(at)) => {
-                let at = self.position(at);
-                self.item(span, base, at)
-            }
-            (
-                Value::Array(items),
-                &Value::Range(Range {
-                    start,
-                    end,
-                    inclusive,
-                }),
-            ) => {
-                let start = start.map_or(Ok(0), |start| self.count(span, &start.into()))?;
-                let end = end
-                    .map_or(Ok(items.len()), |end| self.count(span, &end.into()))?
-                    .saturating_add(inclusive.into());
-                match items.get(start..end) {
-                    Some(slice) => self.bounded(span, Value::array(slice.to_vec())),
-                    None => refuse!(
-                        span,
-                        "the range is {start}..{end}, but the length is {}",
-                        items.len()
-                    ),
-                }
-            }
-            (_, Value::Tuple(site)) => self.call(span, base, site.to_vec()),
-            _ => self.call(span, base, vec![index.clone()]),
-        }
-    }
-
-    /// A field or an item, at an `Index`. That of a reference is a reference.
-    pub(super) fn item(&mut self, span: Span, whole: &Value, at: Expr) -> Flow<Value> {
-        if let Value::Reference(place) = whole {
-            return Ok(Value::Reference(Rc::new(Place {
-                root: place.root.clone(),
-                steps: [&place.steps[..], &[at]].concat(),
-            })));
-        }
-        let Some(items) = whole.parts() else {
-            return scalar(span, whole).and_then(|_| unexpected(span, "a tuple or an array"));
-        };
+    /// The item at a `usize`.
+    pub(super) fn item(&mut self, span: Span, items: &Parts, at: Expr) -> Flow<Value> {
         match at.as_int() {
             // Unrolling reaches items that a run-time condition may rule out.
-            Some(place)
-                if !items.is_empty()
-                    && !self.state.tests().is_empty()
-                    && check_place(span, place, items.len()).is_err() =>
-            {
-                Ok(items[items.len() - 1].clone())
+            Some(place) if place >= items.len() as i128 && !self.state.tests().is_empty() => {
+                items.last().cloned().ok_or(super::Stop::Left)
             }
             Some(place) => Ok(items[check_place(span, place, items.len())?].clone()),
             None => self.item_at_run_time(span, items, at),
         }
     }
 
-    fn item_at_run_time(&mut self, span: Span, items: &Items, at: Expr) -> Flow<Value> {
+    fn item_at_run_time(&mut self, span: Span, items: &Parts, at: Expr) -> Flow<Value> {
         let Some((last, others)) = items.split_last() else {
-            refuse!(span, "this array is empty, so it has no item to give");
+            return self.panic(span, "this array is empty, so it has no item to give");
         };
         if let Some(table) = self.table(span, items)? {
             let extents = self.pipeline.tables[table.0].extents.clone();
             self.spend(span, last.weight(limits::ELEMENTS))?;
+            let at = self.algebra.table_index(at, items.len());
             return Ok(self.table_row(span, table, &extents[..extents.len() - 1], vec![at]));
         }
         self.spend(span, items.len())?;
         if let Some((table, mut coords, dimension)) = along_table(items) {
-            coords[dimension] = at;
+            coords[dimension] = self.algebra.table_index(at, items.len());
             return Ok(self.table_row(span, table, &[], coords));
         }
         if let Some(parts) = last.parts().filter(|parts| {
-            others
-                .iter()
-                .all(|other| other.parts().is_some_and(|own| own.len() == parts.len()))
+            matches!(last, Value::Tuple(_) | Value::Array(_))
+                && others
+                    .iter()
+                    .all(|other| other.parts().is_some_and(|own| own.len() == parts.len()))
         }) {
             let column = |field| {
                 Rc::new(
@@ -178,6 +109,7 @@ impl Evaluator<'_> {
     }
 
     fn is_at(&mut self, at: Expr, place: usize) -> Expr {
+        let at = self.algebra.array_index(at);
         let at = match *at.kind() {
             Kind::Cast(data)
                 if data.scalar().is_integer() && place as i128 <= data.scalar().limits().1 =>
@@ -190,7 +122,7 @@ impl Evaluator<'_> {
     }
 
     /// The table that holds an array of constant scalars, or of such arrays.
-    fn table(&mut self, span: Span, items: &Items) -> Flow<Option<TableId>> {
+    fn table(&mut self, span: Span, items: &Parts) -> Flow<Option<TableId>> {
         if let Some(&(_, table)) = self.tables.made.get(&Rc::as_ptr(items)) {
             return Ok(Some(table));
         }
@@ -256,181 +188,74 @@ impl Evaluator<'_> {
         Value::array(rows.collect())
     }
 
+    /// Changes a part of the item at a `usize`.
     pub(super) fn set_item(
         &mut self,
         span: Span,
-        whole: &mut Value,
-        steps: &[Expr],
+        items: &mut [Value],
+        at: Expr,
+        rest: &[Step],
         value: Value,
     ) -> Flow<()> {
-        let ([step, rest @ ..], Value::Tuple(items) | Value::Array(items)) = (steps, &mut *whole)
-        else {
-            *whole = value;
-            return Ok(());
-        };
-        if Rc::strong_count(items) > 1 {
-            self.spend(span, items.len() / 16)?;
-        }
-        let items = Rc::make_mut(items);
-        if let Some(place) = step.as_int() {
+        if let Some(place) = at.as_int() {
             return match check_place(span, place, items.len()) {
-                Ok(place) => self.set_item(span, &mut items[place], rest, value),
+                Ok(place) => self.set_part(span, &mut items[place], rest, value),
                 Err(_) if !self.state.tests().is_empty() => Ok(()),
                 Err(error) => Err(error),
             };
         }
         for (place, item) in items.iter_mut().enumerate() {
-            let (mut changed, here) = (item.clone(), self.is_at(*step, place));
-            self.set_item(span, &mut changed, rest, value.clone())?;
+            let (mut changed, here) = (item.clone(), self.is_at(at, place));
+            self.set_part(span, &mut changed, rest, value.clone())?;
             *item = self.choose(span, here, &changed, item)?;
         }
         Ok(())
     }
 
-    pub(super) fn array_method(&mut self, call: &Call, items: &Items) -> Flow<Value> {
-        let (span, array) = (call.span, Value::Array(items.clone()));
-        let found = |item: Option<&Value>| item.cloned().map_or_else(Value::none, Value::some);
-        Ok(match (call.name, call.arguments) {
-            ("iter" | "into_iter", _) => Value::Iter(Rc::new(Iter::listing(span, array))),
-            ("to_vec" | "as_slice", _) => array,
-            ("len", _) => Value::size(items.len()),
-            ("is_empty", _) => Expr::bool(items.is_empty()).into(),
-            ("first", _) => found(items.first()),
-            ("last", _) => found(items.last()),
-            ("map", [function]) => {
-                let mapped = items
-                    .iter()
-                    .map(|item| self.call(span, function, vec![item.clone()]))
-                    .collect::<Flow<_>>()?;
-                self.bounded(span, Value::array(mapped))?
-            }
-            ("get", &[Value::Scalar(at)]) => match self.known(at).and_then(Expr::as_int) {
-                None if !items.is_empty() => {
-                    let last = Value::size(items.len() - 1);
-                    let inside = self.numeric_method(span, "min", &[at.into(), last.clone()])?;
-                    let present = self.binary(span, Operator::Le, &at.into(), &last)?;
-                    Value::Maybe(present, Rc::new(self.indexed(span, &array, &inside)?))
-                }
-                at => found(at.and_then(|at| items.get(at as usize))),
-            },
-            ("contains", [wanted]) => {
-                let mut items = items.iter();
-                items
-                    .try_fold(Expr::bool(false), |any, item| {
-                        self.binary(span, Operator::Eq, item, wanted)
-                            .map(|here| any.or(here))
-                    })?
-                    .into()
-            }
-            ("windows" | "chunks" | "chunks_exact", [size]) => {
-                let pieces: Vec<&[Value]> = match (call.name, self.count(span, size)?) {
-                    (_, 0) => refuse!(span, "the size cannot be 0"),
-                    ("windows", size) => items.windows(size).collect(),
-                    ("chunks", size) => items.chunks(size).collect(),
-                    (_, size) => items.chunks_exact(size).collect(),
-                };
-                check_elements(span, pieces.iter().map(|piece| piece.len()).sum())?;
-                let pieces = Value::array(
-                    pieces
-                        .into_iter()
-                        .map(|piece| Value::array(piece.to_vec()))
-                        .collect(),
-                );
-                Value::Iter(Rc::new(Iter::listing(span, self.bounded(span, pieces)?)))
-            }
-            _ => return call.unknown(),
-        })
-    }
-
-    pub(super) fn change_array(&mut self, call: &Call, place: Place) -> Flow<Value> {
-        let span = call.span;
-        let Value::Array(mut shared) = self.load(span, &place)? else {
-            return call.unknown();
+    /// A method of `Vec`s or of slices that moves their items.
+    pub(super) fn change_array(
+        &mut self,
+        span: Span,
+        name: &str,
+        element: &Ty,
+        place: &Place,
+        arguments: &[Value],
+    ) -> Flow<Value> {
+        let added = match (name, arguments) {
+            ("extend", [more]) => self.collect(span, more.clone())?,
+            _ => Vec::new(),
         };
-        let (length, reference) = (shared.len(), Value::Reference(Rc::new(place.clone())));
-        let at = |at: Expr| Place {
-            root: place.root.clone(),
-            steps: [&place.steps[..], &[at]].concat(),
-        };
-        match (call.name, call.arguments) {
-            ("iter_mut", _) => {
-                let references = (0..length)
-                    .map(|place| self.item(span, &reference, Expr::index(place as i64)))
-                    .collect::<Flow<_>>()?;
-                return Ok(Value::Iter(Rc::new(Iter::listing(
-                    span,
-                    Value::array(references),
-                ))));
-            }
-            ("swap", &[Value::Scalar(a), Value::Scalar(b)]) => {
-                drop(shared);
-                let (a, b) = (at(self.position(a)), at(self.position(b)));
-                let (first, second) = (self.load(span, &a)?, self.load(span, &b)?);
-                self.store(span, &a, second)?;
-                return self.store(span, &b, first).map(|()| Value::unit());
-            }
-            _ => {}
-        }
+        let mut shared = self.items_at(span, place)?;
         // With the variable emptied, the items change in place.
-        if let Root::Cell(_) = place.root {
-            self.store(span, &place, Value::Unset)?;
+        if let (Root::Cell(_), []) = (&place.root, &place.steps[..]) {
+            self.store(span, place, Value::Unset)?;
         }
-        let result = self.change_items(call, Rc::make_mut(&mut shared))?;
-        check_elements(span, shared.len())?;
-        self.store(span, &place, Value::Array(shared))?;
-        Ok(result)
-    }
-
-    fn change_items(&mut self, call: &Call, items: &mut Vec<Value>) -> Flow<Value> {
-        let span = call.span;
-        if !matches!(call.name, "push" | "pop") {
-            self.spend(span, items.len() / 16)?;
+        if !matches!(name, "push" | "pop") || Rc::strong_count(&shared) > 1 {
+            self.spend(span, shared.len() / 16)?;
         }
-        match (call.name, call.arguments) {
-            ("push", [item]) => {
-                if let Some(list) = call.syntax.receiver.word() {
-                    self.name_stage(item, &format!("{list}[{}]", items.len()));
-                }
-                items.push(self.bounded(span, item.clone())?);
+        let (items, mut result) = (Rc::make_mut(&mut shared), Value::unit());
+        match (name, arguments) {
+            ("push", [item]) => items.push(self.bounded(span, item.clone())?),
+            ("pop", []) => result = items.pop().map_or_else(Value::none, Value::some),
+            ("insert", [at, item]) => {
+                items.insert(
+                    check_place(span, self.integer(span, at)?, items.len() + 1)?,
+                    item.clone(),
+                );
             }
-            ("pop", _) => return Ok(items.pop().map_or_else(Value::none, Value::some)),
-            ("insert", [at, item]) => items.insert(
-                check_place(span, self.integer(span, at)?, items.len() + 1)?,
-                item.clone(),
-            ),
             ("remove", [at]) => {
-                return Ok(items.remove(check_place(span, self.integer(span, at)?, items.len())?));
+                result = items.remove(check_place(span, self.integer(span, at)?, items.len())?)
             }
-            ("reverse", _) => items.reverse(),
-            ("fill", [item]) => items.fill(item.clone()),
-            ("extend", [more]) => items.extend(self.collect(span, more)?),
-            ("sort" | "sort_unstable", _) => self.sort(span, items)?,
-            _ => return call.unknown(),
-        }
-        Ok(Value::unit())
-    }
-
-    /// Batcher's odd-even merge sort, whose comparisons do not depend on the values.
-    fn sort(&mut self, span: Span, items: &mut [Value]) -> Flow<()> {
-        let length = items.len();
-        for run in (0..usize::BITS)
-            .map(|power| 1 << power)
-            .take_while(|&run: &usize| run < length)
-        {
-            for gap in std::iter::successors(Some(run), |gap| Some(gap / 2).filter(|&gap| gap > 0))
-            {
-                for low in (gap % run..length - gap).filter(|low| (low - gap % run) / gap % 2 == 0)
-                {
-                    if low / (2 * run) == (low + gap) / (2 * run) {
-                        let pair = [items[low].clone(), items[low + gap].clone()];
-                        self.spend(span, 2)?;
-                        items[low] = self.numeric_method(span, "min", &pair)?;
-                        items[low + gap] = self.numeric_method(span, "max", &pair)?;
-                    }
-                }
+            ("reverse", []) => items.reverse(),
+            ("extend", _) => items.extend(added),
+            ("sort" | "sort_by" | "sort_unstable_by", _) => {
+                self.sort(span, name, items, element, arguments.first())?
             }
+            _ => return unexpected(span, "a method of arrays"),
         }
-        Ok(())
+        check_elements(span, shared.len())?;
+        self.store(span, place, Value::Array(shared))
+            .map(|()| result)
     }
 }
 

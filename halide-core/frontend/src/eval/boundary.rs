@@ -1,6 +1,6 @@
 //! Boundary conditions, which are ordinary stages.
 
-use super::calls::Call;
+use super::functions::Call;
 use super::value::{Range, Value};
 use super::{Context, Evaluator, Flow, unexpected};
 use halide_ir::{Expr, Scalar, Source};
@@ -180,7 +180,7 @@ impl Evaluator<'_> {
                     ..
                 },
             ) if start.scalar() == Scalar::I32 => {
-                let (start, end, _) = self.ends(span, range)?;
+                let (start, end) = self.ends(span, range)?;
                 Ok(Some((start, self.algebra.tidy(end - 1))))
             }
             _ => unexpected(span, "ranges of `i32` with both ends or neither"),

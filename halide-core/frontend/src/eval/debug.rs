@@ -73,7 +73,7 @@ impl Evaluator<'_> {
             );
         }
         let (value, mut message) = (self.eval(node)?, Message::new(format!("{text} = ")));
-        if !message.show(&value) {
+        if !message.show(&self.behind(span, value.clone())?) {
             refuse!(
                 span,
                 "`dbg!` prints numbers and `bool`s, and arrays and tuples of them"

@@ -1,11 +1,11 @@
 //! Calls out of a pipeline: functions of scalars, and functions that fill a whole stage.
 
-use super::calls::Call;
+use super::functions::Call;
 use super::value::Value;
 use super::{Context, Evaluator, Flow, scalar, unexpected};
 use crate::ast::Foreign;
 use crate::index::{Item, ItemId};
-use crate::infer::Ty;
+use crate::infer::{Meaning, Ty};
 use halide_ir::{Callee, Expr, Kind, Scalar, Source};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
@@ -50,13 +50,16 @@ impl<'i> Evaluator<'i> {
         &mut self,
         span: Span,
         arguments: &[Value],
-        result: &Ty,
+        element: &Ty,
     ) -> Flow<Value> {
-        let [
-            Value::Builtin(super::Builtin::Foreign(item), _),
-            needs @ Value::Closure(captured),
-        ] = arguments
-        else {
+        let function = match arguments {
+            [
+                Value::Function(function),
+                needs @ Value::Closure(captured, _),
+            ] => Some((&function.meaning, needs, captured)),
+            _ => None,
+        };
+        let Some((Meaning::Foreign(item), needs, captured)) = function else {
             return unexpected(
                 span,
                 "an `#[extern_stage]` or `extern \"C\"` function, and a closure that gives its arguments for a point",
@@ -69,9 +72,7 @@ impl<'i> Evaluator<'i> {
                 "a stage from C needs an `unsafe` block, since nothing checks what it does with its buffers"
             );
         }
-        let (Some(element), Context::Stages) =
-            (result.parts().last().and_then(Ty::scalar), self.context)
-        else {
+        let (Some(element), Context::Stages) = (element.scalar(), self.context) else {
             refuse!(
                 span,
                 "an extern stage holds scalars, and stands outside other stages: write `let f: Stage<f32, 2> = extern_stage(…)`"

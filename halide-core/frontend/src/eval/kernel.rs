@@ -4,8 +4,9 @@ use super::arguments::element_of;
 use super::{Evaluator, Flow, Value};
 use crate::ast::Parameter;
 use crate::index::KernelItem;
-use crate::infer::{Inference, Shape, Ty};
+use crate::infer::{Instance, Ty};
 use halide_ir::{BufferArgument, Scalar};
+use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
 use halide_manifest::{Reflection, Slot};
@@ -22,15 +23,15 @@ impl KernelItem {
     }
 }
 
-impl Evaluator<'_> {
+impl<'i> Evaluator<'i> {
     pub(super) fn kernel_parameter(
         &mut self,
-        parameter: &Parameter,
+        parameter: &'i Parameter,
         is_uniform: bool,
     ) -> Flow<Value> {
         let kind = parameter.ty.name();
         if matches!(kind, Some("In" | "InOut")) {
-            let value = self.parameter(parameter, &[])?;
+            let value = self.parameter(parameter, &Instance::default())?;
             if let (Some(reflection), Some("In")) = (&mut self.reflection, kind) {
                 let slot = self.pipeline.inputs.last().map(buffer_slot);
                 match is_uniform {
@@ -40,7 +41,7 @@ impl Evaluator<'_> {
             }
             return Ok(value);
         }
-        let ty = Inference::new(self, Vec::new()).written(&parameter.ty)?;
+        let ty = self.written(&parameter.ty, &Instance::default())?;
         let name = parameter.pattern.word().map_or("_", |name| name);
         self.uniform(name, &ty, parameter, is_uniform)
     }
@@ -50,28 +51,32 @@ impl Evaluator<'_> {
         &mut self,
         name: &str,
         ty: &Ty,
-        parameter: &Parameter,
+        parameter: &'i Parameter,
         is_listed: bool,
     ) -> Flow<Value> {
         let span = parameter.ty.span;
-        let Some(Shape::Struct(record)) = ty.shape() else {
+        let (index, described) = (self.index, self.index.describe(ty));
+        let Some(record) = ty
+            .record()
+            .and_then(|item| index.record(item))
+            .filter(|it| !it.is_enum)
+        else {
             let Some(leaves) = element_of(ty).map(|zero| zero.leaves()) else {
                 refuse!(
                     span,
-                    "`{name}` is a `{ty}`, but a uniform is an `In<T, N>`, a scalar of fixed width, an array of 1 to {} such scalars, or a `#[repr(C)]` struct of scalars, arrays and structs",
+                    "`{name}` is a `{described}`, but a uniform is an `In<T, N>`, a scalar of fixed width, an array of 1 to {} such scalars, or a `#[repr(C)]` struct of scalars, arrays and structs",
                     limits::COMPONENTS
                 );
             };
             if is_listed {
                 self.lay_out(name, leaves[0].scalar(), leaves.len() as u32);
             }
-            return self.scalar_parameter(name, ty, parameter, &[]);
+            return self.scalar_parameter(name, ty, parameter, &Instance::default());
         };
         if !record.is_repr_c {
             refuse!(
                 span,
-                "a uniform's layout is part of the kernel's interface: give `{}` the attribute `#[repr(C)]`, with no other `repr`",
-                record.name
+                "a uniform's layout is part of the kernel's interface: give `{described}` the attribute `#[repr(C)]`, with no other `repr`"
             );
         }
         if let Some(attribute) = [&parameter.range, &parameter.multiple_of, &parameter.default]
@@ -84,15 +89,39 @@ impl Evaluator<'_> {
                 "this attribute goes on a scalar: check a struct's fields with `assert!`"
             );
         }
-        let boundary = if is_listed { alignment(ty) } else { 1 };
+        let boundary = if is_listed {
+            self.alignment(span, ty, 0)?
+        } else {
+            1
+        };
         self.align_uniforms(boundary);
         let mut fields = Vec::new();
-        for (field, ty) in record.fields.iter().zip(ty.parts()) {
+        for (field, ty) in record.variants[0]
+            .fields
+            .iter()
+            .zip(self.fields(span, ty, 0)?.iter())
+        {
             self.spend(span, limits::COMPONENTS)?;
-            fields.push(self.uniform(&format!("{name}.{field}"), ty, parameter, is_listed)?);
+            fields.push(self.uniform(
+                &format!("{name}.{}", field.name),
+                ty,
+                parameter,
+                is_listed,
+            )?);
         }
         self.align_uniforms(boundary);
         Ok(Value::tuple(fields))
+    }
+
+    /// `depth` stops at a type that holds itself.
+    fn alignment(&mut self, span: Span, ty: &Ty, depth: usize) -> Flow<u32> {
+        self.check_calls(span, depth)?;
+        self.spend(span, 1)?;
+        let own = ty.scalar().map_or(1, Scalar::bytes);
+        let parts = self.fields(span, ty, 0)?;
+        parts.iter().try_fold(own, |most, part| {
+            Ok(most.max(self.alignment(span, part, depth + 1)?))
+        })
     }
 
     fn lay_out(&mut self, name: &str, scalar: Scalar, components: u32) {
@@ -144,12 +173,4 @@ fn per_element(slot: Slot) -> Slot {
         dimensions: 0,
         ..slot
     }
-}
-
-fn alignment(ty: &Ty) -> u32 {
-    let parts = ty.parts().iter().map(alignment);
-    parts
-        .chain(ty.scalar().map(Scalar::bytes))
-        .max()
-        .unwrap_or(1)
 }

@@ -1,11 +1,12 @@
 //! Loops: unrolled at build time, or left to run as a fold or as part of an update.
 
-use super::iterators::Run;
+use super::adapters::Drive;
+use super::runs::{Ends, FARTHEST, Reach, Run};
 use super::state::{Cell, Changes, FrameKind, LoopExits};
-use super::value::{Value, Variable};
+use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, scalar};
-use crate::ast::{Form, LoopBody, Node, Pattern, Syntax};
-use halide_ir::{BinOp, Expr, Fold, Kind, Map, Set, Var};
+use crate::ast::{LoopBody, Node, Pattern};
+use halide_ir::{Expr, Fold, Kind, Map, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
@@ -17,6 +18,8 @@ const SHORT: usize = 64;
 const COPIES: usize = 512;
 /// A loop over constants alone is worked out at build time, up to this many steps.
 const WORKED_OUT: i128 = 4096;
+/// A loop of more steps than this is meant to be stopped early.
+const VAST: i128 = 1 << 24;
 
 pub type Sink<'a> = &'a mut dyn FnMut(&mut Evaluator, Value) -> Flow<()>;
 
@@ -30,8 +33,35 @@ pub struct Purpose<'a> {
     pub reassociate: bool,
     /// The loop cannot be left to run time.
     pub unrolls: bool,
-    /// The flag that `break` sets.
-    pub done: Option<&'a Rc<Cell>>,
+}
+
+/// The flags that end a loop early.
+#[derive(Clone, Default)]
+pub struct Stops {
+    /// Once one is set, no more items may be made.
+    pub binding: Vec<Rc<Cell>>,
+    /// Once one is set, more items would change nothing.
+    pub hints: Vec<Rc<Cell>>,
+}
+
+/// Whether a loop was left to run time.
+#[derive(PartialEq)]
+enum Folded {
+    Yes,
+    BetterUnrolled,
+    /// Its ends are exact, but its items index no stage.
+    NeedsWrapping,
+}
+
+impl Stops {
+    pub fn is_empty(&self) -> bool {
+        self.binding.is_empty() && self.hints.is_empty()
+    }
+
+    fn any(&self, test: impl Fn(Expr) -> bool) -> bool {
+        let mut flags = self.binding.iter().chain(&self.hints);
+        flags.any(|flag| flag.get().as_scalar().is_some_and(&test))
+    }
 }
 
 impl Purpose<'_> {
@@ -42,7 +72,6 @@ impl Purpose<'_> {
             updates: false,
             reassociate: false,
             unrolls: false,
-            done: None,
         }
     }
 }
@@ -55,7 +84,7 @@ impl Evaluator<'_> {
         items: &Node,
         body: &LoopBody,
     ) -> Flow<()> {
-        let (span, exits) = (node.span, self.loop_exits(body));
+        let span = self.located(node.span);
         let updates = self.scope.types.updates.contains(&node.id);
         if body.reassociate && !updates {
             refuse!(
@@ -67,140 +96,54 @@ impl Evaluator<'_> {
             name: loop_name(pattern),
             updates,
             reassociate: body.reassociate,
-            done: Some(&exits.done),
             ..Purpose::values(span)
         };
-        let sink: Sink = &mut |this, item| {
-            this.scoped(|this| {
-                this.bind_always(pattern, item)?;
-                this.iteration(span, body, &exits)
-            })
-        };
-        let all = match &items.syntax {
-            Syntax::BorrowMut(place) => Value::Reference(Rc::new(self.place(place)?)),
-            _ => self.eval(items)?,
-        };
-        if let Value::Domain(stage) = all {
-            return self.domain_loops(stage, pattern, purpose, sink);
-        }
-        let iter = self.iterator(items.span, &all)?;
-        self.drive(&iter, purpose, sink)?;
-        self.finish_returning(span, &exits)
-    }
-
-    pub(super) fn while_loop(
-        &mut self,
-        span: Span,
-        condition: Option<&Node>,
-        body: &LoopBody,
-    ) -> Flow<()> {
-        let exits = self.loop_exits(body);
-        self.repeat_while(span, condition, body, &exits, 0)?;
-        self.finish_returning(span, &exits)
-    }
-
-    /// Under a condition that is not constant, the rest of the loop is one arm of a branch. A
-    /// counter stays constant there, and so can end the loop.
-    fn repeat_while(
-        &mut self,
-        span: Span,
-        condition: Option<&Node>,
-        body: &LoopBody,
-        exits: &LoopExits,
-        undecided: usize,
-    ) -> Flow<()> {
-        for count in 1.. {
-            let running = self.algebra.tidy(!scalar(span, &exits.done.get())?);
-            let holds = match condition {
-                Some(condition) if running.is_true() => self.eval_scalar(condition)?,
-                _ => running,
-            };
-            let goes_on = self.known(holds).unwrap_or(holds);
-            if goes_on.is_false() {
-                break;
-            }
-            if !goes_on.is_true() && undecided >= limits::UNDECIDED {
-                refuse!(
-                    span,
-                    "a `while` loop is unrolled, and this one makes more than {} tests at run time: write `for` with a range, and `break`",
-                    limits::UNDECIDED
-                );
-            }
-            if !goes_on.is_true() {
-                return self.when(span, goes_on, &mut |this| {
-                    if running.is_true() {
-                        this.iteration(span, body, exits)?;
-                    } else {
-                        this.assume_running(span, exits)?;
-                    }
-                    this.repeat_while(span, condition, body, exits, undecided + 1)
-                });
-            }
-            self.iterations(span, count)?;
-            self.iteration(span, body, exits)?;
-        }
-        Ok(())
-    }
-
-    /// Takes back the choices that `break` left in variables, where the loop is known to go on.
-    fn assume_running(&mut self, span: Span, exits: &LoopExits) -> Flow<()> {
-        let mut untaken = Set::default();
-        scalar(
-            span,
-            &self.state.replace(&exits.done, Expr::bool(false).into()),
-        )?
-        .walk(&mut |condition| {
-            untaken.insert(condition);
-            matches!(condition.kind(), Kind::Binary(BinOp::Or, ..))
+        let exits = Rc::new(LoopExits {
+            id: node.id,
+            done: self.flag(Expr::bool(false)),
+            pending: Default::default(),
         });
-        for (_, variable) in self.scope.variables.iter() {
-            let Variable::Mutable(cell) = variable else {
-                continue;
-            };
-            let mut changed = false;
-            let value = cell.get().map(&mut |mut leaf| {
-                while let Kind::Select(condition, _, otherwise) = *leaf.kind()
-                    && untaken.contains(&condition)
-                {
-                    (leaf, changed) = (otherwise, true);
-                }
-                leaf
-            });
-            if changed {
-                self.state.replace(cell, value);
-            }
-        }
-        Ok(())
-    }
-
-    fn loop_exits(&mut self, body: &LoopBody) -> LoopExits {
-        LoopExits {
-            label: body.label.clone(),
-            done: self.state.cell(Expr::bool(false).into()),
-            returned: self.state.cell(Value::none()),
-        }
-    }
-
-    fn finish_returning(&mut self, span: Span, exits: &LoopExits) -> Flow<()> {
-        match exits.returned.get() {
-            Value::Maybe(returned, value) => self.when(span, returned, &mut |this| {
-                this.jump(span, &Syntax::Return(None), (*value).clone())
-                    .map(drop)
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    fn iteration(&mut self, span: Span, body: &LoopBody, exits: &LoopExits) -> Flow<()> {
-        if !body.jumps {
-            return self.eval(&body.block).map(drop);
-        }
-        let goes_on = self.algebra.tidy(!scalar(span, &exits.done.get())?);
-        self.when(span, goes_on, &mut |this| {
-            this.in_frame(span, FrameKind::Iteration(exits.clone()), &mut |this| {
+        let sink: Sink = &mut |this, item| {
+            let mut pass = |this: &mut Evaluator| {
+                this.bind_value(pattern, item.clone())?;
                 this.eval(&body.block).map(|_| Value::unit())
+            };
+            let passed = this.scoped(|this| match body.jumps {
+                true => this.in_frame(span, FrameKind::Iteration(exits.clone()), &mut pass),
+                false => pass(this),
+            });
+            passed.map(drop)
+        };
+        let mut drive = Drive::new(purpose);
+        if body.jumps {
+            &mut drive.stops.binding
+        } else {
+            &mut drive.stops.hints
+        }
+        .push(exits.done.clone());
+        match self.eval(items)? {
+            Value::Domain(stage) => self.domain_loops(stage, pattern, purpose, sink)?,
+            all => self
+                .iterator(self.located(items.span), all)
+                .and_then(|all| self.drive(all, &drive, sink))?,
+        }
+        exits
+            .pending
+            .take()
+            .into_iter()
+            .try_for_each(|(jump, cell)| match cell.get().content() {
+                Some((is_taken, value)) => self.when(span, is_taken, &mut |this| {
+                    this.jump(span, jump, value.clone()).map(drop)
+                }),
+                None => Ok(()),
             })
-            .map(drop)
+    }
+
+    /// Where no binding flag is set.
+    pub(super) fn goes_on(&mut self, span: Span, stops: &Stops) -> Flow<Expr> {
+        let mut flags = stops.binding.iter();
+        flags.try_fold(Expr::bool(true), |all, flag| {
+            Ok(all.and(self.algebra.tidy(!scalar(span, &flag.get())?)))
         })
     }
 
@@ -215,67 +158,151 @@ impl Evaluator<'_> {
         Ok(count.max(0) as usize)
     }
 
-    pub(super) fn run(&mut self, run: &Run, purpose: Purpose, sink: Sink) -> Flow<()> {
-        let must_unroll = purpose.unrolls || self.context == Context::BuildTime;
-        let as_update = purpose.updates && self.context != Context::Values;
-        let Some(steps) = run
-            .start
-            .as_int()
-            .zip(run.end.as_int())
-            .map(|(start, end)| (end - start).max(0))
-        else {
+    /// Passes the items of an iterator to `sink` if they make a run, and says whether they do.
+    pub(super) fn run_through(&mut self, items: &Value, drive: &Drive, sink: Sink) -> Flow<bool> {
+        let span = drive.purpose.span;
+        let Some(exact) = self.as_run(span, items, drive.backward, Ends::Exact)? else {
+            return Ok(false);
+        };
+        let is_constant = exact.start.is_constant() && exact.end.is_constant();
+        let wrapping = match drive.purpose.updates && self.context != Context::Values {
+            true => Some(exact.clone()),
+            false => self.as_run(span, items, drive.backward, Ends::Wrapping)?,
+        };
+        let is_same = wrapping
+            .as_ref()
+            .is_some_and(|own| (own.start, own.end) == (exact.start, exact.end));
+        let may_fold = !(is_constant
+            || drive.wants_one
+            || drive.purpose.unrolls
+            || self.context == Context::BuildTime);
+        if !is_same && may_fold && self.fold(&exact, None, Ends::Exact, drive, sink)? == Folded::Yes
+        {
+            return Ok(true);
+        }
+        match if is_same || is_constant {
+            Some(exact)
+        } else {
+            wrapping
+        } {
+            Some(run) => self.run(run, drive, sink).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// One pass of a loop, unless it has been stopped.
+    pub(super) fn visit(&mut self, run: &Run, at: Expr, drive: &Drive, sink: Sink) -> Flow<()> {
+        let goes_on = self.goes_on(drive.purpose.span, &drive.stops)?;
+        self.when(drive.purpose.span, goes_on, &mut |this| {
+            (run.item)(this, at).and_then(|item| sink(this, item))
+        })
+    }
+
+    fn run(&mut self, mut run: Run, drive: &Drive, sink: Sink) -> Flow<()> {
+        let Purpose {
+            span,
+            updates,
+            unrolls,
+            ..
+        } = drive.purpose;
+        let must_unroll = unrolls || self.context == Context::BuildTime;
+        let as_update = updates && self.context != Context::Values;
+        if drive.wants_one {
+            let first = self
+                .algebra
+                .tidy(if run.reversed { run.end - 1 } else { run.start });
+            let has_items = Expr::bool(run.reach == Reach::Endless)
+                .or(self.algebra.tidy(run.start.lt(run.end)));
+            return self.when(span, has_items, &mut |this| {
+                this.visit(&run, first, drive, sink)
+            });
+        }
+        let ends = run.start.as_int().zip(run.end.as_int());
+        let Some(mut steps) = ends.map(|(start, end)| (end - start).max(0)) else {
             if must_unroll {
                 refuse!(
-                    purpose.span,
+                    span,
                     "this loop runs at build time, so its range can depend only on constants"
                 );
             }
-            return if as_update {
-                self.update_loop(run, purpose, sink)
-            } else {
-                self.fold(run, None, purpose, sink).map(drop)
+            return match as_update {
+                true => self.update_loop(&run, drive, sink),
+                false => self.fold(&run, None, Ends::Wrapping, drive, sink).map(drop),
             };
         };
+        if (steps > VAST || run.reach == Reach::Endless) && !must_unroll && !drive.stops.is_empty()
+        {
+            // While it is known that the loop goes on, it may yet be known to end.
+            let done = self.unroll(&run, steps.min(WORKED_OUT), drive, sink, |flag| {
+                !flag.is_false()
+            })?;
+            if drive.stops.any(Expr::is_true) {
+                return Ok(());
+            }
+            run = run.skip(Expr::index(done as i64));
+            (run.start, run.end, steps) = (
+                self.algebra.tidy(run.start),
+                self.algebra.tidy(run.end),
+                steps - done,
+            );
+        }
+        if steps > i128::from(FARTHEST) / 2 && !must_unroll {
+            refuse!(
+                span,
+                "a loop makes all its passes even once it has stopped, and this one has too many: give the range a nearer end"
+            );
+        }
         let is_short = steps <= SHORT as i128
             && (self.context == Context::Stages || self.copies * steps as usize <= COPIES);
         if !must_unroll && !run.listed && (as_update || !is_short) {
             // What cannot be left to run time, such as defining a stage, fails here and is unrolled.
-            let left = if as_update {
-                self.update_loop(run, purpose, sink).map(|()| true)
-            } else {
-                self.fold(run, Some(steps), purpose, sink)
+            let left = match as_update {
+                true => self.update_loop(&run, drive, sink).map(|()| Folded::Yes),
+                false => self.fold(&run, Some(steps), Ends::Wrapping, drive, sink),
             };
             match left {
-                Ok(true) => return Ok(()),
+                Ok(Folded::Yes) => return Ok(()),
                 Err(Stop::Left) => return Err(Stop::Left),
                 Err(error) if as_update && steps > limits::UPDATES as i128 => return Err(error),
                 _ => {}
             }
         }
-        self.unroll(run, steps, purpose, sink)
+        self.unroll(&run, steps, drive, sink, Expr::is_true)
+            .map(drop)
     }
 
-    fn unroll(&mut self, run: &Run, steps: i128, purpose: Purpose, sink: Sink) -> Flow<()> {
-        let (span, start, outer) = (
-            purpose.span,
-            run.start.as_int().unwrap_or_default(),
-            self.copies,
-        );
+    /// Makes the first passes, until a flag `ends` them, and says how many it made.
+    fn unroll(
+        &mut self,
+        run: &Run,
+        steps: i128,
+        drive: &Drive,
+        sink: Sink,
+        ends: fn(Expr) -> bool,
+    ) -> Flow<i128> {
+        let (span, outer) = (drive.purpose.span, self.copies);
         if self.context != Context::Stages {
             self.copies = (outer * steps.min(COPIES as i128) as usize).min(COPIES);
         }
-        let is_done = || {
-            purpose
-                .done
-                .is_some_and(|done| done.get().as_scalar().is_some_and(Expr::is_true))
+        let (first, direction) = if run.reversed {
+            (run.end - 1, -1)
+        } else {
+            (run.start, 1)
         };
-        let result = (0..steps).take_while(|_| !is_done()).try_for_each(|step| {
-            self.iterations(span, step + 1)?;
-            self.spend(span, 1)?;
-            let at = start + if run.reversed { steps - 1 - step } else { step };
-            let item = (run.item)(self, Expr::index(at as i64))?;
-            sink(self, item)
-        });
+        let first = self.algebra.tidy(first).as_int().unwrap_or_default();
+        let result = (0..steps)
+            .take_while(|_| !drive.stops.any(ends))
+            .try_fold(0, |_, step| {
+                self.iterations(span, step + 1)?;
+                self.spend(span, 1)?;
+                self.visit(
+                    run,
+                    Expr::index((first + direction * step) as i64),
+                    drive,
+                    sink,
+                )
+                .map(|()| step + 1)
+            });
         self.copies = outer;
         result
     }
@@ -284,12 +311,16 @@ impl Evaluator<'_> {
     ///
     /// The accumulators are the scalars that the body changes. Making one unknown can make the
     /// body change another, so it is evaluated until no more turn up.
-    fn fold(&mut self, run: &Run, steps: Option<i128>, purpose: Purpose, sink: Sink) -> Flow<bool> {
-        let (span, var) = (
-            purpose.span,
-            self.algebra
-                .loop_var(purpose.name, run.start, run.end, run.scalar),
-        );
+    fn fold(
+        &mut self,
+        run: &Run,
+        steps: Option<i128>,
+        ends: Ends,
+        drive: &Drive,
+        sink: Sink,
+    ) -> Flow<Folded> {
+        let Purpose { span, name, .. } = drive.purpose;
+        let var = self.algebra.loop_var(name, run.start, run.end, run.scalar);
         let Run {
             start,
             end,
@@ -313,7 +344,7 @@ impl Evaluator<'_> {
             self.state.record();
             self.state.commit(unknown.clone());
             let changes = self.sealed(span, Context::Values, &mut |this| {
-                (run.item)(this, var.expr()).and_then(|item| sink(this, item))
+                this.visit(run, var.expr(), drive, sink)
             });
             let olds: Vec<Value> = changes
                 .iter()
@@ -322,7 +353,7 @@ impl Evaluator<'_> {
                 .collect();
             self.state.rewind();
             for ((cell, new), old) in changes?.into_iter().zip(olds) {
-                let carried = old.zip(&new, &mut |old, new| match places.get(&old) {
+                let carried = old.zip(&new, &mut |old: Expr, new: Expr| match places.get(&old) {
                     Some(&place) => {
                         fold.next[place] = new;
                         old
@@ -340,7 +371,7 @@ impl Evaluator<'_> {
                 let Some(carried) = carried else {
                     refuse!(
                         span,
-                        "this loop changes stages or the length of a `Vec`, so its range can depend only on constants"
+                        "this loop changes a stage, the length of a `Vec` or what a variable refers to, so its range can depend only on constants"
                     );
                 };
                 unknown.retain(|(other, _)| !Rc::ptr_eq(other, &cell));
@@ -349,7 +380,7 @@ impl Evaluator<'_> {
             match fold.accumulators.len() {
                 count if count > SHORT && steps.is_some() => {
                     self.prints.truncate(prints);
-                    return Ok(false);
+                    return Ok(Folded::BetterUnrolled);
                 }
                 count if count > limits::COMPONENTS => {
                     refuse!(
@@ -371,7 +402,11 @@ impl Evaluator<'_> {
             && fold.initial.iter().chain(&fold.next).all(is_constant)
         {
             self.prints.truncate(prints);
-            return Ok(false);
+            return Ok(Folded::BetterUnrolled);
+        }
+        if ends == Ends::Exact && !fold.next.iter().any(|&next| reads_at(next, var)) {
+            self.prints.truncate(prints);
+            return Ok(Folded::NeedsWrapping);
         }
         match fold.next.first_mut() {
             Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
@@ -388,7 +423,7 @@ impl Evaluator<'_> {
             }
             self.state.replace(&cell, result);
         }
-        Ok(true)
+        Ok(Folded::Yes)
     }
 
     /// Evaluates the body of a loop that runs at run time. Its assignments are returned, not made.
@@ -405,18 +440,33 @@ impl Evaluator<'_> {
             })
         });
         let changes = self.state.rewind();
-        result.map(|_| changes)
+        match result {
+            Ok(_) => Ok(changes),
+            // A pass would panic in Rust, so there is none.
+            Err(Stop::Left) => Ok(Changes::new()),
+            Err(error) => Err(error),
+        }
     }
+}
+
+/// Whether a loop's variable decides where anything is read.
+fn reads_at(value: Expr, var: Var) -> bool {
+    let mut is_found = false;
+    value.walk(&mut |node| {
+        is_found |= match node.kind() {
+            Kind::Read(read) => read.coords.iter().any(|coord| coord.uses(var)),
+            Kind::Fold(inner, _) => {
+                node.has_reads() && (inner.start.uses(var) || inner.end.uses(var))
+            }
+            _ => false,
+        };
+        !is_found && node.has_reads()
+    });
+    is_found
 }
 
 /// The first name in a pattern.
 fn loop_name(pattern: &Pattern) -> &str {
-    match (&pattern.form, pattern.word()) {
-        (_, Some(name)) => name,
-        (Form::Parts { parts, .. }, _) => parts
-            .iter()
-            .find_map(Pattern::word)
-            .map_or("r", |name| name),
-        _ => "r",
-    }
+    let inner = || pattern.children().into_iter().find_map(Pattern::word);
+    pattern.word().or_else(inner).map_or("r", |name| name)
 }

@@ -1,44 +1,61 @@
 //! Runs a typed body at build time, on values that are expressions of the IR.
 
+mod adapters;
 mod algebra;
 mod arguments;
 mod arrays;
+mod asserts;
 mod boundary;
-mod calls;
+mod builtin;
+mod compare;
+mod constants;
+mod consumers;
+mod control;
 mod debug;
 mod expressions;
 mod finish;
 mod foreign;
-mod iterators;
+mod functions;
 mod kernel;
 mod loops;
+mod natives;
 mod nest;
+mod notes;
+mod numbers;
+mod patterns;
+mod places;
+mod runs;
 mod schedule;
+mod scope;
+mod sorting;
 mod stages;
 mod state;
 mod updates;
 mod value;
 
-pub use value::{Builtin, Value};
+pub use value::Value;
 
-use super::ast::Node;
-use super::index::{Index, Item, ItemId};
-use super::infer::{Binding, Inference, Ty, Types};
-use super::{Notes, limits};
-use halide_ir::{Expr, Map, Pipeline, Set};
+use crate::index::{Index, ItemId, ModuleId};
+use crate::infer::Ty;
+use crate::{Notes, library, limits};
+use halide_ir::{Expr, Pipeline, Set};
 use halide_manifest::Reflection;
 use halide_manifest::diagnostic::{Diagnostic, Result, Span};
 use halide_manifest::refuse;
+use scope::Scope;
 use std::rc::Rc;
-use value::Scope;
 
 pub struct Evaluator<'i> {
     pub index: &'i Index,
     pub notes: Notes,
     /// If the pipeline is the launch of a kernel.
     pub reflection: Option<Reflection>,
-    /// The spans that have a note.
+    /// The spans of the closures and helpers that have a note.
     pub noted: Set<Span>,
+    pub scope_of_pipeline: ModuleId,
+    /// How often inference has met a `const` parameter as a value.
+    pub const_parameters_read: usize,
+    seen: notes::Seen,
     pipeline: Pipeline,
     sources: stages::Sources,
     tables: arrays::Tables,
@@ -49,8 +66,8 @@ pub struct Evaluator<'i> {
     /// The update being built.
     nest: Option<updates::Nest>,
     schedules: schedule::Schedules,
-    constants: Map<ItemId, (Value, Ty)>,
-    bodies: Map<(ItemId, Rc<[Ty]>), Rc<Types>>,
+    constants: constants::Constants,
+    instances: functions::Instances,
     /// The name of the innermost helper.
     helper: Option<super::ast::Word>,
     /// The `dbg!`s that no value carries yet.
@@ -102,12 +119,16 @@ impl Stop {
 }
 
 impl<'i> Evaluator<'i> {
-    pub fn new(index: &'i Index) -> Self {
+    /// For the pipeline or the helper `item`.
+    pub fn new(index: &'i Index, item: ItemId) -> Self {
         Evaluator {
             index,
             notes: Notes::default(),
             reflection: None,
             noted: Set::default(),
+            scope_of_pipeline: index.declared(item).scope,
+            const_parameters_read: 0,
+            seen: Default::default(),
             pipeline: Pipeline::default(),
             sources: Default::default(),
             tables: Default::default(),
@@ -117,8 +138,8 @@ impl<'i> Evaluator<'i> {
             state: Default::default(),
             nest: None,
             schedules: Default::default(),
-            constants: Map::default(),
-            bodies: Map::default(),
+            constants: Default::default(),
+            instances: Default::default(),
             helper: None,
             prints: Vec::new(),
             point: Vec::new(),
@@ -129,64 +150,42 @@ impl<'i> Evaluator<'i> {
         }
     }
 
-    /// The value and the type of a `const` item.
-    pub fn constant_item(&mut self, item: ItemId, name: &str, span: Span) -> Result<(Value, Ty)> {
-        if let Some(known) = self.constants.get(&item) {
-            return Ok(known.clone());
-        }
-        let Item::Constant(constant) = self.index.item(item) else {
-            refuse!(span, "`{name}` is not a constant");
-        };
-        let (ty, node) = constant.as_ref().map_err(Clone::clone)?;
-        self.enter(item, name, span)?;
-        let ty = Inference::new(self, Vec::new()).written(ty);
-        let result = ty.and_then(|ty| Ok((self.constant(node, Some(&ty), Vec::new())?, ty)));
-        self.leave();
-        let (value, ty) = result?;
-        self.tables.name(&value, name, span);
-        self.constants.insert(item, (value.clone(), ty.clone()));
-        Ok((value, ty))
-    }
-
-    /// The value of an expression that sees no variables.
-    pub fn constant(
-        &mut self,
-        node: &Node,
-        ty: Option<&Ty>,
-        generics: Vec<Binding>,
-    ) -> Result<Value> {
-        let types = Rc::new(Inference::new(self, generics).constant(node, ty)?);
-        let scope = Scope {
-            types,
-            items: self.scope.items.clone(),
-            ..Scope::default()
-        };
-        let value = self.in_scope(scope, |this| {
-            this.in_context(Context::BuildTime, |this| {
-                this.detached(node.span, |this| this.eval(node))
-            })
-        });
-        value.map_err(|stop| stop.at(node.span))
-    }
-
     /// Starts on an item's definition, unless that is already under way.
-    pub fn enter(&mut self, item: ItemId, name: &str, span: Span) -> Result<()> {
-        if self.scope.items.contains(&item) {
+    pub fn enter(&mut self, item: ItemId, generics: &[Ty], name: &str, span: Span) -> Result<()> {
+        let mut trace = self.scope.trace.iter();
+        if trace.any(|(own, given)| (*own, &given[..]) == (item, generics)) {
             refuse!(
                 span,
                 "`{name}` is defined in terms of itself, and a pipeline has no recursion: write a loop"
             );
         }
-        self.check_calls(span, self.scope.items.len())?;
-        Rc::make_mut(&mut self.scope.items).push(item);
+        self.check_calls(span, self.scope.trace.len())?;
+        Rc::make_mut(&mut self.scope.trace).push((item, generics.to_vec()));
         Ok(())
     }
 
     pub fn leave(&mut self) {
-        Rc::make_mut(&mut self.scope.items).pop();
+        Rc::make_mut(&mut self.scope.trace).pop();
     }
 
-    fn check_calls(&self, span: Span, depth: usize) -> Result<()> {
+    /// Moves an error from the library's tokens to those that use it.
+    pub fn at_use(&self, mut error: Diagnostic, span: Span) -> Diagnostic {
+        if error.span.file == library::FILE {
+            error.span = span;
+        }
+        error
+    }
+
+    /// The user's tokens for a span, which may be the library's.
+    fn located(&self, span: Span) -> Span {
+        if span.file == library::FILE {
+            self.scope.called_at
+        } else {
+            span
+        }
+    }
+
+    pub fn check_calls(&self, span: Span, depth: usize) -> Result<()> {
         if depth >= limits::CALLS {
             refuse!(
                 span,

@@ -1,17 +1,29 @@
 //! Evaluating schedules into lists of directives.
 
-use super::calls::Call;
-use super::value::{Scope, Value, Variable, Variables};
+use super::functions::Call;
+use super::places::Root;
+use super::scope::{Scope, Variables};
+use super::value::Value;
 use super::{Context, Evaluator, Flow, scalar, unexpected};
 use crate::ast::ScheduleBlock;
 use crate::infer::Ty;
 use halide_ir::{
-    Action, Automatic, Directive, Expr, Handle, Name, Schedule, Source, StageId, Target,
+    Action, Automatic, Directive, Expr, Handle, Memory, Name, Schedule, Source, StageId, Tail,
+    Target,
 };
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
 use std::sync::Arc;
+
+/// In the order of the variants in `library/runtime.rs.in`.
+const TAILS: [Tail; 3] = [Tail::Guard, Tail::ShiftInwards, Tail::RoundUp];
+const MEMORIES: [Memory; 4] = [
+    Memory::Heap,
+    Memory::Stack,
+    Memory::Register,
+    Memory::GpuShared,
+];
 
 #[derive(Default)]
 pub struct Schedules {
@@ -44,12 +56,12 @@ impl Evaluator<'_> {
     /// Variables with the same values, which later assignments to the originals do not reach.
     fn copy_of(&mut self, variables: &Variables) -> Variables {
         let mut copy = Variables::default();
-        for (name, variable) in Vec::from_iter(variables.iter()).into_iter().rev() {
-            let variable = match variable {
-                Variable::Mutable(cell) => Variable::Mutable(self.state.cell(cell.get())),
-                fixed => fixed.clone(),
+        for variable in Vec::from_iter(variables.iter()).into_iter().rev() {
+            let place = match &variable.place.root {
+                Root::Cell(_) => self.temporary(variable.value()),
+                _ => variable.place.clone(),
             };
-            copy.push(name.clone(), variable);
+            copy.push(variable.id, &variable.name, place);
         }
         copy
     }
@@ -66,7 +78,7 @@ impl Evaluator<'_> {
             scope.variables = self.copy_of(&scope.variables);
             scope
                 .variables
-                .push("target".into(), Variable::Fixed(Value::Target));
+                .push(block.target, &"target".into(), Value::Target.into());
             let schedule = Schedule {
                 name: block.name.clone(),
                 span: block.span,
@@ -147,12 +159,7 @@ impl Evaluator<'_> {
                 "only a schedule can ask about the target, since results are the same on every one"
             );
         };
-        let lane = self
-            .scope
-            .types
-            .of
-            .get(&call.syntax.id)
-            .and_then(Ty::component);
+        let lane = call.generics.first().and_then(Ty::component);
         Ok(
             match (call.name, call.arguments, lane, call.result.scalar()) {
                 ("arch", ..) => Value::Text(target.arch().into()),
@@ -229,8 +236,13 @@ impl Evaluator<'_> {
             Source::Stage(id) => self.sources.stages.get(id.0),
             _ => None,
         };
-        match facts.and_then(|facts| facts.scopes.iter().find_map(|scope| scope.get(name))) {
-            Some(variable) => self.dereference(node.span, variable.value()),
+        match facts.and_then(|facts| {
+            facts
+                .scopes
+                .iter()
+                .find_map(|scope| scope.iter().find(|it| &*it.name == name))
+        }) {
+            Some(variable) => self.behind(node.span, variable.value()),
             None => refuse!(
                 node.span,
                 "there is no `{name}` in the scope that defined this stage"
@@ -279,9 +291,11 @@ impl Evaluator<'_> {
 /// The variables that hold a stage or an input and are not shadowed, the newest first.
 fn handles(variables: &Variables) -> Vec<(String, Source)> {
     let mut seen = halide_ir::Set::default();
-    let visible = variables.iter().filter(|(name, _)| seen.insert(*name));
-    let stages = visible.filter_map(|(name, variable)| match variable.value() {
-        Value::Stage(source, None) => Some((name.to_string(), source)),
+    let visible = variables
+        .iter()
+        .filter(|variable| seen.insert(&variable.name));
+    let stages = visible.filter_map(|variable| match variable.value() {
+        Value::Stage(source, None) => Some((variable.name.to_string(), source)),
         _ => None,
     });
     stages.collect()
@@ -294,8 +308,7 @@ fn handle(span: Span, value: &Value) -> Flow<Handle> {
             update,
             span,
         }),
-
-        Value::Closure(_) => refuse!(
+        Value::Closure(..) => refuse!(
             span,
             "this closure is an ordinary function, which has no loops: a stage takes only `i32`s, and is defined outside other stages"
         ),
@@ -396,11 +409,8 @@ impl<'a> Arguments<'a, '_> {
             "gpu_blocks" => GpuBlocks(self.names()?),
             "gpu_threads" => GpuThreads(self.names()?),
             "gpu_lanes" => GpuLanes(self.name()?),
-            "tail" | "store_in" => match self.take() {
-                (_, &Value::Tail(tail)) => Tail(tail),
-                (_, &Value::Memory(memory)) => StoreIn(memory),
-                (span, _) => return unexpected(span, "a `Tail` or a `Memory`"),
-            },
+            "tail" => Tail(self.one_of(&TAILS)?),
+            "store_in" => StoreIn(self.one_of(&MEMORIES)?),
             _ => return self.call.unknown(),
         })
     }
@@ -437,7 +447,7 @@ impl<'a> Arguments<'a, '_> {
             (span, &Value::Range(range)) if range.end.is_some() => (span, range),
             (span, _) => return unexpected(span, "a range with both ends"),
         };
-        let (start, end, _) = self.evaluator.ends(span, range)?;
+        let (start, end) = self.evaluator.ends(span, range)?;
         Ok(Action::Bound {
             var,
             start: self.evaluator.of_arguments(span, start)?,
@@ -453,6 +463,13 @@ impl<'a> Arguments<'a, '_> {
         )
     }
 
+    fn one_of<T: Copy>(&mut self, variants: &[T]) -> Flow<T> {
+        match self.take() {
+            (span, &Value::Enum(tag, _)) => Ok(variants[self.evaluator.count(span, &tag.into())?]),
+            (span, _) => unexpected(span, "a `Tail` or a `Memory`"),
+        }
+    }
+
     fn stage(&mut self) -> Flow<Handle> {
         let (span, value) = self.take();
         handle(span, value)
@@ -466,7 +483,7 @@ impl<'a> Arguments<'a, '_> {
     fn names(&mut self) -> Flow<Vec<Name>> {
         let (span, list) = self.take();
         self.evaluator
-            .collect(span, list)?
+            .collect(span, list.clone())?
             .iter()
             .map(|value| name(span, value))
             .collect()
@@ -480,7 +497,7 @@ impl<'a> Arguments<'a, '_> {
     fn numbers(&mut self) -> Flow<Vec<i64>> {
         let (span, list) = self.take();
         self.evaluator
-            .collect(span, list)?
+            .collect(span, list.clone())?
             .iter()
             .map(|value| number(self.evaluator, span, value))
             .collect()

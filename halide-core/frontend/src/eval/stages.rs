@@ -1,8 +1,10 @@
 //! Defining stages, and reading them.
 
-use super::calls::Call;
-use super::value::{Range, Value, Variables};
+use super::functions::Call;
+use super::scope::Variables;
+use super::value::{Range, Value};
 use super::{Context, Evaluator, Flow, unexpected};
+use crate::infer::Ty;
 use halide_ir::{Dimension, Expr, Kind, Map, Scalar, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
@@ -41,19 +43,19 @@ impl Evaluator<'_> {
         span: Span,
         function: &Value,
         dimensions: usize,
+        element: Option<&Ty>,
     ) -> Flow<Value> {
         let (name, vars) = (
             self.helper.clone().unwrap_or("stage".into()),
             self.vars_of(span, function, dimensions)?,
         );
         self.define(span, &name, vars, &mut |this, vars| {
-            this.call(
-                span,
-                function,
-                vars.iter()
-                    .map(|var| var.expr().cast(Scalar::I32).into())
-                    .collect(),
-            )
+            let point = vars.iter().map(|var| var.expr().cast(Scalar::I32).into());
+            let value = this.call(span, function, point.collect())?;
+            match element.filter(|_| value.contains(&|part| matches!(part, Value::Unset))) {
+                Some(element) => Ok(completed(&value, &this.zero(span, element)?)),
+                None => Ok(value),
+            }
         })
     }
 
@@ -75,7 +77,7 @@ impl Evaluator<'_> {
             .iter()
             .map(|name| (*name).to_owned())
             .collect::<Vec<_>>();
-        if let Value::Closure(captured) = function {
+        if let Value::Closure(captured, _) = function {
             for (place, (name, parameter)) in names
                 .iter_mut()
                 .zip(&captured.closure.parameters)
@@ -326,11 +328,11 @@ impl Evaluator<'_> {
         let value = |index: Expr| index.cast(Scalar::I32);
         Ok(match call.name {
             "min" => value(min.expr()).into(),
-            "range" => Value::Range(Range {
-                start: Some(value(min.expr())),
-                end: Some(value(min.expr() + extent)),
-                inclusive: false,
-            }),
+            "range" => Value::Range(Range::new(
+                Some(value(min.expr())),
+                Some(value(min.expr() + extent)),
+                false,
+            )),
             _ => value(extent.expr()).into(),
         })
     }
@@ -353,5 +355,20 @@ impl Evaluator<'_> {
                 call.name
             ),
         }
+    }
+}
+
+/// A value with zeros for the variants that it cannot be, so that it has all the scalars of `element`.
+pub fn completed(value: &Value, element: &Value) -> Value {
+    match (value, value.parts(), element.parts()) {
+        (Value::Unset, ..) => element.map(&mut |leaf| Expr::zero(leaf.ty())),
+        (_, Some(parts), Some(like)) if parts.len() == like.len() => value.with_parts(
+            parts
+                .iter()
+                .zip(like.iter())
+                .map(|(part, like)| completed(part, like))
+                .collect(),
+        ),
+        _ => value.clone(),
     }
 }

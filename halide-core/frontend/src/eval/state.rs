@@ -3,10 +3,10 @@
 //! Both arms of such a condition are evaluated, and what they did is merged with selects. So are
 //! the ways out of a function or of a loop's body.
 
-use super::value::{Value, Variable};
-use super::{Evaluator, Flow, Stop};
-use crate::ast::{Node, Syntax, Word};
-use halide_ir::{Expr, StageId};
+use super::value::{Value, Zipper};
+use super::{Evaluator, Flow, Stop, algebra::Algebra, places};
+use crate::ast::NodeId;
+use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 use std::cell::RefCell;
@@ -22,21 +22,6 @@ pub type Changes = Vec<(Rc<Cell>, Value)>;
 
 /// A condition, and whether it holds or fails.
 pub type Test = (Expr, bool);
-
-/// Something that can be assigned.
-#[derive(Clone)]
-pub struct Place {
-    pub root: Root,
-    /// Fields and items, each an `Index`.
-    pub steps: Vec<Expr>,
-}
-
-#[derive(Clone)]
-pub enum Root {
-    Cell(Rc<Cell>),
-    Site(StageId, Vec<Expr>),
-    Fixed(Value),
-}
 
 #[derive(Default)]
 pub struct State {
@@ -56,21 +41,69 @@ struct Frame {
     exits: Vec<(Expr, Outcome)>,
 }
 
+/// Where control is sent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Jump {
+    Return,
+    /// Out of this loop or labelled block.
+    Break(NodeId),
+    Continue(NodeId),
+}
+
 pub enum FrameKind {
-    Function,
-    Iteration(LoopExits),
+    /// It ends where this jump leads.
+    Target(Jump),
+    /// One pass through the body of a `for` loop.
+    Iteration(Rc<LoopExits>),
     /// The body of a loop that runs at run time, which nothing can leave.
     Sealed,
 }
 
-/// How a loop learns that it was left.
-#[derive(Clone)]
+/// How a `for` loop learns that it was left.
 pub struct LoopExits {
-    pub label: Option<Word>,
+    pub id: NodeId,
     /// The flag that `break` sets.
     pub done: Rc<Cell>,
-    /// What `return` gave, where it must wait for the end of a loop that runs at run time.
-    pub returned: Rc<Cell>,
+    /// The jumps to further out that must wait until the loop has run at run time. Each has an
+    /// `Option` of its value.
+    pub pending: RefCell<Vec<(Jump, Rc<Cell>)>>,
+}
+
+impl LoopExits {
+    fn pending(&self, jump: Jump) -> Rc<Cell> {
+        let mut pending = self.pending.borrow_mut();
+        if let Some((_, cell)) = pending.iter().find(|(own, _)| *own == jump) {
+            return cell.clone();
+        }
+        // It belongs to the loop, so it counts as having been there from the start.
+        let (age, value) = (self.done.age, RefCell::new(Value::none()));
+        pending.push((jump, Rc::new(Cell { age, value })));
+        pending[pending.len() - 1].1.clone()
+    }
+}
+
+/// Merges two values by a condition.
+struct Choice<'a> {
+    algebra: &'a mut Algebra,
+    condition: Expr,
+    selects: usize,
+}
+
+impl Zipper for Choice<'_> {
+    fn scalars(&mut self, a: Expr, b: Expr) -> Expr {
+        self.selects += 1;
+        self.algebra.select(self.condition, a, b)
+    }
+
+    fn unlike(&mut self, a: &Value, b: &Value) -> Option<Value> {
+        let can_wait = |value: &Value| {
+            use Value::*;
+            places::is_reference(value)
+                || matches!(value, Closure(..) | Function(_) | Iter(..) | Either(..))
+        };
+        (can_wait(a) && can_wait(b))
+            .then(|| Value::Either(self.condition, Rc::new(vec![a.clone(), b.clone()])))
+    }
 }
 
 struct Outcome {
@@ -244,19 +277,40 @@ impl Evaluator<'_> {
         if let Some(holds) = condition.as_int() {
             return Ok(if holds == 1 { a } else { b }.clone());
         }
-        let mut leaves = 0;
-        let chosen = a.zip(b, &mut |a, b| {
-            leaves += 1;
-            self.algebra.select(condition, a, b)
-        });
-        self.spend(span, leaves)?;
+        let mut choice = Choice {
+            algebra: &mut self.algebra,
+            condition,
+            selects: 0,
+        };
+        let (chosen, selects) = (a.zip(b, &mut choice), choice.selects);
+        self.spend(span, selects)?;
         match chosen {
             Some(chosen) => Ok(chosen),
             None => refuse!(
                 span,
-                "this chooses between stages, functions or lengths of a `Vec` by a value that is known only at run time: use a constant, or make the choice inside a stage"
+                "this chooses between stages, or between lengths of a `Vec` or a slice, by a value that is known only at run time: use a constant, or make the choice inside a stage"
             ),
         }
+    }
+
+    pub(super) fn when(
+        &mut self,
+        span: Span,
+        condition: Expr,
+        work: &mut dyn FnMut(&mut Self) -> Flow<()>,
+    ) -> Flow<()> {
+        let mut arm = |this: &mut Self, holds| {
+            if holds { work(this) } else { Ok(()) }.map(|()| Value::unit())
+        };
+        self.branch(span, condition, &mut arm).map(drop)
+    }
+
+    /// Rust would panic here. That is an error if it is sure to happen, and otherwise the path is dropped.
+    pub(super) fn panic<T>(&self, span: Span, message: &str) -> Flow<T> {
+        if self.state.tests().is_empty() {
+            refuse!(span, "{message}");
+        }
+        Err(Stop::Left)
     }
 
     pub(super) fn in_frame(
@@ -293,127 +347,42 @@ impl Evaluator<'_> {
         self.settle(span, outcomes)
     }
 
-    /// `return`, `break` or `continue`.
-    pub(super) fn jump(&mut self, span: Span, jump: &Syntax, mut value: Value) -> Flow<Value> {
-        let is_target = |frame: &Frame| match (&frame.kind, jump) {
-            (FrameKind::Iteration(own), Syntax::Break(label) | Syntax::Continue(label)) => {
-                label.is_none() || *label == own.label
-            }
-            (kind, _) => !matches!(kind, FrameKind::Iteration(_)),
+    pub(super) fn jump(&mut self, span: Span, jump: Jump, mut value: Value) -> Flow<Value> {
+        let frames = &self.state.frames;
+        let stops_it = |frame: &Frame| match (&frame.kind, jump) {
+            (FrameKind::Target(own), _) => *own == jump,
+            (FrameKind::Iteration(exits), Jump::Break(id) | Jump::Continue(id)) => exits.id == id,
+            (kind, _) => matches!(kind, FrameKind::Sealed),
         };
-        let mut place = self
-            .state
-            .frames
-            .iter()
-            .rposition(is_target)
-            .unwrap_or_default();
-        let kind = |place: usize| self.state.frames.get(place).map(|frame| &frame.kind);
-        let broken = match (kind(place), kind(place + 1), jump) {
-            (Some(FrameKind::Sealed), Some(FrameKind::Iteration(exits)), Syntax::Return(_)) => {
+        let Some(found) = frames.iter().rposition(stops_it) else {
+            refuse!(span, "there is nothing here to leave");
+        };
+        // To leave a loop that runs at run time, the `for` whose body it is skips its other passes.
+        let is_sealed = matches!(frames[found].kind, FrameKind::Sealed);
+        let place = found + usize::from(is_sealed);
+        match frames.get(place).map(|frame| &frame.kind) {
+            Some(FrameKind::Iteration(exits)) if is_sealed || matches!(jump, Jump::Break(_)) => {
                 let exits = exits.clone();
-                self.state.replace(&exits.returned, Value::some(value));
-                (place, value) = (place + 1, Value::unit());
-                Some(exits.done)
+                self.state.replace(&exits.done, Expr::bool(true).into());
+                if is_sealed {
+                    let given = std::mem::replace(&mut value, Value::unit());
+                    self.state.replace(&exits.pending(jump), Value::some(given));
+                }
             }
-            (Some(FrameKind::Sealed), ..) => {
-                refuse!(
-                    span,
-                    "this leaves more than a loop that runs at run time: set a variable, and `break` from that loop alone"
-                )
-            }
-            (Some(FrameKind::Iteration(exits)), _, Syntax::Break(_)) => Some(exits.done.clone()),
-            (Some(FrameKind::Iteration(_)), _, Syntax::Continue(_))
-            | (Some(FrameKind::Function), _, Syntax::Return(_)) => None,
-            _ => refuse!(span, "there is no loop here to leave"),
-        };
-        self.state.commit(Vec::from_iter(
-            broken.map(|done| (done, Expr::bool(true).into())),
-        ));
+            _ if is_sealed => refuse!(span, "this leaves an update: set a variable before it"),
+            _ => {}
+        }
         let Frame {
             path, recording, ..
         } = self.state.frames[place];
         let condition = self.all_hold(&self.state.tests_since(path, place + 1));
-        let changes = self.state.recordings[recording]
-            .1
-            .iter()
+        let changed = self.state.recordings[recording].1.iter();
+        let changes = changed
             .map(|(cell, _)| (cell.clone(), cell.get()))
             .collect();
         self.state.frames[place]
             .exits
             .push((condition, Outcome { value, changes }));
         Err(Stop::Left)
-    }
-
-    pub(super) fn place(&mut self, node: &Node) -> Flow<Place> {
-        let whole = |root| Place {
-            root,
-            steps: Vec::new(),
-        };
-        let (mut place, step) = match &node.syntax {
-            Syntax::Deref(inner) | Syntax::BorrowMut(inner) => return self.place(inner),
-            Syntax::Field(base, field) => (self.place(base)?, Expr::index(*field as i64)),
-            Syntax::Member(base, name) => (self.place(base)?, self.field(node.id, name)),
-            Syntax::Index(base, index) => {
-                let place = self.place(base)?;
-                match (self.load(base.span, &place)?, self.eval(index)?) {
-                    (Value::Array(_), Value::Scalar(at)) => (place, self.position(at)),
-                    (Value::Array(_), _) => refuse!(
-                        node.span,
-                        "a slice cannot be changed in a pipeline: index the array itself"
-                    ),
-                    (stage, site) => return Ok(whole(self.site(base.span, &stage, &site)?)),
-                }
-            }
-            _ => {
-                let variable = self.variable(node).cloned();
-                return Ok(match (variable.as_ref().map(Variable::value), variable) {
-                    (Some(Value::Reference(place)), _) => (*place).clone(),
-                    (_, Some(Variable::Mutable(cell))) => whole(Root::Cell(cell)),
-                    _ => whole(Root::Fixed(self.eval(node)?)),
-                });
-            }
-        };
-        place.steps.push(step);
-        Ok(place)
-    }
-
-    pub(super) fn load(&mut self, span: Span, place: &Place) -> Flow<Value> {
-        let mut value = match &place.root {
-            Root::Cell(cell) => cell.get(),
-            Root::Site(stage, site) => {
-                self.read(span, halide_ir::Source::Stage(*stage), site.clone())?
-            }
-            Root::Fixed(value) => value.clone(),
-        };
-        for &step in &place.steps {
-            value = self.item(span, &value, step)?;
-        }
-        Ok(value)
-    }
-
-    pub(super) fn store(&mut self, span: Span, place: &Place, value: Value) -> Flow<()> {
-        match &place.root {
-            Root::Cell(cell) => {
-                let mut whole = self.state.replace(cell, Value::Unset);
-                let result = self.set_item(span, &mut whole, &place.steps, value);
-                cell.value.replace(whole);
-                result
-            }
-            Root::Site(stage, site) => {
-                let mut whole = match place.steps[..] {
-                    [] => Value::Unset,
-                    _ => self.load(
-                        span,
-                        &Place {
-                            root: place.root.clone(),
-                            steps: Vec::new(),
-                        },
-                    )?,
-                };
-                self.set_item(span, &mut whole, &place.steps, value)?;
-                self.assign_site(span, *stage, site.clone(), whole.leaves())
-            }
-            Root::Fixed(_) => refuse!(span, "this cannot be changed: declare it with `let mut`"),
-        }
     }
 }

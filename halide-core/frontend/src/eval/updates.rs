@@ -1,8 +1,11 @@
 //! Gathers the loops and assignments of an update, as they are written.
 
-use super::iterators::Run;
+use super::adapters::Drive;
 use super::loops::{Purpose, Sink};
-use super::state::{Root, Test};
+use super::places::Root;
+use super::runs::Run;
+use super::stages::completed;
+use super::state::Test;
 use super::value::Value;
 use super::{Context, Evaluator, Flow, scalar};
 use crate::ast::{Form, Pattern};
@@ -92,7 +95,8 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    pub(super) fn update_loop(&mut self, run: &Run, purpose: Purpose, sink: Sink) -> Flow<()> {
+    pub(super) fn update_loop(&mut self, run: &Run, drive: &Drive, sink: Sink) -> Flow<()> {
+        let purpose = drive.purpose;
         let (span, var) = (
             purpose.span,
             self.algebra
@@ -108,7 +112,7 @@ impl Evaluator<'_> {
         };
         self.in_update(span, purpose.reassociate, &mut |this| {
             this.nested_loops(span, &[header], None, &mut |this| {
-                (run.item)(this, var.expr()).and_then(|item| sink(this, item))
+                this.visit(run, var.expr(), drive, sink)
             })
         })
     }
@@ -122,9 +126,7 @@ impl Evaluator<'_> {
     ) -> Flow<()> {
         let (span, dimensions) = (purpose.span, self.dimensions(Source::Stage(stage)));
         let parts = match &pattern.form {
-            Form::Parts {
-                parts, rest: None, ..
-            } => &parts[..],
+            Form::Tuple(parts) if parts.rest.is_none() => &parts.before[..],
             _ => std::slice::from_ref(pattern),
         };
         if parts.len() != dimensions
@@ -199,7 +201,7 @@ impl Evaluator<'_> {
     }
 
     /// `stage[site]`, as a place.
-    pub(super) fn site(&mut self, span: Span, stage: &Value, site: &Value) -> Flow<Root> {
+    pub(super) fn site(&mut self, span: Span, stage: &Value, site: &[Value]) -> Flow<Root> {
         let &Value::Stage(Source::Stage(stage), _) = stage else {
             refuse!(
                 span,
@@ -207,10 +209,7 @@ impl Evaluator<'_> {
             );
         };
         let mut coords = Vec::new();
-        for coord in site
-            .parts()
-            .map_or(std::slice::from_ref(site), |parts| parts)
-        {
+        for coord in site {
             coords.push(self.algebra.index(scalar(span, coord)?));
         }
         Ok(Root::Site(stage, coords))
@@ -281,8 +280,9 @@ impl Evaluator<'_> {
         span: Span,
         stage: StageId,
         site: Vec<Expr>,
-        mut values: Vec<Expr>,
+        value: &Value,
     ) -> Flow<()> {
+        let mut values = completed(value, &self.sources.stages[stage.0].value).leaves();
         values[0] = self.printing(0, &site, values[0]);
         let name = &self.pipeline.stage(stage).name;
         if let Some(used) = self.sources.stages[stage.0].first_use {

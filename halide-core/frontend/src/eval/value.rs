@@ -1,41 +1,45 @@
 //! What an expression is at build time.
+//!
+//! Nothing can change what a `&` refers to, so a shared reference is just the value. A `&mut` is the
+//! [`Place`] that it leads to.
 
-use super::iterators::Iter;
-use super::state::{Cell, Place};
-use crate::ast::{Closure, Word};
-use crate::index::ItemId;
-use crate::infer::{Shape, Ty, Types};
-use halide_ir::numerics::Method;
-use halide_ir::{Automatic, Expr, Memory, Name, Scalar, Source, StageId, Tail};
+use super::adapters::Adapter;
+use super::functions::{Callable, Captured};
+use super::places::Place;
+use crate::ast::Word;
+use halide_ir::{Expr, Name, Scalar, Source, StageId};
 use std::rc::Rc;
-use std::sync::Arc;
+
+pub type Parts = Rc<Vec<Value>>;
 
 #[derive(Clone)]
 pub enum Value {
     Scalar(Expr),
-    Tuple(Rc<Vec<Value>>),
+    /// Tuples and structs.
+    Tuple(Parts),
     /// Arrays, slices and `Vec`s.
-    Array(Rc<Vec<Value>>),
-    /// An `Option`: whether it is `Some`, and what it then holds.
-    Maybe(Expr, Rc<Value>),
+    Array(Parts),
+    /// The number of its variant, and for each variant a tuple of fields, or `Unset` if it cannot be
+    /// that one. With two variants the number is a `bool`, which for an `Option` says `Some`.
+    Enum(Expr, Parts),
     /// A stage or an input, and in a schedule one of its updates.
     Stage(Source, Option<usize>),
-    Closure(Rc<Captured>),
-    Helper(ItemId, Rc<[Ty]>),
-    /// With the type of its result.
-    Builtin(Builtin, Ty),
+    /// With what it captures.
+    Closure(Rc<Captured>, Parts),
+    Function(Rc<Callable>),
     Range(Range),
-    Iter(Rc<Iter>),
+    /// With the iterators and functions inside it, and its position.
+    Iter(Adapter, Parts),
     Domain(StageId),
     /// The reads of the first and last corners of a box.
     Window(Expr, Expr),
     Reference(Rc<Place>),
+    /// One of two references, functions or iterators: the first where the condition holds.
+    Either(Expr, Parts),
     Loop(Rc<Name>),
     Text(Word),
     Target,
-    Tail(Tail),
-    Memory(Memory),
-    /// A variable that has no value yet, or the content of `None`.
+    /// A variable that has no value yet.
     Unset,
 }
 
@@ -44,76 +48,46 @@ pub struct Range {
     pub start: Option<Expr>,
     pub end: Option<Expr>,
     pub inclusive: bool,
+    /// An inclusive range has given its end, which it cannot step past.
+    pub is_spent: Expr,
 }
 
-#[derive(Clone, Copy)]
-pub enum Builtin {
-    Numeric(&'static Method),
-    From,
-    Default,
-    Some,
-    NewVec,
-    FromFn,
-    Swap,
-    Zip,
-    AssumeInRange,
-    Auto(Automatic),
-    StageNamed,
-    Foreign(ItemId),
-    ExternStage,
-}
+/// How [`Value::zip`] combines two values.
+pub trait Zipper {
+    fn scalars(&mut self, a: Expr, b: Expr) -> Expr;
 
-pub struct Captured {
-    pub closure: Arc<Closure>,
-    pub scope: Scope,
-}
-
-/// What names mean at one place in the program.
-#[derive(Clone, Default)]
-pub struct Scope {
-    pub variables: Variables,
-    pub types: Rc<Types>,
-    /// The helpers, constants and aliases whose definitions lead here.
-    pub items: Rc<Vec<ItemId>>,
-}
-
-/// The newest variable first.
-#[derive(Clone, Default)]
-pub struct Variables(Option<Rc<(Word, Variable, Variables)>>);
-
-#[derive(Clone)]
-pub enum Variable {
-    Fixed(Value),
-    Mutable(Rc<Cell>),
-}
-
-impl Variables {
-    pub fn push(&mut self, name: Word, variable: Variable) {
-        *self = Variables(Some(Rc::new((name, variable, std::mem::take(self)))));
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&Word, &Variable)> {
-        std::iter::successors(self.0.as_deref(), |(_, _, older)| older.0.as_deref())
-            .map(|(name, variable, _)| (name, variable))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Variable> {
-        let mut variables = self;
-        while let Some(newest) = &variables.0 {
-            if &*newest.0 == name {
-                return Some(&newest.1);
-            }
-            variables = &newest.2;
-        }
+    /// For two values that differ in more than their scalars.
+    fn unlike(&mut self, _: &Value, _: &Value) -> Option<Value> {
         None
     }
 }
 
-impl Variable {
-    pub fn value(&self) -> Value {
-        match self {
-            Variable::Fixed(value) => value.clone(),
-            Variable::Mutable(cell) => cell.get(),
+impl<F: FnMut(Expr, Expr) -> Expr> Zipper for F {
+    fn scalars(&mut self, a: Expr, b: Expr) -> Expr {
+        self(a, b)
+    }
+}
+
+impl Range {
+    pub fn new(start: Option<Expr>, end: Option<Expr>, inclusive: bool) -> Range {
+        Range {
+            start,
+            end,
+            inclusive,
+            is_spent: Expr::bool(false),
+        }
+    }
+
+    fn zip(self, other: Range, f: &mut dyn FnMut(Expr, Expr) -> Expr) -> Range {
+        Range {
+            start: self.start.zip(other.start).map(|(a, b)| f(a, b)),
+            end: self.end.zip(other.end).map(|(a, b)| f(a, b)),
+            is_spent: if self.inclusive {
+                f(self.is_spent, other.is_spent)
+            } else {
+                self.is_spent
+            },
+            ..self
         }
     }
 }
@@ -122,6 +96,21 @@ impl From<Expr> for Value {
     fn from(expr: Expr) -> Value {
         Value::Scalar(expr)
     }
+}
+
+/// A `usize`.
+pub fn size(count: usize) -> Expr {
+    Expr::int(Scalar::U64, count as i128)
+}
+
+/// The number of one of `count` variants.
+pub fn tag(variant: usize, count: usize) -> Expr {
+    let scalar = match count {
+        ..=2 => Scalar::Bool,
+        3..=256 => Scalar::U8,
+        _ => Scalar::U32,
+    };
+    Expr::int(scalar, variant as i128)
 }
 
 impl Value {
@@ -138,35 +127,39 @@ impl Value {
     }
 
     pub fn size(count: usize) -> Value {
-        Expr::int(Scalar::U64, count as i128).into()
+        size(count).into()
+    }
+
+    pub fn variant(variant: usize, count: usize, fields: Vec<Value>) -> Value {
+        let mut payloads = vec![Value::Unset; count];
+        payloads[variant] = Value::tuple(fields);
+        Value::Enum(tag(variant, count), Rc::new(payloads))
+    }
+
+    /// An `Option` that is `Some(content)` where `present` holds.
+    pub fn maybe(present: Expr, content: Value) -> Value {
+        Value::Enum(
+            present,
+            Rc::new(vec![Value::unit(), Value::tuple(vec![content])]),
+        )
     }
 
     pub fn none() -> Value {
-        Value::Maybe(Expr::bool(false), Rc::new(Value::Unset))
+        Value::variant(0, 2, Vec::new())
     }
 
     pub fn some(content: Value) -> Value {
-        Value::Maybe(Expr::bool(true), Rc::new(content))
+        Value::maybe(Expr::bool(true), content)
     }
 
-    /// The value whose every scalar is zero, if the type is data and has at most `most` of them.
-    pub fn zero(ty: &Ty, most: usize) -> Option<Value> {
-        let zero = match (ty.shape(), ty.parts()) {
-            (Some(Shape::Tuple | Shape::Struct(_)), parts) => Value::tuple(
-                parts
-                    .iter()
-                    .map(|part| Value::zero(part, most))
-                    .collect::<Option<_>>()?,
-            ),
-            (Some(Shape::Array), [element, Ty::Count(length)]) => {
-                let length = usize::try_from(*length)
-                    .ok()
-                    .filter(|&length| length <= most)?;
-                Value::array(vec![Value::zero(element, most)?; length])
+    /// Of an `Option` that may be `Some`: where it is, and what it then holds.
+    pub fn content(&self) -> Option<(Expr, &Value)> {
+        match self {
+            Value::Enum(present, payloads) if !present.is_false() => {
+                Some((*present, payloads.get(1)?.parts()?.first()?))
             }
-            _ => Expr::zero(ty.scalar()?).into(),
-        };
-        (zero.weight(most) <= most).then_some(zero)
+            _ => None,
+        }
     }
 
     pub fn as_scalar(&self) -> Option<Expr> {
@@ -176,29 +169,62 @@ impl Value {
         }
     }
 
-    /// The fields of a tuple or the items of an array.
-    pub fn parts(&self) -> Option<&Rc<Vec<Value>>> {
+    /// The values directly inside it.
+    pub fn parts(&self) -> Option<&Parts> {
+        use Value::*;
         match self {
-            Value::Tuple(parts) | Value::Array(parts) => Some(parts),
+            Tuple(parts) | Array(parts) | Enum(_, parts) | Closure(_, parts) | Iter(_, parts) => {
+                Some(parts)
+            }
+            Either(_, parts) => Some(parts),
             _ => None,
         }
     }
 
-    /// A tuple or an array like this one.
-    pub fn with_parts(&self, parts: Vec<Value>) -> Value {
+    pub fn parts_mut(&mut self) -> Option<&mut Parts> {
+        use Value::*;
         match self {
-            Value::Tuple(_) => Value::tuple(parts),
-            _ => Value::array(parts),
+            Tuple(parts) | Array(parts) | Enum(_, parts) | Closure(_, parts) | Iter(_, parts) => {
+                Some(parts)
+            }
+            Either(_, parts) => Some(parts),
+            _ => None,
+        }
+    }
+
+    /// A value like this one, with other parts.
+    pub fn with_parts(&self, parts: Vec<Value>) -> Value {
+        let mut value = self.clone();
+        value
+            .parts_mut()
+            .into_iter()
+            .zip([parts])
+            .for_each(|(own, new)| *own = Rc::new(new));
+        value
+    }
+
+    /// Whether `test` holds for it, or for anything inside that is not a scalar.
+    pub fn contains(&self, test: &dyn Fn(&Value) -> bool) -> bool {
+        match self {
+            Value::Array(items) if matches!(items.first(), Some(Value::Scalar(_))) => false,
+            _ => {
+                test(self)
+                    || self
+                        .parts()
+                        .is_some_and(|parts| parts.iter().any(|it| it.contains(test)))
+            }
         }
     }
 
     /// How many scalars and handles it holds, counted until that passes `most`.
     pub fn weight(&self, most: usize) -> usize {
         let mut total = 0;
-        for part in self.parts().map_or(&[][..], |parts| parts) {
-            total += part.weight(most - total);
-            if total > most {
-                break;
+        if let Value::Tuple(parts) | Value::Array(parts) | Value::Enum(_, parts) = self {
+            for part in parts.iter() {
+                total += part.weight(most - total);
+                if total > most {
+                    break;
+                }
             }
         }
         total.max(1)
@@ -215,76 +241,59 @@ impl Value {
     }
 
     pub fn map(&self, f: &mut dyn FnMut(Expr) -> Expr) -> Value {
-        match self {
+        let mut mapped = match self {
             Value::Scalar(expr) => f(*expr).into(),
-            Value::Tuple(parts) | Value::Array(parts) => {
-                self.with_parts(parts.iter().map(|part| part.map(f)).collect())
-            }
-            Value::Maybe(present, content) => Value::Maybe(f(*present), Rc::new(content.map(f))),
+            Value::Enum(tag, parts) => Value::Enum(f(*tag), parts.clone()),
+            Value::Either(condition, parts) => Value::Either(f(*condition), parts.clone()),
+            Value::Range(range) => Value::Range(range.zip(*range, &mut |end, _| f(end))),
+            Value::Reference(place) => Value::Reference(Rc::new(place.map(f))),
             _ => self.clone(),
+        };
+        if let Some(parts) = mapped.parts_mut() {
+            *parts = Rc::new(parts.iter().map(|part| part.map(f)).collect());
         }
+        mapped
     }
 
-    /// Combines the scalars of two values that are otherwise the same.
-    pub fn zip(&self, other: &Value, f: &mut dyn FnMut(Expr, Expr) -> Expr) -> Option<Value> {
+    /// Combines the scalars of two values, unless they differ in a way that `zipper` cannot mend.
+    pub fn zip(&self, other: &Value, zipper: &mut dyn Zipper) -> Option<Value> {
+        self.zip_alike(other, zipper)
+            .or_else(|| zipper.unlike(self, other))
+    }
+
+    fn zip_alike(&self, other: &Value, zipper: &mut dyn Zipper) -> Option<Value> {
+        use Value::*;
         let zeroed = |value: &Value| value.map(&mut |leaf| Expr::zero(leaf.ty()));
-        match (self, other) {
-            (&Value::Scalar(a), &Value::Scalar(b)) if a.ty() == b.ty() => Some(f(a, b).into()),
-            (Value::Tuple(a), Value::Tuple(b)) | (Value::Array(a), Value::Array(b))
-                if a.len() == b.len() =>
-            {
-                let parts = a.iter().zip(b.iter()).map(|(a, b)| a.zip(b, f));
-                Some(self.with_parts(parts.collect::<Option<_>>()?))
+        let mut zipped = match (self, other) {
+            (&Scalar(a), &Scalar(b)) if a.ty() == b.ty() => zipper.scalars(a, b).into(),
+            (Tuple(_), Tuple(_)) | (Array(_), Array(_)) | (Unset, Unset) | (Target, Target) => {
+                self.clone()
             }
-            (Value::Maybe(a, first), Value::Maybe(b, second)) => {
-                Some(Value::Maybe(f(*a, *b), Rc::new(first.zip(second, f)?)))
+            (Unset, _) => return zeroed(other).zip(other, zipper),
+            (_, Unset) => return self.zip(&zeroed(self), zipper),
+            (Enum(a, parts), Enum(b, _)) => Enum(zipper.scalars(*a, *b), parts.clone()),
+            (Either(a, parts), Either(b, _)) => Either(zipper.scalars(*a, *b), parts.clone()),
+            (Range(a), Range(b)) if a.inclusive == b.inclusive => {
+                Range(a.zip(*b, &mut |a, b| zipper.scalars(a, b)))
             }
-            (Value::Unset, Value::Unset) => Some(Value::Unset),
-            (Value::Unset, _) => zeroed(other).zip(other, f),
-            (_, Value::Unset) => self.zip(&zeroed(self), f),
-            (Value::Range(a), Value::Range(b)) if a.inclusive == b.inclusive => {
-                let (start, end) = (Some(f(a.start?, b.start?)), Some(f(a.end?, b.end?)));
-                Some(Value::Range(Range { start, end, ..*a }))
-            }
-            (Value::Stage(a, first), Value::Stage(b, second)) if (a, first) == (b, second) => {
-                Some(self.clone())
-            }
-            (Value::Closure(a), Value::Closure(b)) if Rc::ptr_eq(a, b) => Some(self.clone()),
-            _ => None,
-        }
-    }
-
-    /// A constant of this type, as Rust would write it.
-    pub fn rust_text(&self, ty: &Ty) -> Option<String> {
-        Some(match self {
-            Value::Scalar(expr) => match (expr.scalar(), expr.as_int(), expr.as_float()) {
-                (Scalar::Bool, Some(truth), _) => (truth == 1).to_string(),
-                (half, Some(bits), _) if half.is_half() => {
-                    format!("::halide_rt::prelude::{half}::from_bits({bits})")
-                }
-                (_, Some(value), _) => format!("{value}{ty}"),
-                (Scalar::F32, _, value) => format!("f32::from_bits({})", (value? as f32).to_bits()),
-                (_, _, value) => format!("f64::from_bits({})", value?.to_bits()),
-            },
-            Value::Array(items) => {
-                let items = items.iter().map(|item| item.rust_text(ty.parts().first()?));
-                format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(", "))
-            }
-            Value::Tuple(parts) if matches!(ty.shape(), Some(Shape::Struct(_))) => {
-                let record = ty.held_struct()?;
-                let fields = record.fields.iter().zip(parts.iter().zip(ty.parts()));
-                let fields = fields
-                    .map(|(name, (part, ty))| Some(format!("r#{name}: {},", part.rust_text(ty)?)));
-                format!("{ty} {{ {} }}", fields.collect::<Option<String>>()?)
-            }
-            Value::Tuple(parts) => {
-                let parts = parts
-                    .iter()
-                    .zip(ty.parts())
-                    .map(|(part, ty)| Some(part.rust_text(ty)? + ","));
-                format!("({})", parts.collect::<Option<String>>()?)
-            }
+            (Reference(a), Reference(b)) => Reference(Rc::new(a.zip(b, zipper)?)),
+            (Stage(a, first), Stage(b, second)) if (a, first) == (b, second) => self.clone(),
+            (Closure(a, _), Closure(b, _)) if a.is_same(b) => self.clone(),
+            (Function(a), Function(b)) if a.is_same(b) => self.clone(),
+            (Iter(a, _), Iter(b, _)) if a == b => self.clone(),
+            (Text(a), Text(b)) if a == b => self.clone(),
             _ => return None,
-        })
+        };
+        if let (Some(own), Some(others)) = (zipped.parts_mut(), other.parts())
+            && !Rc::ptr_eq(own, others)
+        {
+            let pairs = (own.len() == others.len()).then(|| own.iter().zip(others.iter()))?;
+            *own = Rc::new(
+                pairs
+                    .map(|(a, b)| a.zip(b, zipper))
+                    .collect::<Option<_>>()?,
+            );
+        }
+        Some(zipped)
     }
 }

@@ -1,135 +1,112 @@
-//! The types of expressions, statements and patterns.
+//! The types of expressions.
 
-use super::types::{BOOL, Class, USIZE};
-use super::{ClosureFacts, Inference, Rule, Shape, Ty};
-use crate::ast::{Arm, Assign, Closure, Form, MethodCall, Node, Pattern, Piece, Statement, Syntax};
+use super::methods::Early;
+use super::types::{BOOL, USIZE, VEC};
+use super::unify::Class;
+use super::waiting::{Need, Otherwise};
+use super::{Inference, Meaning, Shape, Ty, check_count};
+use crate::ast::{Node, Path, Piece, Syntax, Word};
 use halide_manifest::diagnostic::{Result, Span};
-use halide_manifest::refuse;
+use halide_manifest::{limits, refuse};
 
-impl Inference<'_, '_> {
-    pub(super) fn expect(&mut self, node: &Node, expected: &Ty) -> Result<()> {
-        let found = match &node.syntax {
-            Syntax::Closure(closure) => return self.closure(node, closure, expected),
-            Syntax::Block(statements, tail) => {
-                return self.block(node.span, statements, tail.as_deref(), expected);
-            }
-            _ if self.wants_loops(expected) => return self.loop_names(node, expected),
-            _ => self.infer(node)?,
-        };
-        self.agree(node.span, &found, expected)
+impl<'i> Inference<'_, 'i> {
+    pub(super) fn infer(&mut self, node: &'i Node) -> Result<Ty> {
+        self.hinted(node, None)
     }
 
-    pub(super) fn infer(&mut self, node: &Node) -> Result<Ty> {
-        let span = node.span;
+    /// Checks a node where a type is wanted, and so where Rust coerces.
+    pub(super) fn expect(&mut self, node: &'i Node, expected: &Ty) -> Result<()> {
+        let found = match &node.syntax {
+            Syntax::Closure(closure) => return self.closure(node, closure, expected),
+            Syntax::Block(..) | Syntax::If(..) | Syntax::Match(..) | Syntax::Labelled(..) => {
+                return self.compound(node, expected);
+            }
+            Syntax::Unsafe(block) => return self.expect(block, expected),
+            _ if self.wants_loops(expected) => self.loop_names(node, expected)?,
+            _ => self.hinted(node, Some(expected))?,
+        };
+        self.coerce(node, &found, expected)
+    }
+
+    /// `hint` is a type that the result will be coerced to, which guides the parts.
+    pub(super) fn hinted(&mut self, node: &'i Node, hint: Option<&Ty>) -> Result<Ty> {
         Ok(match &node.syntax {
             Syntax::Integer(_, suffix) => self.literal(node, suffix, Class::Integer)?,
             Syntax::Float(_, suffix) => self.literal(node, suffix, Class::Float)?,
             Syntax::Bool(_) => BOOL,
-            Syntax::Text(_) => Ty::named("str"),
+            Syntax::Char(_) => Ty::Char,
+            Syntax::Text(_) => Ty::text(),
             Syntax::Path(path) => self.path(node, path)?,
-            Syntax::Negate(a)
-            | Syntax::Not(a)
-            | Syntax::Deref(a)
-            | Syntax::BorrowMut(a)
-            | Syntax::Unsafe(a) => self.infer(a)?,
-            Syntax::Binary(operator, a, b) => {
-                let left = self.infer(a)?;
-                self.second_operand(b, &left, operator.shifts())?;
-                self.with_traits.push((span, left.clone()));
-                if operator.compares() { BOOL } else { left }
-            }
+            Syntax::Binary(operator, a, b) => self.binary(node, *operator, a, b)?,
+            Syntax::Call(callee, arguments) => self.call(node.span, callee, arguments, hint)?,
+            Syntax::Method(call) => self.method_call(node, call, hint)?,
+            _ => self.other(node, hint)?,
+        })
+    }
+
+    fn other(&mut self, node: &'i Node, hint: Option<&Ty>) -> Result<Ty> {
+        let hinted = hint.map(|hint| self.unifier.head(hint));
+        Ok(match &node.syntax {
+            Syntax::Negate(a) => self.unary(node, a, "Neg")?,
+            Syntax::Not(a) => self.unary(node, a, "Not")?,
+            Syntax::Deref(a) => self.deref(node, a)?,
+            Syntax::Borrow(mutability, place) => self.borrow(*mutability, place, hint)?,
             Syntax::And(a, b) | Syntax::Or(a, b) => {
                 self.expect_each([&**a, b], &BOOL).map(|()| BOOL)?
             }
             Syntax::Assign(assign) => self.assign(node, assign)?,
-            Syntax::Cast(value, ty) => {
-                let (from, to) = (self.infer(value)?, self.written(ty)?);
-                if matches!(value.syntax, Syntax::Integer(..) | Syntax::Float(..)) {
-                    // A bare literal takes the type that it is cast to, if it can.
-                    self.unifier.unify(&from, &to);
-                }
-                self.record(node, to)
-            }
-            Syntax::Call(callee, arguments) => self.call(span, callee, arguments)?,
-            Syntax::Method(call) => {
-                let result = self.method_call(call)?;
-                self.record(node, result)
-            }
-            Syntax::Field(base, field) => {
-                let base = self.infer(base)?;
-                self.derive(span, &base, Rule::Field(*field))?
-            }
-            Syntax::Member(base, name) => {
-                let base = self.infer(base)?;
-                let base = self.record(node, base);
-                self.derive(span, &base, Rule::Member(name.clone()))?
-            }
-            Syntax::Struct(ty, fields, rest) => {
-                self.struct_literal(node, ty, fields, rest.as_deref())?
-            }
-            Syntax::Index(base, index) => {
-                let base = self.infer(base)?;
-                let outer = std::mem::take(&mut self.indexed);
-                let rule = Rule::Index(self.infer(index)?, index.span);
-                self.indexed = outer;
-                self.indexed.push(base.clone());
-                self.derive(span, &base, rule)?
+            Syntax::Cast(value, ty) => self.cast(node, value, ty)?,
+            Syntax::Field(base, name) => self.field(node, base, name)?,
+            Syntax::Index(base, index) => self.index(node, base, index)?,
+            Syntax::Try(value) => self.question_mark(node, value)?,
+            Syntax::Struct(path, fields, rest) => {
+                self.struct_literal(node, path, fields, rest.as_deref(), hint)?
             }
             Syntax::Tuple(parts) => {
-                Ty::tuple(self.infer_each(parts)?.into_iter().map(|(ty, _)| ty))
+                let fits =
+                    |it: &Ty| it.shape() == Some(Shape::Tuple) && it.parts().len() == parts.len();
+                let ty = (hinted.filter(fits))
+                    .unwrap_or_else(|| Ty::tuple(parts.iter().map(|_| self.fresh())));
+                parts
+                    .iter()
+                    .zip(ty.parts())
+                    .try_for_each(|(part, ty)| self.expect(part, ty))?;
+                ty
             }
-            Syntax::Array(items) => Ty::array(self.common(items)?, Ty::Count(items.len() as i128)),
+            Syntax::Array(items) => {
+                let element = self.element_of(hinted);
+                self.expect_each(items, &element)?;
+                Ty::array(element, Ty::Count(items.len() as i128))
+            }
             Syntax::Repeat(item, length) => {
+                let element = self.element_of(hinted);
+                self.expect(item, &element)?;
                 self.expect(length, &USIZE)?;
-                Ty::array(self.infer(item)?, self.length(length)?)
+                Ty::array(element, self.length(length, Some(&USIZE))?)
             }
-            Syntax::Debug(value, _) => self.infer(value)?,
-            Syntax::Vec(array) => match &array.syntax {
-                Syntax::Repeat(item, length) => self
-                    .expect(length, &USIZE)
-                    .and_then(|()| self.infer(item))
-                    .map(Ty::list)?,
-                _ => Ty::list(self.infer(array)?.parts()[0].clone()),
-            },
-            Syntax::Range(start, end, _) => {
-                Ty::iterator(self.common(start.iter().chain(end).map(|end| &**end))?)
-            }
-            Syntax::Block(..) | Syntax::Closure(_) => self.common([node])?,
-            _ => self.control(node)?,
-        })
-    }
-
-    fn control(&mut self, node: &Node) -> Result<Ty> {
-        match &node.syntax {
-            Syntax::If(condition, then, otherwise) => {
-                self.expect(condition, &BOOL)?;
-                if let Some(otherwise) = otherwise {
-                    return self.common([&**then, otherwise]);
+            Syntax::Vec(array) => {
+                let element = self.element_of(hinted);
+                match &array.syntax {
+                    Syntax::Repeat(item, length) => {
+                        self.expect(item, &element)?;
+                        self.expect(length, &USIZE)?;
+                    }
+                    _ => drop(self.hinted(array, Some(&Ty::slice(element.clone())))?),
                 }
-                self.expect(then, &Ty::unit())?;
+                self.record(node.id, Ty::made(VEC, [element]))
             }
-            Syntax::Match(subject, arms) => return self.choice(subject, arms),
-            Syntax::For(pattern, items, body) => {
-                let (all, mark) = (self.infer(items)?, self.locals.len());
-                let item = self.derive(items.span, &all, Rule::Item)?;
-                self.pattern(pattern, &item)?;
-                self.loops.push(node.id);
-                self.infer(&body.block)?;
-                self.loops.pop();
-                self.locals.truncate(mark);
+            Syntax::Range(start, end, is_inclusive) => {
+                let (name, item) = (
+                    range_name(start.is_some(), end.is_some(), *is_inclusive),
+                    self.fresh(),
+                );
+                self.expect_each(start.iter().chain(end).map(|end| &**end), &item)?;
+                Ty::made(Shape::Named(name), (name != "RangeFull").then_some(item))
             }
-            Syntax::While(condition, body) => {
-                self.expect_each(condition.as_deref(), &BOOL)?;
-                self.infer(&body.block)?;
-                if condition.is_none() {
-                    return Ok(self.fresh());
-                }
-            }
-            Syntax::Return(value) => {
-                let Some(result) = self.results.last().cloned() else {
-                    refuse!(node.span, "there is no function here to return from");
-                };
-                self.expect_each(value.as_deref(), &result)?;
+            Syntax::Debug(value, _) => self.hinted(value, hint)?,
+            Syntax::Expanded(path, inner) => {
+                self.confirm_macro(path)?;
+                self.hinted(inner, hint)?
             }
             Syntax::Assert(condition, pieces) => {
                 self.expect_each(condition.as_deref(), &BOOL)?;
@@ -138,45 +115,38 @@ impl Inference<'_, '_> {
                         self.infer(value)?;
                     }
                 }
+                if condition.is_some() {
+                    Ty::unit()
+                } else {
+                    self.fresh()
+                }
             }
-            _ => {}
-        }
-        Ok(if diverges(node) {
-            self.fresh()
-        } else {
-            Ty::unit()
+            Syntax::Closure(_) => {
+                let ty = hinted
+                    .filter(Ty::is_callable)
+                    .unwrap_or_else(|| self.fresh());
+                self.expect(node, &ty).map(|()| ty)?
+            }
+            Syntax::Block(..)
+            | Syntax::If(..)
+            | Syntax::Match(..)
+            | Syntax::Labelled(..)
+            | Syntax::Unsafe(_) => {
+                let ty = self.fresh();
+                self.expect(node, &ty).map(|()| ty)?
+            }
+            _ => self.control(node)?,
         })
     }
 
-    fn literal(&mut self, node: &Node, suffix: &str, class: Class) -> Result<Ty> {
-        let ty = self.unifier.fresh(class);
-        if !suffix.is_empty()
-            && !Ty::primitive(suffix).is_some_and(|written| self.unifier.unify(&ty, &written))
-        {
-            refuse!(
-                node.span,
-                "a pipeline has no such `{suffix}` literal: its numbers have 8 to 64 bits"
-            );
-        }
-        Ok(self.record(node, ty))
+    fn element_of(&mut self, hint: Option<Ty>) -> Ty {
+        let element = hint.as_ref().and_then(Ty::element).cloned();
+        element.unwrap_or_else(|| self.fresh())
     }
 
-    pub(super) fn record(&mut self, node: &Node, ty: Ty) -> Ty {
-        self.types.of.insert(node.id, ty.clone());
-        ty
-    }
-
-    fn second_operand(&mut self, node: &Node, first: &Ty, shifts: bool) -> Result<()> {
-        if shifts {
-            self.infer(node).map(drop)
-        } else {
-            self.expect(node, first)
-        }
-    }
-
-    fn expect_each<'n>(
+    pub(super) fn expect_each(
         &mut self,
-        nodes: impl IntoIterator<Item = &'n Node>,
+        nodes: impl IntoIterator<Item = &'i Node>,
         expected: &Ty,
     ) -> Result<()> {
         nodes
@@ -184,267 +154,136 @@ impl Inference<'_, '_> {
             .try_for_each(|node| self.expect(node, expected))
     }
 
-    /// The type that all of these have.
-    fn common<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) -> Result<Ty> {
-        let ty = self.fresh();
-        self.expect_each(nodes, &ty)?;
-        Ok(ty)
-    }
-
-    fn infer_each(&mut self, nodes: &[Node]) -> Result<Vec<(Ty, Span)>> {
-        nodes
-            .iter()
-            .map(|node| Ok((self.infer(node)?, node.span)))
-            .collect()
-    }
-
-    fn assign(&mut self, node: &Node, assign: &Assign) -> Result<Ty> {
-        self.indexed.clear();
-        let place = self.infer(&assign.place)?;
-        for base in std::mem::take(&mut self.indexed) {
-            self.assigned
-                .push(([&self.loops[..], &[node.id]].concat(), base));
-        }
-        self.second_operand(
-            &assign.value,
-            &place,
-            assign.operator.is_some_and(|operator| operator.shifts()),
-        )?;
-        Ok(Ty::unit())
-    }
-
-    fn call(&mut self, span: Span, callee: &Node, arguments: &[Node]) -> Result<Ty> {
-        let callee = self.infer(callee)?;
-        let callee = self.unifier.head(&callee);
-        if let Ty::Unknown(_) = callee {
-            let rule = Rule::Call(self.infer_each(arguments)?);
-            return self.derive(span, &callee, rule);
-        }
-        let signature = self.callee(span, &callee, arguments.len())?;
-        self.pass(arguments, signature)
-    }
-
-    fn pass(&mut self, arguments: &[Node], (parameters, result): (Vec<Ty>, Ty)) -> Result<Ty> {
-        arguments
-            .iter()
-            .zip(&parameters)
-            .try_for_each(|(argument, parameter)| self.expect(argument, parameter))?;
-        Ok(result)
-    }
-
-    fn method_call(&mut self, call: &MethodCall) -> Result<Ty> {
-        let (span, count) = (call.name_span, call.arguments.len());
-        let receiver = self.infer(&call.receiver)?;
-        if let Some(result) = self.directive(call, &receiver)? {
-            return Ok(result);
-        }
-        let generics = call
-            .generics
-            .iter()
-            .map(|ty| self.written(ty))
-            .collect::<Result<Vec<_>>>()?;
-        self.types
-            .of
-            .extend(generics.first().map(|first| (call.id, first.clone())));
-        if matches!(
-            self.unifier.class(&receiver),
-            Some(Class::Any | Class::Parameter)
-        ) {
-            let first = self.closures.len();
-            let rule = Rule::Method(
-                call.name.clone(),
-                generics,
-                self.infer_each(&call.arguments)?,
-            );
-            let is_argument = |id| call.arguments.iter().any(|argument| argument.id == id);
-            for closure in &mut self.closures[first..] {
-                closure.may_be_stage &= &*call.name == "push" || !is_argument(closure.id);
-            }
-            return self.derive(span, &receiver, rule);
-        }
-        let receiver = self.unifier.head(&receiver);
-        let signature = self.method_signature(span, &receiver, &call.name, &generics, count)?;
-        self.pass(&call.arguments, signature)
-    }
-
-    fn choice(&mut self, subject: &Node, arms: &[Arm]) -> Result<Ty> {
-        let (subject, result, mark) = (self.infer(subject)?, self.fresh(), self.locals.len());
-        for arm in arms {
-            self.pattern(&arm.pattern, &subject)?;
-            self.expect_each(&arm.guard, &BOOL)?;
-            self.expect(&arm.body, &result)?;
-            self.locals.truncate(mark);
-        }
-        Ok(result)
-    }
-
-    fn block(
+    fn call(
         &mut self,
         span: Span,
-        statements: &[Statement],
-        tail: Option<&Node>,
-        expected: &Ty,
-    ) -> Result<()> {
-        let mark = self.locals.len();
-        for statement in statements {
-            match statement {
-                Statement::Run(node) => drop(self.infer(node)?),
-                Statement::Let(pattern, value) => {
-                    let ty = self.declared(pattern, Class::Any)?;
-                    self.expect_each(value, &ty)?;
-                    self.pattern(pattern, &ty)?;
-                }
-                Statement::Schedule(block) => self.schedule(block)?,
-            }
-        }
-        match (tail, statements.last()) {
-            (Some(tail), _) => self.expect(tail, expected)?,
-            (None, Some(Statement::Run(last))) if diverges(last) => {}
-            (None, _) => self.agree(span, &Ty::unit(), expected)?,
-        }
-        self.locals.truncate(mark);
-        Ok(())
+        callee: &'i Node,
+        arguments: &'i [Node],
+        hint: Option<&Ty>,
+    ) -> Result<Ty> {
+        let ty = self.infer(callee)?;
+        let is_known = !self.unifier.is_open(&self.unifier.pointee(&ty));
+        let early = (!is_known)
+            .then(|| self.infer_early(arguments))
+            .transpose()?;
+        let hint = hint.cloned();
+        self.after(
+            span,
+            &ty.clone(),
+            (Need::Pointee, Otherwise::Fails),
+            move |this| {
+                let (function, _) = this.follow_references(callee.id, &ty);
+                let (parameters, result) = this.signature(span, &function, arguments.len())?;
+                this.pass(arguments, early, &parameters, &result, hint.as_ref())
+            },
+        )
     }
 
-    fn declared(&mut self, pattern: &Pattern, otherwise: Class) -> Result<Ty> {
-        match &pattern.form {
-            Form::Typed(_, ty) => self.written(ty),
-            _ => Ok(self.unifier.fresh(otherwise)),
+    /// The parameters and the result of something that is called with `count` arguments.
+    fn signature(&mut self, span: Span, callee: &Ty, count: usize) -> Result<(Vec<Ty>, Ty)> {
+        if *callee == Ty::named("extern") {
+            refuse!(
+                span,
+                "an `extern` function that a stage calls takes and returns scalars of a fixed width: for buffers, use `extern_stage`"
+            );
         }
-    }
-
-    fn closure(&mut self, node: &Node, closure: &Closure, expected: &Ty) -> Result<()> {
-        let parameters = closure
-            .parameters
-            .iter()
-            .map(|pattern| self.declared(pattern, Class::Parameter));
-        let parameters = parameters.collect::<Result<Vec<_>>>()?;
-        let result = match &closure.result {
-            Some(ty) => self.written(ty)?,
-            None => self.fresh(),
+        let (true, [parameters, result]) = (callee.is_callable(), callee.parts()) else {
+            refuse!(span, "`{}` cannot be called", self.describe(callee));
         };
-        // A closure's own type is a stage's, so that only a parameter or a type that is written
-        // as a function asks for one.
-        let ty = Ty::made(
-            Shape::Stage,
-            [Ty::tuple(parameters.clone()), result.clone()],
-        );
-        let wants_function = self.unifier.head(expected).shape() == Some(Shape::Function);
-        let erases = std::mem::replace(&mut self.unifier.erases_stages, false);
-        let (mark, parent) = (self.locals.len(), self.closure.replace(self.closures.len()));
-        self.closures.push(ClosureFacts {
-            id: node.id,
-            span: node.span,
-            ty: ty.clone(),
-            parent,
-            may_be_stage: !wants_function && !erases,
-        });
-        if wants_function {
-            self.agree(
-                node.span,
-                &Ty::function(parameters.clone(), result.clone()),
-                expected,
-            )?;
+        if let Ty::Made(Shape::Coordinates, dimensions) = self.unifier.head(parameters) {
+            let given = Ty::Count(count.min(limits::DIMENSIONS) as i128);
+            self.agree(span, &given, &dimensions[0])?;
         }
-        self.agree(node.span, &ty, expected)?;
-        self.unifier.erases_stages = erases;
-
-        let loops = std::mem::take(&mut self.loops);
-        closure
-            .parameters
-            .iter()
-            .zip(&parameters)
-            .try_for_each(|(pattern, ty)| self.pattern(pattern, ty))?;
-        self.results.push(result.clone());
-        self.expect(&closure.body, &result)?;
-        self.results.pop();
-        self.locals.truncate(mark);
-        (self.closure, self.loops) = (parent, loops);
-        Ok(())
+        let parameters = self.unifier.head(parameters).parts().to_vec();
+        check_count(span, parameters.len(), count)?;
+        Ok((parameters, result.clone()))
     }
 
-    /// Checks a pattern against a type, and declares its variables.
-    pub(super) fn pattern(&mut self, pattern: &Pattern, ty: &Ty) -> Result<()> {
-        let span = pattern.span;
-        match &pattern.form {
-            Form::Any => Ok(()),
-            Form::Name { path, also, .. } => {
-                if let Some(constant) = self.constant_pattern(pattern, path)? {
-                    return self.agree(span, &constant, ty);
+    /// Checks the arguments of a call. As in rustc, closures come last, since the others tell what they take.
+    pub(super) fn pass(
+        &mut self,
+        arguments: &'i [Node],
+        early: Option<Vec<Early>>,
+        parameters: &[Ty],
+        result: &Ty,
+        hint: Option<&Ty>,
+    ) -> Result<Ty> {
+        self.take_hint(result, hint)?;
+        for are_closures in [false, true] {
+            for (place, (argument, parameter)) in arguments.iter().zip(parameters).enumerate() {
+                match early.as_ref().and_then(|early| early[place].as_ref()) {
+                    _ if matches!(argument.syntax, Syntax::Closure(_)) != are_closures => {}
+                    Some(found) => self.coerce(argument, found, parameter)?,
+                    None => self.expect(argument, parameter)?,
                 }
-                self.locals.push((path.names[0].clone(), ty.clone()));
-                also.iter().try_for_each(|also| self.pattern(also, ty))
             }
-            Form::Value(
-                range @ Node {
-                    syntax: Syntax::Range(..),
-                    ..
-                },
-            ) => self.expect(range, &Ty::iterator(ty.clone())),
-            Form::Value(value) => self.expect(value, ty),
-            Form::Parts {
-                parts,
-                rest,
-                array: true,
-            } => {
-                let element = self.fresh();
-                let length = rest.map_or(Ty::Count(parts.len() as i128), |_| self.fresh());
-                self.agree(span, &Ty::array(element.clone(), length), ty)?;
-                parts
-                    .iter()
-                    .try_for_each(|part| self.pattern(part, &element))
-            }
-            Form::Parts {
-                parts,
-                rest,
-                array: false,
-            } => {
-                if rest.is_none() {
-                    let fields: Vec<_> = parts.iter().map(|_| self.fresh()).collect();
-                    self.agree(span, &Ty::tuple(fields), ty)?;
-                }
-                for (place, part) in parts.iter().enumerate() {
-                    let after_rest = rest.is_some_and(|rest| place >= rest);
-                    let rule = if after_rest {
-                        Rule::FieldFromEnd(parts.len() - place)
-                    } else {
-                        Rule::Field(place)
-                    };
-                    let field = self.derive(part.span, ty, rule)?;
-                    self.pattern(part, &field)?;
-                }
-                Ok(())
-            }
-            Form::Struct(written, fields) => self.struct_pattern(pattern, written, fields, ty),
-            Form::Some(inner) => {
-                let content = self.fresh();
-                self.agree(span, &Ty::option(content.clone()), ty)?;
-                self.pattern(inner, &content)
-            }
-            Form::Either(cases) => {
-                let mark = self.locals.len();
-                cases.iter().try_for_each(|case| self.pattern(case, ty))?;
-                if self.locals.len() > mark {
-                    refuse!(
-                        span,
-                        "a pattern with `|` cannot bind names in a pipeline: write an arm for each case"
-                    );
-                }
-                Ok(())
-            }
-            Form::Typed(inner, written) => {
-                let written = self.written(written)?;
-                self.agree(span, ty, &written)?;
-                self.pattern(inner, &written)
-            }
+        }
+        Ok(result.clone())
+    }
+
+    /// Lets `Some(&array)` see that an `Option<&[T]>` is wanted. No coercion changes such a type.
+    fn take_hint(&mut self, result: &Ty, hint: Option<&Ty>) -> Result<()> {
+        let shape = self.unifier.head(result).shape();
+        if let (Some(hint), Some(Shape::Record(_) | Shape::Tuple | Shape::Array | VEC)) =
+            (hint, shape)
+            && self.unifier.head(hint).shape() == shape
+        {
+            self.unifier.try_unify(result, hint);
+        }
+        self.wake()
+    }
+
+    fn struct_literal(
+        &mut self,
+        node: &'i Node,
+        path: &'i Path,
+        fields: &'i [(Word, Node)],
+        rest: Option<&'i Node>,
+        hint: Option<&Ty>,
+    ) -> Result<Ty> {
+        let (ty, variant) = self.variant_named(path)?;
+        self.take_hint(&ty, hint)?;
+        self.refuse_drop(path.span, &self.unifier.head(&ty))?;
+        let types = self.fields_of(path.span, &ty, variant)?;
+        for (name, value) in fields {
+            let place = self.field_named(value.span, &ty, variant, name)?;
+            self.expect(value, &types[place])?;
+        }
+        match rest {
+            Some(rest) => self.expect(rest, &ty)?,
+            None if fields.len() < types.len() => refuse!(node.span, "a field is missing"),
+            None => {}
+        }
+        self.mean(node.id, Meaning::Variant(variant));
+        Ok(self.record(node.id, ty))
+    }
+
+    pub(super) fn field_named(
+        &mut self,
+        span: Span,
+        ty: &Ty,
+        variant: usize,
+        name: &str,
+    ) -> Result<usize> {
+        let record = self
+            .unifier
+            .head(ty)
+            .record()
+            .and_then(|item| self.index.record(item));
+        match record.and_then(|record| record.variants[variant].field(name)) {
+            Some(place) => Ok(place),
+            None => refuse!(span, "`{}` has no field `{name}`", self.describe(ty)),
         }
     }
 }
 
-fn diverges(node: &Node) -> bool {
-    use Syntax::{Assert, Break, Continue, Return, Unreachable};
-    matches!(
-        node.syntax,
-        Return(_) | Break(_) | Continue(_) | Unreachable | Assert(None, _)
-    )
+fn range_name(has_start: bool, has_end: bool, is_inclusive: bool) -> &'static str {
+    match (has_start, has_end, is_inclusive) {
+        (true, true, false) => "Range",
+        (true, true, true) => "RangeInclusive",
+        (true, false, _) => "RangeFrom",
+        (false, true, false) => "RangeTo",
+        (false, true, true) => "RangeToInclusive",
+        (false, false, _) => "RangeFull",
+    }
 }

@@ -1,289 +1,370 @@
-//! The signatures of methods.
+//! Which method a call means, and which member of a type a path means, in rustc's order.
+//!
+//! For `v.last()` with `v: [i32; 3]` the receiver is tried as `[i32; 3]`, `&[i32; 3]`,
+//! `&mut [i32; 3]`, and then as the slice in the same three ways. At each of those a method of the
+//! type's own comes before one of a trait in scope. So a trait that takes the array by value wins
+//! over the slice's `last`.
 
-use super::types::{BOOL, Class, I32, USIZE};
-use super::{Inference, Rule, Shape, Ty, check_count};
-use halide_ir::Scalar;
-use halide_ir::numerics::{self, Form, Method, Slot};
+use super::coerce::Step;
+use super::paths::Named;
+use super::traits::TraitUse;
+use super::waiting::{Need, Otherwise};
+use super::{Inference, Meaning, Shape, Ty, check_count};
+use crate::ast::{
+    Membership, MethodCall, Mutability, Node, Path, Receiver, Syntax, Type, TypeForm, Word,
+};
+use crate::index::{Item, ItemId, ModuleId};
+use crate::library;
+use halide_ir::numerics::{self, Form, Method};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
-/// The parameters after the receiver, and the result.
-type Signature = (Vec<Ty>, Ty);
+/// A member that fits, with its `Self`.
+enum Pick {
+    Numeric(&'static Method, Ty),
+    OfStage(Ty),
+    Inherent(ItemId, Ty),
+    OfTrait(ItemId, Ty),
+}
 
-impl Inference<'_, '_> {
-    pub(super) fn method_signature(
+/// One search for a member.
+struct Probe<'p> {
+    span: Span,
+    name: &'p Word,
+    scope: ModuleId,
+    /// Whether a generic parameter counts as its argument. rustc never sees that, so it comes second,
+    /// and serves the bodies that do arithmetic on a `T: Element`.
+    sees_arguments: bool,
+}
+
+/// The type of an argument, or `None` for a closure, which waits to hear what it takes.
+pub type Early = Option<Ty>;
+
+impl<'i> Inference<'_, 'i> {
+    pub(super) fn method_call(
         &mut self,
-        span: Span,
-        receiver: &Ty,
-        name: &str,
-        generics: &[Ty],
-        count: usize,
-    ) -> Result<Signature> {
-        let found = match (name, receiver.shape(), receiver.parts()) {
-            ("clone" | "to_owned", ..) => Some((vec![], receiver.clone())),
-            ("into", None, _) => Some((vec![], self.fresh())),
-            ("into", ..) => Some((vec![], receiver.clone())),
-            (_, None, _) => self.scalar_method(span, receiver, name, generics)?,
-            (_, Some(Shape::Array), [element, length]) => {
-                self.array_method(span, name, element, length)?
-            }
-            (_, Some(Shape::Iterator), [item]) => {
-                self.iterator_method(span, name, item, generics)?
-            }
-            (_, Some(Shape::Option), [inner]) => self.option_method(name, inner),
-            (_, Some(Shape::Stage | Shape::Function), _) => {
-                self.stage_method(span, receiver, name)?
-            }
-            ("lanes", Some(Shape::Named("Target")), _) if generics.len() == 1 => {
-                Some((vec![], self.integer()))
-            }
-            ("lanes", Some(Shape::Named("Target")), _) => {
-                refuse!(span, "name the type of the lanes: `target.lanes::<f32>()`")
-            }
-            ("width" | "height" | "depth", ..) if *receiver == Ty::kernel_context() => {
-                Some((vec![], I32))
-            }
-            ("arch", Some(Shape::Named("Target")), _) => Some((vec![], Ty::named("str"))),
-            ("has", Some(Shape::Named("Target")), _) => Some((vec![Ty::named("str")], BOOL)),
-            _ => None,
-        };
-        let Some(signature) = found else {
-            if receiver.is_callable() && super::schedules::is_directive(name) {
-                refuse!(
-                    span,
-                    "`{name}` is a directive: move it into a `#[schedule]` block"
-                );
-            }
-            refuse!(
-                span,
-                "in a pipeline, `{}` has no method `{name}`",
-                self.unifier.describe(receiver)
-            );
-        };
-        check_count(span, signature.0.len(), count)?;
-        let with_traits = match name {
-            "contains" | "sort" | "sort_unstable" | "min" | "max" | "sum" | "product"
-            | "unwrap_or_default" => Some(receiver),
-            "min_by_key" | "max_by_key" => signature.0.first().and_then(|key| key.parts().last()),
-            _ => None,
-        };
-        self.with_traits
-            .extend(with_traits.map(|ty| (span, ty.clone())));
-        Ok(signature)
-    }
-
-    fn integer(&mut self) -> Ty {
-        self.unifier.fresh(Class::Integer)
-    }
-
-    fn scalar_method(
-        &mut self,
-        span: Span,
-        this: &Ty,
-        name: &str,
-        generics: &[Ty],
-    ) -> Result<Option<Signature>> {
-        let result = self.fresh();
-        Ok(match (name, numerics::method(name)) {
-            (_, Some(method)) if matches!(method.form, Form::Method | Form::Extension) => {
-                let (parameters, result) = self.numeric_signature(span, method, this, generics)?;
-                Some((parameters[1..].to_vec(), result))
-            }
-            ("checked_add" | "checked_sub" | "checked_mul" | "checked_div" | "checked_rem", _) => {
-                Some((vec![this.clone()], Ty::option(this.clone())))
-            }
-            ("then_some", _) => Some((vec![result.clone()], Ty::option(result))),
-            ("then", _) => Some((vec![Ty::function([], result.clone())], Ty::option(result))),
-            _ => None,
-        })
-    }
-
-    /// With the receiver among the parameters.
-    pub(super) fn numeric_signature(
-        &mut self,
-        span: Span,
-        method: &Method,
-        this: &Ty,
-        generics: &[Ty],
-    ) -> Result<Signature> {
-        let mut types = method.types.iter();
-        if let (Some(only), None) = (types.next(), types.next()) {
-            self.agree(span, this, &Ty::Scalar(only))?;
+        node: &'i Node,
+        call: &'i MethodCall,
+        hint: Option<&Ty>,
+    ) -> Result<Ty> {
+        let receiver = self.infer(&call.receiver)?;
+        if let Some(result) = self.directive(node, call, &receiver)? {
+            return Ok(result);
         }
-        let parameters = method
-            .parameters
-            .iter()
-            .map(|&slot| self.slot(span, slot, this, generics));
-        Ok((
-            parameters.collect::<Result<_>>()?,
-            self.slot(span, method.result, this, generics)?,
+        let behind = self.unifier.pointee(&receiver);
+        if !self.unifier.is_open(&behind) {
+            self.queue.liberties += usize::from(matches!(behind, Ty::Unknown(_)));
+            return self.call_method(node, call, &receiver, None, hint);
+        }
+        let (early, subject) = (self.infer_early(&call.arguments)?, receiver.clone());
+        self.after(
+            call.name_span,
+            &subject,
+            (Need::Pointee, Otherwise::Fails),
+            move |this| this.call_method(node, call, &receiver, Some(early), None),
+        )
+    }
+
+    /// Infers the arguments of a call that must wait, since their types may be what it waits for.
+    pub(super) fn infer_early(&mut self, arguments: &'i [Node]) -> Result<Vec<Early>> {
+        let early = arguments.iter().map(|argument| match argument.syntax {
+            Syntax::Closure(_) => Ok(None),
+            _ => self.infer(argument).map(Some),
+        });
+        early.collect()
+    }
+
+    fn call_method(
+        &mut self,
+        node: &'i Node,
+        call: &'i MethodCall,
+        receiver: &Ty,
+        early: Option<Vec<Early>>,
+        hint: Option<&Ty>,
+    ) -> Result<Ty> {
+        let span = call.name_span;
+        let pick = self.pick_method(call, receiver)?;
+        let (meaning, ty) = match pick {
+            Pick::OfStage(stage) => {
+                let generics = self.all_written(&call.generics)?;
+                let ty = self.stage_method(span, &stage, &call.name, &generics)?;
+                (Meaning::StageMethod(generics), ty)
+            }
+            pick => self.picked(span, pick, &call.generics)?,
+        };
+        self.mean(node.id, meaning);
+        let ty = self.record(node.id, ty);
+        let (parameters, result) = (&ty.parts()[0].parts()[1..], &ty.parts()[1]);
+        check_count(span, parameters.len(), call.arguments.len())?;
+        self.pass(&call.arguments, early, parameters, result, hint)
+    }
+
+    /// Finds the method, and says how the receiver is passed.
+    fn pick_method(&mut self, call: &'i MethodCall, receiver: &Ty) -> Result<Pick> {
+        for sees_arguments in [false, true] {
+            let probe = Probe {
+                span: call.name_span,
+                name: &call.name,
+                scope: call.site.scope,
+                sees_arguments,
+            };
+            // The last form of the receiver that has been ruled out.
+            let mut earlier = None;
+            for Step { ty, derefs } in self.steps(receiver, sees_arguments) {
+                for borrow in [None, Some(Mutability::Shared), Some(Mutability::Mutable)] {
+                    let passed =
+                        borrow.map_or_else(|| ty.clone(), |it| Ty::reference(it, ty.clone()));
+                    if let Some(pick) = self.method_taking(&probe, &passed) {
+                        self.types.is_beyond_rust |= sees_arguments;
+                        self.adjust(call.receiver.id, derefs, borrow);
+                        if borrow == Some(Mutability::Mutable) {
+                            self.mark_written(&call.receiver);
+                        }
+                        self.confirm_method(call, receiver, earlier);
+                        self.confirm_pick(call.name_span, call.site, &pick);
+                        return Ok(pick);
+                    }
+                    let is_sized = self.unifier.head(&passed).shape() != Some(Shape::Slice);
+                    earlier = Some(passed).filter(|_| is_sized).or(earlier);
+                }
+            }
+        }
+        Err(self.no_member(
+            call.name_span,
+            &self.unifier.pointee(receiver),
+            &call.name,
+            "method",
         ))
     }
 
-    fn slot(&mut self, span: Span, slot: Slot, this: &Ty, generics: &[Ty]) -> Result<Ty> {
-        Ok(match slot {
-            Slot::Same => this.clone(),
-            Slot::Unsigned if *this == USIZE => USIZE,
-            Slot::Weight if self.unifier.class(this) == Some(Class::Float) => this.clone(),
-            Slot::Fixed(scalar) => Ty::Scalar(scalar),
-            Slot::Pair(first, second) => Ty::tuple([
-                self.slot(span, *first, this, generics)?,
-                self.slot(span, *second, this, generics)?,
-            ]),
-            Slot::Bytes => Ty::array(
-                Ty::Scalar(Scalar::U8),
-                self.derive(span, this, Rule::Slot(slot))?,
-            ),
-            Slot::Coordinates => Ty::array(I32, self.fresh()),
-            Slot::Target => generics.first().cloned().unwrap_or_else(|| self.fresh()),
-            _ => self.derive(span, this, Rule::Slot(slot))?,
-        })
-    }
-
-    fn array_method(
-        &mut self,
-        span: Span,
-        name: &str,
-        element: &Ty,
-        length: &Ty,
-    ) -> Result<Option<Signature>> {
-        let (element, other) = (element.clone(), self.fresh());
-        Ok(Some(match name {
-            "map" => (
-                vec![Ty::function([element], other.clone())],
-                Ty::array(other, length.clone()),
-            ),
-            "iter" | "iter_mut" | "into_iter" => (vec![], Ty::iterator(element)),
-            "windows" | "chunks" | "chunks_exact" => (vec![USIZE], Ty::iterator(Ty::list(element))),
-            "to_vec" | "as_slice" => (vec![], Ty::list(element)),
-            "len" => (vec![], USIZE),
-            "is_empty" => (vec![], BOOL),
-            "contains" => (vec![element], BOOL),
-            "first" | "last" | "pop" => (vec![], Ty::option(element)),
-            "get" => (vec![USIZE], Ty::option(element)),
-            "push" | "fill" => (vec![element], Ty::unit()),
-            "insert" => (vec![USIZE, element], Ty::unit()),
-            "remove" => (vec![USIZE], element),
-            "swap" => (vec![USIZE, USIZE], Ty::unit()),
-            "reverse" | "sort" | "sort_unstable" => (vec![], Ty::unit()),
-            "extend" => (vec![self.yielding(span, &element)?], Ty::unit()),
-            _ => return Ok(None),
-        }))
-    }
-
-    /// An unknown type whose items are of this one.
-    fn yielding(&mut self, span: Span, item: &Ty) -> Result<Ty> {
-        let all = self.fresh();
-        let yielded = self.derive(span, &all, Rule::Item)?;
-        self.agree(span, &yielded, item)?;
-        Ok(all)
-    }
-
-    fn iterator_method(
-        &mut self,
-        span: Span,
-        name: &str,
-        item: &Ty,
-        generics: &[Ty],
-    ) -> Result<Option<Signature>> {
-        let (same, other) = (Ty::iterator(item.clone()), self.fresh());
-        let (test, found) = (Ty::function([item.clone()], BOOL), Ty::option(item.clone()));
-        let to = |result: &Ty| vec![Ty::function([item.clone()], result.clone())];
-        let (parameters, result) = match name {
-            "map" => (to(&other), Ty::iterator(other)),
-            "flat_map" => (to(&self.yielding(span, &other)?), Ty::iterator(other)),
-            "filter_map" => (to(&Ty::option(other.clone())), Ty::iterator(other)),
-            "flatten" => (vec![], Ty::iterator(self.derive(span, item, Rule::Item)?)),
-            "filter" | "take_while" => (vec![test], same),
-            "rev" | "copied" | "cloned" | "into_iter" => (vec![], same),
-            "step_by" | "skip" | "take" => (vec![USIZE], same),
-            "enumerate" => (vec![], Ty::iterator(Ty::tuple([USIZE, item.clone()]))),
-            "zip" => (
-                vec![self.yielding(span, &other)?],
-                Ty::iterator(Ty::tuple([item.clone(), other])),
-            ),
-            "chain" => (vec![self.yielding(span, item)?], same),
-            "sum" | "product" => (vec![], item.clone()),
-            "fold" => (
-                vec![
-                    other.clone(),
-                    Ty::function([other.clone(), item.clone()], other.clone()),
-                ],
-                other,
-            ),
-            "reduce" => (
-                vec![Ty::function([item.clone(), item.clone()], item.clone())],
-                found,
-            ),
-            "min" | "max" | "last" => (vec![], found),
-            "min_by_key" | "max_by_key" => (to(&other), found),
-            "count" | "len" => (vec![], USIZE),
-            "any" | "all" => (vec![test], BOOL),
-            "find" => (vec![test], found),
-            "position" => (vec![test], Ty::option(USIZE)),
-            "for_each" => (to(&other), Ty::unit()),
-            "collect" => (vec![], Ty::list(item.clone())),
-            "contains" => (vec![item.clone()], BOOL),
-            "is_empty" => (vec![], BOOL),
-            _ => return Ok(None),
+    /// The method whose `self` has exactly this type.
+    fn method_taking(&mut self, probe: &Probe, passed: &Ty) -> Option<Pick> {
+        let is_opaque =
+            !probe.sees_arguments && matches!(self.unifier.shallow(passed), Ty::Generic(..));
+        let head = self.unifier.head(passed);
+        let referent = head.as_reference().filter(|_| !is_opaque);
+        let subject = |receiver| match (receiver, referent) {
+            (Some(Receiver::Value), _) => Some(passed.clone()),
+            (Some(Receiver::Reference(wanted)), Some((own, pointee))) if own == wanted => {
+                Some(pointee.clone())
+            }
+            _ => None,
         };
-        if let ("sum" | "product" | "collect", [written]) = (name, generics) {
-            self.agree(span, &result, written)?;
+        if !is_opaque && super::stages::has_method(&head, probe.name) {
+            return Some(Pick::OfStage(head));
         }
-        Ok(Some((parameters, result)))
+        self.member(probe, &subject)
     }
 
-    fn option_method(&mut self, name: &str, inner: &Ty) -> Option<Signature> {
-        let (inner, other) = (inner.clone(), self.fresh());
-        Some(match name {
-            "unwrap" | "unwrap_or_default" => (vec![], inner),
-            "expect" => (vec![Ty::named("str")], inner),
-            "unwrap_or" => (vec![inner.clone()], inner),
-            "is_some" | "is_none" => (vec![], BOOL),
-            "copied" | "cloned" => (vec![], Ty::option(inner)),
-            "map" => (
-                vec![Ty::function([inner], other.clone())],
-                Ty::option(other),
-            ),
-            "map_or" => (
-                vec![other.clone(), Ty::function([inner], other.clone())],
-                other,
-            ),
-            _ => return None,
-        })
-    }
-
-    fn stage_method(&mut self, span: Span, stage: &Ty, name: &str) -> Result<Option<Signature>> {
-        const EDGES: [&str; 4] = [
-            "repeat_edge",
-            "repeat_image",
-            "mirror_image",
-            "mirror_interior",
-        ];
-        Ok(Some(match (name, stage.parts()) {
-            ("width" | "height" | "channels", _) => (vec![], I32),
-            ("min" | "extent", _) => (vec![self.integer()], I32),
-            ("range", _) => (vec![self.integer()], Ty::iterator(I32)),
-            ("domain", [parameters, _]) => (
-                vec![],
-                Ty::iterator(self.derive(span, parameters, Rule::Site)?),
-            ),
-            ("over", _) => (vec![self.fresh()], Ty::made(Shape::View, [stage.clone()])),
-            ("constant_exterior", [_, element]) => (vec![element.clone()], stage.clone()),
-            ("constant_exterior_in", [_, element]) => {
-                let (first, second) = (self.fresh(), self.fresh());
-                let value = self.derive(span, &first, Rule::Exterior(second.clone()))?;
-                self.agree(span, &value, element)?;
-                (vec![first, second], stage.clone())
-            }
-            _ if EDGES.contains(&name) => (vec![], stage.clone()),
-            _ if name
-                .strip_suffix("_in")
-                .is_some_and(|name| EDGES.contains(&name)) =>
+    /// `subject` gives the `Self` of a member that has some receiver or none, if it could fit.
+    fn member(
+        &mut self,
+        probe: &Probe,
+        subject: &dyn Fn(Option<Receiver>) -> Option<Ty>,
+    ) -> Option<Pick> {
+        let index = self.index;
+        let members = index.associated(probe.name).iter().filter_map(|&item| {
+            let Membership { parent, receiver } = index.declared(item).membership?;
+            Some((item, parent, subject(receiver)?))
+        });
+        let (mut bounded, mut inherent, mut of_traits) = (None, None, Vec::new());
+        for (item, parent, this) in members {
+            let generic = match self.unifier.shallow(&this) {
+                Ty::Generic(name, _) if !probe.sees_arguments => Some(name),
+                _ => None,
+            };
+            if let Item::Trait(_) = index.item(parent) {
+                let is_bound = |it: &super::traits::Assumption| {
+                    it.of.id == parent && Some(&it.parameter) == generic.as_ref()
+                };
+                if self.assumptions.iter().any(is_bound) {
+                    bounded = Some(Pick::OfTrait(item, this));
+                } else if self.trait_serves(probe, parent, &this, generic) {
+                    of_traits.push((item, this));
+                }
+            } else if generic.is_none()
+                && index.sees(probe.scope, index.declared(item).private_to)
+                && self.might_serve(parent, &this)
+                && self
+                    .trial(|it| it.fit_impl(probe.span, parent, &this, &[]))
+                    .is_some()
             {
-                (vec![self.fresh()], stage.clone())
+                inherent = Some(Pick::Inherent(item, this));
             }
-            _ => return Ok(None),
-        }))
+        }
+        // Were one of the user's traits and one of ours both to fit, rustc would refuse the call. So
+        // ours is not in scope there.
+        let of_trait = of_traits.into_iter().max_by_key(|(item, _)| *item);
+        let is_users = of_trait
+            .as_ref()
+            .is_some_and(|(item, _)| !index.is_library(*item));
+        let numeric = self
+            .numeric_member(probe, subject)
+            .filter(|(method, this)| {
+                let is_inherent =
+                    method.form != Form::Extension && self.unifier.class(this).is_none();
+                is_inherent || !is_users
+            });
+        (bounded.or(numeric.map(|(method, this)| Pick::Numeric(method, this))))
+            .or(inherent)
+            .or(of_trait.map(|(item, this)| Pick::OfTrait(item, this)))
+    }
+
+    fn numeric_member(
+        &mut self,
+        probe: &Probe,
+        subject: &dyn Fn(Option<Receiver>) -> Option<Ty>,
+    ) -> Option<(&'static Method, Ty)> {
+        let method = numerics::method(probe.name)?;
+        let this = match method.form {
+            Form::Method | Form::Extension => subject(Some(Receiver::Value))?,
+            Form::Associated => subject(None)?,
+            Form::Function => return None,
+        };
+        let is_opaque =
+            !probe.sees_arguments && matches!(self.unifier.shallow(&this), Ty::Generic(..));
+        (!is_opaque && self.has_numeric(&this, method)).then_some((method, this))
+    }
+
+    /// `generic` is the parameter that `this` is, whose bounds do not have the trait.
+    fn trait_serves(
+        &mut self,
+        probe: &Probe,
+        id: ItemId,
+        this: &Ty,
+        generic: Option<Word>,
+    ) -> bool {
+        let index = self.index;
+        let is_blanket = |&block: &ItemId| {
+            match index.item(block) {
+            Item::Impl(Ok(block)) => block.generics.parameters.iter().any(|parameter| {
+                matches!(&block.subject.form, TypeForm::Named(path) if path.word() == Some(&parameter.name))
+            }),
+            _ => false,
+        }
+        };
+        let is_known_to_rustc = match generic.as_deref() {
+            // A reference has the order of what it refers to.
+            None if matches!(
+                index.library_name(id),
+                Some("Ord" | "PartialEq" | "PartialOrd")
+            ) && !probe.sees_arguments =>
+            {
+                let mut steps = self.steps(this, false).into_iter();
+                let is_bounded = self.assumptions.iter().any(|it| it.of.id == id);
+                is_bounded
+                    || !steps.any(|step| matches!(self.unifier.shallow(&step.ty), Ty::Generic(..)))
+            }
+            None => true,
+            // An associated type has whatever bounds its trait gives it.
+            Some("") if !index.is_library(id) => true,
+            Some(_) => self.evaluator.impls_of(id).iter().any(is_blanket),
+        };
+        let is_being_defined = self
+            .enclosing_block()
+            .is_some_and(|block| block == id || self.evaluator.impls_of(id).contains(&block));
+        let holds = |it: &mut Self| {
+            let arguments = it.instantiate(probe.span, id, vec![this.clone()], &[], false);
+            arguments.is_ok_and(|arguments| it.may_hold(probe.span, &TraitUse { id, arguments }))
+        };
+        is_known_to_rustc
+            && self.trial(holds)
+            && (is_being_defined
+                || generic.is_some_and(|it| it.is_empty())
+                || index.has_in_scope(probe.scope, id))
+    }
+
+    /// The member as a value, whose parameters begin with `self` if it has one.
+    fn picked(&mut self, span: Span, pick: Pick, given: &'i [Type]) -> Result<Named> {
+        let parent = |item| {
+            self.index
+                .declared(item)
+                .membership
+                .map_or(item, |it| it.parent)
+        };
+        match pick {
+            Pick::Numeric(method, this) => self.numeric_function(span, method, Some(this), given),
+            Pick::Inherent(item, this) => {
+                let block = parent(item);
+                let outer = self.fit_impl(span, block, &this, &[]).unwrap_or_default();
+                self.note_use(block);
+                self.member_use(span, item, outer, given)
+            }
+            Pick::OfTrait(item, this) => {
+                let (id, name) = (parent(item), &self.index.declared(item).name);
+                let arguments = self.instantiate(span, id, vec![this], &[], false)?;
+                match self.trait_member(span, TraitUse { id, arguments }, name, given)? {
+                    Some(named) => Ok(named),
+                    None => refuse!(span, "`{name}` is a type"),
+                }
+            }
+            Pick::OfStage(_) => refuse!(span, "a stage's method cannot be named by a path"),
+        }
+    }
+
+    fn confirm_pick(&mut self, span: Span, site: crate::ast::Site, pick: &Pick) {
+        match pick {
+            Pick::OfTrait(item, this) => self.confirm_trait_member(span, site, *item, this),
+            Pick::Numeric(method, _) if method.form == Form::Extension => {
+                self.confirm_extension(span, site)
+            }
+            _ => {}
+        }
+    }
+
+    /// `Type::name`, where the type is all of the path but its last name.
+    pub(super) fn associated(&mut self, path: &'i Path, owner: Ty) -> Result<Named> {
+        let (span, last) = (path.span, path.names.len() - 1);
+        let name = &path.names[last];
+        if let Some(variant) = self.variant_of(&owner, name) {
+            return self.constructor(span, owner, variant);
+        }
+        for sees_arguments in [false, true] {
+            let is_opaque =
+                !sees_arguments && matches!(self.unifier.shallow(&owner), Ty::Generic(..));
+            let constant = library::associated_constant(&self.unifier.head(&owner), name);
+            if let Some((value, ty)) = constant.filter(|_| !is_opaque) {
+                return Ok((Meaning::Constant(value.into()), ty));
+            }
+            let probe = Probe {
+                span,
+                name,
+                scope: path.site.scope,
+                sees_arguments,
+            };
+            if let Some(pick) = self.member(&probe, &|_| Some(owner.clone())) {
+                self.types.is_beyond_rust |= sees_arguments;
+                self.confirm_pick(span, path.site, &pick);
+                return self.picked(span, pick, &path.generics[last]);
+            }
+        }
+        Err(self.no_member(span, &owner, name, "function or constant"))
+    }
+
+    fn no_member(
+        &mut self,
+        span: Span,
+        ty: &Ty,
+        name: &Word,
+        what: &str,
+    ) -> halide_manifest::diagnostic::Diagnostic {
+        let (head, described) = (self.unifier.head(ty), self.describe(ty));
+        let method = numerics::method(name).filter(|_| self.unifier.is_scalar(ty));
+        let message = if head.is_callable() && super::schedules::is_directive(name) {
+            format!("`{name}` is a directive: move it into a `#[schedule]` block")
+        } else if let Some(method) = method {
+            let types = Vec::from_iter(method.types.iter().map(|it| it.name())).join(", ");
+            format!("`{described}` has no `{name}`, which is for {types}")
+        } else if head
+            .record()
+            .is_some_and(|item| !self.index.is_library(item))
+        {
+            format!(
+                "the build script finds no {what} `{name}` for `{described}`: it expands no macro, and reads no other crate"
+            )
+        } else {
+            format!("in a pipeline, `{described}` has no {what} `{name}`")
+        };
+        halide_manifest::diagnostic::Diagnostic::new(span, message)
     }
 }

@@ -1,175 +1,273 @@
 //! Type inference, one function at a time, with its generic parameters known.
 //!
-//! A constraint that needs a type not yet known waits until the end. That lets a closure's
-//! parameters take their types from its calls, which Rust itself cannot always do.
+//! It follows rustc, with one liberty: a step that needs a type not yet known waits for it (see
+//! `waiting`). That lets a closure's parameters take their types from its calls.
 
+mod builtin;
+mod closures;
+mod coerce;
+mod confirm;
+mod control;
 mod expressions;
 mod methods;
-mod names;
+mod numbers;
+mod operators;
+mod paths;
+mod patterns;
 mod schedules;
-mod structs;
+mod stages;
+mod text;
+mod traits;
 mod types;
+mod unify;
+mod waiting;
+mod written;
 
-pub use names::is_named_constant;
-pub use types::{Shape, Ty};
+pub use confirm::support;
+pub use traits::Selection;
+pub use types::{ITEMS, Shape, Ty, VEC};
 
-use super::ast::{Function, Node, NodeId, Word};
-use super::eval::{Builtin, Evaluator, Value};
-use super::index::ItemId;
-use super::{FunctionClosure, StageClosure, limits};
-use halide_ir::numerics::Slot;
+use crate::ast::{Function, Mutability, Node, NodeId, Word};
+use crate::eval::{Evaluator, Value};
+use crate::index::{Index, Item, ItemId, ModuleId};
+use halide_ir::numerics::Method;
 use halide_ir::{Map, Set};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use types::{Class, I32, USIZE, Unifier};
+use std::rc::Rc;
+use unify::{Class, Unifier};
 
 /// What evaluation needs to know about one body.
 #[derive(Default)]
 pub struct Types {
-    /// Of literals, casts, paths and method calls.
+    /// Of literals, casts, struct literals and paths. A method's call has the type of its function.
     pub of: Map<NodeId, Ty>,
-    /// Of the paths and patterns that are not local variables.
     pub meanings: Map<NodeId, Meaning>,
-    /// The closures that define stages.
-    pub stages: Set<NodeId>,
+    /// Of expressions, and of what patterns are matched against.
+    pub adjustments: Map<NodeId, Adjustment>,
+    pub closures: Map<NodeId, ClosureFacts>,
     /// The assignments to stages, and the loops around them.
     pub updates: Set<NodeId>,
+    /// rustc would refuse the body as it stands: it uses stages, or needs more of a generic
+    /// argument than its bounds say.
+    pub is_beyond_rust: bool,
 }
 
+/// What a path, a pattern, a field, an operator, a method's call or a jump stands for.
 #[derive(Clone)]
 pub enum Meaning {
+    /// A variable, known by the pattern that declares it.
+    Local(NodeId),
+    /// A pattern that declares this variable, and borrows what it matches if it says how.
+    Binding(NodeId, Option<Mutability>),
     Constant(Value),
-    Helper(ItemId, Vec<Ty>),
-    Builtin(Builtin),
-    Loop,
+    /// A constant of a trait or an `impl`, with the generic arguments of that.
+    Associated(ItemId, Vec<Ty>),
+    /// With all its generic arguments: those of its trait or `impl`, and then its own.
+    Function(ItemId, Vec<Ty>),
+    /// Of the struct or enum that is the node's type.
+    Variant(usize),
+    /// With the type of its `Self`.
+    Numeric(&'static Method, Ty),
+    Foreign(ItemId),
+    /// A method of stages, a directive, or a question to the target, with its generic arguments.
+    StageMethod(Vec<Ty>),
+    LoopName,
+    /// `stage[site]`.
+    Site,
+    Field(usize),
+    /// `*a`, or the pattern `&a`.
+    Deref(Mutability),
+    /// The types of two operands that are compared, unless both are scalars.
+    Compare(Ty, Ty),
+    /// A compound assignment with a reference on its right, whose left side is evaluated first.
+    LeftFirst,
+    /// A cast from this type.
+    Cast(Ty),
+    /// The loop or block that `break` or `continue` leaves.
+    Jump(NodeId),
+}
+
+/// What is done to a value without being written: references are followed, and one may be taken.
+#[derive(Clone, Default)]
+pub struct Adjustment {
+    pub derefs: Vec<Mutability>,
+    pub borrow: Option<Mutability>,
+}
+
+#[derive(Clone, Default)]
+pub struct ClosureFacts {
+    /// Of a stage.
+    pub element: Option<Ty>,
+    pub captures: Vec<Capture>,
+    /// rustc could not check its body before knowing its parameters.
+    pub needs_annotation: bool,
+}
+
+/// A variable from outside that a closure names.
+#[derive(Clone)]
+pub struct Capture {
+    pub id: NodeId,
+    pub name: Word,
+    /// The closure assigns to it, or borrows it mutably.
+    pub is_written: bool,
 }
 
 /// A generic parameter and its argument.
-#[derive(Clone)]
-pub struct Binding {
-    pub name: Word,
-    pub argument: Ty,
-    /// The type of a `const` parameter.
-    pub constant: Option<Ty>,
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Binding {
+    name: Word,
+    argument: Ty,
+}
+
+/// The item whose written types are being read, with the arguments of its generic parameters.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Instance {
+    item: Option<ItemId>,
+    bindings: Rc<[Binding]>,
+}
+
+/// What stands around the expression being inferred. A step that waits takes it along.
+#[derive(Clone, Default)]
+struct Around {
+    instance: Instance,
+    locals: Option<Rc<Local>>,
+    /// Of the innermost function or closure.
+    result: Option<Ty>,
+    /// The loops, labelled blocks and destructuring assignments, innermost last.
+    enclosing: Rc<Vec<control::Enclosing>>,
+    /// The innermost closure, as a place in `Inference::closures`.
+    closure: Option<usize>,
+    in_schedule: bool,
+}
+
+struct Local {
+    name: Word,
+    id: NodeId,
+    ty: Ty,
+    scope: ModuleId,
+    closure: Option<usize>,
+    in_schedule: bool,
+    older: Option<Rc<Local>>,
 }
 
 pub struct Inference<'a, 'i> {
     evaluator: &'a mut Evaluator<'i>,
-    generics: Vec<Binding>,
+    index: &'i Index,
     unifier: Unifier,
     types: Types,
-    locals: Vec<(Word, Ty)>,
-    /// The result types of the function and the closures being inferred.
-    results: Vec<Ty>,
-    waiting: Vec<Waiting>,
-    closures: Vec<ClosureFacts>,
-    /// The innermost closure being inferred, as a place in `closures`.
-    closure: Option<usize>,
-    /// The `for` loops being inferred.
-    loops: Vec<NodeId>,
+    around: Around,
+    queue: waiting::Queue<'a, 'i>,
+    /// The bounds of the function's generic parameters.
+    assumptions: Vec<traits::Assumption>,
+    /// How many trials are under way, whose findings will be thrown away.
+    trials: usize,
+    /// How many types, or traits, are being worked out inside each other.
+    depth: usize,
+    closures: Vec<closures::Seen<'i>>,
     /// The nodes that are updates if the type is a stage's.
     assigned: Vec<(Vec<NodeId>, Ty)>,
-    /// The types of what has been indexed in the place being inferred.
-    indexed: Vec<Ty>,
-    /// The types on which a trait's method is called.
-    with_traits: Vec<(Span, Ty)>,
+    /// The types of what is indexed, by the node that indexes it.
+    indexed: Map<NodeId, Ty>,
+    /// What is left to do once every type is known.
+    finally: Vec<Finally<'a, 'i>>,
 }
 
-struct ClosureFacts {
-    id: NodeId,
-    span: Span,
-    ty: Ty,
-    parent: Option<usize>,
-    may_be_stage: bool,
-}
-
-/// `result` follows from `subject` by `rule`, once the outermost level of `subject` is known.
-struct Waiting {
-    span: Span,
-    subject: Ty,
-    rule: Rule,
-    result: Ty,
-    in_schedule: bool,
-}
-
-enum Rule {
-    Call(Vec<(Ty, Span)>),
-    Method(Word, Vec<Ty>, Vec<(Ty, Span)>),
-    Field(usize),
-    Member(Word),
-    /// The field this far from the end, where the last is 1.
-    FieldFromEnd(usize),
-    Index(Ty, Span),
-    /// What iterating yields.
-    Item,
-    /// What indexes a stage with these parameters.
-    Site,
-    Slot(Slot),
-    /// The value among the two arguments of `constant_exterior_in`, given the second.
-    Exterior(Ty),
-    /// The stage that a function fills when it is given these arguments, if its type tells.
-    Filled(Ty),
-}
+type Finally<'a, 'i> = Box<dyn FnOnce(&mut Inference<'a, 'i>) -> Result<()> + 'a>;
 
 impl<'a, 'i> Inference<'a, 'i> {
-    pub fn new(evaluator: &'a mut Evaluator<'i>, generics: Vec<Binding>) -> Self {
+    pub fn new(evaluator: &'a mut Evaluator<'i>, instance: Instance) -> Self {
         Inference {
+            index: evaluator.index,
             evaluator,
-            generics,
             unifier: Unifier::default(),
             types: Types::default(),
-            locals: Vec::new(),
-            results: Vec::new(),
-            waiting: Vec::new(),
+            around: Around {
+                instance,
+                ..Around::default()
+            },
+            queue: waiting::Queue::default(),
+            assumptions: Vec::new(),
+            trials: 0,
+            depth: 0,
             closures: Vec::new(),
-            closure: None,
-            loops: Vec::new(),
             assigned: Vec::new(),
-            indexed: Vec::new(),
-            with_traits: Vec::new(),
+            indexed: Map::default(),
+            finally: Vec::new(),
         }
     }
 
-    pub fn function(mut self, function: &Function) -> Result<Types> {
-        for parameter in &function.parameters {
-            let ty = self.written(&parameter.ty)?;
-            self.unifier.erases_stages |= schedules::is_for_schedules(&ty);
-            self.pattern(&parameter.pattern, &ty)?;
-        }
-        let result = self.written(&function.result)?;
-        self.results.push(result.clone());
-        let checked = self.expect(&function.body, &result);
+    /// The function must be the instance's item.
+    pub fn function(mut self, function: &'i Function, body: &'i Node) -> Result<Types> {
+        let checked = self.signature_and_body(function, body);
         self.finish(checked, function.span)
     }
 
+    fn signature_and_body(&mut self, function: &'i Function, body: &'i Node) -> Result<()> {
+        self.assume_bounds()?;
+        for parameter in &function.parameters {
+            let ty = self.written(&parameter.ty)?;
+            if ty.contains(&schedules::is_for_schedules) {
+                self.types.is_beyond_rust = true;
+                self.enter_schedule(true);
+            }
+            self.declare(&parameter.pattern, &ty, false)?;
+        }
+        let result = self.written(&function.result)?;
+        self.around.result = Some(result.clone());
+        self.expect(body, &result)
+    }
+
     /// An expression that stands alone. With no type given, it is an integer.
-    pub fn constant(mut self, node: &Node, ty: Option<&Ty>) -> Result<Types> {
-        let checked = match ty {
+    pub fn constant(mut self, node: &'i Node, ty: Option<&Ty>) -> Result<Types> {
+        // A length may stand in its item's own bounds, so it cannot rest on those.
+        let item = self.around.instance.item.map(|item| self.index.item(item));
+        let assumed = if matches!(item, Some(Item::Constant(_))) {
+            self.assume_bounds()
+        } else {
+            Ok(())
+        };
+        let checked = assumed.and_then(|()| match ty {
+            Some(ty) if ty.is_range() => {
+                let found = self.infer(node)?;
+                self.expect_range_of(node.span, &found, &ty.parts()[0])
+            }
             Some(ty) => self.expect(node, ty),
             None => self.infer(node).map(drop),
-        };
+        });
         self.finish(checked, node.span)
     }
 
+    /// Works a type out with `find`, and resolves it.
+    pub fn solved(mut self, find: impl FnOnce(&mut Self) -> Result<Ty>) -> Result<Ty> {
+        let ty = find(&mut self)?;
+        self.solve()?;
+        Ok(self.unifier.resolve(&ty))
+    }
+
     fn finish(mut self, checked: Result<()>, span: Span) -> Result<Types> {
-        let solved = checked
-            .and_then(|()| self.solve())
-            .and_then(|()| self.refuse_traits_of_structs());
+        let solved = checked.and_then(|()| self.solve()).and_then(|()| {
+            let mut steps = std::mem::take(&mut self.finally).into_iter();
+            steps.try_for_each(|step| step(&mut self))
+        });
         self.classify_closures();
-        let mut types = std::mem::take(&mut self.types);
-        types
-            .of
-            .values_mut()
-            .for_each(|ty| *ty = self.unifier.resolve(ty));
+        let (mut types, unifier) = (std::mem::take(&mut self.types), &mut self.unifier);
+        let mut resolve = |ty: &mut Ty| *ty = unifier.resolve(ty);
+        types.of.values_mut().for_each(&mut resolve);
         for meaning in types.meanings.values_mut() {
-            if let Meaning::Helper(_, generics) = meaning {
-                generics
-                    .iter_mut()
-                    .for_each(|ty| *ty = self.unifier.resolve(ty));
+            match meaning {
+                Meaning::Associated(_, all)
+                | Meaning::Function(_, all)
+                | Meaning::StageMethod(all) => {
+                    all.iter_mut().for_each(&mut resolve);
+                }
+                Meaning::Compare(left, right) => [left, right].into_iter().for_each(&mut resolve),
+                Meaning::Numeric(_, ty) | Meaning::Cast(ty) => resolve(ty),
+                _ => {}
             }
         }
         for (nodes, ty) in &self.assigned {
-            if self.unifier.head(ty).is_callable() {
+            if self.unifier.pointee(ty).is_callable() {
                 types.updates.extend(nodes);
             }
         }
@@ -179,230 +277,89 @@ impl<'a, 'i> Inference<'a, 'i> {
         solved.map(|()| types)
     }
 
-    fn solve(&mut self) -> Result<()> {
-        loop {
-            let mut progressed = false;
-            for waiting in std::mem::take(&mut self.waiting) {
-                progressed |= self.attempt(waiting)?;
-            }
-            let unifier = &mut self.unifier;
-            if !progressed
-                && !self
-                    .waiting
-                    .iter()
-                    .any(|waiting| unifier.settle(&waiting.subject))
-            {
-                break;
-            }
-        }
-        // In a schedule, `inner` gives a value whose type only evaluation finds.
-        match self.waiting.iter().find(|waiting| !waiting.in_schedule) {
-            Some(waiting) => refuse!(
-                waiting.span,
-                "the type here is not known: write it where the value is defined"
-            ),
-            None => Ok(()),
-        }
-    }
-
-    fn classify_closures(&mut self) {
-        let mut within_stage: Vec<bool> = Vec::new();
-        for closure in &self.closures {
-            let ty = self.unifier.resolve(&closure.ty);
-            let [parameters, result] = ty.parts() else {
-                return;
-            };
-            let (span, parameters) = (closure.span, parameters.parts());
-            let inside = closure.parent.is_some_and(|parent| within_stage[parent]);
-            let is_stage = closure.may_be_stage
-                && !inside
-                && result.is_data()
-                && parameters.iter().all(|ty| *ty == I32);
-            within_stage.push(inside || is_stage);
-            let notes = &mut self.evaluator.notes;
-            let first = self.evaluator.noted.insert(span);
-            if is_stage {
-                self.types.stages.insert(closure.id);
-            }
-            if first && is_stage {
-                notes.stages.push(StageClosure {
-                    span,
-                    dimensions: parameters.len(),
-                    element: result.rust_text(),
-                });
-            } else if first {
-                notes.functions.push(FunctionClosure {
-                    span,
-                    parameters: parameters.iter().map(Ty::rust_text).collect(),
-                });
-            }
-        }
-    }
-
-    /// The type that follows from `subject` by `rule`, now or later.
-    fn derive(&mut self, span: Span, subject: &Ty, rule: Rule) -> Result<Ty> {
-        let (result, in_schedule) = (self.fresh(), self.unifier.erases_stages);
-        self.attempt(Waiting {
-            span,
-            subject: subject.clone(),
-            rule,
-            result: result.clone(),
-            in_schedule,
-        })?;
-        Ok(result)
-    }
-
-    /// Applies a rule, or leaves it waiting.
-    fn attempt(&mut self, waiting: Waiting) -> Result<bool> {
-        let subject = self.unifier.head(&waiting.subject);
-        let is_number = matches!(
-            self.unifier.class(&subject),
-            Some(Class::Integer | Class::Float)
-        );
-        let knows_enough = is_number && matches!(waiting.rule, Rule::Exterior(_));
-        if matches!(subject, Ty::Unknown(_) | Ty::Made(Shape::Coordinates, _)) && !knows_enough {
-            self.waiting.push(waiting);
-            return Ok(false);
-        }
-        let outer = std::mem::replace(&mut self.unifier.erases_stages, waiting.in_schedule);
-        if let Some(found) = self.apply(waiting.span, &subject, &waiting.rule)? {
-            self.agree(waiting.span, &found, &waiting.result)?;
-        }
-        self.unifier.erases_stages = outer;
-        Ok(true)
-    }
-
-    fn apply(&mut self, span: Span, subject: &Ty, rule: &Rule) -> Result<Option<Ty>> {
-        use Shape::{Array, Function, Iterator, Stage, Tuple};
-        Ok(Some(match (rule, subject.shape(), subject.parts()) {
-            (Rule::Call(arguments), ..) => {
-                let (parameters, result) = self.callee(span, subject, arguments.len())?;
-                self.agree_each(arguments, &parameters)?;
-                result
-            }
-            (Rule::Method(name, generics, arguments), ..) => {
-                let (parameters, result) =
-                    self.method_signature(span, subject, name, generics, arguments.len())?;
-                self.agree_each(arguments, &parameters)?;
-                result
-            }
-            (&Rule::Field(field), Some(Tuple), parts) if field < parts.len() => {
-                parts[field].clone()
-            }
-            (&Rule::FieldFromEnd(back), Some(Tuple), parts) if back <= parts.len() => {
-                parts[parts.len() - back].clone()
-            }
-            (Rule::Member(name), _, parts) => parts[self.field(span, subject, name)?].clone(),
-            (Rule::Field(_) | Rule::FieldFromEnd(_), ..) => refuse!(
-                span,
-                "`{}` has no such field",
-                self.unifier.describe(subject)
-            ),
-            (Rule::Index(index, at), Some(Array), [element, _]) => match self.unifier.head(index) {
-                Ty::Made(Iterator, item) => self
-                    .agree(*at, &item[0], &USIZE)
-                    .map(|()| Ty::list(element.clone()))?,
-                _ => self.agree(*at, index, &USIZE).map(|()| element.clone())?,
-            },
-            (Rule::Index(index, at), Some(Function | Stage), [parameters, element])
-                if !self.unifier.erases_stages =>
-            {
-                let site = self.derive(*at, parameters, Rule::Site)?;
-                self.agree(*at, index, &site)?;
-                element.clone()
-            }
-            (Rule::Index(..), Some(Stage), _) => subject.clone(),
-            (Rule::Index(..), ..) => refuse!(
-                span,
-                "`{}` cannot be indexed",
-                self.unifier.describe(subject)
-            ),
-            (Rule::Item, Some(Array | Iterator | Shape::Option), [item, ..]) => item.clone(),
-            (Rule::Item, ..) => refuse!(
-                span,
-                "expected a range, an array or an iterator, found `{}`",
-                self.unifier.describe(subject)
-            ),
-            (Rule::Filled(given), Some(Shape::Filler), [taken, stage]) => {
-                self.agree(span, given, taken).map(|()| stage.clone())?
-            }
-            (Rule::Filled(_), ..) => return Ok(None),
-            (Rule::Site, _, [_]) => I32,
-            (Rule::Site, _, parts) => Ty::tuple(vec![I32; parts.len()]),
-            (&Rule::Slot(slot), ..) => match (slot, subject.scalar()) {
-                (Slot::Bytes, Some(this)) => Ty::Count(this.bytes().into()),
-                (_, this) => return Ok(this.and_then(|this| slot.scalar(this)).map(Ty::Scalar)),
-            },
-            (Rule::Exterior(second), shape, parts) => {
-                let first = parts.first().map(|first| self.unifier.head(first));
-                let is_region = shape == Some(Iterator)
-                    || first.is_some_and(|first| first.shape() == Some(Iterator));
-                if is_region {
-                    second.clone()
-                } else {
-                    subject.clone()
-                }
-            }
-        }))
-    }
-
-    /// The parameters and the result of something that is called with `count` arguments.
-    fn callee(&mut self, span: Span, callee: &Ty, count: usize) -> Result<(Vec<Ty>, Ty)> {
-        if *callee == Ty::named("extern") {
-            refuse!(
-                span,
-                "an `extern` function that a stage calls takes and returns scalars of a fixed width: for buffers, use `extern_stage`"
-            );
-        }
-        let (true, [parameters, result]) = (callee.is_callable(), callee.parts()) else {
-            refuse!(span, "`{}` cannot be called", self.unifier.describe(callee));
-        };
-        if let Ty::Made(Shape::Coordinates, dimensions) = self.unifier.head(parameters) {
-            self.agree(
-                span,
-                &Ty::Count(count.min(limits::DIMENSIONS) as i128),
-                &dimensions[0],
-            )?;
-        }
-        let parameters = self.unifier.head(parameters).parts().to_vec();
-        check_count(span, parameters.len(), count)?;
-        Ok((parameters, result.clone()))
-    }
-
-    fn agree_each(&mut self, arguments: &[(Ty, Span)], parameters: &[Ty]) -> Result<()> {
-        arguments
-            .iter()
-            .zip(parameters)
-            .try_for_each(|((found, span), expected)| self.agree(*span, found, expected))
-    }
-
     fn agree(&mut self, span: Span, found: &Ty, expected: &Ty) -> Result<()> {
         if self.unifier.unify(found, expected) {
-            return Ok(());
+            return self.wake();
         }
-        let mut is_number =
-            |ty| self.unifier.head(ty).scalar().is_some() || self.unifier.class(ty).is_some();
-        let advice = if is_number(found) && is_number(expected) {
-            ": convert it with `as`"
-        } else {
-            ""
-        };
-        let (found, expected) = (
-            self.unifier.describe(found),
-            self.unifier.describe(expected),
-        );
+        let are_numbers = self.unifier.is_scalar(found) && self.unifier.is_scalar(expected);
+        let (found, expected) = (self.describe(found), self.describe(expected));
         let advice = match (found.as_str(), expected.as_str()) {
             ("Loop", _) => {
                 ": in a schedule, a name that no variable has is a loop's, so check its spelling"
             }
-            (_, "bool") | ("_", _) | (_, "_") => "",
-            _ => advice,
+            (_, "bool") => "",
+            _ if are_numbers => ": convert it with `as`",
+            _ => "",
         };
         refuse!(span, "expected `{expected}`, found `{found}`{advice}")
     }
 
+    fn describe(&mut self, ty: &Ty) -> String {
+        self.index.describe(&self.unifier.sketch(ty))
+    }
+
+    /// Notes that an operation is applied to a type, which must be known to have the trait if it is generic.
+    fn needs_bound(&mut self, ty: &Ty, name: &str) {
+        let is_bounded = self
+            .assumptions
+            .iter()
+            .any(|it| self.index.library_name(it.of.id) == Some(name));
+        let is_opaque = self
+            .unifier
+            .sketch(ty)
+            .contains(&|part| *part == Ty::opaque());
+        self.types.is_beyond_rust |= is_opaque && !is_bounded;
+    }
+
     fn fresh(&mut self) -> Ty {
         self.unifier.fresh(Class::Any)
+    }
+
+    fn mean(&mut self, id: NodeId, meaning: Meaning) {
+        self.types.meanings.insert(id, meaning);
+    }
+
+    fn record(&mut self, id: NodeId, ty: Ty) -> Ty {
+        self.types.of.insert(id, ty.clone());
+        ty
+    }
+
+    fn surrounded<T>(&mut self, around: Around, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.around, around);
+        self.enter_schedule(self.around.in_schedule);
+        let result = work(self);
+        self.enter_schedule(outer.in_schedule);
+        self.around = outer;
+        result
+    }
+
+    /// Runs `work`, and forgets what it declares.
+    fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.surrounded(self.around.clone(), work)
+    }
+
+    fn enter_schedule(&mut self, in_schedule: bool) {
+        self.around.in_schedule = in_schedule;
+        self.unifier.erases_stages = in_schedule;
+    }
+
+    /// Runs `work`, and takes back all that it learns.
+    fn trial<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let snapshot = self.unifier.snapshot();
+        self.trials += 1;
+        let result = work(self);
+        self.trials -= 1;
+        self.unifier.roll_back(snapshot);
+        result
+    }
+
+    /// Runs `work` one level deeper in types that are defined by each other.
+    fn deeper<T>(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.evaluator.check_calls(span, self.depth)?;
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
     }
 }
 

@@ -1,7 +1,8 @@
 //! Types in schedules, where every stage has one type and a name that is not declared is a loop's.
 
-use super::types::{BOOL, Class, I32};
-use super::{Inference, Meaning, Shape, Ty, check_count};
+use super::types::{BOOL, I32};
+use super::unify::Class;
+use super::{Around, Inference, Meaning, Shape, Ty, check_count};
 use crate::ast::{MethodCall, Node, ScheduleBlock, Syntax};
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
@@ -51,113 +52,131 @@ pub fn is_directive(name: &str) -> bool {
     name == "inner" || parameters(name).is_some()
 }
 
-/// Whether a helper with a parameter of this type is a piece of schedule.
+/// Whether a helper with a parameter that holds this type is a piece of schedule.
 pub fn is_for_schedules(ty: &Ty) -> bool {
-    *ty == any_stage()
-        || matches!(ty.shape(), Some(Shape::Named("Loop" | "Target")))
-        || ty.parts().iter().any(is_for_schedules)
+    *ty == Ty::any_stage() || matches!(ty.shape(), Some(Shape::Named("Loop" | "Target")))
 }
 
-fn any_stage() -> Ty {
-    Ty::made(Shape::Stage, [])
-}
-
-impl Inference<'_, '_> {
-    pub(super) fn schedule(&mut self, block: &ScheduleBlock) -> Result<()> {
-        let results = std::mem::take(&mut self.results);
-        self.unifier.erases_stages = true;
-        self.locals.push(("target".into(), Ty::named("Target")));
-        self.infer(&block.body)?;
-        self.locals.pop();
-        self.unifier.erases_stages = false;
-        self.results = results;
-        Ok(())
+impl<'i> Inference<'_, 'i> {
+    pub(super) fn schedule(&mut self, block: &'i ScheduleBlock) -> Result<()> {
+        let inside = Around {
+            result: None,
+            in_schedule: true,
+            ..self.around.clone()
+        };
+        self.surrounded(inside, |this| {
+            this.add_local(
+                block.target,
+                &"target".into(),
+                block.scope,
+                Ty::named("Target"),
+            );
+            this.infer(&block.body).map(drop)
+        })
     }
 
     /// The result of a call, if it is a directive's.
-    pub(super) fn directive(&mut self, call: &MethodCall, receiver: &Ty) -> Result<Option<Ty>> {
-        if !self.unifier.erases_stages || !is_directive(&call.name) {
+    pub(super) fn directive(
+        &mut self,
+        node: &Node,
+        call: &'i MethodCall,
+        receiver: &Ty,
+    ) -> Result<Option<Ty>> {
+        if !self.around.in_schedule || !is_directive(&call.name) {
             return Ok(None);
         }
-        self.agree(call.receiver.span, receiver, &any_stage())?;
-        let Some(parameters) = parameters(&call.name) else {
-            if !matches!(&call.arguments[..], [name] if name.word().is_some()) {
-                refuse!(
-                    call.name_span,
-                    "`inner` takes the name of a stage: `levels[1].inner(rows)`"
-                );
+        let (subject, _) = self.follow_references(call.receiver.id, receiver);
+        // `fuse` and `split` are also the names of other types' methods.
+        if subject.shape().is_some() && !subject.is_callable() && subject != Ty::named("Loop") {
+            self.types.adjustments.remove(&call.receiver.id);
+            return Ok(None);
+        }
+        if self.unifier.is_open(&subject) {
+            self.finally_follow(&call.receiver, receiver);
+        } else {
+            self.agree(call.receiver.span, &subject, &Ty::any_stage())?;
+        }
+        self.types.is_beyond_rust = true;
+        self.mean(node.id, Meaning::StageMethod(Vec::new()));
+        match parameters(&call.name) {
+            Some(parameters) => {
+                check_count(call.name_span, parameters.len(), call.arguments.len())?;
+                let mut arguments = call.arguments.iter().zip(parameters);
+                arguments
+                    .try_for_each(|(argument, parameter)| self.argument(argument, *parameter))?;
             }
-            return Ok(Some(self.fresh()));
+            None if matches!(&call.arguments[..], [name] if name.word().is_some()) => {}
+            None => refuse!(
+                call.name_span,
+                "`inner` takes the name of a stage: `levels[1].inner(rows)`"
+            ),
+        }
+        Ok(Some(Ty::any_stage()))
+    }
+
+    /// A closure's parameter that only directives use is a stage, or a reference to one.
+    fn finally_follow(&mut self, receiver: &'i Node, ty: &Ty) {
+        let (own, patience) = (ty.clone(), super::waiting::Otherwise::Guesses);
+        let follow = move |this: &mut Self| {
+            let (subject, _) = this.follow_references(receiver.id, &own);
+            this.agree(receiver.span, &subject, &Ty::any_stage())
+                .map(|()| Ty::unit())
         };
-        check_count(call.name_span, parameters.len(), call.arguments.len())?;
-        for (argument, parameter) in call.arguments.iter().zip(parameters) {
-            let expected = match parameter {
-                Parameter::Loop => Ty::named("Loop"),
-                Parameter::Loops => Ty::list(Ty::named("Loop")),
-                Parameter::Number => self.unifier.fresh(Class::Integer),
-                Parameter::Numbers => Ty::list(self.unifier.fresh(Class::Integer)),
-                Parameter::Stage => any_stage(),
-                Parameter::Condition => BOOL,
-                Parameter::Range => Ty::iterator(I32),
-                Parameter::Named(name) => Ty::named(name),
-                Parameter::Directives => Ty::function([any_stage()], self.fresh()),
-            };
-            self.expect(argument, &expected)?;
-        }
-        Ok(Some(any_stage()))
+        // It waits, so it cannot fail now.
+        let _ = self.after(
+            receiver.span,
+            ty,
+            (super::waiting::Need::Pointee, patience),
+            follow,
+        );
     }
 
-    /// Whether the type is that of a loop, or of an array or a tuple of them.
-    pub(super) fn wants_loops(&mut self, ty: &Ty) -> bool {
-        self.unifier.erases_stages && self.holds_loops(ty, 3)
+    fn argument(&mut self, argument: &'i Node, parameter: Parameter) -> Result<()> {
+        let (name, number) = (Ty::named("Loop"), self.unifier.fresh(Class::Integer));
+        let expected = match parameter {
+            Parameter::Loop => name,
+            Parameter::Loops => return self.list_of(argument, name),
+            Parameter::Number => number,
+            Parameter::Numbers => return self.list_of(argument, number),
+            Parameter::Stage => Ty::any_stage(),
+            Parameter::Condition => BOOL,
+            Parameter::Range => {
+                let found = self.infer(argument)?;
+                return self.expect_range_of(argument.span, &found, &I32);
+            }
+            Parameter::Named(name) => Ty::made(Shape::Record(self.index.known(name)), []),
+            Parameter::Directives => Ty::function([Ty::any_stage()], self.fresh()),
+        };
+        self.expect(argument, &expected)
     }
 
-    fn holds_loops(&mut self, ty: &Ty, levels: usize) -> bool {
-        match self.unifier.head(ty) {
-            Ty::Made(Shape::Named("Loop"), _) => true,
-            Ty::Made(Shape::Array | Shape::Tuple, parts) if levels > 0 => parts
-                .first()
-                .is_some_and(|first| self.holds_loops(first, levels - 1)),
-            _ => false,
+    /// An array, or anything else that yields these.
+    fn list_of(&mut self, argument: &'i Node, element: Ty) -> Result<()> {
+        if let Syntax::Array(items) = &argument.syntax {
+            return self.expect_each(items, &element);
         }
+        let found = self.infer(argument)?;
+        let item = self.item_of(argument.span, &found)?;
+        self.same_behind_references(argument.span, &item, &element)
+    }
+
+    pub(super) fn wants_loops(&self, ty: &Ty) -> bool {
+        self.around.in_schedule && self.unifier.head(ty) == Ty::named("Loop")
     }
 
     /// Where a loop is wanted, a name is a loop's even if a stage or a number has it too.
-    pub(super) fn loop_names(&mut self, node: &Node, expected: &Ty) -> Result<()> {
-        let expected = self.unifier.head(expected);
-        let found = match (&node.syntax, expected.shape(), node.word()) {
-            (Syntax::Array(items), Some(Shape::Array), _) => {
-                let element = &expected.parts()[0];
-                items
-                    .iter()
-                    .try_for_each(|item| self.expect(item, element))?;
-                Ty::array(element.clone(), Ty::Count(items.len() as i128))
-            }
-            (_, Some(Shape::Named(_)), Some(name)) => match self.local(name) {
-                Some(ty) if self.holds_loops(&ty, 0) || self.may_be_loop(name, &ty) => ty,
-                _ => self.loop_name(node),
-            },
-            _ => self.infer(node)?,
+    pub(super) fn loop_names(&mut self, node: &'i Node, expected: &Ty) -> Result<Ty> {
+        let (Syntax::Path(path), Some(_)) = (&node.syntax, node.word()) else {
+            return self.infer(node);
         };
-        self.agree(node.span, &found, &expected)
-    }
-
-    /// Whether a variable was declared in the schedule, with a type not yet known.
-    fn may_be_loop(&mut self, name: &str, ty: &Ty) -> bool {
-        let mut in_schedule = self
-            .locals
-            .iter()
-            .rev()
-            .take_while(|(local, _)| &**local != "target");
-        in_schedule.any(|(local, _)| &**local == name)
-            && matches!(self.unifier.class(ty), Some(Class::Any | Class::Parameter))
-    }
-
-    pub(super) fn loop_name(&mut self, node: &Node) -> Ty {
-        self.types.meanings.insert(node.id, Meaning::Loop);
-        if self.evaluator.noted.insert(node.span) {
-            self.evaluator.notes.loops.push(node.span);
+        // A variable of the schedule's own, whose type is not known yet, may hold a loop.
+        let holds_loop = self.local(path).is_some_and(|local| {
+            self.wants_loops(&local.ty) || local.in_schedule && self.unifier.is_open(&local.ty)
+        });
+        if holds_loop {
+            return self.infer(node);
         }
-        Ty::named("Loop")
+        self.mean(node.id, Meaning::LoopName);
+        Ok(expected.clone())
     }
 }

@@ -1,39 +1,34 @@
-//! Reading expressions.
+//! Reading the expressions that give a value or a place.
 
 use super::Reader;
-use super::structs::member_name;
-use crate::ast::{Arm, Assign, Closure, Form, LoopBody, MethodCall, Node, Pattern, Syntax, Word};
+use super::items::mutability;
+use super::patterns::is_assignee_pattern;
+use super::types::listed;
+use crate::ast::{Assign, Closure, MethodCall, Mutability, Node, Syntax, Word};
 use crate::index::word;
 use halide_ir::numerics::Operator;
 use halide_manifest::diagnostic::{Result, Span};
-use halide_manifest::refuse;
-use halide_manifest::signature::find_attribute;
-use halide_manifest::span::{join, syn_error};
+use halide_manifest::span::join;
+use halide_manifest::{find_attribute, refuse};
 use std::sync::Arc;
-use syn::Expr;
+use syn::{Attribute, Expr};
+
+/// An expression's attributes, its span and its meaning.
+pub(super) type Read<'e> = (&'e [Attribute], Span, Syntax);
 
 impl Reader<'_> {
     pub(super) fn expr(&mut self, expr: &Expr) -> Result<Node> {
         // Long chains of operators recurse through here alone, which keeps the stack shallow.
-        self.nested(
+        let (attributes, span, syntax) = self.nested(
             |reader| reader.span(last_operand(expr)),
             |reader| match expr {
                 Expr::Binary(binary) => reader.binary(binary),
                 Expr::MethodCall(call) => reader.method_call(call),
-                Expr::If(branch) => reader.branch(branch),
-                Expr::Group(group) => reader.expr(&group.expr),
-                Expr::Paren(inner) => reader.parenthesized(inner),
-                Expr::Block(block) if block.label.is_none() => {
-                    reader.attributes(&block.attrs)?;
-                    reader.block(&block.block)
-                }
-                Expr::Lit(literal) => reader.literal(&literal.lit),
-                Expr::Macro(call) => reader.macro_call(&call.mac),
-                Expr::Reference(borrow) if borrow.mutability.is_none() => reader.expr(&borrow.expr),
-                Expr::Const(block) => reader.block(&block.block),
                 _ => reader.other(expr),
             },
-        )
+        )?;
+        self.no_attributes(attributes)?;
+        Ok(self.node(span, syntax))
     }
 
     pub(super) fn exprs<'e>(
@@ -47,199 +42,208 @@ impl Reader<'_> {
         self.expr(expr).map(Box::new)
     }
 
-    fn optional(&mut self, expr: &Option<Box<Expr>>) -> Result<Option<Box<Node>>> {
+    pub(super) fn optional(&mut self, expr: &Option<Box<Expr>>) -> Result<Option<Box<Node>>> {
         expr.as_ref().map(|expr| self.boxed(expr)).transpose()
     }
 
-    fn parenthesized(&mut self, inner: &syn::ExprParen) -> Result<Node> {
-        let mut node = self.expr(&inner.expr)?;
-        // The expansion finds closures and paths by their own tokens.
-        if !matches!(node.syntax, Syntax::Closure(_) | Syntax::Path(_)) {
-            node.span = self.at(inner.paren_token.span.join());
-        }
-        Ok(node)
-    }
-
-    fn other(&mut self, expr: &Expr) -> Result<Node> {
-        let (span, syntax) = match expr {
-            Expr::Path(path) => (
-                self.span(path),
-                Syntax::Path(self.path(&path.qself, &path.path)?),
-            ),
-            Expr::Unary(unary) => self.unary(unary)?,
-            Expr::Reference(borrow) => {
-                let place = self.boxed(&borrow.expr)?;
-                (
-                    join(self.span(&borrow.and_token), place.span),
-                    Syntax::BorrowMut(place),
-                )
-            }
-            Expr::Assign(assign) => self.assign(&assign.left, None, &assign.right)?,
-            Expr::Cast(cast) => {
-                let (value, ty) = (self.boxed(&cast.expr)?, self.ty(&cast.ty)?);
-                (join(value.span, ty.span), Syntax::Cast(value, ty))
-            }
-            Expr::Call(call) => {
-                self.attributes(&call.attrs)?;
-                let callee = self.boxed(&call.func)?;
-                let span = join(callee.span, self.at(call.paren_token.span.close()));
-                (span, Syntax::Call(callee, self.exprs(&call.args)?))
-            }
-            Expr::Field(access) => {
-                let base = self.boxed(&access.base)?;
-                let span = join(base.span, self.span(&access.member));
-                match &access.member {
-                    syn::Member::Unnamed(field) => {
-                        (span, Syntax::Field(base, field.index as usize))
-                    }
-                    syn::Member::Named(field) => (span, Syntax::Member(base, word(field))),
-                }
-            }
-            Expr::Struct(literal) => {
-                let ty = self.struct_type(&literal.qself, &literal.path)?;
-                let mut fields = Vec::new();
-                for field in &literal.fields {
-                    self.attributes(&field.attrs)?;
-                    fields.push((member_name(&field.member), self.expr(&field.expr)?));
-                }
-                let span = join(ty.span, self.at(literal.brace_token.span.close()));
-                (
-                    span,
-                    Syntax::Struct(ty, fields, self.optional(&literal.rest)?),
-                )
-            }
-            Expr::Index(index) => {
-                let base = self.boxed(&index.expr)?;
-                let span = join(base.span, self.at(index.bracket_token.span.close()));
-                (span, Syntax::Index(base, self.boxed(&index.index)?))
-            }
-            Expr::Tuple(tuple) => (
-                self.at(tuple.paren_token.span.join()),
-                Syntax::Tuple(self.exprs(&tuple.elems)?),
-            ),
-            Expr::Array(array) => (
-                self.at(array.bracket_token.span.join()),
-                Syntax::Array(self.exprs(&array.elems)?),
-            ),
-            Expr::Repeat(repeat) => {
-                let syntax = Syntax::Repeat(self.boxed(&repeat.expr)?, self.boxed(&repeat.len)?);
-                (self.at(repeat.bracket_token.span.join()), syntax)
-            }
-            Expr::Range(range) => return self.range(range),
-            Expr::Closure(closure) => self.closure(closure)?,
-            _ => self.control(expr)?,
-        };
-        Ok(self.node(span, syntax))
-    }
-
-    fn control(&mut self, expr: &Expr) -> Result<(Span, Syntax)> {
+    fn other<'e>(&mut self, expr: &'e Expr) -> Result<Read<'e>> {
         Ok(match expr {
-            Expr::Unsafe(block) => {
-                let inner = self.block(&block.block)?;
-                (
-                    join(self.span(&block.unsafe_token), inner.span),
-                    Syntax::Unsafe(Box::new(inner)),
-                )
+            Expr::Group(syn::ExprGroup {
+                attrs,
+                group_token: _,
+                expr,
+            }) => {
+                let Node { span, syntax, .. } = self.expr(expr)?;
+                (attrs, span, syntax)
             }
-            Expr::Match(choice) => {
-                let subject = self.boxed(&choice.expr)?;
-                let arms = choice
-                    .arms
-                    .iter()
-                    .map(|arm| self.arm(arm))
-                    .collect::<Result<_>>()?;
-                (
-                    join(self.span(&choice.match_token), subject.span),
-                    Syntax::Match(subject, arms),
-                )
-            }
-            Expr::ForLoop(run) => {
-                let (pattern, items) = (Box::new(self.pattern(&run.pat)?), self.boxed(&run.expr)?);
-                let span = join(self.span(&run.for_token), items.span);
-                (
+            Expr::Paren(syn::ExprParen {
+                attrs,
+                paren_token,
+                expr,
+            }) => match self.expr(expr)? {
+                // The expansion finds closures and paths by their own tokens.
+                Node {
                     span,
-                    Syntax::For(
-                        pattern,
-                        items,
-                        self.loop_body(&run.attrs, &run.label, &run.body)?,
-                    ),
-                )
+                    syntax: syntax @ (Syntax::Closure(_) | Syntax::Path(_)),
+                    ..
+                } => (attrs, span, syntax),
+                inner => (attrs, self.at(paren_token.span.join()), inner.syntax),
+            },
+            Expr::Lit(syn::ExprLit { attrs, lit }) => {
+                (attrs, self.at(lit.span()), self.literal(lit)?)
             }
-            Expr::While(run) => {
-                let condition = self.boxed(&run.cond)?;
-                let span = join(self.span(&run.while_token), condition.span);
-                (
-                    span,
-                    Syntax::While(
-                        Some(condition),
-                        self.loop_body(&run.attrs, &run.label, &run.body)?,
-                    ),
-                )
+            Expr::Macro(syn::ExprMacro { attrs, mac }) => {
+                let (span, syntax) = self.macro_call(mac)?;
+                (attrs, span, syntax)
             }
-            Expr::Loop(run) => {
-                let body = self.loop_body(&run.attrs, &run.label, &run.body)?;
-                (self.span(&run.loop_token), Syntax::While(None, body))
+            Expr::Path(syn::ExprPath { attrs, qself, path }) => {
+                let path = Box::new(self.path(qself, path)?);
+                (attrs, path.span, Syntax::Path(path))
             }
-            Expr::Break(jump) if jump.expr.is_none() => {
-                (self.span(jump), Syntax::Break(self.jump(&jump.label)))
+            Expr::Unary(syn::ExprUnary { attrs, op, expr }) => {
+                let operand = self.boxed(expr)?;
+                let span = join(self.span(op), operand.span);
+                let syntax = match op {
+                    syn::UnOp::Neg(_) => Syntax::Negate(operand),
+                    syn::UnOp::Not(_) => Syntax::Not(operand),
+                    syn::UnOp::Deref(_) => Syntax::Deref(operand),
+                    _ => refuse!(span, "a pipeline has no such operator"),
+                };
+                (attrs, span, syntax)
             }
-            Expr::Continue(jump) => (self.span(jump), Syntax::Continue(self.jump(&jump.label))),
-            Expr::Return(jump) => {
-                self.jumps += 1;
-                (
-                    self.span(&jump.return_token),
-                    Syntax::Return(self.optional(&jump.expr)?),
-                )
+            Expr::Reference(syn::ExprReference {
+                attrs,
+                and_token,
+                mutability: keyword,
+                expr,
+            }) => {
+                let place = self.boxed(expr)?;
+                let span = join(self.at(and_token.span), place.span);
+                (attrs, span, Syntax::Borrow(mutability(keyword), place))
             }
-            _ => refuse!(self.span(expr), "{}", lacking(expr)),
+            Expr::Assign(syn::ExprAssign {
+                attrs,
+                left,
+                eq_token: _,
+                right,
+            }) => {
+                let (span, syntax) = self.assign(left, None, right)?;
+                (attrs, span, syntax)
+            }
+            Expr::Cast(syn::ExprCast {
+                attrs,
+                expr,
+                as_token: _,
+                ty,
+            }) => {
+                let (value, ty) = (self.boxed(expr)?, Box::new(self.ty(ty)?));
+                (attrs, join(value.span, ty.span), Syntax::Cast(value, ty))
+            }
+            Expr::Call(syn::ExprCall {
+                attrs,
+                func,
+                paren_token,
+                args,
+            }) => {
+                let callee = self.boxed(func)?;
+                let span = join(callee.span, self.at(paren_token.span.close()));
+                (attrs, span, Syntax::Call(callee, self.exprs(args)?))
+            }
+            Expr::Field(syn::ExprField {
+                attrs,
+                base,
+                dot_token: _,
+                member,
+            }) => {
+                let base = self.boxed(base)?;
+                let span = join(base.span, self.span(member));
+                (attrs, span, Syntax::Field(base, member_name(member)))
+            }
+            Expr::Index(syn::ExprIndex {
+                attrs,
+                expr,
+                bracket_token,
+                index,
+            }) => {
+                let base = self.boxed(expr)?;
+                let span = join(base.span, self.at(bracket_token.span.close()));
+                (attrs, span, Syntax::Index(base, self.boxed(index)?))
+            }
+            Expr::Closure(closure) => self.closure(closure)?,
+            _ => return self.aggregate(expr),
         })
     }
 
-    fn jump(&mut self, label: &Option<syn::Lifetime>) -> Option<Word> {
-        self.jumps += 1;
-        label.as_ref().map(|label| word(&label.ident))
-    }
-
-    fn arm(&mut self, arm: &syn::Arm) -> Result<Arm> {
-        self.attributes(&arm.attrs)?;
-        let (pattern, guard) = match &arm.pat {
-            syn::Pat::Guard(guarded) => (&*guarded.pat, Some(&guarded.guard)),
-            pattern => (pattern, None),
-        };
-        Ok(Arm {
-            pattern: self.pattern(pattern)?,
-            guard: guard.map(|guard| self.expr(guard)).transpose()?,
-            body: self.expr(&arm.body)?,
+    fn aggregate<'e>(&mut self, expr: &'e Expr) -> Result<Read<'e>> {
+        Ok(match expr {
+            Expr::Struct(syn::ExprStruct {
+                attrs,
+                qself,
+                path,
+                brace_token,
+                fields,
+                dot2_token,
+                rest,
+            }) => {
+                self.absent(&dot2_token.filter(|_| rest.is_none()), "default fields")?;
+                let path = Box::new(self.path(qself, path)?);
+                let span = join(path.span, self.at(brace_token.span.close()));
+                let fields = self.field_values(fields, &mut Self::expr)?;
+                (
+                    attrs,
+                    span,
+                    Syntax::Struct(path, fields, self.optional(rest)?),
+                )
+            }
+            Expr::Tuple(syn::ExprTuple {
+                attrs,
+                paren_token,
+                elems,
+            }) => (
+                attrs,
+                self.at(paren_token.span.join()),
+                Syntax::Tuple(self.exprs(elems)?),
+            ),
+            Expr::Array(syn::ExprArray {
+                attrs,
+                bracket_token,
+                elems,
+            }) => (
+                attrs,
+                self.at(bracket_token.span.join()),
+                Syntax::Array(self.exprs(elems)?),
+            ),
+            Expr::Repeat(syn::ExprRepeat {
+                attrs,
+                bracket_token,
+                expr,
+                semi_token: _,
+                len,
+            }) => {
+                let syntax = Syntax::Repeat(self.boxed(expr)?, self.boxed(len)?);
+                (attrs, self.at(bracket_token.span.join()), syntax)
+            }
+            Expr::Range(syn::ExprRange {
+                attrs,
+                start,
+                limits,
+                end,
+            }) => {
+                let (start, end, dots) = (
+                    self.optional(start)?,
+                    self.optional(end)?,
+                    self.span(limits),
+                );
+                let span = join(
+                    start.as_ref().map_or(dots, |start| start.span),
+                    end.as_ref().map_or(dots, |end| end.span),
+                );
+                let is_inclusive = matches!(limits, syn::RangeLimits::Closed(_));
+                (attrs, span, Syntax::Range(start, end, is_inclusive))
+            }
+            _ => return self.control(expr),
         })
     }
 
-    fn loop_body(
+    pub(super) fn field_values<'f, T>(
         &mut self,
-        attributes: &[syn::Attribute],
-        label: &Option<syn::Label>,
-        block: &syn::Block,
-    ) -> Result<Box<LoopBody>> {
-        let before = self.jumps;
-        Ok(Box::new(LoopBody {
-            reassociate: self.reassociates(attributes)?,
-            label: label.as_ref().map(|label| word(&label.name.ident)),
-            block: self.block(block)?,
-            jumps: self.jumps > before,
-        }))
+        fields: impl IntoIterator<Item = &'f syn::FieldValue>,
+        read: &mut dyn FnMut(&mut Self, &Expr) -> Result<T>,
+    ) -> Result<Vec<(Word, T)>> {
+        let fields = fields.into_iter().map(|field| {
+            let syn::FieldValue {
+                attrs,
+                member,
+                colon_token: _,
+                expr,
+            } = field;
+            self.no_attributes(attrs)?;
+            Ok((member_name(member), read(self, expr)?))
+        });
+        fields.collect()
     }
 
-    fn reassociates(&self, attributes: &[syn::Attribute]) -> Result<bool> {
-        let mut found = false;
-        for attribute in attributes.chunks(1) {
-            match find_attribute(attribute, "reassociate") {
-                Some(_) => found = true,
-                None => self.attributes(attribute)?,
-            }
-        }
-        Ok(found)
-    }
-
-    pub(super) fn literal(&mut self, literal: &syn::Lit) -> Result<Node> {
+    fn literal(&mut self, literal: &syn::Lit) -> Result<Syntax> {
         let span = self.at(literal.span());
         let digits = match literal {
             syn::Lit::Int(number) => number.base10_digits(),
@@ -247,56 +251,57 @@ impl Reader<'_> {
             _ => "",
         };
         let (magnitude, suffix) = (digits.trim_start_matches('-'), literal.suffix());
+        let byte = |byte: u8| Syntax::Integer(byte.into(), "u8".into());
         let syntax = match literal {
             syn::Lit::Int(_) if !suffix.starts_with('f') => match magnitude.parse() {
                 Ok(value) => Syntax::Integer(value, suffix.into()),
-                Err(error) => {
-                    return Err(syn_error(
-                        self.file,
-                        &syn::Error::new(literal.span(), error),
-                    ));
-                }
+                Err(error) => refuse!(span, "{error}"),
             },
             syn::Lit::Int(_) | syn::Lit::Float(_) => Syntax::Float(magnitude.into(), suffix.into()),
-            syn::Lit::Byte(byte) => Syntax::Integer(byte.value().into(), "u8".into()),
+            syn::Lit::Byte(value) => byte(value.value()),
+            syn::Lit::ByteStr(bytes) => {
+                let bytes = bytes.value().into_iter();
+                let bytes = bytes.map(|value| self.node(span, byte(value))).collect();
+                Syntax::Borrow(
+                    Mutability::Shared,
+                    Box::new(self.node(span, Syntax::Array(bytes))),
+                )
+            }
+            syn::Lit::Char(letter) => Syntax::Char(letter.value()),
             syn::Lit::Bool(truth) => Syntax::Bool(truth.value),
             syn::Lit::Str(text) => Syntax::Text(text.value().into()),
             _ => refuse!(
                 span,
-                "a pipeline has no such literal: use a number or a `bool`"
+                "a pipeline has no such literal: use a number, a `bool`, a `char` or bytes"
             ),
         };
-        let node = self.node(span, syntax);
         Ok(match digits.starts_with('-') {
-            true => self.node(span, Syntax::Negate(Box::new(node))),
-            false => node,
+            true => Syntax::Negate(Box::new(self.node(span, syntax))),
+            false => syntax,
         })
     }
 
-    fn unary(&mut self, unary: &syn::ExprUnary) -> Result<(Span, Syntax)> {
-        let operand = self.boxed(&unary.expr)?;
-        let span = join(self.span(&unary.op), operand.span);
-        Ok(match unary.op {
-            syn::UnOp::Neg(_) => (span, Syntax::Negate(operand)),
-            syn::UnOp::Not(_) => (span, Syntax::Not(operand)),
-            _ => (span, Syntax::Deref(operand)),
-        })
-    }
-
-    fn binary(&mut self, binary: &syn::ExprBinary) -> Result<Node> {
-        let (operator, assigns) = operator(binary.op);
-        if assigns {
-            let (span, syntax) = self.assign(&binary.left, operator, &binary.right)?;
-            return Ok(self.node(span, syntax));
+    fn binary<'e>(&mut self, binary: &'e syn::ExprBinary) -> Result<Read<'e>> {
+        let syn::ExprBinary {
+            attrs,
+            left,
+            op,
+            right,
+        } = binary;
+        let (operator, assigns) = operator(op);
+        if assigns && operator.is_some() {
+            let (span, syntax) = self.assign(left, operator, right)?;
+            return Ok((attrs, span, syntax));
         }
-        let (left, right) = (self.boxed(&binary.left)?, self.boxed(&binary.right)?);
+        let (left, right) = (self.boxed(left)?, self.boxed(right)?);
         let span = join(left.span, right.span);
-        let syntax = match (operator, binary.op) {
+        let syntax = match (operator, op) {
             (Some(operator), _) => Syntax::Binary(operator, left, right),
             (None, syn::BinOp::And(_)) => Syntax::And(left, right),
-            (None, _) => Syntax::Or(left, right),
+            (None, syn::BinOp::Or(_)) => Syntax::Or(left, right),
+            _ => refuse!(self.span(op), "a pipeline has no such operator"),
         };
-        Ok(self.node(span, syntax))
+        Ok((attrs, span, syntax))
     }
 
     fn assign(
@@ -305,129 +310,92 @@ impl Reader<'_> {
         operator: Option<Operator>,
         value: &Expr,
     ) -> Result<(Span, Syntax)> {
+        let start = self.span(place);
+        if operator.is_none() && is_assignee_pattern(place) {
+            let span = join(start, self.span(value));
+            return Ok((span, self.destructure(span, place, value)?));
+        }
         // The parser gives a statement's attributes to its leftmost operand.
-        let reassociate = self.reassociates(match place {
-            Expr::Index(index) => &index.attrs,
-            Expr::Field(field) => &field.attrs,
-            Expr::Path(path) => &path.attrs,
-            _ => &[],
-        })?;
-        let (place, value) = (self.expr(place)?, self.expr(value)?);
-        let span = join(place.span, value.span);
+        let (attributes, span, syntax) = self.other(place)?;
+        self.attributes(attributes, &["reassociate"])?;
+        let assign = Assign {
+            reassociate: find_attribute(attributes, "reassociate").is_some(),
+            place: self.node(span, syntax),
+            operator,
+            value: self.expr(value)?,
+        };
         Ok((
-            span,
-            Syntax::Assign(Box::new(Assign {
-                place,
-                operator,
-                value,
-                reassociate,
-            })),
+            join(start, assign.value.span),
+            Syntax::Assign(Box::new(assign)),
         ))
     }
 
-    fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Node> {
-        self.attributes(&call.attrs)?;
-        let receiver = self.expr(&call.receiver)?;
-        let span = join(receiver.span, self.at(call.paren_token.span.close()));
-        let call = Box::new(MethodCall {
-            id: self.next_id(),
+    fn method_call<'e>(&mut self, call: &'e syn::ExprMethodCall) -> Result<Read<'e>> {
+        let syn::ExprMethodCall {
+            attrs,
             receiver,
-            name: word(&call.method),
-            name_span: self.at(call.method.span()),
-            generics: self.generic_arguments(call.turbofish.iter().flat_map(|list| &list.args))?,
-            arguments: self.exprs(&call.args)?,
-        });
-        Ok(self.node(span, Syntax::Method(call)))
-    }
-
-    pub(super) fn range(&mut self, range: &syn::ExprRange) -> Result<Node> {
-        let (start, end) = (self.optional(&range.start)?, self.optional(&range.end)?);
-        let dots = self.span(&range.limits);
-        let span = join(
-            start.as_ref().map_or(dots, |start| start.span),
-            end.as_ref().map_or(dots, |end| end.span),
-        );
-        let inclusive = matches!(range.limits, syn::RangeLimits::Closed(_));
-        Ok(self.node(span, Syntax::Range(start, end, inclusive)))
-    }
-
-    fn branch(&mut self, branch: &syn::ExprIf) -> Result<Node> {
-        self.attributes(&branch.attrs)?;
-        let then = self.block(&branch.then_branch)?;
-        let otherwise = branch
-            .else_branch
-            .as_ref()
-            .map(|(_, otherwise)| self.boxed(otherwise))
-            .transpose()?;
-        let span = join(
-            self.at(branch.if_token.span),
-            otherwise.as_ref().map_or(then.span, |last| last.span),
-        );
-        let Expr::Let(test) = &*branch.cond else {
-            let condition = self.boxed(&branch.cond)?;
-            return Ok(self.node(span, Syntax::If(condition, Box::new(then), otherwise)));
+            dot_token: _,
+            method,
+            turbofish,
+            paren_token,
+            args,
+        } = call;
+        let call = MethodCall {
+            receiver: self.expr(receiver)?,
+            name: word(method),
+            name_span: self.at(method.span()),
+            site: self.site,
+            generics: self.generic_arguments(turbofish.iter().flat_map(listed))?,
+            arguments: self.exprs(args)?,
         };
-        let otherwise =
-            otherwise.map_or_else(|| self.node(span, Syntax::Tuple(Vec::new())), |node| *node);
-        let matched = Arm {
-            pattern: self.pattern(&test.pat)?,
-            guard: None,
-            body: then,
-        };
-        self.two_arms(span, &test.expr, matched, otherwise)
+        let span = join(call.receiver.span, self.at(paren_token.span.close()));
+        Ok((attrs, span, Syntax::Method(Box::new(call))))
     }
 
-    /// `match subject { matched, _ => otherwise }`.
-    pub(super) fn two_arms(
-        &mut self,
-        span: Span,
-        subject: &Expr,
-        matched: Arm,
-        otherwise: Node,
-    ) -> Result<Node> {
-        let pattern = Pattern {
+    fn closure<'e>(&mut self, closure: &'e syn::ExprClosure) -> Result<Read<'e>> {
+        let syn::ExprClosure {
+            attrs,
+            lifetimes: _,
+            modifiers,
+            constness,
+            asyncness,
+            capture,
+            inputs_begin,
+            inputs,
+            inputs_end: _,
+            output,
+            body,
+        } = closure;
+        self.parsed(modifiers.require_empty())?;
+        self.absent(constness, "`const` closures")?;
+        self.absent(asyncness, "`async` closures")?;
+        let parameters = inputs.iter().map(|input| self.pattern(input));
+        let closure = Closure {
+            parameters: parameters.collect::<Result<_>>()?,
             id: self.next_id(),
-            span,
-            form: Form::Any,
-        };
-        let arms = vec![
-            matched,
-            Arm {
-                pattern,
-                guard: None,
-                body: otherwise,
+            is_move: capture.is_some(),
+            site: self.site,
+            result: match output {
+                syn::ReturnType::Type(_, ty) => Some(self.ty(ty)?),
+                syn::ReturnType::Default => None,
             },
-        ];
-        let subject = self.boxed(subject)?;
-        Ok(self.node(span, Syntax::Match(subject, arms)))
-    }
-
-    fn closure(&mut self, closure: &syn::ExprClosure) -> Result<(Span, Syntax)> {
-        let parameters = closure
-            .inputs
-            .iter()
-            .map(|input| self.pattern(input))
-            .collect::<Result<_>>()?;
-        let result = match &closure.output {
-            syn::ReturnType::Type(_, ty) => Some(self.ty(ty)?),
-            syn::ReturnType::Default => None,
+            body: self.expr(body)?,
         };
-        let body = self.expr(&closure.body)?;
-        let span = join(self.at(closure.inputs_begin.span), body.span);
-        Ok((
-            span,
-            Syntax::Closure(Arc::new(Closure {
-                parameters,
-                result,
-                body,
-            })),
-        ))
+        let span = join(self.at(inputs_begin.span), closure.body.span);
+        Ok((attrs, span, Syntax::Closure(Arc::new(closure))))
+    }
+}
+
+pub(super) fn member_name(member: &syn::Member) -> Word {
+    match member {
+        syn::Member::Named(name) => word(name),
+        syn::Member::Unnamed(syn::Index { index, span: _ }) => index.to_string().into(),
     }
 }
 
 /// The operator, unless it is `&&` or `||`, and whether it assigns.
-fn operator(op: syn::BinOp) -> (Option<Operator>, bool) {
-    let symbol = quote::ToTokens::to_token_stream(&op).to_string();
+fn operator(op: &syn::BinOp) -> (Option<Operator>, bool) {
+    let symbol = quote::ToTokens::to_token_stream(op).to_string();
     let find = |symbol: &str| {
         Operator::ALL
             .into_iter()
@@ -444,17 +412,5 @@ fn last_operand(expr: &Expr) -> &Expr {
     match expr {
         Expr::Binary(binary) => &binary.right,
         _ => expr,
-    }
-}
-
-fn lacking(expr: &Expr) -> &'static str {
-    match expr {
-        Expr::Try(_) => "a pipeline has no `?`: check its arguments with `assert!`",
-        Expr::Let(_) => "a pipeline has `let` as a condition only alone after `if`: nest the tests",
-        Expr::Break(_) => "a pipeline has no `break` with a value: assign the value to a variable",
-        Expr::Block(_) => "a pipeline has no labelled blocks: use `if`, or a helper with `return`",
-        _ => {
-            "a pipeline cannot use this kind of expression: compute it outside, and pass an argument"
-        }
     }
 }

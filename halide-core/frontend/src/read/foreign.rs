@@ -2,27 +2,27 @@
 
 use super::Reader;
 use crate::ast::{Foreign, Type};
-use crate::index::word;
+use crate::index::{Item, word};
 use halide_manifest::extern_stage_symbol;
 use halide_manifest::signature::find_attribute;
 use quote::ToTokens;
 
 impl Reader<'_> {
-    /// A function of an `extern "C"` block, with its declaration.
-    pub fn declared_function(
-        &mut self,
-        abi: &syn::Abi,
-        item: &syn::ForeignItem,
-    ) -> Option<(syn::ForeignItemFn, Foreign)> {
-        let function = match item {
-            syn::ForeignItem::Fn(function) if is_c(abi) => function.clone(),
-            _ => return None,
-        };
-        let is_safe = matches!(function.sig.safety, syn::Safety::Safe(_));
-        let symbol = setting(&function.attrs, "link_name")
-            .unwrap_or_else(|| word(&function.sig.ident).to_string());
-        let foreign = self.foreign(symbol, is_safe, &function.sig);
-        Some((function, foreign))
+    /// A function of an `extern` block.
+    pub fn declared_function(&mut self, abi: &syn::Abi, function: &syn::ForeignItemFn) -> Item {
+        let syn::ForeignItemFn {
+            attrs,
+            vis: _,
+            modifiers,
+            sig,
+            semi_token: _,
+        } = function;
+        if !is_c(abi) || modifiers.require_empty().is_err() {
+            return Item::Unusable("is not a plain function of an `extern \"C\"` block".into());
+        }
+        let is_safe = matches!(sig.safety, syn::Safety::Safe(_));
+        let symbol = setting(attrs, "link_name").unwrap_or_else(|| word(&sig.ident).to_string());
+        Item::Foreign(self.foreign(symbol, is_safe, sig))
     }
 
     /// A function of Rust, if it has a symbol that is known.
@@ -31,7 +31,7 @@ impl Reader<'_> {
             let mut parameters = self.plain_parameters(&item.sig).unwrap_or_default();
             let output = parameters.pop();
             return Some(Foreign {
-                symbol: extern_stage_symbol(&self.index.package, item),
+                symbol: extern_stage_symbol(self.index.package(), item),
                 is_safe: true,
                 is_checked_stage: true,
                 signature: output.map(|output| (parameters, output)),
@@ -72,7 +72,7 @@ impl Reader<'_> {
         parameters.collect()
     }
 
-    /// Elsewhere a reference reads as what it refers to, but here it is a pointer.
+    /// A reference would be a pointer here.
     fn plain(&mut self, ty: &syn::Type) -> Option<Type> {
         matches!(ty, syn::Type::Path(_)).then(|| self.ty(ty).ok())?
     }

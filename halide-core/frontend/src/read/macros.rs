@@ -1,77 +1,80 @@
 //! Reading the few macros of `std` that the language has.
 
 use super::Reader;
-use crate::ast::{Arm, Node, Piece, Syntax};
+use crate::ast::{Arm, Form, Node, Piece, Syntax};
 use halide_ir::numerics::Operator;
 use halide_manifest::diagnostic::{Result, Span};
-use halide_manifest::refuse;
-use halide_manifest::span::{join, syn_error};
+use halide_manifest::span::join;
+use halide_manifest::{MatchesArguments, refuse};
 use quote::ToTokens;
-use syn::parse::{ParseStream, Parser};
+use syn::parse::{Parse, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Expr, Token};
 
 impl Reader<'_> {
-    pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Result<Node> {
-        let span = join(
-            self.span(&call.path),
-            self.at(call.delimiter.span().close()),
-        );
-        let name = call
-            .path
-            .segments
-            .last()
-            .map(|last| last.ident.to_string())
-            .unwrap_or_default();
-        let syntax = match name.as_str() {
+    pub(super) fn macro_call(&mut self, call: &syn::Macro) -> Result<(Span, Syntax)> {
+        let syn::Macro {
+            path,
+            bang_token: _,
+            delimiter,
+            tokens,
+        } = call;
+        let path = self.outside_key(|reader| reader.path(&None, path))?;
+        let span = join(path.span, self.at(delimiter.span().close()));
+        let name = &*path.names[path.names.len() - 1];
+        let syntax = match name {
             "vec" => {
-                let tokens = &call.tokens;
-                let array: Expr = syn::parse2(quote::quote!([#tokens]))
-                    .map_err(|error| syn_error(self.file, &error))?;
+                let array = self.parsed(syn::parse2(quote::quote!([#tokens])))?;
                 Syntax::Vec(Box::new(Node {
                     span,
                     ..self.expr(&array)?
                 }))
             }
-            "matches" => return self.matches(span, call),
-            "assert" | "assert_eq" | "assert_ne" | "panic" => self.assertion(span, &name, call)?,
-            "unreachable" => Syntax::Unreachable,
-            "dbg" => return self.debug(span, call),
+            "matches" => self.matches(span, call)?,
+            "assert" | "assert_eq" | "assert_ne" | "panic" => self.assertion(span, name, call)?,
+            "unreachable" => {
+                let text = self.arguments(call, <syn::LitStr as Parse>::parse).ok();
+                Syntax::Unreachable(text.map(|text| text.value()))
+            }
+            "dbg" => self.debug(span, call)?,
             _ => refuse!(
                 span,
-                "a pipeline cannot expand `{name}!`: its macros are `vec!`, `matches!`, `dbg!`, `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`"
+                "a pipeline cannot expand `{name}!`: its macros are `vec!`, `matches!`, `cfg!`, `dbg!`, `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`"
             ),
         };
-        Ok(self.node(span, syntax))
+        Ok((
+            span,
+            Syntax::Expanded(Box::new(path), Box::new(self.node(span, syntax))),
+        ))
     }
 
     fn arguments<P: Parser>(&self, call: &syn::Macro, parser: P) -> Result<P::Output> {
-        call.parse_body_with(parser)
-            .map_err(|error| syn_error(self.file, &error))
+        self.parsed(call.parse_body_with(parser))
     }
 
-    fn matches(&mut self, span: Span, call: &syn::Macro) -> Result<Node> {
-        let (subject, pattern, guard) = self.arguments(call, |input: ParseStream| {
-            let subject: Expr = input.parse()?;
-            input.parse::<Token![,]>()?;
-            let pattern = syn::Pat::parse_multi_with_leading_vert(input)?;
-            let guard = input
-                .parse::<Option<Token![if]>>()?
-                .map(|_| input.parse::<Expr>())
-                .transpose()?;
-            input.parse::<Option<Token![,]>>()?;
-            Ok((subject, pattern, guard))
-        })?;
+    fn matches(&mut self, span: Span, call: &syn::Macro) -> Result<Syntax> {
+        let MatchesArguments {
+            subject,
+            pattern,
+            guard,
+        } = self.arguments(call, MatchesArguments::parse)?;
         let matched = Arm {
             pattern: self.pattern(&pattern)?,
-            guard: guard.map(|guard| self.expr(&guard)).transpose()?,
+            guard: guard.map(|(_, guard)| self.expr(&guard)).transpose()?,
             body: self.node(span, Syntax::Bool(true)),
         };
-        let otherwise = self.node(span, Syntax::Bool(false));
-        self.two_arms(span, &subject, matched, otherwise)
+        let otherwise = Arm {
+            pattern: self.pattern_of(span, Form::Any),
+            guard: None,
+            body: self.node(span, Syntax::Bool(false)),
+        };
+        Ok(Syntax::Match(
+            self.boxed(&subject)?,
+            vec![matched, otherwise],
+        ))
     }
 
-    fn debug(&mut self, span: Span, call: &syn::Macro) -> Result<Node> {
+    fn debug(&mut self, span: Span, call: &syn::Macro) -> Result<Syntax> {
         let mut values = Vec::new();
         for argument in &self.arguments(call, Punctuated::<Expr, Token![,]>::parse_terminated)? {
             let shown = Syntax::Debug(self.boxed(argument)?, text(argument));
@@ -79,8 +82,8 @@ impl Reader<'_> {
         }
         Ok(match values.len() {
             0 => refuse!(span, "give `dbg!` a value to print"),
-            1 => values.remove(0),
-            _ => self.node(span, Syntax::Tuple(values)),
+            1 => values.remove(0).syntax,
+            _ => Syntax::Tuple(values),
         })
     }
 
@@ -159,8 +162,8 @@ impl Reader<'_> {
                     refuse!(span, "this message has more `{{}}`s than there are values")
                 }
                 (None, None) => {
-                    let path = self.path_here(vec![name.into()], Vec::new());
-                    self.node(span, Syntax::Path(path))
+                    let path = self.written_name(span, name.into());
+                    self.node(span, Syntax::Path(Box::new(path)))
                 }
             };
             pieces.extend([Piece::Text(std::mem::take(&mut text)), Piece::Value(value)]);

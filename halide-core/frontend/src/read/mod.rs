@@ -1,234 +1,92 @@
 //! From the parser's tree to ours. What the language lacks is refused here.
+//!
+//! Every node of the parser is taken apart with all its fields named, and never with `..`. So a field
+//! that a new release of the parser adds stops the build, and none that changes a program's meaning
+//! can be passed over. A field that is bound to `_` is punctuation, or says something that only the
+//! borrow checker or the privacy rules use.
 
+mod control;
 mod expressions;
 mod foreign;
+mod functions;
+mod items;
 mod macros;
 mod patterns;
-mod structs;
+mod types;
 
-use super::ast::{
-    Function, Generic, Node, Parameter, Path, ScheduleBlock, Statement, Syntax, Type, TypeForm,
-    Word,
-};
-use super::index::{Index, ModuleId, word};
-use super::source_key::Paths;
+pub use items::{imports, receiver_of, style_of, take_members};
+
+use crate::ast::{Generics, Node, NodeId, Path, Site, Syntax, Word};
+use crate::index::{Index, Marked, Paths};
+use halide_manifest::configure::is_inert;
 use halide_manifest::diagnostic::{Result, Span};
-use halide_manifest::limits;
-use halide_manifest::refuse;
-use halide_manifest::signature::{find_attribute, schedule_name};
 use halide_manifest::span::{convert, span_of, syn_error};
-use std::sync::Arc;
+use halide_manifest::{find_attribute, limits, refuse};
 
 pub struct Reader<'a> {
-    pub(super) index: &'a mut Index,
-    scope: ModuleId,
+    index: &'a mut Index,
+    site: Site,
     file: u32,
     depth: usize,
-    /// How many `break`s, `continue`s and `return`s have been read.
+    /// How many ways to leave a loop have been read.
     jumps: usize,
-    /// How many scopes the index had before this item.
-    earlier_scopes: usize,
-    pub(super) paths: Paths,
+    /// Among a function's parameters: its generics, to which each `impl Trait` adds.
+    open_generics: Option<Generics>,
+    pub paths: Paths,
+    /// The marked functions that stand inside the item.
+    marked: &'a mut Vec<Marked>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(index: &'a mut Index, scope: ModuleId, file: u32) -> Self {
+    pub fn new(index: &'a mut Index, site: Site, file: u32, marked: &'a mut Vec<Marked>) -> Self {
         Reader {
-            earlier_scopes: index.scope_count(),
-            paths: Paths::new(),
+            paths: Paths::new(index),
             index,
-            scope,
+            site,
             file,
             depth: 0,
             jumps: 0,
+            open_generics: None,
+            marked,
         }
     }
 
-    pub fn constant(&mut self, ty: &syn::Type, value: &syn::Expr) -> Result<(Type, Node)> {
-        Ok((self.ty(ty)?, self.expr(value)?))
-    }
-
-    pub fn alias(&mut self, item: &syn::ItemType) -> Result<(Vec<Generic>, Type)> {
-        Ok((self.generics(&item.generics)?, self.ty(&item.ty)?))
-    }
-
-    pub fn function(&mut self, item: &syn::ItemFn, is_pipeline: bool) -> Result<Function> {
-        let span = self.at(item.sig.ident.span());
-        let parameters = item.sig.inputs.iter().map(|input| self.parameter(input));
-        Ok(Function {
-            name: word(&item.sig.ident),
-            span,
-            parameters: parameters.collect::<Result<_>>()?,
-            generics: self.generics(&item.sig.generics)?,
-            result: self.result_type(&item.sig.output, span)?,
-            body: self.statements(&item.block, is_pipeline)?,
-        })
-    }
-
-    fn parameter(&mut self, input: &syn::FnArg) -> Result<Parameter> {
-        let syn::FnArg::Typed(typed) = input else {
-            refuse!(
-                self.span(input),
-                "a helper is a free function: remove `self`"
-            );
-        };
-        let mut argument = |name| {
-            let Some(attribute) = find_attribute(&typed.attrs, name) else {
-                return Ok(None);
+    /// Refuses each attribute that could mean something, apart from those named in `used`.
+    fn attributes(&self, attributes: &[syn::Attribute], used: &[&str]) -> Result<()> {
+        for attribute in attributes.iter().filter(|attribute| !is_inert(attribute)) {
+            let is = |name| find_attribute(std::slice::from_ref(attribute), name).is_some();
+            // The `cfg_attr`s that configuring leaves stand for inert attributes.
+            if is("cfg_attr") || used.iter().any(|name| is(name)) {
+                continue;
+            }
+            let message = if is("schedule") {
+                "`#[schedule]` goes on a block that stands directly in a pipeline's body"
+            } else if is("reassociate") {
+                "`#[reassociate]` goes on an update: a `for` loop or an assignment"
+            } else if is("cfg") {
+                "`#[cfg]` cannot remove this: put it on a statement, an item of a list, a field or an arm"
+            } else {
+                "the build script expands no macro, so it cannot tell what this attribute does: remove it"
             };
-            let value = attribute
-                .parse_args()
-                .map_err(|error| syn_error(self.file, &error))?;
-            self.expr(&value).map(Some)
-        };
-        Ok(Parameter {
-            range: argument("range")?,
-            multiple_of: argument("multiple_of")?,
-            default: argument("default")?,
-            pattern: self.pattern(&typed.pat)?,
-            ty: self.ty(&typed.ty)?,
-        })
-    }
-
-    fn generics(&mut self, generics: &syn::Generics) -> Result<Vec<Generic>> {
-        let mut read = Vec::new();
-        for parameter in &generics.params {
-            match parameter {
-                syn::GenericParam::Lifetime(_) => {}
-                syn::GenericParam::Const(parameter) => {
-                    let constant = Some(self.ty(&parameter.ty)?);
-                    read.push(Generic {
-                        name: word(&parameter.ident),
-                        constant,
-                        bound: None,
-                    });
-                }
-                syn::GenericParam::Type(parameter) => {
-                    let mut bounds = Vec::from_iter(&parameter.bounds);
-                    for predicate in generics
-                        .where_clause
-                        .iter()
-                        .flat_map(|clause| &clause.predicates)
-                    {
-                        if let syn::WherePredicate::Type(predicate) = predicate
-                            && let syn::Type::Path(bounded) = &predicate.bounded_ty
-                            && bounded.path.is_ident(&parameter.ident)
-                        {
-                            bounds.extend(&predicate.bounds);
-                        }
-                    }
-                    let bound = self.bound(bounds)?;
-                    read.push(Generic {
-                        name: word(&parameter.ident),
-                        constant: None,
-                        bound,
-                    });
-                }
-            }
-        }
-        Ok(read)
-    }
-
-    fn result_type(&mut self, result: &syn::ReturnType, span: Span) -> Result<Type> {
-        match result {
-            syn::ReturnType::Type(_, ty) => self.ty(ty),
-            syn::ReturnType::Default => Ok(Type {
-                span,
-                form: TypeForm::Tuple(Vec::new()),
-            }),
-        }
-    }
-
-    fn block(&mut self, block: &syn::Block) -> Result<Node> {
-        self.statements(block, false)
-    }
-
-    fn statements(&mut self, block: &syn::Block, allows_schedules: bool) -> Result<Node> {
-        let outer = self.scope;
-        for statement in &block.stmts {
-            if let syn::Stmt::Item(item) = statement {
-                if self.scope == outer {
-                    self.scope = self.index.add_block(outer);
-                }
-                self.index
-                    .add_items(self.scope, self.file, std::slice::from_ref(item));
-            }
-        }
-        let (mut statements, mut tail) = (Vec::new(), None);
-        for statement in &block.stmts {
-            let (node, ends) = match statement {
-                syn::Stmt::Item(_) => continue,
-                syn::Stmt::Local(local) => {
-                    statements.extend(tail.take().map(Statement::Run));
-                    statements.push(self.local(local)?);
-                    continue;
-                }
-                syn::Stmt::Expr(syn::Expr::Block(block), _)
-                    if allows_schedules && find_attribute(&block.attrs, "schedule").is_some() =>
-                {
-                    let name = schedule_name(self.file, &block.attrs)?.flatten();
-                    statements.extend(tail.take().map(Statement::Run));
-                    statements.push(Statement::Schedule(Arc::new(ScheduleBlock {
-                        name: name.map(|name| name.to_string()),
-                        span: self.span(&find_attribute(&block.attrs, "schedule")),
-                        body: self.block(&block.block)?,
-                    })));
-                    continue;
-                }
-                syn::Stmt::Expr(expr, semicolon) => (self.expr(expr)?, semicolon.is_some()),
-                syn::Stmt::Macro(call) => {
-                    self.attributes(&call.attrs)?;
-                    (self.macro_call(&call.mac)?, call.semi_token.is_some())
-                }
-            };
-            statements.extend(tail.replace(node).map(Statement::Run));
-            statements.extend(tail.take_if(|_| ends).map(Statement::Run));
-        }
-        self.scope = outer;
-        let span = self.at(block.brace_token.span.join());
-        Ok(self.node(span, Syntax::Block(statements, tail.map(Box::new))))
-    }
-
-    fn local(&mut self, local: &syn::Local) -> Result<Statement> {
-        self.attributes(&local.attrs)?;
-        let value = match &local.init {
-            Some(syn::LocalInit {
-                diverge: Some((keyword, _)),
-                ..
-            }) => {
-                refuse!(
-                    self.span(keyword),
-                    "a pipeline has no `let … else`: use `match` or `if let`"
-                )
-            }
-            Some(init) => Some(self.expr(&init.expr)?),
-            None => None,
-        };
-        Ok(Statement::Let(self.pattern(&local.pat)?, value))
-    }
-
-    /// Refuses the attributes that would mean something, where they cannot.
-    fn attributes(&self, attributes: &[syn::Attribute]) -> Result<()> {
-        let advice = [
-            (
-                "schedule",
-                "`#[schedule]` goes on a block that stands directly in a pipeline's body",
-            ),
-            (
-                "reassociate",
-                "`#[reassociate]` goes on an update: a `for` loop or an assignment",
-            ),
-            (
-                "cfg",
-                "a pipeline's body has no `#[cfg]`: put it on a `const`, and test that with `if`",
-            ),
-        ];
-        for (name, message) in advice {
-            if let Some(attribute) = find_attribute(attributes, name) {
-                refuse!(self.span(attribute), "{message}");
-            }
+            refuse!(self.span(attribute), "{message}");
         }
         Ok(())
+    }
+
+    fn no_attributes(&self, attributes: &[syn::Attribute]) -> Result<()> {
+        self.attributes(attributes, &[])
+    }
+
+    /// Refuses a keyword, or other tokens, that the language has no meaning for.
+    fn absent(&self, tokens: &Option<impl quote::ToTokens>, what: &str) -> Result<()> {
+        match tokens {
+            Some(tokens) => refuse!(self.span(tokens), "a pipeline has no {what}"),
+            None => Ok(()),
+        }
+    }
+
+    fn parsed<T>(&self, result: syn::Result<T>) -> Result<T> {
+        result.map_err(|error| syn_error(self.file, &error))
     }
 
     /// Runs `read` one level deeper.
@@ -250,20 +108,33 @@ impl<'a> Reader<'a> {
         result
     }
 
-    fn path_here(&mut self, names: Vec<Word>, generics: Vec<Type>) -> Path {
-        let scope = self.scope;
-        if self.index.sources.is_some() {
-            let block = (scope.0 + 1).saturating_sub(self.earlier_scopes);
-            self.paths.insert((names.clone(), block), scope);
-        }
+    /// Runs `read`, and leaves its paths out of the source key. What they lead to is in the key if
+    /// the pipeline uses it.
+    fn outside_key<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let paths = std::mem::take(&mut self.paths);
+        let result = read(self);
+        self.paths = paths;
+        result
+    }
+
+    /// A path of one name that the user wrote.
+    fn written_name(&mut self, span: Span, name: Word) -> Path {
+        self.paths.add(std::slice::from_ref(&name), self.site.scope);
+        self.made_name(span, name)
+    }
+
+    fn made_name(&self, span: Span, name: Word) -> Path {
         Path {
-            scope,
-            names,
-            generics,
+            span,
+            site: self.site,
+            is_global: false,
+            qualifier: None,
+            names: vec![name],
+            generics: vec![Vec::new()],
         }
     }
 
-    fn next_id(&mut self) -> u32 {
+    fn next_id(&mut self) -> NodeId {
         self.index.next_node += 1;
         self.index.next_node
     }

@@ -1,208 +1,294 @@
-//! Reading patterns, types and paths.
+//! Reading patterns, and the left sides of destructuring assignments.
 
 use super::Reader;
-use crate::ast::{Form, Path, Pattern, Syntax, Type, TypeForm};
+use super::expressions::member_name;
+use super::items::mutability;
+use crate::ast::{Assign, Form, Node, Pattern, Sequence, Statement, Syntax, Word};
 use crate::index::word;
-use halide_manifest::diagnostic::Result;
+use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use syn::{GenericArgument, Pat, PathArguments};
+use syn::{Expr, Pat};
 
 impl Reader<'_> {
     pub(super) fn pattern(&mut self, pattern: &Pat) -> Result<Pattern> {
         let span = self.span(pattern);
-        let form = match pattern {
-            Pat::Paren(inner) => return self.pattern(&inner.pat),
-            Pat::Reference(inner) => return self.pattern(&inner.pat),
-            _ => self.nested(|_| span, |reader| reader.pattern_form(pattern))?,
-        };
-        Ok(Pattern {
+        let form = self.nested(|_| span, |reader| reader.pattern_form(span, pattern))?;
+        Ok(self.pattern_of(span, form))
+    }
+
+    pub(super) fn pattern_of(&mut self, span: Span, form: Form) -> Pattern {
+        Pattern {
             id: self.next_id(),
             span,
             form,
-        })
+        }
     }
 
-    fn pattern_form(&mut self, pattern: &Pat) -> Result<Form> {
-        Ok(match pattern {
-            Pat::Wild(_) => Form::Any,
-            Pat::Ident(name) if name.by_ref.is_none() || name.mutability.is_none() => Form::Name {
-                path: self.path_here(vec![word(&name.ident)], Vec::new()),
-                mutable: name.mutability.is_some(),
-                also: name
-                    .subpat
-                    .as_ref()
-                    .map(|(_, also)| self.pattern(also).map(Box::new))
-                    .transpose()?,
-            },
-            Pat::Lit(literal) => Form::Value(self.literal(&literal.lit)?),
-            Pat::Range(range) => Form::Value(self.range(range)?),
-            Pat::Path(path) => {
-                let syntax = Syntax::Path(self.path(&path.qself, &path.path)?);
-                Form::Value(self.node(self.span(path), syntax))
+    fn boxed_pattern(&mut self, pattern: &Pat) -> Result<Box<Pattern>> {
+        self.pattern(pattern).map(Box::new)
+    }
+
+    fn pattern_form(&mut self, span: Span, pattern: &Pat) -> Result<Form> {
+        let (attributes, form) = match pattern {
+            Pat::Wild(syn::PatWild {
+                attrs,
+                underscore_token: _,
+            })
+            | Pat::Rest(syn::PatRest {
+                attrs,
+                dot2_token: _,
+            }) => (attrs, Form::Any),
+            Pat::Paren(syn::PatParen {
+                attrs,
+                paren_token: _,
+                pat,
+            }) => (attrs, self.pattern(pat)?.form),
+            Pat::Reference(syn::PatReference {
+                attrs,
+                and_token: _,
+                // The type that it is matched against says the same.
+                mutability: _,
+                pat,
+            }) => (attrs, Form::Reference(self.boxed_pattern(pat)?)),
+            Pat::Ident(syn::PatIdent {
+                attrs,
+                by_ref,
+                mutability: keyword,
+                ident,
+                subpat,
+            }) => {
+                let form = Form::Name {
+                    path: Box::new(self.written_name(self.at(ident.span()), word(ident))),
+                    borrows: by_ref.map(|_| mutability(keyword)),
+                    is_mutable: by_ref.is_none() && keyword.is_some(),
+                    also: (subpat.as_ref().map(|(_, also)| self.boxed_pattern(also)))
+                        .transpose()?,
+                };
+                (attrs, form)
             }
-            Pat::Tuple(tuple) => self.parts(&tuple.elems, false)?,
-            Pat::Struct(fields) => self.struct_pattern(fields)?,
-            Pat::Slice(array) => self.parts(&array.elems, true)?,
-            Pat::TupleStruct(some) if some.path.is_ident("Some") && some.elems.len() == 1 => {
-                Form::Some(Box::new(self.pattern(&some.elems[0])?))
+            Pat::Lit(literal) => {
+                return self
+                    .boxed(&syn::Expr::Lit(literal.clone()))
+                    .map(Form::Value);
             }
-            Pat::Or(either) => Form::Either(
-                either
-                    .cases
-                    .iter()
-                    .map(|case| self.pattern(case))
-                    .collect::<Result<_>>()?,
+            Pat::Range(range) => {
+                return self
+                    .boxed(&syn::Expr::Range(range.clone()))
+                    .map(Form::Value);
+            }
+            Pat::Path(path) => return self.boxed(&syn::Expr::Path(path.clone())).map(Form::Value),
+            Pat::Tuple(syn::PatTuple {
+                attrs,
+                paren_token: _,
+                elems,
+            }) => (
+                attrs,
+                Form::Tuple(self.sequence(elems, is_rest, &mut Self::pattern)?),
             ),
-            Pat::Type(typed) => {
-                Form::Typed(Box::new(self.pattern(&typed.pat)?), self.ty(&typed.ty)?)
+            Pat::Slice(syn::PatSlice {
+                attrs,
+                bracket_token: _,
+                elems,
+            }) => (
+                attrs,
+                Form::Array(self.sequence(elems, is_rest, &mut Self::pattern)?),
+            ),
+            Pat::TupleStruct(syn::PatTupleStruct {
+                attrs,
+                qself,
+                path,
+                paren_token: _,
+                elems,
+            }) => {
+                let path = Box::new(self.path(qself, path)?);
+                let parts = self.sequence(elems, is_rest, &mut Self::pattern)?;
+                (attrs, Form::Constructor(path, parts))
             }
+            Pat::Struct(syn::PatStruct {
+                attrs,
+                qself,
+                path,
+                brace_token: _,
+                fields,
+                // The fields that are not named match anything.
+                rest: _,
+            }) => {
+                let path = Box::new(self.path(qself, path)?);
+                let fields = fields.iter().map(|field| self.field_pattern(field));
+                (attrs, Form::Struct(path, fields.collect::<Result<_>>()?))
+            }
+            Pat::Or(syn::PatOr {
+                attrs,
+                leading_vert: _,
+                cases,
+            }) => {
+                let cases = cases.iter().map(|case| self.pattern(case));
+                (attrs, Form::Either(cases.collect::<Result<_>>()?))
+            }
+            Pat::Type(syn::PatType {
+                attrs,
+                pat,
+                colon_token: _,
+                ty,
+            }) => (
+                attrs,
+                Form::Typed(self.boxed_pattern(pat)?, Box::new(self.ty(ty)?)),
+            ),
             _ => refuse!(
-                self.span(pattern),
-                "a pipeline has no such pattern: use names, literals, ranges, tuples, arrays and structs"
+                span,
+                "a pipeline has no such pattern: use names, literals, ranges, references, tuples, arrays, structs and variants"
             ),
+        };
+        self.no_attributes(attributes).map(|()| form)
+    }
+
+    fn field_pattern(&mut self, field: &syn::FieldPat) -> Result<(Word, Pattern)> {
+        let syn::FieldPat {
+            attrs,
+            member,
+            colon_token: _,
+            pat,
+        } = field;
+        self.no_attributes(attrs)?;
+        Ok((member_name(member), self.pattern(pat)?))
+    }
+
+    fn sequence<'p, T: quote::ToTokens + 'p>(
+        &mut self,
+        parts: impl IntoIterator<Item = &'p T>,
+        is_rest: fn(&T) -> bool,
+        read: &mut dyn FnMut(&mut Self, &T) -> Result<Pattern>,
+    ) -> Result<Sequence> {
+        let (mut before, mut rest, mut after) = (Vec::new(), None, Vec::new());
+        for part in parts {
+            let pattern = read(self, part)?;
+            match (is_rest(part), &rest) {
+                (true, None) => rest = Some(Box::new(pattern)),
+                (true, Some(_)) => refuse!(self.span(part), "a pattern has at most one `..`"),
+                (false, None) => before.push(pattern),
+                (false, Some(_)) => after.push(pattern),
+            }
+        }
+        Ok(Sequence {
+            before,
+            rest,
+            after,
         })
     }
 
-    fn parts<'p>(
+    /// `(a, b) = value` is `{ let (first, second) = value; a = first; b = second; }`.
+    pub(super) fn destructure(
         &mut self,
-        patterns: impl IntoIterator<Item = &'p Pat>,
-        array: bool,
-    ) -> Result<Form> {
-        let (mut parts, mut rest) = (Vec::new(), None);
-        for pattern in patterns {
-            match pattern {
-                Pat::Rest(_) if rest.is_none() => rest = Some(parts.len()),
-                _ => parts.push(self.pattern(pattern)?),
-            }
-        }
-        Ok(Form::Parts { parts, rest, array })
-    }
-
-    pub(super) fn path(
-        &mut self,
-        qualifier: &Option<syn::QSelf>,
-        path: &syn::Path,
-    ) -> Result<Path> {
-        if qualifier.is_some() {
-            refuse!(
-                self.span(path),
-                "a pipeline has no paths that start with `<…>`: write `Type::name`"
-            );
-        }
-        let mut generics = Vec::new();
-        for segment in &path.segments {
-            if let PathArguments::AngleBracketed(list) = &segment.arguments {
-                generics.extend(self.generic_arguments(&list.args)?);
-            }
-        }
-        let names = path
-            .segments
-            .iter()
-            .map(|segment| word(&segment.ident))
-            .collect();
-        Ok(self.path_here(names, generics))
-    }
-
-    pub(super) fn generic_arguments<'g>(
-        &mut self,
-        arguments: impl IntoIterator<Item = &'g GenericArgument>,
-    ) -> Result<Vec<Type>> {
-        let wanted = arguments
-            .into_iter()
-            .filter(|argument| !matches!(argument, GenericArgument::Lifetime(_)));
-        wanted
-            .map(|argument| self.generic_argument(argument))
-            .collect()
-    }
-
-    pub fn generic_argument(&mut self, argument: &GenericArgument) -> Result<Type> {
-        match argument {
-            GenericArgument::Type(ty) | GenericArgument::AssocType(syn::AssocType { ty, .. }) => {
-                self.ty(ty)
-            }
-            GenericArgument::Const(value) => {
-                let value = self.boxed(value)?;
-                Ok(Type {
-                    span: value.span,
-                    form: TypeForm::Constant(value),
-                })
-            }
-            _ => refuse!(self.span(argument), "expected a type or a constant"),
-        }
-    }
-
-    pub(super) fn ty(&mut self, ty: &syn::Type) -> Result<Type> {
-        let span = self.span(ty);
-        let form = self.nested(|_| span, |reader| reader.type_form(ty))?;
-        let Some(form) = form else {
-            refuse!(
-                span,
-                "a pipeline has no such type: use scalars, tuples, arrays, stages or `impl Fn(…) -> …`"
-            );
+        span: Span,
+        target: &Expr,
+        value: &Expr,
+    ) -> Result<Syntax> {
+        let mut statements = Vec::new();
+        let pattern = self.assignee(target, &mut statements)?;
+        let declaration = Statement::Let {
+            pattern,
+            value: Some(self.expr(value)?),
+            otherwise: None,
         };
-        Ok(Type { span, form })
+        statements.insert(0, declaration);
+        let block = self.node(span, Syntax::Block(statements, None));
+        Ok(Syntax::Destructure(Box::new(block)))
     }
 
-    fn type_form(&mut self, ty: &syn::Type) -> Result<Option<TypeForm>> {
-        Ok(Some(match ty {
-            syn::Type::Infer(_) => TypeForm::Inferred,
-            syn::Type::Paren(syn::TypeParen { elem, .. })
-            | syn::Type::Group(syn::TypeGroup { elem, .. })
-            | syn::Type::Reference(syn::TypeReference { elem, .. }) => self.ty(elem)?.form,
-            syn::Type::Path(path) => TypeForm::Named(self.path(&path.qself, &path.path)?),
-            syn::Type::Tuple(tuple) => TypeForm::Tuple(self.types(&tuple.elems)?),
-            syn::Type::Array(array) => TypeForm::Array(
-                Box::new(self.ty(&array.elem)?),
-                Some(self.boxed(&array.len)?),
+    /// The pattern that an assignment's left side stands for. Each place in it adds an assignment.
+    fn assignee(&mut self, target: &Expr, assignments: &mut Vec<Statement>) -> Result<Pattern> {
+        let span = self.span(target);
+        let mut part = |reader: &mut Self, part: &Expr| reader.assignee(part, assignments);
+        let (attributes, form) = match target {
+            Expr::Infer(syn::ExprInfer {
+                attrs,
+                underscore_token: _,
+            })
+            | Expr::Range(syn::ExprRange {
+                attrs,
+                start: None,
+                limits: _,
+                end: None,
+            }) => (attrs, Form::Any),
+            Expr::Tuple(syn::ExprTuple {
+                attrs,
+                paren_token: _,
+                elems,
+            }) => (
+                attrs,
+                Form::Tuple(self.sequence(elems, is_dots, &mut part)?),
             ),
-            syn::Type::Slice(slice) => TypeForm::Array(Box::new(self.ty(&slice.elem)?), None),
-            syn::Type::FnPtr(function) => {
-                let parameters = self.types(function.inputs.iter().map(|input| &input.ty))?;
-                TypeForm::Function(
-                    parameters,
-                    Box::new(self.result_type(&function.output, self.span(ty))?),
+            Expr::Array(syn::ExprArray {
+                attrs,
+                bracket_token: _,
+                elems,
+            }) => (
+                attrs,
+                Form::Array(self.sequence(elems, is_dots, &mut part)?),
+            ),
+            Expr::Call(syn::ExprCall {
+                attrs,
+                func,
+                paren_token: _,
+                args,
+            }) => {
+                let Syntax::Path(path) = self.expr(func)?.syntax else {
+                    refuse!(span, "this cannot be assigned to");
+                };
+                (
+                    attrs,
+                    Form::Constructor(path, self.sequence(args, is_dots, &mut part)?),
                 )
             }
-            syn::Type::ImplTrait(syn::TypeImplTrait { bounds, .. })
-            | syn::Type::TraitObject(syn::TypeTraitObject { bounds, .. }) => {
-                return Ok(self.bound(bounds)?.map(|bound| bound.form));
+            Expr::Struct(syn::ExprStruct {
+                attrs,
+                qself,
+                path,
+                brace_token: _,
+                fields,
+                dot2_token: _,
+                rest: None,
+            }) => {
+                let path = Box::new(self.path(qself, path)?);
+                (
+                    attrs,
+                    Form::Struct(path, self.field_values(fields, &mut part)?),
+                )
             }
-            _ => return Ok(None),
-        }))
+            _ => {
+                let name: Word = format!("part#{}", assignments.len()).into();
+                let value = Syntax::Path(Box::new(self.made_name(span, name.clone())));
+                let assign = Assign {
+                    place: self.expr(target)?,
+                    operator: None,
+                    value: self.node(span, value),
+                    reassociate: false,
+                };
+                let assign: Node = self.node(span, Syntax::Assign(Box::new(assign)));
+                assignments.push(Statement::Run(assign));
+                return Ok(self.binding(span, name, false));
+            }
+        };
+        self.no_attributes(attributes)?;
+        Ok(self.pattern_of(span, form))
     }
+}
 
-    fn types<'t>(&mut self, types: impl IntoIterator<Item = &'t syn::Type>) -> Result<Vec<Type>> {
-        types.into_iter().map(|ty| self.ty(ty)).collect()
-    }
+/// Whether the left side of a `=` is a pattern, and not one place.
+pub(super) fn is_assignee_pattern(target: &Expr) -> bool {
+    matches!(
+        target,
+        Expr::Infer(_) | Expr::Tuple(_) | Expr::Array(_) | Expr::Call(_) | Expr::Struct(_)
+    )
+}
 
-    /// The type that a bound of `Fn` or `Iterator` stands for.
-    pub(super) fn bound<'b>(
-        &mut self,
-        bounds: impl IntoIterator<Item = &'b syn::TypeParamBound>,
-    ) -> Result<Option<Type>> {
-        for bound in bounds {
-            let syn::TypeParamBound::Trait(syn::TraitBound { path, .. }) = bound else {
-                continue;
-            };
-            let span = self.span(path);
-            let form = match path
-                .segments
-                .last()
-                .map(|last| (&last.ident, &last.arguments))
-            {
-                Some((_, PathArguments::Parenthesized(call))) => TypeForm::Function(
-                    self.types(call.inputs.iter().map(|input| &input.ty))?,
-                    Box::new(self.result_type(&call.output, span)?),
-                ),
-                Some((name, PathArguments::AngleBracketed(list)))
-                    if name == "Iterator" && list.args.len() == 1 =>
-                {
-                    TypeForm::Iterator(Box::new(self.generic_argument(&list.args[0])?))
-                }
-                _ => continue,
-            };
-            return Ok(Some(Type { span, form }));
-        }
-        Ok(None)
+fn is_rest(pattern: &Pat) -> bool {
+    match pattern {
+        Pat::Ident(name) => name.subpat.as_ref().is_some_and(|(_, also)| is_rest(also)),
+        pattern => matches!(pattern, Pat::Rest(_)),
     }
+}
+
+fn is_dots(expr: &Expr) -> bool {
+    matches!(expr, Expr::Range(_))
 }

@@ -54,16 +54,19 @@ impl Kernel {
     /// A call of `__element` at `(x, y, z)`, whose accumulator or written element is `__value`.
     fn call(&self, span: Span) -> TokenStream {
         let arguments = self.parameters.iter().map(|parameter| {
-            let name = &parameter.name;
+            let (name, borrow) = (
+                &parameter.name,
+                parameter.is_borrowed.then(|| quote_spanned!(span=> &)),
+            );
             match parameter.role {
-                Role::Input => quote_spanned!(span=> #name(x, y, z)),
+                Role::Input => quote_spanned!(span=> #borrow #name(x, y, z)),
                 Role::Written => quote_spanned!(span=> &mut __value),
                 Role::Accumulator => quote_spanned!(span=> __value),
                 Role::Coordinate(dimension) => {
                     let name = Ident::new(COORDINATES[dimension], span);
                     quote!(#name)
                 }
-                _ => quote!(#name),
+                _ => quote!(#borrow #name),
             }
         });
         quote_spanned!(span=> __element(#(#arguments),*))

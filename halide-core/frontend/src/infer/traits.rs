@@ -1,0 +1,570 @@
+//! Which `impl` serves a trait for some types, and what its associated types are.
+//!
+//! Every body is inferred with its generic arguments known, so the question is always about real
+//! types. While some are unknown it has no answer yet, unless only one `impl` could ever fit.
+
+use super::builtin::Applies;
+use super::waiting::Otherwise;
+use super::{Binding, Inference, Ty};
+use crate::ast::{Bound, Path, Type, TypeForm, Word};
+use crate::index::{Definition, Item, ItemId, Namespace, readable};
+use halide_manifest::diagnostic::{Result, Span};
+use halide_manifest::refuse;
+use std::rc::Rc;
+
+/// A trait, with its `Self` and then its other generic arguments.
+#[derive(Clone)]
+pub struct TraitUse {
+    pub id: ItemId,
+    pub arguments: Vec<Ty>,
+}
+
+/// A bound on a generic parameter of the function being inferred.
+pub struct Assumption {
+    pub parameter: Word,
+    pub of: TraitUse,
+    associated: Vec<(Word, Ty)>,
+}
+
+#[derive(Clone)]
+pub enum Selection {
+    /// With the arguments of its generic parameters.
+    Impl(ItemId, Vec<Ty>),
+    /// The language provides it, or a `derive` does.
+    Builtin,
+    Undecided,
+    Absent,
+}
+
+impl<'i> Inference<'_, 'i> {
+    /// The trait that the first `length` names of a path stand for, if the index has it.
+    pub(super) fn trait_named(&mut self, path: &'i Path, length: usize) -> Result<Option<ItemId>> {
+        let found = self.resolve(path, length, Namespace::Types)?;
+        Ok(match found.definition {
+            Definition::Item(item) if matches!(self.index.item(item), Item::Trait(_)) => {
+                (found.length == length).then_some(item)
+            }
+            _ => None,
+        })
+    }
+
+    fn trait_use(
+        &mut self,
+        path: &'i Path,
+        length: usize,
+        subject: Ty,
+    ) -> Result<Option<TraitUse>> {
+        let Some(id) = self.trait_named(path, length)? else {
+            return Ok(None);
+        };
+        let given = &path.generics[length - 1];
+        let arguments = self.instantiate(path.span, id, vec![subject], given, true)?;
+        Ok(Some(TraitUse { id, arguments }))
+    }
+
+    /// The trait of `<T as Trait>::name`.
+    pub(super) fn qualifying_trait(&mut self, path: &'i Path, subject: Ty) -> Result<TraitUse> {
+        match self.trait_use(path, path.names.len() - 1, subject)? {
+            Some(found) => Ok(found),
+            None => refuse!(
+                path.span,
+                "a pipeline has no trait `{}`",
+                path.text(path.names.len() - 1)
+            ),
+        }
+    }
+
+    /// The predicates of an item, and of its `trait` or `impl`.
+    fn predicates(&self, item: ItemId) -> Result<Vec<&'i (Type, Vec<Bound>)>> {
+        let parent = self.index.declared(item).membership.map(|it| it.parent);
+        let mut all = Vec::new();
+        for item in parent.into_iter().chain([item]) {
+            all.extend(
+                self.index
+                    .generics(item)?
+                    .into_iter()
+                    .flat_map(|own| &own.predicates),
+            );
+        }
+        Ok(all)
+    }
+
+    /// The traits that bound a generic parameter, or `Self`, with their supertraits.
+    fn bounds_on(
+        &mut self,
+        name: &Word,
+        subject: &Ty,
+    ) -> Result<Vec<(TraitUse, Option<&'i Bound>)>> {
+        let (mut found, Some(item)) = (Vec::new(), self.around.instance.item) else {
+            return Ok(Vec::new());
+        };
+        match self
+            .enclosing_block()
+            .map(|block| (block, self.index.item(block)))
+        {
+            Some((id, Item::Trait(Ok(declared)))) if &**name == "Self" => {
+                let count = declared.generics.parameters.len();
+                let bindings = self.around.instance.bindings.iter().take(count);
+                let arguments = bindings.map(|binding| binding.argument.clone()).collect();
+                found.push((TraitUse { id, arguments }, None));
+            }
+            Some((_, Item::Impl(Ok(block)))) if &**name == "Self" => {
+                if let Some(path) = &block.of_trait {
+                    let own = self.trait_use(path, path.names.len(), subject.clone())?;
+                    found.extend(own.map(|own| (own, None)));
+                }
+            }
+            _ => {}
+        }
+        for (bounded, bounds) in self.predicates(item)? {
+            if matches!(&bounded.form, TypeForm::Named(path) if path.word() == Some(name)) {
+                for bound in bounds {
+                    let (path, subject) = (&bound.path, subject.clone());
+                    let own = self.deeper(path.span, |this| {
+                        this.trait_use(path, path.names.len(), subject)
+                    })?;
+                    found.extend(own.map(|own| (own, Some(bound))));
+                }
+            }
+        }
+        for (own, _) in found.clone().iter().filter(|(own, _)| own.id != item) {
+            let inherited = self.inside(own.id, &own.arguments, |this| {
+                this.deeper(Span::default(), |this| {
+                    this.bounds_on(&"Self".into(), subject)
+                })
+            })?;
+            found.extend(inherited.into_iter().skip(1).map(|(of, _)| (of, None)));
+        }
+        Ok(found)
+    }
+
+    /// Marks the arguments of the instance as generic, and takes in their bounds.
+    pub(super) fn assume_bounds(&mut self) -> Result<()> {
+        let marked = self.around.instance.bindings.iter().map(|binding| Binding {
+            name: binding.name.clone(),
+            argument: match &binding.argument {
+                count @ Ty::Count(_) => count.clone(),
+                argument => Ty::Generic(binding.name.clone(), Rc::new(argument.clone())),
+            },
+        });
+        let mut bindings = Vec::from_iter(marked);
+        self.around.instance.bindings = bindings.clone().into();
+        for binding in &mut bindings {
+            for (of, bound) in self.bounds_on(&binding.name, &binding.argument)? {
+                // A function's own type would not say which of its parts are generic.
+                if let Some(function) = bound.and_then(|bound| bound.call.as_ref()) {
+                    let bounded = self.written(function)?;
+                    self.unifier.try_unify(&bounded, &binding.argument);
+                    binding.argument = bounded;
+                }
+                let associated = bound.iter().flat_map(|bound| &bound.associated);
+                let associated = associated.map(|(name, ty)| Ok((name.clone(), self.written(ty)?)));
+                let assumption = Assumption {
+                    parameter: binding.name.clone(),
+                    of,
+                    associated: associated.collect::<Result<_>>()?,
+                };
+                self.assumptions.push(assumption);
+            }
+        }
+        self.around.instance.bindings = bindings.into();
+        Ok(())
+    }
+
+    /// Applies the bounds of an item, or of its members' `impl`, to the unknown types of one use of it.
+    pub(super) fn apply_bounds(
+        &mut self,
+        span: Span,
+        item: ItemId,
+        arguments: &[Ty],
+    ) -> Result<()> {
+        let is_of_trait = |parent| matches!(self.index.item(parent), Item::Trait(_));
+        let parent = self.index.declared(item).membership.map(|it| it.parent);
+        let items = Vec::from_iter(
+            parent
+                .filter(|&it| !is_of_trait(it))
+                .into_iter()
+                .chain([item]),
+        );
+        self.inside(item, arguments, |this| {
+            for item in items {
+                let predicates = this
+                    .index
+                    .generics(item)?
+                    .into_iter()
+                    .flat_map(|it| &it.predicates);
+                for (bounded, bounds) in predicates.filter(|(_, bounds)| !bounds.is_empty()) {
+                    let subject = this.written(bounded)?;
+                    bounds
+                        .iter()
+                        .try_for_each(|bound| this.apply_bound(span, &subject, bound))?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn apply_bound(&mut self, span: Span, subject: &Ty, bound: &'i Bound) -> Result<()> {
+        if let Some(function) = &bound.call {
+            let function = self.written(function)?;
+            return self.agree(span, &self.unifier.pointee(subject), &function);
+        }
+        let Some(of) = self.trait_use(&bound.path, bound.path.names.len(), subject.clone())? else {
+            return Ok(());
+        };
+        for (name, ty) in &bound.associated {
+            let expected = self.written(ty)?;
+            let Some(found) = self.inherited_type(span, &of, name)? else {
+                continue;
+            };
+            self.agree(span, &found, &expected)?;
+        }
+        // rustc has checked the bound, so all that it can do here is tell of types.
+        match of.arguments.len() {
+            1 => Ok(()),
+            _ => self.require(span, of, Otherwise::Lapses),
+        }
+    }
+
+    /// Learns what it can from the fact that a trait is implemented.
+    pub(super) fn require(&mut self, span: Span, of: TraitUse, otherwise: Otherwise) -> Result<()> {
+        if self.constrain_by_library(span, &of)? {
+            return Ok(());
+        }
+        match self.select(span, &of)? {
+            Selection::Undecided => {
+                let unknowns = self.unifier.unknowns_in(&of.arguments);
+                self.wait(span, unknowns, Otherwise::Lapses, move |this, _| {
+                    this.require(span, of, otherwise)
+                });
+                Ok(())
+            }
+            Selection::Absent if otherwise == Otherwise::Fails => {
+                Err(self.unimplemented(span, &of))
+            }
+            _ => self.wake(),
+        }
+    }
+
+    pub fn unimplemented(
+        &mut self,
+        span: Span,
+        of: &TraitUse,
+    ) -> halide_manifest::diagnostic::Diagnostic {
+        let names = Vec::from_iter(of.arguments.iter().map(|ty| self.describe(ty)));
+        let name = &self.index.declared(of.id).name;
+        let message = match (&**name, &names[..]) {
+            ("From", [to, from]) if of.arguments.iter().all(|ty| self.unifier.is_scalar(ty)) => {
+                format!("not every `{from}` is a `{to}`: convert it with `as`")
+            }
+            (_, [subject]) => format!(
+                "the build script finds no `impl {name} for {subject}`, and it expands no macro"
+            ),
+            (_, [subject, rest @ ..]) => format!(
+                "the build script finds no `impl {name}<{}> for {subject}`, and it expands no macro",
+                rest.join(", ")
+            ),
+            (_, []) => format!("`{name}` is not implemented here"),
+        };
+        halide_manifest::diagnostic::Diagnostic::new(span, message)
+    }
+
+    /// The bound that says that a generic parameter has this trait, if just one does.
+    fn assumption(&mut self, of: &TraitUse) -> Option<usize> {
+        let Ty::Generic(name, _) = self.unifier.shallow(&of.arguments[0]) else {
+            return None;
+        };
+        let fitting = Vec::from_iter((0..self.assumptions.len()).filter(|&place| {
+            let assumption = &self.assumptions[place];
+            let arguments = assumption.of.arguments.clone();
+            (assumption.of.id, &assumption.parameter) == (of.id, &name)
+                && self.trial(|this| this.unify_all(&arguments, &of.arguments))
+        }));
+        let first = self.assumptions[*fitting.first()?].of.arguments.clone();
+        let is_alone = fitting
+            .iter()
+            .all(|&other| self.assumptions[other].of.arguments == first);
+        (is_alone && self.unify_all(&first, &of.arguments)).then_some(fitting[0])
+    }
+
+    fn unify_all(&mut self, first: &[Ty], second: &[Ty]) -> bool {
+        first
+            .iter()
+            .zip(second)
+            .all(|(a, b)| self.unifier.unify(a, b))
+    }
+
+    /// Picks the `impl`, and binds the unknown types to fit it.
+    pub fn select(&mut self, span: Span, of: &TraitUse) -> Result<Selection> {
+        if self.assumption(of).is_some() && self.unifier.head(&of.arguments[0]) == Ty::opaque() {
+            return Ok(Selection::Builtin);
+        }
+        if self.unifier.is_open(&of.arguments[0]) {
+            return Ok(Selection::Undecided);
+        }
+        let builtin = self.builtin(span, of)?;
+        let mut candidates = Vec::new();
+        if builtin != Applies::Yes {
+            for &block in self.evaluator.impls_of(of.id).iter() {
+                if self.might_serve(block, &of.arguments[0])
+                    && self.trial(|this| this.fit(span, block, of)).is_some()
+                {
+                    candidates.push(block);
+                }
+            }
+        }
+        // A macro may make another `impl`, which rustc would let a number's default pick.
+        let is_unsure = |this: &mut Self| {
+            !this
+                .unifier
+                .unknowns_in(&of.arguments)
+                .iter()
+                .all(|it| this.unifier.is_open(it))
+                && this.index.macros_mention(&this.index.declared(of.id).name)
+        };
+        Ok(match (builtin, &candidates[..]) {
+            (Applies::Yes, _) | (Applies::Maybe, []) => {
+                self.constrain_builtin(span, of)?;
+                Selection::Builtin
+            }
+            (Applies::No, []) => Selection::Absent,
+            (Applies::No, &[block]) if self.index.is_library(block) || !is_unsure(self) => {
+                let Some(arguments) = self.fit(span, block, of) else {
+                    return Ok(Selection::Absent);
+                };
+                self.refuse_own_iterator(span, block, of)?;
+                self.note_use(block);
+                self.deeper(span, |this| this.apply_bounds(span, block, &arguments))?;
+                Selection::Impl(block, arguments)
+            }
+            _ => Selection::Undecided,
+        })
+    }
+
+    /// The evaluator knows iterators by their values, and so only its own.
+    fn refuse_own_iterator(&mut self, span: Span, block: ItemId, of: &TraitUse) -> Result<()> {
+        if let Some(name @ ("Iterator" | "IntoIterator" | "Extend")) =
+            self.index.library_name(of.id)
+            && !self.index.is_library(block)
+            && self.trials == 0
+        {
+            let ty = self.describe(&of.arguments[0]);
+            refuse!(
+                span,
+                "a pipeline cannot use `impl {name} for {ty}`: write a helper that returns `impl Iterator`"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether the trait is implemented, or may turn out to be.
+    pub(super) fn may_hold(&mut self, span: Span, of: &TraitUse) -> bool {
+        let selection = self.trial(|this| this.deeper(span, |this| this.select(span, of)));
+        !matches!(selection, Ok(Selection::Absent) | Err(_))
+    }
+
+    /// A quick test by the outermost level of an `impl`'s type, which spares most trials.
+    pub(super) fn might_serve(&self, block: ItemId, subject: &Ty) -> bool {
+        let Item::Impl(Ok(block)) = self.index.item(block) else {
+            return false;
+        };
+        let subject = self.unifier.head(subject);
+        match &block.subject.form {
+            _ if matches!(subject, Ty::Unknown(_)) => true,
+            TypeForm::Reference(mutability, _) => subject
+                .as_reference()
+                .is_some_and(|(own, _)| own == *mutability),
+            TypeForm::Array(..) => subject.element().is_some(),
+            _ => true,
+        }
+    }
+
+    /// The arguments with which an `impl` serves the trait, if it can.
+    fn fit(&mut self, span: Span, block: ItemId, of: &TraitUse) -> Option<Vec<Ty>> {
+        self.fit_impl(span, block, &of.arguments[0], &of.arguments[1..])
+    }
+
+    /// `others` are the arguments of its trait, after `Self`. An `impl` whose header has a type that
+    /// the language lacks serves none that it has.
+    pub(super) fn fit_impl(
+        &mut self,
+        span: Span,
+        id: ItemId,
+        subject: &Ty,
+        others: &[Ty],
+    ) -> Option<Vec<Ty>> {
+        let Item::Impl(Ok(block)) = self.index.item(id) else {
+            return None;
+        };
+        let arguments = self.instantiate(span, id, Vec::new(), &[], false).ok()?;
+        let fits = self.inside(id, &arguments, |this| {
+            let own = this.written(&block.subject)?;
+            if !this.unifier.unify(&own, subject) {
+                return Ok(false);
+            }
+            if let (Some(path), [_, ..]) = (&block.of_trait, others) {
+                let of = this.trait_use(path, path.names.len(), own)?;
+                if !of.is_some_and(|of| this.unify_all(&of.arguments[1..], others)) {
+                    return Ok(false);
+                }
+            }
+            for (bounded, bounds) in &block.generics.predicates {
+                for bound in bounds {
+                    let (path, subject) = (&bound.path, this.written(bounded)?);
+                    let of = this.trait_use(path, path.names.len(), subject)?;
+                    if of.is_some_and(|of| !this.may_hold(span, &of)) {
+                        return Ok(false);
+                    }
+                }
+            }
+            Ok(true)
+        });
+        fits.is_ok_and(|fits| fits).then_some(arguments)
+    }
+
+    /// An associated type of a trait.
+    pub(super) fn project(&mut self, span: Span, of: TraitUse, name: &Word) -> Result<Ty> {
+        let assumed = self
+            .assumption(&of)
+            .map(|place| &self.assumptions[place].associated);
+        if let Some((_, ty)) = assumed.into_iter().flatten().find(|(own, _)| own == name) {
+            return Ok(ty.clone());
+        }
+        let is_assumed = assumed.is_some();
+        let ty = match self.select(span, &of)? {
+            Selection::Impl(block, arguments) => {
+                let alias = self.index.member(block, name, Namespace::Types);
+                let Some((alias, Item::Alias(read))) = alias.map(|it| (it, self.index.item(it)))
+                else {
+                    refuse!(
+                        span,
+                        "the build script finds no `type {name}` in this `impl`"
+                    );
+                };
+                let (_, Some(ty)) = readable(read)? else {
+                    refuse!(span, "`{name}` has no type");
+                };
+                self.note_use(alias);
+                self.inside(alias, &arguments, |this| {
+                    this.deeper(span, |this| this.written(ty))
+                })?
+            }
+            Selection::Builtin => self.builtin_type(&of),
+            Selection::Absent
+                if self
+                    .index
+                    .library_name(of.id)
+                    .is_some_and(|it| it.ends_with("Iterator")) =>
+            {
+                let found = self.describe(&of.arguments[0]);
+                refuse!(
+                    span,
+                    "expected a range, an array or an iterator, found `{found}`"
+                )
+            }
+            Selection::Absent => return Err(self.unimplemented(span, &of)),
+            Selection::Undecided => {
+                let result = self.unifier.fresh(super::Class::Pending);
+                let (unknowns, promised) =
+                    (self.unifier.unknowns_in(&of.arguments), result.clone());
+                let name = name.clone();
+                let liberties = self.queue.liberties;
+                self.wait(span, unknowns, Otherwise::Fails, move |this, _| {
+                    let found = this.project(span, of, &name)?;
+                    this.agree(span, &found, &promised)
+                });
+                // rustc waits for an associated type too.
+                self.queue.liberties = liberties;
+                return Ok(result);
+            }
+        };
+        self.wake()?;
+        let is_opaque = is_assumed && !matches!(self.unifier.shallow(&ty), Ty::Generic(..));
+        Ok(if is_opaque {
+            Ty::Generic("".into(), Rc::new(ty))
+        } else {
+            ty
+        })
+    }
+
+    /// An associated type of a trait or of one of its supertraits.
+    fn inherited_type(&mut self, span: Span, of: &TraitUse, name: &Word) -> Result<Option<Ty>> {
+        let (this, subject): (Word, _) = ("Self".into(), &of.arguments[0]);
+        self.inside(of.id, &of.arguments, |inner| {
+            inner.associated_type(span, Some(&this), subject, name)
+        })
+    }
+
+    /// `T::Name`, where `parameter` is the name `T`.
+    pub(super) fn associated_type(
+        &mut self,
+        span: Span,
+        parameter: Option<&Word>,
+        subject: &Ty,
+        name: &Word,
+    ) -> Result<Option<Ty>> {
+        let Some(parameter) = parameter else {
+            return Ok(None);
+        };
+        let mut bounds = self.bounds_on(parameter, subject)?.into_iter();
+        let has_it = |of: &TraitUse| self.index.member(of.id, name, Namespace::Types).is_some();
+        let found = bounds.find(|(of, _)| has_it(of));
+        found
+            .map(|(of, _)| self.project(span, of, name))
+            .transpose()
+    }
+
+    /// `<T as Trait>::Name`.
+    pub(super) fn qualified_type(&mut self, path: &'i Path, subject: Ty) -> Result<Ty> {
+        if path.names.len() == 1 {
+            refuse!(
+                path.span,
+                "name the trait too: `<T as Trait>::{}`",
+                path.names[0]
+            );
+        }
+        let of = self.qualifying_trait(path, subject)?;
+        self.project(path.span, of, &path.names[path.names.len() - 1])
+    }
+
+    pub(super) fn library_trait(&self, name: &str, arguments: impl Into<Vec<Ty>>) -> TraitUse {
+        TraitUse {
+            id: self.index.known(name),
+            arguments: arguments.into(),
+        }
+    }
+
+    /// What iterating yields.
+    pub(super) fn item_of(&mut self, span: Span, items: &Ty) -> Result<Ty> {
+        self.project(
+            span,
+            self.library_trait("IntoIterator", [items.clone()]),
+            &"Item".into(),
+        )
+    }
+}
+
+/// For evaluation, where every type is known.
+impl Inference<'_, '_> {
+    pub fn selected(mut self, span: Span, id: ItemId, arguments: &[Ty]) -> Result<Selection> {
+        let of = TraitUse {
+            id,
+            arguments: arguments.to_vec(),
+        };
+        match self.select(span, &of)? {
+            Selection::Impl(block, arguments) => {
+                self.solve()?;
+                let arguments = arguments.iter().map(|ty| self.unifier.resolve(ty));
+                Ok(Selection::Impl(block, arguments.collect()))
+            }
+            Selection::Builtin => Ok(Selection::Builtin),
+            _ if arguments.iter().any(|ty| *ty == Ty::named("_")) => {
+                refuse!(
+                    span,
+                    "the type here is not known: write it, or convert with `as`"
+                )
+            }
+            _ => Err(self.unimplemented(span, &of)),
+        }
+    }
+}
