@@ -162,12 +162,18 @@ fn check(code: &Code, passing: Passing, rows: &[Row]) -> Verdict {
         Err(fault @ Stop::Fault { .. }) => Outcome::Crashed.because(fault, row.arguments),
         result => judge(row, result.map_err(|stop| stop.to_string())),
     };
-    let mut verdicts: Vec<Verdict> = rows.iter().zip(results).map(judge).collect();
-    // An `Err` for everything is no better than a compile error.
-    if passing == Passing::Inputs
-        && verdicts
-            .iter()
-            .all(|verdict| verdict.outcome == Outcome::Declines)
+    let verdicts = rows.iter().zip(results).map(judge);
+    match passing {
+        Passing::Inputs => overall(verdicts.collect()),
+        _ => verdicts.fold(Verdict::agrees(), Verdict::or_worse),
+    }
+}
+
+/// From the verdicts on all of a case's rows. An `Err` for each is no better than a compile error.
+pub fn overall(mut verdicts: Vec<Verdict>) -> Verdict {
+    if verdicts
+        .iter()
+        .all(|verdict| verdict.outcome == Outcome::Declines)
     {
         verdicts[0].outcome = Outcome::Refused;
     }

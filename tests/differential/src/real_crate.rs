@@ -2,7 +2,7 @@
 //! Each body is an ordinary function there too, which calls its helpers as the macro leaves them.
 
 use crate::case::{Answers, Case};
-use crate::compare::{Row, judge, rows};
+use crate::compare::{Row, judge, overall, rows};
 use crate::oracle::{OTHER_CRATE, errors_by_case, plain_function};
 use crate::pipeline::{self, Passing};
 use crate::verdict::{Outcome, Verdict};
@@ -65,10 +65,12 @@ fn compare(case: &Case, line: &str) -> Verdict {
     };
     let rows = rows(values(case));
     assert_eq!(fields.len(), 2 * rows.len(), "the crate printed `{line}`");
-    rows.iter()
-        .zip(fields.as_chunks().0)
-        .map(judge_row)
-        .fold(Verdict::agrees(), Verdict::or_worse)
+    overall(
+        rows.iter()
+            .zip(fields.as_chunks().0)
+            .map(judge_row)
+            .collect(),
+    )
 }
 
 fn values(case: &Case) -> &[Option<i64>] {
