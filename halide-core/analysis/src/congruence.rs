@@ -1,4 +1,8 @@
 //! Values modulo a constant.
+//!
+//! These show that an address is aligned, or that a division is exact. `8 * x + 4` is 4 modulo 8
+//! and `4 * y + 1` is 1 modulo 4, so their sum is 5, that is 1, modulo `gcd(8, 4) = 4`. Wrapping adds
+//! a multiple of a power of two, so only that part of a modulus survives it.
 
 use super::Facts;
 use halide_ir::{BinOp, Expr, Kind, Scalar};
@@ -50,11 +54,11 @@ impl Facts {
                     .binary(op, self.congruence(b), scalar.bits())
                 {
                     Congruence::ANY => Congruence::ANY,
-                    exact if is_exact || self.exact_interval(op, a, b).fits(scalar) => exact,
+                    exact if is_exact || self.exact_range(op, a, b).fits(scalar) => exact,
                     exact => wrapped(exact),
                 }
             }
-            Kind::Cast(a) if a.scalar().is_integer() => match self.interval(a).fits(scalar) {
+            Kind::Cast(a) if a.scalar().is_integer() => match self.int_range(a).fits(scalar) {
                 true => self.congruence(a),
                 false => wrapped(self.congruence(a)),
             },
@@ -115,6 +119,7 @@ impl Congruence {
         }
     }
 
+    /// A congruence that holds where one of the two does.
     fn either(self, other: Congruence) -> Congruence {
         let ((m, r), (n, s)) = (self.parts(), other.parts());
         Congruence::new(gcd(gcd(m, n), r - s), r)

@@ -1,4 +1,7 @@
 //! Which loop each coordinate changes with. This guides only the order of additions.
+//!
+//! Inside loops over `y` and then `x`, the address `x + y * stride + 3` has the parts `y * stride`,
+//! `x` and `3`. Added in that order, the first can be computed outside the inner loop.
 
 use crate::Linear;
 use halide_ir::{Expr, Map, Var};

@@ -1,8 +1,20 @@
 //! What is known at one place in a program.
+//!
+//! A pass walks the program, and tells [`Facts`] of each definition, loop and branch that it enters:
+//!
+//! ```text
+//! let mark = facts.mark();
+//! facts.range(x, 0, n - 1);       // entering `for x in 0..n`
+//! facts.proves(x < n);            // true
+//! facts.rewind(mark);             // leaving the loop
+//! ```
+//!
+//! Each change pushes its inverse on a trail, which `rewind` pops. Answers are memoised, and
+//! `memo.rs` says how they are kept from outliving the facts that they rest on.
 
 use super::memo::{Clock, Memo, Table, Time};
 use super::terms::Shape;
-use super::{Congruence, Effort, FloatRange, Linear, Range};
+use super::{Congruence, Effort, FloatRange, Linear, IntRange};
 use halide_ir::{Expr, Function, Parameter, Scalar, Var};
 
 /// Facts about variables, which are added and taken back in stack order.
@@ -19,7 +31,7 @@ pub struct Facts {
     trail: Vec<Undo>,
     pub(super) clock: Clock,
     simplified: Memo<Expr>,
-    pub(super) ranges: Memo<Range>,
+    pub(super) ranges: Memo<IntRange>,
     pub(super) float_ranges: Memo<FloatRange>,
     pub(super) congruences: Memo<Congruence>,
     pub(super) shapes: Memo<Shape>,
@@ -34,7 +46,7 @@ pub struct Mark(usize);
 /// What has been said about one expression.
 #[derive(Clone, Copy)]
 pub(super) struct Known {
-    pub range: Range,
+    pub range: IntRange,
     pub float_range: FloatRange,
     pub congruence: Congruence,
     pub shape: Shape,
@@ -50,7 +62,7 @@ pub(super) struct Known {
 }
 
 const NOTHING: Known = Known {
-    range: Range::ALL,
+    range: IntRange::ALL,
     float_range: FloatRange::ALL,
     congruence: Congruence::ANY,
     shape: Shape::LEAF,
@@ -76,6 +88,7 @@ struct Mention {
     previous: Option<usize>,
 }
 
+/// How to take back one change.
 #[derive(Clone)]
 enum Undo {
     Known(Expr, Box<Known>),
@@ -85,6 +98,9 @@ enum Undo {
     Mention,
     Time(Time),
 }
+
+/// A definition from loaded data is looked through only if it is no deeper than this.
+const SHALLOW_DATA: u32 = 4;
 
 /// A definition with more terms than this is not looked through.
 const LONGEST_SUM: usize = 24;
@@ -134,7 +150,7 @@ impl Facts {
         if scalar.is_float() {
             known.float_range = self.float_range(value);
         } else {
-            known.range = known.range.meet(self.interval(value));
+            known.range = known.range.meet(self.int_range(value));
         }
         if scalar.is_integer() {
             known.congruence = self.congruence(value);
@@ -151,11 +167,11 @@ impl Facts {
                 );
             }
             let follows = scalar == Scalar::Index
-                || scalar.is_integer() && (!known.shape.loaded || value.depth() <= 4);
+                || scalar.is_integer() && (!known.shape.loaded || value.depth() <= SHALLOW_DATA);
             if let Some(sum) = follows.then(|| self.expand(value)).flatten()
                 && sum.terms.len() <= LONGEST_SUM
             {
-                known.range = known.range.meet(self.interval_of_sum(&sum));
+                known.range = known.range.meet(self.int_range_of_sum(&sum));
                 known.sum = Some(self.sums.len());
                 self.sums.push(sum);
                 self.trail.push(Undo::Sum);
@@ -170,7 +186,7 @@ impl Facts {
         let mut known = *self.known(key);
         let least = self.least(min, Effort::Quick);
         let most = self.most(max, Effort::Quick);
-        known.range = known.range.meet(Range::new(least, most));
+        known.range = known.range.meet(IntRange::new(least, most));
         if !(min.is_constant() && max.is_constant()) {
             known.shape.age = self.trail.len() as u32 + 1;
         }
@@ -261,7 +277,8 @@ impl Facts {
         self.advance(true);
     }
 
-    /// Remembered answers stay the best unless one of them involved the variable.
+    /// Records what is known of a new variable. Remembered answers are kept, unless one of them
+    /// was about this variable and so could now be better.
     fn bind(&mut self, var: Expr, known: Known) {
         self.set(var, known);
         let asked = self.simplified.ever_had(var)

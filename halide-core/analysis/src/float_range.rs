@@ -1,6 +1,6 @@
 //! Constant ranges of floats.
 
-use super::{Facts, Range};
+use super::{Facts, IntRange};
 use halide_ir::{BinOp, CmpOp, Expr, Intrinsic, Kind, Scalar, UnOp};
 
 /// The value is in `min..=max`, where the two zeros are equal, or is NaN if `nan` allows that.
@@ -39,7 +39,7 @@ impl Facts {
             Kind::Cast(a) if a.scalar().is_float() => self.float_range(a).rounded(scalar),
             Kind::Cast(a) => {
                 let (low, high) = a.scalar().limits();
-                let Range { min, max } = self.interval(a);
+                let IntRange { min, max } = self.int_range(a);
                 let convert = |limit: i128| match scalar {
                     Scalar::F32 => (limit.clamp(low, high) as f32).into(),
                     _ => limit.clamp(low, high) as f64,
@@ -102,7 +102,7 @@ impl FloatRange {
 
     /// Whether every value but NaN truncates to a value of the integer type.
     pub fn fits(self, scalar: Scalar) -> bool {
-        Range::new(self.min as i128, self.max as i128).fits(scalar)
+        IntRange::new(self.min as i128, self.max as i128).fits(scalar)
     }
 
     pub(super) fn meet(self, other: FloatRange) -> FloatRange {
@@ -122,14 +122,14 @@ impl FloatRange {
     }
 
     /// The range after `as`.
-    pub(super) fn saturated(self, scalar: Scalar) -> Range {
+    pub(super) fn saturated(self, scalar: Scalar) -> IntRange {
         let (low, high) = scalar.limits();
         let all = if self.nan {
             self.hull(FloatRange::number(0.0, 0.0))
         } else {
             self
         };
-        Range::new(
+        IntRange::new(
             (all.min as i128).clamp(low, high),
             (all.max as i128).clamp(low, high),
         )

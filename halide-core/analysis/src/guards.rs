@@ -3,10 +3,14 @@
 //! A condition narrows if it compares one coordinate with a value of the arguments. Each becomes
 //! `coordinate <= limit` or `limit <= coordinate` in the read's guard. Region inference then
 //! shrinks the coordinate's interval, and the load is masked, so both agree on what is touched.
+//!
+//! In `select(x < w, input(x), 0)`, the read gets the guard `x <= w - 1`. The pipeline then needs
+//! nothing of `input` past `w - 1`, however far `x` goes.
 
 use crate::Linear;
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Map, Pipeline, Read, Scalar, Set, UnOp, Var};
 
+/// A copy of the pipeline in which each read carries its guard.
 pub fn guard_reads(pipeline: &Pipeline) -> Pipeline {
     let mut guarded = pipeline.clone();
     let mut guards = Guards {

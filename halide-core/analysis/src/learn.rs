@@ -1,7 +1,11 @@
 //! Takes conditions apart into ranges, congruences and linear inequalities.
+//!
+//! From `x + 2 <= min(a, b)` we record the inequality itself, and its consequences `x + 2 <= a` and
+//! `x + 2 <= b`. If `a` is at most 10, the constant range of `x` also shrinks to end at 8. From
+//! `x % 4 == 1` we record a congruence.
 
 use super::terms::Cases;
-use super::{Congruence, Facts, FloatRange, Linear, Range};
+use super::{Congruence, Facts, FloatRange, Linear, IntRange};
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Set, UnOp};
 
 /// How many inequalities are derived from one that is assumed.
@@ -38,13 +42,13 @@ impl Facts {
                 _ if condition.touches_memory() => {}
                 Kind::Compare(op, a, b) => {
                     self.learn_comparison(op, a, b, truth);
-                    self.restrict(condition, Range::point(truth.into()));
+                    self.restrict(condition, IntRange::point(truth.into()));
                 }
                 _ => {
                     if let Some(value) = self.known(condition).value {
                         follow(value, truth);
                     }
-                    self.restrict(condition, Range::point(truth.into()));
+                    self.restrict(condition, IntRange::point(truth.into()));
                 }
             }
         }
@@ -73,8 +77,8 @@ impl Facts {
                         self.learn_order(low, high, 1);
                     }
                 }
-                self.restrict(a.equals(b), Range::point(0));
-                self.restrict(a.differs(b), Range::point(1));
+                self.restrict(a.equals(b), IntRange::point(0));
+                self.restrict(a.differs(b), IntRange::point(1));
             }
         }
     }
@@ -85,13 +89,13 @@ impl Facts {
         let Some(sum) = self.expand_difference(a, b) else {
             return false;
         };
-        if self.interval_of_sum(&sum).max <= 0 {
+        if self.int_range_of_sum(&sum).max <= 0 {
             return true;
         }
         let facts = sum
             .terms
             .iter()
-            .flat_map(|term| self.inequalities_on(term.0));
+            .flat_map(|&(term, _)| self.inequalities_on(term));
         facts
             .map(|at| &self.inequalities[at].sum)
             .any(|fact| fact.terms == sum.terms && fact.constant >= sum.constant)
@@ -101,22 +105,23 @@ impl Facts {
     fn learn_order(&mut self, a: Expr, b: Expr, gap: i64) {
         let sum = self.expand_difference(a, b).and_then(|sum| sum.offset(gap));
         // A defined variable is not among the terms, yet its own range is what others ask for.
-        let (below, above) = (self.interval(a), self.interval(b));
+        let (below, above) = (self.int_range(a), self.int_range(b));
         if !a.is_constant() {
-            self.restrict(a, Range::new(Range::ALL.min, above.max - i128::from(gap)));
+            self.restrict(a, IntRange::new(IntRange::ALL.min, above.max - i128::from(gap)));
         }
         if !b.is_constant() {
-            self.restrict(b, Range::new(below.min + i128::from(gap), Range::ALL.max));
+            self.restrict(b, IntRange::new(below.min + i128::from(gap), IntRange::ALL.max));
         }
         if let Some(sum) = sum {
             self.learn_not_positive(sum, &mut { CONSEQUENCES });
         }
     }
 
+    /// Learns `sum <= 0`, and as many inequalities that follow from it as `consequences` has left.
     fn learn_not_positive(&mut self, mut sum: Linear, consequences: &mut u32) {
         let factor = sum.common_factor();
         if factor > 1 {
-            sum.terms.iter_mut().for_each(|term| term.1 /= factor);
+            sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
             sum.constant = sum.constant.div_euclid(factor) + i64::from(sum.constant % factor != 0);
         }
         let Some(negated) = sum.times(-1) else { return };
@@ -124,7 +129,7 @@ impl Facts {
             self.propagate(&negated);
         }
         if sum.terms.len() > 1 {
-            let terms: Vec<Expr> = sum.terms.iter().map(|term| term.0).collect();
+            let terms: Vec<Expr> = sum.terms.iter().map(|&(term, _)| term).collect();
             let newest = self.newest(&sum.terms).0;
             self.add_inequality(sum, newest, &terms);
             self.advance(true);
@@ -151,28 +156,28 @@ impl Facts {
 
     /// Narrows the constant range of each term of a sum that is not negative.
     fn propagate(&mut self, sum: &Linear) {
-        let ranges: Vec<Range> = sum
+        let ranges: Vec<IntRange> = sum
             .terms
             .iter()
-            .map(|&(term, factor)| self.interval(term).scaled(factor))
+            .map(|&(term, factor)| self.int_range(term).scaled(factor))
             .collect();
         for (at, &(term, factor)) in sum.terms.iter().enumerate() {
             let others = ranges.iter().enumerate().filter(|other| other.0 != at);
-            let rest = others.fold(Range::point(sum.constant.into()), |all, other| {
+            let rest = others.fold(IntRange::point(sum.constant.into()), |all, other| {
                 all.plus(*other.1)
             });
             if let Some(rest) = rest.upper() {
                 let slack = rest.div_euclid(factor.abs().into());
                 let range = match factor > 0 {
-                    true => Range::new(-slack, Range::ALL.max),
-                    false => Range::new(Range::ALL.min, slack),
+                    true => IntRange::new(-slack, IntRange::ALL.max),
+                    false => IntRange::new(IntRange::ALL.min, slack),
                 };
                 self.restrict(term, range);
             }
         }
     }
 
-    fn restrict(&mut self, expr: Expr, range: Range) {
+    fn restrict(&mut self, expr: Expr, range: IntRange) {
         let known = self.known(expr).range;
         if known.meet(range) != known {
             self.refine(expr, |known| known.range = known.range.meet(range));

@@ -1,7 +1,17 @@
 //! What can be known about expressions without running them.
 //!
+//! | Question | Ask | Example |
+//! |---|---|---|
+//! | Between which constants is it? | [`Facts::constant_range`], [`Facts::float_range`] | `x.rem_euclid(8)` is in `0..=7` |
+//! | What is its remainder? | [`Facts::congruence`] | `8 * x + 3` is 3 modulo 8 |
+//! | Does this condition hold? | [`Facts::proves`] | `min(x, n - 1) < n` |
+//! | Which way does it move? | [`monotonic()`] | `n - x` falls as `x` rises |
+//! | Is there a simpler form? | [`simplify`] | `(x + 3) - x` is `3` |
+//! | Between which expressions is it? | [`bounds`] | `x + 1`, for `x` in `a..=b`, is in `a + 1..=b + 1` |
+//! | What does a stage read? | [`regions`] | a box of each of its sources |
+//!
 //! [`Facts`] holds what is known at one place in a program. Constant ranges and congruences are
-//! cheap, memoised walks over it; the prover is a bounded search for bounds of linear forms.
+//! cheap, memoised walks over it. The prover is a search, and so has a budget.
 
 pub mod bounds;
 mod congruence;
@@ -14,7 +24,7 @@ mod linear;
 mod memo;
 mod monotonic;
 mod prover;
-mod range;
+mod int_range;
 pub mod regions;
 pub mod simplify;
 mod terms;
@@ -30,4 +40,4 @@ pub use monotonic::{Monotonic, monotonic};
 pub(crate) use linear::term_order;
 pub(crate) use memo::Table;
 pub(crate) use prover::Effort;
-pub(crate) use range::Range;
+pub(crate) use int_range::IntRange;

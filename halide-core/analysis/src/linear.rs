@@ -1,4 +1,7 @@
 //! Sums of `Index` terms with constant coefficients: the canonical form of coordinates.
+//!
+//! `2 * (x + 1) - (x - y)` and `y + x + 2` both become the terms `[(x, 1), (y, 1)]` and the constant
+//! 2. Anything that is not a sum or a constant multiple, such as `min(x, y)` or `x * y`, is one term.
 
 use halide_ir::{BinOp, Expr, Kind, Map, Scalar, Type};
 use std::cmp::Ordering;
@@ -8,6 +11,7 @@ use std::cmp::Ordering;
 /// No coefficient is 0, and the terms are in an order that is the same in every run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Linear {
+    /// Each term, with its coefficient.
     pub terms: Vec<(Expr, i64)>,
     pub constant: i64,
 }
@@ -34,7 +38,7 @@ impl Linear {
     fn collect(&mut self, expr: Expr, factor: i64) -> Option<()> {
         match Part::of(expr) {
             Part::Constant(value) => self.add_constant(value.checked_mul(factor)?),
-            Part::Sum(a, b, sign) => {
+            Part::Sum { a, b, sign } => {
                 self.collect(a, factor)?;
                 self.collect(b, factor.checked_mul(sign)?)
             }
@@ -51,7 +55,7 @@ impl Linear {
             return sum.clone();
         }
         let sum = match Part::of(expr) {
-            Part::Sum(a, b, sign) => {
+            Part::Sum { a, b, sign } => {
                 Linear::of_shared(a, done).plus(&Linear::of_shared(b, done), sign)
             }
             Part::Multiple(a, by) => Linear::of_shared(a, done).times(by),
@@ -158,7 +162,7 @@ impl Linear {
     pub fn common_factor(&self) -> i64 {
         self.terms
             .iter()
-            .fold(0, |factor, term| gcd(factor, term.1))
+            .fold(0, |factor, &(_, coefficient)| gcd(factor, coefficient))
     }
 
     /// The canonical expression: added terms, then subtracted ones, then the constant. A sum with
@@ -191,8 +195,8 @@ impl Linear {
 /// The role of a node in a sum.
 enum Part {
     Constant(i64),
-    /// `.0 + .1 * .2`, where the last is 1 or -1.
-    Sum(Expr, Expr, i64),
+    /// `a + sign * b`, where `sign` is 1 or -1.
+Sum { a: Expr, b: Expr, sign: i64 },
     Multiple(Expr, i64),
     Term,
 }
@@ -201,8 +205,8 @@ impl Part {
     fn of(expr: Expr) -> Part {
         match *expr.kind() {
             Kind::Int(_) | Kind::Broadcast(_) => expr.as_i64().map_or(Part::Term, Part::Constant),
-            Kind::Binary(BinOp::Add, a, b) => Part::Sum(a, b, 1),
-            Kind::Binary(BinOp::Sub, a, b) => Part::Sum(a, b, -1),
+            Kind::Binary(BinOp::Add, a, b) => Part::Sum { a, b, sign: 1 },
+            Kind::Binary(BinOp::Sub, a, b) => Part::Sum { a, b, sign: -1 },
             Kind::Binary(BinOp::Mul, a, b) => match (a.as_i64(), b.as_i64()) {
                 (_, Some(by)) => Part::Multiple(a, by),
                 (Some(by), _) => Part::Multiple(b, by),

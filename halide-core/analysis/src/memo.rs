@@ -1,4 +1,12 @@
 //! Tables keyed by expression, and memos that forget what an abandoned fact made true.
+//!
+//! Facts come and go in stack order, and emptying the memos at each change would be slow. Instead,
+//! each state of the stack has a number, and each answer is stamped with the state in which it was
+//! found. An answer is reused if both of these hold:
+//!
+//! - Its state has not been rewound. What was found inside `if x < 8` is false outside it.
+//! - No fact has come since that could improve it. What was found outside the `if` is true inside,
+//!   but is found again there. Once the `if` is left, an answer that was not replaced serves again.
 
 use halide_ir::Expr;
 

@@ -1,13 +1,30 @@
 //! Bounds of linear forms, found by a search with a budget.
 //!
-//! Each step replaces one term, the newest, by something at least as large: an operand of a `min`,
-//! the dividend of a quotient, the limit of a loop or the other side of an assumed inequality.
-//! Where a bound must hold in each of several cases the search takes the worst, and where it has a
-//! choice it takes the best, pruning as a game search does.
+//! To prove `a <= b`, we look for an upper bound of `a - b` that is not positive. Each step replaces
+//! one term by something at least as large: an operand of a `min`, the dividend of a quotient, the
+//! limit of a loop or the other side of an assumed inequality. The term is the *newest*, the one
+//! bound last, since its limits are in older terms, with which they may cancel.
+//!
+//! Inside `for i in 0..n / 8`, is `8 * i + 7 <= n - 1`?
+//!
+//! ```text
+//!    8 * i - n + 8
+//! <= 8 * (n / 8 - 1) - n + 8      the loop's limit replaces i
+//!  = 8 * (n / 8) - n
+//! <= n - n = 0                    8 * (n / 8) is at most n
+//! ```
+//!
+//! A term can offer a choice: `min(p, q)` is at most either operand, so the search takes the best.
+//! It can also force cases: a bound of `max(p, q)` must hold for both, so the search takes the worst.
+//! That makes it a game, which is pruned as in alpha-beta search. Each call is told two limits:
+//! a bound at or below `enough` ends the search, and one at or above `useless` is not wanted.
+//!
+//! When the budget runs out, the sum's constant range is the answer. So the prover can fail to find
+//! a proof, but each bound that it returns is true.
 
-use super::range::{INFINITY, upper_limit};
+use super::int_range::{INFINITY, upper_limit};
 use super::terms::{Bound, Cases, is_either};
-use super::{Facts, Linear, Range};
+use super::{Facts, Linear, IntRange};
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 
 /// How long the prover may search.
@@ -27,27 +44,33 @@ const SMALL_CONDITION: u32 = 40;
 /// The simplifier asks about every node of an expression, so a deeper one gets only a glance.
 const DEEP: u32 = 18;
 
+/// The steps of such a glance.
+const GLANCE_STEPS: u32 = 4;
+
+/// One proof looks at this many of a condition's conjunctions, disjunctions and comparisons.
+const CONDITION_PARTS: u32 = 64;
+
 impl Facts {
     /// Whether a condition holds, in every lane. False means only that no proof was found.
     pub fn proves(&mut self, condition: Expr) -> bool {
         let condition = self.simplify(condition);
-        self.holds(condition, &mut 64)
+        self.holds(condition, &mut { CONDITION_PARTS })
     }
 
     /// The least constant found that no lane of an integer exceeds.
     pub fn upper_bound(&mut self, expr: Expr) -> Option<i128> {
         let expr = self.simplify(expr);
-        Range::new(-INFINITY, self.most(expr, Effort::Thorough)).upper()
+        IntRange::new(-INFINITY, self.most(expr, Effort::Thorough)).upper()
     }
 
     /// The greatest constant found that no lane of an integer is below.
     pub fn lower_bound(&mut self, expr: Expr) -> Option<i128> {
         let expr = self.simplify(expr);
-        Range::new(self.least(expr, Effort::Thorough), INFINITY).lower()
+        IntRange::new(self.least(expr, Effort::Thorough), INFINITY).lower()
     }
 
     fn holds(&mut self, condition: Expr, parts: &mut u32) -> bool {
-        if self.interval(condition).min == 1 {
+        if self.int_range(condition).min == 1 {
             return true;
         }
         let Some(left) = parts.checked_sub(1) else {
@@ -101,7 +124,7 @@ impl Facts {
 
     /// Whether `a - b <= limit` is proved.
     pub(crate) fn at_most(&mut self, a: Expr, b: Expr, limit: i128, effort: Effort) -> bool {
-        let gap = self.interval(a).plus(self.interval(b).scaled(-1));
+        let gap = self.int_range(a).plus(self.int_range(b).scaled(-1));
         if gap.max <= limit || gap.min > limit {
             return gap.max <= limit;
         }
@@ -110,7 +133,8 @@ impl Facts {
         };
         let mut search = Search::new(self, effort);
         if effort == Effort::Quick && a.depth().max(b.depth()) > DEEP {
-            (search.steps, search.lessons) = (4, 0);
+            search.steps = GLANCE_STEPS;
+search.lessons = 0;
         }
         search.most(sum, limit, limit + 1) <= limit
     }
@@ -118,7 +142,7 @@ impl Facts {
     /// Whether a cast of an integer to `scalar` is proved to keep its value.
     pub(crate) fn fits(&mut self, value: Expr, scalar: Scalar) -> bool {
         let ((min, max), zero) = (scalar.limits(), Expr::index(0));
-        self.interval(value).fits(scalar)
+        self.int_range(value).fits(scalar)
             || value.scalar() == Scalar::Index
                 && self.at_most(value, zero, max, Effort::Quick)
                 && self.at_most(zero, value, -min, Effort::Quick)
@@ -136,7 +160,7 @@ impl Facts {
         if expr.scalar().is_float() {
             return INFINITY;
         }
-        let range = self.interval(expr).scaled(sign);
+        let range = self.int_range(expr).scaled(sign);
         if range.min == range.max || !expr.scalar().is_integer() {
             return range.max;
         }
@@ -151,6 +175,7 @@ impl Facts {
 
 struct Search<'a> {
     facts: &'a mut Facts,
+    /// How many more terms may be eliminated.
     steps: u32,
     /// How many more inequalities this path may use that bring in newer terms.
     detours: u32,
@@ -172,28 +197,26 @@ struct Visit {
 
 impl<'a> Search<'a> {
     fn new(facts: &'a mut Facts, effort: Effort) -> Self {
-        let (steps, detours, lessons) = match effort {
-            Effort::Quick => (40, 0, 2),
-            Effort::Thorough => (600, 1, 12),
-        };
-        Search {
-            facts,
-            steps,
-            detours,
-            lessons,
+        let is_quick = matches!(effort, Effort::Quick);
+Search {
+facts,
+steps: if is_quick { 40 } else { 600 },
+detours: if is_quick { 0 } else { 1 },
+lessons: if is_quick { 2 } else { 12 },
             choices: Vec::new(),
             visits: Vec::new(),
         }
     }
 
-    /// An upper bound of `sum`. None is better than `enough`, and none from `useless` up is wanted.
+    /// An upper bound of `sum`. The search stops at the first that is at most `enough`, and does
+    /// not work to improve one that would still be `useless` or more.
     fn most(&mut self, mut sum: Linear, enough: i128, useless: i128) -> i128 {
         let mut constant = i128::from(std::mem::take(&mut sum.constant));
-        let mut range = Range::point(0);
+        let mut range = IntRange::point(0);
         let mut at = 0;
         while at < sum.terms.len() {
             let (term, factor) = sum.terms[at];
-            let values = self.facts.interval(term).scaled(factor);
+            let values = self.facts.int_range(term).scaled(factor);
             if values.min == values.max {
                 constant += values.min;
                 sum.terms.remove(at);
@@ -209,7 +232,7 @@ impl<'a> Search<'a> {
         }
         let factor = sum.common_factor();
         if factor > 1 {
-            sum.terms.iter_mut().for_each(|term| term.1 /= factor);
+            sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
         }
         let factor = i128::from(factor);
         let ceiling = floor(range.max, factor);
@@ -218,6 +241,8 @@ impl<'a> Search<'a> {
         upper_limit(upper_limit(most.saturating_mul(factor)) + constant)
     }
 
+    /// As [`Search::most`], for a sum with no constant and no common factor that is known to be at
+    /// most `ceiling`. It reuses the result of an earlier visit that searched far enough.
     fn most_of_terms(&mut self, sum: Linear, enough: i128, useless: i128, ceiling: i128) -> i128 {
         let mut hash = 0u64;
         for &(term, factor) in &sum.terms {
@@ -248,6 +273,8 @@ impl<'a> Search<'a> {
         most
     }
 
+    /// Removes one term. It tries the inequalities in older terms, then what is inside the term,
+    /// and last a detour through an inequality in newer terms.
     fn eliminate(&mut self, sum: &Linear, enough: i128, useless: i128) -> i128 {
         let newest = self.facts.newest(&sum.terms);
         let (term, factor) = self.split_first(sum, newest).unwrap_or(newest);
@@ -289,7 +316,10 @@ impl<'a> Search<'a> {
         best
     }
 
-    /// The best choice inside a `min` can depend on the case of another term, which then goes first.
+    /// The term to split into cases before `newest` is touched, if there is one.
+    ///
+    /// In `min(a, b) - min(a + 1, b + 1)`, neither `a` nor `b` is a good choice for the first term
+    /// until the second has been split. Then each case has a choice that cancels.
     fn split_first(&mut self, sum: &Linear, (newest, factor): (Expr, i64)) -> Option<(Expr, i64)> {
         if is_either(newest, factor)
             || !matches!(newest.kind(), Kind::Binary(BinOp::Min | BinOp::Max, ..))
@@ -346,7 +376,7 @@ impl<'a> Search<'a> {
     fn constant_bound(&mut self, sum: &Linear, term: Expr, factor: i64) -> Option<Bound> {
         let most = self
             .facts
-            .interval(term)
+            .int_range(term)
             .scaled(factor)
             .max
             .try_into()
@@ -357,6 +387,7 @@ impl<'a> Search<'a> {
         })
     }
 
+    /// The least bound that any of these alternatives gives.
     fn best(&mut self, bounds: Vec<Bound>, enough: i128, useless: i128) -> i128 {
         let mut best = INFINITY;
         for Bound { sum, divisor } in bounds {
@@ -401,9 +432,10 @@ impl<'a> Search<'a> {
         let chosen = self.choices.iter().find(|choice| choice.0 == condition);
         chosen
             .map(|choice| choice.1)
-            .or_else(|| Some(self.facts.interval(condition).as_point()? != 0))
+            .or_else(|| Some(self.facts.int_range(condition).as_point()? != 0))
     }
 
+    /// An upper bound of `sum` where `condition` is `truth`.
     fn most_where(
         &mut self,
         condition: Expr,

@@ -1,10 +1,20 @@
 //! The prover's view of an integer: an exact sum of terms, each of which has cases.
+//!
+//! Expanding looks through definitions, casts that keep their value and arithmetic that cannot wrap.
+//! After `let t = x + 1`, `2 * t + max(a, b)` has the terms `x` and `max(a, b)`. The [`Cases`] of the
+//! second are `2 * x + 2 + a` and `2 * x + 2 + b`.
 
 use super::{Facts, Linear};
 use halide_ir::{BinOp, Expr, Kind, Scalar, Var};
 
 /// Wrapping arithmetic that is larger than this stays one term.
 const LARGEST_DATA_SUM: u32 = 40;
+
+/// The most nodes in a value that [`Facts::is_fixed`] accepts.
+const LARGEST_FIXED: u32 = 8;
+
+/// A factor of a product is replaced by its limit only below this, so that coefficients stay small.
+const LARGEST_FACTOR: i128 = 1 << 20;
 
 /// What the prover needs to know of a term to choose its next step.
 #[derive(Clone, Copy)]
@@ -77,7 +87,7 @@ impl Facts {
     /// Whether the value is small, and made of neither coordinates nor memory.
     pub(crate) fn is_fixed(&mut self, expr: Expr) -> bool {
         let is_data = |var: &Var| var.ty().scalar != Scalar::Index;
-        expr.tree_size() <= 8 && !self.is_loaded(expr) && expr.vars().iter().all(is_data)
+        expr.tree_size() <= LARGEST_FIXED && !self.is_loaded(expr) && expr.vars().iter().all(is_data)
     }
 
     /// An integer as a sum of terms of any integer type. There is none if a factor overflows.
@@ -106,7 +116,7 @@ impl Facts {
             Kind::Cast(a) if self.cast_keeps_value(a, scalar) => self.add_expanded(sum, a, factor),
             Kind::Ramp { base, stride }
                 if stride.is_constant()
-                    && (is_index || self.exact_ramp_interval(expr).fits(scalar)) =>
+                    && (is_index || self.exact_ramp_range(expr).fits(scalar)) =>
             {
                 let lane = Expr::ramp(Expr::index(0), 1, expr.lanes());
                 sum.add_term(lane, stride.as_i64()?.checked_mul(factor)?)?;
@@ -128,7 +138,7 @@ impl Facts {
             Kind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), a, b)
                 if is_index
                     || expr.tree_size() <= LARGEST_DATA_SUM
-                        && self.exact_interval(op, a, b).fits(scalar) =>
+                        && self.exact_range(op, a, b).fits(scalar) =>
             {
                 if op != BinOp::Mul {
                     self.add_expanded(sum, a, factor)?;
@@ -156,7 +166,7 @@ impl Facts {
     fn cast_keeps_value(&mut self, value: Expr, to: Scalar) -> bool {
         match (value.scalar(), to) {
             (Scalar::Index, Scalar::I64) => true,
-            (from, _) => from.is_integer() && self.interval(value).fits(to),
+            (from, _) => from.is_integer() && self.int_range(value).fits(to),
         }
     }
 
@@ -212,7 +222,7 @@ impl Facts {
                 }
             }
             (BinOp::DivEuclid, Some(by @ 1..)) => self.quotient_case(&rest, a, by, factor),
-            (BinOp::Div, Some(by @ 1..)) if self.interval(a).min >= 0 => {
+            (BinOp::Div, Some(by @ 1..)) if self.int_range(a).min >= 0 => {
                 self.quotient_case(&rest, a, by, factor)
             }
             (BinOp::Shr, Some(by @ 0..63)) if by < term.scalar().bits().into() => {
@@ -223,18 +233,18 @@ impl Facts {
                 sum.add_term(a.div_euclid(b), factor.checked_mul(-by)?)?;
                 any(vec![sum])
             }
-            (BinOp::RemEuclid, None) if factor > 0 && self.interval(b).min > 0 => {
+            (BinOp::RemEuclid, None) if factor > 0 && self.int_range(b).min > 0 => {
                 any(vec![with(self, b, 1)?.offset(-factor)?])
             }
-            (BinOp::DivEuclid, None) if factor > 0 && self.interval(a).min >= 0 => {
+            (BinOp::DivEuclid, None) if factor > 0 && self.int_range(a).min >= 0 => {
                 any(vec![with(self, a, 1)?])
             }
             (BinOp::Mul, None) if is_index => {
                 let mut sums = Vec::new();
                 for (limited, other) in [(a, b), (b, a)] {
-                    let range = self.interval(limited);
+                    let range = self.int_range(limited);
                     let limit = if factor > 0 { range.max } else { range.min };
-                    if limit.abs() < 1 << 20 && self.interval(other).min >= 0 {
+                    if limit.abs() < LARGEST_FACTOR && self.int_range(other).min >= 0 {
                         sums.push(with(self, other, limit as i64)?);
                     }
                 }
@@ -246,7 +256,7 @@ impl Facts {
 
     /// Bounds `rest + factor * value.div_euclid(by)` by the limits of the remainder.
     fn quotient_case(&mut self, rest: &Linear, value: Expr, by: i64, factor: i64) -> Option<Cases> {
-        let remainder = self.remainder_interval(value, by);
+        let remainder = self.remainder_range(value, by);
         let remainder = if factor > 0 {
             remainder.min
         } else {

@@ -62,7 +62,9 @@ impl Bounds {
         self.unless_unusual(both_natural, widest.with_ends(min, ones.min(sum)), whole)
     }
 
-    /// An operation with a constant that concerns only a run of low bits.
+    /// An operation with a constant that concerns only a run of low bits. Such a run cuts the
+    /// integers into aligned blocks, and the result stays in its operand's block: `x | 3` is between
+    /// the start of the block of 4 that holds the least `x` and the end of that which holds the greatest.
     fn masked(&mut self, op: BinOp, a: Range, mask: i128, scalar: Scalar) -> Option<Range> {
         // The least power of two above some bits, if it is a positive value of every type involved.
         let block_over = |bits: i128| {

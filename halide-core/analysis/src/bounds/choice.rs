@@ -1,4 +1,8 @@
 //! Ranges of selects, whose conditions can rule an arm out or narrow it.
+//!
+//! For `x` in `a..=b`, the union of the arms of `select(x < n, x, 0)` reaches up to `b`. But the
+//! first arm is taken only where `x < n`, so that arm stops at `min(b, n - 1)`. And if `b < n`, the
+//! second arm is never taken, and is left out.
 
 use super::range::Range;
 use super::{Bounds, reads_data};
@@ -9,6 +13,25 @@ use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 const CONDITION_SIZE: u32 = 200;
 /// Conditions narrow the arms of this many levels of selects.
 const NESTING: usize = 3;
+
+/// Comparisons are looked for under this many logical operators of a condition.
+const CONDITION_DEPTH: u32 = 8;
+
+/// Conditions without the varying variables that settle a condition with them. Both may be false.
+#[derive(Clone, Copy)]
+struct Certainty {
+/// Where this holds, the condition is true for all values of the variables.
+always: Expr,
+/// Where this holds, it is true for none.
+never: Expr,
+}
+
+impl Certainty {
+fn unknown() -> Certainty {
+let no = Expr::bool(false);
+Certainty { always: no, never: no }
+}
+}
 
 /// `low < high`, or `low <= high`, between integers.
 #[derive(Clone, Copy)]
@@ -28,43 +51,43 @@ impl Bounds {
         let nests = depth == 0 || (depth < NESTING && !known.is_empty() && self.varies(expr));
         let (&Kind::Select(condition, then, otherwise), true) = (expr.kind(), nests) else {
             let range = self.range(expr);
-            let narrow = |range, &order| self.narrow(expr, range, order);
-            return known.iter().fold(range, narrow);
+            let tighten = |range, &order| self.tighten(expr, range, order);
+            return known.iter().fold(range, tighten);
         };
         let [then, otherwise] = [(then, true), (otherwise, false)].map(|(value, holds)| {
             let mut known = known.to_vec();
             if self.varies(condition) {
-                learn(condition, holds, &mut known, 8);
+                learn(condition, holds, &mut known, CONDITION_DEPTH);
             }
             self.arm(value, &known, depth + 1)
         });
         if !self.varies(condition) {
             return self.choose(condition, then, otherwise);
         }
-        let [always, never] = match condition.tree_size() {
+        let Certainty { always, never } = match condition.tree_size() {
             ..=CONDITION_SIZE => self.certainty(condition),
-            _ => [Expr::bool(false); 2],
+            _ => Certainty::unknown(),
         };
         let either = self.choose(never, otherwise, then.union(otherwise));
         self.choose(always, then, either)
     }
 
     /// Conditions under which `condition` holds everywhere, and nowhere.
-    fn certainty(&mut self, condition: Expr) -> [Expr; 2] {
+    fn certainty(&mut self, condition: Expr) -> Certainty {
         if !self.varies(condition) {
-            return [condition, !condition];
+            return Certainty { always: condition, never: !condition };
         }
         match *condition.kind() {
             Kind::Unary(UnOp::Likely, a) => self.certainty(a),
             Kind::Unary(UnOp::Not, a) => {
-                let [always, never] = self.certainty(a);
-                [never, always]
+                let Certainty { always, never } = self.certainty(a);
+                Certainty { always: never, never: always }
             }
             Kind::Binary(op @ (BinOp::And | BinOp::Or), a, b) => {
                 let (a, b) = (self.certainty(a), self.certainty(b));
                 match op {
-                    BinOp::And => [a[0].and(b[0]), a[1].or(b[1])],
-                    _ => [a[0].or(b[0]), a[1].and(b[1])],
+                    BinOp::And => Certainty { always: a.always.and(b.always), never: a.never.or(b.never) },
+                    _ => Certainty { always: a.always.or(b.always), never: a.never.and(b.never) },
                 }
             }
             Kind::Compare(op @ (CmpOp::Lt | CmpOp::Le), a, b)
@@ -72,13 +95,14 @@ impl Bounds {
             {
                 let (a, b) = (self.range(a), self.range(b));
 
-                [a.max.compare(op, b.min), !a.min.compare(op, b.max)]
+                Certainty { always: a.max.compare(op, b.min), never: !a.min.compare(op, b.max) }
             }
-            _ => [Expr::bool(false); 2],
+            _ => Certainty::unknown(),
         }
     }
 
-    fn narrow(&mut self, expr: Expr, mut range: Range, order: Order) -> Range {
+    /// The range of `expr` where `order` holds, given its `range` elsewhere.
+    fn tighten(&mut self, expr: Expr, mut range: Range, order: Order) -> Range {
         let Order { low, high, strict } = order;
         let gap = i64::from(strict);
         if expr.scalar() != Scalar::Index || low.scalar() != Scalar::Index {
@@ -110,7 +134,7 @@ impl Bounds {
     }
 
     pub(super) fn varying_terms(&mut self, sum: &Linear) -> usize {
-        sum.terms.iter().filter(|term| self.varies(term.0)).count()
+        sum.terms.iter().filter(|&&(term, _)| self.varies(term)).count()
     }
 }
 

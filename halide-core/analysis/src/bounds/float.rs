@@ -1,7 +1,7 @@
 //! Ranges of floats. Rounding is monotonic, so the ends are computed as the values are.
 
 use super::Bounds;
-use super::range::Range;
+use super::range::{LOWER, Range, SMALL_TYPE_BITS};
 use halide_ir::Scalar::{self, I64, Index, U64};
 use halide_ir::{BinOp, Expr, Intrinsic, Kind, UnOp};
 
@@ -84,7 +84,7 @@ impl Bounds {
             (BinOp::Mul, _) if left == right => return a.magnitude().map(|end| end * end),
             _ => return self.scaled(op, a, b),
         };
-        // Opposite infinities.
+        // The sum of opposite infinities is NaN, which an end must never be.
         let undefined = (range.min.differs(range.min)).or(range.max.differs(range.max));
         let range = range.with_ends(
             range.min.max(f64::NEG_INFINITY),
@@ -132,8 +132,8 @@ impl Bounds {
             U64 => end.cast(I64).cast(Index).max(0),
             _ => end.cast(to).cast(Index),
         });
-        range.open = x.open.map(|open| open && to.bits() > 16);
-        range.open[0] &= to.is_signed();
+        range.open = x.open.map(|open| open && to.bits() > SMALL_TYPE_BITS);
+        range.open[LOWER] &= to.is_signed();
         if to == U64 {
             range = self.unless_unusual(x.max.lt(2f64.powi(63)), range, Range::whole(U64));
         }

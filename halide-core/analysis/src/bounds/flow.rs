@@ -1,7 +1,22 @@
-//! Ranges of reads and folds.
+//! Ranges of values that flow through reads and folds.
+//!
+//! A read of a stage has the range of that stage's definition over the ranges of the read's
+//! coordinates. So `lut(index(x))`, with `index(x) = x / 4`, is bounded as `lut(x / 4)` is.
+//!
+//! Updates and folds feed on their own results. Instead of iterating to a fixed point, we ask what
+//! a step can leave behind. In an arg-max,
+//!
+//! ```text
+//! best = select(f(r) > f(best), r, best)      from best = 0, for r in 0..n
+//! ```
+//!
+//! a step leaves either `best` unchanged, which adds no new value, or `r`. So the result is the
+//! initial value or one of `r`. A new value that is computed from a carried one takes that as any
+//! value of its type. The exception is a fold `sum + term` of integers, which is bounded by the
+//! number of steps times the range of the term.
 
-use super::range::Range;
-use super::{Bounds, Frame};
+use super::range::{LOWER, Range, SMALL_TYPE_BITS, UPPER};
+use super::{Bounds, Frame, StageQuery};
 use halide_ir::Scalar::{I32, I64};
 use halide_ir::{
     BinOp, Expr, Fold, Kind, LoopRange, Read, Set, Source, StageId, Table, Update, Var,
@@ -11,6 +26,9 @@ use std::mem::replace;
 /// A stage's value is followed point by point if it reaches coordinates along at most this many
 /// paths of reads. Past that, as in a long chain of stencils, its range is that of the whole grid.
 const MAX_PATHS: u32 = 64;
+
+/// A carried value is looked for under this many nested selects, minima and maxima.
+const PICK_DEPTH: u32 = 6;
 
 pub(super) fn table_range(table: &Table) -> Range {
     let scalar = table.scalar;
@@ -36,6 +54,7 @@ pub(super) fn table_range(table: &Table) -> Range {
 struct Outcomes {
     /// Carried values, unchanged.
     copies: Vec<usize>,
+    /// Values that the step computes.
     others: Vec<Expr>,
 }
 
@@ -50,7 +69,7 @@ impl Outcomes {
             }
             match (carried(expr), alternatives(expr)) {
                 (Some(component), _) => outcomes.copies.push(component),
-                (_, Some(both)) if picks_carried(expr, carried, 6) => pending.extend(both),
+                (_, Some(both)) if picks_carried(expr, carried, PICK_DEPTH) => pending.extend(both),
                 _ => outcomes.others.push(expr),
             }
         }
@@ -69,6 +88,7 @@ fn alternatives(expr: Expr) -> Option<[Expr; 2]> {
     }
 }
 
+/// Whether `expr` can be a carried value, unchanged.
 fn picks_carried(expr: Expr, carried: &dyn Fn(Expr) -> Option<usize>, depth: u32) -> bool {
     match alternatives(expr) {
         Some([a, b]) if depth > 0 => {
@@ -139,7 +159,7 @@ impl Bounds {
                 _ => true,
             });
         }
-        if value.scalar().bits() <= 16 {
+        if value.scalar().bits() <= SMALL_TYPE_BITS {
             return 0;
         }
         for read in reads {
@@ -152,10 +172,12 @@ impl Bounds {
         paths
     }
 
+    /// The range of one component of a stage, after all its updates, over a box of coordinates.
     fn stage_value(&mut self, id: StageId, component: usize, coords: Vec<Range>) -> Range {
-        let mut key = (id, component, coords);
+        let mut key = StageQuery { stage: id, component, coords };
         let stage = &self.stages[id.0];
-        for (dim, coord) in key.2.iter_mut().enumerate() {
+        // An update that does not loop over a dimension can carry a value from anywhere along it.
+        for (dim, coord) in key.coords.iter_mut().enumerate() {
             let is_domain = |range| matches!(range, LoopRange::Domain(d) if d == dim);
             let keeps = |update: &Update| update.loops.iter().any(|l| is_domain(l.range));
             if !stage.updates.iter().all(keeps) {
@@ -166,7 +188,7 @@ impl Bounds {
             return known;
         }
         let stage = stage.clone();
-        let frame = Frame::new(stage.vars.iter().copied().zip(key.2.iter().copied()));
+        let frame = Frame::new(stage.vars.iter().copied().zip(key.coords.iter().copied()));
         let frames = replace(&mut self.frames, vec![frame]);
         let within = self.within.replace(id);
 
@@ -186,7 +208,7 @@ impl Bounds {
         let mut range = self.range(initial[0]);
         range = self.including(range, &initial[1..]);
         for update in &stage.updates {
-            let runs = self.enter_update(update, &key.2);
+            let runs = self.enter_update(update, &key.coords);
             let all = origins.iter().flat_map(|&c| outcomes(update, c));
             let written: Vec<_> = all.flat_map(|outcomes| outcomes.others).collect();
             let grown = self.including(range, &written);
@@ -200,6 +222,7 @@ impl Bounds {
         range
     }
 
+    /// `range`, grown to hold each of `values`.
     fn including(&mut self, range: Range, values: &[Expr]) -> Range {
         values.iter().fold(range, |range, &value| {
             let other = self.range(value);
@@ -228,7 +251,7 @@ impl Bounds {
     fn loop_range(&mut self, start: Expr, end: Expr) -> (Range, Expr) {
         let (first, last) = (self.range(start), self.range(end - 1));
         let range = first.union(last).with_ends(first.min, last.max);
-        let range = self.settle(range.opened([first.open[0], last.open[1]]));
+        let range = self.settle(range.opened([first.open[LOWER], last.open[UPPER]]));
         (
             range,
             Expr::bool(range.is_open()).or(first.min.le(last.max)),

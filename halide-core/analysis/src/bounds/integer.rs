@@ -1,7 +1,11 @@
 //! Ranges of integer arithmetic and casts.
+//!
+//! Each rule finds the ends of the exact result, and then asks whether they fit the type. For `u8`s
+//! in `0..=100`, `a + b` is in `0..=200`, which fits. `a * b` is in `0..=10000`, so it may wrap, and
+//! its range is all of `u8`.
 
 use super::Bounds;
-use super::range::{Range, limits};
+use super::range::{LOWER, Range, UPPER, limits};
 use crate::Linear;
 use halide_ir::Scalar::{self, F64, I64, Index, U64};
 use halide_ir::{BinOp, Expr, Kind, UnOp};
@@ -48,6 +52,8 @@ impl Bounds {
         }
     }
 
+    /// The range of a sum, term by term. A pair `max(p, q) - min(p, q)` counts as one term, which
+    /// is never negative.
     pub(super) fn linear(&mut self, sum: &Linear) -> Range {
         let mut total = Range::constant(sum.constant, sum.constant);
         let mut overflows = [false; 2];
@@ -82,8 +88,8 @@ impl Bounds {
         }
 
         let whole = Range::whole(Index);
-        let min = if overflows[0] { whole.min } else { total.min };
-        let max = if overflows[1] { whole.max } else { total.max };
+        let min = if overflows[LOWER] { whole.min } else { total.min };
+        let max = if overflows[UPPER] { whole.max } else { total.max };
         total.with_ends(min, max)
     }
 
@@ -220,6 +226,7 @@ impl Bounds {
         self.unless_unusual(fits, range, Range::whole(I64))
     }
 
+    /// Whether the ends of `a op b` are proved to be within [`ROOM`].
     fn has_room(&mut self, op: BinOp, a: Range, b: Range) -> bool {
         let mut size = |range: Range| {
             let min = self.facts.lower_bound(range.min)?;
@@ -266,6 +273,8 @@ impl Bounds {
         self.unless_unusual(fits, range, Range::whole(scalar))
     }
 
+    /// `x.rem_euclid(8)` is in `0..=7`. If `x` stays between two multiples of the divisor, as in
+    /// `17..=19`, the remainders of its ends are tighter: `1..=3`.
     pub(super) fn remainder(&mut self, op: BinOp, a: Range, b: Range, scalar: Scalar) -> Range {
         let zero = Expr::index(0);
         let largest = (b.max.max(1) - 1).max(Expr::index(-1) - b.min);

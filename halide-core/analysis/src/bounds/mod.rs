@@ -1,8 +1,26 @@
 //! Symbolic intervals of integer expressions.
 //!
-//! A tile's region must lie within the whole region, so a smaller scope must never give a wider
-//! interval. Hence each rule is a function of the *values* of its operands' ends: where a case
-//! cannot be decided now, the result is a select, and what is proved only makes it shorter.
+//! Given an interval for some variables, [`Bounds::of`] finds two expressions without those
+//! variables between which a value lies. It works from the leaves up, with one rule for each
+//! operation. For `x` in `a..=b`:
+//!
+//! ```text
+//! x                 a             ..= b
+//! 2 * x             2 * a         ..= 2 * b
+//! n - 2 * x         n - 2 * b     ..= n - 2 * a           subtracting swaps the ends
+//! max(n - 2 * x, 0) max(n - 2 * b, 0) ..= max(n - 2 * a, 0)
+//! ```
+//!
+//! Data from memory can be any value of its type. For a type of up to 16 bits that is a useful
+//! bound: a `u8` indexes a table of 256. For a wider type it is true but useless, so the end is
+//! marked *open*. A later clamp, mask or remainder closes it. If one is still open at the top, the
+//! answer is [`Unbounded`], with the reads to blame.
+//!
+//! A tile's region must lie within the whole region, so smaller intervals of the variables must
+//! never give a wider result. A rule that gave a tight answer only where it could prove something
+//! would break that, since a proof can succeed for the whole and fail for the tile. Hence each rule
+//! is a function of the *values* of its operands' ends. Where a case cannot be decided now, the
+//! result is a select that decides it at run time, and a proof only makes that shorter.
 
 mod bitwise;
 mod choice;
@@ -51,10 +69,27 @@ pub struct Bounds {
     frames: Vec<Frame>,
     /// The stage whose definitions the frames are in.
     within: Option<StageId>,
-    stage_values: Map<(StageId, usize, Vec<Range>), Range>,
-    coordinate_paths: Map<(StageId, usize), u32>,
-    /// Linked lists of reads, to which [`Range::cause`] points.
-    causes: Vec<(Expr, Option<usize>)>,
+    /// The results of [`Bounds::stage_value`].
+stage_values: Map<StageQuery, Range>,
+/// The results of [`Bounds::paths`], by stage and component.
+coordinate_paths: Map<(StageId, usize), u32>,
+/// Linked lists of reads, to which [`Range::cause`] points.
+causes: Vec<Cause>,
+}
+
+/// One component of a stage, over a box of coordinates.
+#[derive(PartialEq, Eq, Hash)]
+struct StageQuery {
+stage: StageId,
+component: usize,
+coords: Vec<Range>,
+}
+
+/// A read through which unbounded data arrived.
+struct Cause {
+read: Expr,
+/// The place in `Bounds::causes` of the read that gave this one its data.
+earlier: Option<usize>,
 }
 
 /// Some variables' ranges, and what follows from them.
@@ -75,6 +110,7 @@ impl Frame {
         frame
     }
 
+    /// Whether `expr` uses one of this frame's variables.
     fn affects(&mut self, expr: Expr) -> bool {
         if !self.vars.iter().any(|&var| expr.may_use(var)) {
             return false;
@@ -145,8 +181,8 @@ impl Bounds {
             range = self.range(expr);
         }
         if range.is_open() {
-            let links = std::iter::successors(range.cause, |&link| self.causes[link].1);
-            let chain = links.map(|link| self.causes[link].0).collect();
+            let links = std::iter::successors(range.cause, |&link| self.causes[link].earlier);
+            let chain = links.map(|link| self.causes[link].read).collect();
             return Err(Unbounded { chain });
         }
         let range = self.settle(range);
@@ -158,24 +194,26 @@ impl Bounds {
         reads_data(expr) || self.frames.iter_mut().any(|frame| frame.affects(expr))
     }
 
+    /// The range of `expr` in the current frames, simplified and memoised.
     fn range(&mut self, expr: Expr) -> Range {
         if !self.varies(expr) {
             return self.settle(Range::point(expr));
         }
         // Work in the outermost frame that will do, so that nested folds share what they can.
         let mut frames = self.frames.iter_mut();
-        let level = frames.rposition(|frame| frame.affects(expr)).unwrap_or(0);
-        if let Some(&known) = self.frames[level].ranges.get(&expr) {
+        let frame_index = frames.rposition(|frame| frame.affects(expr)).unwrap_or(0);
+        if let Some(&known) = self.frames[frame_index].ranges.get(&expr) {
             return known;
         }
-        let inner = self.frames.split_off(level + 1);
+        let inner = self.frames.split_off(frame_index + 1);
         let range = self.derive(expr);
         let range = self.settle(range);
-        self.frames[level].ranges.insert(expr, range);
+        self.frames[frame_index].ranges.insert(expr, range);
         self.frames.extend(inner);
         range
     }
 
+    /// Applies the rule for the outermost operation of `expr`.
     fn derive(&mut self, expr: Expr) -> Range {
         let scalar = expr.scalar();
         match *expr.kind() {

@@ -1,12 +1,20 @@
 //! What is known of a value of any type, and the ways of combining it that all types share.
 
-use super::{Bounds, Interval};
+use super::{Bounds, Cause, Interval};
 use halide_ir::numerics::fold_constants;
 use halide_ir::{Expr, Scalar};
+
+/// The places of the two ends in [`Range::open`].
+pub(super) const LOWER: usize = 0;
+pub(super) const UPPER: usize = 1;
+
+/// The limits of an integer type of at most this many bits are a useful bound. Wider types' are open.
+pub(super) const SMALL_TYPE_BITS: u32 = 16;
 
 /// A constant end of at most this size is a bound, whatever data it came from.
 const MODEST: f64 = (1 << 24) as f64;
 
+/// An [`Interval`] in the making: it can also be of floats, and knows which ends are of no use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Range {
     /// `Index`es for an integer, with a `u64` seen as the `i64` of the same bits. For a float,
@@ -57,6 +65,7 @@ impl Range {
         }
     }
 
+    /// Every value of a type. The lower end of a `u32` is 0, which is never open.
     pub fn whole(scalar: Scalar) -> Range {
         let range = if scalar.is_float() {
             let infinity = |sign| Expr::float(scalar, f64::INFINITY * sign);
@@ -65,12 +74,12 @@ impl Range {
             let (min, max) = limits(scalar);
             Range::constant(min, max)
         };
-        let open = scalar.bits() > 16;
+        let open = scalar.bits() > SMALL_TYPE_BITS;
         range.opened([open && scalar != Scalar::U32, open])
     }
 
     pub fn is_open(self) -> bool {
-        self.open[0] || self.open[1]
+        self.open[LOWER] || self.open[UPPER]
     }
 
     pub fn opened(self, open: [bool; 2]) -> Range {
@@ -92,7 +101,7 @@ impl Range {
     }
 
     pub fn negated(self) -> Range {
-        let open = [self.open[1], self.open[0]];
+        let open = [self.open[UPPER], self.open[LOWER]];
         self.with_ends(-self.max, -self.min).opened(open)
     }
 
@@ -102,7 +111,7 @@ impl Range {
             min: f(self.min, other.min),
             max: f(self.max, other.max),
             nan: self.nan.or(other.nan),
-            open: [0, 1].map(|side| self.open[side] || other.open[side]),
+            open: [LOWER, UPPER].map(|side| self.open[side] || other.open[side]),
             cause: self.cause.or(other.cause),
         }
     }
@@ -142,26 +151,27 @@ impl Range {
 
     /// Lowers the upper end to that of `limit`. A type's limit gives way, to keep it short.
     pub fn at_most(mut self, limit: Range) -> Range {
-        self.max = match (self.gives_way(1, limit), limit.gives_way(1, self)) {
+        self.max = match (self.gives_way(UPPER, limit), limit.gives_way(UPPER, self)) {
             (true, false) => limit.max,
             (false, true) => self.max,
             _ => self.max.min(limit.max),
         };
-        self.open[1] &= limit.open[1];
+        self.open[UPPER] &= limit.open[UPPER];
         self
     }
 
     /// Raises the lower end to that of `limit`.
     pub fn at_least(mut self, limit: Range) -> Range {
-        self.min = match (self.gives_way(0, limit), limit.gives_way(0, self)) {
+        self.min = match (self.gives_way(LOWER, limit), limit.gives_way(LOWER, self)) {
             (true, false) => limit.min,
             (false, true) => self.min,
             _ => self.min.max(limit.min),
         };
-        self.open[0] &= limit.open[0];
+        self.open[LOWER] &= limit.open[LOWER];
         self
     }
 
+    /// Whether this end is only a wide type's limit, and the other range has a symbolic end to use instead.
     fn gives_way(self, side: usize, other: Range) -> bool {
         let end = |range: Range| [range.min, range.max][side].as_i64();
         let is_limit = |scalar| end(self) == Some(<[i64; 2]>::from(limits(scalar))[side]);
@@ -172,7 +182,7 @@ impl Range {
     pub fn lesser(self, other: Range) -> Range {
         let mut result = self.union(other);
         let capped = self.at_most(other);
-        (result.max, result.open[1]) = (capped.max, capped.open[1]);
+        (result.max, result.open[UPPER]) = (capped.max, capped.open[UPPER]);
         result
     }
 
@@ -180,7 +190,7 @@ impl Range {
     pub fn greater(self, other: Range) -> Range {
         let mut result = self.union(other);
         let raised = self.at_least(other);
-        (result.min, result.open[0]) = (raised.min, raised.open[0]);
+        (result.min, result.open[LOWER]) = (raised.min, raised.open[LOWER]);
         result
     }
 
@@ -190,6 +200,7 @@ impl Range {
         size.at_least(Range::new(zero, zero))
     }
 
+    /// The condition that no value is negative.
     pub fn is_natural(self) -> Expr {
         self.min.ge(0)
     }
@@ -220,15 +231,15 @@ impl Bounds {
             value.is_some_and(|value| value.abs() <= MODEST)
         };
         let open = [
-            range.open[0] && !is_modest(min),
-            range.open[1] && !is_modest(max),
+            range.open[LOWER] && !is_modest(min),
+            range.open[UPPER] && !is_modest(max),
         ];
         Range {
             min,
             max,
             nan: self.simplified(range.nan),
             open,
-            cause: range.cause.filter(|_| open[0] || open[1]),
+            cause: range.cause.filter(|_| open[LOWER] || open[UPPER]),
         }
     }
 
@@ -244,8 +255,11 @@ impl Bounds {
         }
     }
 
-    /// As [`Bounds::choose`], for a `fallback` that only unusual arguments lead to. Its open ends
-    /// count if it is certain; if not, it is the entry checks that refuse so large a region.
+    /// As [`Bounds::choose`], for a `fallback` that only unusual arguments lead to, such as a sum
+    /// that overflows.
+    ///
+    /// If the fallback is certain, its open ends make the result open. If it is only possible, they
+    /// do not: the pipeline compiles, and the entry checks refuse a call that needs so large a region.
     pub(super) fn unless_unusual(&mut self, usual: Expr, range: Range, fallback: Range) -> Range {
         let usual = self.simplified(usual);
         if usual.is_false() {
@@ -281,7 +295,7 @@ impl Bounds {
         if !range.is_open() {
             return range;
         }
-        self.causes.push((read, range.cause));
+        self.causes.push(Cause { read, earlier: range.cause });
         let cause = Some(self.causes.len() - 1);
         Range { cause, ..range }
     }

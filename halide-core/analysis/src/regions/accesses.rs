@@ -1,4 +1,7 @@
 //! A summary of what one definition reads and writes, from which regions are inferred.
+//!
+//! `f(x - 1, y) + f(x, y) + f(x + 1, y)` is one [`Access`], at `x + (-1..=1)` and `y`. So a stencil
+//! costs one interval for each dimension, however many taps it has.
 
 use crate::Linear;
 use halide_ir::{
@@ -25,6 +28,7 @@ pub struct FoldRange {
     pub end: Expr,
 }
 
+/// One comparison of a guard: `var <= value` if it `is_upper`, or else `value <= var`.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub var: Var,
@@ -48,6 +52,7 @@ pub struct Coordinate {
     pub high: i64,
 }
 
+/// The accesses of one definition: 0 is the stage's pure definition, and `n` its `n`th update.
 pub fn summarize(
     pipeline: &Pipeline,
     arguments: &Set<Var>,

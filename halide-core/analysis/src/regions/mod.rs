@@ -3,6 +3,19 @@
 //! Boxes flow from consumers to producers through every stage, inlined or not. The same flow
 //! gives the regions of a whole call and of one tile, and since intervals are monotone, a tile's
 //! regions lie within the call's. That is why no schedule needs more of an input than another.
+//!
+//! A 3×3 blur in two stages, whose output is wanted over `0..=99` by `0..=49`:
+//!
+//! ```text
+//! out(x, y)  = rows(x, y - 1) + rows(x, y) + rows(x, y + 1)       out     0..=99    0..=49
+//! rows(x, y) = input(x - 1, y) + input(x, y) + input(x + 1, y)    rows    0..=99   -1..=50
+//!                                                                 input  -1..=100  -1..=50
+//! ```
+//!
+//! [`Regions::flow`] visits each stage after all its consumers. It takes the union of what they ask,
+//! binds the stage's variables to that box, and asks [`Bounds`] for the interval of each coordinate
+//! that the stage reads. A stage with updates is visited from its last definition to its first,
+//! since each needs the one before it wherever it reads or writes.
 
 mod accesses;
 mod graph;
@@ -20,6 +33,7 @@ use halide_manifest::diagnostic::{Diagnostic, Result};
 
 use std::rc::Rc;
 
+/// A box of a source's points.
 #[derive(Clone, Debug)]
 pub struct Region {
     pub dims: Vec<Interval>,
@@ -31,6 +45,14 @@ pub struct Region {
 
 /// Accesses, from an unbounded one back to the data that it depends on.
 type Chain = Vec<Expr>;
+
+/// A dimension of a stage that is computed over one interval, whatever part of it is needed.
+#[derive(Clone, Copy)]
+pub struct FixedDim {
+pub stage: StageId,
+pub dim: usize,
+pub interval: Interval,
+}
 
 /// The intervals of a definition's variables.
 #[derive(Clone)]
@@ -45,6 +67,7 @@ pub struct Scope {
 #[derive(Clone, Default)]
 pub struct Needs(Map<Source, Vec<Region>>);
 
+/// The result of [`Regions::flow`].
 #[derive(Default)]
 pub struct Flow {
     /// What others read of each source.
@@ -57,8 +80,7 @@ pub struct Regions<'a> {
     pipeline: &'a Pipeline,
     pub graph: Graph,
     pub bounds: Bounds,
-    /// Dimensions of stages that are computed over these intervals, whatever part is needed.
-    pub fixed: Vec<(StageId, usize, Interval)>,
+    pub fixed: Vec<FixedDim>,
     arguments: Set<Var>,
     summaries: Map<(StageId, usize), Rc<Vec<Group>>>,
     /// Knows nothing, so that regions hold for any value of a loop's variable.
@@ -144,8 +166,8 @@ impl<'a> Regions<'a> {
                 continue;
             };
             let mut needed = self.union_all(parts);
-            for &(_, dim, interval) in self.fixed.iter().filter(|(own, ..)| *own == stage) {
-                needed.dims[dim] = interval;
+            for fixed in self.fixed.iter().filter(|fixed| fixed.stage == stage) {
+needed.dims[fixed.dim] = fixed.interval;
             }
             let needed = adjust(stage, needed)?;
             flow.stored
@@ -262,13 +284,13 @@ impl<'a> Regions<'a> {
             Vec::new(),
             Scalar::I32,
         );
-        let wild: Vec<_> = scope
+        let stand_ins: Vec<_> = scope
             .unbounded
             .iter()
             .map(|(var, _)| (*var, anything.cast(Scalar::Index)))
             .collect();
         self.bounds
-            .of(expr.substitute_all(&wild), &scope.intervals)
+            .of(expr.substitute_all(&stand_ins), &scope.intervals)
             .map_err(
                 |unbounded| match scope.unbounded.iter().find(|(var, _)| expr.uses(*var)) {
                     Some((_, chain)) => chain.clone(),
@@ -408,6 +430,8 @@ impl<'a> Regions<'a> {
             .expect("a need has a part")
     }
 
+    /// The least box that holds both regions. An empty one's ends mean nothing, so each end of the
+    /// result is a select on the conditions that only one of the two has.
     fn union(&mut self, a: &Region, b: &Region) -> Region {
         let (of_a, of_b) = (a.used.conjuncts(), b.used.conjuncts());
         let only = |these: &[Expr], those: &[Expr]| {

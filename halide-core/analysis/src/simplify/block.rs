@@ -21,7 +21,7 @@ struct Statements<'a> {
 
 /// Whether a block's statements stay in a block of their own.
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+enum Destination {
     Own,
     /// They join the enclosing block, where a later copy of them may bind the same variables.
     Merged,
@@ -30,29 +30,29 @@ enum Scope {
 impl Statements<'_> {
     fn nested(&mut self, block: Block) -> Block {
         let mut out = Block::with_capacity(block.len());
-        self.block(block, Scope::Own, &mut out);
+        self.block(block, Destination::Own, &mut out);
         out
     }
 
-    fn block(&mut self, block: Block, scope: Scope, out: &mut Block) {
+    fn block(&mut self, block: Block, destination: Destination, out: &mut Block) {
         let mark = self.facts.mark();
         for stmt in block {
-            self.stmt(stmt, scope, out);
+            self.stmt(stmt, destination, out);
         }
         self.facts.rewind(mark);
     }
 
-    fn stmt(&mut self, mut stmt: Stmt, scope: Scope, out: &mut Block) {
+    fn stmt(&mut self, mut stmt: Stmt, destination: Destination, out: &mut Block) {
         stmt.map_own_exprs(&mut |expr| self.facts.simplify(expr));
         match stmt {
-            Stmt::Let(var, value) => self.bind(var, value, scope, out),
+            Stmt::Let(var, value) => self.bind(var, value, destination, out),
             Stmt::ThreadCount(var) => {
-                let var = self.name_for(var, scope);
+                let var = self.name_for(var, destination);
                 self.facts.range(var, Expr::index(1), Expr::index(i64::MAX));
                 out.push(Stmt::ThreadCount(var));
             }
             Stmt::Exchange(mut exchange) => {
-                exchange.result = self.name_for(exchange.result, scope);
+                exchange.result = self.name_for(exchange.result, destination);
                 out.push(Stmt::Exchange(exchange));
             }
             Stmt::If {
@@ -84,8 +84,8 @@ impl Statements<'_> {
 
     fn branch(&mut self, condition: Expr, then: Block, otherwise: Block, out: &mut Block) {
         match condition.as_int() {
-            Some(0) => self.block(otherwise, Scope::Merged, out),
-            Some(_) => self.block(then, Scope::Merged, out),
+            Some(0) => self.block(otherwise, Destination::Merged, out),
+            Some(_) => self.block(then, Destination::Merged, out),
             None => out.push(Stmt::If {
                 condition,
                 then: self.arm(condition, true, then),
@@ -132,19 +132,22 @@ impl Statements<'_> {
         out.push(Stmt::For(repeat));
     }
 
-    fn bind(&mut self, var: Var, value: Expr, scope: Scope, out: &mut Block) {
+    fn bind(&mut self, var: Var, value: Expr, destination: Destination, out: &mut Block) {
         match self.expose(var.name(), value, out) {
             Some(cheap) => self.facts.replace(var, cheap),
             None => {
-                let var = self.name_for(var, scope);
+                let var = self.name_for(var, destination);
                 self.facts.define(var, value);
                 out.push(Stmt::Let(var, value));
             }
         }
     }
 
-    /// What to write at each use of a value whose outermost operation is free, or is worth seeing
-    /// there. Its operands get `Let`s of their own.
+    /// What to write in place of each use of a variable, or `None` if it should keep its `Let`.
+    ///
+    /// An outermost operation that is free, or that later passes must see, moves to the uses, and its
+    /// operands get `Let`s of their own. So `let v = ramp(a * b, 1)` becomes `let t = a * b`, and a
+    /// load at `v` becomes one at `ramp(t, 1)`, which is plainly dense.
     fn expose(&mut self, name: &str, value: Expr, out: &mut Block) -> Option<Expr> {
         if let Some(earlier) = self.facts.name_of(value) {
             return Some(earlier.expr());
@@ -174,8 +177,9 @@ impl Statements<'_> {
         }
     }
 
-    fn name_for(&mut self, var: Var, scope: Scope) -> Var {
-        if scope == Scope::Own {
+    /// The variable to bind in place of `var`: a fresh one if its block is merged into another.
+    fn name_for(&mut self, var: Var, destination: Destination) -> Var {
+        if destination == Destination::Own {
             return var;
         }
         let fresh = Var::fresh(var.name(), var.ty());

@@ -3,6 +3,12 @@
 use super::expr::Simplifier;
 use halide_ir::{BinOp, Expr, Kind, Scalar, UnOp};
 
+/// Lifted arithmetic stays below this size, far from where an `Index` would overflow.
+const LARGEST_LIFTED: i128 = 1 << 40;
+
+/// An `f32` holds every integer up to this size exactly.
+pub(super) const EXACT_IN_F32: i32 = 1 << 24;
+
 impl Simplifier<'_> {
     pub fn cast(&mut self, value: Expr, to: Scalar) -> Option<Expr> {
         if let Kind::Select(condition, a, b) = *value.kind()
@@ -32,14 +38,14 @@ impl Simplifier<'_> {
                 Some(Expr::ramp(base.cast(to), stride.cast(to), value.lanes()))
             }
             Kind::Ramp { base, stride } if to == Scalar::Index && from.bits() <= 32 => {
-                let is_exact = self.facts.exact_ramp_interval(value).fits(from);
+                let is_exact = self.facts.exact_ramp_range(value).fits(from);
                 is_exact.then(|| Expr::ramp(base.cast(to), stride.cast(to), value.lanes()))
             }
             Kind::Binary(op @ (BinOp::Add | BinOp::Sub | BinOp::Mul), a, b)
                 if to == Scalar::Index && from.bits() <= 32 && value.lanes() == 1 =>
             {
                 let is_offset = b.is_constant() || !self.facts.is_loaded(value);
-                (is_offset && self.facts.exact_interval(op, a, b).fits(from))
+                (is_offset && self.facts.exact_range(op, a, b).fits(from))
                     .then(|| a.cast(to).binary(op, b.cast(to)))
             }
             _ if to.bits() < from.bits() => self.truncate(value, to),
@@ -62,6 +68,8 @@ impl Simplifier<'_> {
             .then(|| value.cast(Scalar::I32).cast(to))
     }
 
+    /// Rust's `as` saturates and turns NaN to 0, which takes several instructions. Where the float's
+    /// range shows that it fits, a plain conversion does.
     fn float_to_integer(&mut self, value: Expr, to: Scalar) -> Option<Expr> {
         if let Some(unrounded) = self.unround(value) {
             return Some(unrounded.cast(to));
@@ -72,7 +80,7 @@ impl Simplifier<'_> {
         }
         if let Kind::Cast(whole) = *value.kind()
             && whole.scalar().is_integer()
-            && range.min.abs().max(range.max.abs()) < f64::from(1 << 24)
+            && range.min.abs().max(range.max.abs()) < f64::from(EXACT_IN_F32)
         {
             return Some(whole.cast(to));
         }
@@ -90,13 +98,13 @@ impl Simplifier<'_> {
     }
 
     /// Scalar arithmetic on casts of coordinates as a cast of `Index` arithmetic, which the prover
-    /// and the vectoriser see through.
+    /// and the vectoriser see through: `x as i32 + 1` becomes `(x + 1) as i32`.
     pub fn lift(&mut self, op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
         let scalar = a.scalar();
         let (x, y) = self.lift_low_bits(a, b)?;
         let is_modest = |this: &mut Self, op: BinOp| {
-            let range = this.facts.exact_interval(op, x, y);
-            range.min.abs().max(range.max.abs()) < 1 << 40
+            let range = this.facts.exact_range(op, x, y);
+            range.min.abs().max(range.max.abs()) < LARGEST_LIFTED
         };
         let exact = match (op, b.as_i64()) {
             (BinOp::Add | BinOp::Sub, _) => x.binary(op, y),

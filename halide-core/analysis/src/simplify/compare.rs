@@ -7,6 +7,9 @@ use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar};
 /// A condition is compared with at most this many of those before it.
 const MOST_JOINED: u32 = 16;
 
+/// `a & (b & c)` is turned into a chain, `(a & b) & c`, if `b & c` has fewer nodes than this.
+const LARGEST_RECHAINED: u32 = 200;
+
 impl Simplifier<'_> {
     pub fn compare(&mut self, op: CmpOp, a: Expr, b: Expr) -> Option<Expr> {
         if a.ty() == Scalar::Index.into()
@@ -29,7 +32,8 @@ impl Simplifier<'_> {
         }
     }
 
-    /// `sum <= 0` without a `min`, `max` or quotient that it does not need.
+    /// `sum <= 0` without a `min`, `max` or quotient that it does not need. `x.div_euclid(8) <= 2`
+    /// becomes `x < 24`, and `max(a, b) <= n` becomes `b <= n` where `a <= n` is known.
     fn open_term(&mut self, sum: &Linear) -> Option<Expr> {
         let zero = Expr::index(0);
         if let [(term, sign @ (1 | -1))] = sum.terms[..]
@@ -103,7 +107,8 @@ impl Simplifier<'_> {
     }
 }
 
-/// A comparison of `Index` scalars with no common factor, and no negative term on either side.
+/// A comparison of `Index` scalars with no common factor, and no negative term on either side:
+/// `2 * x - 2 * y <= 5` becomes `x <= y + 2`.
 fn canonical(op: CmpOp, a: Expr, b: Expr) -> Option<Expr> {
     let is_order = matches!(op, CmpOp::Lt | CmpOp::Le);
     let mut sum = Linear::difference(a, b)?.offset((op == CmpOp::Lt).into())?;
@@ -119,7 +124,7 @@ fn canonical(op: CmpOp, a: Expr, b: Expr) -> Option<Expr> {
     if !is_order && limit % factor != 0 {
         return Some(Expr::bool(op == CmpOp::Ne));
     }
-    sum.terms.iter_mut().for_each(|term| term.1 /= factor);
+    sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
     // The terms are now compared with `limit`.
     let limit = limit.div_euclid(factor);
     let (mut left, mut right) = (Linear::default(), Linear::default());
@@ -143,7 +148,7 @@ pub(super) fn join(op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
         return None;
     }
     match *b.kind() {
-        Kind::Binary(inner, first, second) if inner == op && b.tree_size() < 200 => {
+        Kind::Binary(inner, first, second) if inner == op && b.tree_size() < LARGEST_RECHAINED => {
             Some(a.binary(op, first).binary(op, second))
         }
         _ => merge(op, a, b, as_inequality(b).as_ref(), MOST_JOINED),

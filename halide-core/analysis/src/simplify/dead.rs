@@ -1,4 +1,9 @@
 //! Removes the statements that have no effect, in one pass from the last to the first.
+//!
+//! Going backwards, each statement that stays marks the nodes that it uses. By the time that a `Let`
+//! is reached, all its uses have been seen, so one whose variable is unmarked can go, and with it
+//! the only uses of others. A loop or branch goes once it is empty, and an allocation if nothing
+//! names its buffer.
 
 use crate::Table;
 use halide_ir::{Block, Buffer, Exchange, Expr, Kind, Rewriter, Set, Stmt, Var, map_exprs};

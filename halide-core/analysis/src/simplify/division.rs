@@ -1,8 +1,18 @@
 //! Quotients and remainders.
+//!
+//! By a constant, the dividend is split into multiples of the divisor and the rest:
+//! `(8 * x + y + 19).div_euclid(8)` is `x + 2 + (y + 3).div_euclid(8)`.
 
 use super::expr::Simplifier;
 use crate::{Effort, Linear, gcd};
 use halide_ir::{BinOp, Expr, Kind, Scalar};
+
+/// A sum as `step * high + low`, where `low` is in `0..step`.
+struct Digits {
+step: i64,
+high: Expr,
+low: Expr,
+}
 
 impl Simplifier<'_> {
     pub fn index_division(&mut self, op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
@@ -47,7 +57,7 @@ impl Simplifier<'_> {
                 (inner + rest.constant.checked_mul(first)?).div_euclid(first.checked_mul(by)?),
             );
         }
-        let (step, high, _) = self.digits(&rest, by)?;
+        let Digits { step, high, .. } = self.digits(&rest, by)?;
         Some(high.div_euclid(by / step))
     }
 
@@ -69,13 +79,13 @@ impl Simplifier<'_> {
                 return Some(rest.to_expr().rem_euclid(by));
             }
         }
-        let (step, high, low) = self.digits(&rest, by)?;
+        let Digits { step, high, low } = self.digits(&rest, by)?;
         Some(high.rem_euclid(by / step) * step + low)
     }
 
     /// The quotient, if it is the same for every value.
     fn only_quotient(&mut self, value: Expr, by: i64) -> Option<i64> {
-        let range = self.facts.interval(value);
+        let range = self.facts.int_range(value);
         let least = range.lower()?.div_euclid(by.into());
         (least == range.upper()?.div_euclid(by.into()))
             .then_some(least)?
@@ -83,18 +93,15 @@ impl Simplifier<'_> {
             .ok()
     }
 
-    /// A sum as `.0 * .1 + .2`, where `.0` divides `by` and `.2` is in `0..(.0)`.
-    fn digits(&mut self, sum: &Linear, by: i64) -> Option<(i64, Expr, Expr)> {
-        let steps = sum.terms.iter().map(|term| gcd(term.1, by));
+    /// Splits a sum at a step that divides `by`. The low digit cannot change the quotient: for `i`
+    /// in `0..4`, `(4 * x + i).div_euclid(8)` is `x.div_euclid(2)`.
+    fn digits(&mut self, sum: &Linear, by: i64) -> Option<Digits> {
+        let steps = sum.terms.iter().map(|&(_, factor)| gcd(factor, by));
         steps.filter(|&step| step > 1).find_map(|step| {
             let (high, low) = split(sum, step);
             let low = low.to_expr();
             let carry = self.only_quotient(low, step)?;
-            Some((
-                step,
-                high.offset(carry)?.to_expr(),
-                low - carry.checked_mul(step)?,
-            ))
+            Some(Digits { step, high: high.offset(carry)?.to_expr(), low: low - carry.checked_mul(step)? })
         })
     }
 
@@ -111,7 +118,7 @@ impl Simplifier<'_> {
         };
         let first = self.simplify(base.rem_euclid(by));
         let lanes_remainder = Expr::ramp(first, rest, lanes);
-        let range = self.facts.interval(lanes_remainder);
+        let range = self.facts.int_range(lanes_remainder);
         (0 <= range.min && range.max < by.into()).then(|| {
             if is_quotient {
                 Expr::ramp(base.div_euclid(by), whole, lanes)
@@ -131,12 +138,13 @@ impl Simplifier<'_> {
         let scalar = a.scalar();
         let unsigned = Scalar::integer(false, scalar.bits())?;
         let helps = scalar.is_signed() && b.is_constant();
-        (helps && self.facts.interval(a).min >= 0 && self.facts.interval(b).min > 0)
+        (helps && self.facts.int_range(a).min >= 0 && self.facts.int_range(b).min > 0)
             .then(|| a.cast(unsigned).binary(op, b.cast(unsigned)).cast(scalar))
     }
 }
 
-/// A sum as `by * .0 + .1`, where `.1` has no multiple of `by` and a constant in `0..by`.
+/// `(whole, rest)` such that the sum is `by * whole + rest`. No coefficient of `rest` is a multiple
+/// of `by`, and its constant is in `0..by`.
 fn split(sum: &Linear, by: i64) -> (Linear, Linear) {
     let mut whole = Linear::number(sum.constant.div_euclid(by));
     let mut rest = Linear::number(sum.constant.rem_euclid(by));

@@ -26,7 +26,9 @@ pub(crate) fn simplify_with(expr: Expr, facts: &mut Facts) -> Expr {
 /// What they return is simplified again.
 pub(super) struct Simplifier<'a> {
     pub facts: &'a mut Facts,
+    /// How many rewrites the current one is nested in.
     rewrites: u32,
+    /// Whether a select's condition is being assumed. Selects inside then assume no more.
     in_arm: bool,
 }
 
@@ -75,6 +77,7 @@ impl Simplifier<'_> {
         result
     }
 
+    /// One rewrite of a node whose operands are simplified, if any applies.
     fn improve(&mut self, node: Expr) -> Option<Expr> {
         if let Kind::Var(_) = node.kind()
             && let Some(value) = self.facts.replacement(node)
@@ -124,7 +127,7 @@ impl Simplifier<'_> {
         if scalar.is_float() || node.is_constant() {
             return None;
         }
-        let range = self.facts.interval(node);
+        let range = self.facts.int_range(node);
         range
             .as_point()
             .filter(|_| range.fits(scalar))
@@ -136,7 +139,7 @@ impl Simplifier<'_> {
         if self.is_worth_proving(a, b) {
             self.facts.at_most(a, b, 0, Effort::Quick)
         } else {
-            a.scalar().is_integer() && self.facts.interval(a).max <= self.facts.interval(b).min
+            a.scalar().is_integer() && self.facts.int_range(a).max <= self.facts.int_range(b).min
         }
     }
 
@@ -184,12 +187,12 @@ impl Simplifier<'_> {
             Add | Sub | Mul => super::vector::ramp_arithmetic(op, a, b),
             SaturatingAdd => self
                 .facts
-                .exact_interval(Add, a, b)
+                .exact_range(Add, a, b)
                 .fits(scalar)
                 .then(|| a + b),
             SaturatingSub => self
                 .facts
-                .exact_interval(Sub, a, b)
+                .exact_range(Sub, a, b)
                 .fits(scalar)
                 .then(|| a - b),
             _ => None,
@@ -271,7 +274,7 @@ impl Simplifier<'_> {
     fn pick_arms(&mut self, expr: Expr, reach: u32) -> Expr {
         match *expr.kind() {
             _ if reach == 0 => expr,
-            Kind::Select(condition, a, b) => match self.facts.interval(condition).as_point() {
+            Kind::Select(condition, a, b) => match self.facts.int_range(condition).as_point() {
                 Some(truth) => {
                     if truth == 0 {
                         b
@@ -300,7 +303,8 @@ fn has_choice(expr: Expr) -> bool {
 /// The reciprocal of a power of two that is far from the limits of `f32`.
 fn exact_reciprocal(divisor: Expr) -> Option<f64> {
     let value = divisor.as_float()?;
-    let is_power = value.to_bits() << 12 == 0;
+    const SIGN_AND_EXPONENT_BITS: u32 = 12;
+let is_power = value.to_bits() << SIGN_AND_EXPONENT_BITS == 0;
     (is_power && (1e-30..1e30).contains(&value.abs())).then(|| value.recip())
 }
 

@@ -1,5 +1,6 @@
 //! `min` and `max`.
 
+use super::cast::EXACT_IN_F32;
 use super::expr::Simplifier;
 use super::sum::take_common_terms;
 use crate::{Effort, Linear, term_order};
@@ -62,12 +63,12 @@ impl Simplifier<'_> {
                 .then(term_order(a.term, b.term))
         });
         // The bound of a 64-bit value has no room to be shifted.
-        let is_stuck = left[0].offset != 0 && left.iter().any(|it| self.reaches_limit(it.term));
+        let is_stuck = left[0].offset != 0 && left.iter().any(|operand| self.reaches_limit(operand.term));
         let shift = if is_stuck { 0 } else { left[0].offset };
-        let shifted = |it: &Operand| {
+        let shifted = |operand: &Operand| {
             Some(
-                Linear::of(it.term)
-                    .offset(it.offset.checked_sub(shift)?)?
+                Linear::of(operand.term)
+                    .offset(operand.offset.checked_sub(shift)?)?
                     .to_expr(),
             )
         };
@@ -83,11 +84,12 @@ impl Simplifier<'_> {
     }
 
     fn reaches_limit(&mut self, term: Expr) -> bool {
-        let range = self.facts.interval(term);
+        let range = self.facts.int_range(term);
         let mut ends = [range.lower(), range.upper()].into_iter().flatten();
         ends.any(|end| end.abs().abs_diff(1 << 63) < 1 << 32)
     }
 
+    /// Whether `winner` makes `loser` needless. Unless it `proves`, only equal terms are compared.
     fn beats(&mut self, op: BinOp, winner: Operand, loser: Operand, proves: bool) -> bool {
         let (low, high) = if op == BinOp::Min {
             (winner, loser)
@@ -105,6 +107,7 @@ impl Simplifier<'_> {
         }
     }
 
+    /// The operand that is always the result, if there is one.
     fn winner(&mut self, op: BinOp, a: Expr, b: Expr) -> Option<Expr> {
         let (low, high) = if self.is_ordered(a, b) {
             (a, b)
@@ -219,7 +222,7 @@ fn clamp_before_cast(op: BinOp, inner: Expr, limit: Expr) -> Option<Expr> {
         && float.lanes() > 1
         && 0 <= low
         && low <= high
-        && high <= 1 << 24;
+        && high <= i64::from(EXACT_IN_F32);
     applies.then(|| {
         float
             .max(low as f64)

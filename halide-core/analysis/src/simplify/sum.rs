@@ -35,7 +35,8 @@ impl Simplifier<'_> {
         })
     }
 
-    /// Cancels a quotient against its divisor, if the remainder is a constant or a term of the sum.
+    /// Cancels a quotient against its divisor, if the remainder is a constant or a term of the sum:
+    /// `8 * x.div_euclid(8) + x.rem_euclid(8)` is `x`.
     fn undo_division(&mut self, sum: &Linear) -> Option<Linear> {
         for &(term, factor) in &sum.terms {
             if let Kind::Binary(BinOp::DivEuclid, value, divisor) = *term.kind()
@@ -88,29 +89,37 @@ impl Simplifier<'_> {
     }
 }
 
-/// Takes the constants out of a product, so that neighbouring rows differ by the stride.
+/// Takes the constants out of a product: `(y + 1) * stride` becomes `y * stride + stride`, so that
+/// neighbouring rows plainly differ by the stride.
 pub(super) fn product(a: Expr, b: Expr) -> Option<Expr> {
     if a.lanes() > 1 {
         return super::vector::ramp_arithmetic(BinOp::Mul, a, b);
     }
-    let ((p, x, c), (q, y, d)) = (primitive(a)?, primitive(b)?);
-    let (first, second) = sorted(x, y);
-    let mut sum = Linear::number(c.checked_mul(d)?);
-    sum.add_term(first * second, p.checked_mul(q)?)?;
-    sum.add(&Linear::of(x), p.checked_mul(d)?)?;
-    sum.add(&Linear::of(y), q.checked_mul(c)?)?;
-    Some(sum.to_expr())
+    let (a, b) = (factored(a)?, factored(b)?);
+let (first, second) = sorted(a.core, b.core);
+let mut sum = Linear::number(a.constant.checked_mul(b.constant)?);
+sum.add_term(first * second, a.factor.checked_mul(b.factor)?)?;
+sum.add(&Linear::of(a.core), a.factor.checked_mul(b.constant)?)?;
+sum.add(&Linear::of(b.core), b.factor.checked_mul(a.constant)?)?;
+Some(sum.to_expr())
 }
 
-/// `expr` as `.0 * .1 + .2`, where `.1` has no common factor and adds more terms than it
-/// subtracts, or else begins by adding.
-fn primitive(expr: Expr) -> Option<(i64, Expr, i64)> {
+/// `factor * core + constant`.
+struct Factored {
+factor: i64,
+/// A sum with no common factor. So that `x - y` and `y - x` have the same core, it adds more
+/// terms than it subtracts, or else begins by adding.
+core: Expr,
+constant: i64,
+}
+
+fn factored(expr: Expr) -> Option<Factored> {
     let mut sum = Linear::of(expr);
     let balance: i64 = sum.terms.iter().map(|term| term.1.signum()).sum();
     let factor = sum.common_factor() * (2 * balance + sum.terms.first()?.1.signum()).signum();
-    sum.terms.iter_mut().for_each(|term| term.1 /= factor);
+    sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
     let constant = std::mem::take(&mut sum.constant);
-    Some((factor, sum.to_expr(), constant))
+    Some(Factored { factor, core: sum.to_expr(), constant })
 }
 
 /// Takes the terms that both arms have out of a scalar select.

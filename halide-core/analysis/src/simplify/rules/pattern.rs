@@ -4,6 +4,7 @@ use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 
 /// The wildcards: three values, two constants and two conditions.
 const WILDCARDS: [&str; 7] = ["x", "y", "z", "c", "d", "p", "q"];
+/// The places in [`WILDCARDS`] of those that match only constants. Values come before, and conditions after.
 const CONSTANTS: std::ops::Range<usize> = 3..5;
 
 /// An expression with wildcards and with numbers of no particular type.
@@ -191,6 +192,7 @@ impl Pattern {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Head(u8);
 
+/// One more than the greatest [`Head`]. Each kind of operation has a block of the numbers below it.
 pub(super) const HEADS: usize = 96;
 
 impl Head {

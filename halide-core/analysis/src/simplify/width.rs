@@ -1,7 +1,10 @@
 //! Integer arithmetic in the smallest type that gives the same result, and so in the most lanes.
+//!
+//! For vectors of `u8`, `a as u32 + b as u32` is at most 510. It becomes
+//! `(a as u16 + b as u16) as u32`, whose addition takes half the registers.
 
 use super::expr::Simplifier;
-use crate::Range;
+use crate::IntRange;
 use halide_ir::{BinOp, Expr, Kind, Scalar, UnOp};
 
 const NARROW_TYPES: [Scalar; 6] = {
@@ -15,7 +18,7 @@ impl Simplifier<'_> {
         use BinOp::*;
         let source = source_type(a, b)?;
         let mut bits = source.bits();
-        let mut range = self.facts.exact_interval(op, a, b);
+        let mut range = self.facts.exact_range(op, a, b);
         match op {
             SaturatingAdd | SaturatingSub => return None,
             // No processor multiplies or divides bytes in vectors.
@@ -25,8 +28,8 @@ impl Simplifier<'_> {
         }
         if !matches!(op, Add | Sub | Mul | Shl | And | Or | Xor) {
             range = range
-                .hull(self.facts.interval(a))
-                .hull(self.facts.interval(b));
+                .hull(self.facts.int_range(a))
+                .hull(self.facts.int_range(b));
         }
         let narrow = narrowest(range, bits, source, a.scalar())?;
         Some(a.cast(narrow).binary(op, b.cast(narrow)).cast(a.scalar()))
@@ -35,7 +38,7 @@ impl Simplifier<'_> {
     /// Two widened vectors in a narrower type that holds both.
     pub fn narrow_operands(&mut self, a: Expr, b: Expr) -> Option<(Expr, Expr)> {
         let source = source_type(a, b)?;
-        let range = self.facts.interval(a).hull(self.facts.interval(b));
+        let range = self.facts.int_range(a).hull(self.facts.int_range(b));
         let narrow = narrowest(range, source.bits(), source, a.scalar())?;
         Some((a.cast(narrow), b.cast(narrow)))
     }
@@ -46,7 +49,7 @@ impl Simplifier<'_> {
     }
 
     pub fn narrow_magnitude(&mut self, a: Expr) -> Option<Expr> {
-        let range = self.facts.interval(a);
+        let range = self.facts.int_range(a);
         let source = source_type(a, a)?;
         let narrow = narrowest(
             range.hull(range.scaled(-1)),
@@ -136,7 +139,7 @@ fn source_type(a: Expr, b: Expr) -> Option<Scalar> {
 
 /// The first type of at least `bits`, and narrower than `wide`, that holds `range`. Staying in
 /// the source's type keeps a clamp recognisable as a saturating pack.
-fn narrowest(range: Range, bits: u32, source: Scalar, wide: Scalar) -> Option<Scalar> {
+fn narrowest(range: IntRange, bits: u32, source: Scalar, wide: Scalar) -> Option<Scalar> {
     let holds =
         |scalar: &Scalar| (bits..wide.bits()).contains(&scalar.bits()) && range.fits(*scalar);
     [source].into_iter().chain(NARROW_TYPES).find(holds)
