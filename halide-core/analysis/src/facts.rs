@@ -14,7 +14,7 @@
 
 use super::memo::{Clock, Memo, Table, Time};
 use super::terms::Shape;
-use super::{Congruence, Effort, FloatRange, Linear, IntRange};
+use super::{Congruence, Effort, FloatRange, IntRange, Linear};
 use halide_ir::{Expr, Function, Parameter, Scalar, Var};
 
 /// Facts about variables, which are added and taken back in stack order.

@@ -92,7 +92,9 @@ impl Facts {
                 .wrapped(scalar),
             Kind::Concat(ref parts) => {
                 let ranges = parts.iter().map(|&part| self.int_range(part));
-                ranges.reduce(IntRange::hull).unwrap_or(IntRange::of(scalar))
+                ranges
+                    .reduce(IntRange::hull)
+                    .unwrap_or(IntRange::of(scalar))
             }
             _ => IntRange::of(scalar),
         }
@@ -165,7 +167,8 @@ impl Facts {
             return IntRange::ALL;
         };
         let lanes = IntRange::new(0, (ramp.lanes() - 1).into());
-        self.int_range(base).plus(self.int_range(stride).times(lanes))
+        self.int_range(base)
+            .plus(self.int_range(stride).times(lanes))
     }
 
     /// The range of `value.rem_euclid(by)` that the value's congruence allows.
@@ -209,7 +212,9 @@ impl IntRange {
     }
 
     fn of_truth(truth: Option<bool>) -> IntRange {
-        truth.map_or(IntRange { min: 0, max: 1 }, |truth| IntRange::point(truth.into()))
+        truth.map_or(IntRange { min: 0, max: 1 }, |truth| {
+            IntRange::point(truth.into())
+        })
     }
 
     pub fn lower(self) -> Option<i128> {

@@ -5,7 +5,7 @@
 //! `x % 4 == 1` we record a congruence.
 
 use super::terms::Cases;
-use super::{Congruence, Facts, FloatRange, Linear, IntRange};
+use super::{Congruence, Facts, FloatRange, IntRange, Linear};
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Set, UnOp};
 
 /// How many inequalities are derived from one that is assumed.
@@ -107,10 +107,16 @@ impl Facts {
         // A defined variable is not among the terms, yet its own range is what others ask for.
         let (below, above) = (self.int_range(a), self.int_range(b));
         if !a.is_constant() {
-            self.restrict(a, IntRange::new(IntRange::ALL.min, above.max - i128::from(gap)));
+            self.restrict(
+                a,
+                IntRange::new(IntRange::ALL.min, above.max - i128::from(gap)),
+            );
         }
         if !b.is_constant() {
-            self.restrict(b, IntRange::new(below.min + i128::from(gap), IntRange::ALL.max));
+            self.restrict(
+                b,
+                IntRange::new(below.min + i128::from(gap), IntRange::ALL.max),
+            );
         }
         if let Some(sum) = sum {
             self.learn_not_positive(sum, &mut { CONSEQUENCES });
@@ -121,7 +127,9 @@ impl Facts {
     fn learn_not_positive(&mut self, mut sum: Linear, consequences: &mut u32) {
         let factor = sum.common_factor();
         if factor > 1 {
-            sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
+            sum.terms
+                .iter_mut()
+                .for_each(|(_, coefficient)| *coefficient /= factor);
             sum.constant = sum.constant.div_euclid(factor) + i64::from(sum.constant % factor != 0);
         }
         let Some(negated) = sum.times(-1) else { return };

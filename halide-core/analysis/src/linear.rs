@@ -196,7 +196,11 @@ impl Linear {
 enum Part {
     Constant(i64),
     /// `a + sign * b`, where `sign` is 1 or -1.
-Sum { a: Expr, b: Expr, sign: i64 },
+    Sum {
+        a: Expr,
+        b: Expr,
+        sign: i64,
+    },
     Multiple(Expr, i64),
     Term,
 }

@@ -24,7 +24,7 @@
 
 use super::int_range::{INFINITY, upper_limit};
 use super::terms::{Bound, Cases, is_either};
-use super::{Facts, Linear, IntRange};
+use super::{Facts, IntRange, Linear};
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 
 /// How long the prover may search.
@@ -134,7 +134,7 @@ impl Facts {
         let mut search = Search::new(self, effort);
         if effort == Effort::Quick && a.depth().max(b.depth()) > DEEP {
             search.steps = GLANCE_STEPS;
-search.lessons = 0;
+            search.lessons = 0;
         }
         search.most(sum, limit, limit + 1) <= limit
     }
@@ -198,11 +198,11 @@ struct Visit {
 impl<'a> Search<'a> {
     fn new(facts: &'a mut Facts, effort: Effort) -> Self {
         let is_quick = matches!(effort, Effort::Quick);
-Search {
-facts,
-steps: if is_quick { 40 } else { 600 },
-detours: if is_quick { 0 } else { 1 },
-lessons: if is_quick { 2 } else { 12 },
+        Search {
+            facts,
+            steps: if is_quick { 40 } else { 600 },
+            detours: if is_quick { 0 } else { 1 },
+            lessons: if is_quick { 2 } else { 12 },
             choices: Vec::new(),
             visits: Vec::new(),
         }
@@ -232,7 +232,9 @@ lessons: if is_quick { 2 } else { 12 },
         }
         let factor = sum.common_factor();
         if factor > 1 {
-            sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
+            sum.terms
+                .iter_mut()
+                .for_each(|(_, coefficient)| *coefficient /= factor);
         }
         let factor = i128::from(factor);
         let ceiling = floor(range.max, factor);

@@ -87,7 +87,9 @@ impl Facts {
     /// Whether the value is small, and made of neither coordinates nor memory.
     pub(crate) fn is_fixed(&mut self, expr: Expr) -> bool {
         let is_data = |var: &Var| var.ty().scalar != Scalar::Index;
-        expr.tree_size() <= LARGEST_FIXED && !self.is_loaded(expr) && expr.vars().iter().all(is_data)
+        expr.tree_size() <= LARGEST_FIXED
+            && !self.is_loaded(expr)
+            && expr.vars().iter().all(is_data)
     }
 
     /// An integer as a sum of terms of any integer type. There is none if a factor overflows.

@@ -2,6 +2,16 @@
 //!
 //! The body is compiled for one layout. A buffer with another, or an output that is too small for
 //! all that its stage must hold, goes through a dense temporary.
+//!
+//! The body is not built twice for that. It works on an allocation that *aliases* the caller's buffer
+//! where that suits:
+//!
+//! ```text
+//! let direct = input.stride0 == 1
+//! allocate working, or if direct use input's memory
+//!     if !direct: copy input to working
+//!     the body, which reads working with stride 1
+//! ```
 
 use super::entry::{bind, region_of};
 use super::flatten::{Flat, FlatDimension};

@@ -1,4 +1,18 @@
 //! What a call checks before it writes anything. All of it comes from the algorithm alone.
+//!
+//! The regions of the whole call are inferred from the outputs' boxes. A blur that reads
+//! `input(x - 1)` to `input(x + 1)` then begins like this:
+//!
+//! ```text
+//! check the preconditions
+//! if the output is not empty:
+//!     check that each stage's coordinates fit in i32
+//!     check input.min <= out.min - 1 and out.max + 1 <= input.max
+//!     the loops
+//! ```
+//!
+//! The later passes rely on these checks: no access tests its bounds, and `Index` arithmetic is
+//! taken to be exact.
 
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Flow, Needs, Region, Regions, Scope};
@@ -387,7 +401,8 @@ impl Fits {
     }
 }
 
-/// The products in an index, with their factors, and its 64-bit arguments; operands first.
+/// The parts of an index that could overflow even if the whole fits, operands first: products with
+/// their factors, and 64-bit arguments.
 fn risky_parts(index: Expr) -> Vec<Expr> {
     fn visit(node: Expr, seen: &mut Set<Expr>, parts: &mut Vec<Expr>) {
         if node.scalar() != Scalar::Index || !seen.insert(node) {
@@ -395,6 +410,7 @@ fn risky_parts(index: Expr) -> Vec<Expr> {
         }
         node.kind()
             .for_each_child(&mut |child| visit(child, seen, parts));
+        // Doubling a coordinate that fits in `i32` cannot come near the limits of an `Index`.
         let is_small = |factor: Expr| factor.as_i64().is_some_and(|n| n.abs() <= 2);
         match *node.kind() {
             Kind::Binary(BinOp::Mul, a, b) if !is_small(a) && !is_small(b) => {

@@ -1,4 +1,8 @@
 //! Storage flattening: coordinates become addresses, and realisations become allocations.
+//!
+//! A stage that is stored over `x` in `2..=11` and `y` in `5..=7`, with room for 10 in each row, has
+//! `f(x, y)` at index `(x - 2) + (y - 5) * 10`. If `y` is folded into 4 rows, as a sliding window's
+//! is, the second term is `y.rem_euclid(4) * 10`.
 
 use super::Lowering;
 use halide_ir::{
@@ -25,6 +29,7 @@ pub struct Flat {
 pub struct FlatDimension {
     pub min: Expr,
     pub stride: Expr,
+    /// The size of the circular buffer, if the storage is folded. `min` is then not used.
     pub fold: Option<Expr>,
 }
 

@@ -1,6 +1,12 @@
 //! Names the float arithmetic in regions once, instead of repeating it in every bound and address.
+//!
+//! A resize reads up to a column such as `((width - 1) as f32 * scale) as i32`. That depends only on
+//! the arguments, so it is computed at the top of the function.
 
 use halide_ir::{Block, Expr, Kind, Map, Set, Stmt, Var, map_exprs};
+
+/// A smaller expression is no more than a cast of a variable, and not worth a name.
+const FEWEST_NODES: u32 = 3;
 
 /// Replaces each integer in `body` that comes from floats, and from no variable outside `known`,
 /// with a variable that the returned statements define.
@@ -22,7 +28,7 @@ struct Hoister<'a> {
 
 impl Hoister<'_> {
     fn hoist(&mut self, expr: Expr) -> Expr {
-        if expr.tree_size() < 3 {
+        if expr.tree_size() < FEWEST_NODES {
             return expr;
         }
         if let Some(&done) = self.done.get(&expr) {

@@ -2,6 +2,15 @@
 //!
 //! This crate has the passes, and `halide-core` the table that orders them. Building the loops is the
 //! large step: it walks the schedule from the outputs inwards, and infers regions as it goes.
+//!
+//! | Module | What it does to the function |
+//! |---|---|
+//! | `entry`, `arguments` | checks a call, and gives each buffer the layout that the body expects |
+//! | `build` | writes the scalar loops, which read and write stages by their coordinates |
+//! | `flatten`, `release` | turns coordinates into addresses, and frees memory after its last use |
+//! | [`optimize`] | partitions, unrolls and vectorises the loops, and makes tasks |
+//! | [`device`] | cuts GPU loops out as kernels |
+//! | `stack` | moves to the heap what the stack cannot hold |
 
 mod arguments;
 mod build;

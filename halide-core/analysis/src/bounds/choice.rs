@@ -20,17 +20,20 @@ const CONDITION_DEPTH: u32 = 8;
 /// Conditions without the varying variables that settle a condition with them. Both may be false.
 #[derive(Clone, Copy)]
 struct Certainty {
-/// Where this holds, the condition is true for all values of the variables.
-always: Expr,
-/// Where this holds, it is true for none.
-never: Expr,
+    /// Where this holds, the condition is true for all values of the variables.
+    always: Expr,
+    /// Where this holds, it is true for none.
+    never: Expr,
 }
 
 impl Certainty {
-fn unknown() -> Certainty {
-let no = Expr::bool(false);
-Certainty { always: no, never: no }
-}
+    fn unknown() -> Certainty {
+        let no = Expr::bool(false);
+        Certainty {
+            always: no,
+            never: no,
+        }
+    }
 }
 
 /// `low < high`, or `low <= high`, between integers.
@@ -75,19 +78,31 @@ impl Bounds {
     /// Conditions under which `condition` holds everywhere, and nowhere.
     fn certainty(&mut self, condition: Expr) -> Certainty {
         if !self.varies(condition) {
-            return Certainty { always: condition, never: !condition };
+            return Certainty {
+                always: condition,
+                never: !condition,
+            };
         }
         match *condition.kind() {
             Kind::Unary(UnOp::Likely, a) => self.certainty(a),
             Kind::Unary(UnOp::Not, a) => {
                 let Certainty { always, never } = self.certainty(a);
-                Certainty { always: never, never: always }
+                Certainty {
+                    always: never,
+                    never: always,
+                }
             }
             Kind::Binary(op @ (BinOp::And | BinOp::Or), a, b) => {
                 let (a, b) = (self.certainty(a), self.certainty(b));
                 match op {
-                    BinOp::And => Certainty { always: a.always.and(b.always), never: a.never.or(b.never) },
-                    _ => Certainty { always: a.always.or(b.always), never: a.never.and(b.never) },
+                    BinOp::And => Certainty {
+                        always: a.always.and(b.always),
+                        never: a.never.or(b.never),
+                    },
+                    _ => Certainty {
+                        always: a.always.or(b.always),
+                        never: a.never.and(b.never),
+                    },
                 }
             }
             Kind::Compare(op @ (CmpOp::Lt | CmpOp::Le), a, b)
@@ -95,7 +110,10 @@ impl Bounds {
             {
                 let (a, b) = (self.range(a), self.range(b));
 
-                Certainty { always: a.max.compare(op, b.min), never: !a.min.compare(op, b.max) }
+                Certainty {
+                    always: a.max.compare(op, b.min),
+                    never: !a.min.compare(op, b.max),
+                }
             }
             _ => Certainty::unknown(),
         }
@@ -134,7 +152,10 @@ impl Bounds {
     }
 
     pub(super) fn varying_terms(&mut self, sum: &Linear) -> usize {
-        sum.terms.iter().filter(|&&(term, _)| self.varies(term)).count()
+        sum.terms
+            .iter()
+            .filter(|&&(term, _)| self.varies(term))
+            .count()
     }
 }
 

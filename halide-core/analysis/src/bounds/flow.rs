@@ -174,7 +174,11 @@ impl Bounds {
 
     /// The range of one component of a stage, after all its updates, over a box of coordinates.
     fn stage_value(&mut self, id: StageId, component: usize, coords: Vec<Range>) -> Range {
-        let mut key = StageQuery { stage: id, component, coords };
+        let mut key = StageQuery {
+            stage: id,
+            component,
+            coords,
+        };
         let stage = &self.stages[id.0];
         // An update that does not loop over a dimension can carry a value from anywhere along it.
         for (dim, coord) in key.coords.iter_mut().enumerate() {

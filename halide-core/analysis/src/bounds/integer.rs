@@ -88,8 +88,16 @@ impl Bounds {
         }
 
         let whole = Range::whole(Index);
-        let min = if overflows[LOWER] { whole.min } else { total.min };
-        let max = if overflows[UPPER] { whole.max } else { total.max };
+        let min = if overflows[LOWER] {
+            whole.min
+        } else {
+            total.min
+        };
+        let max = if overflows[UPPER] {
+            whole.max
+        } else {
+            total.max
+        };
         total.with_ends(min, max)
     }
 

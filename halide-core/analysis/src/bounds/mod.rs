@@ -70,26 +70,26 @@ pub struct Bounds {
     /// The stage whose definitions the frames are in.
     within: Option<StageId>,
     /// The results of [`Bounds::stage_value`].
-stage_values: Map<StageQuery, Range>,
-/// The results of [`Bounds::paths`], by stage and component.
-coordinate_paths: Map<(StageId, usize), u32>,
-/// Linked lists of reads, to which [`Range::cause`] points.
-causes: Vec<Cause>,
+    stage_values: Map<StageQuery, Range>,
+    /// The results of [`Bounds::paths`], by stage and component.
+    coordinate_paths: Map<(StageId, usize), u32>,
+    /// Linked lists of reads, to which [`Range::cause`] points.
+    causes: Vec<Cause>,
 }
 
 /// One component of a stage, over a box of coordinates.
 #[derive(PartialEq, Eq, Hash)]
 struct StageQuery {
-stage: StageId,
-component: usize,
-coords: Vec<Range>,
+    stage: StageId,
+    component: usize,
+    coords: Vec<Range>,
 }
 
 /// A read through which unbounded data arrived.
 struct Cause {
-read: Expr,
-/// The place in `Bounds::causes` of the read that gave this one its data.
-earlier: Option<usize>,
+    read: Expr,
+    /// The place in `Bounds::causes` of the read that gave this one its data.
+    earlier: Option<usize>,
 }
 
 /// Some variables' ranges, and what follows from them.

@@ -295,7 +295,10 @@ impl Bounds {
         if !range.is_open() {
             return range;
         }
-        self.causes.push(Cause { read, earlier: range.cause });
+        self.causes.push(Cause {
+            read,
+            earlier: range.cause,
+        });
         let cause = Some(self.causes.len() - 1);
         Range { cause, ..range }
     }

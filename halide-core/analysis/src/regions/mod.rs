@@ -49,9 +49,9 @@ type Chain = Vec<Expr>;
 /// A dimension of a stage that is computed over one interval, whatever part of it is needed.
 #[derive(Clone, Copy)]
 pub struct FixedDim {
-pub stage: StageId,
-pub dim: usize,
-pub interval: Interval,
+    pub stage: StageId,
+    pub dim: usize,
+    pub interval: Interval,
 }
 
 /// The intervals of a definition's variables.
@@ -167,7 +167,7 @@ impl<'a> Regions<'a> {
             };
             let mut needed = self.union_all(parts);
             for fixed in self.fixed.iter().filter(|fixed| fixed.stage == stage) {
-needed.dims[fixed.dim] = fixed.interval;
+                needed.dims[fixed.dim] = fixed.interval;
             }
             let needed = adjust(stage, needed)?;
             flow.stored

@@ -124,7 +124,9 @@ fn canonical(op: CmpOp, a: Expr, b: Expr) -> Option<Expr> {
     if !is_order && limit % factor != 0 {
         return Some(Expr::bool(op == CmpOp::Ne));
     }
-    sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
+    sum.terms
+        .iter_mut()
+        .for_each(|(_, coefficient)| *coefficient /= factor);
     // The terms are now compared with `limit`.
     let limit = limit.div_euclid(factor);
     let (mut left, mut right) = (Linear::default(), Linear::default());

@@ -9,9 +9,9 @@ use halide_ir::{BinOp, Expr, Kind, Scalar};
 
 /// A sum as `step * high + low`, where `low` is in `0..step`.
 struct Digits {
-step: i64,
-high: Expr,
-low: Expr,
+    step: i64,
+    high: Expr,
+    low: Expr,
 }
 
 impl Simplifier<'_> {
@@ -101,7 +101,11 @@ impl Simplifier<'_> {
             let (high, low) = split(sum, step);
             let low = low.to_expr();
             let carry = self.only_quotient(low, step)?;
-            Some(Digits { step, high: high.offset(carry)?.to_expr(), low: low - carry.checked_mul(step)? })
+            Some(Digits {
+                step,
+                high: high.offset(carry)?.to_expr(),
+                low: low - carry.checked_mul(step)?,
+            })
         })
     }
 

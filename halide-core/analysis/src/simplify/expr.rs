@@ -304,7 +304,7 @@ fn has_choice(expr: Expr) -> bool {
 fn exact_reciprocal(divisor: Expr) -> Option<f64> {
     let value = divisor.as_float()?;
     const SIGN_AND_EXPONENT_BITS: u32 = 12;
-let is_power = value.to_bits() << SIGN_AND_EXPONENT_BITS == 0;
+    let is_power = value.to_bits() << SIGN_AND_EXPONENT_BITS == 0;
     (is_power && (1e-30..1e30).contains(&value.abs())).then(|| value.recip())
 }
 

@@ -63,7 +63,8 @@ impl Simplifier<'_> {
                 .then(term_order(a.term, b.term))
         });
         // The bound of a 64-bit value has no room to be shifted.
-        let is_stuck = left[0].offset != 0 && left.iter().any(|operand| self.reaches_limit(operand.term));
+        let is_stuck =
+            left[0].offset != 0 && left.iter().any(|operand| self.reaches_limit(operand.term));
         let shift = if is_stuck { 0 } else { left[0].offset };
         let shifted = |operand: &Operand| {
             Some(

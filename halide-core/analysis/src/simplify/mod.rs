@@ -27,10 +27,10 @@ mod dead;
 mod division;
 mod expr;
 mod extremum;
-mod width;
 pub mod rules;
 mod sum;
 mod vector;
+mod width;
 
 pub use block::simplify_block;
 pub(crate) use expr::simplify_with;

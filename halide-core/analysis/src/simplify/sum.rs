@@ -96,30 +96,36 @@ pub(super) fn product(a: Expr, b: Expr) -> Option<Expr> {
         return super::vector::ramp_arithmetic(BinOp::Mul, a, b);
     }
     let (a, b) = (factored(a)?, factored(b)?);
-let (first, second) = sorted(a.core, b.core);
-let mut sum = Linear::number(a.constant.checked_mul(b.constant)?);
-sum.add_term(first * second, a.factor.checked_mul(b.factor)?)?;
-sum.add(&Linear::of(a.core), a.factor.checked_mul(b.constant)?)?;
-sum.add(&Linear::of(b.core), b.factor.checked_mul(a.constant)?)?;
-Some(sum.to_expr())
+    let (first, second) = sorted(a.core, b.core);
+    let mut sum = Linear::number(a.constant.checked_mul(b.constant)?);
+    sum.add_term(first * second, a.factor.checked_mul(b.factor)?)?;
+    sum.add(&Linear::of(a.core), a.factor.checked_mul(b.constant)?)?;
+    sum.add(&Linear::of(b.core), b.factor.checked_mul(a.constant)?)?;
+    Some(sum.to_expr())
 }
 
 /// `factor * core + constant`.
 struct Factored {
-factor: i64,
-/// A sum with no common factor. So that `x - y` and `y - x` have the same core, it adds more
-/// terms than it subtracts, or else begins by adding.
-core: Expr,
-constant: i64,
+    factor: i64,
+    /// A sum with no common factor. So that `x - y` and `y - x` have the same core, it adds more
+    /// terms than it subtracts, or else begins by adding.
+    core: Expr,
+    constant: i64,
 }
 
 fn factored(expr: Expr) -> Option<Factored> {
     let mut sum = Linear::of(expr);
     let balance: i64 = sum.terms.iter().map(|term| term.1.signum()).sum();
     let factor = sum.common_factor() * (2 * balance + sum.terms.first()?.1.signum()).signum();
-    sum.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
+    sum.terms
+        .iter_mut()
+        .for_each(|(_, coefficient)| *coefficient /= factor);
     let constant = std::mem::take(&mut sum.constant);
-    Some(Factored { factor, core: sum.to_expr(), constant })
+    Some(Factored {
+        factor,
+        core: sum.to_expr(),
+        constant,
+    })
 }
 
 /// Takes the terms that both arms have out of a scalar select.

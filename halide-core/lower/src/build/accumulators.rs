@@ -2,6 +2,15 @@
 //!
 //! Rows of a buffer may be any distance apart, so LLVM cannot tell that the points of a tile are
 //! distinct, and would load and store each of them in every iteration.
+//!
+//! So the tile is copied to a small buffer of constant size, which later passes turn into registers.
+//! For a matrix product with 4×8 tiles:
+//!
+//! ```text
+//! tile[i, j] = c(x + i, y + j)                            unrolled and vectorised
+//! for k: tile[i, j] += a(k, y + j) * b(x + i, k)          the update, writing to the copy
+//! c(x + i, y + j) = tile[i, j]
+//! ```
 
 use super::frame::Frame;
 use super::{Builder, Mode};

@@ -1,9 +1,13 @@
 //! `bound` and `interleaved`: a fast version of the whole pipeline for the calls that they expect.
+//!
+//! Neither directive restricts what a caller may pass. `bound(c, 0..3)` on an output builds
+//! `if c.min == 0 && c.extent == 3 { fast } else { general }`. The first arm knows the extent, and so
+//! can unroll over `c`. The second is built in a plainer [`Mode`], which keeps its code small.
 
 use super::{Builder, Mode};
 use crate::Lowering;
 use halide_analysis::bounds::Interval;
-use halide_analysis::regions::Flow;
+use halide_analysis::regions::{FixedDim, Flow};
 use halide_analysis::simplify::simplify;
 use halide_ir::{Block, Expr, InputId, LoopRange, Source, StageId};
 use halide_manifest::diagnostic::Result;
@@ -98,7 +102,7 @@ impl Builder<'_> {
 
     /// Expects each bounded stage to be needed over just its bound, which every tile may then
     /// compute in full without asking more of an input.
-    fn of_stages(&mut self, expected: &mut Expected) -> Result<Vec<(StageId, usize, Interval)>> {
+    fn of_stages(&mut self, expected: &mut Expected) -> Result<Vec<FixedDim>> {
         let plan = self.plan;
         let bounds_of = |&stage: &StageId| {
             let bounds = plan
@@ -177,7 +181,11 @@ impl Builder<'_> {
                 expected.add(holds, end - start);
                 self.facts.assume(holds);
             }
-            fixed.push((stage, dim, bound));
+            fixed.push(FixedDim {
+                stage,
+                dim,
+                interval: bound,
+            });
         }
         Ok(fixed)
     }

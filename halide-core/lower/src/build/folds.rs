@@ -1,4 +1,19 @@
 //! Turns the folds in expressions into loops over accumulators in registers.
+//!
+//! ```text
+//! out(x) = (0..n).fold(0, |sum, r| sum + f(x + r))
+//! ```
+//!
+//! becomes:
+//!
+//! ```text
+//! allocate sum[1]
+//!     sum[0] = 0
+//!     for r in 0..n: sum[0] = sum[0] + f(x + r)
+//!     out(x) = sum[0]
+//! ```
+//!
+//! Equal folds in one statement run once, however many of their components are used.
 
 use crate::flatten::{allocate, evaluate_now};
 use halide_ir::{Block, Buffer, Expr, Fold, Kind, Loop, Map, Memory, Rewriter, Stmt, Var};

@@ -1,4 +1,17 @@
 //! The arithmetic of one definition's loops: each axis's extent, value and interval.
+//!
+//! An *axis* is one of the definition's variables (a *root*), or what a split or a fusion made of
+//! others. The axes that nothing consumed are the loops, and each counts from 0. Splitting `x`, of
+//! extent 10, by 4 gives an outer axis `xo` of extent 3, and an inner one `xi`:
+//!
+//! | Tail | Extent of `xi` | `x - start` | Points of each step |
+//! |---|---|---|---|
+//! | `Guard` | `min(10 - 4 * xo, 4)` | `4 * xo + xi` | 0..4, 4..8, 8..10 |
+//! | `ShiftInwards` | 4 | `min(4 * xo, 6) + xi` | 0..4, 4..8, 6..10 |
+//! | `RoundUp` | 4 | `4 * xo + xi` | 0..4, 4..8, 8..12 |
+//!
+//! Extents are derived from the roots down, and values from the loops up. Inside `xo` but outside
+//! `xi`, the interval of `x` is the points of one step. That is what bounds a stage computed there.
 
 use super::level::Placed;
 use halide_analysis::bounds::Interval;
@@ -79,7 +92,7 @@ impl Frame<'_> {
     }
 
     /// The step that consumed an axis.
-    fn fate(&self, axis: AxisId) -> Option<(usize, Step)> {
+    fn consumer(&self, axis: AxisId) -> Option<(usize, Step)> {
         self.step_that(|step| match step {
             Step::Split(split) => split.old == axis,
             Step::Fuse { inner, outer, .. } => inner == axis || outer == axis,
@@ -139,6 +152,7 @@ impl Frame<'_> {
         form.fullness == Fullness::Full || form.tail == Tail::RoundUp || known() == Some(true)
     }
 
+    /// The number of values of an axis. It may depend on the variables of outer loops.
     pub fn extent(&self, axis: AxisId) -> Expr {
         let (index, split) = match self.origin(axis) {
             None => return self.resolve(axis, self.roots[axis].extent),
@@ -176,8 +190,9 @@ impl Frame<'_> {
         }
     }
 
+    /// An axis's offset from its start, in terms of the loops' variables.
     pub fn value(&self, axis: AxisId) -> Expr {
-        match self.fate(axis) {
+        match self.consumer(axis) {
             None => self
                 .position(axis)
                 .map_or(Expr::index(0), |at| self.vars[at].expr()),
@@ -195,7 +210,7 @@ impl Frame<'_> {
 
     /// The values of an axis inside position `at`, or `None` if none of its loops is outside that.
     /// A condition for there being any is added to `runs`.
-    fn span(&self, axis: AxisId, at: usize, runs: &mut Expr) -> Option<Interval> {
+    fn values_inside(&self, axis: AxisId, at: usize, runs: &mut Expr) -> Option<Interval> {
         let leaves = self.nest.leaves(axis);
         if leaves.first().is_none_or(|&first| first >= at) {
             return None;
@@ -204,11 +219,11 @@ impl Frame<'_> {
             return Some(Interval::point(self.value(axis)));
         }
         Some(
-            match self.fate(axis).expect("a loop is inside or outside") {
+            match self.consumer(axis).expect("a loop is inside or outside") {
                 (index, Step::Split(split)) => {
                     let form = self.forms[index];
-                    let outer = self.span_or_all(split.outer, at, runs);
-                    let known = self.span(split.inner, at, runs);
+                    let outer = self.values_inside_or_all(split.outer, at, runs);
+                    let known = self.values_inside(split.inner, at, runs);
                     let inner = known.unwrap_or_else(|| {
                         Interval::new(
                             Expr::index(0),
@@ -227,7 +242,10 @@ impl Frame<'_> {
                     Interval::new(min, max.min(last))
                 }
                 (_, Step::Fuse { inner, fused, .. }) => {
-                    let (fused, width) = (self.span_or_all(fused, at, runs), self.extent(inner));
+                    let (fused, width) = (
+                        self.values_inside_or_all(fused, at, runs),
+                        self.extent(inner),
+                    );
                     if axis == inner {
                         Interval::new(Expr::index(0), width - 1)
                     } else {
@@ -238,14 +256,14 @@ impl Frame<'_> {
         )
     }
 
-    fn span_or_all(&self, axis: AxisId, at: usize, runs: &mut Expr) -> Interval {
-        self.span(axis, at, runs)
+    fn values_inside_or_all(&self, axis: AxisId, at: usize, runs: &mut Expr) -> Interval {
+        self.values_inside(axis, at, runs)
             .unwrap_or_else(|| Interval::new(Expr::index(0), self.extent(axis) - 1))
     }
 
     /// The values of a root's variable inside position `at`, unless all its loops are inside.
     pub fn interval(&self, root: AxisId, at: usize, runs: &mut Expr) -> Option<Interval> {
-        let counter = self.span(root, at, runs)?;
+        let counter = self.values_inside(root, at, runs)?;
         let [first, last] =
             [counter.min, counter.max].map(|end| simplify(self.coordinate_at(root, end)));
         Some(if self.roots[root].reversed {
@@ -261,7 +279,10 @@ impl Frame<'_> {
         let factor = form.factor.filter(|factor| factor.is_constant())?;
         let last = match form.tail {
             Tail::ShiftInwards => Expr::index(0),
-            _ => self.span_or_all(split.outer, at, &mut Expr::bool(true)).max,
+            _ => {
+                self.values_inside_or_all(split.outer, at, &mut Expr::bool(true))
+                    .max
+            }
         };
         let condition = simplify((last * factor + factor).le(self.extent(split.old)));
         let is_known = !condition.has_reads()
@@ -275,7 +296,8 @@ impl Frame<'_> {
         leaves.any(|at| self.nest.loops[at].kind.is_parallel())
     }
 
-    /// The condition that no parallel step has shifted onto the current point from beyond it.
+    /// The condition that the current point belongs to this step. A step that shifts inwards overlaps
+    /// the one before, and parallel steps must not both write those points.
     pub fn owns_point(&self) -> Expr {
         let shifted = self.splits().filter(|&(index, split)| {
             self.forms[index].tail == Tail::ShiftInwards && self.is_parallel(split.old)

@@ -32,7 +32,7 @@ pub fn dealt_multiple(plan: &Plan, stage: StageId, dim: usize) -> i64 {
 
 impl<'a> Builder<'a> {
     pub(super) fn in_kernel(&self) -> bool {
-        self.path.iter().any(|(kind, _)| kind.is_gpu())
+        self.path.iter().any(|outer| outer.kind.is_gpu())
     }
 
     /// Refuses what only the host can do.
@@ -72,7 +72,7 @@ impl<'a> Builder<'a> {
         let (span, name) = (each.span, &nest.names[each.axis]);
         let owner = describe(self.plan, frame.stage, frame.definition);
         self.refuse_in_vector(span, "a GPU loop")?;
-        let around = self.path.iter().filter(|(kind, _)| kind.is_gpu()).count();
+        let around = self.path.iter().filter(|outer| outer.kind.is_gpu()).count();
         let own = nest.loops[..at].iter().filter(|it| it.kind.is_gpu());
         if !each.kind.is_thread() && around > own.count() {
             refuse!(
@@ -86,7 +86,11 @@ impl<'a> Builder<'a> {
                 "the thread loop `{name}` of {owner} is outside all blocks; use `gpu_blocks` on a loop around it, or compute the stage at a block loop of its consumer"
             );
         }
-        if self.path.iter().any(|(kind, _)| *kind == LoopKind::GpuLane) {
+        if self
+            .path
+            .iter()
+            .any(|outer| outer.kind == LoopKind::GpuLane)
+        {
             refuse!(
                 span,
                 "`{name}` of {owner} is inside a loop over lanes, which must be the innermost GPU loop"
@@ -111,7 +115,11 @@ impl<'a> Builder<'a> {
             .flatten();
         if let (Some(&stage), Some(inner), true) = (stages.next(), inner, self.in_kernel()) {
             let (own, inner) = (self.plan.of(stage), frame.nest.loops[inner]);
-            let outer = own.hoist.as_ref().or(own.store.as_ref()).map(|it| it.1);
+            let outer = own
+                .hoist
+                .as_ref()
+                .or(own.store.as_ref())
+                .map(|&(_, span)| span);
             refuse!(
                 outer.or(own.placed_by).unwrap_or(inner.span),
                 "`{}` is placed outside the block loop `{}`, and blocks share no memory; place it at that loop or inside it",

@@ -1,4 +1,8 @@
 //! Substitutes inlined stages into their readers.
+//!
+//! With `f(x) = g(x) + g(x + 1)` inlined, `f(x) + f(x + 1)` becomes
+//! `(g(x) + g(x + 1)) + (g(x + 1) + g(x + 2))`. Coordinates are put in canonical form on the way, so
+//! the two reads of `g(x + 1)` are one node. A read's guard passes on to the reads that replace it.
 
 use halide_analysis::Facts;
 use halide_analysis::guards::join;

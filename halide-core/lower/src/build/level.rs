@@ -1,4 +1,8 @@
 //! One level: the storage that opens there, and the stages that are computed there, in order.
+//!
+//! Stages are computed producers first, and each one's storage stays open around all that follows.
+//! Concurrent stages are gathered into *waves*, whose members do not read each other. If `a` and `b`
+//! are concurrent and `c` reads both, the first wave runs `a` beside `b`, and the second runs `c`.
 
 use super::sliding::Sliding;
 use super::{Builder, Then};
@@ -50,6 +54,7 @@ enum Item {
 /// Stages that share loops, or just one.
 type Unit = Vec<StageId>;
 
+/// The regions of the stages at a level, and how they slide along its loop.
 #[derive(Clone, Copy)]
 pub struct Context<'b> {
     pub flow: &'b Flow,

@@ -1,9 +1,17 @@
 //! The loops of one definition.
+//!
+//! Each loop is one turn through these methods:
+//!
+//! 1. `position` guards spare iterations, and may build a tile twice (`versions.rs`).
+//! 2. `level` computes the stages that are placed there.
+//! 3. `inside` evaluates ranges that come from data, or ends with the statement.
+//! 4. `run_loop` decides what kind the loop can really be, and `emit_loop` writes it around the
+//!    next `position`.
 
 use super::frame::{Frame, Root};
 use super::level::Placed;
 use super::sliding::Sliding;
-use super::{Builder, Mode, Then};
+use super::{Builder, Mode, OpenLoop, Then};
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Needs, Region, Scope};
 use halide_ir::{
@@ -17,7 +25,8 @@ use halide_schedule::{
 use std::rc::Rc;
 
 impl<'a> Builder<'a> {
-    /// One definition over a region, through the first of its nests whose condition holds.
+    /// One definition over a region. Its specialisations from number `first` on are tried in order,
+    /// and `nest` itself serves where none of their conditions holds.
     pub(super) fn definition(
         &mut self,
         stage: StageId,
@@ -103,7 +112,7 @@ impl<'a> Builder<'a> {
             ..
         } = *frame;
         let mut placed = vec![Placed::default(); nest.loops.len() + 1];
-        for &guest in self.guests.get(&stage).into_iter().flatten() {
+        for &inner_stage in self.guests.get(&stage).into_iter().flatten() {
             for (at, placed) in placed.iter_mut().enumerate().skip(1) {
                 let is_here = |level: &halide_schedule::Level| {
                     level
@@ -111,7 +120,7 @@ impl<'a> Builder<'a> {
                         .and_then(|name| nest.find(&name.text))
                         == Some(at - 1)
                 };
-                placed.add(self.plan, guest, &is_here);
+                placed.add(self.plan, inner_stage, &is_here);
             }
         }
         for (axis, root) in frame.roots.iter().enumerate() {
@@ -283,6 +292,8 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// The loop at `at`. It is vectorised or unrolled as directed only if its extent is a constant and
+    /// the mode allows that. A partial step is otherwise masked, or serial.
     pub(super) fn run_loop(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
         let (each, var) = (frame.nest.loops[at], frame.vars[at]);
         let extent = self.facts.simplify(frame.extent(each.axis));
@@ -387,8 +398,8 @@ impl<'a> Builder<'a> {
         let together = self
             .path
             .iter()
-            .filter(|(outer, _)| *outer == kind)
-            .fold(count, |n, (_, outer)| n.saturating_mul(*outer));
+            .filter(|outer| outer.kind == kind)
+            .fold(count, |total, outer| total.saturating_mul(outer.count));
         match kind {
             LoopKind::Vectorized if together > MAX_LANES => refuse!(
                 span,
@@ -403,7 +414,7 @@ impl<'a> Builder<'a> {
         }
         let mark = self.facts.mark();
         self.facts.range(var, Expr::index(0), extent - 1);
-        self.path.push((kind, count));
+        self.path.push(OpenLoop { kind, count });
         let mut body = body(self)?;
         self.path.pop();
         self.facts.rewind(mark);
@@ -432,7 +443,7 @@ impl<'a> Builder<'a> {
         if self
             .path
             .iter()
-            .any(|(kind, _)| *kind == LoopKind::Vectorized)
+            .any(|outer| outer.kind == LoopKind::Vectorized)
         {
             refuse!(span, "{what} cannot be inside a vectorised loop");
         }

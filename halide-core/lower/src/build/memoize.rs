@@ -1,5 +1,9 @@
 //! `memoize`: a stage's values are cached under the bytes of everything that they depend on, so
 //! an entry can never be stale.
+//!
+//! The key is a header (a hash of the code, the scalars and the boxes) and a dense copy of what the
+//! stage needs of each source that is already available. On a miss the stage is computed and copied
+//! to a dense result, which the runtime keeps. Either way, the result is then copied to the stage.
 
 use super::{Builder, Then};
 use crate::arguments::for_each_point;

@@ -2,6 +2,22 @@
 //!
 //! A *level* is the root or the inside of a loop. At each, the builder infers what the code inside
 //! needs, opens the storage and computes the stages that are placed there, and goes on inwards.
+//!
+//! For `out(x, y) = f(x, y - 1) + f(x, y + 1)`, with `f` computed at `out`'s loop `y`, it writes
+//! what amounts to:
+//!
+//! ```text
+//! produce out:                                        the root level
+//!     for y:                                          a level: the inside needs rows y - 1..=y + 1
+//!         realize f over those rows:                  storage.rs
+//!             produce f: for y, for x: f(x, y) = …    the same steps, for f's own loops
+//!             for x: out(x, y) = f(x, y - 1) + f(x, y + 1)
+//! ```
+//!
+//! The calls go round `level` (what is placed here) → `produce` (one stage) → `loops` (one
+//! definition, loop by loop) → `level` again, and end in `statement`. A method that opens a scope
+//! takes a [`Then`], which builds what is inside, and wraps the block that it returns. Meanwhile
+//! the builder's facts describe the place being built, so that sizes and guards simplify at once.
 
 mod accumulators;
 mod expectations;
@@ -15,6 +31,7 @@ mod loops;
 mod memoize;
 mod prefetch;
 mod produce;
+mod room;
 mod shared;
 mod sliding;
 mod statement;
@@ -39,6 +56,17 @@ use inline::Inliner;
 use level::Placed;
 use storage::{OpenHoist, OpenStore};
 
+/// The most threads that the loops' arithmetic allows for.
+const MAX_THREADS: i64 = 1 << 16;
+
+/// A loop around the place at which code is being built.
+#[derive(Clone, Copy)]
+struct OpenLoop {
+    kind: LoopKind,
+    /// Its extent if that is a constant, and otherwise 1.
+    count: i64,
+}
+
 /// How much the code being built matters for speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
@@ -55,9 +83,9 @@ struct Builder<'a> {
     target: &'a Target,
     regions: Regions<'a>,
     inliner: Inliner<'a>,
-    /// Which stages are computed in each other's loops, in the order in which they may be.
+    /// The stages in groups that share loops, each group after all that it reads.
     units: Vec<Vec<StageId>>,
-    /// For each stage, those that name one of its loops.
+    /// For each stage, those that are computed, stored or allocated in one of its loops.
     guests: Map<StageId, Vec<StageId>>,
     /// Which expressions are computed from floats.
     from_floats: Map<Expr, bool>,
@@ -69,8 +97,8 @@ struct Builder<'a> {
     /// Whether this is a kernel that ordinary calls run. One loop left rolled anywhere in it would
     /// move the arrays that it indexes out of registers, so its partial tiles are unrolled too.
     in_fast_kernel: bool,
-    /// The enclosing loops, with the extents of those that are vectorised or unrolled.
-    path: Vec<(LoopKind, i64)>,
+    /// The enclosing loops, outermost first.
+    path: Vec<OpenLoop>,
     /// The memory of the inputs, outputs and tables.
     externals: Map<Source, Flat>,
     /// The memory of the stages that are prefetched, or passed to outside functions.
@@ -94,7 +122,7 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     function.body = entry::check_preconditions(algorithm, &mut facts);
     let has_work = entry::has_work(algorithm);
     facts.assume(has_work);
-    facts.range(plan.threads, Expr::index(1), Expr::index(1 << 16));
+    facts.range(plan.threads, Expr::index(1), Expr::index(MAX_THREADS));
     let mut entry = Entry::new(algorithm, &mut facts)?;
     entry.check_sources()?;
     let (mut block, flow) = (entry.block, entry.flow);
@@ -124,8 +152,8 @@ impl<'a> Builder<'a> {
                 .flatten()
                 .map(|(level, _)| level);
             for level in own.compute_level().into_iter().chain(outer) {
-                if let Level::Loop { stage: host, .. } = level {
-                    let known = guests.entry(*host).or_default();
+                if let Level::Loop { stage: owner, .. } = level {
+                    let known = guests.entry(*owner).or_default();
                     known.extend((known.last() != Some(&stage)).then_some(stage));
                 }
             }
@@ -319,6 +347,7 @@ impl<'a> Builder<'a> {
         Ok(Stmt::when(condition, self.assuming(condition, then)?))
     }
 
+    /// Builds `then` in `mode`, or in the current mode if that is plainer.
     fn in_mode(&mut self, mode: Mode, then: Then<'a, '_>) -> Result<Block> {
         let outer = self.mode;
         self.mode = outer.max(mode);

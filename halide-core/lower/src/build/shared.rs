@@ -1,4 +1,14 @@
 //! `compute_with`: definitions of independent stages in one set of loops.
+//!
+//! Two stages that share `y` become one loop that is as long as the longer of their own:
+//!
+//! ```text
+//! for y in 0..max(f.rows, g.rows):
+//!     if y < f.rows: row y of f
+//!     if y < g.rows: row y of g
+//! ```
+//!
+//! The conditions are marked likely, so partitioning can take them out of the steps that both have.
 
 use super::Builder;
 use super::frame::Frame;
@@ -9,10 +19,18 @@ use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 use halide_schedule::{Graph, NestLoop, Plan};
 
+/// A stage, and the number of one of its definitions.
 type Definition = (StageId, usize);
 
-/// Each `compute_with`: the two definitions, how many loops they share, and the directive.
-fn links(plan: &Plan, stages: &[StageId]) -> Vec<([Definition; 2], usize, Span)> {
+/// One `compute_with`.
+struct Link {
+    definitions: [Definition; 2],
+    /// How many loops they share.
+    depth: usize,
+    span: Span,
+}
+
+fn links(plan: &Plan, stages: &[StageId]) -> Vec<Link> {
     let definitions = stages.iter().flat_map(|&stage| {
         plan.of(stage)
             .nests
@@ -22,11 +40,11 @@ fn links(plan: &Plan, stages: &[StageId]) -> Vec<([Definition; 2], usize, Span)>
     });
     let link = |(stage, (definition, nest)): (StageId, (usize, &halide_schedule::Nest))| {
         let with = nest.with.as_ref()?;
-        Some((
-            [(stage, definition), (with.stage, with.definition)],
-            nest.find(&with.through.text)? + 1,
-            with.span,
-        ))
+        Some(Link {
+            definitions: [(stage, definition), (with.stage, with.definition)],
+            depth: nest.find(&with.through.text)? + 1,
+            span: with.span,
+        })
     };
     definitions.filter_map(link).collect()
 }
@@ -50,13 +68,11 @@ pub fn units(plan: &Plan, graph: &Graph) -> Result<Vec<Vec<StageId>>> {
     let links = links(plan, &graph.order);
     let pairs: Vec<_> = links
         .iter()
-        .map(|(pair, ..)| pair.map(|(stage, _)| stage))
+        .map(|link| link.definitions.map(|(stage, _)| stage))
         .collect();
-    let (mut units, mut done, mut waiting) = (
-        Vec::new(),
-        vec![false; plan.stages.len()],
-        graph.order.clone(),
-    );
+    let mut units = Vec::new();
+    let mut done = vec![false; plan.stages.len()];
+    let mut waiting = graph.order.clone();
     while !waiting.is_empty() {
         let before = units.len();
         for &stage in &waiting {
@@ -75,10 +91,15 @@ pub fn units(plan: &Plan, graph: &Graph) -> Result<Vec<Vec<StageId>>> {
         if units.len() == before {
             let stuck = links
                 .iter()
-                .find(|([(stage, _), _], ..)| !done[stage.0])
+                .find(
+                    |Link {
+                         definitions: [(stage, _), _],
+                         ..
+                     }| !done[stage.0],
+                )
                 .expect("only shared loops make cycles");
             refuse!(
-                stuck.2,
+                stuck.span,
                 "these stages cannot share loops, because one needs another's result first"
             );
         }
@@ -92,7 +113,7 @@ impl<'a> Builder<'a> {
         let plan = self.plan;
         let stages: Vec<_> = members.iter().map(|(stage, _)| *stage).collect();
         let links = links(plan, &stages);
-        let pairs: Vec<_> = links.iter().map(|(pair, ..)| *pair).collect();
+        let pairs: Vec<_> = links.iter().map(|link| link.definitions).collect();
         let mut pending: Vec<(Definition, Region)> = Vec::new();
         for &(stage, needed) in members {
             let regions = self
@@ -118,15 +139,17 @@ impl<'a> Builder<'a> {
                 .map(|(definition, _)| connected(*definition, &pairs));
             let Some(set) = sets.find(|set| set.iter().all(is_ready)) else {
                 refuse!(
-                    links[0].2,
+                    links[0].span,
                     "these definitions cannot share loops and still run in the order written"
                 );
             };
-            let mut inner = links.iter().filter(|(pair, ..)| set.contains(&pair[0]));
-            let depth = inner.next().map_or(0, |(_, depth, _)| *depth);
-            if let Some((.., span)) = inner.find(|(_, other, _)| *other != depth) {
+            let mut inner = links
+                .iter()
+                .filter(|link| set.contains(&link.definitions[0]));
+            let depth = inner.next().map_or(0, |link| link.depth);
+            if let Some(other) = inner.find(|link| link.depth != depth) {
                 refuse!(
-                    *span,
+                    other.span,
                     "all the stages that share loops must share them down to the same loop"
                 );
             }
@@ -151,7 +174,7 @@ impl<'a> Builder<'a> {
                 });
                 if from_data {
                     refuse!(
-                        links[0].2,
+                        links[0].span,
                         "a loop whose range comes from data cannot be shared"
                     );
                 }

@@ -1,10 +1,28 @@
 //! Sliding windows: a stage that is stored outside a loop computes only what the loop's last
 //! iteration did not.
 //!
-//! A stage slides if its window moves one way in one dimension. Where it can, the loop starts a
-//! few iterations early with its own body switched off. The first windows then fill at the steady
-//! rate, so that in a chain of stages each needs only a few rows of the one before. If the loop
-//! runs again and its windows go on from where they stopped, nothing is filled twice.
+//! Take `out(y) = f(y - 1) + f(y) + f(y + 1)`, with `f` stored at the root and computed in the loop
+//! over `y`. The *window* of `f` is `y - 1..=y + 1`. A stage slides if, as here, its window moves one
+//! way in one dimension. The iteration before reached row `y`, so only row `y + 1` is new.
+//!
+//! The first iteration would still have to compute all three rows. Instead the loop *warms up*: it
+//! starts early with its own body switched off, and no row before the first window is computed.
+//!
+//! ```text
+//!  y    window    f computes    out computes
+//! -2    -3..=-1   row -1
+//! -1    -2..=0    row 0
+//!  0    -1..=1    row 1         row 0
+//!  1     0..=2    row 2         row 1
+//! ```
+//!
+//! Every iteration now does the same work, so in a chain of stages each needs only a few rows of
+//! the one before. Here three rows are *live* at once, and `storage.rs` folds `f` into a circular
+//! buffer of four. Where no constant warm-up can be proved enough, the first iteration computes the
+//! whole window.
+//!
+//! The loop may be inside another, as when `y` is split into strips. Each run then records where its
+//! windows ended. If the next goes on from there, it *resumes*, with no warm-up.
 
 use super::Builder;
 use super::frame::Frame;
@@ -19,6 +37,24 @@ use halide_schedule::NestLoop;
 const MAX_WARM_UP: i64 = 1024;
 /// The largest window that is worth folding.
 pub const MAX_FOLD: i64 = 1 << 24;
+
+/// The slot of [`OpenStore::state`](super::storage::OpenStore::state) that says in which dimension
+/// and direction the stage last slid. It holds 0 if none of the stage's values can be reused.
+pub const TAG_SLOT: usize = 0;
+
+/// The slots that hold the ends of the last window in one dimension.
+fn min_slot(dim: usize) -> usize {
+    1 + 2 * dim
+}
+
+fn max_slot(dim: usize) -> usize {
+    2 + 2 * dim
+}
+
+/// The slots that a stage with this many dimensions needs.
+pub fn state_slots(dims: usize) -> usize {
+    1 + 2 * dims
+}
 
 /// The stages that keep their values across the iterations of one loop.
 pub struct Sliding {
@@ -106,10 +142,12 @@ struct Slider {
 }
 
 impl Slider {
+    /// The first point of the window when the loop's variable is `at`.
     fn trailing(self, at: Expr) -> Expr {
         self.window.min.substitute(self.var, at)
     }
 
+    /// The last point of the window when the loop's variable is `at`.
     fn leading(self, at: Expr) -> Expr {
         self.window.max.substitute(self.var, at)
     }
@@ -151,6 +189,8 @@ impl<'a> Builder<'a> {
             .copied()
             .filter(|&stage| may_warm_up && self.plan.of(stage).concurrent.is_some())
             .collect();
+        // A concurrent stage can work an iteration ahead only if it slides and the loop warms up.
+        // If any cannot, the windows are found once more with none ahead.
         let (windows, sliders, warm_up) = loop {
             let windows = self.windows(needs.clone(), var, extent, &mut ahead)?;
             let sliders: Vec<_> = stages
@@ -176,6 +216,7 @@ impl<'a> Builder<'a> {
         let early = self
             .facts
             .simplify(resumes.select(Expr::index(0), warm_up.unwrap_or(0)));
+        // Loops count from 0, so one that starts early needs a counter apart from its variable.
         let counter = if early.as_i64() == Some(0) {
             var
         } else {
@@ -192,6 +233,8 @@ impl<'a> Builder<'a> {
             let mut fresh = needed.clone();
             if let Some(&slider) = slider {
                 let onward = slider.next().max(slider.window.min);
+                // With a warm-up, skip the points before the first real window. Without one, the
+                // first iteration fills its whole window, unless it resumes.
                 let first = match warm_up {
                     Some(_) => onward.max(slider.trailing(Expr::index(0))),
                     None => (var.expr().gt(0) | resumes).select(onward, slider.window.min),
@@ -203,6 +246,7 @@ impl<'a> Builder<'a> {
             } else if needed.used.uses(var) || needed.dims.iter().any(|&dim| moves(dim, var)) {
                 continue;
             } else {
+                // The window stays still, so it is computed once, in the very first iteration.
                 fresh.used = fresh.used.and(counter.expr().equals(0));
             }
             let (window, slide) = (
@@ -271,6 +315,8 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// How a stage slides along `var`, if it does. Each of its updates must loop over the sliding
+    /// dimension, since only then can a part of the stage be computed apart from the rest.
     fn slider(&mut self, stage: StageId, windows: &Flow, var: Var) -> Option<Slider> {
         let (needed, stored) = (
             windows.needed.get(&Source::Stage(stage))?,
@@ -304,7 +350,10 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// The fewest early iterations before which no window has reached its first position.
+    /// How many iterations early the loop must start, if a constant is enough.
+    ///
+    /// Each iteration computes from where the one before it ended. So the iteration before the first
+    /// must end short of the first real window, for every stage. A bisection finds the least such count.
     fn warm_up(&mut self, sliders: &[Slider]) -> Option<i64> {
         let mut early = 0;
         for slider in sliders {
@@ -331,7 +380,10 @@ impl<'a> Builder<'a> {
         Some(early)
     }
 
-    /// How far back from its leading edge each window is read or written in one iteration.
+    /// How many points of each window are live at once, where a constant bounds that.
+    ///
+    /// After a warm-up (`steady`), a consumer that slides too computes only its new points, and so
+    /// reads less than the whole of its producer's window.
     fn live_sizes(
         &mut self,
         needs: Needs,
@@ -384,22 +436,23 @@ impl<'a> Builder<'a> {
             }
             store.remembers = true;
             let region = &windows.needed[&Source::Stage(slider.stage)];
+            // Stores this run's value after the loop, and gives the last run's.
             let mut record = |slot: usize, value: Expr| {
                 after.push(Stmt::store(store.state, Expr::index(slot as i64), value));
                 Expr::load(store.state, Expr::index(slot as i64))
             };
-            let kind =
-                Expr::index(1 + 2 * slider.slide.dim as i64 + i64::from(slider.slide.rising));
-            resumes = resumes.and(record(0, region.used.select(kind, 0)).equals(kind));
+            // Each dimension and direction has a tag of its own, and none is 0.
+            let tag = Expr::index(1 + 2 * slider.slide.dim as i64 + i64::from(slider.slide.rising));
+            resumes = resumes.and(record(TAG_SLOT, region.used.select(tag, 0)).equals(tag));
             for (dim, interval) in region.dims.iter().enumerate() {
                 resumes = resumes.and(if dim == slider.slide.dim {
-                    let trailing = record(1 + 2 * dim, slider.trailing(extent - 1));
-                    let leading = record(2 + 2 * dim, slider.leading(extent - 1));
+                    let trailing = record(min_slot(dim), slider.trailing(extent - 1));
+                    let leading = record(max_slot(dim), slider.leading(extent - 1));
                     trailing.le(slider.trailing(Expr::index(0)))
                         & leading.equals(slider.leading(Expr::index(-1)))
                 } else {
-                    record(1 + 2 * dim, interval.min).equals(interval.min)
-                        & record(2 + 2 * dim, interval.max).equals(interval.max)
+                    record(min_slot(dim), interval.min).equals(interval.min)
+                        & record(max_slot(dim), interval.max).equals(interval.max)
                 });
             }
         }

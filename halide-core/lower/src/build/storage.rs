@@ -1,26 +1,24 @@
-//! The size, shape and kind of each stage's memory.
+//! Opens each stage's storage, and folds it where only a few points are live at once.
+//!
+//! A stage has up to three levels, from the outside in: where its memory is allocated (`hoist`),
+//! where its values are kept (`realize`), and where it is computed. What an outer one needs is
+//! known only once the code inside has been built. So it leaves a record in the builder, an
+//! [`OpenHoist`] or an [`OpenStore`], which the inner levels fill in and it reads afterwards.
 
-use super::gpu::dealt_multiple;
-use super::sliding::{MAX_FOLD, Sliding};
-use super::versions::rounded_multiples;
-use super::{Builder, Mode, Then};
-use crate::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
+use super::sliding::{MAX_FOLD, Sliding, TAG_SLOT, state_slots};
+use super::{Builder, Mode, OpenLoop, Then};
+use crate::flatten::{Flat, allocate, component_buffers};
 use crate::optimize::SHORT_REDUCTION;
 use halide_analysis::regions::Region;
 use halide_ir::{
     Block, Buffer, Expr, Kind, Loop, LoopKind, Memory, Realization, Scalar, Source, StageId, Stmt,
-    StoredDimension, for_each_expr, for_each_stmt,
+    for_each_expr, for_each_stmt,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use halide_schedule::Nest;
 
-/// A dimension bounded by more than this gets only the room that it needs at run time.
-const MAX_CONSTANT_ROOM: i64 = 4096;
-/// The same limit for all the dimensions together.
-const MAX_CONSTANT_POINTS: i64 = 1 << 20;
-const AUTOMATIC_REGISTER_BYTES: i64 = 2 << 10;
-const AUTOMATIC_STACK_BYTES: i64 = 64 << 10;
+/// A window up to this size is always folded into a power of two, whose remainder is a mask.
+const FEW_LIVE: i64 = 4;
 
 /// Storage that is open outside the level at which its stage is computed.
 pub struct OpenStore {
@@ -28,11 +26,12 @@ pub struct OpenStore {
     pub depth: usize,
     /// What the last sliding loop left valid: a tag that is 0 for nothing, and then a box.
     pub state: Buffer,
+    /// Whether any code uses `state`, which is otherwise not allocated.
     pub remembers: bool,
     /// For each dimension, the most points that are live at once, if a constant bounds them.
     live: Vec<Option<i64>>,
     sliding_dim: Option<usize>,
-    /// The same, in only the code that must satisfy the directives.
+    /// As `live`, counting only the code that must satisfy the directives.
     live_when_fast: Vec<Option<i64>>,
 }
 
@@ -40,8 +39,17 @@ pub struct OpenStore {
 pub struct OpenHoist {
     depth: usize,
     buffers: Vec<Buffer>,
-    /// For each dimension, the largest constant room inside, and whether some room is not constant.
-    rooms: Vec<(i64, bool)>,
+    /// One for each dimension.
+    rooms: Vec<HoistedRoom>,
+}
+
+/// What the storage inside a hoisted allocation asks of one dimension.
+#[derive(Clone, Copy, Default)]
+struct HoistedRoom {
+    /// The largest room that is a constant.
+    largest: i64,
+    /// Whether some room is not a constant.
+    varies: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -88,7 +96,11 @@ impl<'a> Builder<'a> {
         store.sliding_dim = store.sliding_dim.or(slide.map(|(dim, _)| dim));
         store.remembers |= slide.is_none();
         Ok(if slide.is_none() {
-            vec![Stmt::store(store.state, Expr::index(0), Expr::index(0))]
+            vec![Stmt::store(
+                store.state,
+                Expr::index(TAG_SLOT as i64),
+                Expr::index(0),
+            )]
         } else {
             Block::new()
         })
@@ -110,9 +122,9 @@ impl<'a> Builder<'a> {
                 "`{name}` must be {outer} at or outside the loop where it is {inner}"
             );
         };
-        if let Some((kind, _)) = self.path[depth..]
+        if let Some(OpenLoop { kind, .. }) = self.path[depth..]
             .iter()
-            .find(|(kind, _)| !matches!(kind, LoopKind::Serial | LoopKind::Unrolled))
+            .find(|outer| !matches!(outer.kind, LoopKind::Serial | LoopKind::Unrolled))
         {
             let kind = match kind {
                 LoopKind::Vectorized => "vectorised",
@@ -169,7 +181,7 @@ impl<'a> Builder<'a> {
                 "stored",
             )?;
             let hoist = self.hoists.get_mut(&stage).expect("checked above");
-            for ((largest, varies), room) in hoist.rooms.iter_mut().zip(&rooms) {
+            for (HoistedRoom { largest, varies }, room) in hoist.rooms.iter_mut().zip(&rooms) {
                 *largest = room.as_i64().unwrap_or(0).max(*largest);
                 *varies |= !room.is_constant();
             }
@@ -226,7 +238,7 @@ impl<'a> Builder<'a> {
         let mut body = then(self)?;
         let store = self.stores.remove(&stage).expect("opened above");
         if store.remembers {
-            let slots = 1 + 2 * dims as i64;
+            let slots = state_slots(dims) as i64;
             body.splice(
                 ..0,
                 (0..slots).map(|slot| Stmt::store(state, Expr::index(slot), Expr::index(0))),
@@ -246,11 +258,12 @@ impl<'a> Builder<'a> {
                 .iter()
                 .flat_map(|own| &own.nests)
                 .any(|nest| nest.has_kind(LoopKind::Vectorized));
-            let fold = if is_innermost || live <= 4 || wraps_in_an_inner_loop(realization, dim) {
-                (live as u64).next_power_of_two() as i64
-            } else {
-                live
-            };
+            let fold =
+                if is_innermost || live <= FEW_LIVE || wraps_in_an_inner_loop(realization, dim) {
+                    (live as u64).next_power_of_two() as i64
+                } else {
+                    live
+                };
             let shrinks = realization.dims[dim]
                 .room
                 .as_i64()
@@ -307,12 +320,12 @@ impl<'a> Builder<'a> {
             OpenHoist {
                 depth: self.path.len(),
                 buffers,
-                rooms: vec![(0, false); region.dims.len()],
+                rooms: vec![HoistedRoom::default(); region.dims.len()],
             },
         );
         let body = then(self)?;
         let hoist = self.hoists.remove(&stage).expect("opened above");
-        let room = |(dim, &(largest, varies)): (usize, &(i64, bool))| {
+        let room = |(dim, &HoistedRoom { largest, varies }): (usize, &HoistedRoom)| {
             if !varies {
                 return Expr::index(largest);
             }
@@ -332,118 +345,8 @@ impl<'a> Builder<'a> {
         Ok(allocate(&hoist.buffers, &rooms, memory, body))
     }
 
-    fn components(&self, stage: StageId) -> Vec<Scalar> {
+    pub(super) fn components(&self, stage: StageId) -> Vec<Scalar> {
         self.plan.pipeline.components_of(Source::Stage(stage))
-    }
-
-    fn stored_dims(&mut self, stage: StageId, region: &Region) -> Vec<StoredDimension> {
-        let used = self.facts.simplify(region.used);
-        let (mut dims, mut points) = (Vec::new(), 1i64);
-        for dim in 0..region.dims.len() {
-            let needed = region.extent(dim);
-            let rounded = rounded_multiples(self.plan, stage, dim)
-                .into_iter()
-                .map(|n| needed.div_ceil(n) * n);
-            let extent = self
-                .facts
-                .simplify(rounded.reduce(Expr::max).unwrap_or(needed));
-            let limit = if extent.is_constant() {
-                i64::MAX
-            } else {
-                MAX_CONSTANT_ROOM.min(MAX_CONSTANT_POINTS / points)
-            };
-            let bound = self.constant_bound(extent, limit);
-            points = points.saturating_mul(bound.unwrap_or(1).max(1));
-            let extent = self.facts.simplify(used.select(extent, 0));
-            let room = self.padded(stage, dim, bound.map_or(extent, Expr::index));
-            dims.push(StoredDimension {
-                min: self.facts.simplify(region.dims[dim].min),
-                extent,
-                room,
-                folded: false,
-            });
-        }
-        dims
-    }
-
-    /// Whether the dimension is the innermost of several, and is written in vectors or by a kernel.
-    fn is_row(&self, stage: StageId, dim: usize) -> bool {
-        let own = self.plan.of(stage);
-        own.storage_order.len() > 1
-            && own.storage_order[0] == dim
-            && (own.nests[0].has_kind(LoopKind::Vectorized)
-                || own.nests.iter().any(Nest::is_on_gpu))
-    }
-
-    pub(super) fn line_bytes(&self) -> i64 {
-        self.target.description().caches.line_bytes.into()
-    }
-
-    /// Room for an extent: as `align_storage` asks, or else so that long rows start on cache lines.
-    fn padded(&mut self, stage: StageId, dim: usize, extent: Expr) -> Expr {
-        let bytes = i64::from(self.components(stage)[0].bytes());
-        let line = self.line_bytes() / bytes;
-        let period = i64::from(self.target.description().caches.set_period_bytes) / bytes;
-        let room = match self.plan.of(stage).alignments.get(&dim) {
-            Some(&multiple) => extent.div_ceil(multiple) * multiple,
-            None if self.in_kernel() => {
-                let multiple = dealt_multiple(self.plan, stage, dim);
-                extent.div_ceil(multiple) * multiple
-            }
-            None if self.is_row(stage, dim)
-                && self.plan.of(stage).nests.iter().any(Nest::is_on_gpu) =>
-            {
-                // Rows always start on a line, so that kernels know it. Channels stay packed.
-                let is_short = extent.as_i64().is_some_and(|extent| extent <= 2 * line);
-                if is_short {
-                    extent
-                } else {
-                    extent.div_ceil(2 * line) * (2 * line)
-                }
-            }
-            None if self.is_row(stage, dim) => {
-                let aligned = extent.div_ceil(line) * line;
-                let spread = aligned
-                    .rem_euclid(period)
-                    .equals(0)
-                    .select(aligned + line, aligned);
-                extent.gt(2 * line).select(spread, extent)
-            }
-            None => extent,
-        };
-        self.facts.simplify(room)
-    }
-
-    fn memory(&self, stage: StageId, rooms: &[Expr]) -> Result<Memory> {
-        let point: u32 = self
-            .components(stage)
-            .iter()
-            .map(|scalar| scalar.bytes())
-            .sum();
-        let bytes = rooms.iter().try_fold(i64::from(point), |bytes, room| {
-            Some(bytes.saturating_mul(room.as_i64()?))
-        });
-        let name = self.plan.name(stage);
-        Ok(match (self.plan.of(stage).memory, bytes) {
-            (Some((Memory::Heap, _)), _) => Memory::Heap,
-            (Some((Memory::GpuShared, _)), _) if self.in_kernel() => Memory::GpuShared,
-            (Some((Memory::GpuShared, span)), _) => refuse!(
-                span,
-                "shared memory belongs to a block, and `{name}` is stored outside all blocks; compute it at a block loop of its consumer"
-            ),
-            (Some((memory, _)), Some(..=STACK_LIMIT)) => memory,
-            (Some((_, span)), None) if self.mode == Mode::Fast => refuse!(
-                span,
-                "the stack and registers need a size that is known at compile time, and `{name}` has none; compute it in a tile of constant size"
-            ),
-            (Some((_, span)), Some(bytes)) if self.mode == Mode::Fast => refuse!(
-                span,
-                "`{name}` needs {bytes} bytes, and the stack holds {STACK_LIMIT}; compute it in a smaller tile, or use `Memory::Heap`"
-            ),
-            (None, Some(..=AUTOMATIC_REGISTER_BYTES)) => Memory::Register,
-            (None, Some(..=AUTOMATIC_STACK_BYTES)) => Memory::Stack,
-            _ => Memory::Heap,
-        })
     }
 }
 

@@ -1,4 +1,17 @@
 //! Tails: how each split handles its last, partial step, and where full tiles get code of their own.
+//!
+//! A vectorised or unrolled loop needs a constant extent, and the last step of a split may be short.
+//! There are three ways out, which `frame.rs` tabulates: shift that step inwards, round it up, or
+//! guard it. A guarded split is built in two *versions*. For `x` of extent `n`, split by 8:
+//!
+//! ```text
+//! for xo:
+//!     if likely(8 * xo + 8 <= n):  for xi in 0..8, vectorised       Mode::Fast
+//!     else:                        for xi in 0..n - 8 * xo          Mode::Edge
+//! ```
+//!
+//! All the splits that can be decided at one place share one test, so a tile has two versions, not
+//! one for each combination of its sides. Partitioning later takes the test out of the loop.
 
 use super::frame::{Form, Frame, Fullness};
 use super::level::Placed;
@@ -12,6 +25,15 @@ use halide_schedule::{Factor, MAX_UNROLLED, Nest, Plan, Split, Step};
 const NARROW_TILE: i64 = 64;
 /// A tile of up to this many points is worth a version in which its producers have constant sizes.
 const SMALL_TILE: i64 = 1024;
+
+/// A frame in which some splits are taken to be full.
+struct Filling<'a> {
+    full: Frame<'a>,
+    /// Where they are.
+    condition: Expr,
+    /// Their places among the nest's steps.
+    filled: Vec<usize>,
+}
 
 type WithFrame<'a, 'b> = &'b mut dyn FnMut(&mut Builder<'a>, &Frame<'a>) -> Result<Block>;
 
@@ -93,6 +115,8 @@ impl<'a> Builder<'a> {
         self.settle_factors(frame, 0);
     }
 
+    /// The tail of one split. Only a pure definition may compute a point twice or compute spare
+    /// ones, so an update is always guarded.
     fn tail(&self, frame: &Frame, split: Split, nested: bool) -> Tail {
         let nest = frame.nest;
         let (Factor::Constant(factor), 0) = (split.factor, frame.definition) else {
@@ -161,16 +185,17 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// The frame in which the splits that `wanted` picks are full, the condition for that, and
-    /// which they are. Only those that can be decided at position `at` are considered.
+    /// Takes as full each split that `wanted` picks, and that can be decided at position `at`.
     fn fill(
         &mut self,
         frame: &Frame<'a>,
         at: usize,
         wanted: &dyn Fn(Split) -> bool,
-    ) -> (Frame<'a>, Expr, Vec<usize>) {
-        let (nest, mut full, mut condition, mut filled) =
-            (frame.nest, frame.clone(), Expr::bool(true), Vec::new());
+    ) -> Filling<'a> {
+        let nest = frame.nest;
+        let mut full = frame.clone();
+        let mut condition = Expr::bool(true);
+        let mut filled = Vec::new();
         for (index, split) in frame.splits() {
             let form = full.forms[index];
             let outer_is_settled = form.tail == Tail::ShiftInwards
@@ -190,7 +215,11 @@ impl<'a> Builder<'a> {
                 filled.push(index);
             }
         }
-        (full, condition, filled)
+        Filling {
+            full,
+            condition,
+            filled,
+        }
     }
 
     /// Builds the level at `at` twice if it is a small tile, so that in the full version its
@@ -213,10 +242,10 @@ impl<'a> Builder<'a> {
         {
             return then(self, frame);
         }
-        let (full, condition, filled) = self.fill(frame, at, &|_| true);
+        let filling = self.fill(frame, at, &|_| true);
         let mut points = 1i64;
         for (position, each) in frame.nest.loops.iter().enumerate().skip(at) {
-            match self.facts.simplify(full.extent(each.axis)).as_i64() {
+            match self.facts.simplify(filling.full.extent(each.axis)).as_i64() {
                 Some(extent) if each.axis >= frame.nest.roots => {
                     points = points.saturating_mul(extent)
                 }
@@ -229,7 +258,7 @@ impl<'a> Builder<'a> {
         if points > SMALL_TILE && !self.in_kernel() {
             return then(self, frame);
         }
-        self.version(frame, (full, condition, filled), then)
+        self.version(frame, filling, then)
     }
 
     /// Builds the kernel that begins at `at` twice: with every tile whole, and with guards for a
@@ -241,7 +270,11 @@ impl<'a> Builder<'a> {
         };
         let filling = match self.mode {
             Mode::Fast => self.fill(frame, at, &shifts),
-            _ => (frame.clone(), Expr::bool(false), Vec::new()),
+            _ => Filling {
+                full: frame.clone(),
+                condition: Expr::bool(false),
+                filled: Vec::new(),
+            },
         };
         self.version(frame, filling, &mut |builder, frame| {
             let mut frame = frame.clone();
@@ -294,12 +327,18 @@ impl<'a> Builder<'a> {
         })
     }
 
+    /// Builds `then` for the full frame where its condition holds, and as an edge elsewhere.
     fn version(
         &mut self,
         frame: &Frame<'a>,
-        (full, condition, filled): (Frame<'a>, Expr, Vec<usize>),
+        filling: Filling<'a>,
         then: WithFrame<'a, '_>,
     ) -> Result<Block> {
+        let Filling {
+            full,
+            condition,
+            filled,
+        } = filling;
         let condition = self.facts.simplify(condition);
         if condition.is_true() {
             return then(self, &full);

@@ -1,6 +1,10 @@
 //! Finds what a call's strides and mins must satisfy for a kernel's accesses to be aligned.
+//!
+//! A load of four `f32`s at `4 * thread + y * stride` is aligned if `stride` is a multiple of 4.
+//! We first assume the best of every parameter, and see which accesses gain. Then each assumption is
+//! dropped in turn, and stays dropped if nothing is lost. Those that remain are the host's test.
 
-use super::scope::Scope;
+use super::bindings::Bindings;
 use crate::optimize::has_edge_arm;
 use halide_analysis::simplify::simplify;
 use halide_analysis::{Facts, Linear, gcd};
@@ -48,7 +52,7 @@ pub fn better_residues(body: &[Stmt], known: &[Residue]) -> Option<(Vec<Residue>
         places.alignments(&raised(DEVICE_ALIGNMENT)),
     );
     let gains = best.iter().zip(&worst).filter(|(best, worst)| best > worst);
-    let mut residues = raised(*gains.map(|it| it.0).max()?);
+    let mut residues = raised(*gains.map(|(best, _)| best).max()?);
     // Ask no more of a call than the accesses need.
     for at in 0..known.len() {
         let assumed = std::mem::replace(&mut residues[at], known[at]);
@@ -65,7 +69,7 @@ pub fn better_residues(body: &[Stmt], known: &[Residue]) -> Option<(Vec<Residue>
 /// Where a kernel's accesses begin, away from its edges and up to a constant.
 #[derive(Default)]
 struct Places {
-    scope: Scope,
+    bindings: Bindings,
     seen: Set<Expr>,
     /// Each with the most elements that one instruction moves.
     starts: Set<(Expr, i64)>,
@@ -98,9 +102,9 @@ impl Places {
                 };
                 let most = DEVICE_ALIGNMENT / i64::from(buffer.element().bytes());
                 self.starts
-                    .insert((self.scope.expand(start.to_expr()), most));
+                    .insert((self.bindings.expand(start.to_expr()), most));
             }
-            self.scope.enter(stmt);
+            self.bindings.enter(stmt);
             let arms = if has_edge_arm(stmt) { 1 } else { 2 };
             stmt.blocks()
                 .into_iter()

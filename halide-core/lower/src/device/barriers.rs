@@ -2,6 +2,17 @@
 //!
 //! Accesses conflict by buffer, not by address. Those of a stage to its own storage are the
 //! exception: the loop builder knows which of them may meet, and has put barriers there already.
+//!
+//! Each statement is summarised by the accesses before its first barrier and after its last. A
+//! barrier goes between two statements if the first's last accesses conflict with the second's first:
+//!
+//! ```text
+//! for k:
+//!     threads fill tile           writes tile
+//!     barrier                     since the next statement reads it
+//!     threads read tile
+//!     barrier                     since the next iteration writes it
+//! ```
 
 use super::storage::Placement;
 use super::threads::{capacity, writes};
@@ -30,8 +41,15 @@ struct Inserter {
     /// Each buffer that threads share and write, and one that stands for all that overlap it.
     places: Map<Buffer, Buffer>,
     private: Set<Buffer>,
-    /// The extent of each enclosing thread loop, and the threads in each of its steps.
-    threads: Vec<[Expr; 2]>,
+    /// The enclosing thread loops, outermost first.
+    threads: Vec<ThreadLoop>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct ThreadLoop {
+    extent: Expr,
+    /// The threads in each of its steps.
+    size: Expr,
 }
 
 #[derive(Clone, PartialEq)]
@@ -39,7 +57,7 @@ struct Access {
     buffer: Buffer,
     writes: bool,
     /// How points are dealt to threads, until the stage that makes the access is complete.
-    dealt: Option<Vec<[Expr; 2]>>,
+    dealt: Option<Vec<ThreadLoop>>,
 }
 
 /// What some statements do before their first barrier, and after their last.
@@ -117,7 +135,10 @@ impl Inserter {
         let mut summary = Summary::of(self.accesses(stmt, self.is_one_thread()));
         let inner = match stmt {
             Stmt::For(each) if each.kind.is_thread() => {
-                self.threads.push([each.extent, capacity(&each.body)]);
+                self.threads.push(ThreadLoop {
+                    extent: each.extent,
+                    size: capacity(&each.body),
+                });
                 let inner = self.block(&mut each.body);
                 self.threads.pop();
                 inner
@@ -171,7 +192,7 @@ impl Inserter {
     fn is_one_thread(&self) -> bool {
         self.threads
             .last()
-            .is_some_and(|[_, size]| size.as_int() == Some(1))
+            .is_some_and(|innermost| innermost.size.as_int() == Some(1))
     }
 
     /// The statement's own accesses, which one thread of a group makes `alone`, or else all do.
@@ -188,6 +209,8 @@ impl Inserter {
         shared.map(access).collect()
     }
 
+    /// Whether a barrier must stand between these accesses: two touch the same memory, one of them
+    /// writes, and they are not known to be by the same thread.
     fn conflict(&self, earlier: &[Access], later: &[Access]) -> bool {
         let meet = |a: &Access, b: &Access| {
             let is_own = a.buffer == b.buffer && a.dealt.is_some() && a.dealt == b.dealt;

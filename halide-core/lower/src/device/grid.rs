@@ -1,6 +1,9 @@
 //! Gives a kernel's GPU loops and allocations extents that the host can compute.
+//!
+//! A launch has one shape for all its blocks. A thread loop to `min(width - 16 * block, 16)` has not,
+//! so it becomes a loop to a bound that holds in every block, whose body tests the true extent.
 
-use super::scope::Scope;
+use super::bindings::Bindings;
 use halide_ir::{Block, Expr, Loop, LoopKind, Stmt};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -14,7 +17,7 @@ pub fn fix_extents(body: &mut Block) -> Result<[Expr; 3]> {
 
 #[derive(Default)]
 struct Fixer {
-    scope: Scope,
+    bindings: Bindings,
     grid: [Option<Expr>; 3],
 }
 
@@ -22,7 +25,7 @@ impl Fixer {
     fn block(&mut self, block: &mut Block, mut span: Span) -> Result<()> {
         block.retain(|stmt| !matches!(stmt, Stmt::Free(_)));
         for stmt in block {
-            self.scope.enter(stmt);
+            self.bindings.enter(stmt);
             match stmt {
                 Stmt::For(each) if each.kind.is_gpu() => {
                     span = each.span;
@@ -30,7 +33,7 @@ impl Fixer {
                 }
                 Stmt::Allocate(allocation) => {
                     for extent in &mut allocation.extents {
-                        let Some(most) = self.scope.most(*extent) else {
+                        let Some(most) = self.bindings.most(*extent) else {
                             refuse!(
                                 span,
                                 "nothing that is known at the launch bounds the size of `{}` in this kernel; compute it in a tile of constant size, or at the root",
@@ -50,7 +53,7 @@ impl Fixer {
     }
 
     fn gpu_loop(&mut self, each: &mut Loop) -> Result<()> {
-        let Some(most) = self.scope.most(each.extent) else {
+        let Some(most) = self.bindings.most(each.extent) else {
             refuse!(
                 each.span,
                 "nothing that is known at the launch bounds the GPU loop `{}`; split it, and keep the outer loop serial",

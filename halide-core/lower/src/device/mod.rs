@@ -7,18 +7,18 @@
 //! 3. `barriers` separates the accesses of different threads.
 //! 4. `threads` replaces the loops with the code of one thread, whose stores `sink` moves last.
 //! 5. `variants` makes the launch, in a few forms that the host picks between by the tests of
-//!    `narrow` and `alignment`.
+//!    `index_width` and `alignment`.
 //!
 //! `mirrors` then moves buffers between the host and the device, and `scalar` rewrites each kernel
 //! for the devices' compilers.
 
 mod alignment;
 mod barriers;
+mod bindings;
 mod grid;
+mod index_width;
 mod mirrors;
-mod narrow;
 pub mod scalar;
-mod scope;
 mod sink;
 mod storage;
 mod stripes;
@@ -46,7 +46,7 @@ pub fn cut_kernels(function: &mut Function, lowering: &Lowering) -> Result<()> {
         owners: owners(&function.body),
         tables: function.constants.iter().map(|it| it.buffer).collect(),
         facts: Facts::on_entry(function),
-        spans: function.parameters.iter().filter_map(span_of).collect(),
+        reaches: function.parameters.iter().filter_map(reach_of).collect(),
         kernels: Vec::new(),
         origins: Arc::make_mut(&mut function.origins),
     };
@@ -62,7 +62,7 @@ struct Cutter<'a> {
     tables: Set<Buffer>,
     facts: Facts,
     /// For each buffer, an `f64` that bounds how far from index 0 its elements are.
-    spans: Map<Buffer, Expr>,
+    reaches: Map<Buffer, Expr>,
     kernels: Vec<Kernel>,
     origins: &'a mut Origins,
 }
@@ -93,7 +93,7 @@ impl Cutter<'_> {
                 }
                 Stmt::Let(var, value) => self.facts.define(var, value),
                 Stmt::Produce { ref name, .. } => stage.clone_from(name),
-                Stmt::Allocate(ref allocation) => self.note_span(allocation),
+                Stmt::Allocate(ref allocation) => self.note_reach(allocation),
                 _ => {}
             }
             let has_edge = has_edge_arm(&stmt);
@@ -106,13 +106,13 @@ impl Cutter<'_> {
         Ok(host)
     }
 
-    fn note_span(&mut self, allocation: &Allocation) {
+    fn note_reach(&mut self, allocation: &Allocation) {
         let extents = allocation.extents.iter().map(|it| it.cast(Scalar::F64));
-        let mut span = extents.fold(Expr::float(Scalar::F64, 1.0), |all, it| all * it);
+        let mut reach = extents.fold(Expr::float(Scalar::F64, 1.0), |all, it| all * it);
         if let Some((condition, other)) = allocation.alias {
-            span = condition.select(self.spans[&other], span);
+            reach = condition.select(self.reaches[&other], reach);
         }
-        self.spans.insert(allocation.buffer, span);
+        self.reaches.insert(allocation.buffer, reach);
     }
 
     fn kernel(&mut self, outermost: Loop, name: &str, rare: bool) -> Result<Block> {
@@ -150,7 +150,7 @@ impl Cutter<'_> {
         }
         let body = optimize_kernel(body, &mut self.facts);
         let scratch = placement.scratch.clone();
-        scratch.iter().for_each(|it| self.note_span(it));
+        scratch.iter().for_each(|it| self.note_reach(it));
         let draft = Draft {
             name: name.to_owned(),
             span,
@@ -170,15 +170,16 @@ impl Cutter<'_> {
     }
 }
 
-fn span_of(parameter: &Parameter) -> Option<(Buffer, Expr)> {
+/// The entry of `Cutter::reaches` for a parameter that is a buffer.
+fn reach_of(parameter: &Parameter) -> Option<(Buffer, Expr)> {
     let Parameter::Buffer { buffer, dims, .. } = parameter else {
         return None;
     };
     let float = |var: Var| var.expr().cast(Scalar::F64);
     let length = |stride, extent| (float(stride) * float(extent)).unary(halide_ir::UnOp::Abs);
     let lengths = dims.iter().map(|dim| length(dim.stride, dim.extent));
-    let span = lengths.fold(Expr::zero(Scalar::F64), |all, it| all + it);
-    Some((*buffer, span))
+    let reach = lengths.fold(Expr::zero(Scalar::F64), |all, it| all + it);
+    Some((*buffer, reach))
 }
 
 /// The stage whose code first writes each buffer.

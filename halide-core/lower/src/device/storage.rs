@@ -1,4 +1,11 @@
 //! Finds a place for each of a kernel's allocations: registers, shared memory or global scratch.
+//!
+//! An allocation that several threads use goes to registers if `stripes` can give each point one
+//! owner, and otherwise to shared memory. One that the schedule put on the heap goes to scratch on
+//! the device, with a part for each block, as does a large one in code that seldom runs.
+//!
+//! Shared buffers whose lives do not overlap take the same bytes. In a chain `a → b → c`, `a` is
+//! dead once `b` is complete, so `c` takes its slot.
 
 use super::threads::capacity;
 use super::{is_block_loop, stripes};
@@ -120,7 +127,7 @@ impl Placer<'_> {
         let owner = owners.get(&allocation.buffer).copied();
         let own = owner.map(|stage| plan.of(stage));
         let wish = own.and_then(|own| own.memory);
-        let wants_registers = wish.filter(|it| super::is_private(it.0));
+        let wants_registers = wish.filter(|&(memory, _)| super::is_private(memory));
         if allocation.memory == Memory::GpuShared && (wish.is_none() || wants_registers.is_some()) {
             if stripes::try_registers(allocation, wants_registers.is_some()) {
                 return Ok(());
@@ -145,7 +152,9 @@ impl Placer<'_> {
         let is_shared = allocation.memory == Memory::GpuShared && (is_small || !rare);
         let (mut copies, buffer) = (copies, Buffer::fresh(allocation.buffer.name(), element));
         if is_shared {
-            let span = wish.map(|it| it.1).or(own.and_then(|own| own.placed_by));
+            let span = wish
+                .map(|(_, span)| span)
+                .or(own.and_then(|own| own.placed_by));
             self.spans.insert(buffer, span.unwrap_or_default());
         } else {
             for (var, extent) in self.site.block.into_iter().zip(self.site.grid) {

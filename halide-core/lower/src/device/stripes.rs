@@ -4,8 +4,13 @@
 //! for each thread loop. The other digits make the point's slot in its owner's array. Every store
 //! must be by the owner. So must every load, unless the threads are the lanes of a warp, which can
 //! fetch each other's slots with shuffles.
+//!
+//! Say that 32 threads each store at `thread + 32 * i`, for `i` in `0..4`. The thread's digit has
+//! stride 1 and 32 values, so index 69 belongs to thread 5, in slot 2. Each thread gets an array of
+//! 4, and a load at `thread + 64` becomes one of its own slot 2. A load at `thread + 1` needs a
+//! neighbour's point: a shuffle in a loop over lanes, and otherwise the end of the attempt.
 
-use super::scope::Scope;
+use super::bindings::Bindings;
 use super::threads::{capacity, warp_width};
 use halide_analysis::{Facts, Linear};
 use halide_ir::{
@@ -32,7 +37,7 @@ pub fn try_registers(allocation: &mut Allocation, asked: bool) -> bool {
         width: warp_width(&allocation.body),
         layout: None,
         facts: Facts::default(),
-        scope: Scope::default(),
+        bindings: Bindings::default(),
         threads: Vec::new(),
         by_lane: Set::default(),
         in_vector: false,
@@ -59,7 +64,7 @@ pub fn try_registers(allocation: &mut Allocation, asked: bool) -> bool {
 
 /// A thread loop inside the allocation.
 #[derive(Clone, Copy, PartialEq)]
-struct Level {
+struct ThreadLoop {
     kind: LoopKind,
     count: i64,
     /// The threads in each of its steps.
@@ -69,41 +74,64 @@ struct Level {
 #[derive(Clone)]
 struct Layout {
     /// The thread loops around the stores. With none, every thread computes all the points.
-    shape: Vec<Level>,
-    /// The stride of each loop's digit, and the loop's place in `shape`, from the greatest stride.
-    digits: Vec<(i64, usize)>,
+    shape: Vec<ThreadLoop>,
+    /// One for each loop with several steps, from the greatest stride.
+    digits: Vec<Digit>,
+}
+
+/// The part of an index that names a step of one thread loop.
+#[derive(Clone, Copy)]
+struct Digit {
+    stride: i64,
+    /// The loop's place in [`Layout::shape`].
+    at: usize,
 }
 
 impl Layout {
-    fn of(threads: &[(Var, Level)], index: Expr) -> Option<Layout> {
-        let (sum, shape) = (Linear::of(index), threads.iter().map(|it| it.1));
-        let counting = threads.iter().enumerate().filter(|(_, it)| it.1.count > 1);
-        let digits = counting.map(|(at, it)| (sum.coefficient(it.0.expr()), at));
-        let (shape, mut digits): (Vec<_>, Vec<_>) = (shape.collect(), digits.collect());
-        digits.sort_unstable_by_key(|&(stride, _)| -stride);
+    fn of(threads: &[(Var, ThreadLoop)], index: Expr) -> Option<Layout> {
+        let sum = Linear::of(index);
+        let shape: Vec<_> = threads.iter().map(|&(_, each)| each).collect();
+        let counting = threads
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, each))| each.count > 1);
+        let mut digits: Vec<_> = counting
+            .map(|(at, (var, _))| Digit {
+                stride: sum.coefficient(var.expr()),
+                at,
+            })
+            .collect();
+        digits.sort_unstable_by_key(|digit| -digit.stride);
+        // Digits must not overlap: each stride is a multiple of all that the lesser ones cover.
         let mut unit = 1;
-        for &(stride, at) in digits.iter().rev() {
+        for &Digit { stride, at } in digits.iter().rev() {
             (stride > 0 && stride % unit == 0).then_some(())?;
             unit = stride * shape[at].count;
         }
-        let is_one_thread = shape.last().is_none_or(|level| level.size == 1);
+        let is_one_thread = shape.last().is_none_or(|thread_loop| thread_loop.size == 1);
         is_one_thread.then_some(Layout { shape, digits })
     }
 
-    fn digit(&self, (stride, at): (i64, usize), index: Expr) -> Expr {
+    fn digit(&self, Digit { stride, at }: Digit, index: Expr) -> Expr {
         index.div_euclid(stride).rem_euclid(self.shape[at].count)
     }
 
+    /// The index without its digits: the point's place in its owner's array.
     fn slot(&self, index: Expr) -> Expr {
-        self.digits.iter().fold(index, |index, &(stride, at)| {
-            index.div_euclid(stride * self.shape[at].count) * stride + index.rem_euclid(stride)
-        })
+        self.digits
+            .iter()
+            .fold(index, |index, &Digit { stride, at }| {
+                index.div_euclid(stride * self.shape[at].count) * stride + index.rem_euclid(stride)
+            })
     }
 
+    /// The length of each thread's array, for storage of `size` points.
     fn slots(&self, size: i64) -> i64 {
-        self.digits.iter().fold(size, |size, &(stride, at)| {
-            (size as u64).div_ceil((stride * self.shape[at].count) as u64) as i64 * stride
-        })
+        self.digits
+            .iter()
+            .fold(size, |size, &Digit { stride, at }| {
+                (size as u64).div_ceil((stride * self.shape[at].count) as u64) as i64 * stride
+            })
     }
 }
 
@@ -114,8 +142,8 @@ struct Striper {
     width: i64,
     layout: Option<Layout>,
     facts: Facts,
-    scope: Scope,
-    threads: Vec<(Var, Level)>,
+    bindings: Bindings,
+    threads: Vec<(Var, ThreadLoop)>,
     /// The variables that may differ between the lanes of a warp.
     by_lane: Set<Var>,
     in_vector: bool,
@@ -143,10 +171,10 @@ impl Striper {
             stmt.map_own_exprs(&mut |expr| loads.apply(expr));
             drop(loads);
             is_possible.then_some(())?;
-            self.scope.enter(&stmt);
+            self.bindings.enter(&stmt);
             match &mut stmt {
                 Stmt::Store(store) if store.buffer == old => {
-                    let index = self.scope.expand(store.index);
+                    let index = self.bindings.expand(store.index);
                     if self.layout.is_none() {
                         self.layout = Some(Layout::of(&self.threads, index)?);
                     }
@@ -172,18 +200,18 @@ impl Striper {
     fn each(&mut self, each: &mut Loop) -> Option<()> {
         let (depth, was_in_vector, mark) = (self.threads.len(), self.in_vector, self.facts.mark());
         if each.kind.is_thread() {
-            let level = Level {
+            let thread_loop = ThreadLoop {
                 kind: each.kind,
                 count: each.extent.as_i64()?,
                 size: capacity(&each.body).as_i64()?,
             };
-            self.threads.push((each.var, level));
+            self.threads.push((each.var, thread_loop));
         }
         if each.kind.is_thread() || depth > 0 && !each.min.is_constant() {
             self.by_lane.insert(each.var);
         }
         self.in_vector |= each.kind == LoopKind::Vectorized;
-        let [min, extent] = [each.min, each.extent].map(|it| self.scope.expand(it));
+        let [min, extent] = [each.min, each.extent].map(|it| self.bindings.expand(it));
         self.facts.range(each.var, min, min + extent - 1);
         self.block(&mut each.body)?;
         self.facts.rewind(mark);
@@ -195,11 +223,11 @@ impl Striper {
     /// The slot of an index, if this thread owns it.
     fn own_slot(&mut self, index: Expr) -> Option<Expr> {
         let layout = self.layout.clone()?;
-        let counts = |level: &Level| (level.count, level.size);
-        let here = self.threads.iter().map(|it| counts(&it.1));
+        let counts = |thread_loop: &ThreadLoop| (thread_loop.count, thread_loop.size);
+        let here = self.threads.iter().map(|(_, each)| counts(each));
         (layout.shape.is_empty() || here.eq(layout.shape.iter().map(counts))).then_some(())?;
         let own =
-            |rest: Expr, &(stride, at): &(i64, usize)| rest - self.threads[at].0.expr() * stride;
+            |rest: Expr, &Digit { stride, at }: &Digit| rest - self.threads[at].0.expr() * stride;
         let rest = layout.digits.iter().fold(index, own);
         let rest = self.facts.simplify(rest);
         for &digit in &layout.digits {
@@ -212,13 +240,14 @@ impl Striper {
 
     /// The value at an index. `before` gets the shuffles that fetch it.
     fn load(&mut self, index: Expr, mask: Expr, before: &mut Block) -> Option<Expr> {
-        let index = self.scope.expand(index);
+        let index = self.bindings.expand(index);
         if let Some(slot) = self.own_slot(index) {
             return Some(Expr::masked_load(self.new, slot, mask));
         }
         let layout = self.layout.clone()?;
-        let is_warp = |shape: &[Level]| matches!(shape, [only] if only.kind == LoopKind::GpuLane);
-        let here: Vec<_> = self.threads.iter().map(|it| it.1).collect();
+        let is_warp =
+            |shape: &[ThreadLoop]| matches!(shape, [only] if only.kind == LoopKind::GpuLane);
+        let here: Vec<_> = self.threads.iter().map(|&(_, each)| each).collect();
         let is_fixed = !self.in_vector && !index.touches_memory();
         (is_warp(&layout.shape) && is_warp(&here) && is_fixed).then_some(())?;
         let lane = layout

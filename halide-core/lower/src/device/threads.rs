@@ -6,8 +6,16 @@
 //!
 //! All threads must reach a barrier or a shuffle. A condition around one, if it differs between
 //! threads, is therefore carried inwards to the statements that do the work.
+//!
+//! A block with a producer of 18×10 threads and a consumer of 16×8 has 180 threads. Thread `t` runs:
+//!
+//! ```text
+//! y = t / 18; x = t % 18; if y < 10: produce (x, y)
+//! barrier
+//! y = t / 16; x = t % 16; if y < 8: consume (x, y)
+//! ```
 
-use super::scope::Scope;
+use super::bindings::Bindings;
 use super::{involves_block, is_private, scoped};
 use halide_analysis::simplify::simplify;
 use halide_ir::{Block, Buffer, Expr, Kind, Loop, LoopKind, Set, Stmt, Var, for_each_stmt};
@@ -53,7 +61,10 @@ pub fn widest_loop(block: &[Stmt]) -> Option<Span> {
         }
         _ => {}
     });
-    loops.into_iter().max_by_key(|it| it.0).map(|it| it.1)
+    loops
+        .into_iter()
+        .max_by_key(|&(threads, _)| threads)
+        .map(|(_, span)| span)
 }
 
 /// The code of thread `thread`, of `threads`, in the block with these indices.
@@ -67,7 +78,7 @@ pub fn one_thread(
     let mut fuser = Fuser {
         block,
         span,
-        scope: Scope::default(),
+        bindings: Bindings::default(),
         varying: [thread].into_iter().collect(),
         private: Set::default(),
     };
@@ -99,7 +110,7 @@ impl Group {
 struct Fuser {
     block: [Var; 3],
     span: Span,
-    scope: Scope,
+    bindings: Bindings,
     /// The variables that may differ between the threads of a block.
     varying: Set<Var>,
     /// The enclosing allocations of which each thread has its own.
@@ -143,7 +154,7 @@ impl Fuser {
 
     /// A statement that every thread goes through.
     fn together(&mut self, mut stmt: Stmt, group: Group, code: &mut Block) -> Result<()> {
-        self.scope.enter(&stmt);
+        self.bindings.enter(&stmt);
         if let Stmt::Exchange(exchange) = stmt {
             self.varying.insert(exchange.result);
         } else {
@@ -198,7 +209,7 @@ impl Fuser {
             };
             inner.extend(self.block(body, group.only_if(runs))?);
         } else if self.varies(each.min) || self.varies(each.extent) {
-            let Some(most) = self.scope.most(each.extent) else {
+            let Some(most) = self.bindings.most(each.extent) else {
                 refuse!(
                     self.span,
                     "the threads of this kernel wait for each other inside `{}`, and nothing bounds how often; give that loop the same range in all of them",

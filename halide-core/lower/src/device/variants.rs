@@ -2,9 +2,16 @@
 //!
 //! A GPU has 32-bit integers, and loads 16 aligned bytes at once. Neither can be assumed of every
 //! call, so the host tests for them and picks among up to three copies of the code.
+//!
+//! ```text
+//! if the indices fit in 32 bits:
+//!     if the strides are aligned: launch the narrow, aligned copy
+//!     else: launch the narrow copy
+//! else: launch the 64-bit copy
+//! ```
 
 use super::alignment::{Residue, better_residues};
-use super::narrow::fits_in_32_bits;
+use super::index_width::fits_in_32_bits;
 use super::sink::sink_stores;
 use super::{Cutter, Draft};
 use halide_analysis::Linear;
@@ -16,6 +23,9 @@ use halide_ir::{
 
 /// The most values that the host computes for a kernel. OpenCL promises only 1024 bytes of them.
 const MAX_HOISTED: usize = 48;
+
+/// The most characters of a stage's name that go into its kernel's.
+const LONGEST_NAME: usize = 40;
 
 impl Cutter<'_> {
     pub(super) fn launch(&mut self, mut draft: Draft) -> Block {
@@ -33,7 +43,7 @@ impl Cutter<'_> {
             .map(|&var| Residue::known(var, &mut self.facts))
             .collect();
         let fits = (!draft.rare)
-            .then(|| fits_in_32_bits(&draft, &closure, &self.spans))
+            .then(|| fits_in_32_bits(&draft, &closure, &self.reaches))
             .flatten();
         let Some(fits) = fits else {
             host.extend(self.variant(&draft, &closure, &known, false, draft.rare));
@@ -104,7 +114,7 @@ impl Cutter<'_> {
                 '_'
             }
         };
-        let stage: String = draft.name.chars().map(plain).take(40).collect();
+        let stage: String = draft.name.chars().map(plain).take(LONGEST_NAME).collect();
         let one = Expr::index(1);
         self.kernels.push(Kernel {
             name: format!("k{}_{stage}", self.kernels.len()),

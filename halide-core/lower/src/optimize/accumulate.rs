@@ -1,6 +1,16 @@
 //! Keeps a reduction across lanes in a vector for as long as a loop runs, and reduces it once.
+//!
+//! ```text
+//! for r: total[0] += reduce_add(v(r))     becomes     partial = 0
+//!                                                     for r: partial += v(r)
+//!                                                     total[0] += reduce_add(partial)
+//! ```
+//!
+//! The store must be one that may combine in any order, at a place that the loop does not move, in
+//! a buffer that the loop does not read.
 
-use super::vectorize::{bind, identity};
+use super::bind;
+use super::vectorize::identity;
 use halide_ir::closure_of;
 use halide_ir::{
     Allocation, BinOp, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Memory, Scalar, Set,

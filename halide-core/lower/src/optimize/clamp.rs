@@ -1,4 +1,7 @@
 //! Recognises a clamped ramp, in whatever form the simplifier has left it.
+//!
+//! `min(max(ramp(x, 1), 0), last) + 3` is the free vector `ramp(x, 1) + 3`, with the limits `max` 3 and
+//! `min` `last + 3`. `loads.rs` loads the lanes that no limit moves with one masked instruction.
 
 use super::spread::Spreads;
 use halide_analysis::Facts;
@@ -37,8 +40,8 @@ impl Clamp {
         };
         let by = shift.lane(0).to_expr();
         clamp.free = clamp.free + by.broadcast(coordinate.lanes());
-        for limit in &mut clamp.limits {
-            limit.1 = limit.1 + by;
+        for (_, limit) in &mut clamp.limits {
+            *limit = *limit + by;
         }
         spreads.of(clamp.free, facts).is_rigid().then_some(clamp)
     }

@@ -1,17 +1,31 @@
 //! Joins gathers of neighbouring elements, such as the two ends of an interpolation or the channels
 //! of a pixel, into one short dense load for each lane.
+//!
+//! `lut[i]` and `lut[i + 1]` over 8 lanes are 16 loads of one element. They become 8 loads of two,
+//! and a shuffle for each of the two results.
 
+use super::bind;
+use super::piece::Piece;
 use super::registers::constant_sizes;
 use super::runs::map_vector_runs;
 use super::shuffles::pick;
-use super::spread::{Piece, Spreads};
-use super::vectorize::bind;
+use super::spread::Spreads;
 use halide_analysis::{Facts, Linear};
 use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target, for_each_expr};
 use halide_manifest::diagnostic::Result;
 
 /// The most elements that one lane loads at once. Its loads are of powers of two.
 const WIDEST: usize = 4;
+
+/// Shorter gathers are left as they are.
+const FEWEST_LANES: u32 = 4;
+
+/// One gather of a family.
+struct Member {
+    /// The constant part of its first lane's index.
+    offset: i64,
+    load: Expr,
+}
 
 pub fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
     let sizes = constant_sizes(function);
@@ -65,7 +79,7 @@ fn groups(
         |node: Expr| matches!(node.kind(), Kind::Load { buffer, .. } if written.contains(buffer));
     let mut is_data =
         |node: Expr| node.lanes() > 1 && matches!(node.kind(), Kind::Cast(_) | Kind::Var(_));
-    let mut families: Vec<(Family, Vec<(i64, Expr)>)> = Vec::new();
+    let mut families: Vec<(Family, Vec<Member>)> = Vec::new();
     let (mut spreads, mut seen) = (Spreads::default(), Set::default());
     let mut note = |node: Expr| {
         if let Kind::Load {
@@ -74,7 +88,7 @@ fn groups(
             mask,
         } = *node.kind()
             && mask.is_true()
-            && index.lanes() >= 4
+            && index.lanes() >= FEWEST_LANES
             && is_gathered(buffer, index.lanes())
             && index.contains(&mut is_data)
             && let spread = spreads.of(index, facts)
@@ -89,9 +103,13 @@ fn groups(
                 scaled: spread.scaled.clone(),
                 opaque: spread.opaque.clone(),
             };
-            match families.iter_mut().find(|known| known.0 == family) {
-                Some(known) => known.1.push((first, node)),
-                None => families.push((family, vec![(first, node)])),
+            let member = Member {
+                offset: first,
+                load: node,
+            };
+            match families.iter_mut().find(|(known, _)| *known == family) {
+                Some((_, members)) => members.push(member),
+                None => families.push((family, vec![member])),
             }
         }
         node.has_loads()
@@ -101,13 +119,13 @@ fn groups(
     }
     let mut groups = Map::default();
     for (_, mut members) in families {
-        members.sort_by_key(|member| member.0);
-        let adjacent = members.chunk_by(|a, b| a.0 + 1 == b.0);
+        members.sort_by_key(|member| member.offset);
+        let adjacent = members.chunk_by(|a, b| a.offset + 1 == b.offset);
         for mut rest in adjacent {
             while rest.len() > 1 {
                 let group;
                 (group, rest) = rest.split_at(WIDEST.min(1 << rest.len().ilog2()));
-                let loads: Vec<Expr> = group.iter().map(|member| member.1).collect();
+                let loads: Vec<Expr> = group.iter().map(|member| member.load).collect();
                 groups.extend(loads.iter().map(|&load| (load, loads.clone())));
             }
         }

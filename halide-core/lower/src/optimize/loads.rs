@@ -1,13 +1,21 @@
 //! Turns vector loads into dense loads and shuffles, wherever that beats a gather.
 //!
-//! A load reads nothing outside the span from the first to the last element that its run of
-//! statements is sure to read.
+//! | The index | Becomes | In |
+//! |---|---|---|
+//! | a small stride, as in `2 * x` | a few dense loads that cover the lanes, and a shuffle | `pieces` |
+//! | a wide stride, when the neighbouring columns are read too | a dense row for each lane, transposed | `column` |
+//! | a clamp of such an index | a masked load, blended with the values at the limits | `clamped` |
+//!
+//! A dense load also reads the gaps between the lanes, and must not run past the buffer. So it reads
+//! nothing outside the span from the first to the last element that its run of statements is sure to
+//! read. Four lanes at 0, 2, 4 and 6 are loaded as `0..4` and `3..7`, since element 7 may not exist.
 
+use super::bind;
 use super::clamp::Clamp;
+use super::piece::Piece;
 use super::runs::{map_vector_runs, may_hold_vectors};
 use super::shuffles::{interleave, pick, pick_mask};
-use super::spread::{Layout, Piece, Spread, Spreads, gcd};
-use super::vectorize::bind;
+use super::spread::{Layout, Place, Spread, Spreads, gcd};
 use halide_analysis::Facts;
 use halide_ir::{BinOp, Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target};
 use halide_manifest::diagnostic::Result;
@@ -19,8 +27,30 @@ pub fn shape_loads(function: &mut Function, target: &Target) -> Result<()> {
     Ok(())
 }
 
-/// Loads from one buffer whose layouts differ only by a constant. The layout's first offset is 0.
-type Family = (Buffer, Layout);
+/// From this stride up, a transpose is tried before dense pieces.
+const WIDE_STRIDE: i64 = 8;
+
+/// The numbers of adjacent columns that are loaded together, in the order in which they are tried.
+const COLUMN_COUNTS: [usize; 5] = [16, 8, 4, 3, 2];
+
+/// A run of adjacent lanes with this many bytes is worth a load of its own.
+const LONG_PIECE_BYTES: i64 = 16;
+
+/// Loads from one buffer whose layouts differ only by a constant.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Family {
+    buffer: Buffer,
+    /// Its first offset is 0.
+    layout: Layout,
+}
+
+/// One limit of a clamped load.
+struct Side {
+    /// The lanes that the limit leaves alone.
+    within: Expr,
+    /// What the other lanes load.
+    beyond: Expr,
+}
 
 struct Planner<'a> {
     target: &'a Target,
@@ -83,7 +113,7 @@ impl<'a> Planner<'a> {
         let Some(layout) = spread.layout() else {
             return;
         };
-        for &(group, offset) in &layout.lanes {
+        for &Place { group, offset } in &layout.lanes {
             let span = self.spans.entry((buffer, layout.bases[group]));
             let span = span.or_insert(Piece::between(offset, offset));
             *span = Piece::between(span.start.min(offset), (span.end() - 1).max(offset));
@@ -137,7 +167,7 @@ impl<'a> Planner<'a> {
         // Wide strides take fewer shuffles as a transpose, if the run has the other columns.
         let wide = spread
             .constant_stride()
-            .is_none_or(|stride| stride.abs() >= 8);
+            .is_none_or(|stride| stride.abs() >= WIDE_STRIDE);
         if mask.is_true()
             && wide
             && let Some(column) = self.column(buffer, &layout, layout.lanes.len())
@@ -145,7 +175,7 @@ impl<'a> Planner<'a> {
             return Some(column);
         }
         self.pieces(buffer, &layout, mask).or_else(|| {
-            let mut widths = [16, 8, 4, 3, 2].into_iter().filter(|_| mask.is_true());
+            let mut widths = COLUMN_COUNTS.into_iter().filter(|_| mask.is_true());
             widths.find_map(|width| self.column(buffer, &layout, width))
         })
     }
@@ -170,6 +200,7 @@ impl<'a> Planner<'a> {
             let cover = cover(&offsets, span.unwrap_or(own), widest, element.bytes());
             pieces.extend(cover.into_iter().map(|piece| (group, piece)));
         }
+        // With about one lane to a piece, this would be a gather in all but name.
         if pieces.len() > 1 && 2 * pieces.len() > layout.lanes.len() + 1 {
             return None;
         }
@@ -178,7 +209,7 @@ impl<'a> Planner<'a> {
                 layout
                     .lanes
                     .iter()
-                    .position(|&lane| lane == (group, offset))
+                    .position(|&lane| lane == Place { group, offset })
             };
             let mask = if by_lane {
                 let users = (piece.start..piece.end()).map(|at| user(at).map(|lane| lane as u32));
@@ -188,7 +219,7 @@ impl<'a> Planner<'a> {
             };
             Expr::masked_load(buffer, piece.index(layout.bases[group]), mask)
         };
-        let place = |&(group, offset): &(usize, i64)| {
+        let place = |&Place { group, offset }: &Place| {
             let mut before = 0;
             for &(owner, piece) in &pieces {
                 if owner == group && piece.holds(offset) {
@@ -222,12 +253,12 @@ impl<'a> Planner<'a> {
         }
         let start = first - (first - adjacent.start) % width;
         let start = start.min(adjacent.end() - width);
-        let mut row = |&(group, offset): &(usize, i64)| {
+        let mut row = |&Place { group, offset }: &Place| {
             let start = start + offset;
             let index = Piece { start, width }.index(layout.bases[group]);
             bind("row", Expr::load(buffer, index), &mut self.code)
         };
-        let rows: Vec<Expr> = family.1.lanes.iter().map(&mut row).collect();
+        let rows: Vec<Expr> = family.layout.lanes.iter().map(&mut row).collect();
         let square = width == lanes as i64;
         let parts = if square { interleave(&rows) } else { rows };
         for column in 0..width {
@@ -262,7 +293,6 @@ impl<'a> Planner<'a> {
         let lanes = clamp.lanes();
         let clamp = Clamp::of(clamp, &mut self.spreads, self.facts)?;
         let free = self.spreads.of(clamp.free, self.facts);
-        // Each side, with the lanes that it leaves alone and the value of the others.
         let mut sides = Vec::new();
         for &(op, limit) in &clamp.limits {
             let (offsets, limit) = (free.offsets.iter(), limit.broadcast(lanes));
@@ -278,27 +308,32 @@ impl<'a> Planner<'a> {
             }
             let coordinate = Spread::uniform(clamp.apply(free.uniform.to_expr() + end), lanes)?;
             let edge = rest.clone().plus(&coordinate, factor)?;
-            sides.push((within, self.load(buffer, &edge, Expr::bool(true))?));
+            let beyond = self.load(buffer, &edge, Expr::bool(true))?;
+            sides.push(Side { within, beyond });
         }
-        let inside = sides.iter().map(|side| side.0).reduce(Expr::and)?;
+        let inside = sides.iter().map(|side| side.within).reduce(Expr::and)?;
         let middle = self.load(buffer, &rest.plus(&free, factor)?, inside)?;
-        let blend = |value: Expr, side: &(Expr, Expr)| side.0.select(value, side.1);
+        let blend = |value: Expr, side: &Side| side.within.select(value, side.beyond);
         Some(sides.iter().fold(middle, blend))
     }
 }
 
+/// A load's family, and its offset from the family's layout.
 fn family_of(buffer: Buffer, layout: &Layout) -> (Family, i64) {
-    let first = layout.lanes[0].1;
+    let first = layout.lanes[0].offset;
     let mut layout = layout.clone();
-    layout.lanes.iter_mut().for_each(|lane| lane.1 -= first);
-    ((buffer, layout), first)
+    layout
+        .lanes
+        .iter_mut()
+        .for_each(|lane| lane.offset -= first);
+    (Family { buffer, layout }, first)
 }
 
 /// Few pieces within `span` that hold all the rising `offsets`. Strided loads that differ only in
 /// their phase get the same pieces.
 fn cover(offsets: &[i64], span: Piece, widest: i64, bytes: u32) -> Vec<Piece> {
     let exact = Piece::exactly(offsets);
-    let long = |piece: &Piece| piece.width * i64::from(bytes) >= 16;
+    let long = |piece: &Piece| piece.width * i64::from(bytes) >= LONG_PIECE_BYTES;
     if exact.len() == 1 || exact.iter().all(long) {
         return exact;
     }

@@ -1,4 +1,18 @@
 //! The passes after storage flattening, which turn scalar loops into vector code and tasks.
+//!
+//! Vectorisation itself only gives values their lanes, and leaves each index as arithmetic on
+//! vectors. The passes after it find the instructions:
+//!
+//! | Pass | Turns | Into |
+//! |---|---|---|
+//! | [`partition()`] | a loop with clamps and guards | its edges, and a steady state with none |
+//! | [`copy_edges`] | an awkward load at an edge | a load from a short copy |
+//! | [`vectorize()`] | a vectorised loop | operations on vectors |
+//! | [`accumulate()`] | a reduction across lanes in each iteration | one after the loop |
+//! | [`shape_stores`], [`shape_loads`] | strided accesses | dense ones and shuffles |
+//! | [`join_gathers`] | gathers of neighbours | a short load for each lane |
+//! | [`narrow()`] | 64-bit lanes of `Index` | a scalar and 32-bit offsets |
+//! | [`promote`] | a small allocation | cells that LLVM keeps in registers |
 
 mod accumulate;
 mod clamp;
@@ -8,6 +22,7 @@ mod loads;
 mod narrow;
 mod overwritten;
 mod partition;
+mod piece;
 mod registers;
 mod remarks;
 mod runs;
@@ -37,19 +52,21 @@ pub use vectorize::vectorize;
 
 use halide_analysis::Facts;
 use halide_analysis::simplify::simplify_block;
-use halide_ir::{Block, Function, Set, Target, map_exprs, numerics};
+use halide_ir::{Block, Expr, Function, Set, Stmt, Target, Var, map_exprs, numerics};
 use halide_manifest::diagnostic::Result;
+
+/// A fresh variable that holds `value` from here on.
+fn bind(name: &str, value: Expr, code: &mut Block) -> Expr {
+    let var = Var::fresh(name, value.ty());
+    code.push(Stmt::Let(var, value));
+    var.expr()
+}
 
 /// The later passes that suit the code of one GPU thread, whose back end splits every vector.
 pub(crate) fn optimize_kernel(body: Block, facts: &mut Facts) -> Block {
     let target = Target::gpu();
     let mut body = simplify_block(body, facts);
-    vectorize::vectorize_in(
-        &mut body,
-        false,
-        (&target, &Set::default()),
-        &mut Vec::new(),
-    );
+    vectorize::vectorize_in(&mut body, false, &target, &Set::default(), &mut Vec::new());
     let mut body = simplify_block(body, facts);
     registers::promote_in(&mut body, &target);
     body

@@ -2,10 +2,15 @@
 //!
 //! Coordinates may be anywhere, but the lanes of one vector are usually close together. So a vector
 //! is held as a wide scalar plus narrow offsets, whose range is known at compile time.
+//!
+//! `ramp(x, 1) < width`, over 8 lanes, compares `x + [0, 1, …, 7]` with `width`. Only the distance
+//! between the two scalars matters, and only while it is small, so this becomes
+//! `[0, 1, …, 7] < clamp(width - x, -1, 8)`. The clamp is one scalar operation, and the lanes then
+//! need 32 bits at most.
 
+use super::bind;
 use super::registers::constant_sizes;
 use super::runs::{map_vector_runs, may_hold_vectors};
-use super::vectorize::bind;
 use halide_analysis::{Facts, Linear};
 use halide_ir::{
     BinOp, Block, Buffer, CmpOp, Expr, Function, Kind, Map, Scalar, Stmt, Target, Var,
@@ -32,16 +37,16 @@ pub fn narrow(function: &mut Function, target: &Target) -> Result<()> {
 
 /// A vector `Index` as `base + offsets`, where the offsets are `I32`s within `min..=max`.
 #[derive(Clone, Copy)]
-struct Split {
+struct Based {
     base: Expr,
     offsets: Expr,
     min: i128,
     max: i128,
 }
 
-impl Split {
-    fn new(base: Expr, offsets: Expr, min: i128, max: i128) -> Option<Split> {
-        holds(Scalar::I32, min, max).then_some(Split {
+impl Based {
+    fn new(base: Expr, offsets: Expr, min: i128, max: i128) -> Option<Based> {
+        holds(Scalar::I32, min, max).then_some(Based {
             base,
             offsets,
             min,
@@ -54,13 +59,13 @@ impl Split {
     }
 
     /// The same offsets plus `amount`, a scalar `Index` within `min..=max`, from another base.
-    fn moved(self, base: Expr, amount: Expr, min: i128, max: i128) -> Option<Split> {
+    fn moved(self, base: Expr, amount: Expr, min: i128, max: i128) -> Option<Based> {
         let amount = match amount.as_int() {
             Some(amount) => Expr::int(Scalar::I32, amount),
             None => amount.cast(Scalar::I32),
         };
         let offsets = sum(self.offsets, amount.broadcast(self.offsets.lanes()));
-        Split::new(base, offsets, self.min + min, self.max + max)
+        Based::new(base, offsets, self.min + min, self.max + max)
     }
 
     fn wide(self) -> Expr {
@@ -95,9 +100,9 @@ struct Narrower<'a> {
     target: &'a Target,
     facts: &'a mut Facts,
     sizes: &'a Map<Buffer, i64>,
-    lets: &'a mut Map<Var, Split>,
+    lets: &'a mut Map<Var, Based>,
     done: Map<Expr, Expr>,
-    splits: Map<Expr, Option<Split>>,
+    splits: Map<Expr, Option<Based>>,
     wrapped: Map<(Expr, Scalar), Expr>,
 }
 
@@ -151,7 +156,7 @@ impl Narrower<'_> {
             Kind::Compare(op, a, b) if is_vector_index(a) => self.compare(op, a, b),
             Kind::Cast(a) if is_vector_index(a) => self.cast(a, expr.scalar()),
             _ if is_vector_index(expr) || is_lane_of_index(expr) => {
-                self.split(expr).map(Split::wide)
+                self.split(expr).map(Based::wide)
             }
             _ => None,
         };
@@ -233,8 +238,9 @@ impl Narrower<'_> {
         Some(a.offsets.cast(to).compare(op, b.offsets.cast(to)))
     }
 
-    /// `moved` from the base of `anchor`, but brought to within `gap` of it if it is farther.
-    fn beside(&mut self, moved: Split, anchor: Split, gap: i128) -> Option<Split> {
+    /// `moved`, as offsets from the base of `anchor`. If its lanes are all more than `gap` beyond the
+    /// anchor's, they are brought to that distance. That changes the value, but not which is greater.
+    fn beside(&mut self, moved: Based, anchor: Based, gap: i128) -> Option<Based> {
         let (low, high) = (anchor.min - moved.max - gap, anchor.max - moved.min + gap);
         let distance = tidy(moved.base - anchor.base);
         let known = self.facts.constant_range(distance);
@@ -250,13 +256,13 @@ impl Narrower<'_> {
     }
 
     /// The same value from another base, which must be known to be near.
-    fn rebased(&mut self, split: Split, base: Expr) -> Option<Split> {
+    fn rebased(&mut self, split: Based, base: Expr) -> Option<Based> {
         let distance = tidy(split.base - base);
         let (min, max) = self.facts.constant_range(distance)?;
         split.moved(base, distance, min, max)
     }
 
-    fn split(&mut self, index: Expr) -> Option<Split> {
+    fn split(&mut self, index: Expr) -> Option<Based> {
         if let Some(&done) = self.splits.get(&index) {
             return done;
         }
@@ -265,11 +271,11 @@ impl Narrower<'_> {
         split
     }
 
-    fn split_anew(&mut self, index: Expr) -> Option<Split> {
+    fn split_anew(&mut self, index: Expr) -> Option<Based> {
         let (lanes, zero) = (index.lanes(), Expr::index(0));
         match *index.kind() {
             Kind::Var(var) => self.lets.get(&var).copied(),
-            Kind::Broadcast(scalar) => Split::new(
+            Kind::Broadcast(scalar) => Based::new(
                 self.expr(scalar),
                 Expr::zero(Scalar::I32.lanes(lanes)),
                 0,
@@ -280,23 +286,23 @@ impl Narrower<'_> {
                 let last = stride * i128::from(lanes - 1);
                 let [first, step] = [0, stride].map(|value| Expr::int(Scalar::I32, value));
                 let offsets = Expr::ramp(first, step, lanes);
-                Split::new(self.expr(base), offsets, last.min(0), last.max(0))
+                Based::new(self.expr(base), offsets, last.min(0), last.max(0))
             }
             Kind::Cast(data) if !data.scalar().is_float() => {
                 let known = self.facts.constant_range(data);
                 let (min, max) = known.unwrap_or(data.scalar().limits());
-                Split::new(zero, self.expr(data).cast(Scalar::I32), min, max)
+                Based::new(zero, self.expr(data).cast(Scalar::I32), min, max)
             }
             Kind::Shuffle(source, ref picks) => {
                 let split = self.split(source)?;
                 let offsets = split.offsets.shuffle(picks.clone());
-                Some(Split { offsets, ..split })
+                Some(Based { offsets, ..split })
             }
             Kind::Select(condition, a, b) => {
                 let (a, b) = (self.split(a)?, self.split(b)?);
                 let b = self.rebased(b, a.base)?;
                 let offsets = self.expr(condition).select(a.offsets, b.offsets);
-                Split::new(a.base, offsets, a.min.min(b.min), a.max.max(b.max))
+                Based::new(a.base, offsets, a.min.min(b.min), a.max.max(b.max))
             }
             Kind::Binary(op, a, b) => {
                 let (a, b) = (self.split(a)?, self.split(b)?);
@@ -306,7 +312,7 @@ impl Narrower<'_> {
         }
     }
 
-    fn binary(&mut self, op: BinOp, a: Split, b: Split) -> Option<Split> {
+    fn binary(&mut self, op: BinOp, a: Based, b: Based) -> Option<Based> {
         let constant = b.base.as_int().filter(|_| b.is_uniform());
         match op {
             BinOp::Add | BinOp::Mul | BinOp::Min | BinOp::Max
@@ -316,7 +322,7 @@ impl Narrower<'_> {
             }
             BinOp::Add => {
                 let (base, offsets) = (tidy(a.base + b.base), sum(a.offsets, b.offsets));
-                Split::new(base, offsets, a.min + b.min, a.max + b.max)
+                Based::new(base, offsets, a.min + b.min, a.max + b.max)
             }
             BinOp::Sub => {
                 let offsets = if b.is_uniform() {
@@ -324,7 +330,7 @@ impl Narrower<'_> {
                 } else {
                     a.offsets - b.offsets
                 };
-                Split::new(tidy(a.base - b.base), offsets, a.min - b.max, a.max - b.min)
+                Based::new(tidy(a.base - b.base), offsets, a.min - b.max, a.max - b.min)
             }
             BinOp::Mul => {
                 let (a, base) = match b.is_uniform() {
@@ -334,7 +340,7 @@ impl Narrower<'_> {
                 let b = self.rebased(b, Expr::index(0))?;
                 let corners = [a.min * b.min, a.min * b.max, a.max * b.min, a.max * b.max];
                 let (min, max) = (*corners.iter().min()?, *corners.iter().max()?);
-                Split::new(base, a.offsets * b.offsets, min, max)
+                Based::new(base, a.offsets * b.offsets, min, max)
             }
             BinOp::Min | BinOp::Max => self.extreme(op, a, b),
             BinOp::DivEuclid | BinOp::RemEuclid => self.divided(op, a, constant?),
@@ -345,14 +351,15 @@ impl Narrower<'_> {
                     BinOp::Div => (a.min / divisor, a.max / divisor),
                     _ => (a.min.clamp(1 - divisor, 0), a.max.clamp(0, divisor - 1)),
                 };
-                Split::new(a.base, a.offsets.binary(op, divisor as i64), min, max)
+                Based::new(a.base, a.offsets.binary(op, divisor as i64), min, max)
             }
             _ => None,
         }
     }
 
-    /// Where `b` wins from afar, it is brought alongside `a` and the base goes the rest of the way.
-    fn extreme(&mut self, op: BinOp, a: Split, b: Split) -> Option<Split> {
+    /// A `min` or `max`. The offsets are those for a `b` that is brought alongside `a`. If `b` wins in
+    /// every lane from further away, the base makes up the rest of the distance.
+    fn extreme(&mut self, op: BinOp, a: Based, b: Based) -> Option<Based> {
         let near = self.beside(b, a, 0)?;
         let (reach, pick): (i128, fn(i128, i128) -> i128) = match op {
             BinOp::Min => (a.min - b.max, Ord::min),
@@ -361,10 +368,10 @@ impl Narrower<'_> {
         let base = a.base.binary(op, b.base - Expr::int(Scalar::Index, reach));
         let offsets = a.offsets.binary(op, near.offsets);
         let (min, max) = (pick(a.min, near.min), pick(a.max, near.max));
-        Split::new(self.facts.simplify(base), offsets, min, max)
+        Based::new(self.facts.simplify(base), offsets, min, max)
     }
 
-    fn divided(&mut self, op: BinOp, a: Split, divisor: i128) -> Option<Split> {
+    fn divided(&mut self, op: BinOp, a: Based, divisor: i128) -> Option<Based> {
         let divisor = i32::try_from(divisor).ok().filter(|&divisor| divisor > 0)?;
         let (by, wide) = (i64::from(divisor), i128::from(divisor));
         let remainder = self.facts.simplify(a.base.rem_euclid(by));
@@ -377,10 +384,10 @@ impl Narrower<'_> {
             _ => a.offsets.cast(Scalar::U32).binary(op, by).cast(Scalar::I32),
         };
         if op == BinOp::RemEuclid {
-            return Split::new(Expr::index(0), offsets, 0, wide - 1);
+            return Based::new(Expr::index(0), offsets, 0, wide - 1);
         }
         let base = self.facts.simplify(a.base.div_euclid(by));
-        Split::new(
+        Based::new(
             base,
             offsets,
             a.min.div_euclid(wide),

@@ -1,4 +1,7 @@
 //! Finds the points of a stage whose initial value nothing ever sees.
+//!
+//! A running sum starts from `f(x) = 0`, and updates `f(r) = f(r - 1) + g(r)` for `r` in `1..n`. Each
+//! point in `1..n` is written before it is read, so only the others need their 0.
 
 use halide_analysis::Linear;
 use halide_ir::{Expr, Kind, LoopRange, Source, Stage, StageId, Update, Var};

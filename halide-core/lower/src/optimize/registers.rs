@@ -3,11 +3,14 @@
 //! LLVM promotes an allocation whose accesses have constant indices and never partly overlap. So
 //! one that is shared by the arms of a branch becomes one for each, and is cut into cells that
 //! every access takes whole.
+//!
+//! A buffer that is stored as `0..8` and `8..16` has those two cells. A load of `4..12` becomes a load
+//! of each, and a shuffle. A store that covers several cells becomes one for each.
 
+use super::bind;
+use super::piece::Piece;
 use super::shuffles::pick;
-use super::spread::Piece;
 use super::unroll::append_copy;
-use super::vectorize::bind;
 use halide_ir::{
     Allocation, Block, Buffer, Expr, Function, Kind, Map, Memory, Rewriter, Set, Stmt, Store,
     StoreMode, Target, for_each_stmt,

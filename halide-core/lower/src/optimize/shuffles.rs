@@ -2,6 +2,15 @@
 
 use halide_ir::{Expr, Kind};
 
+/// A lane of a vector with this many nodes is always extracted.
+const LARGEST_RECOMPUTED: u32 = 1000;
+/// The most operations that are repeated for a lane's value, and for the index of each load in it.
+const VALUE_OPERATIONS: u32 = 2;
+const INDEX_OPERATIONS: u32 = 4;
+
+/// Shuffles of single lanes are cheapest within this many bytes.
+const SHUFFLE_BLOCK_BYTES: u32 = 16;
+
 /// The lanes `picks` of the parts laid end to end. Parts that give nothing are left out.
 pub(super) fn pick(parts: &[Expr], picks: &[u32]) -> Expr {
     let mut picks = picks.to_vec();
@@ -28,8 +37,10 @@ pub(super) fn pick(parts: &[Expr], picks: &[u32]) -> Expr {
 /// One lane of a vector. A few integer operations on a load are repeated on a scalar, since that
 /// costs less than moving a lane out of a vector register.
 pub(super) fn extract(vector: Expr, lane: u32) -> Expr {
-    let is_small = vector.tree_size() < 1000;
-    let scalar = is_small.then(|| recompute(vector, lane, &mut 2)).flatten();
+    let is_small = vector.tree_size() < LARGEST_RECOMPUTED;
+    let scalar = is_small
+        .then(|| recompute(vector, lane, &mut { VALUE_OPERATIONS }))
+        .flatten();
     scalar.unwrap_or_else(|| vector.shuffle(vec![lane]))
 }
 
@@ -42,7 +53,10 @@ fn recompute(vector: Expr, lane: u32, operations: &mut u32) -> Option<Expr> {
             index,
             mask,
         } if mask.is_true() => {
-            return Some(Expr::load(buffer, recompute(index, lane, &mut 4)?));
+            return Some(Expr::load(
+                buffer,
+                recompute(index, lane, &mut { INDEX_OPERATIONS })?,
+            ));
         }
         Kind::Cast(a) if a.scalar().is_integer() => Kind::Cast(recompute(a, lane, operations)?),
         Kind::Binary(op, a, b) if a.scalar().is_integer() => {
@@ -77,9 +91,8 @@ pub(super) fn interleave(vectors: &[Expr]) -> Vec<Expr> {
         let picks: Vec<u32> = (0..count * lanes).map(source).collect();
         return vec![pick(vectors, &picks)];
     }
-    // Shuffles of single lanes are cheapest within 16 bytes, so a square does those first, and
-    // then moves whole blocks.
-    let block = 16 / vectors[0].scalar().bytes();
+    // A square is transposed within each block first, and then whole blocks are moved.
+    let block = SHUFFLE_BLOCK_BYTES / vectors[0].scalar().bytes();
     if count != lanes || lanes <= block {
         return zip_rounds(vectors, 1, lanes);
     }
@@ -102,6 +115,9 @@ pub(super) fn interleave(vectors: &[Expr]) -> Vec<Expr> {
 }
 
 /// Interleaves a power of two of vectors in units of `unit` lanes, within each `window` lanes.
+///
+/// Each round zips vector `i` with the one half-way along from it, into a low half and a high
+/// half: `abcd` and `ABCD` give `aAbB` and `cCdD`. `2ⁿ` vectors take `n` rounds.
 fn zip_rounds(vectors: &[Expr], unit: u32, window: u32) -> Vec<Expr> {
     let (half, lanes) = (vectors.len() / 2, vectors[0].lanes());
     let zip = |a: Expr, b: Expr, side: u32| {

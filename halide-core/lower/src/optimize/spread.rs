@@ -1,4 +1,9 @@
 //! Where the lanes of a vector index lie, relative to each other.
+//!
+//! The passes that shape accesses need more than "a ramp or not". Two rows of four pixels have the
+//! index `base + [0, 1, 2, 3, 0, 1, 2, 3] + stride * [0, 0, 0, 0, 1, 1, 1, 1]`. As a [`Spread`], those
+//! three parts are `uniform`, `offsets` and `scaled`. As a [`Layout`], it is the two bases `base` and
+//! `base + stride`, with the offsets `0..4` from each: two dense loads.
 
 use super::shuffles::extract;
 use halide_analysis::{Facts, Linear};
@@ -25,8 +30,15 @@ pub(super) struct Spread {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
     pub bases: Vec<Expr>,
-    /// For each lane, the position of its base and its offset from it.
-    pub lanes: Vec<(usize, i64)>,
+    pub lanes: Vec<Place>,
+}
+
+/// Where one lane of a [`Layout`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    /// The position of its base among the layout's.
+    pub group: usize,
+    pub offset: i64,
 }
 
 /// Takes vector indices apart, remembering the results. All its uses share one set of facts.
@@ -198,7 +210,9 @@ impl Spread {
         let mut result = Spread {
             uniform: self.uniform.clone(),
             offsets: pick(&self.offsets),
-            scaled: scaled.map(|part| (part.0, pick(&part.1))).collect(),
+            scaled: scaled
+                .map(|(scalar, factors)| (*scalar, pick(factors)))
+                .collect(),
             opaque: Vec::new(),
         };
         for &(vector, factor) in &self.opaque {
@@ -217,8 +231,9 @@ impl Spread {
         Some(result)
     }
 
-    /// Lanes whose offsets are equal modulo the divisor have quotients a constant apart. What is
-    /// known of the uniform part's remainder joins more of them.
+    /// The quotient or remainder by a constant, as in an upsampling. `(x + [0, 1, 2, 3]) / 2` is
+    /// `x / 2 + [0, 1]` in lanes 0 and 2, and `(x + 1) / 2 + [0, 1]` in lanes 1 and 3. If `x` is
+    /// known to be even, the two classes are one: `x / 2 + [0, 0, 1, 1]`.
     fn divided(&self, op: BinOp, divisor: i64, facts: &mut Facts) -> Option<Spread> {
         if !self.is_rigid() {
             return None;
@@ -255,8 +270,11 @@ impl Spread {
 
     /// The value of one lane.
     pub fn lane(&self, lane: usize) -> Linear {
-        let scaled = self.scaled.iter().map(|part| (part.0, part.1[lane]));
-        let extracted = |part: &(Expr, i64)| (extract(part.0, lane as u32), part.1);
+        let scaled = self
+            .scaled
+            .iter()
+            .map(|(scalar, factors)| (*scalar, factors[lane]));
+        let extracted = |&(vector, factor): &(Expr, i64)| (extract(vector, lane as u32), factor);
         let mut sum = self.uniform.clone();
         sum.constant = self.offsets[lane];
         for (scalar, factor) in scaled.chain(self.opaque.iter().map(extracted)) {
@@ -284,7 +302,11 @@ impl Spread {
         let mut bases = Vec::new();
         let mut lanes = Vec::with_capacity(self.offsets.len());
         for (lane, &offset) in self.offsets.iter().enumerate() {
-            let alike = |&leader: &usize| self.scaled.iter().all(|p| p.1[leader] == p.1[lane]);
+            let alike = |&leader: &usize| {
+                self.scaled
+                    .iter()
+                    .all(|(_, factors)| factors[leader] == factors[lane])
+            };
             let group = leaders.iter().position(alike).unwrap_or_else(|| {
                 let mut base = self.lane(lane);
                 base.constant = 0;
@@ -292,7 +314,7 @@ impl Spread {
                 bases.push(base.to_expr());
                 bases.len() - 1
             });
-            lanes.push((group, offset));
+            lanes.push(Place { group, offset });
         }
         Some(Layout { bases, lanes })
     }
@@ -301,8 +323,8 @@ impl Spread {
 impl Layout {
     /// The distinct offsets from one base, in rising order.
     pub fn offsets(&self, group: usize) -> Vec<i64> {
-        let members = self.lanes.iter().filter(|lane| lane.0 == group);
-        let mut offsets: Vec<i64> = members.map(|lane| lane.1).collect();
+        let members = self.lanes.iter().filter(|lane| lane.group == group);
+        let mut offsets: Vec<i64> = members.map(|lane| lane.offset).collect();
         offsets.sort_unstable();
         offsets.dedup();
         offsets
@@ -311,46 +333,5 @@ impl Layout {
     /// Whether no two lanes can be at the same place.
     pub fn is_distinct(&self) -> bool {
         self.bases.len() == 1 && self.offsets(0).len() == self.lanes.len()
-    }
-}
-
-/// Adjacent elements, as offsets from a base.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Piece {
-    pub start: i64,
-    pub width: i64,
-}
-
-impl Piece {
-    /// The longest pieces that hold these rising offsets and no others.
-    pub fn exactly(offsets: &[i64]) -> Vec<Piece> {
-        let runs = offsets.chunk_by(|a, b| a + 1 == *b);
-        runs.map(|run| Piece::between(run[0], run[run.len() - 1]))
-            .collect()
-    }
-
-    pub fn between(first: i64, last: i64) -> Piece {
-        Piece {
-            start: first,
-            width: last - first + 1,
-        }
-    }
-
-    pub fn end(self) -> i64 {
-        self.start + self.width
-    }
-
-    pub fn holds(self, offset: i64) -> bool {
-        (self.start..self.end()).contains(&offset)
-    }
-
-    /// The dense index of the piece.
-    pub fn index(self, base: Expr) -> Expr {
-        let first = match base.as_i64() {
-            Some(base) => Expr::index(base + self.start),
-            None if self.start == 0 => base,
-            None => base + self.start,
-        };
-        Expr::ramp(first, 1, self.width as u32)
     }
 }

@@ -1,12 +1,24 @@
 //! Turns vector stores into dense ones, joining strided stores that fill each other's gaps.
+//!
+//! Writing RGB pixels takes three stores, at `3 * x`, `3 * x + 1` and `3 * x + 2`. Each would be a
+//! scatter. Instead its value is named, and the store waits in a [`Group`]. Once the third has filled
+//! the gaps, the values are interleaved and stored densely. A group is written sooner if a statement
+//! may read or overwrite what it holds, or when its run of statements ends.
 
+use super::bind;
+use super::piece::Piece;
 use super::runs::map_vector_runs;
 use super::shuffles::{interleave, pick, pick_mask};
-use super::spread::{Layout, Piece, Spreads};
-use super::vectorize::bind;
+use super::spread::{Layout, Place, Spreads};
 use halide_analysis::Facts;
 use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Masks, Stmt, Store, StoreMode, Target};
 use halide_manifest::diagnostic::Result;
+
+/// Pieces with fewer bytes than this, on average, are better written as one masked store.
+const SHORT_PIECE_BYTES: usize = 16;
+
+/// Such a store may span this many elements for each that it writes.
+const SPARSEST_MASK: i64 = 4;
 
 pub fn shape_stores(function: &mut Function, target: &Target) -> Result<()> {
     map_vector_runs(function, &mut |run, facts| {
@@ -38,8 +50,15 @@ struct Planner<'a> {
 struct Group {
     base: Expr,
     stores: Vec<Store>,
-    /// The store and the lane that write each offset.
-    writers: Map<i64, (usize, u32)>,
+    /// What writes each offset.
+    writers: Map<i64, Writer>,
+}
+
+/// One lane of one of a group's stores.
+#[derive(Clone, Copy)]
+struct Writer {
+    store: usize,
+    lane: u32,
 }
 
 impl Planner<'_> {
@@ -114,8 +133,14 @@ impl Planner<'_> {
             self.waiting.len() - 1
         });
         let group = &mut self.waiting[place];
-        for (lane, &(_, offset)) in (0..).zip(&layout.lanes) {
-            group.writers.insert(offset, (group.stores.len(), lane));
+        for (lane, &Place { offset, .. }) in (0..).zip(&layout.lanes) {
+            group.writers.insert(
+                offset,
+                Writer {
+                    store: group.stores.len(),
+                    lane,
+                },
+            );
         }
         group.stores.push(store);
         if Piece::exactly(&group.offsets()).len() <= group.stores.len() {
@@ -143,7 +168,7 @@ impl Group {
 
     /// Whether an access with this layout is sure to touch nothing that the group writes.
     fn misses(&self, layout: &Layout) -> bool {
-        let mut offsets = layout.lanes.iter().map(|lane| lane.1);
+        let mut offsets = layout.lanes.iter().map(|lane| lane.offset);
         layout.bases == [self.base] && !offsets.any(|offset| self.writers.contains_key(&offset))
     }
 
@@ -158,8 +183,9 @@ impl Group {
         let mut pieces = Piece::exactly(&offsets);
         let span = Piece::between(offsets[0], offsets[offsets.len() - 1]);
         let first = self.stores[0];
-        let short = (offsets.len() / pieces.len()) * (first.value.scalar().bytes() as usize) < 16;
-        let close = span.width <= 4 * offsets.len() as i64;
+        let short = (offsets.len() / pieces.len()) * (first.value.scalar().bytes() as usize)
+            < SHORT_PIECE_BYTES;
+        let close = span.width <= SPARSEST_MASK * offsets.len() as i64;
         let masks_are_cheap = target.instructions().masks == Masks::Predicates;
         if short && close && masks_are_cheap && first.mode == StoreMode::Plain {
             pieces = vec![span];
@@ -170,7 +196,7 @@ impl Group {
         for piece in pieces {
             let ranks = (piece.start..piece.end()).map(|offset| offsets.binary_search(&offset));
             let picks: Vec<u32> = ranks.map(|rank| places[rank.unwrap_or(0)]).collect();
-            let lane = |offset: i64| self.writers.get(&offset).map(|writer| writer.1);
+            let lane = |offset: i64| self.writers.get(&offset).map(|writer| writer.lane);
             let lanes: Vec<Option<u32>> = (piece.start..piece.end()).map(lane).collect();
             code.push(Stmt::Store(Store {
                 index: piece.index(self.base),
@@ -183,20 +209,20 @@ impl Group {
 
     /// Vectors that hold all the values, and the place in them of the value for each offset.
     fn arrange(&self, offsets: &[i64], code: &mut Block) -> (Vec<Expr>, Vec<u32>) {
-        let writers: Vec<(usize, u32)> = offsets.iter().map(|at| self.writers[at]).collect();
+        let writers: Vec<Writer> = offsets.iter().map(|at| self.writers[at]).collect();
         let count = self.stores.len();
-        let in_turn = |(rank, &writer): (usize, &(usize, u32))| {
-            writer == (writers[rank % count].0, (rank / count) as u32)
+        let in_turn = |(rank, &writer): (usize, &Writer)| {
+            writer.store == writers[rank % count].store && writer.lane == (rank / count) as u32
         };
         if count > 1 && writers.iter().enumerate().all(in_turn) {
-            let value = |writer: &(usize, u32)| self.stores[writer.0].value;
+            let value = |writer: &Writer| self.stores[writer.store].value;
             let values: Vec<Expr> = writers[..count].iter().map(value).collect();
             let parts = interleave(&values).into_iter();
             let parts = parts.map(|part| bind("interleaved", part, code)).collect();
             return (parts, (0..offsets.len() as u32).collect());
         }
         let lanes = self.stores[0].value.lanes();
-        let place = |writer: &(usize, u32)| writer.0 as u32 * lanes + writer.1;
+        let place = |writer: &Writer| writer.store as u32 * lanes + writer.lane;
         let values = self.stores.iter().map(|store| store.value);
         (values.collect(), writers.iter().map(place).collect())
     }
@@ -204,7 +230,11 @@ impl Group {
 
 /// Stores each dense run of lanes in turn, which is right even where the runs overlap.
 fn store_in_lane_order(store: Store, layout: &Layout, code: &mut Block) {
-    let runs = || layout.lanes.chunk_by(|a, b| (a.0, a.1 + 1) == *b);
+    let runs = || {
+        layout
+            .lanes
+            .chunk_by(|a, b| a.group == b.group && a.offset + 1 == b.offset)
+    };
     if 2 * runs().count() > layout.lanes.len() {
         return code.push(Stmt::Store(store));
     }
@@ -219,9 +249,9 @@ fn store_in_lane_order(store: Store, layout: &Layout, code: &mut Block) {
     for run in runs() {
         let lanes: Vec<u32> = (start..start + run.len() as u32).collect();
         start += run.len() as u32;
-        let piece = Piece::between(run[0].1, run[run.len() - 1].1);
+        let piece = Piece::between(run[0].offset, run[run.len() - 1].offset);
         code.push(Stmt::Store(Store {
-            index: piece.index(bases[run[0].0]),
+            index: piece.index(bases[run[0].group]),
             value: pick(&[value], &lanes),
             mask: pick_mask(mask, &lanes.into_iter().map(Some).collect::<Vec<_>>()),
             ..store

@@ -12,6 +12,7 @@ use halide_manifest::diagnostic::Result;
 const LARGEST_OFFSET: i64 = 1 << 24;
 /// The largest definition that an address looks through for its constant.
 const LARGEST_DEFINITION: u32 = 100;
+/// The most terms that such a definition may have.
 const LONGEST_SUM: usize = 24;
 
 /// The parameters keep their types, and a kernel that is not [`Kernel::narrow`] stays as it is.

@@ -3,6 +3,9 @@
 //! GPUs have no narrower registers, and NVIDIA's assembler extends a narrow value again after
 //! most operations. Here the high bits hold anything until an operation needs them, and are put
 //! right only if the value's range does not show that they are right already.
+//!
+//! So each value has two forms: `loose`, whose low bits are right, and `exact`. For `u8`s,
+//! `(a + b + c) >> 1` adds loosely, and masks with 255 once, before the shift.
 
 use halide_analysis::Facts;
 use halide_ir::Scalar::{I32, U32};
@@ -182,7 +185,8 @@ impl Widener {
         }
     }
 
-    /// Adds up the terms of equal weight first, since products are what a stencil is short of.
+    /// Adds up the terms of equal weight first, to save multiplications: `3 * a + b + 3 * c` becomes
+    /// `(a + c) * 3 + b`.
     fn sum(&mut self, expr: Expr) -> Expr {
         let (mut pending, mut by_weight) = (vec![(expr, 1i64)], Vec::<(i64, Expr)>::new());
         while let Some((node, weight)) = pending.pop() {

@@ -2,6 +2,9 @@
 //!
 //! A vector load through a boundary condition is a gather, which many targets spell out lane by
 //! lane. A short copy for each row of a stencil is faster than that, and far less code.
+//!
+//! Take 16 lanes of `f(clamp(x - 1)) + f(clamp(x)) + f(clamp(x + 1))`. The 18 points that they read
+//! are copied to the stack, through the clamp, and the taps become dense loads at 0, 1 and 2.
 
 mod fill;
 mod rows;
@@ -64,8 +67,8 @@ fn read_copies(vector: &mut Loop, target: &Target) -> Vec<Allocation> {
         .into_iter()
         .partition(|it| it.turns.is_empty());
     let mut copies = Copies::default();
-    rows::copy(single, (lane, lanes), target, &mut copies);
-    windows::copy(repeated, (lane, lanes), target, &mut copies);
+    rows::copy(single, lane, lanes, target, &mut copies);
+    windows::copy(repeated, lane, lanes, target, &mut copies);
     let loads = &copies.loads;
     let mut rewriter = Rewriter::new(
         |node| !loads.is_empty() && node.has_loads(),

@@ -132,9 +132,12 @@ fn without_limits(index: Expr, lane: Var) -> Option<Expr> {
     }
 }
 
+/// Gives the awkward loads rows to read from. Loads that differ only by a shift along the lanes
+/// share a row, if their points overlap or touch.
 pub(super) fn copy(
     loads: Vec<SureLoad>,
-    (lane, lanes): (Var, i64),
+    lane: Var,
+    lanes: i64,
     target: &Target,
     copies: &mut Copies,
 ) {
@@ -148,7 +151,7 @@ pub(super) fn copy(
             continue;
         };
         let unshifted = whole.substitute(lane, lane.expr() - shift);
-        let (part, loads): (Expr, Vec<Expr>) = match inner.filter(|it| whole.uses(it.0)) {
+        let (part, loads): (Expr, Vec<Expr>) = match inner.filter(|&(var, _)| whole.uses(var)) {
             Some((var, extent)) => {
                 let each = |part| simplify(unshifted.substitute(var, Expr::index(part)));
                 (var.expr(), (0..extent).map(each).collect())

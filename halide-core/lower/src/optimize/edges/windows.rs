@@ -1,4 +1,7 @@
 //! One copy for all the taps of a reduction whose loop moves along the lanes.
+//!
+//! In `for r in 0..5 { sum += f(clamp(lane + r)) }` over 16 lanes, the load depends only on
+//! `lane + r`. So the 20 points are copied before the loop, which then loads densely at `r`.
 
 use super::Copies;
 use super::fill::split_off_the_inside;
@@ -6,11 +9,13 @@ use super::search::{SureLoad, Turns, awkward_shift};
 use halide_analysis::simplify::simplify;
 use halide_ir::{Allocation, Buffer, Expr, Loop, Memory, Stmt, Target, Var};
 
+/// A larger window, or one of no constant size, goes on the heap.
 const MOST_STACK_BYTES: i64 = 16 << 10;
 
 pub(super) fn copy(
     loads: Vec<SureLoad>,
-    (lane, lanes): (Var, i64),
+    lane: Var,
+    lanes: i64,
     target: &Target,
     copies: &mut Copies,
 ) {
@@ -58,7 +63,7 @@ impl Window {
             value,
             axes: Vec::new(),
         };
-        if let Some((var, extent)) = sure.inner.filter(|it| value.uses(it.0)) {
+        if let Some((var, extent)) = sure.inner.filter(|&(var, _)| value.uses(var)) {
             window.add_axis(var, var.expr(), Expr::index(0), Expr::index(extent));
         }
         let first = match step {

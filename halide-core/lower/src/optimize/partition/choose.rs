@@ -2,6 +2,9 @@
 //!
 //! A clamp or guard that varies from lane to lane is costly, and so are those of an innermost
 //! loop. Each of them votes for the innermost loop that moves it.
+//!
+//! In a stencil with loops `y`, `xo` and a vectorized `xi`, the clamp on `8 * xo + xi` differs between
+//! lanes, so `xo` is chosen. The clamp on `y` is one scalar operation for a whole row, and gets no vote.
 
 use super::has_edge_arm;
 use halide_ir::{
@@ -14,6 +17,12 @@ const ENOUGH: u32 = 3;
 
 /// A loop of a constant extent up to this is left whole, if one around it can take its edges.
 const SMALL: i64 = 16;
+
+/// The outer loop takes them only if its body is at most this many times as large as the inner one's.
+const MOST_GROWTH: u64 = 4;
+
+/// One expression counts as at most this many nodes of a body, since a tree's size ignores sharing.
+const LARGEST_COUNTED: u32 = 999;
 
 /// One bit for each enclosing loop that a value depends on, the outermost lowest.
 type Movers = u128;
@@ -58,7 +67,9 @@ impl Candidate {
             votes: 0,
         };
         for_each_stmt(&the_loop.body, &mut |stmt| {
-            stmt.for_each_own_expr(&mut |it| candidate.size += u64::from(it.tree_size().min(999)));
+            stmt.for_each_own_expr(&mut |it| {
+                candidate.size += u64::from(it.tree_size().min(LARGEST_COUNTED))
+            });
             if let Stmt::For(inner) = stmt {
                 candidate.innermost &= !iterates(inner.kind);
                 candidate.holds_vectors |= inner.kind == LoopKind::Vectorized;
@@ -235,7 +246,7 @@ impl Chooser {
         let inner = &loops[owner];
         let votes = if self.varies_by_lane(moving) || (inner.innermost && !inner.holds_vectors) {
             for outer in owners {
-                if !loops[owner].small || loops[outer].size > 4 * inner.size {
+                if !loops[owner].small || loops[outer].size > MOST_GROWTH * inner.size {
                     break;
                 }
                 owner = outer;

@@ -3,7 +3,7 @@
 //! Left inside, each would be a condition of the steady state, and whole rows near the top and
 //! bottom of an image would run as edges.
 
-use crate::optimize::vectorize::bind;
+use crate::optimize::bind;
 use halide_ir::{
     Block, Expr, Kind, Loop, Map, Rewriter, Scalar, Set, Stmt, UnOp, for_each_stmt, map_exprs,
 };

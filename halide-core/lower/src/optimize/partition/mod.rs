@@ -1,4 +1,20 @@
 //! Splits loops into their edges and a steady state that has no clamps or guards.
+//!
+//! ```text
+//! for x in 0..n: out[x] = input[clamp(x - 1, 0, last)]
+//! ```
+//!
+//! The clamp does nothing while `1 <= x` and `x <= last + 1`. Those iterations are the *steady state*,
+//! and run `out[x] = input[x - 1]`. The ones before and after are the *edges*, and keep the old body.
+//!
+//! 1. `unswitch` moves choices between a full tile and a partial one out of their loops.
+//! 2. `choose` picks the loops that gain enough to be worth a second copy of their bodies.
+//! 3. `steady` rewrites a body without its clamps, and lists the conditions under which that is right.
+//! 4. `solve` turns the conditions into a range of the loop's variable.
+//!
+//! So that the edges' code is there only once, it sits in a loop over the two sides, with the steady
+//! state after the first. A loop that is short or not serial, or whose conditions cannot be solved,
+//! tests them in each iteration instead.
 
 mod choose;
 mod hoist;
@@ -6,10 +22,10 @@ mod solve;
 mod steady;
 mod unswitch;
 
-use super::vectorize::bind;
+use super::bind;
 use halide_ir::{Block, Expr, Function, Kind, Loop, LoopKind, Scalar, Stmt, Target, UnOp, Var};
 use halide_manifest::diagnostic::Result;
-use solve::Range;
+use solve::Solution;
 
 /// How many partitioned loops may be nested, since each doubles the code inside it.
 const MAX_NESTING: u32 = 2;
@@ -64,7 +80,7 @@ fn split_chosen(block: &mut Block, nesting: u32, blocks: &[Var]) {
 /// for those before and after them.
 fn split(mut edge: Loop, steady: Block, conditions: &[Expr], code: &mut Block) {
     let short = edge.extent.as_i64().is_some_and(|extent| extent <= SHORT);
-    let range = Range::of(edge.var, conditions);
+    let range = Solution::of(edge.var, conditions);
     let Some(range) = range.filter(|_| edge.kind == LoopKind::Serial && !short) else {
         let holds = Expr::all(conditions.iter().copied()).likely();
         edge.body = vec![Stmt::If {

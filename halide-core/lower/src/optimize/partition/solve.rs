@@ -1,4 +1,8 @@
 //! Solves conditions for a loop's variable.
+//!
+//! Each comparison becomes a *margin* that must not be negative. `8 * x + 7 <= n` has the margin
+//! `n - 7 - 8 * x`, so `x` must be below `(n - 7).div_euclid(8) + 1`. A `min` that must be large needs both
+//! its operands to be. A `max` needs only one, so the solution is then a part of the true set.
 
 use halide_analysis::Linear;
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, Var};
@@ -8,7 +12,7 @@ const MAX_STEPS: u32 = 200;
 
 /// Values of a variable for which some conditions all hold.
 #[derive(Default)]
-pub(super) struct Range {
+pub(super) struct Solution {
     /// The variable is at least each of these.
     pub starts: Vec<Expr>,
     /// The variable is below each of these.
@@ -20,9 +24,9 @@ pub(super) struct Range {
     steps: u32,
 }
 
-impl Range {
-    pub fn of(var: Var, conditions: &[Expr]) -> Option<Range> {
-        let mut range = Range::default();
+impl Solution {
+    pub fn of(var: Var, conditions: &[Expr]) -> Option<Solution> {
+        let mut range = Solution::default();
         for &condition in conditions {
             match *condition.kind() {
                 _ if !condition.uses(var) => range.invariants.push(condition),

@@ -1,4 +1,11 @@
 //! Finds the steady state of a loop's body, and the conditions under which it is right.
+//!
+//! The body is rewritten from the leaves up. At each clamp or guard, we ask to assume the outcome that
+//! it has away from the edges. For `min(8 * x + lane, last)` that is `8 * x + lane <= last`. This must
+//! hold for the whole of an iteration, so the inner loops' variables take their worst values, which
+//! leaves the *margin* `last - 8 * x - 7 >= 0`. If there is such a margin, and it does not contradict
+//! an earlier one, it joins the conditions and the `min` becomes its first operand. Otherwise the
+//! node stays. A poor choice can only make the steady state short, never wrong.
 
 use super::choose::iterates;
 use super::has_edge_arm;
@@ -16,7 +23,7 @@ use halide_ir::{
 pub(super) fn steady_state(the_loop: &Loop, beside: &[Var]) -> Option<(Block, Vec<Expr>)> {
     let moving = [beside, &[the_loop.var]].concat();
     let mut finder = Finder {
-        wishes: Wishes::of(&the_loop.body),
+        reasons: Reasons::of(&the_loop.body),
         lets: Map::default(),
         ranges: Map::default(),
         vars: moving.iter().map(|&var| (var, MOVES)).collect(),
@@ -46,7 +53,7 @@ const UNKNOWN: Flags = 8;
 
 /// Why a condition should hold in the steady state, from the weakest reason.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wish {
+enum Reason {
     /// It guards statements, and would be a mask if it varied by lane.
     Mask,
     /// It picks a fast body, perhaps at the edge of an inner loop that every iteration reaches.
@@ -56,20 +63,21 @@ enum Wish {
     Likely,
 }
 
+/// Finds the conditions in a body that should hold in the steady state.
 #[derive(Default)]
-struct Wishes {
-    conditions: Map<Expr, Wish>,
+struct Reasons {
+    conditions: Map<Expr, Reason>,
     lets: Map<Var, Expr>,
 }
 
-impl Wishes {
-    fn of(body: &Block) -> Map<Expr, Wish> {
-        let mut wishes = Wishes::default();
+impl Reasons {
+    fn of(body: &Block) -> Map<Expr, Reason> {
+        let mut reasons = Reasons::default();
         for_each_stmt(body, &mut |stmt| {
             if let Stmt::Let(var, value) = stmt
                 && value.scalar() == Scalar::Bool
             {
-                wishes.lets.insert(*var, *value);
+                reasons.lets.insert(*var, *value);
             }
         });
         let mut seen = Set::default();
@@ -82,34 +90,34 @@ impl Wishes {
             {
                 seen.extend(condition.conjuncts());
                 if has_edge_arm(stmt) {
-                    wishes.add(*condition, Wish::Guard);
+                    reasons.add(*condition, Reason::Guard);
                 } else if otherwise.is_empty() {
-                    wishes.add(*condition, Wish::Mask);
+                    reasons.add(*condition, Reason::Mask);
                 }
             }
         });
         for_each_expr(body, &mut |expr| {
             expr.walk_unseen(&mut seen, &mut |node| {
                 match *node.kind() {
-                    Kind::Load { mask, .. } => wishes.add(mask, Wish::Interior),
-                    Kind::Unary(UnOp::Likely, condition) => wishes.add(condition, Wish::Likely),
+                    Kind::Load { mask, .. } => reasons.add(mask, Reason::Interior),
+                    Kind::Unary(UnOp::Likely, condition) => reasons.add(condition, Reason::Likely),
                     _ => {}
                 }
                 true
             });
         });
-        wishes.conditions
+        reasons.conditions
     }
 
-    fn add(&mut self, condition: Expr, wish: Wish) {
+    fn add(&mut self, condition: Expr, reason: Reason) {
         for part in condition.conjuncts() {
-            if self.conditions.get(&part) >= Some(&wish) {
+            if self.conditions.get(&part) >= Some(&reason) {
                 continue;
             }
-            self.conditions.insert(part, wish);
+            self.conditions.insert(part, reason);
             match *part.kind() {
-                Kind::Unary(UnOp::Likely, inner) => self.add(inner, wish),
-                Kind::Var(var) if self.lets.contains_key(&var) => self.add(self.lets[&var], wish),
+                Kind::Unary(UnOp::Likely, inner) => self.add(inner, reason),
+                Kind::Var(var) if self.lets.contains_key(&var) => self.add(self.lets[&var], reason),
                 _ => {}
             }
         }
@@ -118,7 +126,7 @@ impl Wishes {
 
 struct Finder {
     moving: Vec<Var>,
-    wishes: Map<Expr, Wish>,
+    reasons: Map<Expr, Reason>,
     /// The values of the `Let`s inside the loop, in terms of loop variables and what is outside.
     lets: Map<Var, Expr>,
     /// The first and last values of inner loops' variables, in the same terms.
@@ -227,7 +235,7 @@ impl Finder {
             return done;
         }
         let node = expr.map_children(&mut |child| self.steady(child));
-        let wish = self.wishes.get(&expr).copied();
+        let reason = self.reasons.get(&expr).copied();
         let result = match *node.kind() {
             Kind::Unary(UnOp::Likely, condition) if condition.is_true() => condition,
             Kind::Binary(BinOp::And, a, b) if node.scalar() == Scalar::Bool => a.and(b),
@@ -235,7 +243,7 @@ impl Finder {
             Kind::Binary(op, a, b) if node.scalar() == Scalar::Index => {
                 self.coordinate(op, a, b).unwrap_or(node)
             }
-            _ if wish.is_some_and(|wish| self.grant(node, wish)) => Expr::bool(true),
+            _ if reason.is_some_and(|reason| self.try_assume(node, reason)) => Expr::bool(true),
             _ => node,
         };
         self.memo.steady.insert(expr, result);
@@ -250,7 +258,9 @@ impl Finder {
             } else {
                 a.rem_euclid(b)
             };
-            return self.grant(a.ge(0), Wish::Interior).then_some(rounded);
+            return self
+                .try_assume(a.ge(0), Reason::Interior)
+                .then_some(rounded);
         }
         if !matches!(op, BinOp::Min | BinOp::Max) {
             return None;
@@ -269,10 +279,11 @@ impl Finder {
         } else {
             dropped.le(kept)
         };
-        self.grant(wins, Wish::Interior).then_some(kept)
+        self.try_assume(wins, Reason::Interior).then_some(kept)
     }
 
-    /// Whether `min(moving, still)` is the size of a tile: what remains, but at most a full one.
+    /// Whether `min(moving, still)` is the size of a tile, as in `min(n - 8 * x, 8)`. Unlike a clamp's,
+    /// its steady value is the operand that holds still.
     fn is_remainder(&mut self, moving: Expr, still: Expr) -> bool {
         let sum = Linear::of(self.expand(moving));
         let steps = self.moving.iter().map(|var| sum.coefficient(var.expr()));
@@ -291,14 +302,14 @@ impl Finder {
 
     /// Makes the condition hold throughout the steady state, if that can be expressed and seems
     /// to leave a steady state.
-    fn grant(&mut self, condition: Expr, wish: Wish) -> bool {
+    fn try_assume(&mut self, condition: Expr, reason: Reason) -> bool {
         let flags = self.flags(condition);
         let moves = flags & MOVES != 0;
-        let spans_inner_loop = flags & INNER != 0 && (wish <= Wish::Guard || !moves);
-        let gains = match wish {
-            Wish::Mask => moves && flags & LANES != 0,
-            Wish::Guard | Wish::Interior => moves,
-            Wish::Likely => true,
+        let spans_inner_loop = flags & INNER != 0 && (reason <= Reason::Guard || !moves);
+        let gains = match reason {
+            Reason::Mask => moves && flags & LANES != 0,
+            Reason::Guard | Reason::Interior => moves,
+            Reason::Likely => true,
         };
         if flags & UNKNOWN != 0 || spans_inner_loop || !gains {
             return false;
@@ -307,7 +318,7 @@ impl Finder {
         let margin = match *condition.kind() {
             Kind::Compare(CmpOp::Le, a, b) if a.scalar() == Scalar::Index => b - a,
             Kind::Compare(CmpOp::Lt, a, b) if a.scalar() == Scalar::Index => b - a - 1,
-            _ if wish == Wish::Likely && flags & (LANES | INNER) == 0 => {
+            _ if reason == Reason::Likely && flags & (LANES | INNER) == 0 => {
                 self.others.push(condition);
                 return true;
             }
@@ -318,7 +329,9 @@ impl Finder {
         };
         match margin.as_int() {
             Some(constant) => constant >= 0,
-            None => (wish > Wish::Guard || self.moves(margin)) && self.require(Linear::of(margin)),
+            None => {
+                (reason > Reason::Guard || self.moves(margin)) && self.require(Linear::of(margin))
+            }
         }
     }
 

@@ -1,10 +1,14 @@
 //! Moves guards, and choices between a fast body and an edge body, out of their loops.
 //!
 //! Only a body of `Let`s, prefetches and one `If` qualifies, so no other code is copied.
+//!
+//! `for y { if c { a } else { b } }` becomes `if c { for y { a } } else { for y { b } }` when `c` does not
+//! use `y`. When `c` holds for just the first iterations, as "this tile is full" does, the loop is cut
+//! in two at the first that fails.
 
 use super::has_edge_arm;
-use super::solve::Range;
-use crate::optimize::vectorize::bind;
+use super::solve::Solution;
+use crate::optimize::bind;
 use halide_ir::{Block, Expr, Kind, Loop, LoopKind, Set, Stmt, UnOp, Var, for_each_stmt};
 
 pub(super) fn unswitch(block: &mut Block) {
@@ -126,7 +130,7 @@ fn peel(outer: Loop, condition: Expr, code: &mut Block) {
         .flat_map(unmarked)
         .collect();
     let may_split = outer.kind == LoopKind::Serial && outer.partition;
-    let range = Range::of(outer.var, &parts).filter(|it| it.starts.is_empty() && !it.has_others);
+    let range = Solution::of(outer.var, &parts).filter(|it| it.starts.is_empty() && !it.has_others);
     let Some(range) = range.filter(|_| may_split && outer.body.iter().any(has_edge_arm)) else {
         return code.push(Stmt::For(outer));
     };

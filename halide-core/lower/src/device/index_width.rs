@@ -2,6 +2,10 @@
 //!
 //! Sums and products are right in their low bits whatever wraps on the way, and an address is
 //! within its buffer. So only the operands of comparisons, quotients and their kin must fit.
+//!
+//! In `input[min(x, width - 1) + y * stride]`, those are `x` and `width - 1`. The kernel's parameters
+//! that feed them, and its grid, are assumed to be within ±2²⁹. If the operands' ranges then fit in
+//! `i32`, that assumption is the test that the host makes. If not, a smaller limit is tried.
 
 use super::Draft;
 use halide_analysis::Facts;
@@ -13,13 +17,13 @@ use halide_ir::{
 /// The limits on a narrow kernel's parameters that are tried, in bits.
 const LIMITS: [u32; 5] = [29, 24, 20, 15, 12];
 /// The farthest element that a narrow kernel addresses, which leaves room for constant offsets.
-const NARROW_SPAN: f64 = ((1u32 << 31) - (1 << 25)) as f64;
+const NARROW_REACH: f64 = ((1u32 << 31) - (1 << 25)) as f64;
 
 /// A condition under which 32 bits hold every `Index` that must be exact.
 pub fn fits_in_32_bits(
     draft: &Draft,
     closure: &Closure,
-    spans: &Map<Buffer, Expr>,
+    reaches: &Map<Buffer, Expr>,
 ) -> Option<Expr> {
     let parts = parts_of_exact(&draft.body);
     let is_limited = |var: &&Var| var.ty() == Scalar::Index.into() && parts.contains(&var.expr());
@@ -43,12 +47,13 @@ pub fn fits_in_32_bits(
             let operands = exact_operands(stmt);
             let (least, most) = Scalar::I32.limits();
             let mut ranges = operands.iter().map(|&it| facts.constant_range(it));
-            fits = fits && ranges.all(|it| it.is_some_and(|it| least <= it.0 && it.1 <= most));
+            fits = fits
+                && ranges.all(|range| range.is_some_and(|(min, max)| least <= min && max <= most));
         });
         fits.then(|| Expr::all(tests))
     };
-    let spans = closure.buffers.iter().map(|it| spans[&it.buffer]);
-    let is_near = Expr::all(spans.map(|it| it.le(Expr::float(Scalar::F64, NARROW_SPAN))));
+    let reaches = closure.buffers.iter().map(|it| reaches[&it.buffer]);
+    let is_near = Expr::all(reaches.map(|it| it.le(Expr::float(Scalar::F64, NARROW_REACH))));
     Some(LIMITS.into_iter().find_map(attempt)?.and(is_near))
 }
 

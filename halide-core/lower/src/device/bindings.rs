@@ -1,4 +1,8 @@
 //! The variables that a kernel binds, and bounds that do not use them.
+//!
+//! The host must size a launch before any thread runs. [`Bindings::most`] replaces each variable of
+//! the kernel with the end of its range that makes the sum greatest: inside `for i in 0..n`,
+//! `2 * i + 3` is at most `2 * n + 1`.
 
 use halide_analysis::simplify::simplify;
 use halide_analysis::{Facts, Linear};
@@ -9,14 +13,14 @@ const STEPS: u32 = 400;
 
 /// What a walk through a kernel has met. A later binding of a variable replaces an earlier one.
 #[derive(Default)]
-pub struct Scope {
+pub struct Bindings {
     /// The `Let`s that touch no memory, in terms of the other variables.
     lets: Map<Var, Expr>,
     /// The first and last values of the others, where anything is known of them.
     ranges: Map<Var, Option<[Expr; 2]>>,
 }
 
-impl Scope {
+impl Bindings {
     /// Takes in what a statement binds, before its blocks are walked.
     pub fn enter(&mut self, stmt: &Stmt) {
         let (var, range) = match stmt {
@@ -58,13 +62,13 @@ impl Scope {
     }
 
     fn upper(&self, sum: Linear, steps: &mut u32) -> Option<Expr> {
-        let varies = |term: &&(Expr, i64)| !self.is_known(term.0);
+        let varies = |&&(term, _): &&(Expr, i64)| !self.is_known(term);
         // Clamps go first, since what is in them may cancel the other terms.
         let deepest = sum
             .terms
             .iter()
             .filter(varies)
-            .max_by_key(|it| it.0.depth());
+            .max_by_key(|(term, _)| term.depth());
         let Some(&(term, factor)) = deepest else {
             return Some(sum.to_expr());
         };

@@ -1,199 +1,42 @@
-//! Turns vectorized loops into vector code.
+//! Rewrites the body of a vectorized loop as operations on vectors.
+//!
+//! The loop's variable becomes a ramp, and whatever uses it becomes a vector. Other values stay
+//! scalar. A branch on a vector runs both arms, each with a mask on its loads and stores:
+//!
+//! ```text
+//! for i in 0..4, vectorized:              lanes = ramp(0, 1)
+//!     if x + i < n:                       mask = x + lanes < n
+//!         out[x + i] = f[x + i] * k       out[x + lanes] = f[x + lanes] * k, where mask
+//! ```
 //!
 //! Nested vectorized loops share one vector, whose lanes the innermost runs through fastest. A
-//! value has only the lanes of the loops down to the innermost one that it varies with. Indices
-//! are left as plain arithmetic on vectors, for the later passes to shape.
+//! value has only the lanes of the loops down to the innermost one that it varies with. Inside `y`
+//! of 2 and `x` of 3, `y` is `[0, 1]` and `x` is `[0, 1, 2, 0, 1, 2]`. Where they meet, `y` is widened
+//! to `[0, 0, 0, 1, 1, 1]`.
+//!
+//! Indices are left as plain arithmetic on vectors, for the later passes to shape.
 
-use super::partition::has_edge_arm;
-use super::remarks::{callers_buffers, scalar_operations};
-use super::spread::Spreads;
+use super::{extent_of, identity};
+use crate::optimize::bind;
+use crate::optimize::spread::Spreads;
 use halide_analysis::Facts;
 use halide_ir::{
-    Allocation, BinOp, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Scalar, Set, Stmt,
-    Store, StoreMode, Target, UnOp, Var, for_each_expr, for_each_stmt,
+    Allocation, BinOp, Block, Buffer, Expr, Kind, Loop, LoopKind, Map, Scalar, Stmt, Store,
+    StoreMode, UnOp, Var,
 };
-use halide_manifest::diagnostic::{Diagnostic, Result};
-use halide_schedule::MAX_LANES;
 
-/// LLVM's time grows faster than the lanes of all a loop's operations, past about this many.
-const MOST_LANE_OPERATIONS: u64 = 150_000;
-/// A vector of this many lanes may be a single register, and is never cut.
-const REGISTER_LANES: i64 = 64;
+/// Prefetches of lanes that are within this many bytes are made once.
+const LINE_BYTES: u64 = 64;
 
-pub fn vectorize(function: &mut Function, target: &Target) -> Result<()> {
-    let callers = callers_buffers(function);
-    vectorize_in(
-        &mut function.body,
-        false,
-        (target, &callers),
-        &mut function.remarks,
-    );
-    Ok(())
-}
-
-pub(super) fn vectorize_in(
-    block: &mut Block,
-    at_edge: bool,
-    (target, callers): (&Target, &Set<Buffer>),
-    remarks: &mut Vec<Diagnostic>,
-) {
-    for mut stmt in std::mem::take(block) {
-        if let Stmt::For(vector) = &mut stmt
-            && vector.kind == LoopKind::Vectorized
-        {
-            let (name, span) = (vector.var.name(), vector.span);
-            let mut remark = |what: String| {
-                let remark = Diagnostic::new(
-                    span,
-                    format!("the vectorized loop `{name}` runs lane by lane{what}"),
-                );
-                if !remarks.contains(&remark) {
-                    remarks.push(remark);
-                }
-            };
-            if let Some(reason) = obstacle(vector) {
-                remark(format!(": {reason}"));
-            } else {
-                let mut code = Block::new();
-                Vectorizer::new().vector_loop(vector, &mut code);
-                if is_oversized(vector, &code, target) {
-                    let mut pieces = vec![in_pieces(vector)];
-                    vectorize_in(&mut pieces, at_edge, (target, callers), remarks);
-                    block.append(&mut pieces);
-                    continue;
-                }
-                // A branch for each lane of each access is slower than a loop, and far larger.
-                let is_tail = at_edge || vector.body.iter().any(has_edge_arm);
-                if !is_tail {
-                    scalar_operations(&code, callers)
-                        .into_iter()
-                        .for_each(|operation| remark(format!(" in {operation}")));
-                }
-                if !is_tail || masks_are_native(&code, target) {
-                    block.append(&mut code);
-                    continue;
-                }
-            }
-            vector.kind = LoopKind::Serial;
-        }
-        let versioned = has_edge_arm(&stmt);
-        for (arm, inner) in stmt.blocks_mut().into_iter().enumerate() {
-            vectorize_in(
-                inner,
-                at_edge || (versioned && arm == 1),
-                (target, callers),
-                remarks,
-            );
-        }
-        block.push(stmt);
-    }
-}
-
-/// Why the loop cannot become vector code.
-fn obstacle(vector: &Loop) -> Option<String> {
-    let mut aliases = false;
-    for_each_stmt(&vector.body, &mut |stmt| {
-        aliases |= matches!(stmt, Stmt::Allocate(Allocation { alias: Some(_), .. }));
-    });
-    let lanes = extent_of(vector).saturating_mul(lanes_needed(&vector.body));
-    if lanes > MAX_LANES {
-        return Some(format!(
-            "it needs {lanes} lanes, and the limit is {MAX_LANES}"
-        ));
-    }
-    aliases.then(|| "its lanes cannot each have a copy of a buffer inside it".to_owned())
-}
-
-/// Whether the loop's code is so large that it is better run as several narrower vectors.
-fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
-    let extent = extent_of(vector);
-    if extent < 2 || extent * lanes_needed(&vector.body) <= REGISTER_LANES {
-        return false;
-    }
-    let (mut operations, mut seen) = (0, Set::default());
-    for_each_expr(code, &mut |expr| {
-        expr.walk_unseen(&mut seen, &mut |node| {
-            operations += u64::from(node.lanes() - 1);
-            node.ty().is_vector() || node.has_loads()
-        });
-    });
-    operations * target.description().costs.compile_time > MOST_LANE_OPERATIONS
-}
-
-/// A serial loop over the fewest equal pieces of a vectorized one.
-fn in_pieces(vector: &mut Loop) -> Stmt {
-    let (extent, piece) = (extent_of(vector), Var::index("piece"));
-    let count = (2..extent).find(|count| extent % count == 0);
-    let count = count.unwrap_or(extent);
-    let narrower = Stmt::For(Loop {
-        min: vector.min + piece.expr() * (extent / count),
-        extent: Expr::index(extent / count),
-        body: std::mem::take(&mut vector.body),
-        ..*vector
-    });
-    Stmt::For(Loop::serial(piece, Expr::index(count), vec![narrower]))
-}
-
-fn extent_of(vector: &Loop) -> i64 {
-    vector.extent.as_i64().expect("a constant extent")
-}
-
-fn lanes_needed(block: &Block) -> i64 {
-    let of_stmt = |stmt: &Stmt| {
-        let inside = stmt.blocks().into_iter().map(lanes_needed).max();
-        match stmt {
-            Stmt::For(inner) if inner.kind == LoopKind::Vectorized => {
-                extent_of(inner).saturating_mul(inside.unwrap_or(1))
-            }
-            _ => inside.unwrap_or(1),
-        }
-    };
-    block.iter().map(of_stmt).max().unwrap_or(1)
-}
-
-/// Whether the target has an instruction for each access whose mask varies by lane.
-fn masks_are_native(code: &Block, target: &Target) -> bool {
-    let mut masked = Vec::new();
-    for_each_stmt(code, &mut |stmt| {
-        if let Stmt::Store(store) = stmt {
-            masked.push((store.buffer, store.index, store.mask));
-        }
-    });
-    let mut seen = Set::default();
-    for_each_expr(code, &mut |expr| {
-        expr.walk_unseen(&mut seen, &mut |node| {
-            if let Kind::Load {
-                buffer,
-                index,
-                mask,
-            } = *node.kind()
-            {
-                masked.push((buffer, index, mask));
-            }
-            node.has_loads()
-        });
-    });
-    masked.retain(|access| access.2.lanes() > 1);
-    let (mut spreads, mut facts) = (Spreads::default(), Facts::default());
-    masked.into_iter().all(|(buffer, index, _)| {
-        let stride = spreads.of(index, &mut facts).constant_stride();
-        if stride.is_some_and(|stride| stride.abs() <= 4) {
-            target.instructions().masks.suit(buffer.element().bytes())
-        } else {
-            target
-                .instructions()
-                .has_cheap_masked_gathers(buffer.element().bytes())
-        }
-    })
-}
-
-struct Vectorizer {
+pub(super) struct Vectorizer {
     /// The product of the extents of the enclosing vectorized loops.
     lanes: u32,
     /// The lanes that execute the current statement.
     active: Expr,
-    /// Whether the code since `active` was set is right only if some lane is active.
+    /// Whether the code since `active` was set is right only if some lane is active. A scalar load is
+    /// an example: it has no mask, and its address may be bad if no lane wanted it.
     needs_an_active_lane: bool,
+    /// What stands for each variable that is bound inside the loop.
     values: Map<Var, Expr>,
     private: Map<Buffer, Private>,
     done: Map<Expr, Expr>,
@@ -208,7 +51,7 @@ struct Private {
 }
 
 impl Vectorizer {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Vectorizer {
             lanes: 1,
             active: Expr::bool(true),
@@ -265,7 +108,7 @@ impl Vectorizer {
         }
     }
 
-    fn vector_loop(&mut self, vector: &Loop, code: &mut Block) {
+    pub fn vector_loop(&mut self, vector: &Loop, code: &mut Block) {
         let Ok(extent @ 1..) = u32::try_from(extent_of(vector)) else {
             return;
         };
@@ -340,16 +183,19 @@ impl Vectorizer {
         if condition.touches_memory() {
             condition = bind("condition", condition, code);
         }
-        let outer = (self.active, self.needs_an_active_lane);
+        let outer_active = self.active;
+        let outer_needs = self.needs_an_active_lane;
         for (arm, holds) in [(then, condition), (otherwise, !condition)] {
-            (self.active, self.needs_an_active_lane) = (both(outer.0, holds), false);
+            self.active = both(outer_active, holds);
+            self.needs_an_active_lane = false;
             let arm = self.block(arm);
             code.extend(match self.needs_an_active_lane {
                 true => Stmt::when(self.active.reduce(BinOp::Or, 1), arm),
                 false => arm,
             });
         }
-        (self.active, self.needs_an_active_lane) = outer;
+        self.active = outer_active;
+        self.needs_an_active_lane = outer_needs;
     }
 
     fn allocate(&mut self, allocation: &Allocation) -> Allocation {
@@ -377,10 +223,10 @@ impl Vectorizer {
     fn prefetch(&mut self, buffer: Buffer, index: Expr, code: &mut Block) {
         let index = self.address(buffer, index);
         let spread = Spreads::default().of(index, &mut Facts::default());
-        let bytes = spread.constant_stride().map_or(64, |stride| {
+        let bytes = spread.constant_stride().map_or(LINE_BYTES, |stride| {
             (stride.unsigned_abs()).saturating_mul(buffer.element().bytes().into())
         });
-        let step = (64 / bytes.clamp(1, 64)) as usize;
+        let step = (LINE_BYTES / bytes.clamp(1, LINE_BYTES)) as usize;
         for lane in (0..index.lanes()).step_by(step) {
             let index = spread.lane(lane as usize).to_expr();
             code.push(Stmt::Prefetch { buffer, index });
@@ -502,13 +348,6 @@ impl Vectorizer {
     }
 }
 
-/// A fresh variable that holds `value` from here on.
-pub(super) fn bind(name: &str, value: Expr, code: &mut Block) -> Expr {
-    let var = Var::fresh(name, value.ty());
-    code.push(Stmt::Let(var, value));
-    var.expr()
-}
-
 /// A value of outer loops, repeated for each iteration of the inner ones.
 fn widen(value: Expr, lanes: u32) -> Expr {
     match lanes / value.lanes() {
@@ -527,33 +366,10 @@ fn fit_mask(mask: Expr, lanes: u32) -> Expr {
 }
 
 /// The conjunction of two masks, either of which may have fewer lanes.
-pub(super) fn both(a: Expr, b: Expr) -> Expr {
+fn both(a: Expr, b: Expr) -> Expr {
     if a.is_true() || b.is_true() {
         return a.and(b);
     }
     let lanes = a.lanes().max(b.lanes());
     widen(a, lanes).and(widen(b, lanes))
-}
-
-/// The value that changes nothing, for an operation that may combine lanes among themselves.
-pub(super) fn identity(op: BinOp, scalar: Scalar) -> Option<Expr> {
-    if scalar.is_float() {
-        let value = match op {
-            BinOp::Add => -0.0,
-            BinOp::Mul => 1.0,
-            BinOp::Min => f64::INFINITY,
-            BinOp::Max => f64::NEG_INFINITY,
-            _ => return None,
-        };
-        return Some(Expr::float(scalar, value));
-    }
-    let value = match op {
-        BinOp::Add | BinOp::Or | BinOp::Xor => 0,
-        BinOp::Mul => 1,
-        BinOp::And => -1,
-        BinOp::Min => scalar.limits().1,
-        BinOp::Max => scalar.limits().0,
-        _ => return None,
-    };
-    Some(Expr::int(scalar, value))
 }
