@@ -71,6 +71,7 @@ pub fn run(
     target: Option<&Target>,
     observe: &mut dyn FnMut(&'static str, Duration, &Function),
 ) -> Result<()> {
+    // The copy of the function whose kernels are rewritten, and the numbering of its new variables.
     let mut for_devices = None;
     for &(name, pass) in PASSES {
         let started = Instant::now();

@@ -32,11 +32,12 @@ pub fn leaves_vectors_to_gpu(pipeline: &Pipeline, schedule: &Schedule, target: &
     may_launch && plan(guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
 }
 
+/// Whether a stage is computed inside the loops of one that has GPU loops, at any depth.
 fn is_in_kernel(plan: &Plan, stage: StageId) -> bool {
-    let host = |stage: &StageId| match plan.of(*stage).compute_level()? {
+    let owner = |stage: &StageId| match plan.of(*stage).compute_level()? {
         Level::Loop { stage, .. } => Some(*stage),
         Level::Root => None,
     };
-    let mut hosts = std::iter::successors(host(&stage), host).take(plan.stages.len());
-    hosts.any(|host| plan.of(host).nests.iter().any(Nest::is_on_gpu))
+    let mut owners = std::iter::successors(owner(&stage), owner).take(plan.stages.len());
+    owners.any(|owner| plan.of(owner).nests.iter().any(Nest::is_on_gpu))
 }

@@ -2,6 +2,13 @@
 //!
 //! Variables and nodes become registers, buffers become slots, and nested blocks become jumps. All
 //! that a work item needs to go on is then its registers and its position in the list.
+//!
+//! ```text
+//! for x in 0..n:          0  Begin of the loop    target 4, where to go if it is empty
+//!     if x < w:           1  Begin of the `If`    target 3, where to go if it fails
+//!         out[x] = 1      2  Begin of the store
+//!                         3  End of the loop      target 0, whose body runs again
+//! ```
 
 use super::lanes::Lane;
 use super::{Stop, Value, malformed};

@@ -2,6 +2,10 @@
 //!
 //! There are no bounds to infer. An update runs whole, once for each value of its `domain()`
 //! variables that is asked for.
+//!
+//! A point of a stage is looked for in its last update's writes, then in the update before, and so
+//! down to the pure definition, which is evaluated there. For a running sum along `x`, with `y` over
+//! `domain()`, asking for `f(5, 2)` runs the whole scan of row 2, and of no other row.
 
 use super::formula::{ALWAYS, Builder, Formula};
 use super::{Arg, Array, FaultKind, Stop, Value, malformed};
@@ -92,11 +96,23 @@ struct Definition {
 struct Nest {
     /// The dimension of each `domain()` loop.
     domain: Vec<usize>,
-    /// The ends of each other loop, and whether it is reversed.
-    ranges: Vec<([usize; 2], bool)>,
-    /// Each assignment's condition, site and values.
-    assignments: Vec<(usize, Vec<usize>, Vec<usize>)>,
+    /// The other loops, outermost first.
+    ranges: Vec<RangeNodes>,
+    assignments: Vec<AssignmentNodes>,
     /// The components of a pure definition.
+    values: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct RangeNodes {
+    /// The start and the end.
+    ends: [usize; 2],
+    reversed: bool,
+}
+
+struct AssignmentNodes {
+    condition: usize,
+    site: Vec<usize>,
     values: Vec<usize>,
 }
 
@@ -286,7 +302,7 @@ impl<'a> Evaluator<'a> {
         depth: usize,
     ) -> Result<(), Stop> {
         let owner = Some(update);
-        if let Some(&(ends, reversed)) = nest.ranges.get(depth) {
+        if let Some(&RangeNodes { ends, reversed }) = nest.ranges.get(depth) {
             for index in self.range(formula, owner, ends, reversed)? {
                 formula.nodes[nest.domain.len() + depth].value = index;
                 formula.versions[0] += 1;
@@ -295,7 +311,12 @@ impl<'a> Evaluator<'a> {
             return Ok(());
         }
         let mut writes = Vec::new();
-        for (condition, site, values) in &nest.assignments {
+        for AssignmentNodes {
+            condition,
+            site,
+            values,
+        } in &nest.assignments
+        {
             if self.value(formula, owner, *condition)?.is_true() {
                 let site = self.values(formula, owner, site)?;
                 let site = site.into_iter().map(Value::as_index).collect();
@@ -515,8 +536,10 @@ impl Definition {
                     end,
                     reversed,
                 } => {
-                    nest.ranges
-                        .push(([builder.node(start), builder.node(end)], reversed));
+                    nest.ranges.push(RangeNodes {
+                        ends: [builder.node(start), builder.node(end)],
+                        reversed,
+                    });
                 }
             }
         }
@@ -525,8 +548,11 @@ impl Definition {
                 builder.nodes(&assignment.site),
                 builder.nodes(&assignment.values),
             );
-            nest.assignments
-                .push((builder.node(assignment.condition), site, values));
+            nest.assignments.push(AssignmentNodes {
+                condition: builder.node(assignment.condition),
+                site,
+                values,
+            });
         }
         Definition::new(builder, nest)
     }

@@ -2,6 +2,9 @@
 //!
 //! A scope is the definition itself or the body of a fold. A node belongs to the innermost scope
 //! whose variables it uses, and its value lasts until that scope's variables change.
+//!
+//! In `f(x) = sum over r of g(x) * w(r)`, `g(x)` belongs to the definition, and is computed once for a
+//! point. `w(r)` and the product belong to the fold, and are computed again at each step.
 
 use super::Value;
 use halide_ir::{Expr, Fold, Kind, Map, Var};
@@ -41,7 +44,7 @@ pub(super) struct FoldLoop {
     pub version: u64,
 }
 
-struct Scope {
+struct OpenScope {
     number: usize,
     vars: Vec<Var>,
     nodes: Map<Expr, usize>,
@@ -51,7 +54,7 @@ struct Scope {
 pub(super) struct Builder<'a> {
     pub formula: Formula,
     arguments: &'a Map<Var, Value>,
-    scopes: Vec<Scope>,
+    scopes: Vec<OpenScope>,
 }
 
 impl<'a> Builder<'a> {
@@ -120,7 +123,7 @@ impl<'a> Builder<'a> {
         let (number, depth) = (self.formula.versions.len(), self.scopes.len());
         self.formula.versions.push(1);
         let (nodes, loops) = Default::default();
-        self.scopes.push(Scope {
+        self.scopes.push(OpenScope {
             number,
             vars: vars.clone(),
             nodes,

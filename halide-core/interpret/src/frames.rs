@@ -2,6 +2,10 @@
 //!
 //! Inlining leaves no trace in the code. So this takes the point that a statement computes, and
 //! follows the algorithm from there.
+//!
+//! If a store of `out(3)` reads past the input, and `out(x)` reads an inlined `blur(x + 1)` that reads
+//! `input(x + 1)`, the chain is `out(3)`, `blur(4)`, `input(5)`. It is found by following every read from
+//! `out(3)` until one lands on the address that failed.
 
 use super::code::{Instruction, Name, Part};
 use super::lanes::Flaw;
@@ -28,6 +32,20 @@ pub(super) struct Activation {
 /// Activations from the outermost.
 pub(super) type Chain = Vec<Activation>;
 
+/// Why a store is thought to belong to one nest. Earlier fields count for more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Evidence {
+    /// The nest's point is not known to differ from the one that is stored.
+    agrees_with_store: bool,
+    /// How many of its loops are running.
+    live_loops: usize,
+    /// Some of its variables have values here, if it has any.
+    has_values: bool,
+    /// Both are updates, or neither is.
+    is_same_kind: bool,
+    known_values: usize,
+}
+
 /// The most reads that are followed from one statement.
 const MOST_READS: usize = 2000;
 
@@ -36,7 +54,7 @@ impl View<'_> {
     /// each lane of its store.
     pub fn chains(&self) -> Vec<Chain> {
         let (code, origins) = (self.code, self.origins());
-        let mut outer = self.host.0.to_vec();
+        let mut outer = self.host_stages.to_vec();
         if self.position < code.instructions.len() {
             let produced = |around: &Instruction| match *around.stmt {
                 Stmt::Produce { stage, .. } => Some(stage),
@@ -223,16 +241,17 @@ impl View<'_> {
                 |(dim, at): (usize, &Option<i64>)| stored.get(dim).copied().flatten().or(*at);
             let point = site.iter().enumerate().map(either).collect();
             // Code of several versions and definitions may be near. The likeliest has most to show.
-            let evidence = (
-                !site.iter().zip(&stored).any(differs),
-                nest.loops
+            let evidence = Evidence {
+                agrees_with_store: !site.iter().zip(&stored).any(differs),
+                live_loops: nest
+                    .loops
                     .iter()
                     .filter(|var| self.live.contains(var))
                     .count(),
-                !values.is_empty() || nest.values.is_empty(),
-                (nest.definition > 0) == is_update(store),
-                values.len(),
-            );
+                has_values: !values.is_empty() || nest.values.is_empty(),
+                is_same_kind: (nest.definition > 0) == is_update(store),
+                known_values: values.len(),
+            };
             let mut own = Activation::new(origins, stage, nest.definition, point);
             let others = values
                 .iter()

@@ -35,9 +35,17 @@ pub(super) struct Memories<'a> {
     shared: Vec<Storage<'a>>,
     /// For each thread, by slot.
     private: Vec<Vec<Option<Storage<'a>>>>,
-    /// By slot and cell: the value, and whether a store that is not atomic made it.
-    written: Map<(usize, usize), (Lane, bool)>,
+    /// What the group has left in global memory, by slot and cell.
+    written: Map<(usize, usize), Written>,
     atomics: Vec<Write>,
+}
+
+#[derive(Clone, Copy)]
+struct Written {
+    lane: Lane,
+    /// Whether a store that is not atomic has touched the cell. `lane` then replaces its value.
+    /// Otherwise the group's atomics are applied to whatever other groups have left there.
+    is_stored: bool,
 }
 
 /// A change to global memory.
@@ -170,9 +178,9 @@ impl<'a> Group<'a> {
     pub fn writes(&mut self) -> Vec<Write> {
         let written = &self.memory.written;
         let mut writes = std::mem::take(&mut self.memory.atomics);
-        writes.retain(|write| !written[&(write.slot, write.cell)].1);
-        let stored = written.iter().filter(|(_, (_, is_stored))| *is_stored);
-        writes.extend(stored.map(|(&(slot, cell), &(lane, _))| Write {
+        writes.retain(|write| !written[&(write.slot, write.cell)].is_stored);
+        let stored = written.iter().filter(|(_, written)| written.is_stored);
+        writes.extend(stored.map(|(&(slot, cell), &Written { lane, .. })| Write {
             slot,
             cell,
             lane,
@@ -257,7 +265,8 @@ impl Scene for Group<'_> {
             position,
         );
         view.work_item = Some(grid.work_item(self.block, thread));
-        view.host = (&grid.decoded.stages, (grid.host)());
+        view.host_stages = &grid.decoded.stages;
+        view.host_values = (grid.host)();
         view.is_narrow = grid.kernel.narrow;
         view
     }
@@ -294,7 +303,7 @@ impl<'a> Memories<'a> {
 
     /// What the group has left in a cell of global memory.
     fn own(&self, slot: usize, cell: usize) -> Option<Lane> {
-        self.written.get(&(slot, cell)).map(|&(lane, _)| lane)
+        self.written.get(&(slot, cell)).map(|written| written.lane)
     }
 
     /// Makes unwritten the parts of other shared buffers that lie over a cell of this one.
@@ -417,8 +426,12 @@ impl World for Thread<'_, '_> {
         let memory = &mut *self.memory;
         match self.grid.bindings[slot] {
             Binding::Global(global) if global.written => {
-                let (held, is_stored) = memory.written.entry((slot, cell)).or_insert((lane, false));
-                *held = lane;
+                let fresh = Written {
+                    lane,
+                    is_stored: false,
+                };
+                let written = memory.written.entry((slot, cell)).or_insert(fresh);
+                written.lane = lane;
                 match mode {
                     StoreMode::Atomic(op) => memory.atomics.push(Write {
                         slot,
@@ -426,7 +439,7 @@ impl World for Thread<'_, '_> {
                         lane: operand,
                         combines: Some((op, site.expr)),
                     }),
-                    _ => *is_stored = true,
+                    _ => written.is_stored = true,
                 }
             }
             Binding::Global(_) | Binding::Constant(_) => return Err(memory::read_only(name)),

@@ -32,8 +32,23 @@ pub(super) struct Host<'a, 'o> {
     /// For each `Memoize` whose body is running, its key and its results.
     misses: Vec<(Vec<u8>, Results)>,
     /// The faults of the present step after which the run can go on.
-    findings: Vec<(Stop, Option<Touch>, Option<Rival>)>,
+    findings: Vec<Finding>,
 }
+
+/// A fault that is yet to be reported.
+struct Finding {
+    stop: Stop,
+    /// The access that made it, if one did.
+    touch: Option<Touch>,
+    /// For a race, the earlier access.
+    rival: Option<Rival>,
+}
+
+/// A launch's first operands are three extents of the grid, three of a block, and the shared bytes.
+const LAUNCH_SIZES: usize = 7;
+
+/// The state of an `Allocate` that has memory of its own.
+const NO_ALIAS: i64 = -1;
 
 /// The slots and lengths of a memoised stage's buffers.
 type Results = Vec<(usize, i64)>;
@@ -84,10 +99,13 @@ impl<'a, 'o> Host<'a, 'o> {
                 result => result.map(drop),
             };
             if let Err(fault @ Stop::Fault { .. }) = &result {
-                self.findings
-                    .push((fault.clone(), item.failed_at.take(), None));
+                self.findings.push(Finding {
+                    stop: fault.clone(),
+                    touch: item.failed_at.take(),
+                    rival: None,
+                });
             }
-            for (stop, touch, rival) in std::mem::take(&mut self.findings) {
+            for Finding { stop, touch, rival } in std::mem::take(&mut self.findings) {
                 self.report(stop, (&item, position), touch, rival);
             }
             if result.is_err() || self.monitor.has_had_enough() {
@@ -261,11 +279,18 @@ impl<'a, 'o> Host<'a, 'o> {
         let touch = || Some(site.touch(self.code, kind != AccessKind::Load));
         if let Some(rival) = rival {
             let race = Stop::fault(FaultKind::Race, race_message(&access, &rival));
-            self.findings.push((race, touch(), Some(rival)));
+            self.findings.push(Finding {
+                stop: race,
+                touch: touch(),
+                rival: Some(rival),
+            });
         }
         let objection = self.monitor.show(&access);
-        self.findings
-            .extend(objection.map(|stop| (stop, touch(), None)));
+        self.findings.extend(objection.map(|stop| Finding {
+            stop,
+            touch: touch(),
+            rival: None,
+        }));
     }
 
     /// Puts unwritten memory on the stack, and binds a slot to it.
@@ -311,7 +336,7 @@ impl<'a, 'o> Host<'a, 'o> {
         }
     }
 
-    /// The instruction's state becomes the place that an alias stands for, or else -1.
+    /// The instruction's state becomes the place that an alias stands for, or else [`NO_ALIAS`].
     fn allocate(&mut self, item: &mut Item, at: &Instruction, of: &Allocation) -> Result<(), Stop> {
         let (extents, alias) = at.operands.split_at(of.extents.len());
         if let (&[condition], &[own, other]) = (alias, &at.slots[..])
@@ -322,7 +347,7 @@ impl<'a, 'o> Host<'a, 'o> {
             item.set(at.state, place as i64);
             return Ok(());
         }
-        item.set(at.state, -1i64);
+        item.set(at.state, NO_ALIAS);
         let (buffer, extents) = (of.buffer, item.indices(extents, "a size")?);
         let storage = self.push(at.slots[0], buffer.name(), buffer.element(), &extents)?;
         if matches!(of.memory, Memory::Device | Memory::Mirrored) {
@@ -420,7 +445,7 @@ impl<'a, 'o> Host<'a, 'o> {
     }
 
     fn launch(&mut self, item: &Item, at: &Instruction, launch: &Launch) -> Result<(), Stop> {
-        let (sizes, values) = at.operands.split_at(7);
+        let (sizes, values) = at.operands.split_at(LAUNCH_SIZES);
         let blocks = item.indices(&sizes[..3], "the size of a grid")?;
         if blocks.iter().any(|&extent| extent < 1) {
             return Ok(());

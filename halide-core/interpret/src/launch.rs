@@ -86,8 +86,12 @@ fn run_here(watcher: &mut Watcher, budget: &mut u64) -> Result<Vec<Write>, Stop>
     Ok(writes)
 }
 
-/// Some of a group's events and, with the last of them, its writes.
-type Batch = (Vec<Event>, Option<Vec<Write>>);
+/// Some of a group's events.
+struct Batch {
+    events: Vec<Event>,
+    /// The group's writes, which come with its last batch.
+    writes: Option<Vec<Write>>,
+}
 
 fn run_on_workers(watcher: &mut Watcher, workers: usize) -> Vec<Write> {
     let grid = watcher.grid;
@@ -97,9 +101,21 @@ fn run_on_workers(watcher: &mut Watcher, workers: usize) -> Vec<Write> {
             let mut events = Vec::new();
             run_until(&mut group, block, &mut |event| {
                 events.push(event);
-                events.len() == BATCH && sender.send((std::mem::take(&mut events), None)).is_err()
+                events.len() == BATCH
+                    && sender
+                        .send(Batch {
+                            events: std::mem::take(&mut events),
+                            writes: None,
+                        })
+                        .is_err()
             });
-            if sender.send((events, Some(group.writes()))).is_err() {
+            if sender
+                .send(Batch {
+                    events,
+                    writes: Some(group.writes()),
+                })
+                .is_err()
+            {
                 return;
             }
         }
@@ -113,7 +129,7 @@ fn run_on_workers(watcher: &mut Watcher, workers: usize) -> Vec<Write> {
         let (receivers, mut all): (Vec<_>, _) = ((0..workers).map(start).collect(), Vec::new());
         for (block, receiver) in (0..grid.block_count()).zip(receivers.iter().cycle()) {
             watcher.begin(block);
-            for (events, writes) in receiver {
+            for Batch { events, writes } in receiver {
                 events.into_iter().for_each(|event| watcher.see(event));
                 if let Some(mut writes) = writes {
                     all.append(&mut writes);

@@ -3,6 +3,18 @@
 //! [`evaluate`] gives the meaning of an unscheduled algorithm, and is the oracle of every test.
 //! [`Interpreter`] runs a lowered function after any pass, and checks each step that it takes.
 //! They share the arithmetic of [`Value`], and nothing with the rest of the compiler but the IR.
+//!
+//! The interpreter's parts, from the bottom up:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `code` | decodes a body into a list of instructions over registers |
+//! | `lanes`, `memory` | values and cells that know whether they are defined |
+//! | `item` | one thread, which takes one step at a time |
+//! | `host`, `mirror` | the statements that only the host runs |
+//! | `grid`, `group`, `launch` | a kernel's launch, one block of it, and the run of all the blocks |
+//! | `races`, `report`, `observe`, `profile` | what watches a run |
+//! | `peek`, `frames`, `debug` | a stopped thread in terms of the user's source, and the debugger |
 
 mod array;
 mod code;

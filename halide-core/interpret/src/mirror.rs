@@ -5,6 +5,10 @@
 use super::races::Races;
 use super::{FaultKind, Stop};
 
+/// The places of the two sides in [`Mirror::used`].
+const HOST: usize = 0;
+const DEVICE: usize = 1;
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mirror {
     is_only_on_device: bool,
@@ -38,14 +42,14 @@ impl Mirror {
             true if !self.host_may_write => {
                 Err(misplaced(name, "is written unknown to the device"))
             }
-            _ => self.note(name, 0, writes, races),
+            _ => self.note(name, HOST, writes, races),
         }
     }
 
     pub fn use_on_device(&mut self, name: &str, writes: bool, races: &Races) -> Result<(), Stop> {
         self.host_may_write = false;
         self.host_may_read &= !writes;
-        self.note(name, 1, writes, races)
+        self.note(name, DEVICE, writes, races)
     }
 
     /// Copies are of whole buffers, so two tasks cannot share one from opposite sides.

@@ -1,4 +1,8 @@
 //! A look at a work item that has stopped: the value of any expression there, if it can be known.
+//!
+//! A variable that is in scope is read from its register. One that an optimisation removed is computed
+//! from its definition in the [`Origins`], and an inlined stage from the algorithm. Nothing here changes
+//! the run.
 
 use super::code::{Code, Name, Operation, Part, Register};
 use super::item::Item;
@@ -6,7 +10,8 @@ use super::lanes::Lane;
 use super::memory::Storage;
 use super::{Value, WorkItem};
 use halide_ir::{
-    Buffer, Exchange, Expr, Function, Kind, Layout, Map, Origins, Source, StageId, Stmt, Var,
+    Buffer, Exchange, Expr, Function, Kind, Layout, LayoutDimension, Map, Origins, Source, StageId,
+    Stmt, Var,
 };
 use std::cell::Cell;
 
@@ -29,8 +34,10 @@ pub(super) struct View<'a> {
     pub item: &'a Item,
     pub position: usize,
     pub work_item: Option<WorkItem>,
-    /// In a kernel: the stages that the host is computing, from the outermost, and its variables.
-    pub host: (&'a [StageId], Map<Var, Value>),
+    /// In a kernel, the stages that the host is computing, from the outermost.
+    pub host_stages: &'a [StageId],
+    /// In a kernel, the host's variables.
+    pub host_values: Map<Var, Value>,
     pub is_narrow: bool,
     /// The variables that have their values in their registers, from the newest.
     pub live: Vec<Var>,
@@ -60,7 +67,8 @@ impl<'a> View<'a> {
             item,
             position,
             work_item: None,
-            host: (&[], Map::default()),
+            host_stages: &[],
+            host_values: Map::default(),
             is_narrow: false,
             live: live_at(code, position),
             fuel: Cell::new(FUEL),
@@ -104,7 +112,8 @@ impl<'a> View<'a> {
         self.scene.storage(self.thread, *slot)
     }
 
-    /// The coordinates that an index of a buffer stands for, as far as they can be told.
+    /// The coordinates that an index of a buffer stands for, as far as they can be told. It divides
+    /// by the strides from the greatest down: with strides 1 and 10, index 23 is 3 and 2 past the mins.
     pub fn point_of(&self, buffer: Buffer, index: i64) -> Option<Vec<Option<i64>>> {
         let (layout, known) = (self.layout_of(buffer)?, &mut Known::default());
         let mut rest = match layout.size.filter(|_| layout.is_repeated) {
@@ -112,13 +121,13 @@ impl<'a> View<'a> {
             None => index,
         };
         let mut strides = Vec::new();
-        for (dim, &(_, stride)) in layout.dims.iter().enumerate() {
+        for (dim, &LayoutDimension { stride, .. }) in layout.dims.iter().enumerate() {
             strides.push((self.index(stride, known).filter(|&stride| stride > 0)?, dim));
         }
         strides.sort();
         let mut point = vec![None; strides.len()];
         for (stride, dim) in strides.into_iter().rev() {
-            let min = layout.dims[dim].0.and_then(|min| self.index(min, known));
+            let min = layout.dims[dim].min.and_then(|min| self.index(min, known));
             point[dim] = min.and_then(|min| min.checked_add(rest.div_euclid(stride)));
             rest = rest.rem_euclid(stride);
         }
@@ -129,10 +138,13 @@ impl<'a> View<'a> {
     pub fn index_of(&self, buffer: Buffer, point: &[i64]) -> Option<i64> {
         let (layout, known) = (self.layout_of(buffer)?, &mut Known::default());
         let mut sides = layout.dims.iter().zip(point);
-        sides.try_fold(0i64, |index, (&(min, stride), &coordinate)| {
-            let steps = coordinate.checked_sub(self.index(min?, known)?)?;
-            index.checked_add(steps.checked_mul(self.index(stride, known)?)?)
-        })
+        sides.try_fold(
+            0i64,
+            |index, (&LayoutDimension { min, stride }, &coordinate)| {
+                let steps = coordinate.checked_sub(self.index(min?, known)?)?;
+                index.checked_add(steps.checked_mul(self.index(stride, known)?)?)
+            },
+        )
     }
 
     /// A buffer's layout, unless a later pass has given it another.
@@ -255,7 +267,7 @@ impl<'a> View<'a> {
             let Register { first, lanes } = self.code.leaves[&var.expr()];
             return Some(self.item.registers[first..first + lanes].to_vec());
         }
-        if let Some(&value) = self.host.1.get(&var) {
+        if let Some(&value) = self.host_values.get(&var) {
             return Some(vec![value.into()]);
         }
         let ahead = self.code.instructions.iter().skip(self.position);

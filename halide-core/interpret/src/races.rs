@@ -3,6 +3,11 @@
 //! Tasks and blocks are seen one after another, so an access may have run beside those that were
 //! made after an enclosing parallel loop began and before its present iteration did. The threads
 //! of a block may take turns: each has a time of its own from one barrier to the next.
+//!
+//! Say that the three tasks of a loop get the times 4, 5 and 6. Each cell remembers when it was loaded
+//! and stored. If the third task loads a cell that was stored at time 4, that is in the loop's finished
+//! times `4..6`, so the two race. A store at time 1 was an earlier loop's, and does not. Once a loop is
+//! over, its times are in no range, so all that it did is ordered before what follows.
 
 use super::AccessKind;
 use std::ops::Range;
@@ -13,14 +18,14 @@ pub(super) struct Races {
     /// The first time that nothing has had.
     next: u64,
     /// The enclosing parallel loops, of which a grid is one.
-    levels: Vec<Level>,
+    loops: Vec<ParallelLoop>,
     /// The times of a block's threads since its last barrier.
     phase: Range<u64>,
     /// By the number of the memory.
     shadows: Vec<Shadow>,
 }
 
-struct Level {
+struct ParallelLoop {
     /// The times of the finished iterations.
     finished: Range<u64>,
     /// When each iteration began.
@@ -38,6 +43,12 @@ struct Shadow {
     /// A second load follows, since the first may be by the very thread that later stores.
     cells: Vec<[Stamp; 4]>,
 }
+
+/// The places of a cell's stamps. The first three are in the order of [`AccessKind`].
+const LOAD: usize = AccessKind::Load as usize;
+const STORE: usize = AccessKind::Store as usize;
+const ATOMIC: usize = AccessKind::Atomic as usize;
+const SECOND_LOAD: usize = 3;
 
 #[derive(Clone, Copy, Default)]
 struct Stamp {
@@ -79,7 +90,7 @@ impl Races {
     /// Begins a parallel loop or, if its blocks have `threads`, a grid.
     pub fn enter_loop(&mut self, first_index: i64, threads: Option<usize>) {
         self.next += 1;
-        self.levels.push(Level {
+        self.loops.push(ParallelLoop {
             finished: self.next..self.next,
             starts: Vec::new(),
             first_index,
@@ -88,15 +99,15 @@ impl Races {
     }
 
     pub fn begin_task(&mut self) {
-        if let Some(level) = self.levels.last_mut() {
-            level.finished.end = self.next;
-            level.starts.push(self.next);
+        if let Some(parallel) = self.loops.last_mut() {
+            parallel.finished.end = self.next;
+            parallel.starts.push(self.next);
         }
         self.pass_barrier();
     }
 
     pub fn pass_barrier(&mut self) {
-        let threads = self.levels.last().and_then(|level| level.threads);
+        let threads = self.loops.last().and_then(|parallel| parallel.threads);
         self.now = self.next;
         self.next += threads.unwrap_or(1);
         self.phase = self.now..self.next;
@@ -107,7 +118,7 @@ impl Races {
     }
 
     pub fn leave_loop(&mut self) {
-        self.levels.pop();
+        self.loops.pop();
         self.pass_barrier();
     }
 
@@ -116,12 +127,15 @@ impl Races {
     }
 
     pub fn is_in_parallel(&self) -> bool {
-        !self.levels.is_empty()
+        !self.loops.is_empty()
     }
 
     /// Notes that some memory is new. A block's own memory is still shared by its threads.
     pub fn forget(&mut self, memory: usize) {
-        let tasks = self.levels.iter().filter(|level| level.threads.is_none());
+        let tasks = self
+            .loops
+            .iter()
+            .filter(|parallel| parallel.threads.is_none());
         let depth = tasks.count();
         let shadow = self.shadow(memory);
         shadow.depth = depth;
@@ -136,7 +150,7 @@ impl Races {
         kind: AccessKind,
         origin: Origin,
     ) -> Option<Rival> {
-        let depth = self.levels.len();
+        let depth = self.loops.len();
         let shadow = self.shadow(memory);
         if depth <= shadow.depth {
             return None;
@@ -149,7 +163,7 @@ impl Races {
         // A concurrent access races with everything that this one will, so it is the one to keep.
         let mut place = kind as usize;
         if kind == AccessKind::Load && self.is_concurrent(stamps[place].time) {
-            place = 3;
+            place = SECOND_LOAD;
         }
         if !self.is_concurrent(stamps[place].time) {
             let time = self.now;
@@ -163,19 +177,25 @@ impl Races {
         self.rival_among(self.shadows.get(memory)?.cells.get(cell)?, kind)
     }
 
+    /// Whether nothing orders an access at `time` before the present one. Time 0 stands for no access.
     pub fn is_concurrent(&self, time: u64) -> bool {
         let holds = |times: &Range<u64>| times.start <= time && time < times.end;
         time != 0
             && time != self.now
-            && (holds(&self.phase) || self.levels.iter().any(|level| holds(&level.finished)))
+            && (holds(&self.phase) || self.loops.iter().any(|parallel| holds(&parallel.finished)))
     }
 
     fn rival_among(&self, stamps: &[Stamp; 4], kind: AccessKind) -> Option<Rival> {
         use AccessKind::{Atomic, Load, Store};
         let conflicting: &[(usize, AccessKind)] = match kind {
-            Load => &[(1, Store), (2, Atomic)],
-            Store => &[(1, Store), (0, Load), (3, Load), (2, Atomic)],
-            Atomic => &[(1, Store), (0, Load), (3, Load)],
+            Load => &[(STORE, Store), (ATOMIC, Atomic)],
+            Store => &[
+                (STORE, Store),
+                (LOAD, Load),
+                (SECOND_LOAD, Load),
+                (ATOMIC, Atomic),
+            ],
+            Atomic => &[(STORE, Store), (LOAD, Load), (SECOND_LOAD, Load)],
         };
         for &(place, kind) in conflicting {
             let Stamp { time, origin } = stamps[place];
@@ -188,12 +208,12 @@ impl Races {
     }
 
     fn who(&self, time: u64) -> Option<Who> {
-        let mut levels = self.levels.iter();
-        let level = levels.rfind(|level| level.finished.start <= time)?;
-        let task = level.starts.partition_point(|&start| start <= time) - 1;
-        let since = time - level.starts[task];
-        Some(match level.threads {
-            None => Who::Task(level.first_index + task as i64),
+        let mut loops = self.loops.iter();
+        let parallel = loops.rfind(|parallel| parallel.finished.start <= time)?;
+        let task = parallel.starts.partition_point(|&start| start <= time) - 1;
+        let since = time - parallel.starts[task];
+        Some(match parallel.threads {
+            None => Who::Task(parallel.first_index + task as i64),
             Some(threads) => Who::Thread(Moment {
                 block: task as u64,
                 thread: (since % threads) as usize,

@@ -177,7 +177,7 @@ impl Value {
             UnOp::Likely => a,
             _ => panic!("{op:?} is not defined on {scalar}"),
         };
-        Value::narrowed(scalar, exact)
+        Value::wrapped(scalar, exact)
     }
 
     /// `None` if an `Index` overflows.
@@ -220,7 +220,7 @@ impl Value {
             BinOp::SaturatingSub => saturated(a - b),
             BinOp::CopySign => panic!("{op:?} is not defined on {scalar}"),
         };
-        Value::narrowed(scalar, exact)
+        Value::wrapped(scalar, exact)
     }
 
     pub fn compare(self, op: CmpOp, other: Value, scalar: Scalar) -> bool {
@@ -247,7 +247,8 @@ impl Value {
         min.compare(CmpOp::Le, self, scalar) && self.compare(CmpOp::Le, max, scalar)
     }
 
-    fn narrowed(scalar: Scalar, exact: i128) -> Option<Value> {
+    /// An exact result in its type. An `Index` does not wrap, so there is none if it does not fit.
+    fn wrapped(scalar: Scalar, exact: i128) -> Option<Value> {
         match scalar {
             Scalar::Index if exact as i64 as i128 != exact => None,
             Scalar::Index => Some(Value(exact as u64)),

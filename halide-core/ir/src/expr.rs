@@ -2,6 +2,10 @@
 //!
 //! No expression has a side effect or traps. A graph can be exponentially smaller than its tree,
 //! so every walk over one is memoised.
+//!
+//! Building `x + 1` twice gives the same pointer, so comparing or hashing an expression takes one step,
+//! and a common subexpression needs no pass to find it. After `a = x + x; b = a + a; c = b + b`, `c` is
+//! 4 nodes, though its [tree](Expr::tree_size) has 15.
 
 use super::{Buffer, Intrinsic, Scalar, Source, Type, Var};
 use std::hash::{BuildHasher, Hash, Hasher};

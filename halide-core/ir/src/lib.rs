@@ -1,4 +1,10 @@
 //! The intermediate representation, from the algorithm to the lowered module.
+//!
+//! A [`Pipeline`] is the algorithm: stages, each defined by [`Expr`]s that read other stages by their
+//! coordinates. A [`Schedule`] is a list of directives about it. Lowering makes of the two a
+//! [`Function`], whose [`Stmt`]s are loops, allocations and stores, and a [`Module`] gathers functions
+//! into one object file. Expressions are the same type throughout, and each [`Kind`] says from which
+//! pass on it no longer occurs. [`verify()`] checks a function after any pass.
 
 pub mod abi;
 mod build;
@@ -23,6 +29,7 @@ mod traverse;
 mod types;
 mod var;
 mod verify;
+mod walk;
 
 pub use abi::ErrorCode;
 pub use closure::{closure_of, closure_of_block};
@@ -45,6 +52,7 @@ pub use traverse::Rewriter;
 pub use types::*;
 pub use var::*;
 pub use verify::{verify, verify_scalar_kernels};
+pub use walk::{for_each_expr, for_each_stmt, has_threads, map_exprs};
 
 /// A hash map whose order is the same in every run.
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;

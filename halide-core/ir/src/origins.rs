@@ -37,8 +37,7 @@ pub struct Layout {
     pub source: Source,
     /// The source's components that lie side by side here.
     pub components: Vec<usize>,
-    /// Each dimension's min, unless it is folded, and its stride.
-    pub dims: Vec<(Option<Expr>, Expr)>,
+    pub dims: Vec<LayoutDimension>,
     /// The scalars in one copy of a stage's storage.
     pub size: Option<Expr>,
     /// Whether the buffer may hold several copies, end to end.
@@ -47,6 +46,13 @@ pub struct Layout {
     pub is_output: Expr,
     /// Whether the memory is the caller's, and its contents count when a call begins.
     pub is_input: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LayoutDimension {
+    /// `None` if the storage is folded, so that an index does not tell the coordinate.
+    pub min: Option<Expr>,
+    pub stride: Expr,
 }
 
 /// One version of the loops of a definition.
@@ -117,7 +123,7 @@ impl Origins {
         let (own, reads) = (&self.stages[stage.0], self.reads(stage, definition));
         let mut spans: Vec<_> = reads
             .iter()
-            .filter_map(|it| self.spans.get(&it.0).copied())
+            .filter_map(|(read, _)| self.spans.get(read).copied())
             .collect();
         match definition.checked_sub(1) {
             None => spans.push(own.span),

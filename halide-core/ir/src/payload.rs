@@ -99,6 +99,7 @@ store_fields! {
     UpdateLoop { var, range }
     Assignment { span, condition, site, values }
     Layout { source, components, dims, size, is_repeated, is_output, is_input }
+    LayoutDimension { min, stride }
     BuiltNest { stage, definition, loops, values }
     Origins {
         pipeline, files, root, stages, inlined, names, spans, layouts, nests, definitions, extents;

@@ -245,7 +245,8 @@ impl<'a> Rewriter<'a> {
 }
 
 impl Expr {
-    /// Nothing else in an expression can go wrong where it was not meant to be evaluated.
+    /// The expression with `guard` added to each load's mask. It is then safe to evaluate where the
+    /// guard is false, since nothing else in an expression can go wrong.
     pub fn with_loads_masked(self, guard: Expr) -> Expr {
         self.rewrite(Expr::has_loads, |node| match *node.kind() {
             Kind::Load {

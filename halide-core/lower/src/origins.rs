@@ -3,7 +3,8 @@
 use super::Lowering;
 use super::flatten::Flat;
 use halide_ir::{
-    Allocation, Expr, Function, InputId, Layout, Origins, Source, StageId, Stmt, for_each_stmt,
+    Allocation, Expr, Function, InputId, Layout, LayoutDimension, Origins, Source, StageId, Stmt,
+    for_each_stmt,
 };
 use std::sync::Arc;
 
@@ -52,7 +53,10 @@ pub(super) fn begin(function: &mut Function, mut origins: Origins, lowering: &Lo
 /// `size` is for a stage's own storage.
 pub(super) fn note_layout(origins: &mut Origins, source: Source, flat: &Flat, size: Option<Expr>) {
     let dims = flat.dims.iter();
-    let dims = dims.map(|dim| (dim.fold.is_none().then_some(dim.min), dim.stride));
+    let dims = dims.map(|dim| LayoutDimension {
+        min: dim.fold.is_none().then_some(dim.min),
+        stride: dim.stride,
+    });
     for (component, &(buffer, _)) in flat.components.iter().enumerate() {
         let layout = origins.layouts.entry(buffer).or_insert_with(|| Layout {
             source,

@@ -1,5 +1,20 @@
 //! `as_update`: a reduction in an expression becomes a stage with an update, whose loops a schedule
 //! can name.
+//!
+//! ```text
+//! f(x) = (0..n).map(|k| g(x + k)).sum() * 2
+//! ```
+//!
+//! becomes:
+//!
+//! ```text
+//! f.reduction(x) = 0
+//! for x in domain, for r in 0..n: f.reduction(x) += g(x + r)
+//! f(x) = f.reduction(x) * 2
+//! ```
+//!
+//! The new stage has a dimension for each loop variable that the fold uses. A sum of sums becomes one
+//! update with a loop for each, where regrouping them is allowed.
 
 use super::apply::describe;
 use super::{Graph, Plan, sources_read};
@@ -33,7 +48,12 @@ pub fn as_update(
         refuse!(span, "this reduction must stay in {owner}: {reason}");
     }
     let parts = parts(fold);
-    let mut free: Vec<Var> = own.loops(definition).iter().rev().map(|it| it.0).collect();
+    let mut free: Vec<Var> = own
+        .loops(definition)
+        .iter()
+        .rev()
+        .map(|&(var, _)| var)
+        .collect();
     free.retain(|&each| parts.iter().any(|part| part.uses(each)));
     if free.iter().any(|each| each.name() == var.text) {
         refuse!(
@@ -45,7 +65,7 @@ pub fn as_update(
 
     let made = StageId(plan.stages.len());
     let name = format!("{}.reduction", own.name);
-    let new = stage_of(fold, (made, name), &free, var, plan.pipeline.fast_math);
+    let new = stage_of(fold, made, name, &free, var, plan.pipeline.fast_math);
     plan.add_stage(new);
     let mut replacement = Rewriter::new(Expr::has_folds, |node| match node.kind() {
         Kind::Fold(other, component) if other == fold => {
@@ -163,7 +183,8 @@ fn indices(stage: &Stage) -> Vec<Expr> {
 /// The stage that runs `fold` at each value of the variables in `free`.
 fn stage_of(
     fold: &Fold,
-    (id, name): (StageId, String),
+    id: StageId,
+    name: String,
     free: &[Var],
     var: &Name,
     may_round: bool,
@@ -174,9 +195,9 @@ fn stage_of(
     };
     let (pure, mut changes) = (renamed(), renamed());
     let vars_of = |pairs: &[(Var, Expr)]| -> Vec<Var> {
-        pairs.iter().filter_map(|pair| pair.1.as_var()).collect()
+        pairs.iter().filter_map(|(_, new)| new.as_var()).collect()
     };
-    let site: Vec<Expr> = changes.iter().map(|pair| pair.1).collect();
+    let site: Vec<Expr> = changes.iter().map(|&(_, new)| new).collect();
     let domains = vars_of(&changes).into_iter().enumerate().rev();
     let domains = domains.map(|(dim, var)| UpdateLoop {
         var,
@@ -194,21 +215,21 @@ fn stage_of(
     }
 
     let (mut next, mut current) = (fold.next.clone(), Some(fold));
-    while let Some(level) = current {
+    while let Some(this_fold) = current {
         let counter = Var::index(&match loops.len() - free.len() {
             0 => var.text.clone(),
             depth => format!("{}_{depth}", var.text),
         });
-        let [start, end] = [level.start, level.end].map(|end| end.substitute_all(&changes));
+        let [start, end] = [this_fold.start, this_fold.end].map(|end| end.substitute_all(&changes));
         loops.push(UpdateLoop {
             var: counter,
             range: LoopRange::Range {
                 start,
                 end,
-                reversed: level.reversed,
+                reversed: this_fold.reversed,
             },
         });
-        changes.push((level.var, counter.expr()));
+        changes.push((this_fold.var, counter.expr()));
         current = inner_sum(&fold.accumulators, &next, may_round).map(|(inner, term)| {
             next = vec![fold.accumulators[0].expr() + term];
             inner

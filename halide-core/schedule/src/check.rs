@@ -7,6 +7,8 @@ use halide_ir::{LoopKind, Source, StageId};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
+/// Refuses a plan that cannot be lowered as it asks. It also completes the plan: outputs go to the
+/// root, GPU loops get their axes, and each update learns whether its iterations combine at once.
 pub fn check(plan: &mut Plan) -> Result<()> {
     for output in plan.pipeline.outputs.clone() {
         place_output(plan, output.stage)?;
@@ -112,21 +114,21 @@ fn check_level(
     span: Span,
 ) -> Result<()> {
     let Level::Loop {
-        stage: host,
+        stage: owner,
         definition,
         ref name,
     } = *level
     else {
         return Ok(());
     };
-    let (own, host_name) = (plan.name(stage), plan.name(host));
-    if host == stage {
+    let (own, owner_name) = (plan.name(stage), plan.name(owner));
+    if owner == stage {
         refuse!(span, "`{own}` cannot be placed in one of its own loops");
     }
-    if plan.is_substituted(host) {
+    if plan.is_substituted(owner) {
         refuse!(
             span,
-            "`{host_name}` is inlined, so it has no loop `{}`; place `{host_name}` first, or use a loop of its consumer",
+            "`{owner_name}` is inlined, so it has no loop `{}`; place `{owner_name}` first, or use a loop of its consumer",
             name.text
         );
     }
@@ -137,16 +139,16 @@ fn check_level(
             .any(|nest| nest.with.as_ref().is_some_and(|with| with.stage == b))
     };
     let serves = |&other: &StageId| {
-        (other == host || shares_loops(other, host) || shares_loops(host, other))
+        (other == owner || shares_loops(other, owner) || shares_loops(owner, other))
             && graph.depends_on(other, stage)
     };
     if !graph.order.iter().any(serves) {
         refuse!(
             span,
-            "`{host_name}` does not read `{own}`, so `{own}` cannot be placed in its loops"
+            "`{owner_name}` does not read `{own}`, so `{own}` cannot be placed in its loops"
         );
     }
-    let nests = &plan.of(host).nests;
+    let nests = &plan.of(owner).nests;
     let has_loop = |nest: &Nest| {
         nest.variants()
             .iter()
@@ -155,7 +157,7 @@ fn check_level(
     let candidates = definition.map_or(&nests[..], |only| &nests[only..=only]);
     if !candidates.iter().any(has_loop) {
         let definition = definition.unwrap_or(nests.len() - 1);
-        nests[definition].position(name, &describe(plan, host, definition))?;
+        nests[definition].position(name, &describe(plan, owner, definition))?;
     }
     Ok(())
 }

@@ -4,6 +4,17 @@
 //! *carried* by the outermost variable in which they differ. The order holds if, for each carrier,
 //! its loops run serially, in order, and outside those of every later variable in which the pair
 //! may also differ.
+//!
+//! In `f(x, y) += f(x - 1, y)`, over ranges of `y` and then `x`, iteration `x` reads what `x - 1` wrote.
+//! Those two have the same `y`, so `x` carries them. `y` carries nothing. Hence `y` may be parallel, or
+//! move inside `x`, but `x` may not be vectorised.
+//!
+//! Whether a pair exists is asked of the prover. The second iteration's carrier is the first's plus or
+//! minus a positive distance, and its later variables are free. The accesses are apart if, in some
+//! dimension, their coordinates are proved to differ. Without a proof, they are taken to conflict.
+//!
+//! A conflict is allowed in a [`Reduction`] whose order does not matter. If its iterations run in
+//! parallel, it must be `atomic` too.
 
 use super::apply::describe;
 use super::{AxisId, Combiner, Nest, Plan, Reduction, Split, Step};
@@ -13,6 +24,12 @@ use halide_ir::{
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
+
+/// No two values of a loop's variable are further apart, since both fit in `i32`.
+const FARTHEST: i64 = 1 << 32;
+
+/// A shared variable is tried in each of its residues by the moduli from 2 up to this.
+const LARGEST_MODULUS: i64 = 4;
 
 /// Checks one update's nest, and says whether it runs conflicting iterations at once.
 pub fn check(plan: &Plan, stage: StageId, definition: usize, nest: &Nest) -> Result<bool> {
@@ -202,6 +219,7 @@ struct Access<'a> {
 
 struct Conflicts<'a> {
     update: &'a Update,
+    /// The first of the update's loops that is not over `domain()`. Those before it carry nothing.
     first_range: usize,
     /// The writes come first.
     accesses: Vec<Access<'a>>,
@@ -253,7 +271,7 @@ impl<'a> Conflicts<'a> {
             renamed[differing - first_free].1 = moved;
             let mut other = Rewriter::substituting(&renamed);
             let mut facts = Facts::default();
-            facts.range(distance, Expr::index(1), Expr::index(1 << 32));
+            facts.range(distance, Expr::index(1), Expr::index(FARTHEST));
             for (at, each) in loops.iter().enumerate() {
                 let LoopRange::Range { start, end, .. } = each.range else {
                     continue;
@@ -272,7 +290,7 @@ impl<'a> Conflicts<'a> {
                     _ => facts.assume(start.le(var) & var.lt(end)),
                 }
             }
-            let parities: Vec<_> = loops[..first_free].iter().map(|each| each.var).collect();
+            let shared: Vec<_> = loops[..first_free].iter().map(|each| each.var).collect();
             for write in &self.accesses[..self.update.assignments.len()] {
                 for access in &self.accesses {
                     let mark = facts.mark();
@@ -280,12 +298,12 @@ impl<'a> Conflicts<'a> {
                     let known = conditions
                         .conjuncts()
                         .into_iter()
-                        .filter(|test| is_steady(*test));
+                        .filter(|test| is_pure(*test));
                     known.for_each(|test| facts.assume(test));
                     let apart = write.coords.iter().zip(access.coords).any(|(&a, &b)| {
-                        is_steady(a)
-                            && is_steady(b)
-                            && never_zero(a - other.apply(b), &parities, &mut facts)
+                        is_pure(a)
+                            && is_pure(b)
+                            && never_zero(a - other.apply(b), &shared, &mut facts)
                     });
                     facts.rewind(mark);
                     if !apart {
@@ -299,12 +317,15 @@ impl<'a> Conflicts<'a> {
 }
 
 /// Whether an expression means the same whenever its variables do.
-fn is_steady(expr: Expr) -> bool {
+fn is_pure(expr: Expr) -> bool {
     !expr.has_reads() && !expr.has_folds()
 }
 
-/// Tries the difference as it is, and then for each residue of a variable that both sides share,
-/// which separates the halves of a ping-pong pair.
+/// Whether a difference of coordinates is proved not to be 0.
+///
+/// It is tried as it is, and then for each residue of a variable that both iterations share. That
+/// separates the two halves of a double buffer: `t % 2` and `(t + 1) % 2` differ for an even `t`, and
+/// for an odd one.
 fn never_zero(difference: Expr, shared: &[Var], facts: &mut Facts) -> bool {
     let difference = facts.simplify(difference);
     let mut holds = |difference: Expr| {
@@ -319,7 +340,7 @@ fn never_zero(difference: Expr, shared: &[Var], facts: &mut Facts) -> bool {
             .filter(|&&var| difference.uses(var))
             .any(|&var| {
                 let quotient = Var::index("quotient").expr();
-                (2..=4).any(|n| {
+                (2..=LARGEST_MODULUS).any(|n| {
                     (0..n).all(|residue| holds(difference.substitute(var, quotient * n + residue)))
                 })
             })

@@ -35,10 +35,13 @@ pub fn place(plan: &mut Plan) -> Result<()> {
             );
         }
         let loops = &plan.of(stage).nests[0];
-        let guest = plan.stages.iter().find(|other| matches!(other.compute_level(), Some(Level::Loop { stage: host, .. }) if *host == stage));
-        if !loops.is_as_written() || plan.of(stage).streams.is_some() || guest.is_some() {
-            let span = guest
-                .and_then(|guest| guest.placed_by)
+        let is_in_its_loops =
+            |level: &Level| matches!(level, Level::Loop { stage: owner, .. } if *owner == stage);
+        let mut stages = plan.stages.iter();
+        let inner = stages.find(|other| other.compute_level().is_some_and(is_in_its_loops));
+        if !loops.is_as_written() || plan.of(stage).streams.is_some() || inner.is_some() {
+            let span = inner
+                .and_then(|inner| inner.placed_by)
                 .or(plan.of(stage).needs_storage)
                 .unwrap_or(span);
             refuse!(
@@ -77,6 +80,7 @@ pub fn place(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
+/// Gives a stage memory that `symbol` can address, at `default` unless a directive has placed it.
 fn store(plan: &mut Plan, stage: StageId, default: Level, symbol: &str) -> Result<()> {
     let (own, definition) = (&mut plan.stages[stage.0], plan.pipeline.stage(stage));
     let inlined = own.placed_by.filter(|_| own.compute_level().is_none());

@@ -5,6 +5,9 @@ use halide_ir::{LoopKind, LoopRange, Update};
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
 
+/// The axes of a grid.
+const MAX_BLOCK_LOOPS: u8 = 3;
+
 /// Checks the order of a nest's GPU loops, and numbers the axes of each kind from the innermost.
 pub fn check(nest: &mut Nest, owner: &str, update: Option<&Update>) -> Result<()> {
     let (mut blocks, mut threads) = (0, 0);
@@ -12,7 +15,7 @@ pub fn check(nest: &mut Nest, owner: &str, update: Option<&Update>) -> Result<()
         let NestLoop { axis, span, .. } = nest.loops[at];
         let name = &nest.names[axis];
         match &mut nest.loops[at].kind {
-            LoopKind::GpuBlock(_) if blocks == 3 => refuse!(
+            LoopKind::GpuBlock(_) if blocks == MAX_BLOCK_LOOPS => refuse!(
                 span,
                 "{owner} has more than three block loops; `fuse` two of them"
             ),

@@ -1,4 +1,11 @@
 //! Directives and their legality: from what a user wrote to a checked [`Plan`].
+//!
+//! A plan starts with every stage inlined and every loop serial. [`apply_all`] carries out the
+//! directives in order. Each one reshapes a definition's loops (its [`Nest`]), says where a stage is
+//! computed or stored (its [`StagePlan`]), or adds a stage. [`check()`] then refuses what could not
+//! take effect or could change a result. Nothing here knows a region or a size.
+//!
+//! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`.
 
 mod apply;
 pub mod as_update;
@@ -26,8 +33,9 @@ pub struct Plan {
     pub pipeline: Pipeline,
     /// One for each stage of `pipeline`.
     pub stages: Vec<StagePlan>,
-    /// For each, a definition of its values that no directive has changed. A factored reduction's
-    /// own is harder to bound, so an index that came from it could reach past what a call checked.
+    /// For each stage, a definition of its values that no directive has changed, from which their
+    /// intervals are found. After `rfactor`, the stage's own definition has wider intervals. An index
+    /// that was bounded by those could need more of an input than the entry checks have asked for.
     pub meanings: Vec<Stage>,
     /// What the fast path expects of inputs and outputs, and of stages' regions.
     pub expectations: Map<Source, Expectations>,
@@ -47,9 +55,13 @@ pub struct StagePlan {
     pub dim_names: Vec<String>,
     /// The dimensions from the innermost in memory to the outermost.
     pub storage_order: Vec<usize>,
+    /// By dimension, the multiple that `align_storage` asks for.
     pub alignments: Map<usize, i64>,
+    /// By dimension, the size that `fold_storage` asks for, and that directive.
     pub folds: Map<usize, (i64, Span)>,
+    /// What `store_in` asks for, and that directive.
     pub memory: Option<(Memory, Span)>,
+    /// The directive that asks for this, if one does. So for the next two.
     pub streams: Option<Span>,
     pub concurrent: Option<Span>,
     pub memoized: Option<Span>,
@@ -69,6 +81,7 @@ pub enum Placement {
     At(Level),
 }
 
+/// A place in the loops at which a stage can be computed or stored.
 #[derive(Clone, Debug)]
 pub enum Level {
     Root,

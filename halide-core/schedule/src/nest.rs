@@ -1,4 +1,15 @@
 //! The loops of one definition, and the directives that reshape them.
+//!
+//! A nest records what was done to the loops, and lowering derives the arithmetic from that. For
+//! `f(x, y)` after `split(x, xo, xi, 8)` and `reorder([xi, y, xo])`:
+//!
+//! ```text
+//! names   [y, x, xo, xi]      the axes, by number; the first two are the roots
+//! steps   [x -> xo, xi]       which axis was made of which
+//! loops   [xo, y, xi]         the axes that are left, outermost first
+//! ```
+//!
+//! A loop's *position* is its place in `loops`. The *leaves* of `x` are the positions 0 and 2.
 
 use halide_ir::{Expr, LoopKind, Name, Source, StageId, Tail};
 use halide_manifest::diagnostic::{Diagnostic, Result, Span};
@@ -152,6 +163,7 @@ impl Nest {
             .rposition(|each| each.named && self.names[each.axis] == name)
     }
 
+    /// As [`Nest::find`], with an error that lists the loops. `owner` is what that calls the definition.
     pub fn position(&self, name: &Name, owner: &str) -> Result<usize> {
         self.find(&name.text).ok_or_else(|| {
             let named = self.loops.iter().rev().filter(|each| each.named);

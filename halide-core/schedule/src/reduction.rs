@@ -1,4 +1,10 @@
 //! Recognises the updates whose iterations may be regrouped.
+//!
+//! | Assignment | Combiner | Operands |
+//! |---|---|---|
+//! | `f(x) = f(x) + a - b` | `Add` | `a + -b` |
+//! | `f(x) = if c { f(x).max(a) } else { f(x) }` | `Max` | `a` where `c`, and else the identity |
+//! | `if f(x).0 < a { f(x) = (a, r) }` | `Extreme`, by component 0 | `a` and `r` |
 
 use super::sources_read;
 use halide_ir::{Assignment, BinOp, CmpOp, Expr, Kind, Scalar, Source, StageId, Update};
@@ -189,6 +195,8 @@ impl Matcher<'_> {
         (inner == op).then(|| (op, earlier.binary(op, operand)))
     }
 
+    /// Matches an arg-max or arg-min, whose one comparison with the old value is either the
+    /// assignment's condition or that of a select in every component.
     fn extreme(&self) -> Option<Reduction> {
         let Assignment {
             condition, values, ..

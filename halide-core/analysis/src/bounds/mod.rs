@@ -5,10 +5,10 @@
 //! operation. For `x` in `a..=b`:
 //!
 //! ```text
-//! x                 a             ..= b
-//! 2 * x             2 * a         ..= 2 * b
-//! n - 2 * x         n - 2 * b     ..= n - 2 * a           subtracting swaps the ends
-//! max(n - 2 * x, 0) max(n - 2 * b, 0) ..= max(n - 2 * a, 0)
+//! x                   a                 ..= b
+//! 2 * x               2 * a             ..= 2 * b
+//! n - 2 * x           n - 2 * b         ..= n - 2 * a             subtracting swaps the ends
+//! max(n - 2 * x, 0)   max(n - 2 * b, 0) ..= max(n - 2 * a, 0)
 //! ```
 //!
 //! Data from memory can be any value of its type. For a type of up to 16 bits that is a useful

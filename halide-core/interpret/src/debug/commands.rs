@@ -154,7 +154,7 @@ impl Debugger {
         }
         let (block, thread) = (block as u64, thread as usize);
         if block > group.block {
-            return Ok(Some(Mode::Until(block, thread)));
+            return Ok(Some(Mode::Until { block, thread }));
         }
         if block < group.block || group.states[thread] == State::Finished {
             return Err("That work item has finished.".to_owned());
@@ -166,7 +166,7 @@ impl Debugger {
             ..Pause::new((pause.scene, pause.group), thread, position, chain, 0)
         };
         if !pause.is_replay && !is_stop(group.grid.code.instructions[position].stmt) {
-            return Ok(Some(Mode::Until(block, thread)));
+            return Ok(Some(Mode::Until { block, thread }));
         }
         self.show_item(pause);
         self.show_frame(pause);

@@ -5,6 +5,7 @@
 
 mod breakpoint;
 mod commands;
+mod inspect;
 mod show;
 
 use super::frames::Chain;
@@ -47,7 +48,10 @@ enum Mode {
     Next(usize),
     Instruction,
     /// At the next stop of this thread of this block, or else at the first after it finishes.
-    Until(u64, usize),
+    Until {
+        block: u64,
+        thread: usize,
+    },
     Detached,
 }
 
@@ -83,7 +87,7 @@ impl Debugger {
     /// A launch or a call is over.
     pub(super) fn finish(&mut self) {
         (self.followed, self.is_announced) = (None, false);
-        if let Mode::Until(..) = self.mode {
+        if let Mode::Until { .. } = self.mode {
             self.mode = Mode::Step;
         }
     }
@@ -122,7 +126,7 @@ impl Debugger {
         for (order, (chain, depth)) in stops.into_iter().enumerate() {
             let is_due = match self.mode {
                 _ if !self.is_followed(group, thread) => false,
-                Mode::Step | Mode::Until(..) => true,
+                Mode::Step | Mode::Until { .. } => true,
                 Mode::Next(most) => depth <= most,
                 Mode::Instruction => order == 0,
                 Mode::Continue | Mode::Detached => false,
@@ -167,8 +171,14 @@ impl Debugger {
         };
         let item = group.grid.work_item(group.block, thread);
         let wanted = match (self.mode, self.followed) {
-            (Mode::Until(block, wanted), _) if block == group.block => wanted,
-            (Mode::Until(block, _), _) => return block < group.block,
+            (
+                Mode::Until {
+                    block,
+                    thread: wanted,
+                },
+                _,
+            ) if block == group.block => wanted,
+            (Mode::Until { block, .. }, _) => return block < group.block,
             (_, Some(followed)) if followed.block == item.block => followed.number(),
             _ => return true,
         };
@@ -194,7 +204,7 @@ impl Debugger {
     fn converse(&mut self, mut pause: Pause) -> usize {
         let is_new = !std::mem::replace(&mut self.is_announced, true);
         let is_other =
-            pause.view.work_item != self.followed || matches!(self.mode, Mode::Until(..));
+            pause.view.work_item != self.followed || matches!(self.mode, Mode::Until { .. });
         if is_new || is_other || self.mode == Mode::Continue {
             self.show_item(&pause);
         }

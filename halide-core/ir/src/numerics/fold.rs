@@ -2,6 +2,9 @@
 
 use crate::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 
+/// The bit of an `f32` that is set in a quiet NaN, and clear in a signalling one.
+const QUIET_BIT: u64 = 1 << 22;
+
 /// The value of one scalar node whose operands are constants. A select needs only its condition.
 ///
 /// There is none for an `Index` that would not fit in 64 bits.
@@ -86,7 +89,7 @@ fn bitcast(a: Expr, to: Scalar) -> Option<Expr> {
         Scalar::F32 => {
             let value = f32::from_bits(bits as u32);
             // Widening would change a signalling NaN, whose bits may be wanted back.
-            if value.is_nan() && bits & 0x40_0000 == 0 {
+            if value.is_nan() && bits & QUIET_BIT == 0 {
                 return None;
             }
             Expr::float(to, value.into())

@@ -2,13 +2,16 @@
 
 use crate::{Expr, Scalar};
 
+/// 2³² divided by the golden ratio. Its multiples spread neighbouring integers far apart.
+const GOLDEN_STEP: i64 = 0x9e37_79b9;
+
 /// The hash of a `u32` seed, followed by `i32` coordinates.
 pub(super) fn bits(arguments: &[Expr]) -> Expr {
     // The last coordinate goes in first, so that an inner loop over the first does one round.
-    let seed = mix(arguments[0] + 0x9e37_79b9);
+    let seed = mix(arguments[0] + GOLDEN_STEP);
     let coordinates = arguments[1..].iter().rev();
     coordinates.fold(seed, |state, at| {
-        mix(state + at.cast(Scalar::U32) * 0x9e37_79b9)
+        mix(state + at.cast(Scalar::U32) * GOLDEN_STEP)
     })
 }
 

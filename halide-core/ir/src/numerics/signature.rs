@@ -101,15 +101,18 @@ pub(super) struct Call<'a> {
     pub target: Option<Scalar>,
 }
 
+/// How a call becomes IR. The first three are functions of so many operands.
 #[derive(Clone, Copy)]
 pub(super) enum Builder {
     One(fn(Expr) -> Expr),
     Two(fn(Expr, Expr) -> Expr),
     Three(fn(Expr, Expr, Expr) -> Expr),
+    /// One node, which lowering expands.
     Whole(Intrinsic),
     /// Gives a wrapped result, and whether it overflowed.
     Flagged(fn(&[Expr]) -> (Expr, Expr)),
-    /// A builder for `f32` also serves the half floats, unless it is of this kind.
+    /// Sees the whole call, and gives any number of components. Half floats reach it as they are.
+    /// For the other kinds, they are widened to `f32`, and a result of type `Self` is rounded back.
     Raw(fn(&Call) -> Result<Vec<Expr>, String>),
     /// Is told whether `fast_math` is on.
     Relaxed(fn(&[Expr], bool) -> Expr),

@@ -1,4 +1,8 @@
 //! The table of methods.
+//!
+//! A row such as `abs_diff: INTEGER, (&[Same, Same], Unsigned), Two(integer::abs_diff);` gives the name,
+//! the types that `Self` may be, the parameters and the result in terms of `Self`, and the function that
+//! builds the IR.
 
 use super::signature::Builder::{self, Flagged, One, Raw, Relaxed, Three, Two, Whole};
 use super::signature::Slot::{Bytes, Coordinates, Fixed, Pair, Same, Signed, Unsigned};

@@ -1,6 +1,6 @@
 //! Gives memory on the device to what kernels use, and tells the runtime when the host needs it.
 //!
-//! A buffer that only kernels use lives on the device alone. One that the host uses too is
+//! An allocation that only kernels use lives on the device alone. One that the host uses too is
 //! *mirrored*: it has a copy on each side. Before each statement or loop of the host that touches it
 //! goes a [`Stmt::UseOnHost`], at which the runtime copies it back if the device's copy is newer.
 

@@ -1,4 +1,8 @@
 //! Exponentials, and the error function.
+//!
+//! `exp(x)` is `2^k * exp(r)`, where `k` is the integer nearest to `x / ln 2` and `r = x - k ln 2`. For
+//! `x = 5`, `k` is 7 and `r` is 0.148. `r` is always within ±0.35, where a short polynomial is accurate, and
+//! `2^k` is made by shifting `k` into a float's exponent field.
 
 use super::coefficients::{ERF, ERFC, EXP, EXP_M1, EXP2, EXP2_FAST, LN_2, LOG2_E};
 use super::{Polynomial, abs, at_most, by_type, exponent_bias, fraction_bits};

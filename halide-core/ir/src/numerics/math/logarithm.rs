@@ -1,4 +1,7 @@
 //! Logarithms.
+//!
+//! A float's fields give `x = (1 + f) * 2^e`, so `ln(x)` is `e ln 2 + ln(1 + f)`. For `x = 10`, `e` is 3 and
+//! `f` is 0.25. With `s = f / (2 + f)`, `ln(1 + f)` is `2 atanh(s)`, whose series in the small `s` is short.
 
 use super::coefficients::{LN, LN_2, LN_EXTENDED, LN_FAST, LOG2_E, LOG10_2, LOG10_E, TWO_THIRDS};
 use super::{Extended, Polynomial, fraction_bits, number, split, two_to};

@@ -2,6 +2,10 @@
 //! they vectorise and give the same bits everywhere.
 //!
 //! Each stays accurate if a product is fused with a sum, but not if sums are regrouped.
+//!
+//! Each function *reduces* its argument to a short interval, evaluates a polynomial there, and undoes
+//! the reduction. Special values are put right last, by selects. Where one rounding would lose too
+//! much, a number is carried as an [`Extended`] pair of floats.
 
 mod coefficients;
 pub(super) mod exponential;
@@ -12,6 +16,9 @@ pub(super) mod trigonometric;
 
 use super::integer::signed;
 use crate::{Expr, Scalar, UnOp};
+
+/// A polynomial with this many terms is evaluated as its odd and its even part, side by side.
+const TWO_CHAIN_TERMS: usize = 8;
 
 /// The coefficients for each type.
 struct Polynomial {
@@ -26,7 +33,7 @@ impl Polynomial {
             let last = number(x, *terms.next_back().expect("a polynomial has terms"));
             terms.rfold(last, |sum, &term| sum * x + term)
         };
-        if terms.len() < 8 {
+        if terms.len() < TWO_CHAIN_TERMS {
             return horner(&mut terms.iter(), x);
         }
         // Two chains halve the latency; the first term comes last, to be rounded only once.
@@ -36,6 +43,7 @@ impl Polynomial {
     }
 }
 
+/// `single` if `x` is an `f32`, and otherwise `double`.
 fn by_type<T>(x: Expr, single: T, double: T) -> T {
     if x.scalar() == Scalar::F32 {
         single
@@ -68,12 +76,12 @@ fn sqrt(x: Expr) -> Expr {
     x.unary(UnOp::Sqrt)
 }
 
-/// Keeps a NaN.
+/// The lesser of `x` and `limit`. It keeps a NaN.
 fn at_most(x: Expr, limit: f64) -> Expr {
     number(x, limit).min(x)
 }
 
-/// Keeps a NaN.
+/// `x`, clamped. It keeps a NaN.
 fn within(x: Expr, low: f64, high: f64) -> Expr {
     number(x, low).max(at_most(x, high))
 }

@@ -1,4 +1,9 @@
 //! Trigonometric functions and their inverses.
+//!
+//! `|x|` is written as `q * π/2 + r`, with `r` within ±π/4. Polynomials give the sine and the cosine of `r`,
+//! and `q` modulo 4 picks one of them and its sign. For `x = 5`, `q` is 3 and `r` is 0.288, so `sin(x)` is
+//! `-cos(r)`. For a large `x`, finding `r` takes far more digits of π than a float has, so that is done
+//! in integers.
 
 use super::coefficients::{ASIN, ATAN, COS, HALF_PI, SIN, TWO_OVER_PI};
 use super::{Extended, abs, by_type, exponent_bias, flip_sign, fraction_bits};

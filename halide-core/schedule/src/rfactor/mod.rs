@@ -1,17 +1,34 @@
 //! `rfactor`: one partial result for each value of a loop, and an update that merges them.
+//!
+//! A sum cannot run in parallel as it stands, since every step writes the same point. With `r` split
+//! into `ro` and `ri`, factoring `ro` as `u` gives each of its values a point of its own:
+//!
+//! ```text
+//! before:   for ro, ri: f() += g(8 * ro + ri)
+//!
+//! after:    f.partial(u) = 0                                      the operator's identity
+//!           for u in domain, ri: f.partial(u) += g(8 * u + ri)    parallel in u, if wanted
+//!           for ro: f() += f.partial(ro)                          the merge
+//! ```
+//!
+//! The splits and fusions of the ranges are written into the new update's expressions, as here, so
+//! that each loop is a range in its own right. Those of the `domain()` loops stay in both nests.
+
+mod pieces;
 
 use super::apply::describe;
 use super::dependence::{made_of, precedes};
 use super::{AxisId, Factor, Nest, NestLoop, Plan, Reduction, Split, Step, sources_read};
-use halide_analysis::Facts;
-use halide_analysis::simplify::simplify;
 use halide_ir::{
     Assignment, Expr, LoopKind, LoopRange, Name, Rewriter, Source, Stage, StageId, Update,
     UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
+use pieces::Pieces;
 
+/// Factors the loop `var` of an update, and returns the stage of partial results, whose last
+/// dimension is `new`.
 pub fn rfactor(
     plan: &mut Plan,
     stage: StageId,
@@ -68,6 +85,7 @@ pub fn rfactor(
         );
     }
 
+    // The new stage has the old one's dimensions, and one more for the factored loop.
     let partial_id = StageId(plan.stages.len());
     let strip = pieces.vars[factored];
     let reads = |source: StageId, site: &[Expr]| -> Vec<Expr> {
@@ -124,6 +142,7 @@ pub fn rfactor(
         values: reduction.identity(),
         updates: vec![accumulate],
     });
+    // Its update keeps the schedule of the old one's loops.
     let roots: Vec<_> = [factored]
         .into_iter()
         .chain(0..domains)
@@ -227,8 +246,17 @@ fn check(
         .iter()
         .enumerate()
         .filter(|&(root, _)| is_cut(root));
-    if cut_ranges.into_iter().any(|(_, each)| matches!(each.range, LoopRange::Range { start, end, .. } if varies(start) || varies(end))) {
-        return Err("a range that depends on data or on another loop cannot be factored, or be split or fused before `rfactor`");
+    let has_varying_end = |each: &UpdateLoop| match each.range {
+        LoopRange::Range { start, end, .. } => varies(start) || varies(end),
+        LoopRange::Domain(_) => false,
+    };
+    if cut_ranges
+        .into_iter()
+        .any(|(_, each)| has_varying_end(each))
+    {
+        return Err(
+            "a range that depends on data or on another loop cannot be factored, or be split or fused before `rfactor`",
+        );
     }
     let ends = update.loops.iter().flat_map(|each| match each.range {
         LoopRange::Range { start, end, .. } => vec![start, end],
@@ -244,131 +272,6 @@ fn check(
         );
     }
     Ok(reduction)
-}
-
-/// The loops that the steps made of an update's ranges, as ranges in their own right.
-struct Pieces {
-    /// In the order that visits the iterations as they were written.
-    order: Vec<AxisId>,
-    vars: Vec<Var>,
-    ranges: Vec<LoopRange>,
-    /// Each of the update's range variables, in terms of the pieces.
-    roots: Vec<(Var, Expr)>,
-    /// False in the spare iterations of a tail.
-    in_range: Expr,
-}
-
-impl Pieces {
-    fn of(update: &Update, nest: &Nest, domains: usize, factored: AxisId, threads: Var) -> Pieces {
-        let vars: Vec<_> = nest.names.iter().map(|name| Var::index(name)).collect();
-        let mut extents = vec![Expr::index(0); vars.len()];
-        let mut order: Vec<_> = (domains..nest.roots).collect();
-        for &root in &order {
-            if let LoopRange::Range { start, end, .. } = update.loops[root].range {
-                extents[root] = simplify((end - start).max(0));
-            }
-        }
-        let mut steps = Vec::new();
-        for &step in &nest.steps {
-            let place = |axis| order.iter().position(|&each| each == axis);
-            match step {
-                Step::Split(Split {
-                    old,
-                    outer,
-                    inner,
-                    factor,
-                    ..
-                }) => {
-                    let Some(at) = place(old) else { continue };
-                    extents[inner] = match factor {
-                        Factor::Constant(n) => Expr::index(n),
-                        Factor::PerThread(n) => extents[old].div_ceil(threads.expr() * n).max(1),
-                        Factor::Whole => unreachable!("refused before"),
-                    };
-                    extents[outer] = simplify(extents[old].div_ceil(extents[inner]));
-                    order.splice(at..=at, [outer, inner]);
-                }
-                Step::Fuse {
-                    inner,
-                    outer,
-                    fused,
-                } => {
-                    let (Some(first), Some(second)) = (place(inner), place(outer)) else {
-                        continue;
-                    };
-                    extents[fused] = simplify(extents[inner] * extents[outer]);
-                    order[first.max(second)] = fused;
-                    order.remove(first.min(second));
-                }
-            }
-            steps.push(step);
-        }
-        let mut values: Vec<_> = vars.iter().map(|var| var.expr()).collect();
-        let mut in_range = Expr::bool(true);
-        for step in steps.into_iter().rev() {
-            match step {
-                Step::Split(Split {
-                    old, outer, inner, ..
-                }) => {
-                    values[old] = values[outer] * extents[inner] + values[inner];
-                    if !Facts::default().proves((extents[outer] * extents[inner]).le(extents[old]))
-                    {
-                        in_range = in_range.and(values[old].lt(extents[old]).likely());
-                        // The clamp keeps the regions that are read as they were.
-                        values[old] = values[old].min(extents[old] - 1);
-                    }
-                }
-                Step::Fuse {
-                    inner,
-                    outer,
-                    fused,
-                } => {
-                    values[inner] = values[fused].rem_euclid(extents[inner]);
-                    values[outer] = values[fused]
-                        .div_euclid(extents[inner])
-                        .clamp(0, extents[outer] - 1);
-                }
-            }
-        }
-        let counting = |&end: &Expr| LoopRange::Range {
-            start: Expr::index(0),
-            end,
-            reversed: false,
-        };
-        let (mut ranges, mut roots): (Vec<_>, _) =
-            (extents.iter().map(counting).collect(), Vec::new());
-        for (root, each) in update.loops.iter().enumerate() {
-            let LoopRange::Range {
-                start,
-                end,
-                reversed,
-            } = each.range
-            else {
-                continue;
-            };
-            let (start, end) = (start.substitute_all(&roots), end.substitute_all(&roots));
-            let value = if root != factored && order.contains(&root) {
-                ranges[root] = LoopRange::Range {
-                    start,
-                    end,
-                    reversed,
-                };
-                values[root]
-            } else if reversed {
-                end - 1 - values[root]
-            } else {
-                start + values[root]
-            };
-            roots.push((each.var, value));
-        }
-        Pieces {
-            order,
-            vars,
-            ranges,
-            roots,
-            in_range,
-        }
-    }
 }
 
 impl Nest {
