@@ -4,7 +4,7 @@ use halide_ir::Scalar::{Bool, I32, I64, Index, U32, U64};
 use halide_ir::numerics::fold_constant;
 use halide_ir::{BinOp, CmpOp, Expr, Kind, Map, Scalar, Set, UnOp, Var};
 
-type Limits = (i128, i128);
+pub type Limits = (i128, i128);
 
 #[derive(Default)]
 pub struct Algebra {
@@ -14,7 +14,7 @@ pub struct Algebra {
     pub ranges: Map<Var, Limits>,
     tidied: Map<Expr, Expr>,
     exact: Map<Expr, Expr>,
-    limits: Map<Expr, Limits>,
+    pub limits: Map<Expr, Limits>,
     makeups: Map<Expr, Makeup>,
     guards: Map<Expr, (Expr, Vec<Var>)>,
 }
@@ -23,7 +23,7 @@ pub struct Algebra {
 #[derive(Clone, Copy, Default)]
 pub struct Makeup {
     /// It has coordinates or arguments.
-    placed: bool,
+    pub placed: bool,
     /// Data can make it as low, or as high, as its type allows.
     open_below: bool,
     open_above: bool,
@@ -47,7 +47,22 @@ impl Makeup {
     }
 }
 
-fn within((low, high): Limits, (least, greatest): Limits) -> bool {
+/// Whether a sum has a constant so large that it may be meant to wrap.
+fn adds_much(value: Expr) -> bool {
+    let mut is_found = false;
+    value.walk(&mut |node| {
+        if let Kind::Binary(BinOp::Add | BinOp::Sub, a, b) = *node.kind() {
+            is_found |= node.scalar() != Index
+                && [a, b]
+                    .iter()
+                    .any(|term| term.as_int().is_some_and(|it| it.abs() > 1 << 24));
+        }
+        !is_found
+    });
+    is_found
+}
+
+pub fn within((low, high): Limits, (least, greatest): Limits) -> bool {
     least <= low && high <= greatest
 }
 
@@ -189,7 +204,12 @@ impl Algebra {
                 let makeup = self.makeup(a).with(self.makeup(b));
                 vars = condition.vars();
                 vars.retain(|var| !self.arguments.contains(var));
-                if makeup.is_wild() || makeup.scrambled || vars.is_empty() {
+                if makeup.is_wild()
+                    || makeup.scrambled
+                    || vars.is_empty()
+                    || adds_much(a)
+                    || adds_much(b)
+                {
                     vars.clear();
                     condition
                 } else {
@@ -320,75 +340,6 @@ impl Algebra {
             self.widen(value)
         };
         (value.scalar().is_signed() || self.limits(index).0 >= 0).then_some(index)
-    }
-
-    /// Whether an index could take this for exact arithmetic, though it may not fit its type.
-    pub fn may_have_wrapped(&mut self, value: Expr) -> bool {
-        let makeup = self.makeup(value);
-        value.scalar().bits() >= 32
-            && makeup.placed
-            && !makeup.is_wild()
-            && self.limits(value) == value.scalar().limits()
-    }
-
-    /// The same integer, in a form that no index looks into, so that arithmetic on it wraps.
-    pub fn as_data(&mut self, value: Expr) -> Expr {
-        let other = match value.scalar() {
-            _ if value.is_constant() => return value,
-            I32 => U32,
-            U32 => I32,
-            I64 => U64,
-            U64 => I64,
-            _ => return value,
-        };
-        value.bitcast(other).bitcast(value.scalar())
-    }
-
-    /// Whether an integer is the same as an exact index, or with `low_bits` has the same low bits.
-    fn is_exact(&mut self, value: Expr, low_bits: bool) -> bool {
-        use BinOp::*;
-        let fits = |this: &mut Self| this.limits(value) != value.scalar().limits();
-        match *value.kind() {
-            _ if value.scalar() == Index || value.depth() == 1 => true,
-            _ if value.tree_size() > 256 => false,
-            Kind::Cast(a) if a.scalar().is_integer() => {
-                let narrows = a.scalar().bits() > value.scalar().bits();
-                self.is_exact(a, low_bits)
-                    && (low_bits || !narrows || within(self.limits(a), value.scalar().limits()))
-            }
-            Kind::Binary(And, a, b) if b.as_int() >= Some(0) => self.is_exact(a, true),
-            Kind::Binary(RemEuclid, a, b) if b.as_int().is_some_and(|b| b.count_ones() == 1) => {
-                self.is_exact(a, true)
-            }
-            Kind::Binary(Add | Sub | Mul, a, b) => {
-                (low_bits || fits(self)) && self.is_exact(a, low_bits) && self.is_exact(b, low_bits)
-            }
-            Kind::Binary(Shl, ..) | Kind::Unary(UnOp::Abs, _) | Kind::Assume(..) => false,
-            Kind::Binary(op, a, b) => {
-                let may_overflow = matches!(op, Div | DivEuclid) && self.limits(b).0 < 0;
-                !may_overflow && self.is_exact(a, false) && self.is_exact(b, false)
-            }
-            Kind::Select(_, a, b) => self.is_exact(a, false) && self.is_exact(b, false),
-            Kind::Unary(_, a) => self.is_exact(a, false),
-            _ => true,
-        }
-    }
-
-    /// A `usize` as the index of an array, which wraps as it does in Rust.
-    pub fn array_index(&mut self, at: Expr) -> Expr {
-        if self.is_exact(at, false) {
-            self.index(at)
-        } else {
-            self.widen(at)
-        }
-    }
-
-    /// The same for a table. An index that may be outside is exact, so that a call can check it.
-    pub fn table_index(&mut self, at: Expr, length: usize) -> Expr {
-        match within(self.limits(at), (0, length as i128 - 1)) {
-            true => self.array_index(at),
-            false => self.index(at),
-        }
     }
 
     /// Where the tag of an enum says this variant.

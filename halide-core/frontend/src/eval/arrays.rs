@@ -73,12 +73,16 @@ impl Evaluator<'_> {
         if let Some(table) = self.table(span, items)? {
             let extents = self.pipeline.tables[table.0].extents.clone();
             self.spend(span, last.weight(limits::ELEMENTS))?;
-            let at = self.algebra.table_index(at, items.len());
+            let at = self
+                .algebra
+                .table_index(at, items.len(), &self.state.tests());
             return Ok(self.table_row(span, table, &extents[..extents.len() - 1], vec![at]));
         }
         self.spend(span, items.len())?;
         if let Some((table, mut coords, dimension)) = along_table(items) {
-            coords[dimension] = self.algebra.table_index(at, items.len());
+            coords[dimension] = self
+                .algebra
+                .table_index(at, items.len(), &self.state.tests());
             return Ok(self.table_row(span, table, &[], coords));
         }
         if let Some(parts) = last.parts().filter(|parts| {
@@ -103,22 +107,9 @@ impl Evaluator<'_> {
             .iter()
             .enumerate()
             .try_rfold(last.clone(), |rest, (place, item)| {
-                let here = self.is_at(at, place);
+                let here = self.algebra.is_at(at, place);
                 self.choose(span, here, item, &rest)
             })
-    }
-
-    fn is_at(&mut self, at: Expr, place: usize) -> Expr {
-        let at = self.algebra.array_index(at);
-        let at = match *at.kind() {
-            Kind::Cast(data)
-                if data.scalar().is_integer() && place as i128 <= data.scalar().limits().1 =>
-            {
-                data
-            }
-            _ => at,
-        };
-        self.algebra.tidy(at.equals(place as i64))
     }
 
     /// The table that holds an array of constant scalars, or of such arrays.
@@ -205,7 +196,7 @@ impl Evaluator<'_> {
             };
         }
         for (place, item) in items.iter_mut().enumerate() {
-            let (mut changed, here) = (item.clone(), self.is_at(at, place));
+            let (mut changed, here) = (item.clone(), self.algebra.is_at(at, place));
             self.set_part(span, &mut changed, rest, value.clone())?;
             *item = self.choose(span, here, &changed, item)?;
         }

@@ -5,10 +5,11 @@
 //! only while nothing in the chain has effects, and nothing asks later where the iterator stands.
 
 use super::adapters::{Adapter, COUNT, FUNCTION, INNER};
+use super::algebra::within;
 use super::value::{Range, Value, size};
 use super::{Evaluator, Flow, scalar, unexpected};
 use halide_ir::numerics::Operator;
-use halide_ir::{Expr, Scalar};
+use halide_ir::{BinOp, Expr, Kind, Scalar};
 use halide_manifest::diagnostic::Span;
 use std::rc::Rc;
 
@@ -300,13 +301,15 @@ impl Evaluator<'_> {
             return unexpected(span, "a range of integers that has a start");
         };
         let (scalar, start) = (start.scalar(), self.known(start).unwrap_or(start));
+        // With no end, a loop that may not have stopped goes on until its items would overflow.
+        let passes = match scalar {
+            _ if scalar.bits() <= 16 => 1 << scalar.bits(),
+            Scalar::I32 if self.algebra.limits(start).0 >= 0 => i32::MAX.into(),
+            _ => FARTHEST,
+        };
         let run = Run {
             start: Expr::index(0),
-            end: Expr::index(if scalar.bits() < 64 {
-                1 << scalar.bits()
-            } else {
-                FARTHEST
-            }),
+            end: Expr::index(passes),
             reversed: backward,
             reach: Reach::Endless,
             scalar,
@@ -327,9 +330,8 @@ impl Evaluator<'_> {
             }));
         };
         let mut is_near = |end: Expr| {
-            let (low, high) = self.algebra.limits(end);
             ends == Ends::Exact && !end.is_constant()
-                || low.abs().max(high.abs()) < i128::from(FARTHEST) / 2
+                || within(self.algebra.limits(end), Scalar::I32.limits())
         };
         if is_near(start) && is_near(end) {
             let (start, end) = (
@@ -344,7 +346,7 @@ impl Evaluator<'_> {
                 ..run
             });
         }
-        // The ends may not fit in an `Index`, so the items are counted from one of them.
+        // A loop's variable must fit in an `i32`, so the items are counted from one of them.
         let range = Range {
             start: Some(start),
             end: Some(end),
@@ -382,7 +384,15 @@ impl Evaluator<'_> {
             Operator::Lt
         };
         let is_ordered = self.binary(span, operator, &start.into(), &end.into())?;
-        let last = end.cast(Scalar::U64) - start.cast(Scalar::U64) - i64::from(!range.inclusive);
+        // Bounds inference cannot see what the order of the ends says of their distance.
+        let ((first, below), (second, above)) = (offset_from_base(start), offset_from_base(end));
+        let unsigned = Scalar::integer(false, start.scalar().bits()).unwrap_or(Scalar::U64);
+        let distance = match first == second {
+            true => Expr::int(unsigned, above - below).cast(Scalar::U64),
+            false => end.cast(Scalar::U64) - start.cast(Scalar::U64),
+        };
+        let most = (self.algebra.limits(end).1 - self.algebra.limits(start).0).max(0);
+        let last = (distance - i64::from(!range.inclusive)).min(Expr::int(Scalar::U64, most));
         Ok((
             is_ordered.and(self.algebra.tidy(!range.is_spent)),
             self.algebra.tidy(last),
@@ -467,4 +477,22 @@ fn zip(a: Run, b: Run) -> Run {
     Run::counting(length, &like, move |this, at| {
         Ok(Value::tuple(vec![a.nth(this, at)?, b.nth(this, at)?]))
     })
+}
+
+/// A value as another plus a constant.
+fn offset_from_base(value: Expr) -> (Expr, i128) {
+    match *value.kind() {
+        Kind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) if b.is_constant() => {
+            let ((base, offset), own) = (offset_from_base(a), b.as_int().unwrap_or_default());
+            (
+                base,
+                if op == BinOp::Add {
+                    offset + own
+                } else {
+                    offset - own
+                },
+            )
+        }
+        _ => (value, 0),
+    }
 }

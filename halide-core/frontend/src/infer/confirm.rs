@@ -445,6 +445,7 @@ impl<'i> Inference<'_, 'i> {
         // Only `Self` is left to infer, and no other trait could be meant by the plain path.
         let is_simple = index.all_generics(member).is_ok_and(|all| all.len() == 1)
             && index.associated(&declared.name).len() == 1
+            && halide_ir::numerics::method(&declared.name).is_none()
             && viewer == site.scope;
         let parent = declared
             .membership
