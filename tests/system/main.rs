@@ -6,6 +6,7 @@
 mod archives;
 mod cache;
 mod command;
+mod confirmation;
 mod crashes;
 mod editor;
 mod hosts;

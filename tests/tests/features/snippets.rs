@@ -1,6 +1,6 @@
-// Ordinary Rust, compiled twice: as helpers, and with the attributes removed as plain functions.
+//! Helpers that pipelines expand, and whose plain calls give the expected values.
+#![allow(clippy::all, reason = "the snippets try every way to write a thing")]
 
-#[allow(unused_imports, reason = "the plain copy does not need it")]
 use halide_rt::prelude::*;
 use std::array::from_fn;
 use std::f32::consts::PI;

@@ -4,11 +4,6 @@ use crate::common::noise;
 use crate::snippets::{self, Bytes};
 use halide_rt::{Error, prelude::*};
 
-#[allow(clippy::all, reason = "the snippets try every way to write a thing")]
-mod plain {
-    include!(concat!(env!("OUT_DIR"), "/plain_snippets.rs"));
-}
-
 type Run<const K: usize> = fn(&Buffer<Bytes, 1>, &mut Buffer<[i64; K], 1>) -> Result<(), Error>;
 
 #[track_caller]
@@ -42,7 +37,7 @@ fn inference(input: In<Bytes, 1>) -> Out<[i64; 8], 1> {
 fn types_are_inferred_as_in_rust() {
     assert_same(
         [|i, o| inference(i, o), |i, o| inference::vectors(i, o)],
-        plain::inference,
+        snippets::inference,
     );
 }
 
@@ -62,7 +57,7 @@ fn patterns(input: In<Bytes, 1>) -> Out<[i64; 8], 1> {
 fn patterns_match_as_in_rust() {
     assert_same(
         [|i, o| patterns(i, o), |i, o| patterns::vectors(i, o)],
-        plain::patterns,
+        snippets::patterns,
     );
 }
 
@@ -82,7 +77,7 @@ fn arrays(input: In<Bytes, 1>) -> Out<[i64; 8], 1> {
 fn arrays_and_tables_are_indexed_as_in_rust() {
     assert_same(
         [|i, o| arrays(i, o), |i, o| arrays::vectors(i, o)],
-        plain::arrays,
+        snippets::arrays,
     );
 }
 
@@ -102,7 +97,7 @@ fn iterators(input: In<Bytes, 1>) -> Out<[i64; 12], 1> {
 fn iterators_run_as_in_rust() {
     assert_same(
         [|i, o| iterators(i, o), |i, o| iterators::vectors(i, o)],
-        plain::iterators,
+        snippets::iterators,
     );
 }
 
@@ -122,6 +117,6 @@ fn control(input: In<Bytes, 1>) -> Out<[i64; 8], 1> {
 fn loops_and_functions_are_left_as_in_rust() {
     assert_same(
         [|i, o| control(i, o), |i, o| control::vectors(i, o)],
-        plain::control,
+        snippets::control,
     );
 }

@@ -1,0 +1,149 @@
+//! Keeps arithmetic wrapping, as it does in Rust, wherever an exact index is not needed.
+//!
+//! An index into a stage is exact: `x + 1` is a sum of `Index`es, which bounds inference can reason
+//! about. For `[a, b, c][(x + 1).rem_euclid(3) as usize]` that would pick another item than Rust does at
+//! `i32::MAX`. So an array's index is made exact only where that cannot change it, as under `& 3`.
+
+use super::algebra::{Algebra, Limits, within};
+use super::state::Test;
+use halide_ir::Scalar::{I32, I64, Index, U32, U64};
+use halide_ir::{BinOp, CmpOp, Expr, Kind, UnOp};
+
+/// A larger index is not searched for overflow.
+const MOST_NODES: u32 = 256;
+
+impl Algebra {
+    /// Whether an index could take this for exact arithmetic, though it may not fit its type.
+    pub fn may_have_wrapped(&mut self, value: Expr) -> bool {
+        let makeup = self.makeup(value);
+        value.scalar().bits() >= 32
+            && makeup.placed
+            && !makeup.is_wild()
+            && self.limits(value) == value.scalar().limits()
+    }
+
+    /// The same integer, in a form that no index looks into, so that arithmetic on it wraps.
+    pub fn as_data(&mut self, value: Expr) -> Expr {
+        let other = match value.scalar() {
+            _ if value.is_constant() => return value,
+            I32 => U32,
+            U32 => I32,
+            I64 => U64,
+            U64 => I64,
+            _ => return value,
+        };
+        value.bitcast(other).bitcast(value.scalar())
+    }
+
+    /// Whether an integer is the same as an exact index, or with `low_bits` has the same low bits.
+    fn is_exact(&mut self, value: Expr, low_bits: bool) -> bool {
+        use BinOp::*;
+        match *value.kind() {
+            _ if value.scalar() == Index || value.depth() == 1 => true,
+            Kind::Read(_) | Kind::Fold(..) => true,
+            _ if value.tree_size() > MOST_NODES => false,
+            Kind::Cast(a) if a.scalar().is_integer() => {
+                let narrows = a.scalar().bits() > value.scalar().bits();
+                self.is_exact(a, low_bits)
+                    && (low_bits || !narrows || within(self.limits(a), value.scalar().limits()))
+            }
+            Kind::Binary(And, a, b) if b.as_int() >= Some(0) => self.is_exact(a, true),
+            Kind::Binary(RemEuclid, a, b) if b.as_int().is_some_and(|b| b.count_ones() == 1) => {
+                self.is_exact(a, true)
+            }
+            Kind::Binary(Add | Sub | Mul, a, b) => {
+                let fits = self.limits(value) != value.scalar().limits();
+                (low_bits || fits) && self.is_exact(a, low_bits) && self.is_exact(b, low_bits)
+            }
+            Kind::Binary(Shl, ..) | Kind::Unary(UnOp::Abs, _) | Kind::Assume(..) => false,
+            Kind::Binary(op, a, b) => {
+                let may_overflow = matches!(op, Div | DivEuclid) && self.limits(b).0 < 0;
+                !may_overflow && self.is_exact(a, false) && self.is_exact(b, false)
+            }
+            Kind::Select(_, a, b) => self.is_exact(a, false) && self.is_exact(b, false),
+            Kind::Unary(_, a) => self.is_exact(a, false),
+            _ => true,
+        }
+    }
+
+    /// Where a `usize` is this place in an array. The two are compared in the narrowest type at hand.
+    pub fn is_at(&mut self, at: Expr, place: usize) -> Expr {
+        let is_exact = self.is_exact(at, false);
+        let at = if is_exact { self.index(at) } else { at };
+        let at = match *at.kind() {
+            Kind::Cast(data)
+                if data.scalar().is_integer() && place as i128 <= data.scalar().limits().1 =>
+            {
+                data
+            }
+            _ => at,
+        };
+        let at = if is_exact { at } else { self.as_data(at) };
+        self.tidy(at.equals(place as i64))
+    }
+
+    /// A `usize` as the index of a table, under some tests. One that may be outside is exact, so that a
+    /// call can check it.
+    pub fn table_index(&mut self, at: Expr, length: usize, tests: &[Test]) -> Expr {
+        let inside = (0, length as i128 - 1);
+        if within(self.limits(at), inside) {
+            return if self.is_exact(at, false) {
+                self.index(at)
+            } else {
+                self.widen(at)
+            };
+        }
+        let outer = std::mem::take(&mut self.limits);
+        let mut facts = Vec::new();
+        tests
+            .iter()
+            .for_each(|&test| self.add_facts(test, &mut facts));
+        self.limits.clear();
+        for (value, (low, high)) in facts {
+            let known = self
+                .limits
+                .get(&value)
+                .copied()
+                .unwrap_or(value.scalar().limits());
+            self.limits
+                .insert(value, (known.0.max(low), known.1.min(high)));
+        }
+        let is_guarded = within(self.limits(at), inside);
+        self.limits = outer;
+        // Both arms of a condition are computed, so the read must be safe where the tests fail too.
+        match is_guarded {
+            true => self.widen(at.min(Expr::int(U64, inside.1))),
+            false => self.index(at),
+        }
+    }
+
+    /// The limits that a test puts on the integers that it compares.
+    fn add_facts(&mut self, (condition, holds): Test, facts: &mut Vec<(Expr, Limits)>) {
+        match (condition.kind(), holds) {
+            (&Kind::Unary(UnOp::Not, inner), _) => self.add_facts((inner, !holds), facts),
+            (&Kind::Binary(BinOp::And, a, b), true) | (&Kind::Binary(BinOp::Or, a, b), false) => {
+                [a, b]
+                    .into_iter()
+                    .for_each(|part| self.add_facts((part, holds), facts));
+            }
+            // `a && b` and `a || b`, where `b` has reads.
+            (&Kind::Select(a, b, other), true) | (&Kind::Select(a, other, b), false)
+                if other == Expr::bool(!holds) =>
+            {
+                [a, b]
+                    .into_iter()
+                    .for_each(|part| self.add_facts((part, holds), facts));
+            }
+            (&Kind::Compare(op @ (CmpOp::Lt | CmpOp::Le), a, b), _) if a.scalar().is_integer() => {
+                let (low, high) = if holds { (a, b) } else { (b, a) };
+                let gap = i128::from((op == CmpOp::Lt) == holds);
+                let (below, above) = (self.limits(low), self.limits(high));
+                facts.extend([
+                    (low, (below.0, above.1 - gap)),
+                    (high, (below.0 + gap, above.1)),
+                ]);
+            }
+            _ => {}
+        }
+    }
+}
