@@ -93,7 +93,10 @@ fn the_compiler_works_on_windows_up_to_llvm() {
     _ = fs::remove_dir_all(&installed);
     let listed = succeed(&mut under_wine(&project, "list")).stdout;
     assert_has(&listed, r"scanned/add at src\filters\mod.rs:4:8");
-    for arguments in ["show add", "show add --manifest-path shared/../Cargo.toml"] {
+    for arguments in [
+        "show add --after all",
+        "show add --after all --manifest-path shared/../Cargo.toml",
+    ] {
         assert_eq!(
             succeed(&mut under_wine(&project, arguments)).stdout,
             output(&project, &format!("{arguments} --target {WINDOWS}"))
