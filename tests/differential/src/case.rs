@@ -101,7 +101,9 @@ impl fmt::Display for Case {
         let mark = MARKS.iter().find(|(mark, _)| *mark == self.mark);
         writeln!(f, "## {}{}", self.name, mark.map_or("", |(_, text)| text))?;
         if !self.items.trim().is_empty() {
-            writeln!(f, "{}\n--", self.items.trim_end())?;
+            let mut lines = self.items.lines().filter(|line| !line.trim().is_empty());
+            lines.try_for_each(|line| writeln!(f, "{line}"))?;
+            writeln!(f, "--")?;
         }
         writeln!(f, "{}", self.body.trim_end())?;
         self.answers

@@ -109,3 +109,10 @@ fn answers_are_compared_without_rustc() {
         "1 of 11 bodies failed",
     ]);
 }
+
+#[test]
+fn the_kept_cases_meet_their_marks() {
+    for name in ["bodies", "own-macros"] {
+        differential(&["check", &format!("cases/{name}.txt")], &[]).assert_succeeds();
+    }
+}
