@@ -109,7 +109,7 @@ impl Algebra {
             Kind::Binary(BinOp::Add, a, b) if a.as_int() == Some(0) || is_negative_zero(a) => b,
             Kind::Binary(BinOp::Add | BinOp::Sub, a, b) if b.as_int() == Some(0) => a,
             Kind::Binary(BinOp::Mul, a, b) if a.as_int() == Some(1) => b,
-            Kind::Binary(BinOp::Mul, a, b) if b.as_int() == Some(1) => a,
+            Kind::Binary(BinOp::Mul | BinOp::Div, a, b) if b.as_int() == Some(1) => a,
             Kind::Binary(op, a, b)
                 if scalar == I32 && b.as_int().is_some() && self.is_coordinate(a) =>
             {

@@ -25,6 +25,7 @@ mod notes;
 mod numbers;
 mod patterns;
 mod places;
+mod ranges;
 mod runs;
 mod schedule;
 mod scope;

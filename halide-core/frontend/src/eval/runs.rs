@@ -5,11 +5,9 @@
 //! only while nothing in the chain has effects, and nothing asks later where the iterator stands.
 
 use super::adapters::{Adapter, COUNT, FUNCTION, INNER};
-use super::algebra::within;
 use super::value::{Range, Value, size};
 use super::{Evaluator, Flow, scalar, unexpected};
-use halide_ir::numerics::Operator;
-use halide_ir::{BinOp, Expr, Kind, Scalar};
+use halide_ir::{Expr, Scalar};
 use halide_manifest::diagnostic::Span;
 use std::rc::Rc;
 
@@ -53,7 +51,7 @@ pub enum Ends {
 type ItemAt = dyn Fn(&mut Evaluator, Expr) -> Flow<Value>;
 
 impl Run {
-    fn counting(
+    pub fn counting(
         end: Expr,
         like: &Run,
         item: impl Fn(&mut Evaluator, Expr) -> Flow<Value> + 'static,
@@ -233,40 +231,33 @@ impl Evaluator<'_> {
                 let place = this.algebra.tidy(at.cast(Scalar::U64) + count);
                 Ok(Value::tuple(vec![place.into(), run.nth(this, at)?]))
             }),
-            _ if run.reach != Reach::Whole && most > MODEST => return Ok(None),
-            Adapter::Skip if most > MODEST => run.skip(steps.min(length.max(0))),
-            Adapter::Skip => run.skip(steps),
+            Adapter::Skip if run.reach == Reach::Whole && most > MODEST => {
+                run.skip(steps.min(length.max(0)))
+            }
+            Adapter::Skip if most <= MODEST => run.skip(steps),
             _ => {
-                let step = scalar(span, &parts[FUNCTION])?;
-                if run.reach != Reach::Whole && self.algebra.limits(step).1 > MODEST {
-                    return Ok(None);
+                let step = parts
+                    .get(FUNCTION)
+                    .map_or(Ok(size(1)), |step| scalar(span, step))?;
+                let is_modest = most.max(self.algebra.limits(step).1) <= MODEST;
+                match (run.reach, &parts[INNER]) {
+                    (Reach::Cut, &Value::Range(range)) => {
+                        return self.counted(span, range, count, step, false).map(Some);
+                    }
+                    (Reach::Whole, _) => {}
+                    (Reach::Endless, _) if is_modest => {}
+                    _ => return Ok(None),
                 }
                 let (step, run) = (self.steps_in(step, ends), run.skip(steps));
-                let length = (run.length() + step - 1).div_euclid(step);
-                let length = if run.reach == Reach::Endless {
-                    run.length()
-                } else {
-                    length
+                let length = match run.reach {
+                    Reach::Endless => run.length(),
+                    _ => (run.length() + step - 1).div_euclid(step),
                 };
-                let mut spaced = Run::counting(length, &run.clone(), move |this, at| {
+                Run::counting(length, &run.clone(), move |this, at| {
                     run.nth(this, at * step)
-                });
-                // It is shorter now, but may still have been cut.
-                spaced.end = if spaced.reach == Reach::Cut {
-                    self.uncut(spaced.end, step)
-                } else {
-                    spaced.end
-                };
-                spaced
+                })
             }
         }))
-    }
-
-    /// The length of a cut run that has been divided by `step`: as it is, unless it is the cut that shows.
-    fn uncut(&mut self, length: Expr, step: Expr) -> Expr {
-        let is_cut = length.ge(Expr::index(FARTHEST / 2).div_euclid(step));
-        self.algebra
-            .tidy(is_cut.select(Expr::index(FARTHEST), length))
     }
 
     /// A `usize` as an `Index` from 0 to [`FARTHEST`].
@@ -288,115 +279,6 @@ impl Evaluator<'_> {
         } else {
             steps
         })
-    }
-
-    /// A range of integers as `start..end`, two exact `Index`es.
-    pub(super) fn ends(&mut self, span: Span, range: Range) -> Flow<(Expr, Expr)> {
-        self.range_run(span, range, false, Ends::Exact)
-            .map(|run| (run.start, run.end))
-    }
-
-    fn range_run(&mut self, span: Span, range: Range, backward: bool, ends: Ends) -> Flow<Run> {
-        let Some(start) = range.start.filter(|start| start.scalar().is_integer()) else {
-            return unexpected(span, "a range of integers that has a start");
-        };
-        let (scalar, start) = (start.scalar(), self.known(start).unwrap_or(start));
-        // With no end, a loop that may not have stopped goes on until its items would overflow.
-        let passes = match scalar {
-            _ if scalar.bits() <= 16 => 1 << scalar.bits(),
-            Scalar::I32 if self.algebra.limits(start).0 >= 0 => i32::MAX.into(),
-            _ => FARTHEST,
-        };
-        let run = Run {
-            start: Expr::index(0),
-            end: Expr::index(passes),
-            reversed: backward,
-            reach: Reach::Endless,
-            scalar,
-            listed: false,
-            item: Rc::new(move |this, at| Ok(this.algebra.tidy(at.cast(scalar)).into())),
-        };
-        let index = |this: &mut Self, end| {
-            if ends == Ends::Exact {
-                this.algebra.index(end)
-            } else {
-                this.algebra.widen(end)
-            }
-        };
-        let Some(end) = range.end.map(|end| self.known(end).unwrap_or(end)) else {
-            let (first, item) = (index(self, start), run.item.clone());
-            return Ok(Run::counting(run.end, &run, move |this, at| {
-                item(this, first + at)
-            }));
-        };
-        let mut is_near = |end: Expr| {
-            ends == Ends::Exact && !end.is_constant()
-                || within(self.algebra.limits(end), Scalar::I32.limits())
-        };
-        if is_near(start) && is_near(end) {
-            let (start, end) = (
-                index(self, start),
-                index(self, end) + i64::from(range.inclusive),
-            );
-            let end = self.algebra.tidy(range.is_spent.select(start, end));
-            return Ok(Run {
-                start,
-                end,
-                reach: Reach::Whole,
-                ..run
-            });
-        }
-        // A loop's variable must fit in an `i32`, so the items are counted from one of them.
-        let range = Range {
-            start: Some(start),
-            end: Some(end),
-            ..range
-        };
-        let (has_items, last) = self.last_place(span, range)?;
-        let length = last.min(size(FARTHEST as usize - 1)).cast(Scalar::Index) + 1;
-        let length = self.algebra.tidy(has_items.select(length, 0));
-        let is_whole = self.algebra.limits(length).1 < i128::from(FARTHEST) / 2;
-        let like = Run {
-            reach: if is_whole { Reach::Whole } else { Reach::Cut },
-            ..run
-        };
-        Ok(Run::counting(length, &like, move |this, at| {
-            let at = at.cast(scalar);
-            Ok(this
-                .algebra
-                .tidy(if backward {
-                    end - i64::from(!range.inclusive) - at
-                } else {
-                    start + at
-                })
-                .into())
-        }))
-    }
-
-    /// Whether a range with both ends has items, and then how many there are before the last.
-    fn last_place(&mut self, span: Span, range: Range) -> Flow<(Expr, Expr)> {
-        let Some((start, end)) = range.start.zip(range.end) else {
-            return unexpected(span, "a range with both ends");
-        };
-        let operator = if range.inclusive {
-            Operator::Le
-        } else {
-            Operator::Lt
-        };
-        let is_ordered = self.binary(span, operator, &start.into(), &end.into())?;
-        // Bounds inference cannot see what the order of the ends says of their distance.
-        let ((first, below), (second, above)) = (offset_from_base(start), offset_from_base(end));
-        let unsigned = Scalar::integer(false, start.scalar().bits()).unwrap_or(Scalar::U64);
-        let distance = match first == second {
-            true => Expr::int(unsigned, above - below).cast(Scalar::U64),
-            false => end.cast(Scalar::U64) - start.cast(Scalar::U64),
-        };
-        let most = (self.algebra.limits(end).1 - self.algebra.limits(start).0).max(0);
-        let last = (distance - i64::from(!range.inclusive)).min(Expr::int(Scalar::U64, most));
-        Ok((
-            is_ordered.and(self.algebra.tidy(!range.is_spent)),
-            self.algebra.tidy(last),
-        ))
     }
 
     /// How many items are left, as a `usize`, if that is known without running through them.
@@ -477,22 +359,4 @@ fn zip(a: Run, b: Run) -> Run {
     Run::counting(length, &like, move |this, at| {
         Ok(Value::tuple(vec![a.nth(this, at)?, b.nth(this, at)?]))
     })
-}
-
-/// A value as another plus a constant.
-fn offset_from_base(value: Expr) -> (Expr, i128) {
-    match *value.kind() {
-        Kind::Binary(op @ (BinOp::Add | BinOp::Sub), a, b) if b.is_constant() => {
-            let ((base, offset), own) = (offset_from_base(a), b.as_int().unwrap_or_default());
-            (
-                base,
-                if op == BinOp::Add {
-                    offset + own
-                } else {
-                    offset - own
-                },
-            )
-        }
-        _ => (value, 0),
-    }
 }

@@ -16,6 +16,20 @@ pub struct Seen<'i> {
     facts: ClosureFacts,
 }
 
+/// The variables that are used by value inside closures, and those that are assigned anywhere.
+#[derive(Default)]
+pub struct WholeUses {
+    taken: Vec<WholeUse>,
+    assigned: Vec<WholeUse>,
+}
+
+struct WholeUse {
+    span: Span,
+    local: std::rc::Rc<Local>,
+    /// Those between the use and the variable's declaration.
+    closures: Vec<usize>,
+}
+
 impl<'i> Inference<'_, 'i> {
     pub(super) fn closure(
         &mut self,
@@ -113,6 +127,63 @@ impl<'i> Inference<'_, 'i> {
                     .for_each(|it| it.is_written = true);
             }
         }
+    }
+
+    /// Notes that an expression is used by value, or with `is_assigned` given a new one.
+    pub(super) fn mark_whole(&mut self, node: &Node, is_assigned: bool) {
+        if let (Syntax::Path(path), Some(Meaning::Local(_))) =
+            (&node.syntax, self.types.meanings.get(&node.id))
+            && let Some(local) = self.local(path)
+            && let closures = self.capturing(&local)
+            && (is_assigned || !closures.is_empty())
+        {
+            let uses = if is_assigned {
+                &mut self.whole_uses.assigned
+            } else {
+                &mut self.whole_uses.taken
+            };
+            uses.push(WholeUse {
+                span: node.span,
+                local,
+                closures,
+            });
+        }
+    }
+
+    /// A closure that changes a variable is taken to borrow it. If it also moves the variable then it
+    /// holds a value of its own, which shows once something outside assigns another.
+    pub(super) fn refuse_hidden_moves(&mut self) -> Result<()> {
+        let WholeUses { taken, assigned } = std::mem::take(&mut self.whole_uses);
+        for WholeUse {
+            span,
+            local,
+            closures,
+        } in taken
+        {
+            let is_unsure = |&place: &usize| {
+                let Seen { closure, facts, .. } = &self.closures[place];
+                !closure.is_move
+                    && facts
+                        .captures
+                        .iter()
+                        .any(|capture| capture.id == local.id && capture.is_written)
+                    && assigned
+                        .iter()
+                        .any(|other| other.local.id == local.id && !other.closures.contains(&place))
+            };
+            let ty = self.unifier.head(&local.ty);
+            if closures.iter().any(is_unsure)
+                && ty.as_reference().is_none()
+                && !self.may_hold(span, &self.library_trait("Copy", [ty]))
+            {
+                halide_manifest::refuse!(
+                    span,
+                    "this closure both changes and moves `{}`: write `move` before it",
+                    local.name
+                );
+            }
+        }
+        Ok(())
     }
 
     /// A stage takes only `i32`s, gives data, changes nothing, and stands in no other stage.

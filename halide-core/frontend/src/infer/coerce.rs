@@ -66,6 +66,7 @@ impl<'i> Inference<'_, 'i> {
 
     /// Makes a node of type `found` fit where `expected` is wanted.
     pub(super) fn coerce(&mut self, node: &'i Node, found: &Ty, expected: &Ty) -> Result<()> {
+        self.mark_whole(node, false);
         let wanted = self.unifier.head(expected);
         let may_convert = match wanted.shape() {
             Some(Shape::Reference(_)) => !self.unifier.is_open(&wanted.parts()[0]),

@@ -116,6 +116,9 @@ impl<'i> Inference<'_, 'i> {
                         borrow.map_or_else(|| ty.clone(), |it| Ty::reference(it, ty.clone()));
                     if let Some(pick) = self.method_taking(&probe, &passed) {
                         self.types.is_beyond_rust |= sees_arguments;
+                        if derefs.is_empty() && borrow.is_none() {
+                            self.mark_whole(&call.receiver, false);
+                        }
                         self.adjust(call.receiver.id, derefs, borrow);
                         if borrow == Some(Mutability::Mutable) {
                             self.mark_written(&call.receiver);

@@ -165,6 +165,7 @@ pub struct Inference<'a, 'i> {
     /// How many types, or traits, are being worked out inside each other.
     depth: usize,
     closures: Vec<closures::Seen<'i>>,
+    whole_uses: closures::WholeUses,
     /// The nodes that are updates if the type is a stage's.
     assigned: Vec<(Vec<NodeId>, Ty)>,
     /// The types of what is indexed, by the node that indexes it.
@@ -191,6 +192,7 @@ impl<'a, 'i> Inference<'a, 'i> {
             trials: 0,
             depth: 0,
             closures: Vec::new(),
+            whole_uses: Default::default(),
             assigned: Vec::new(),
             indexed: Map::default(),
             finally: Vec::new(),
@@ -248,7 +250,8 @@ impl<'a, 'i> Inference<'a, 'i> {
     fn finish(mut self, checked: Result<()>, span: Span) -> Result<Types> {
         let solved = checked.and_then(|()| self.solve()).and_then(|()| {
             let mut steps = std::mem::take(&mut self.finally).into_iter();
-            steps.try_for_each(|step| step(&mut self))
+            steps.try_for_each(|step| step(&mut self))?;
+            self.refuse_hidden_moves()
         });
         self.classify_closures();
         let (mut types, unifier) = (std::mem::take(&mut self.types), &mut self.unifier);

@@ -47,6 +47,9 @@ impl<'i> Inference<'_, 'i> {
     pub(super) fn assign(&mut self, node: &'i Node, assign: &'i Assign) -> Result<Ty> {
         let left = self.infer(&assign.place)?;
         self.mark_written(&assign.place);
+        if assign.operator.is_none() {
+            self.mark_whole(&assign.place, true);
+        }
         let mut place = &assign.place;
         while let Syntax::Index(base, _) | Syntax::Field(base, _) | Syntax::Deref(base) =
             &place.syntax
