@@ -16,7 +16,7 @@ pub struct Algebra {
     exact: Map<Expr, Expr>,
     pub limits: Map<Expr, Limits>,
     makeups: Map<Expr, Makeup>,
-    guards: Map<Expr, (Expr, Vec<Var>)>,
+    pub guards: super::guards::Guards,
 }
 
 /// What an integer is made of.
@@ -36,7 +36,7 @@ impl Makeup {
         self.open_below || self.open_above
     }
 
-    fn with(self, other: Makeup) -> Makeup {
+    pub fn with(self, other: Makeup) -> Makeup {
         let wild = self.is_wild() || other.is_wild();
         Makeup {
             placed: self.placed || other.placed,
@@ -45,21 +45,6 @@ impl Makeup {
             scrambled: self.scrambled || other.scrambled,
         }
     }
-}
-
-/// Whether a sum has a constant so large that it may be meant to wrap.
-fn adds_much(value: Expr) -> bool {
-    let mut is_found = false;
-    value.walk(&mut |node| {
-        if let Kind::Binary(BinOp::Add | BinOp::Sub, a, b) = *node.kind() {
-            is_found |= node.scalar() != Index
-                && [a, b]
-                    .iter()
-                    .any(|term| term.as_int().is_some_and(|it| it.abs() > 1 << 24));
-        }
-        !is_found
-    });
-    is_found
 }
 
 pub fn within((low, high): Limits, (least, greatest): Limits) -> bool {
@@ -173,65 +158,14 @@ impl Algebra {
         })
     }
 
-    /// Makes the comparisons of sums of coordinates exact, if they guard reads at those coordinates.
-    pub fn guard(&mut self, condition: Expr, guarded: &[Expr]) -> Expr {
-        if !guarded.iter().any(|expr| expr.has_reads()) {
-            return condition;
-        }
-        let (lifted, vars) = self.lift_condition(condition);
-        let reads_there = |expr: &Expr| expr.has_reads() && vars.iter().any(|&var| expr.uses(var));
-        if guarded.iter().any(reads_there) {
-            lifted
-        } else {
-            condition
-        }
-    }
-
-    /// With the coordinates of the comparisons that changed.
-    fn lift_condition(&mut self, condition: Expr) -> (Expr, Vec<Var>) {
-        if let Some(done) = self.guards.get(&condition) {
-            return done.clone();
-        }
-        let mut vars = Vec::new();
-        let lifted = match *condition.kind() {
-            Kind::Compare(op, a, b)
-                if matches!(a.scalar(), I32 | Index) && !condition.has_reads() =>
-            {
-                let [a, b] = [a, b].map(|side| match *side.kind() {
-                    Kind::Cast(value) if value.scalar() == I32 => value,
-                    _ => side,
-                });
-                let makeup = self.makeup(a).with(self.makeup(b));
-                vars = condition.vars();
-                vars.retain(|var| !self.arguments.contains(var));
-                if makeup.is_wild()
-                    || makeup.scrambled
-                    || vars.is_empty()
-                    || adds_much(a)
-                    || adds_much(b)
-                {
-                    vars.clear();
-                    condition
-                } else {
-                    self.exact(a).compare(op, self.exact(b))
-                }
-            }
-            Kind::Binary(..) | Kind::Unary(..) | Kind::Select(..) => {
-                condition.map_children(&mut |part| {
-                    let (lifted, found) = self.lift_condition(part);
-                    let new = Vec::from_iter(found.into_iter().filter(|var| !vars.contains(var)));
-                    vars.extend(new);
-                    lifted
-                })
-            }
-            _ => condition,
-        };
-        self.guards.insert(condition, (lifted, vars.clone()));
-        (lifted, vars)
-    }
-
-    /// An integer as an index or a range's end, where coordinates and arguments do not wrap.
+    /// An integer as an index, where coordinates and arguments do not wrap.
     pub fn index(&mut self, value: Expr) -> Expr {
+        self.guards.add_index(value);
+        self.unwrapped_index(value)
+    }
+
+    /// The same, of a range's end, which may turn out to index nothing.
+    pub fn unwrapped_index(&mut self, value: Expr) -> Expr {
         match value.scalar() {
             I32 | I64 | U64 => self.exact(value),
             _ => self.widen(value),
@@ -257,7 +191,7 @@ impl Algebra {
     }
 
     /// An `Index` with the low bits of an integer of 32 or 64.
-    fn exact(&mut self, value: Expr) -> Expr {
+    pub fn exact(&mut self, value: Expr) -> Expr {
         if value.scalar() == Index {
             return value;
         }

@@ -36,7 +36,7 @@ impl Algebra {
     }
 
     /// Whether an integer is the same as an exact index, or with `low_bits` has the same low bits.
-    fn is_exact(&mut self, value: Expr, low_bits: bool) -> bool {
+    pub fn is_exact(&mut self, value: Expr, low_bits: bool) -> bool {
         use BinOp::*;
         match *value.kind() {
             _ if value.scalar() == Index || value.depth() == 1 => true,
@@ -69,7 +69,7 @@ impl Algebra {
     /// Where a `usize` is this place in an array. The two are compared in the narrowest type at hand.
     pub fn is_at(&mut self, at: Expr, place: usize) -> Expr {
         let is_exact = self.is_exact(at, false);
-        let at = if is_exact { self.index(at) } else { at };
+        let at = if is_exact { self.exact(at) } else { at };
         let at = match *at.kind() {
             Kind::Cast(data)
                 if data.scalar().is_integer() && place as i128 <= data.scalar().limits().1 =>
@@ -88,7 +88,7 @@ impl Algebra {
         let inside = (0, length as i128 - 1);
         if within(self.limits(at), inside) {
             return if self.is_exact(at, false) {
-                self.index(at)
+                self.exact(at)
             } else {
                 self.widen(at)
             };
@@ -113,7 +113,10 @@ impl Algebra {
         // Both arms of a condition are computed, so the read must be safe where the tests fail too.
         match is_guarded {
             true => self.widen(at.min(Expr::int(U64, inside.1))),
-            false => self.index(at),
+            false => {
+                self.guards.add_access(tests, &[at]);
+                self.index(at)
+            }
         }
     }
 

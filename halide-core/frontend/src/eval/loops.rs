@@ -1,12 +1,13 @@
 //! Loops: unrolled at build time, or left to run as a fold or as part of an update.
 
 use super::adapters::Drive;
+use super::algebra::within;
 use super::runs::{Ends, FARTHEST, Reach, Run};
 use super::state::{Cell, Changes, FrameKind, LoopExits};
 use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, scalar};
 use crate::ast::{LoopBody, Node, Pattern};
-use halide_ir::{Expr, Fold, Kind, Map, Var};
+use halide_ir::{Expr, Fold, Kind, Map, Source, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
@@ -404,7 +405,7 @@ impl Evaluator<'_> {
             self.prints.truncate(prints);
             return Ok(Folded::BetterUnrolled);
         }
-        if ends == Ends::Exact && !fold.next.iter().any(|&next| reads_at(next, var)) {
+        if ends == Ends::Exact && !fold.next.iter().any(|&next| self.reads_at(next, var)) {
             self.prints.truncate(prints);
             return Ok(Folded::NeedsWrapping);
         }
@@ -424,6 +425,24 @@ impl Evaluator<'_> {
             self.state.replace(&cell, result);
         }
         Ok(Folded::Yes)
+    }
+
+    /// Whether a loop's variable decides how much of anything is needed.
+    fn reads_at(&mut self, value: Expr, var: Var) -> bool {
+        let mut is_found = false;
+        value.walk(&mut |node| {
+            is_found |= match node.kind() {
+                Kind::Read(read) => read.coords.iter().enumerate().any(|(dimension, &coord)| {
+                    let is_inside = matches!(read.source, Source::Table(table)
+                        if within(self.algebra.limits(coord), (0, self.pipeline.tables[table.0].extents[dimension] as i128 - 1)));
+                    !is_inside && coord.uses(var)
+                }),
+                Kind::Fold(inner, _) => node.has_reads() && (inner.start.uses(var) || inner.end.uses(var)),
+                _ => false,
+            };
+            !is_found && node.has_reads()
+        });
+        is_found
     }
 
     /// Evaluates the body of a loop that runs at run time. Its assignments are returned, not made.
@@ -447,22 +466,6 @@ impl Evaluator<'_> {
             Err(error) => Err(error),
         }
     }
-}
-
-/// Whether a loop's variable decides where anything is read.
-fn reads_at(value: Expr, var: Var) -> bool {
-    let mut is_found = false;
-    value.walk(&mut |node| {
-        is_found |= match node.kind() {
-            Kind::Read(read) => read.coords.iter().any(|coord| coord.uses(var)),
-            Kind::Fold(inner, _) => {
-                node.has_reads() && (inner.start.uses(var) || inner.end.uses(var))
-            }
-            _ => false,
-        };
-        !is_found && node.has_reads()
-    });
-    is_found
 }
 
 /// The first name in a pattern.

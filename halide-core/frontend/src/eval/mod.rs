@@ -16,6 +16,7 @@ mod expressions;
 mod finish;
 mod foreign;
 mod functions;
+mod guards;
 mod indices;
 mod kernel;
 mod loops;

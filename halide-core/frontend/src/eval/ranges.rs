@@ -44,7 +44,7 @@ impl Evaluator<'_> {
         };
         let index = |this: &mut Self, end| {
             if ends == Ends::Exact {
-                this.algebra.index(end)
+                this.algebra.unwrapped_index(end)
             } else {
                 this.algebra.widen(end)
             }

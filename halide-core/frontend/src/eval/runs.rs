@@ -264,7 +264,7 @@ impl Evaluator<'_> {
     fn steps_in(&mut self, count: Expr, ends: Ends) -> Expr {
         let count = self.known(count).unwrap_or(count);
         let steps = if ends == Ends::Exact {
-            self.algebra.index(count)
+            self.algebra.unwrapped_index(count)
         } else {
             self.algebra.widen(count)
         };

@@ -219,6 +219,7 @@ impl Evaluator<'_> {
         let Some(element) = element.cloned() else {
             refuse!(span, "a schedule cannot read this stage");
         };
+        self.algebra.guards.add_access(&self.state.tests(), &coords);
         if let Source::Stage(id) = source
             && self.sources.stages[id.0].first_use.is_none()
         {

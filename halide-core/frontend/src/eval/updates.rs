@@ -299,6 +299,7 @@ impl Evaluator<'_> {
             );
         }
         let (tests, context) = (self.state.tests(), self.context);
+        self.algebra.guards.add_access(&tests, &site);
         let Some(nest) = self.nest.as_mut().filter(|_| context == Context::Update) else {
             refuse!(
                 span,
