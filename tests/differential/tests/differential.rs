@@ -112,7 +112,13 @@ fn answers_are_compared_without_rustc() {
 
 #[test]
 fn the_kept_cases_meet_their_marks() {
-    for name in ["bodies", "own-macros"] {
+    for name in ["bodies", "own-macros", "regressions"] {
         differential(&["check", &format!("cases/{name}.txt")], &[]).assert_succeeds();
     }
+}
+
+#[test]
+fn generated_bodies_agree() {
+    let limits = ["--most-refused=3", "--most-invalid=1"];
+    differential(&[&["run", "0..200"], &limits[..]].concat(), &[]).assert_succeeds();
 }
