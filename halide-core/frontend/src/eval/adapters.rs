@@ -9,9 +9,9 @@
 
 use super::loops::{Purpose, Sink, Stops};
 use super::places::{Place, is_reference, referent};
-use super::runs::Ends;
 use super::state::Cell;
 use super::value::{Range, Value, size};
+use super::zip::Access;
 use super::{Evaluator, Flow, scalar, unexpected};
 use crate::infer::Ty;
 use halide_ir::Expr;
@@ -23,7 +23,7 @@ use std::rc::Rc;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Adapter {
     /// An array, and the places of the first item that is left and of the one after the last.
-    Listing(Trust),
+    Listing(Access),
     /// An `Option`.
     Optional,
     Map,
@@ -45,16 +45,6 @@ pub enum Adapter {
     Chain,
     /// The iterator, and an `Option` of the one that has been started at each end.
     Flatten,
-}
-
-/// What `std` knows of an iterator's type, which decides whether `zip` takes one item too many from it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Trust {
-    Nothing,
-    Length,
-    /// It owns an array, which only `fold` indexes.
-    Owned,
-    Indexed,
 }
 
 pub const INNER: usize = 0;
@@ -91,7 +81,7 @@ impl<'a> Drive<'a> {
     }
 
     /// For the inside of an adapter that may drop items.
-    fn dropping(&self) -> Self {
+    pub(super) fn dropping(&self) -> Self {
         Drive {
             wants_one: false,
             ..self.clone()
@@ -103,7 +93,7 @@ impl Value {
     pub fn listing(array: Value) -> Value {
         let length = Value::size(array.parts().map_or(0, |items| items.len()));
         Value::adapted(
-            Adapter::Listing(Trust::Indexed),
+            Adapter::Listing(Access::Indexed),
             [array, Value::size(0), length],
         )
     }
@@ -150,37 +140,9 @@ impl Evaluator<'_> {
     pub(super) fn iterator_of(&mut self, span: Span, items: Value, ty: &Ty) -> Flow<Value> {
         Ok(match self.iterator(span, items)? {
             Value::Iter(Adapter::Listing(_), parts) if ty.element().is_some() => {
-                Value::Iter(Adapter::Listing(Trust::Owned), parts)
+                Value::Iter(Adapter::Listing(Access::Owned), parts)
             }
             other => other,
-        })
-    }
-
-    fn trust(&mut self, span: Span, items: &Value) -> Flow<Trust> {
-        let (adapter, parts) = match items {
-            Value::Range(range) if range.inclusive || range.end.is_none() => {
-                return Ok(Trust::Length);
-            }
-            Value::Range(_) => return Ok(Trust::Indexed),
-            Value::Iter(Adapter::Listing(trust), _) => return Ok(*trust),
-            Value::Iter(Adapter::Optional, _) => return Ok(Trust::Length),
-            Value::Iter(adapter, parts) => (*adapter, parts),
-            Value::Either(_, arms) => return self.trust(span, &arms[0]),
-            _ if is_reference(items) => {
-                let items = self.behind(span, items.clone())?;
-                return Ok(self.trust(span, &items)?.min(Trust::Length));
-            }
-            _ => return Ok(Trust::Nothing),
-        };
-        let inner = self.trust(span, &parts[INNER])?;
-        Ok(match adapter {
-            Adapter::Map | Adapter::Enumerate | Adapter::Fuse => inner,
-            Adapter::Skip if inner >= Trust::Owned => inner,
-            Adapter::StepBy if inner == Trust::Indexed => Trust::Length,
-            Adapter::Rev | Adapter::Take => inner.min(Trust::Length),
-            Adapter::Zip => inner.min(self.trust(span, &parts[1])?),
-            Adapter::Chain => inner.min(self.trust(span, &parts[1])?).min(Trust::Length),
-            _ => Trust::Nothing,
         })
     }
 
@@ -211,7 +173,7 @@ impl Evaluator<'_> {
         self.drive_at(&place, drive, sink)
     }
 
-    fn drive_at(&mut self, place: &Place, drive: &Drive, sink: Sink) -> Flow<()> {
+    pub(super) fn drive_at(&mut self, place: &Place, drive: &Drive, sink: Sink) -> Flow<()> {
         let (span, items) = (drive.purpose.span, self.load(drive.purpose.span, place)?);
         if is_reference(&items) {
             return self.drive_at(
@@ -482,7 +444,7 @@ impl Evaluator<'_> {
     }
 
     /// Stops `source` once `count` has come down to zero.
-    fn taking(
+    pub(super) fn taking(
         &mut self,
         count: &Place,
         drive: &Drive,
@@ -565,82 +527,9 @@ impl Evaluator<'_> {
         })?;
         Ok(next.get())
     }
-
-    fn drive_zip(&mut self, place: &Place, drive: &Drive, sink: Sink) -> Flow<()> {
-        let (span, sides) = (drive.purpose.span, [place.field(0), place.field(1)]);
-        let [a, b] = [self.load(span, &sides[0])?, self.load(span, &sides[1])?];
-        let pulling = Drive {
-            is_kept: true,
-            purpose: Purpose {
-                updates: false,
-                ..drive.purpose
-            },
-            ..drive.clone()
-        };
-        if drive.backward {
-            self.trim(&sides, &pulling)?;
-        }
-        // Rust takes an item from the first before it finds that the second has run out, unless it can
-        // see that coming. Where nothing could tell, the other side leads, since this one may have no end.
-        let trust = self.trust(span, &a)?.min(self.trust(span, &b)?);
-        let is_unseen = !drive.is_kept
-            && !a.has_effects()
-            && self.as_run(span, &a, false, Ends::Wrapping)?.is_some();
-        let is_folded = !drive.is_kept && drive.stops.is_empty();
-        let looks_ahead =
-            is_unseen || trust == Trust::Indexed || is_folded && trust >= Trust::Length;
-        let (leader, follower) = (
-            &sides[usize::from(is_unseen)],
-            &sides[usize::from(!is_unseen)],
-        );
-        let is_empty = |this: &mut Evaluator| match looks_ahead {
-            true => this
-                .length_of(span, follower)
-                .map(|length| length.equals(0)),
-            false => Ok(Expr::bool(false)),
-        };
-        let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
-        let leading = Drive {
-            is_kept: drive.is_kept || drive.backward,
-            ..drive.until(&is_over)
-        };
-        self.drive_at(leader, &leading, &mut |this, first| {
-            let next = this.pull(follower, &pulling)?;
-            let (present, second) = next.content().unwrap_or((Expr::bool(false), &Value::Unset));
-            let is_empty = is_empty(this)?;
-            this.set(&is_over, is_empty.or(!present));
-            let pair = if is_unseen {
-                [second, &first]
-            } else {
-                [&first, second]
-            };
-            this.when(span, present, &mut |this| {
-                sink(this, Value::tuple(pair.map(Value::clone).into()))
-            })
-        })
-    }
-
-    /// Drops items from the back of the longer of two iterators.
-    fn trim(&mut self, sides: &[Place; 2], drive: &Drive) -> Flow<()> {
-        let span = drive.purpose.span;
-        let lengths = [
-            self.length_of(span, &sides[0])?,
-            self.length_of(span, &sides[1])?,
-        ];
-        sides.iter().zip(lengths).try_for_each(|(side, length)| {
-            let excess = self.algebra.tidy(length - lengths[0].min(lengths[1]));
-            let excess = self.temporary(excess.into());
-            self.taking(
-                &excess,
-                &drive.dropping(),
-                &mut |_, _| Ok(()),
-                &mut |this, drive, sink| this.drive_at(side, drive, sink),
-            )
-        })
-    }
 }
 
-type Source<'a, E> = dyn FnMut(&mut E, &Drive, Sink) -> Flow<()> + 'a;
+pub type Source<'a, E> = dyn FnMut(&mut E, &Drive, Sink) -> Flow<()> + 'a;
 
 /// Whether an iterator could give more items after it has given `None`.
 fn may_resume(items: &Value) -> bool {

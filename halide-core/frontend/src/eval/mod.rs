@@ -35,6 +35,7 @@ mod stages;
 mod state;
 mod updates;
 mod value;
+mod zip;
 
 pub use value::Value;
 

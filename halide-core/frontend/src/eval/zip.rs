@@ -1,0 +1,168 @@
+//! `zip`, where one side has effects or is used again.
+//!
+//! `it.by_ref().zip(0..2)` takes a third item from `it` before it finds that the range has run out. But
+//! `std` skips that step for the types whose length it trusts, and this follows it there too.
+
+use super::adapters::{Adapter, Drive, INNER};
+use super::loops::{Purpose, Sink};
+use super::places::{Place, is_reference};
+use super::runs::Ends;
+use super::value::Value;
+use super::{Evaluator, Flow};
+use halide_ir::Expr;
+use halide_manifest::diagnostic::Span;
+
+/// When `std` reaches an iterator's items by index.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Never,
+    /// It owns an array, which only `fold` indexes.
+    Owned,
+    Indexed,
+}
+
+/// What `std` knows of an iterator's type.
+#[derive(Clone, Copy)]
+struct Trust {
+    has_length: bool,
+    access: Access,
+}
+
+impl Trust {
+    const NOTHING: Trust = Trust {
+        has_length: false,
+        access: Access::Never,
+    };
+    const LENGTH: Trust = Trust {
+        has_length: true,
+        access: Access::Never,
+    };
+
+    fn and(self, other: Trust) -> Trust {
+        Trust {
+            has_length: self.has_length && other.has_length,
+            access: self.access.min(other.access),
+        }
+    }
+}
+
+impl Evaluator<'_> {
+    fn trust(&mut self, span: Span, items: &Value) -> Flow<Trust> {
+        let (adapter, parts) = match items {
+            Value::Range(range) if range.inclusive || range.end.is_none() => {
+                return Ok(Trust::LENGTH);
+            }
+            Value::Range(_) => {
+                return Ok(Trust {
+                    access: Access::Indexed,
+                    ..Trust::LENGTH
+                });
+            }
+            Value::Iter(Adapter::Listing(access), _) => {
+                return Ok(Trust {
+                    access: *access,
+                    ..Trust::LENGTH
+                });
+            }
+            Value::Iter(Adapter::Optional, _) => return Ok(Trust::LENGTH),
+            Value::Iter(adapter, parts) => (*adapter, parts),
+            _ if is_reference(items) => {
+                let items = self.behind(span, items.clone())?;
+                return Ok(self.trust(span, &items)?.and(Trust::LENGTH));
+            }
+            Value::Either(_, arms) => return self.trust(span, &arms[0]),
+            _ => return Ok(Trust::NOTHING),
+        };
+        let inner = self.trust(span, &parts[INNER])?;
+        let has_length = inner.access == Access::Indexed;
+        Ok(match adapter {
+            Adapter::Map | Adapter::Enumerate | Adapter::Fuse => inner,
+            Adapter::Skip => Trust {
+                has_length,
+                ..inner
+            },
+            Adapter::StepBy => Trust {
+                has_length,
+                ..Trust::NOTHING
+            },
+            Adapter::Rev | Adapter::Take => inner.and(Trust::LENGTH),
+            Adapter::Zip => inner.and(self.trust(span, &parts[1])?),
+            Adapter::Chain => inner.and(self.trust(span, &parts[1])?).and(Trust::LENGTH),
+            _ => Trust::NOTHING,
+        })
+    }
+
+    pub(super) fn drive_zip(&mut self, place: &Place, drive: &Drive, sink: Sink) -> Flow<()> {
+        let (span, sides) = (drive.purpose.span, [place.field(0), place.field(1)]);
+        let [a, b] = [self.load(span, &sides[0])?, self.load(span, &sides[1])?];
+        let pulling = Drive {
+            is_kept: true,
+            purpose: Purpose {
+                updates: false,
+                ..drive.purpose
+            },
+            ..drive.clone()
+        };
+        if drive.backward {
+            self.trim(&sides, &pulling)?;
+        }
+        // Rust takes an item from the first before it finds that the second has run out, unless it can
+        // see that coming. Where nothing could tell, the other side leads, since this one may have no end.
+        let trust = self.trust(span, &a)?.and(self.trust(span, &b)?);
+        let is_unseen = !drive.is_kept
+            && !a.has_effects()
+            && self.as_run(span, &a, false, Ends::Wrapping)?.is_some();
+        let is_folded = !drive.is_kept && drive.stops.is_empty();
+        let looks_ahead = is_unseen
+            || trust.access == Access::Indexed
+            || is_folded && (trust.has_length || trust.access == Access::Owned);
+        let (leader, follower) = (
+            &sides[usize::from(is_unseen)],
+            &sides[usize::from(!is_unseen)],
+        );
+        let is_empty = |this: &mut Evaluator| match looks_ahead {
+            true => this
+                .length_of(span, follower)
+                .map(|length| length.equals(0)),
+            false => Ok(Expr::bool(false)),
+        };
+        let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
+        let leading = Drive {
+            is_kept: drive.is_kept || drive.backward,
+            ..drive.until(&is_over)
+        };
+        self.drive_at(leader, &leading, &mut |this, first| {
+            let next = this.pull(follower, &pulling)?;
+            let (present, second) = next.content().unwrap_or((Expr::bool(false), &Value::Unset));
+            let is_empty = is_empty(this)?;
+            this.set(&is_over, is_empty.or(!present));
+            let pair = if is_unseen {
+                [second, &first]
+            } else {
+                [&first, second]
+            };
+            this.when(span, present, &mut |this| {
+                sink(this, Value::tuple(pair.map(Value::clone).into()))
+            })
+        })
+    }
+
+    /// Drops items from the back of the longer of two iterators.
+    fn trim(&mut self, sides: &[Place; 2], drive: &Drive) -> Flow<()> {
+        let span = drive.purpose.span;
+        let lengths = [
+            self.length_of(span, &sides[0])?,
+            self.length_of(span, &sides[1])?,
+        ];
+        sides.iter().zip(lengths).try_for_each(|(side, length)| {
+            let excess = self.algebra.tidy(length - lengths[0].min(lengths[1]));
+            let excess = self.temporary(excess.into());
+            self.taking(
+                &excess,
+                &drive.dropping(),
+                &mut |_, _| Ok(()),
+                &mut |this, drive, sink| this.drive_at(side, drive, sink),
+            )
+        })
+    }
+}
