@@ -104,7 +104,7 @@ const CASES: [(&str, &str, &str, &str); 20] = [
         "trait_of_another_crate",
         "use other::Ends;",
         "[v, 1].last().map_or(0, |item| item + 0)",
-        "multiple applicable items",
+        "MethodThatTheBuildScriptRead",
     ),
     (
         "constant_as_a_pattern",

@@ -58,8 +58,13 @@ pub fn functions<'a>(survey: &'a Survey, selector: &str) -> Result<Vec<&'a [Job]
     let mut found = distinct(survey);
     found.retain(|pipeline| {
         let is_in = |name: &str| {
-            let file = pipeline.place.rsplit(['/', '\\']).next().unwrap_or_default();
-            pipeline.crate_name == name.replace('-', "_") || file.starts_with(&format!("{name}.rs:"))
+            let file = pipeline
+                .place
+                .rsplit(['/', '\\'])
+                .next()
+                .unwrap_or_default();
+            pipeline.crate_name == name.replace('-', "_")
+                || file.starts_with(&format!("{name}.rs:"))
         };
         pipeline.name == name && crate_name.is_none_or(is_in)
     });

@@ -120,7 +120,7 @@ fn view(survey: &Survey, job: &Job, options: &ArgMatches) -> Result<String> {
         .map(|remark| format!("remark: {}\n", survey.describe(remark)));
     Ok(format!(
         "{}\n{stages}{}",
-        outline(&loops.body),
+        outline(&loops),
         remarks.collect::<String>()
     ))
 }

@@ -1,13 +1,27 @@
 //! The shape of a schedule, for people: its loops and storage, without the arithmetic.
 
-use super::{Expr, Kind, LoopKind, Memory, Stmt, StoreMode, UnOp, for_each_stmt};
+use super::{
+    Expr, Function, Kind, LoopKind, Memory, Origins, Source, StageId, Stmt, StoreMode, UnOp,
+    for_each_stmt,
+};
 
-/// The loop nest of a body whose storage is not yet flattened. Partial tiles, entry checks and
+/// The loop nest of a function whose storage is not yet flattened. Partial tiles, entry checks and
 /// layout copies are left out, and a size that is only known at run time shows as `?`.
-pub fn outline(body: &[Stmt]) -> String {
+pub fn outline(function: &Function) -> String {
     let mut lines = Vec::new();
-    add_block(body, 0, None, &mut lines);
+    let place = Place {
+        origins: &function.origins,
+        stage: None,
+    };
+    add_block(&function.body, 0, place, &mut lines);
     lines.concat()
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    origins: &'a Origins,
+    /// The stage that is being computed.
+    stage: Option<StageId>,
 }
 
 fn size(value: Expr) -> String {
@@ -28,10 +42,10 @@ fn produces(stmt: &Stmt) -> bool {
     found
 }
 
-fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<String>) {
+fn add_block(block: &[Stmt], depth: usize, place: Place, lines: &mut Vec<String>) {
     for stmt in block
         .iter()
-        .filter(|stmt| stage.is_some() || produces(stmt))
+        .filter(|stmt| place.stage.is_some() || produces(stmt))
     {
         let mut add = |text: String| lines.push(format!("{}{text}\n", "  ".repeat(depth)));
         let mut write = |mode: StoreMode| {
@@ -45,24 +59,35 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
         };
         match stmt {
             Stmt::Provide { mode, .. } => write(*mode),
-            Stmt::Store(store)
-                if Some(store.buffer.name()) == stage || store.mode != StoreMode::Plain =>
-            {
-                write(store.mode)
-            }
-            Stmt::Store(store) if store.buffer.name().contains(".tile") => {
-                add("write to the tile".to_owned())
+            Stmt::Store(store) if store.mode != StoreMode::Plain => write(store.mode),
+            Stmt::Store(store) => {
+                let layout = place.origins.layouts.get(&store.buffer);
+                match layout.filter(|layout| Some(layout.source) == place.stage.map(Source::Stage))
+                {
+                    // Before flattening, only a tile has a size.
+                    Some(layout) if layout.size.is_some() => add("write to the tile".to_owned()),
+                    Some(_) => write(store.mode),
+                    None => {}
+                }
             }
             Stmt::Call(call) => add(format!("call {}", call.symbol)),
             Stmt::Prefetch { buffer, .. } => add(format!("prefetch {}", buffer.name())),
             Stmt::Memoize { body, .. } => {
                 add("unless cached:".to_owned());
-                add_block(&body[..body.len() - 1], depth + 1, stage, lines);
+                add_block(&body[..body.len() - 1], depth + 1, place, lines);
                 return;
             }
-            Stmt::Produce { name, body, .. } => {
+            Stmt::Produce { stage, name, body } => {
                 add(format!("compute {name}:"));
-                add_block(body, depth + 1, Some(name), lines);
+                add_block(
+                    body,
+                    depth + 1,
+                    Place {
+                        stage: Some(*stage),
+                        ..place
+                    },
+                    lines,
+                );
             }
             Stmt::For(each) => {
                 let kind = match each.kind {
@@ -78,7 +103,7 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
                     .map_or(String::new(), |count| format!(" in 0..{count}"));
                 add(format!("{kind} {}{count}:", each.var.name()));
                 let header = lines.len();
-                add_block(&each.body, depth + 1, stage, lines);
+                add_block(&each.body, depth + 1, place, lines);
                 if lines.len() == header {
                     lines.pop();
                 }
@@ -99,7 +124,7 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
                     format!(" in {:?}", storage.memory)
                 };
                 add(format!("store {} [{room}]{memory}{folded}", storage.name));
-                add_block(&storage.body, depth, stage, lines);
+                add_block(&storage.body, depth, place, lines);
             }
             Stmt::Allocate(memory) => {
                 let mut is_storage = false;
@@ -114,7 +139,7 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
                         memory.memory
                     ));
                 }
-                add_block(&memory.body, depth, stage, lines);
+                add_block(&memory.body, depth, place, lines);
             }
             Stmt::If {
                 condition,
@@ -124,13 +149,13 @@ fn add_block(block: &[Stmt], depth: usize, stage: Option<&str>, lines: &mut Vec<
                 let is_edge = condition
                     .contains(&mut |node| matches!(node.kind(), Kind::Unary(UnOp::Likely, _)));
                 if is_edge || otherwise.is_empty() {
-                    add_block(then, depth, stage, lines);
+                    add_block(then, depth, place, lines);
                     continue;
                 }
                 add("either:".to_owned());
-                add_block(then, depth + 1, stage, lines);
+                add_block(then, depth + 1, place, lines);
                 lines.push(format!("{}or:\n", "  ".repeat(depth)));
-                add_block(otherwise, depth + 1, stage, lines);
+                add_block(otherwise, depth + 1, place, lines);
             }
             _ => {}
         }

@@ -34,6 +34,16 @@ impl Platform {
         })
     }
 
+    /// Whether its object files can have sections that the linker merges by name.
+    pub fn has_comdats(target: &Target) -> bool {
+        !target.triple.contains("-apple-")
+    }
+
+    /// Whether C passes an unsigned 32-bit argument as if it were signed.
+    pub fn signs_words(target: &Target) -> bool {
+        matches!(target.arch(), "riscv64" | "loongarch64" | "mips64")
+    }
+
     fn known(target: &Target) -> Option<Platform> {
         let (arch_name, rest) = target.triple.split_once('-')?;
         let has = |part: &str| target.triple.contains(part);

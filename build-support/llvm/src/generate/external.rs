@@ -60,10 +60,7 @@ impl Generator<'_> {
 
     /// How C widens an argument to fill its register.
     fn extension(&self, scalar: Scalar) -> &'static str {
-        let signs_words = matches!(
-            self.shared.target.arch(),
-            "riscv64" | "loongarch64" | "mips64"
-        );
+        let signs_words = crate::arch::Platform::signs_words(self.shared.target);
         match scalar {
             _ if scalar.is_float() || scalar.bits() == 64 => "",
             Scalar::U32 if signs_words => "signext",

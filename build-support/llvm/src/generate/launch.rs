@@ -55,7 +55,7 @@ pub fn describe(
 
 /// Device code is named by its contents, so that a program has one copy for all of its CPU levels.
 fn embed(bytes: &[u8], target: &Target, unit: &Unit) -> Value {
-    let has_comdats = !target.triple.contains("-apple-");
+    let has_comdats = crate::arch::Platform::has_comdats(target);
     unit.merged(&[bytes, &[0]].concat(), has_comdats)
 }
 

@@ -7,13 +7,13 @@
 use super::Generator;
 use crate::text::{Tag, Ty, Unit, Value};
 use halide_ir::abi::{Event, Service};
-use halide_ir::{Allocation, Buffer, Function, Map, Stmt, for_each_stmt};
+use halide_ir::{Allocation, Buffer, Function, Map, Source, StageId, Stmt, for_each_stmt};
 
 /// A function's text for the profiler, and where each line of it starts.
 pub struct Places {
     text: Value,
     length: usize,
-    stages: Map<String, u32>,
+    stages: Map<StageId, u32>,
     buffers: Map<Buffer, u32>,
     tag: Tag,
 }
@@ -29,38 +29,41 @@ pub struct Position {
 
 impl Places {
     pub fn of(function: &Function, label: &str, unit: &Unit) -> Places {
-        let mut names: Vec<String> = Vec::new();
+        let mut produced: Vec<(StageId, String)> = Vec::new();
         let mut allocations = Vec::new();
         for_each_stmt(&function.body, &mut |stmt| match stmt {
-            Stmt::Produce { name, .. } if !names.contains(name) => names.push(name.clone()),
+            Stmt::Produce { stage, name, .. } if produced.iter().all(|(own, _)| own != stage) => {
+                produced.push((*stage, name.clone()))
+            }
             Stmt::Allocate(allocation) => {
                 allocations.push((allocation.buffer, stack_bytes(allocation)))
             }
             _ => {}
         });
-        let origins = &function.origins;
-        let owner = |buffer| {
-            origins
-                .layouts
-                .get(&buffer)
-                .and_then(|layout| origins.names.get(&layout.source))
+        let owner = |buffer| match function.origins.layouts.get(&buffer)?.source {
+            Source::Stage(stage) => Some(stage),
+            _ => None,
         };
         let mut text = format!("{label}\t0");
         let mut stages = Map::default();
-        for name in &names {
+        for (stage, name) in produced {
             // The copies of a loop's body each have the same buffer.
             let own: Map<_, _> = allocations
                 .iter()
                 .copied()
-                .filter(|&(buffer, _)| owner(buffer) == Some(name))
+                .filter(|&(buffer, _)| owner(buffer) == Some(stage))
                 .collect();
             let bytes: i64 = own.values().sum();
-            stages.insert(name.clone(), text.len() as u32 + 1);
-            text += &format!("\n{name}\t{bytes}");
+            stages.insert(stage, text.len() as u32 + 1);
+            let earlier = function.origins.stages.iter().take(stage.0);
+            text += &match earlier.filter(|other| other.name == name).count() {
+                0 => format!("\n{name}\t{bytes}"),
+                place => format!("\n{name}#{place}\t{bytes}"),
+            };
         }
         let buffers = allocations
             .iter()
-            .filter_map(|&(buffer, _)| Some((buffer, *stages.get(owner(buffer)?)?)));
+            .filter_map(|&(buffer, _)| Some((buffer, *stages.get(&owner(buffer)?)?)));
         Places {
             // Not constant, since the linker must not merge it with another function's.
             text: unit.variable(&Unit::bytes(text.as_bytes())),
@@ -132,10 +135,10 @@ impl Generator<'_> {
         }
     }
 
-    pub(super) fn profiled(&mut self, stage: &str, work: impl FnOnce(&mut Self)) {
+    pub(super) fn profiled(&mut self, stage: StageId, work: impl FnOnce(&mut Self)) {
         let outer = self.position;
         if let (Some(position), Some(places)) = (&mut self.position, self.shared.places) {
-            position.line = places.stages[stage];
+            position.line = places.stages[&stage];
         }
         self.resume();
         work(self);

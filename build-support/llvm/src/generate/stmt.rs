@@ -91,13 +91,13 @@ impl Generator<'_> {
                 results,
                 body,
             } => self.memoize(keys, results, body),
-            Stmt::Produce { stage, name, body } => {
+            Stmt::Produce { stage, body, .. } => {
                 let definition = self
                     .shared
                     .locations
                     .and_then(|locations| locations.of_stage(*stage));
                 self.located(definition, |this| {
-                    this.profiled(name, |this| this.block(body))
+                    this.profiled(*stage, |this| this.block(body))
                 });
             }
             Stmt::Realize(_) | Stmt::Provide { .. } => self.refuse("its storage is not flattened"),

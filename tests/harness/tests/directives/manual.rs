@@ -33,7 +33,7 @@ fn each_example_has_the_loop_nest_shown() {
     for path in PAGES {
         let page = rewritten(path, |source| {
             let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
-            outline(&or_panic(program.lower(0)).after("build loops").body)
+            outline(or_panic(program.lower(0)).after("build loops"))
         });
         expect_test::expect_file![path].assert_eq(&page);
     }
