@@ -210,6 +210,8 @@ fn run(source: &str, alter: fn(&mut Function)) -> Result<(), Stop> {
     let program = or_panic(Program::parse(source, target));
     let mut function = or_panic(program.lower(0)).function().clone();
     alter(&mut function);
+    // Real devices get copies of the kernels, which must have the fault too.
+    halide_core::passes::run(&mut function, None, None, &mut |_, _, _| {}).unwrap();
     let mut arguments = or_panic(program.arguments(&Setup::sized(&[16, 8])));
     if let (Arg::Buffer(indices), LOOKUP) = (&mut arguments[0], source) {
         indices.values.fill(Value::int(Scalar::U8, 3));

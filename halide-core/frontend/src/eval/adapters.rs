@@ -43,13 +43,15 @@ pub enum Adapter {
     /// These two have two iterators.
     Zip,
     Chain,
-    /// The iterator, and an `Option` of the one that has been started at each end.
+    /// The iterator, and an `Option` of the one that has been started at each end. Then [`ITEMS_IN_EACH`].
     Flatten,
 }
 
 pub const INNER: usize = 0;
 pub const COUNT: usize = 1;
 pub const FUNCTION: usize = 2;
+/// `Unset` unless the items that are flattened are arrays.
+pub const ITEMS_IN_EACH: usize = 3;
 
 /// How an iterator is being run through.
 #[derive(Clone)]
@@ -61,6 +63,8 @@ pub struct Drive<'a> {
     pub is_kept: bool,
     /// The first item will stop it.
     pub wants_one: bool,
+    /// How many items Rust asks for one by one, before it folds the rest.
+    pub pulled_first: Expr,
 }
 
 impl<'a> Drive<'a> {
@@ -71,6 +75,7 @@ impl<'a> Drive<'a> {
             backward: false,
             is_kept: false,
             wants_one: false,
+            pulled_first: size(0),
         }
     }
 
@@ -379,7 +384,20 @@ impl Evaluator<'_> {
             Adapter::Take => self.taking(&count, drive, sink, &mut |this, drive, sink| {
                 this.drive_at(&inner, drive, sink)
             }),
-            Adapter::Skip => self.skipping(&inner, &count, size(0), drive, sink),
+            Adapter::Skip => {
+                let skipped = self.scalar_at(span, &count)?;
+                let pulled_first = (drive.pulled_first + skipped).max(skipped);
+                self.skipping(
+                    &inner,
+                    &count,
+                    size(0),
+                    &Drive {
+                        pulled_first,
+                        ..drive.clone()
+                    },
+                    sink,
+                )
+            }
             _ => {
                 let step = self.scalar_at(span, &place.field(FUNCTION))?;
                 self.skipping(&inner, &count, step - 1, drive, sink)
@@ -429,6 +447,29 @@ impl Evaluator<'_> {
                 let excess = counter(self, given.lt(length).select((beyond - 1) % step, length));
                 self.skipping(&inner, &excess, step - 1, drive, sink)
             }
+        }
+    }
+
+    /// `nth_back` on a `take` that has nothing left drains what is inside it.
+    pub(super) fn drain_empty_take(&mut self, items: &Value, drive: &Drive) -> Flow<()> {
+        let (span, is_kept) = (drive.purpose.span, is_reference(items));
+        let place = &if is_kept {
+            referent(span, items)?
+        } else {
+            self.temporary(items.clone())
+        };
+        let drive = &Drive {
+            is_kept,
+            ..drive.clone()
+        };
+        match self.load(span, place)? {
+            Value::Iter(Adapter::Take, parts) if drive.is_kept || parts[INNER].has_effects() => {
+                let is_empty = self.algebra.tidy(scalar(span, &parts[COUNT])?.equals(0));
+                self.when(span, is_empty, &mut |this| {
+                    this.drive_at(&place.field(INNER), drive, &mut |_, _| Ok(()))
+                })
+            }
+            _ => Ok(()),
         }
     }
 

@@ -32,10 +32,16 @@ impl Evaluator<'_> {
             Value::from(Expr::bool(false)),
         );
         let fused = |items| Value::adapted(Adapter::Fuse, [items, Expr::bool(false).into()]);
-        let flat = |items| {
+        let flat = |items, each: &Ty| {
+            let length = match each.pointee().parts() {
+                &[_, Ty::Count(length)] if each.pointee().element().is_some() => {
+                    Value::size(length as usize)
+                }
+                _ => Value::Unset,
+            };
             Value::adapted(
                 Adapter::Flatten,
-                [fused(items), Value::none(), Value::none()],
+                [items, Value::none(), Value::none(), length],
             )
         };
         let calling =
@@ -61,12 +67,9 @@ impl Evaluator<'_> {
             "map_while" => calling(Adapter::MapWhile),
             "take_while" => calling(Adapter::TakeWhile),
             "skip_while" => calling(Adapter::SkipWhile),
-            "filter_map" => Value::adapted(
-                Adapter::Flatten,
-                [calling(Adapter::Map), Value::none(), Value::none()],
-            ),
-            "flat_map" => flat(calling(Adapter::Map)),
-            "flatten" => flat(items),
+            "filter_map" => flat(calling(Adapter::Map), &Ty::unit()),
+            "flat_map" => flat(fused(calling(Adapter::Map)), &generics[1]),
+            "flatten" => flat(fused(items), item_type(&generics[0])),
             "fuse" => fused(items),
             "rev" => Value::adapted(Adapter::Rev, [items]),
             "enumerate" => Value::adapted(Adapter::Enumerate, [items, Value::size(0)]),
@@ -103,6 +106,10 @@ impl Evaluator<'_> {
             backward: true,
             ..drive.clone()
         };
+        let after_first = Drive {
+            pulled_first: size(1),
+            ..drive.clone()
+        };
         match (name, arguments) {
             ("len", []) => self.length_of(span, &items.into()).map(Value::from),
             ("count", []) => match self
@@ -116,6 +123,9 @@ impl Evaluator<'_> {
                 }),
             },
             ("next" | "next_back" | "nth" | "nth_back", _) => {
+                if name == "nth_back" {
+                    self.drain_empty_take(&items, &backward)?;
+                }
                 let items = if name.ends_with("_back") {
                     Value::adapted(Adapter::Rev, [items])
                 } else {
@@ -147,13 +157,16 @@ impl Evaluator<'_> {
                     this.call(span, step, vec![so_far, item])
                 })
             }
-            ("reduce", [combine]) => self.reduce(items, &drive, &mut |this, a, b| {
+            ("reduce", [combine]) => self.reduce(items, &after_first, &mut |this, a, b| {
                 this.call(span, combine, vec![a, b])
             }),
-            ("min" | "max", []) => self.extreme(name, items, item_type(&generics[0]), &drive),
-            ("min_by_key" | "max_by_key", [key]) => {
-                self.extreme_by_key(name == "min_by_key", items, (key, &generics[1]), &drive)
-            }
+            ("min" | "max", []) => self.extreme(name, items, item_type(&generics[0]), &after_first),
+            ("min_by_key" | "max_by_key", [key]) => self.extreme_by_key(
+                name == "min_by_key",
+                items,
+                (key, &generics[1]),
+                &after_first,
+            ),
             ("collect", []) => self
                 .collect(span, items)
                 .and_then(|items| self.bounded(span, Value::array(items))),

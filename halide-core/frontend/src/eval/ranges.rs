@@ -50,9 +50,8 @@ impl Evaluator<'_> {
             }
         };
         let Some(end) = range.end.map(|end| self.known(end).unwrap_or(end)) else {
-            let (first, item) = (index(self, start), run.item.clone());
             return Ok(Run::counting(run.end, &run, move |this, at| {
-                item(this, first + at)
+                Ok(this.algebra.tidy(start + at.cast(scalar)).into())
             }));
         };
         let mut is_near = |end: Expr| {

@@ -4,7 +4,7 @@
 //! carries no counter, so it can be an update's, and bounds inference sees what it reads. That holds
 //! only while nothing in the chain has effects, and nothing asks later where the iterator stands.
 
-use super::adapters::{Adapter, COUNT, FUNCTION, INNER};
+use super::adapters::{Adapter, COUNT, FUNCTION, INNER, ITEMS_IN_EACH};
 use super::value::{Range, Value, size};
 use super::{Evaluator, Flow, scalar, unexpected};
 use halide_ir::{Expr, Scalar};
@@ -331,6 +331,17 @@ impl Evaluator<'_> {
             Adapter::StepBy => {
                 let (gap, step) = (number(COUNT)?, number(FUNCTION)?);
                 Some(gap.lt(inner).select((inner - gap - 1) / step + 1, size(0)))
+            }
+            Adapter::Flatten => {
+                let mut length = parts[ITEMS_IN_EACH].as_scalar().map(|each| inner * each);
+                for (present, started) in parts[1..ITEMS_IN_EACH].iter().filter_map(Value::content)
+                {
+                    let own = self.remaining(span, started)?;
+                    length = length
+                        .zip(own)
+                        .map(|(length, own)| length + present.select(own, size(0)));
+                }
+                length
             }
             Adapter::Zip => self
                 .remaining(span, &parts[1])?

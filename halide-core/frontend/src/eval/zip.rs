@@ -3,7 +3,7 @@
 //! `it.by_ref().zip(0..2)` takes a third item from `it` before it finds that the range has run out. But
 //! `std` skips that step for the types whose length it trusts, and this follows it there too.
 
-use super::adapters::{Adapter, Drive, INNER};
+use super::adapters::{Adapter, Drive, INNER, ITEMS_IN_EACH};
 use super::loops::{Purpose, Sink};
 use super::places::{Place, is_reference};
 use super::runs::Ends;
@@ -77,6 +77,9 @@ impl Evaluator<'_> {
         let has_length = inner.access == Access::Indexed;
         Ok(match adapter {
             Adapter::Map | Adapter::Enumerate | Adapter::Fuse => inner,
+            Adapter::Flatten if parts[ITEMS_IN_EACH].as_scalar().is_some() => {
+                inner.and(Trust::LENGTH)
+            }
             Adapter::Skip => Trust {
                 has_length,
                 ..inner
@@ -113,18 +116,23 @@ impl Evaluator<'_> {
             && !a.has_effects()
             && self.as_run(span, &a, false, Ends::Wrapping)?.is_some();
         let is_folded = !drive.is_kept && drive.stops.is_empty();
-        let looks_ahead = is_unseen
-            || trust.access == Access::Indexed
-            || is_folded && (trust.has_length || trust.access == Access::Owned);
+        let mut looks_ahead = Expr::bool(is_unseen || trust.access == Access::Indexed);
+        if looks_ahead.is_false()
+            && is_folded
+            && (trust.has_length || trust.access == Access::Owned)
+        {
+            let length = self.length_of(span, place)?;
+            looks_ahead = self.algebra.tidy(drive.pulled_first.le(length));
+        }
         let (leader, follower) = (
             &sides[usize::from(is_unseen)],
             &sides[usize::from(!is_unseen)],
         );
-        let is_empty = |this: &mut Evaluator| match looks_ahead {
-            true => this
+        let is_empty = |this: &mut Evaluator| match looks_ahead.is_false() {
+            true => Ok(looks_ahead),
+            false => this
                 .length_of(span, follower)
-                .map(|length| length.equals(0)),
-            false => Ok(Expr::bool(false)),
+                .map(|length| looks_ahead.and(length.equals(0))),
         };
         let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
         let leading = Drive {

@@ -164,7 +164,14 @@ pub fn has_number(index: &Index, module: ModuleId, name: &str) -> bool {
 /// `u8::MAX` and its kin, with its type.
 pub fn associated_constant(owner: &Ty, name: &str) -> Option<(Expr, Ty)> {
     if *owner == Ty::Char {
-        return None;
+        let letter = [("MIN", char::MIN), ("MAX", char::MAX)]
+            .into_iter()
+            .find(|(own, _)| *own == name)?
+            .1;
+        return Some((
+            Expr::int(owner.scalar()?, u32::from(letter).into()),
+            Ty::Char,
+        ));
     }
     let value = numerics::associated_constant(owner.scalar()?, name)?;
     let is_own = Some(value.scalar()) == owner.scalar();
