@@ -63,8 +63,8 @@ pub struct Drive<'a> {
     pub is_kept: bool,
     /// The first item will stop it.
     pub wants_one: bool,
-    /// How many items Rust asks for one by one, before it folds the rest.
-    pub pulled_first: Expr,
+    /// Rust asks for items one by one until all these counts are zero, and then folds the rest.
+    pub pulled_first: Vec<Place>,
 }
 
 impl<'a> Drive<'a> {
@@ -75,13 +75,19 @@ impl<'a> Drive<'a> {
             backward: false,
             is_kept: false,
             wants_one: false,
-            pulled_first: size(0),
+            pulled_first: Vec::new(),
         }
     }
 
     pub fn until(&self, flag: &Rc<Cell>) -> Self {
         let mut drive = self.clone();
         drive.stops.binding.push(flag.clone());
+        drive
+    }
+
+    pub fn pulling_first(&self, count: &Place) -> Self {
+        let mut drive = self.clone();
+        drive.pulled_first.push(count.clone());
         drive
     }
 
@@ -161,7 +167,7 @@ impl Evaluator<'_> {
         self.state.replace(cell, value.into());
     }
 
-    fn scalar_at(&mut self, span: Span, place: &Place) -> Flow<Expr> {
+    pub(super) fn scalar_at(&mut self, span: Span, place: &Place) -> Flow<Expr> {
         scalar(span, &self.load(span, place)?)
     }
 
@@ -385,22 +391,17 @@ impl Evaluator<'_> {
                 this.drive_at(&inner, drive, sink)
             }),
             Adapter::Skip => {
-                let skipped = self.scalar_at(span, &count)?;
-                let pulled_first = (drive.pulled_first + skipped).max(skipped);
-                self.skipping(
-                    &inner,
-                    &count,
-                    size(0),
-                    &Drive {
-                        pulled_first,
-                        ..drive.clone()
-                    },
-                    sink,
-                )
+                self.skipping(&inner, &count, size(0), &drive.pulling_first(&count), sink)
             }
             _ => {
                 let step = self.scalar_at(span, &place.field(FUNCTION))?;
-                self.skipping(&inner, &count, step - 1, drive, sink)
+                self.skipping(
+                    &inner,
+                    &count,
+                    step - 1,
+                    &drive.pulling_first(&Value::size(1).into()),
+                    sink,
+                )
             }
         }
     }

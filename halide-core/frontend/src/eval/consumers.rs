@@ -106,10 +106,6 @@ impl Evaluator<'_> {
             backward: true,
             ..drive.clone()
         };
-        let after_first = Drive {
-            pulled_first: size(1),
-            ..drive.clone()
-        };
         match (name, arguments) {
             ("len", []) => self.length_of(span, &items.into()).map(Value::from),
             ("count", []) => match self
@@ -157,16 +153,13 @@ impl Evaluator<'_> {
                     this.call(span, step, vec![so_far, item])
                 })
             }
-            ("reduce", [combine]) => self.reduce(items, &after_first, &mut |this, a, b| {
+            ("reduce", [combine]) => self.reduce(items, &drive, &mut |this, a, b| {
                 this.call(span, combine, vec![a, b])
             }),
-            ("min" | "max", []) => self.extreme(name, items, item_type(&generics[0]), &after_first),
-            ("min_by_key" | "max_by_key", [key]) => self.extreme_by_key(
-                name == "min_by_key",
-                items,
-                (key, &generics[1]),
-                &after_first,
-            ),
+            ("min" | "max", []) => self.extreme(name, items, item_type(&generics[0]), &drive),
+            ("min_by_key" | "max_by_key", [key]) => {
+                self.extreme_by_key(name == "min_by_key", items, (key, &generics[1]), &drive)
+            }
             ("collect", []) => self
                 .collect(span, items)
                 .and_then(|items| self.bounded(span, Value::array(items))),
@@ -250,6 +243,28 @@ impl Evaluator<'_> {
         Ok(total.get())
     }
 
+    /// The same, where Rust starts from the first item.
+    fn accumulate_from_first(
+        &mut self,
+        items: Value,
+        drive: &Drive,
+        initial: Value,
+        step: Step,
+    ) -> Flow<Value> {
+        let (left, is_seen) = (self.temporary(Value::size(1)), items.has_effects());
+        self.accumulate(
+            items,
+            &drive.pulling_first(&left),
+            initial,
+            &mut |this, so_far, item| {
+                if is_seen {
+                    this.store(drive.purpose.span, &left, Value::size(0))?;
+                }
+                step(this, so_far, item)
+            },
+        )
+    }
+
     /// Accumulates until the result is decided. If nothing has effects, the items after that may be
     /// looked at too, which spares a loop its flag.
     fn search(
@@ -314,7 +329,7 @@ impl Evaluator<'_> {
 
     /// Combines each item with those before it, if there are any.
     fn reduce(&mut self, items: Value, drive: &Drive, combine: Step) -> Flow<Value> {
-        self.accumulate(items, drive, Value::none(), &mut |this, so_far, item| {
+        self.accumulate_from_first(items, drive, Value::none(), &mut |this, so_far, item| {
             let Some((has_started, so_far)) = so_far.content() else {
                 return Ok(Value::some(item));
             };
@@ -388,29 +403,30 @@ impl Evaluator<'_> {
             Some(pair) => Ok(pair[place].clone()),
             None => unexpected(span, "a key and an item"),
         };
-        let best = self.accumulate(items, drive, Value::none(), &mut |this, best, item| {
-            let own = this.call(span, key, vec![item.clone()])?;
-            let mut is_better = Expr::bool(true);
-            if let Some((has_started, pair)) = best.content() {
-                let is_less = this
-                    .order(
-                        span,
-                        (own.clone(), ty),
-                        (field(pair, 0)?, ty),
-                        Orders::Totally,
-                    )?
-                    .less;
-                is_better = this
-                    .algebra
-                    .tidy(!has_started | if is_min { is_less } else { !is_less });
-            }
-            this.choose(
-                span,
-                is_better,
-                &Value::some(Value::tuple(vec![own, item])),
-                &best,
-            )
-        })?;
+        let best =
+            self.accumulate_from_first(items, drive, Value::none(), &mut |this, best, item| {
+                let own = this.call(span, key, vec![item.clone()])?;
+                let mut is_better = Expr::bool(true);
+                if let Some((has_started, pair)) = best.content() {
+                    let is_less = this
+                        .order(
+                            span,
+                            (own.clone(), ty),
+                            (field(pair, 0)?, ty),
+                            Orders::Totally,
+                        )?
+                        .less;
+                    is_better = this
+                        .algebra
+                        .tidy(!has_started | if is_min { is_less } else { !is_less });
+                }
+                this.choose(
+                    span,
+                    is_better,
+                    &Value::some(Value::tuple(vec![own, item])),
+                    &best,
+                )
+            })?;
         best.content().map_or(Ok(Value::none()), |(present, pair)| {
             Ok(Value::maybe(present, field(pair, 1)?))
         })

@@ -437,7 +437,7 @@ impl Evaluator<'_> {
                         if within(self.algebra.limits(coord), (0, self.pipeline.tables[table.0].extents[dimension] as i128 - 1)));
                     !is_inside && coord.uses(var)
                 }),
-                Kind::Fold(inner, _) => node.has_reads() && (inner.start.uses(var) || inner.end.uses(var)),
+                Kind::Fold(inner, _) if inner.start.uses(var) || inner.end.uses(var) => inner.next.iter().any(|&next| self.reads_at(next, inner.var)),
                 _ => false,
             };
             !is_found && node.has_reads()

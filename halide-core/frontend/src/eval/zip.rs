@@ -106,44 +106,45 @@ impl Evaluator<'_> {
             },
             ..drive.clone()
         };
+        let trust = self.trust(span, &a)?.and(self.trust(span, &b)?);
         if drive.backward {
-            self.trim(&sides, &pulling)?;
+            let length = self.length_of(span, place)?;
+            let trims = self
+                .algebra
+                .tidy(Expr::bool(trust.access != Access::Indexed).or(length.differs(0)));
+            self.when(span, trims, &mut |this| this.trim(&sides, &pulling))?;
         }
         // Rust takes an item from the first before it finds that the second has run out, unless it can
         // see that coming. Where nothing could tell, the other side leads, since this one may have no end.
-        let trust = self.trust(span, &a)?.and(self.trust(span, &b)?);
         let is_unseen = !drive.is_kept
             && !a.has_effects()
             && self.as_run(span, &a, false, Ends::Wrapping)?.is_some();
         let is_folded = !drive.is_kept && drive.stops.is_empty();
-        let mut looks_ahead = Expr::bool(is_unseen || trust.access == Access::Indexed);
-        if looks_ahead.is_false()
-            && is_folded
-            && (trust.has_length || trust.access == Access::Owned)
-        {
-            let length = self.length_of(span, place)?;
-            looks_ahead = self.algebra.tidy(drive.pulled_first.le(length));
-        }
+        let looks_ahead = is_unseen || trust.access == Access::Indexed;
+        let may_look = is_folded && (trust.has_length || trust.access == Access::Owned);
         let (leader, follower) = (
             &sides[usize::from(is_unseen)],
             &sides[usize::from(!is_unseen)],
         );
-        let is_empty = |this: &mut Evaluator| match looks_ahead.is_false() {
-            true => Ok(looks_ahead),
-            false => this
-                .length_of(span, follower)
-                .map(|length| looks_ahead.and(length.equals(0))),
+        let is_empty = |this: &mut Evaluator| -> Flow<Expr> {
+            let mut looks = Expr::bool(looks_ahead || may_look);
+            if looks.is_false() {
+                return Ok(looks);
+            }
+            for left in drive.pulled_first.iter().filter(|_| !looks_ahead) {
+                looks = looks.and(this.scalar_at(span, left)?.equals(0));
+            }
+            let length = this.length_of(span, if is_unseen { follower } else { place })?;
+            Ok(looks.and(length.equals(0)))
         };
         let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
         let leading = Drive {
-            is_kept: drive.is_kept || drive.backward,
+            is_kept: drive.is_kept || drive.backward || !is_unseen,
             ..drive.until(&is_over)
         };
         self.drive_at(leader, &leading, &mut |this, first| {
             let next = this.pull(follower, &pulling)?;
             let (present, second) = next.content().unwrap_or((Expr::bool(false), &Value::Unset));
-            let is_empty = is_empty(this)?;
-            this.set(&is_over, is_empty.or(!present));
             let pair = if is_unseen {
                 [second, &first]
             } else {
@@ -151,7 +152,10 @@ impl Evaluator<'_> {
             };
             this.when(span, present, &mut |this| {
                 sink(this, Value::tuple(pair.map(Value::clone).into()))
-            })
+            })?;
+            let is_empty = is_empty(this)?;
+            this.set(&is_over, is_empty.or(!present));
+            Ok(())
         })
     }
 
