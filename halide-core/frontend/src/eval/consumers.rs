@@ -213,10 +213,14 @@ impl Evaluator<'_> {
 
     pub(super) fn collect(&mut self, span: Span, items: Value) -> Flow<Vec<Value>> {
         let (tests, mut collected) = (self.state.tests().len(), Vec::new());
-        let drive = Drive::new(Purpose {
+        let mut drive = Drive::new(Purpose {
             unrolls: true,
             ..Purpose::values(span)
         });
+        // A `Vec` folds only an iterator whose length it trusts.
+        if !self.has_trusted_length(span, &items)? {
+            drive = drive.pulling_first(&Value::size(1).into());
+        }
         self.drive(items, &drive, &mut |this, item| {
             if this.state.tests().len() > tests {
                 refuse!(span, "the number of items here is known only at run time: use `sum`, `fold` or `for` in place of a `Vec`");

@@ -47,6 +47,10 @@ impl Trust {
 }
 
 impl Evaluator<'_> {
+    pub(super) fn has_trusted_length(&mut self, span: Span, items: &Value) -> Flow<bool> {
+        Ok(self.trust(span, items)?.has_length)
+    }
+
     fn trust(&mut self, span: Span, items: &Value) -> Flow<Trust> {
         let (adapter, parts) = match items {
             Value::Range(range) if range.inclusive || range.end.is_none() => {
