@@ -48,7 +48,8 @@
 #define nearbyintf rint
 #define sqrtf sqrt
 #define truncf trunc
-/* Written as a choice, this becomes an instruction that Oclgrind lacks. */
-#define hl_magnitude abs
+/* Written as a choice, this becomes an instruction that Oclgrind lacks. PoCL takes `abs` of the
+ * least integer for undefined. */
+#define hl_magnitude(value) abs_diff((long)(value), 0L)
 #define hl_ones(bits) (int)popcount((ulong)(bits))
 #define hl_width(bits) (64 - (int)clz((ulong)(bits)))
