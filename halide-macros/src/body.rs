@@ -1,7 +1,7 @@
 //! The user's function as ordinary Rust, which is checked and never run.
 //!
 //! Its body starts with an endless loop. rustc checks the types of unreachable code but not its
-//! borrows, which suits a language whose closures capture nothing and whose `Vec`s never move.
+//! borrows, which suits a language in which a stage is read while it is updated, and after it has moved.
 
 use crate::{Item, checks, schedule};
 use halide_manifest::{ClosureHint, Findings, Surroundings, for_each_closure};

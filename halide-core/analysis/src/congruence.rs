@@ -5,6 +5,7 @@
 //! a multiple of a power of two, so only that part of a modulus survives it.
 
 use super::Facts;
+use crate::linear::wide_gcd as gcd;
 use halide_ir::{BinOp, Expr, Kind, Scalar};
 
 /// The value is `remainder` plus a multiple of `modulus`. A modulus of 0 means that the value is
@@ -162,11 +163,4 @@ impl Congruence {
             _ => Congruence::ANY,
         }
     }
-}
-
-fn gcd(mut a: i128, mut b: i128) -> i128 {
-    while b != 0 {
-        (a, b) = (b, a % b);
-    }
-    a.abs()
 }

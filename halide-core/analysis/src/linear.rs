@@ -233,9 +233,14 @@ pub(crate) fn term_order(a: Expr, b: Expr) -> Ordering {
 }
 
 /// Never negative, unless the result is 2⁶³.
-pub fn gcd(mut a: i64, mut b: i64) -> i64 {
+pub fn gcd(a: i64, b: i64) -> i64 {
+    wide_gcd(a.into(), b.into()) as i64
+}
+
+/// As [`gcd`], for products of two `i64`s.
+pub(crate) fn wide_gcd(mut a: i128, mut b: i128) -> i128 {
     while b != 0 {
-        (a, b) = (b, a.wrapping_rem(b));
+        (a, b) = (b, a % b);
     }
-    a.wrapping_abs()
+    a.abs()
 }

@@ -3,7 +3,7 @@
 use crate::diagnostic::{Diagnostic, Position, Span};
 
 /// From the first of some tokens to the last.
-pub fn span_of(file: u32, tokens: &impl quote::ToTokens) -> Span {
+pub fn span_of(file: u32, tokens: &dyn quote::ToTokens) -> Span {
     let mut tokens = tokens.to_token_stream().into_iter();
     let Some(first) = tokens.next() else {
         return Span {

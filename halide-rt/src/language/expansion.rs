@@ -6,7 +6,7 @@ use ::alloc::vec::Vec;
 
 /// Stands for a value in code that is only checked.
 pub fn never_run<T>() -> T {
-    panic!("a helper can be called only from a pipeline or another helper")
+    panic!("this stands for a part of a pipeline, which rustc checks but never runs")
 }
 
 pub extern crate alloc;

@@ -173,10 +173,12 @@ impl Value {
     pub fn parts(&self) -> Option<&Parts> {
         use Value::*;
         match self {
-            Tuple(parts) | Array(parts) | Enum(_, parts) | Closure(_, parts) | Iter(_, parts) => {
-                Some(parts)
-            }
-            Either(_, parts) => Some(parts),
+            Tuple(parts)
+            | Array(parts)
+            | Enum(_, parts)
+            | Closure(_, parts)
+            | Iter(_, parts)
+            | Either(_, parts) => Some(parts),
             _ => None,
         }
     }
@@ -184,10 +186,12 @@ impl Value {
     pub fn parts_mut(&mut self) -> Option<&mut Parts> {
         use Value::*;
         match self {
-            Tuple(parts) | Array(parts) | Enum(_, parts) | Closure(_, parts) | Iter(_, parts) => {
-                Some(parts)
-            }
-            Either(_, parts) => Some(parts),
+            Tuple(parts)
+            | Array(parts)
+            | Enum(_, parts)
+            | Closure(_, parts)
+            | Iter(_, parts)
+            | Either(_, parts) => Some(parts),
             _ => None,
         }
     }

@@ -143,7 +143,7 @@ impl Evaluator<'_> {
         };
         let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
         let leading = Drive {
-            is_kept: drive.is_kept || drive.backward || !is_unseen,
+            is_kept: drive.backward || !is_unseen,
             ..drive.until(&is_over)
         };
         self.drive_at(leader, &leading, &mut |this, first| {

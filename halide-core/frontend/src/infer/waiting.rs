@@ -71,8 +71,19 @@ impl<'a, 'i> Inference<'a, 'i> {
         &mut self,
         span: Span,
         subject: &Ty,
-        (need, otherwise): (Need, Otherwise),
+        terms: (Need, Otherwise),
         step: impl FnOnce(&mut Self) -> Result<Ty> + 'a,
+    ) -> Result<Ty> {
+        self.after_boxed(span, subject, terms, Box::new(step))
+    }
+
+    /// Not generic, so that rustc compiles it once and not for each of the many callers.
+    fn after_boxed(
+        &mut self,
+        span: Span,
+        subject: &Ty,
+        (need, otherwise): (Need, Otherwise),
+        step: Box<dyn FnOnce(&mut Self) -> Result<Ty> + 'a>,
     ) -> Result<Ty> {
         let head = match need {
             Need::Pointee => self.unifier.pointee(subject),
@@ -89,7 +100,7 @@ impl<'a, 'i> Inference<'a, 'i> {
         self.wait(span, vec![unknown], otherwise, move |this, is_forced| {
             let found = match is_forced {
                 true => step(this)?,
-                false => this.after(span, &subject, (need, otherwise), step)?,
+                false => this.after_boxed(span, &subject, (need, otherwise), step)?,
             };
             this.agree(span, &found, &promised)
         });

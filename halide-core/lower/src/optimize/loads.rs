@@ -15,8 +15,8 @@ use super::clamp::Clamp;
 use super::piece::Piece;
 use super::runs::{map_vector_runs, may_hold_vectors};
 use super::shuffles::{interleave, pick, pick_mask};
-use super::spread::{Layout, Place, Spread, Spreads, gcd};
-use halide_analysis::Facts;
+use super::spread::{Layout, Place, Spread, Spreads};
+use halide_analysis::{Facts, gcd};
 use halide_ir::{BinOp, Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target};
 use halide_manifest::diagnostic::Result;
 

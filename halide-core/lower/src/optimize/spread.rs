@@ -6,7 +6,7 @@
 //! `base + stride`, with the offsets `0..4` from each: two dense loads.
 
 use super::shuffles::extract;
-use halide_analysis::{Facts, Linear};
+use halide_analysis::{Facts, Linear, gcd};
 use halide_ir::{BinOp, Expr, Kind, Map};
 use std::rc::Rc;
 
@@ -110,10 +110,6 @@ pub(super) fn common_step(values: &[i64]) -> Option<i64> {
     let step = values.get(1).map_or(1, |second| second - values[0]);
     let regular = values.windows(2).all(|pair| pair[1] - pair[0] == step);
     regular.then_some(step)
-}
-
-pub(super) fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
 }
 
 impl Spread {
