@@ -91,7 +91,7 @@ pub fn unary(op: UnOp, a: &str, scalar: Scalar) -> String {
         UnOp::Neg if scalar.is_float() => format!("-{a}"),
         UnOp::Abs if scalar.is_float() => maths("fabs", scalar, &[a]),
         UnOp::Abs if scalar.is_signed() => magnitude(a, scalar),
-        UnOp::Abs | UnOp::Likely => a.into(),
+        UnOp::Abs | UnOp::Likely | UnOp::AnyLane => a.into(),
         UnOp::Neg => negated,
         UnOp::Not if scalar == Scalar::Bool => format!("!{a}"),
         UnOp::Not => format!("~{a}"),

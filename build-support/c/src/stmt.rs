@@ -47,10 +47,15 @@ impl Writer {
                 let extent = self.steps(extent, &repeat.body);
                 let ty = type_name(repeat.var.ty().scalar);
                 self.reusable.bind(repeat.var);
-                self.nested(
-                    format_args!("for ({ty} {var} = {min}; {var} - {min} < {extent}; {var}++)"),
-                    &repeat.body,
-                );
+                self.open(format_args!(
+                    "for ({ty} {var} = {min}; {var} - {min} < {extent}; {var}++)"
+                ));
+                self.block(&repeat.body);
+                if let Some(flag) = repeat.flag {
+                    let flag = self.buffer_name(flag);
+                    self.line(format_args!("if (!{flag}[0]) break;"));
+                }
+                self.close();
             }
             Stmt::Parallel(repeat, closure) => self.parallel(repeat, closure),
             Stmt::Allocate(allocation) => self.allocate(allocation),

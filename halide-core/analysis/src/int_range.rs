@@ -328,7 +328,7 @@ impl IntRange {
 
     fn unary(self, op: UnOp, scalar: Scalar) -> IntRange {
         match op {
-            UnOp::Likely => self,
+            UnOp::Likely | UnOp::AnyLane => self,
             UnOp::Neg => self.scaled(-1),
             UnOp::Not => IntRange::new(-1 - self.max, -1 - self.min),
             UnOp::Abs => self.magnitude(),

@@ -52,7 +52,13 @@ pub fn updates(script: &mut Script, model: &Model, storage: &Storage) -> Result<
                 let pipeline = &script.plan.pipeline;
                 let is_long = work.fold_steps.get(&fold.var) > Some(&LONG_FOLD)
                     || work.resamplings.contains(&fold.var) && !model.machine.is_gpu;
-                if !is_long || moved == MOST_FOLDS || obstacle(pipeline, stage, fold).is_some() {
+                // An update runs to its end. That pays only for a test such as `any`, made once.
+                let is_one_test = pipeline.stage(stage).vars.is_empty() && fold.next.len() == 1;
+                if !is_long
+                    || fold.may_stop_early() && !is_one_test
+                    || moved == MOST_FOLDS
+                    || obstacle(pipeline, stage, fold).is_some()
+                {
                     continue;
                 }
                 let left = reductions(pipeline.stage(stage), def.1);

@@ -11,6 +11,8 @@ use halide_schedule::{Plan, Reduction};
 pub const SHORT_LOOP: i64 = 9;
 /// The most copies of a body that the short folds around it are taken to make.
 const MOST_COPIES: f64 = 81.0;
+/// The most steps that a loop is taken to run if it can stop early.
+const STEPS_BEFORE_A_STOP: f64 = 1024.0;
 
 /// A stage, and the number of its definition.
 pub type Def = (StageId, usize);
@@ -379,6 +381,11 @@ impl Walker<'_> {
             axes |= self.visit(part, scope);
         }
         let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
+        let steps = if fold.may_stop_early() {
+            steps.min(STEPS_BEFORE_A_STOP)
+        } else {
+            steps
+        };
         let is_short =
             is_constant && steps <= SHORT_LOOP as f64 && scope.copies * steps <= MOST_COPIES;
         let (outer, in_loop) = (self.reader.vars.len(), scope.repeats > 1.0);

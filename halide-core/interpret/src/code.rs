@@ -286,6 +286,9 @@ impl<'a> Decoder<'a> {
             self.block(block, Some(first))?;
             let (last, mut end) = (skips, self.marker(stmt, Part::End, Some(first)));
             (skips, end.target) = (self.code.instructions.len(), first);
+            if let Some(goes_on) = nest.and_then(Loop::goes_on) {
+                (end.operations, end.operands) = self.roots(vec![goes_on])?;
+            }
             if !matches!(stmt, Stmt::If { .. }) {
                 self.code.instructions.push(end);
             } else if number == 0 && !blocks[1].is_empty() {

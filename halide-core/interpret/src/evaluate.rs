@@ -306,6 +306,7 @@ impl<'a> Evaluator<'a> {
             for index in self.range(formula, owner, ends, reversed)? {
                 formula.nodes[nest.domain.len() + depth].value = index;
                 formula.versions[0] += 1;
+                self.spend(1)?;
                 self.run_loops(formula, update, nest, depth + 1)?;
             }
             return Ok(());
@@ -338,7 +339,6 @@ impl<'a> Evaluator<'a> {
     ) -> Result<impl Iterator<Item = Value> + use<>, Stop> {
         let start = self.value(formula, owner, start)?.as_index();
         let end = self.value(formula, owner, end)?.as_index();
-        self.spend(end.saturating_sub(start).max(0) as u64)?;
         let index = move |index: i64| {
             if reversed {
                 end - 1 - (index - start)
@@ -461,9 +461,13 @@ impl<'a> Evaluator<'a> {
             let indices = self.range(formula, owner, fold.range, fold.reversed)?;
             let mut values = self.values(formula, owner, &fold.initial)?;
             for index in indices {
-                set(formula, values);
+                set(formula, values.clone());
                 formula.nodes[fold.var].value = index;
                 formula.versions[fold.inner_scope] += 1;
+                self.spend(1)?;
+                if !self.value(formula, owner, fold.goes_on)?.is_true() {
+                    break;
+                }
                 values = self.values(formula, owner, &fold.next)?;
             }
             set(formula, values);

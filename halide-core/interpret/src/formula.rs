@@ -39,6 +39,7 @@ pub(super) struct FoldLoop {
     pub accumulators: Vec<usize>,
     pub initial: Vec<usize>,
     pub next: Vec<usize>,
+    pub goes_on: usize,
     pub inner_scope: usize,
     /// The version of the enclosing scope that the results are for.
     pub version: u64,
@@ -144,6 +145,7 @@ impl<'a> Builder<'a> {
         let inner_scope = self.formula.versions.len();
         let mut accumulators = self.open([&[fold.var], &fold.accumulators[..]].concat());
         let (var, next) = (accumulators.remove(0), self.nodes(&fold.next));
+        let goes_on = self.node(fold.goes_on);
         self.scopes.pop();
         let (place, reversed) = (self.formula.loops.len(), fold.reversed);
         self.scopes[depth].loops.insert(fold, place);
@@ -154,6 +156,7 @@ impl<'a> Builder<'a> {
             accumulators,
             initial,
             next,
+            goes_on,
             inner_scope,
             version: 0,
         });

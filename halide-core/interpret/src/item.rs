@@ -133,7 +133,11 @@ impl Item {
             (Stmt::For(_) | Stmt::Parallel(..), _) => {
                 let (start, begin) = (instruction.target, &code.instructions[instruction.target]);
                 let index = self.index(begin.bound.first);
-                if index == self.index(begin.state + 1) {
+                let goes_on = match operands.first() {
+                    Some(&flag) => self.used(flag, 0, "a loop's flag")?.is_true(),
+                    None => true,
+                };
+                if !goes_on || index == self.index(begin.state + 1) {
                     world.turn(start, Turn::Exit);
                 } else {
                     next = self.iterate(start, begin, index + 1, world)?;

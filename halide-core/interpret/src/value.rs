@@ -174,7 +174,7 @@ impl Value {
             UnOp::CountOnes => bits.count_ones().into(),
             UnOp::LeadingZeros => (bits.leading_zeros() - spare).into(),
             UnOp::TrailingZeros => bits.trailing_zeros().min(scalar.bits()).into(),
-            UnOp::Likely => a,
+            UnOp::Likely | UnOp::AnyLane => a,
             _ => panic!("{op:?} is not defined on {scalar}"),
         };
         Value::wrapped(scalar, exact)

@@ -92,6 +92,9 @@ pub enum UnOp {
     TrailingZeros,
     /// The identity on `Bool`: a condition that holds away from the edges of a loop.
     Likely,
+    /// The identity on `Bool`, except that in a vectorised loop it holds in all lanes if it holds in
+    /// one that is active. So a branch on it skips work without masking any.
+    AnyLane,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -180,7 +183,7 @@ impl Callee {
 /// A loop inside an expression, which runs `var` upwards through `start..end`.
 ///
 /// The accumulators begin as `initial`, and each iteration replaces them all at once with `next`.
-/// `var` and the accumulators are bound in `next` alone.
+/// `var` and the accumulators are bound in `next` alone, and the accumulators in `goes_on`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Fold {
     pub var: Var,
@@ -191,6 +194,9 @@ pub struct Fold {
     pub accumulators: Vec<Var>,
     pub initial: Vec<Expr>,
     pub next: Vec<Expr>,
+    /// The loop may stop once this is false. It then stays false, and no further iteration would change
+    /// a result that is used. That lets a lane of a vector run on until the last one has stopped.
+    pub goes_on: Expr,
 }
 
 struct Node {
@@ -211,6 +217,7 @@ struct Contents {
     loads: bool,
     folds: bool,
     intrinsics: bool,
+    selects: bool,
 }
 
 impl Contents {
@@ -228,6 +235,7 @@ impl Contents {
             loads: matches!(kind, Kind::Load { .. }),
             folds: matches!(kind, Kind::Fold(..)),
             intrinsics: matches!(kind, Kind::Intrinsic(..)),
+            selects: matches!(kind, Kind::Select(..)),
         };
         kind.for_each_child(&mut |child| {
             let below = &child.0.contents;
@@ -238,6 +246,7 @@ impl Contents {
             all.loads |= below.loads;
             all.folds |= below.folds;
             all.intrinsics |= below.intrinsics;
+            all.selects |= below.selects;
         });
         all
     }
@@ -363,6 +372,10 @@ impl Expr {
 
     pub fn has_intrinsics(self) -> bool {
         self.0.contents.intrinsics
+    }
+
+    pub fn has_selects(self) -> bool {
+        self.0.contents.selects
     }
 
     /// Whether the value depends on memory, and so on when it is evaluated.

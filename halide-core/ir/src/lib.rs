@@ -14,6 +14,7 @@ mod device_code;
 mod digest;
 mod directive;
 mod expr;
+mod fold;
 mod html;
 mod interface;
 mod module;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use halide_manifest::HEADER_BYTES;
 
 /// Changes whenever the IR does. No prebuilt archive holds a payload.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// All that the simulator needs of a function.
 pub fn encode(function: &Function) -> Vec<u8> {
@@ -78,9 +78,9 @@ store_as! {
 store_fields! {
     Type { scalar, lanes }
     Read { source, component, coords, guard }
-    Fold { var, start, end, reversed, accumulators, initial, next }
+    Fold { var, start, end, reversed, accumulators, initial, next, goes_on }
     Store { buffer, index, value, mask, mode }
-    Loop { var, min, extent, kind, partition, span, body }
+    Loop { var, min, extent, kind, partition, span, flag, body }
     StageCall { symbol, arguments, failure }
     Window { buffer, first, dims }
     Closure { vars, buffers }
@@ -111,7 +111,7 @@ store_variants! {
     Scalar { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, Index }
     UnOp {
         Neg, Not, Abs, Sqrt, Floor, Ceil, Trunc, RoundTiesEven, CountOnes, LeadingZeros,
-        TrailingZeros, Likely
+        TrailingZeros, Likely, AnyLane
     }
     BinOp {
         Add, Sub, Mul, Div, Rem, DivEuclid, RemEuclid, Min, Max, And, Or, Xor, Shl, Shr,

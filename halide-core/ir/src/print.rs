@@ -256,7 +256,11 @@ impl Printer<'_> {
                     (_, kind) => format!("{kind:?}").to_lowercase(),
                 };
                 let (var, min) = (self.var(l.var), self.expr(l.min));
-                format!("{kind} {var} from {min} count {}", self.expr(l.extent))
+                let flag = l
+                    .goes_on()
+                    .map(|flag| format!(" while {}", self.expr(flag)));
+                let (extent, flag) = (self.expr(l.extent), flag.unwrap_or_default());
+                format!("{kind} {var} from {min} count {extent}{flag}")
             }
             Stmt::Allocate(Allocation {
                 buffer,

@@ -108,6 +108,10 @@ pub struct Loop {
     pub partition: bool,
     /// The directive that gave the loop its kind, or else its stage.
     pub span: Span,
+    /// A `Bool` buffer of one element. A serial loop stops after an iteration that leaves it false. It
+    /// then stays false, and further iterations would do nothing that counts, so a pass that splits
+    /// or unrolls the loop need not know of it.
+    pub flag: Option<Buffer>,
     pub body: Block,
 }
 
@@ -355,7 +359,13 @@ impl Loop {
             kind: LoopKind::Serial,
             partition: true,
             span,
+            flag: None,
             body,
         }
+    }
+
+    /// Whether another iteration may follow the one that has just ended, unless one always may.
+    pub fn goes_on(&self) -> Option<Expr> {
+        self.flag.map(|flag| Expr::load(flag, Expr::index(0)))
     }
 }

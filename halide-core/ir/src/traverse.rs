@@ -37,7 +37,7 @@ impl Kind {
                 visit(fold.end);
                 fold.initial
                     .iter()
-                    .chain(&fold.next)
+                    .chain(fold.body())
                     .for_each(|&value| visit(value));
             }
             Kind::Concat(ref parts) | Kind::Call(_, ref parts) | Kind::Intrinsic(_, ref parts) => {
@@ -79,6 +79,7 @@ impl Expr {
                     accumulators: fold.accumulators.clone(),
                     initial: fold.initial.iter().map(|&value| f(value)).collect(),
                     next: fold.next.iter().map(|&value| f(value)).collect(),
+                    goes_on: f(fold.goes_on),
                     ..*fold
                 };
                 Kind::Fold(fold, component)
@@ -153,11 +154,16 @@ impl Expr {
     }
 
     pub fn uses(self, var: Var) -> bool {
+        self.may_use(var) && self.uses_any(&[var])
+    }
+
+    pub fn uses_any(self, vars: &[Var]) -> bool {
+        let bits = vars.iter().fold(0, |bits, &var| bits | var_bit(var));
         let mut found = false;
-        if self.may_use(var) {
+        if self.var_bits() & bits != 0 {
             self.walk(&mut |node| {
-                found |= node.as_var() == Some(var);
-                !found && node.may_use(var)
+                found |= node.as_var().is_some_and(|var| vars.contains(&var));
+                !found && node.var_bits() & bits != 0
             });
         }
         found
@@ -227,6 +233,15 @@ impl<'a> Rewriter<'a> {
             assert_eq!(var.ty(), value.ty(), "{} replaced by {value}", var.name());
             rewriter.done.insert(var.expr(), value);
         }
+        rewriter
+    }
+
+    /// Replaces all the nodes at once, each with a value of its type.
+    pub fn replacing(values: &[(Expr, Expr)]) -> Self {
+        let least = values.iter().map(|(node, _)| node.depth()).min();
+        let may_hold_one = move |node: Expr| least.is_some_and(|least| node.depth() >= least);
+        let mut rewriter = Rewriter::new(may_hold_one, |node| node);
+        rewriter.done.extend(values.iter().copied());
         rewriter
     }
 

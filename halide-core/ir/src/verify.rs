@@ -360,6 +360,14 @@ impl Verifier {
             !(kind == LoopKind::Parallel && self.in_vector_loop),
             "the parallel loop over `{name}` is inside a vectorized loop"
         );
+        if let Some(goes_on) = the_loop.goes_on() {
+            require!(
+                kind == LoopKind::Serial,
+                "the {kind:?} loop over `{name}` has a flag"
+            );
+            has_type(goes_on, Scalar::Bool)?;
+            self.expr(goes_on)?;
+        }
         let (outer, was_in_vector_loop) = (self.bindings.len(), self.in_vector_loop);
         self.in_vector_loop |= kind == LoopKind::Vectorized;
         self.bind(var)?;
@@ -530,7 +538,7 @@ fn unary_accepts(op: UnOp, scalar: Scalar) -> bool {
         Not => wraps || scalar == Scalar::Bool,
         Abs => scalar.is_float() || scalar.is_integer(),
         CountOnes | LeadingZeros | TrailingZeros => wraps,
-        Likely => scalar == Scalar::Bool,
+        Likely | AnyLane => scalar == Scalar::Bool,
     }
 }
 

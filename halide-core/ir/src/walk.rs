@@ -108,6 +108,9 @@ impl Stmt {
                 vec![used(store.buffer, reads, true)]
             }
             Stmt::Prefetch { buffer, .. } => vec![used(*buffer, false, false)],
+            Stmt::For(Loop {
+                flag: Some(flag), ..
+            }) => vec![used(*flag, true, false)],
             Stmt::UseOnHost { buffer, writes } => vec![used(*buffer, true, *writes)],
             Stmt::Launch(launch) => launch.buffers.clone(),
             Stmt::Call(call) => {

@@ -220,10 +220,11 @@ impl<'a> Entry<'a> {
                 }
             }
             for group in self.regions.summary(stage, definition).iter() {
-                let scope = self.regions.narrow(stage, &outer, group)?;
+                let scope = self.regions.narrow(&outer, group);
                 for end in group
                     .folds
                     .iter()
+                    .filter(|fold| !fold.is_endless)
                     .flat_map(|fold| [fold.start, fold.end - 1])
                 {
                     add(&mut self.regions, end, &scope, scope.used[0], true);

@@ -19,7 +19,7 @@ impl Generator<'_> {
             UnOp::Not => b.op_by("xor", x, -1),
             UnOp::Abs if scalar.is_float() => b.overloaded("fabs", &[x]),
             UnOp::Abs if scalar.is_signed() => b.overloaded("abs", &defined_everywhere),
-            UnOp::Abs | UnOp::Likely => x,
+            UnOp::Abs | UnOp::Likely | UnOp::AnyLane => x,
             UnOp::Sqrt => {
                 let arch = self.shared.fast_math.then_some(self.shared.arch);
                 let relaxed = arch.and_then(|arch| arch.relaxed_root(b, x));

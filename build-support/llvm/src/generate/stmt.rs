@@ -140,7 +140,7 @@ impl Generator<'_> {
         let b = self.b;
         let (min, extent) = (self.value(looped.min), self.value(looped.extent));
         let outer_runs = take(&mut self.runs);
-        if !self.shared.is_device {
+        if !self.shared.is_device && looped.flag.is_none() {
             self.runs = self.begin_runs(looped);
             self.chains = chains_of(looped, self.shared.target);
         }
@@ -148,7 +148,9 @@ impl Generator<'_> {
             b.compare("sgt", extent, extent.ty.zero()),
             Odds::Unknown,
             || {
-                b.count(min, b.op("add nsw", min, extent), |index| {
+                let end = b.op("add nsw", min, extent);
+                b.repeat(min, |index| {
+                    let mut goes_on = None;
                     self.scoped(|this| {
                         this.known.forget_loads();
                         this.known.bind(looped.var, index, None);
@@ -157,7 +159,14 @@ impl Generator<'_> {
                         this.depths.bind(looped.var, None);
                         this.block(&looped.body);
                         this.depths.current -= 1;
+                        goes_on = looped.goes_on().map(|flag| this.condition(flag));
                     });
+                    let next = b.op_by("add nsw", index, 1);
+                    let has_more = b.compare("ne", next, end);
+                    (
+                        next,
+                        goes_on.map_or(has_more, |flag| b.op("and", has_more, flag)),
+                    )
                 });
             },
         );

@@ -362,15 +362,6 @@ impl<'u> Builder<'u> {
         self.branch(again, Odds::Unknown, head, after);
         self.begin(after);
     }
-
-    /// A loop through `start..end`, which is not empty.
-    pub fn count(&self, start: Value, end: Value, body: impl FnOnce(Value)) {
-        self.repeat(start, |index| {
-            body(index);
-            let next = self.op_by("add nsw", index, 1);
-            (next, self.compare("ne", next, end))
-        });
-    }
 }
 
 impl fmt::Display for Label {

@@ -275,7 +275,10 @@ impl Bounds {
         let all = origins.iter().flat_map(|&c| outcomes(c).others);
         let written: Vec<_> = all.collect();
 
-        let (steps, runs) = self.loop_range(fold.start, fold.end);
+        let (steps, runs) = match fold.is_endless() {
+            true => (Range::whole(I64), Expr::bool(true)),
+            false => self.loop_range(fold.start, fold.end),
+        };
         let trips = self.range(fold.end - fold.start);
         let anything = |&var: &Var| (var, Range::whole(var.ty().scalar));
         let bindings = fold.accumulators.iter().map(anything);
@@ -283,6 +286,7 @@ impl Bounds {
             .push(Frame::new(bindings.chain([(fold.var, steps)])));
         let sum = fold.accumulators[component].expr();
         let term = match written[..] {
+            _ if fold.is_endless() => None,
             [only] if origins.len() == 1 && sum.scalar().is_integer() => match *only.kind() {
                 Kind::Binary(BinOp::Add, a, term) | Kind::Binary(BinOp::Add, term, a)
                     if a == sum =>
@@ -295,7 +299,7 @@ impl Bounds {
         };
         let grown = match term {
             Some(term) => {
-                let always_adds = fold.next[component] == written[0];
+                let always_adds = fold.next[component] == written[0] && !fold.may_stop_early();
                 let fewest = if always_adds {
                     trips.min
                 } else {

@@ -26,6 +26,7 @@ pub struct FoldRange {
     pub var: Var,
     pub start: Expr,
     pub end: Expr,
+    pub is_endless: bool,
 }
 
 /// One comparison of a guard: `var <= value` if it `is_upper`, or else `value <= var`.
@@ -103,7 +104,11 @@ struct Summary<'a> {
 
 impl Summary<'_> {
     fn visit(&mut self, exprs: &[Expr], depth: usize) {
-        let (mut seen, mut entered) = (Set::default(), Vec::<&Fold>::new());
+        self.visit_unseen(exprs, depth, Set::default());
+    }
+
+    fn visit_unseen(&mut self, exprs: &[Expr], depth: usize, mut seen: Set<Expr>) {
+        let mut entered = Set::<&Fold>::default();
         let mut pending = exprs.to_vec();
         pending.reverse();
         while let Some(node) = pending.pop() {
@@ -111,11 +116,12 @@ impl Summary<'_> {
                 continue;
             }
             match node.kind() {
-                Kind::Fold(fold, _) if entered.contains(&fold) => {}
+                Kind::Fold(fold, _) if !entered.insert(fold) => {}
                 Kind::Fold(fold, _) => {
-                    entered.push(fold);
+                    let invariants = fold.invariants();
                     pending.extend(fold.initial.iter().chain([&fold.start, &fold.end]));
-                    self.visit_fold(fold, depth);
+                    pending.extend(&invariants);
+                    self.visit_fold(fold, depth, Set::from_iter(invariants));
                 }
                 kind => {
                     if let Kind::Read(read) = kind {
@@ -127,7 +133,8 @@ impl Summary<'_> {
         }
     }
 
-    fn visit_fold(&mut self, fold: &Fold, depth: usize) {
+    /// `outside` are the parts of the body that run before the loop.
+    fn visit_fold(&mut self, fold: &Fold, depth: usize, outside: Set<Expr>) {
         let outer = self.accumulators.len();
         let mut results = Rewriter::substituting(&self.accumulators);
         let (start, end) = (results.apply(fold.start), results.apply(fold.end));
@@ -135,14 +142,13 @@ impl Summary<'_> {
             var: fold.var,
             start,
             end,
+            is_endless: fold.is_endless(),
         });
         for (index, &var) in fold.accumulators.iter().enumerate() {
-            self.accumulators.push((
-                var,
-                results.apply(Expr::new(Kind::Fold(fold.clone(), index), var.ty())),
-            ));
+            self.accumulators
+                .push((var, results.apply(fold.result(index))));
         }
-        self.visit(&fold.next, depth);
+        self.visit_unseen(&Vec::from_iter(fold.body().copied()), depth, outside);
         self.accumulators.truncate(outer);
         self.folds.pop();
     }
@@ -225,11 +231,11 @@ impl Group {
             }
         }
         for index in 0..group.folds.len() {
-            let FoldRange { var, start, end } = group.folds[index];
+            let fold = group.folds[index];
             group.folds[index] = FoldRange {
-                var,
-                start: group.in_aliases(start),
-                end: group.in_aliases(end),
+                start: group.in_aliases(fold.start),
+                end: group.in_aliases(fold.end),
+                ..fold
             };
         }
         group

@@ -24,7 +24,7 @@ pub use graph::{Graph, sources_read};
 
 use crate::Facts;
 use crate::bounds::{Bounds, Interval};
-use accesses::{Group, summarize};
+use accesses::{Group, Limit, summarize};
 use halide_ir::{
     Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source, Stage, StageId,
     Var,
@@ -258,12 +258,14 @@ impl<'a> Regions<'a> {
         end: Expr,
         scope: &Scope,
     ) -> Result<(Interval, Expr)> {
-        let ends = self
-            .interval(start, scope)
-            .and_then(|start| Ok((start.min, self.interval(end, scope)?.max)));
-        let (min, end) = ends.map_err(|chain| {
+        self.range(start, end, scope).map_err(|chain| {
             self.unbounded_error("the end of a range", Source::Stage(stage), &chain)
-        })?;
+        })
+    }
+
+    fn range(&mut self, start: Expr, end: Expr, scope: &Scope) -> Result<(Interval, Expr), Chain> {
+        let min = self.interval(start, scope)?.min;
+        let end = self.interval(end, scope)?.max;
         let interval = Interval::new(min, self.plain.simplify(end - 1));
         Ok((interval, self.plain.simplify(min.lt(end))))
     }
@@ -334,7 +336,7 @@ impl<'a> Regions<'a> {
             if !group.accesses.iter().any(|access| wanted(access.source)) {
                 continue;
             }
-            let scope = self.narrow(stage, scope, group)?;
+            let scope = self.narrow(scope, group);
             for access in group.accesses.iter().filter(|access| wanted(access.source)) {
                 let mut region = Region::new(Vec::new(), scope.used[0]);
                 for (dim, coord) in access.coords.iter().enumerate() {
@@ -367,7 +369,7 @@ impl<'a> Regions<'a> {
     }
 
     /// The scope of a group's accesses. Its one `used` says whether they happen.
-    pub fn narrow(&mut self, stage: StageId, outer: &Scope, group: &Group) -> Result<Scope> {
+    pub fn narrow(&mut self, outer: &Scope, group: &Group) -> Scope {
         let mut scope = Scope {
             used: vec![outer.used[group.depth]],
             ..outer.clone()
@@ -385,13 +387,23 @@ impl<'a> Regions<'a> {
             self.limit(&mut scope, last, group);
         }
         for fold in &group.folds {
-            let (interval, runs) = self.hull(stage, fold.start, fold.end, &scope)?;
+            let is_limited = |limit: &Limit| limit.var == fold.var && limit.is_upper;
+            let is_endless = fold.is_endless && !group.limits.iter().any(is_limited);
+            let (interval, runs) = match self.range(fold.start, fold.end, &scope) {
+                Ok(range) if !is_endless => range,
+                range => {
+                    scope
+                        .unbounded
+                        .push((fold.var, range.err().unwrap_or_default()));
+                    (everywhere(), Expr::bool(true))
+                }
+            };
             scope.intervals.push((fold.var, interval));
             scope.used[0] = scope.used[0].and(runs);
             let last = scope.intervals.len() - 1;
             self.limit(&mut scope, last, group);
         }
-        Ok(scope)
+        scope
     }
 
     /// Applies the group's limits on one variable.

@@ -270,7 +270,7 @@ impl Evaluator<'_> {
     }
 
     /// Accumulates until the result is decided. If nothing has effects, the items after that may be
-    /// looked at too, which spares a loop its flag.
+    /// looked at too, which spares each pass a condition.
     fn search(
         &mut self,
         items: Value,
@@ -292,8 +292,7 @@ impl Evaluator<'_> {
         .push(is_decided.clone());
         self.accumulate(items, &drive, initial, &mut |this, so_far, item| {
             let next = step(this, so_far, item)?;
-            let flag = decided(&next).map(|flag| this.algebra.tidy(flag));
-            if let Some(flag) = flag.filter(|flag| must_stop || flag.is_true()) {
+            if let Some(flag) = decided(&next).map(|flag| this.algebra.tidy(flag)) {
                 this.set(&is_decided, flag);
             }
             Ok(next)

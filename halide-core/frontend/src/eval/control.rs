@@ -1,14 +1,14 @@
-//! Evaluating blocks, branches, `while` loops and jumps.
+//! Evaluating blocks, branches and jumps.
 
 use super::places::Place;
 use super::state::{FrameKind, Jump};
 use super::value::Value;
-use super::{Evaluator, Flow, Stop, scalar, unexpected};
-use crate::ast::{Arm, LoopBody, Node, NodeId, Pattern, Statement, Syntax};
+use super::whiles::While;
+use super::{Evaluator, Flow, Stop, unexpected};
+use crate::ast::{Arm, Node, Pattern, Statement, Syntax};
 use crate::infer::Meaning;
 use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
-use halide_manifest::{limits, refuse};
 use std::rc::Rc;
 
 impl Evaluator<'_> {
@@ -50,9 +50,12 @@ impl Evaluator<'_> {
             (Syntax::For(pattern, items, body), _) => self
                 .for_loop(node, pattern, items, body)
                 .map(|()| Value::unit()),
-            (Syntax::While(condition, body), _) => {
-                self.while_loop(span, node.id, condition.as_deref(), body)
-            }
+            (Syntax::While(condition, body), _) => self.while_loop(While {
+                span,
+                id: node.id,
+                condition: condition.as_deref(),
+                body,
+            }),
             (Syntax::Return(value), _) => {
                 given(self, value).and_then(|value| self.jump(span, Jump::Return, value))
             }
@@ -181,46 +184,6 @@ impl Evaluator<'_> {
                 }
                 None => Err(Stop::Left),
             }
-        })
-    }
-
-    /// The loop is unrolled. Each way out is an exit of one frame, so what follows an exit sees only
-    /// the paths that stay, and there a counter is still a constant that can end the loop.
-    fn while_loop(
-        &mut self,
-        span: Span,
-        id: NodeId,
-        condition: Option<&Node>,
-        body: &LoopBody,
-    ) -> Flow<Value> {
-        let mut pass = |this: &mut Self| {
-            let holds = condition.map_or(Ok(Expr::bool(true).into()), |condition| {
-                this.eval(condition)
-            })?;
-            let holds = scalar(span, &holds)?;
-            let holds = this.known(holds).unwrap_or(holds);
-            this.branch(span, holds, &mut |this, holds| match holds {
-                true => this.eval(&body.block).map(|_| Value::unit()),
-                false => this.jump(span, Jump::Break(id), Value::unit()),
-            })
-        };
-        self.in_frame(span, FrameKind::Target(Jump::Break(id)), &mut |this| {
-            let tests = this.state.tests().len();
-            for count in 1.. {
-                this.scoped(|this| match body.jumps {
-                    true => this.in_frame(span, FrameKind::Target(Jump::Continue(id)), &mut pass),
-                    false => pass(this),
-                })?;
-                this.iterations(span, count)?;
-                if this.state.tests().len() - tests > limits::UNDECIDED {
-                    break;
-                }
-            }
-            refuse!(
-                span,
-                "a `while` loop is unrolled, and this one makes more than {} tests at run time: write `for` with a range, and `break`",
-                limits::UNDECIDED
-            )
         })
     }
 }

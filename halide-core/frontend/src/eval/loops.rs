@@ -1,24 +1,24 @@
 //! Loops: unrolled at build time, or left to run as a fold or as part of an update.
 
 use super::adapters::Drive;
-use super::algebra::within;
+use super::folds::Folded;
 use super::runs::{Ends, FARTHEST, Reach, Run};
 use super::state::{Cell, Changes, FrameKind, LoopExits};
 use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, scalar};
-use crate::ast::{LoopBody, Node, Pattern};
-use halide_ir::{Expr, Fold, Kind, Map, Source, Var};
+use crate::ast::{LoopBody, Node, NodeId, Pattern};
+use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
 use std::rc::Rc;
 
 /// A constant range of up to this many steps is unrolled, and so is one that carries more values.
-const SHORT: usize = 64;
+pub const SHORT: usize = 64;
 /// Inside a stage, loops are unrolled until there are this many copies of a body.
 const COPIES: usize = 512;
 /// A loop over constants alone is worked out at build time, up to this many steps.
-const WORKED_OUT: i128 = 4096;
+pub const WORKED_OUT: i128 = 4096;
 /// A loop of more steps than this is meant to be stopped early.
 const VAST: i128 = 1 << 24;
 
@@ -43,15 +43,6 @@ pub struct Stops {
     pub binding: Vec<Rc<Cell>>,
     /// Once one is set, more items would change nothing.
     pub hints: Vec<Rc<Cell>>,
-}
-
-/// Whether a loop was left to run time.
-#[derive(PartialEq)]
-enum Folded {
-    Yes,
-    BetterUnrolled,
-    /// Its ends are exact, but its items index no stage.
-    NeedsWrapping,
 }
 
 impl Stops {
@@ -99,11 +90,7 @@ impl Evaluator<'_> {
             reassociate: body.reassociate,
             ..Purpose::values(span)
         };
-        let exits = Rc::new(LoopExits {
-            id: node.id,
-            done: self.flag(Expr::bool(false)),
-            pending: Default::default(),
-        });
+        let exits = self.loop_exits(Some(node.id));
         let sink: Sink = &mut |this, item| {
             let mut pass = |this: &mut Evaluator| {
                 this.bind_value(pattern, item.clone())?;
@@ -128,16 +115,29 @@ impl Evaluator<'_> {
                 .iterator(self.located(items.span), all)
                 .and_then(|all| self.drive(all, &drive, sink))?,
         }
-        exits
-            .pending
-            .take()
-            .into_iter()
-            .try_for_each(|(jump, cell)| match cell.get().content() {
-                Some((is_taken, value)) => self.when(span, is_taken, &mut |this| {
-                    this.jump(span, jump, value.clone()).map(drop)
-                }),
-                None => Ok(()),
-            })
+        self.take_exits(span, &exits, false)
+    }
+
+    pub(super) fn loop_exits(&mut self, id: Option<NodeId>) -> Rc<LoopExits> {
+        Rc::new(LoopExits {
+            id,
+            done: self.flag(Expr::bool(false)),
+            pending: Default::default(),
+        })
+    }
+
+    /// Makes the jumps that had to wait until a loop had run. `is_left` says that one of them is sure.
+    pub(super) fn take_exits(&mut self, span: Span, exits: &LoopExits, is_left: bool) -> Flow<()> {
+        let pending = exits.pending.take();
+        for (place, (jump, cell)) in pending.iter().enumerate() {
+            if let Some((is_taken, value)) = cell.get().content() {
+                let is_taken = is_taken.or(Expr::bool(is_left && place + 1 == pending.len()));
+                self.when(span, is_taken, &mut |this| {
+                    this.jump(span, *jump, value.clone()).map(drop)
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Where no binding flag is set.
@@ -247,10 +247,10 @@ impl Evaluator<'_> {
                 steps - done,
             );
         }
-        if steps > i128::from(FARTHEST) / 2 && !must_unroll {
+        if steps > i128::from(FARTHEST) / 2 && !must_unroll && drive.stops.is_empty() {
             refuse!(
                 span,
-                "a loop makes all its passes even once it has stopped, and this one has too many: give the range a nearer end"
+                "nothing stops this loop: give its range an end, or `break` out of it"
             );
         }
         let is_short = steps <= SHORT as i128
@@ -306,143 +306,6 @@ impl Evaluator<'_> {
             });
         self.copies = outer;
         result
-    }
-
-    /// Leaves a loop to run time, unless it has a constant number of steps and is better unrolled.
-    ///
-    /// The accumulators are the scalars that the body changes. Making one unknown can make the
-    /// body change another, so it is evaluated until no more turn up.
-    fn fold(
-        &mut self,
-        run: &Run,
-        steps: Option<i128>,
-        ends: Ends,
-        drive: &Drive,
-        sink: Sink,
-    ) -> Flow<Folded> {
-        let Purpose { span, name, .. } = drive.purpose;
-        let var = self.algebra.loop_var(name, run.start, run.end, run.scalar);
-        let Run {
-            start,
-            end,
-            reversed,
-            ..
-        } = *run;
-        let mut fold = Fold {
-            var,
-            start,
-            end,
-            reversed,
-            accumulators: Vec::new(),
-            initial: Vec::new(),
-            next: Vec::new(),
-        };
-        let (mut unknown, mut places) = (Changes::new(), Map::<Expr, usize>::default());
-        let prints = self.prints.len();
-        loop {
-            self.prints.truncate(prints);
-            let before = fold.accumulators.len();
-            self.state.record();
-            self.state.commit(unknown.clone());
-            let changes = self.sealed(span, Context::Values, &mut |this| {
-                this.visit(run, var.expr(), drive, sink)
-            });
-            let olds: Vec<Value> = changes
-                .iter()
-                .flatten()
-                .map(|(cell, _)| cell.get())
-                .collect();
-            self.state.rewind();
-            for ((cell, new), old) in changes?.into_iter().zip(olds) {
-                let carried = old.zip(&new, &mut |old: Expr, new: Expr| match places.get(&old) {
-                    Some(&place) => {
-                        fold.next[place] = new;
-                        old
-                    }
-                    None if old == new => old,
-                    None => {
-                        let accumulator = Var::fresh("total", old.ty());
-                        places.insert(accumulator.expr(), fold.accumulators.len());
-                        fold.accumulators.push(accumulator);
-                        fold.initial.push(old);
-                        fold.next.push(accumulator.expr());
-                        accumulator.expr()
-                    }
-                });
-                let Some(carried) = carried else {
-                    refuse!(
-                        span,
-                        "this loop changes a stage, the length of a `Vec` or what a variable refers to, so its range can depend only on constants"
-                    );
-                };
-                unknown.retain(|(other, _)| !Rc::ptr_eq(other, &cell));
-                unknown.push((cell, carried));
-            }
-            match fold.accumulators.len() {
-                count if count > SHORT && steps.is_some() => {
-                    self.prints.truncate(prints);
-                    return Ok(Folded::BetterUnrolled);
-                }
-                count if count > limits::COMPONENTS => {
-                    refuse!(
-                        span,
-                        "this loop carries more than {} values: make them a stage, and update it",
-                        limits::COMPONENTS
-                    )
-                }
-                count if count == before => break,
-                _ => {}
-            }
-        }
-        let is_constant = |expr: &Expr| {
-            !expr.has_reads()
-                && !expr.has_folds()
-                && expr.vars().iter().all(|used| used.id() >= var.id())
-        };
-        if steps.is_some_and(|steps| steps <= WORKED_OUT)
-            && fold.initial.iter().chain(&fold.next).all(is_constant)
-        {
-            self.prints.truncate(prints);
-            return Ok(Folded::BetterUnrolled);
-        }
-        if ends == Ends::Exact && !fold.next.iter().any(|&next| self.reads_at(next, var)) {
-            self.prints.truncate(prints);
-            return Ok(Folded::NeedsWrapping);
-        }
-        match fold.next.first_mut() {
-            Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
-            None => self.prints.truncate(prints),
-        }
-        for (cell, value) in unknown {
-            let result = value.map(&mut |leaf| {
-                places.get(&leaf).map_or(leaf, |&place| {
-                    Expr::new(Kind::Fold(fold.clone(), place), leaf.ty())
-                })
-            });
-            for leaf in result.leaves() {
-                self.pipeline.spans.entry(leaf).or_insert(span);
-            }
-            self.state.replace(&cell, result);
-        }
-        Ok(Folded::Yes)
-    }
-
-    /// Whether a loop's variable decides how much of anything is needed.
-    fn reads_at(&mut self, value: Expr, var: Var) -> bool {
-        let mut is_found = false;
-        value.walk(&mut |node| {
-            is_found |= match node.kind() {
-                Kind::Read(read) => read.coords.iter().enumerate().any(|(dimension, &coord)| {
-                    let is_inside = matches!(read.source, Source::Table(table)
-                        if within(self.algebra.limits(coord), (0, self.pipeline.tables[table.0].extents[dimension] as i128 - 1)));
-                    !is_inside && coord.uses(var)
-                }),
-                Kind::Fold(inner, _) if inner.start.uses(var) || inner.end.uses(var) => inner.next.iter().any(|&next| self.reads_at(next, inner.var)),
-                _ => false,
-            };
-            !is_found && node.has_reads()
-        });
-        is_found
     }
 
     /// Evaluates the body of a loop that runs at run time. Its assignments are returned, not made.

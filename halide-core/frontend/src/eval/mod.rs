@@ -14,6 +14,7 @@ mod control;
 mod debug;
 mod expressions;
 mod finish;
+mod folds;
 mod foreign;
 mod functions;
 mod guards;
@@ -35,6 +36,7 @@ mod stages;
 mod state;
 mod updates;
 mod value;
+mod whiles;
 mod zip;
 
 pub use value::Value;

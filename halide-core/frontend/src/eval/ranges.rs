@@ -27,15 +27,9 @@ impl Evaluator<'_> {
             return unexpected(span, "a range of integers that has a start");
         };
         let (scalar, start) = (start.scalar(), self.known(start).unwrap_or(start));
-        // With no end, a loop that may not have stopped goes on until its items would overflow.
-        let passes = match scalar {
-            _ if scalar.bits() <= 16 => 1 << scalar.bits(),
-            Scalar::I32 if self.algebra.limits(start).0 >= 0 => i32::MAX.into(),
-            _ => FARTHEST,
-        };
         let run = Run {
             start: Expr::index(0),
-            end: Expr::index(passes),
+            end: Expr::index(FARTHEST),
             reversed: backward,
             reach: Reach::Endless,
             scalar,

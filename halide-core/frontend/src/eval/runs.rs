@@ -12,7 +12,7 @@ use halide_manifest::diagnostic::Span;
 use std::rc::Rc;
 
 /// More items than any loop could finish, and far enough from the limits of `Index` that sums fit.
-pub const FARTHEST: i64 = 1 << 61;
+pub const FARTHEST: i64 = halide_ir::Fold::ENDLESS;
 /// A count that can be multiplied by any that a loop reaches.
 const MODEST: i128 = 1 << 24;
 

@@ -31,6 +31,8 @@ pub struct State {
     /// The run-time conditions around the present place.
     path: Vec<Test>,
     frames: Vec<Frame>,
+    /// For each loop around the present place that runs at run time, where it has any passes.
+    loops: Vec<Expr>,
 }
 
 /// Something that `return`, `break` or `continue` can leave.
@@ -61,7 +63,8 @@ pub enum FrameKind {
 
 /// How a `for` loop learns that it was left.
 pub struct LoopExits {
-    pub id: NodeId,
+    /// The loop that a `break` or a `continue` names, unless those too must wait.
+    pub id: Option<NodeId>,
     /// The flag that `break` sets.
     pub done: Rc<Cell>,
     /// The jumps to further out that must wait until the loop has run at run time. Each has an
@@ -187,11 +190,12 @@ impl Evaluator<'_> {
         let outer = (
             std::mem::take(&mut self.state.path),
             std::mem::take(&mut self.state.frames),
+            std::mem::take(&mut self.state.loops),
         );
         self.state.record();
         let result = work(self);
         let changes = self.state.rewind();
-        (self.state.path, self.state.frames) = outer;
+        (self.state.path, self.state.frames, self.state.loops) = outer;
         match result {
             Err(Stop::Left) => refuse!(span, "this always reaches `unreachable!`: give it a value"),
             Ok(_) if !changes.is_empty() => {
@@ -202,6 +206,24 @@ impl Evaluator<'_> {
             }
             result => result,
         }
+    }
+
+    pub(super) fn inside_loop<T>(
+        &mut self,
+        start: Expr,
+        end: Expr,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.state.loops.push(self.algebra.tidy(start.lt(end)));
+        let result = work(self);
+        self.state.loops.pop();
+        result
+    }
+
+    /// Where Rust would get to the present place.
+    pub(super) fn reached(&mut self) -> Expr {
+        let tests = self.all_hold(&self.state.tests());
+        tests.and(Expr::all(self.state.loops.iter().copied()))
     }
 
     pub(super) fn all_hold(&mut self, tests: &[Test]) -> Expr {
@@ -351,7 +373,9 @@ impl Evaluator<'_> {
         let frames = &self.state.frames;
         let stops_it = |frame: &Frame| match (&frame.kind, jump) {
             (FrameKind::Target(own), _) => *own == jump,
-            (FrameKind::Iteration(exits), Jump::Break(id) | Jump::Continue(id)) => exits.id == id,
+            (FrameKind::Iteration(exits), Jump::Break(id) | Jump::Continue(id)) => {
+                exits.id == Some(id)
+            }
             (kind, _) => matches!(kind, FrameKind::Sealed),
         };
         let Some(found) = frames.iter().rposition(stops_it) else {

@@ -143,7 +143,7 @@ fn integer_unary(op: UnOp, a: i128, scalar: Scalar) -> Option<i128> {
         UnOp::Neg => -a,
         UnOp::Not => !a,
         UnOp::Abs => a.abs(),
-        UnOp::Likely => a,
+        UnOp::Likely | UnOp::AnyLane => a,
         UnOp::CountOnes => bits.count_ones().into(),
         UnOp::LeadingZeros => (bits.leading_zeros() + width - 64).into(),
         UnOp::TrailingZeros => bits.trailing_zeros().min(width).into(),

@@ -162,7 +162,7 @@ fn with_fresh_folds(exprs: &[Expr]) -> Vec<Expr> {
     for expr in exprs {
         expr.walk_unseen(&mut seen, &mut |node| {
             if let Kind::Fold(fold, _) = node.kind() {
-                for &var in fold.accumulators.iter().chain([&fold.var]) {
+                for var in fold.bound_vars() {
                     fresh
                         .entry(var)
                         .or_insert_with(|| Var::fresh(var.name(), var.ty()));

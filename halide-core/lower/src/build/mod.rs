@@ -20,9 +20,10 @@
 //! the builder's facts describe the place being built, so that sizes and guards simplify at once.
 
 mod accumulators;
+mod branches;
+mod control;
 mod expectations;
 mod external;
-mod folds;
 mod frame;
 mod gpu;
 mod inline;
@@ -47,13 +48,14 @@ use halide_analysis::Facts;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Flow, Needs, Region, Regions};
 use halide_ir::{
-    Block, Expr, Function, InputId, LoopKind, Map, Origins, Source, StageId, Stmt, TableId, Target,
-    for_each_expr,
+    Block, Expr, Function, InputId, LoopKind, Map, Origins, Set, Source, StageId, Stmt, TableId,
+    Target, Var, for_each_expr,
 };
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
 use inline::Inliner;
 use level::Placed;
+use std::rc::Rc;
 use storage::{OpenHoist, OpenStore};
 
 /// The most threads that the loops' arithmetic allows for.
@@ -90,6 +92,8 @@ struct Builder<'a> {
     /// Which expressions are computed from floats.
     from_floats: Map<Expr, bool>,
     origins: Origins,
+    /// The variables that a call fixes.
+    arguments: Rc<Set<Var>>,
 
     // The rest describes the place at which code is being built.
     facts: Facts,
@@ -167,6 +171,7 @@ impl<'a> Builder<'a> {
             guests,
             from_floats: Map::default(),
             origins: Origins::default(),
+            arguments: Rc::new(plan.pipeline.argument_vars()),
             facts,
             mode: Mode::Fast,
             in_fast_kernel: false,

@@ -1,7 +1,7 @@
 //! The innermost statement of a definition.
 
 use super::frame::Frame;
-use super::{Builder, folds};
+use super::{Builder, control};
 use crate::flatten::{evaluate_now, loads_from};
 use crate::optimize::overwritten;
 use halide_analysis::simplify::simplify;
@@ -141,6 +141,10 @@ impl<'a> Builder<'a> {
         values: &[Expr],
     ) -> Result<Block> {
         let exprs = self.in_loops(frame, &[&[condition], site, values].concat())?;
+        if exprs.iter().any(|expr| expr.has_loop_that_stops()) {
+            // It need not end at a point that is nobody's.
+            return self.assign(frame, condition, site, values, StoreMode::Plain);
+        }
         self.evaluate(frame, &exprs, &mut |builder, exprs| {
             let mut block = Block::new();
             let exprs: Vec<_> = exprs
@@ -256,7 +260,9 @@ impl<'a> Builder<'a> {
         let mut loads = loads_from(&self.externals);
         let exprs: Vec<_> = exprs.iter().map(|&expr| loads.apply(expr)).collect();
         drop(loads);
-        folds::extract(&exprs, &mut |exprs| then(self, exprs))
+        control::extract(&exprs, &self.arguments.clone(), &mut |exprs| {
+            then(self, exprs)
+        })
     }
 
     /// Clamps a coordinate to the region that was inferred for it. Floats may round differently

@@ -46,6 +46,7 @@ fn mark_in(block: &mut Block, in_vector: bool) -> i64 {
             let unrolled = size.saturating_mul(extent);
             let is_short = extent <= SHORT_REDUCTION && unrolled <= SHORT_REDUCTION_NODES;
             if in_vector && is_short && inner.kind == LoopKind::Serial && accumulates(inner) {
+                inner.flag = None;
                 inner.kind = LoopKind::Unrolled;
             }
             if inner.kind == LoopKind::Unrolled {

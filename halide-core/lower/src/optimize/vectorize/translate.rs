@@ -17,11 +17,12 @@
 //! Indices are left as plain arithmetic on vectors, for the later passes to shape.
 
 use super::{extent_of, identity};
+use crate::flatten::allocate;
 use crate::optimize::bind;
 use crate::optimize::spread::Spreads;
 use halide_analysis::Facts;
 use halide_ir::{
-    Allocation, BinOp, Block, Buffer, Expr, Kind, Loop, LoopKind, Map, Scalar, Stmt, Store,
+    Allocation, BinOp, Block, Buffer, Expr, Kind, Loop, LoopKind, Map, Memory, Scalar, Stmt, Store,
     StoreMode, UnOp, Var,
 };
 
@@ -153,15 +154,36 @@ impl Vectorizer {
             extent = self.greatest(extents);
             self.active = both(outer, var.expr().broadcast(extents.lanes()).lt(extents));
         }
-        let body = self.block(&serial.body);
+        let mut body = self.block(&serial.body);
+        // The loop ends with its last lane.
+        let flag = serial.goes_on().map(|goes_on| {
+            let flag = Buffer::fresh("any_goes_on", Scalar::Bool);
+            body.push(Stmt::store(flag, Expr::index(0), self.any_lane(goes_on)));
+            flag
+        });
         self.active = outer;
-        code.push(Stmt::For(Loop {
+        let repeated = vec![Stmt::For(Loop {
             var,
             min,
             extent,
+            flag,
             body,
             ..*serial
-        }));
+        })];
+        code.extend(allocate(
+            flag.as_slice(),
+            &[Expr::index(1)],
+            Memory::Register,
+            repeated,
+        ));
+    }
+
+    /// Whether a condition holds in an active lane, as a scalar.
+    fn any_lane(&mut self, condition: Expr) -> Expr {
+        match self.expr(condition) {
+            uniform if uniform.lanes() == 1 => uniform,
+            varying => both(self.active, varying).reduce(BinOp::Or, 1),
+        }
     }
 
     /// The greatest of a size over the active lanes, of which there is one.
@@ -243,6 +265,11 @@ impl Vectorizer {
         widen(index, lanes) * i64::from(copies) + widen(copy, lanes)
     }
 
+    /// Whether this is a fixed place in a private buffer, which any lane may read.
+    fn is_cell(&self, buffer: Buffer, index: Expr) -> bool {
+        index.as_int() == Some(0) && self.private.contains_key(&buffer)
+    }
+
     /// The mask of an access of `lanes` lanes that has the mask `own` already.
     fn mask(&mut self, buffer: Buffer, index: Expr, own: Expr, lanes: u32) -> Expr {
         // Lanes that never use their copy may as well compute in it.
@@ -279,6 +306,15 @@ impl Vectorizer {
             }
             value = value.reduce(op, index.lanes());
         }
+        if combiner.is_none()
+            && self.is_cell(store.buffer, store.index)
+            && mask.lanes() > 1
+            && index.lanes() == lanes
+        {
+            // Without a mask, the cell can live in a register.
+            value = mask.select(value, Expr::load(store.buffer, index));
+            mask = Expr::bool(true);
+        }
         Store {
             index: widen(index, value.lanes()),
             value,
@@ -290,7 +326,10 @@ impl Vectorizer {
     fn load(&mut self, buffer: Buffer, scalar_index: Expr, mask: Expr) -> Expr {
         let (index, own) = (self.address(buffer, scalar_index), self.expr(mask));
         let lanes = index.lanes().max(own.lanes());
-        let mask = self.mask(buffer, scalar_index, own, lanes);
+        let mask = match self.is_cell(buffer, scalar_index) {
+            true => fit_mask(own, lanes),
+            false => self.mask(buffer, scalar_index, own, lanes),
+        };
         if index.lanes() == 1 && lanes > 1 {
             let value = Expr::masked_load(buffer, index, fit_mask(mask, 1));
             return own.select(value.broadcast(lanes), 0);
@@ -315,6 +354,7 @@ impl Vectorizer {
                 let lanes = condition.lanes().max(a.lanes()).max(b.lanes());
                 fit_mask(condition, lanes).select(widen(a, lanes), widen(b, lanes))
             }
+            Kind::Unary(UnOp::AnyLane, condition) => self.any_lane(condition),
             _ => self.lanewise(expr),
         };
         self.done.insert(expr, result);
