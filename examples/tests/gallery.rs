@@ -94,6 +94,27 @@ cases! {
     unsharp { floats: 0.05..1.0, tolerance: 1e-4 }
 }
 
+#[test]
+fn corners() {
+    let source = halide_harness::gallery_source("corners");
+    halide_harness::check(&source);
+
+    let program = or_panic(Program::parse(&source, &host_targets()[0]));
+    let scalar = program.pipeline.inputs[0].scalar;
+    let rectangle = Array::from_fn(scalar, &[(0, 70), (0, 20)], |point| {
+        let is_inside = (10..=50).contains(&point[0]) && (5..=14).contains(&point[1]);
+        Value::int(scalar, if is_inside { 200 } else { 30 })
+    });
+    let mut arguments = or_panic(program.arguments(&Setup::sized(&[70, 20])));
+    (arguments[0], arguments[1]) = (rectangle.into(), Arg::scalar(1e8f32));
+    or_panic(or_panic(or_panic(program.lower(0)).native()).run(&mut arguments));
+    let Arg::List(scalar, found) = &arguments[2] else {
+        panic!("the list comes last");
+    };
+    let found = Vec::from_iter(found.iter().map(|value| value.as_int(*scalar)));
+    assert_eq!(found, [10, 5, 50, 5, 10, 14, 50, 14]);
+}
+
 /// Runs each CPU schedule natively, between guard pages: at the processor's best level, or at all of
 /// them under `HALIDE_LONG`.
 fn check(name: &str, case: Case) {

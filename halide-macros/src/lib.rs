@@ -12,6 +12,7 @@ mod helper;
 mod kernel;
 mod manifest;
 mod metadata;
+mod results;
 mod schedule;
 mod wrappers;
 

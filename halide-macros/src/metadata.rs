@@ -94,6 +94,10 @@ fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
         let values = values.iter().map(value);
         quote!(&[#(#values),*])
     }));
+    let result = optional(argument.result.as_ref().map(|kind| {
+        let kind = tokens_of(kind);
+        quote!(#runtime::ResultKind::#kind)
+    }));
     let name = &argument.name;
     let kind = tokens_of(&argument.kind);
     let scalar = tokens_of(&argument.scalar);
@@ -107,5 +111,6 @@ fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
         min: #min,
         max: #max,
         default: #default,
+        result: #result,
     })
 }

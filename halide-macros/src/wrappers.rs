@@ -17,6 +17,7 @@
 //! Each function picks the entry for its instance at compile time and for the CPU level at run
 //! time, makes operands of its arguments, and calls the runtime.
 
+use crate::results::{Results, Site};
 use crate::{Item, metadata};
 use halide_manifest::{BufferType, ParameterKind, Signature};
 use halide_manifest::{Code, Instance, Variant};
@@ -31,10 +32,10 @@ use syn::{GenericArgument, GenericParam};
 pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<TokenStream> {
     let syn::ItemFn { attrs, vis, .. } = &item.function;
     let (name, module) = (&signature.name, &signature.module);
-    let outside = Wrappers::new(item, signature, code, quote!(#module));
+    let outside = Wrappers::new(item, signature, code, false);
     let unnamed = outside.run(name, 0);
 
-    let inside = Wrappers::new(item, signature, code, quote!(self)).seen_from_child();
+    let inside = Wrappers::new(item, signature, code, true);
     let named = signature
         .schedules
         .iter()
@@ -87,6 +88,7 @@ pub fn launches(item: &Item, name: &Ident, code: &Code, arguments: Vec<Argument>
         generics: Vec::new(),
         instances: vec![Vec::new()],
         arguments,
+        results: Results::default(),
     }
     .seen_from_child();
     let runs = [0, 1].map(|schedule| wrappers.run(&format_ident!("__run_{schedule}"), schedule));
@@ -104,8 +106,9 @@ struct Wrappers<'a> {
     is_in_module: bool,
     generics: Vec<GenericParam>,
     instances: Vec<Vec<GenericArgument>>,
-    /// In the order of the compiled function's.
+    /// In the order of the compiled function's, which has those of `results` after them.
     arguments: Vec<Argument>,
+    results: Results,
 }
 
 pub struct Argument {
@@ -134,17 +137,26 @@ pub enum Role {
     Input,
     InOut,
     Output,
+    /// A part of a returned value, which is a `&mut` of its element.
+    Returned,
+    /// A part of a returned list, which is a `&mut Vec` of its element.
+    List,
 }
 
 impl Role {
     /// The function that makes an operand of a buffer, on the host and on a device alike.
     fn constructor(self) -> Option<TokenStream> {
         match self {
-            Role::Value => None,
+            Role::Value | Role::List => None,
             Role::Input => Some(quote!(input)),
             Role::InOut => Some(quote!(in_out)),
-            Role::Output => Some(quote!(output)),
+            Role::Output | Role::Returned => Some(quote!(output)),
         }
+    }
+
+    /// Whether `required` takes a region for it.
+    fn has_region(self) -> bool {
+        matches!(self, Role::Input | Role::InOut | Role::Output)
     }
 }
 
@@ -153,7 +165,7 @@ impl<'a> Wrappers<'a> {
         item: &'a Item,
         signature: &Signature,
         code: Option<&'a Code>,
-        module: TokenStream,
+        is_in_module: bool,
     ) -> Self {
         let buffer = |name: Ident, role, buffer: &BufferType| {
             let BufferType {
@@ -186,33 +198,37 @@ impl<'a> Wrappers<'a> {
                 ParameterKind::ExtentOf(..) => return None,
             })
         });
-        let outputs = signature.outputs.iter().enumerate().map(|(place, output)| {
-            let suffix = if signature.outputs.len() > 1 {
-                format!("_{place}")
-            } else {
-                String::new()
-            };
-            buffer(
-                format_ident!("output{suffix}", span = Span::mixed_site()),
-                Role::Output,
-                output,
-            )
-        });
-        Wrappers {
+        let (name, module) = (signature.name.unraw().to_string(), &signature.module);
+        let site = Site {
+            pipeline: &name,
+            runtime: &item.runtime,
+            is_in_module,
+        };
+        let wrappers = Wrappers {
             runtime: &item.runtime,
             code,
-            name: signature.name.unraw().to_string(),
-            module,
+            module: quote!(#module),
             is_in_module: false,
             generics: item.function.sig.generics.params.iter().cloned().collect(),
             instances: signature.instances.clone(),
-            arguments: parameters.chain(outputs).collect(),
+            arguments: parameters.collect(),
+            results: Results::new(&signature.results, &site),
+            name,
+        };
+        match is_in_module {
+            true => wrappers.seen_from_child(),
+            false => wrappers,
         }
+    }
+
+    /// Those of the compiled function, in order.
+    fn all_arguments(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().chain(&self.results.arguments)
     }
 
     /// The same wrappers, for functions that stand inside the pipeline's module.
     fn seen_from_child(mut self) -> Self {
-        self.is_in_module = true;
+        (self.module, self.is_in_module) = (quote!(self), true);
         for argument in &mut self.arguments {
             FromChild.visit_type_mut(&mut argument.element);
             FromChild.visit_generic_argument_mut(&mut argument.dimensions);
@@ -254,18 +270,46 @@ impl<'a> Wrappers<'a> {
                 _ => quote!(#name: &mut (impl #runtime::ViewableMut #ty + ?Sized)),
             }
         });
+        let results = self.results.parameters.iter();
+        let parameters = parameters.chain(results.clone().map(|(name, ty)| quote!(#name: #ty)));
+        let names = self.arguments.iter().map(|argument| &argument.name);
         let body = self.with_entry(
+            &Vec::from_iter(names.chain(results.map(|(name, _)| name))),
             |instance| instance.schedules.get(schedule),
-            |entry, has_kernels| match has_kernels {
-                true => self.call_on_device(entry),
-                false => self.call_on_host(entry),
+            |entry, has_kernels| {
+                let call = match has_kernels {
+                    true => self.call_on_device(entry),
+                    false => self.call_on_host(entry),
+                };
+                let Results { before, after, .. } = &self.results;
+                let (lent, value) = (self.lend_results(), self.results.value());
+                quote!(#before { #lent #call } #after ::core::result::Result::Ok(#value))
             },
         );
+        let returned = self.results.ty();
         quote! {
-            fn #function #generics(#(#parameters),*) -> ::core::result::Result<(), #runtime::Error> {
+            fn #function #generics(#(#parameters),*) -> ::core::result::Result<#returned, #runtime::Error> {
                 #body
             }
         }
+    }
+
+    /// Statements that give the parts of values and lists the forms that a call takes.
+    fn lend_results(&self) -> TokenStream {
+        let runtime = self.runtime;
+        let lend = |Argument {
+                        name,
+                        role,
+                        element,
+                        ..
+                    }: &Argument| match role {
+            Role::Returned => {
+                quote!(let #name = &mut #runtime::runtime::results::as_output::<#element>(#name);)
+            }
+            Role::List => quote!(let #name = #runtime::runtime::RawList::new::<#element>(#name);),
+            _ => TokenStream::new(),
+        };
+        self.results.arguments.iter().map(lend).collect()
     }
 
     fn call_on_host(&self, entry: &Ident) -> TokenStream {
@@ -273,7 +317,7 @@ impl<'a> Wrappers<'a> {
         let mut setup = Vec::new();
         let mut values = Vec::new();
         let mut endings = Vec::new();
-        for argument in &self.arguments {
+        for argument in self.all_arguments() {
             let (name, ty) = (&argument.name, argument.generics());
             let Some(role) = argument.role.constructor() else {
                 values.push(quote!(#name));
@@ -293,13 +337,12 @@ impl<'a> Wrappers<'a> {
             #(#setup)*
             unsafe { #runtime::runtime::call(#pipeline, #entry, #values) }?;
             #(#endings)*
-            ::core::result::Result::Ok(())
         }
     }
 
     fn call_on_device(&self, entry: &Ident) -> TokenStream {
         let (pipeline, runtime) = (&self.name, self.runtime);
-        let operands = self.arguments.iter().map(|argument| {
+        let operands = self.all_arguments().map(|argument| {
             let (name, ty) = (&argument.name, argument.generics());
             let kind = quote!(#runtime::runtime::Operand);
             match argument.role.constructor() {
@@ -309,26 +352,26 @@ impl<'a> Wrappers<'a> {
             }
         });
         let operands = quote!(&[#(#operands),*]);
-        quote!(unsafe { #runtime::runtime::call_on_device(#pipeline, #entry, #operands) })
+        quote!(unsafe { #runtime::runtime::call_on_device(#pipeline, #entry, #operands) }?;)
     }
 
     fn required(&self) -> TokenStream {
         let (runtime, generics) = (self.runtime, self.generic_parameters());
-        let parameters = self.arguments.iter().map(
-            |Argument {
-                 name,
-                 role,
-                 element,
-                 dimensions,
-                 ..
-             }| match role {
+        let is_passed =
+            |argument: &&Argument| argument.role == Role::Value || argument.role.has_region();
+        let passed = Vec::from_iter(self.all_arguments().filter(is_passed));
+        let parameters = passed.iter().map(|argument| {
+            let (name, element, rank) = (&argument.name, &argument.element, &argument.dimensions);
+            match argument.role {
                 Role::Value => quote!(#name: #element),
-                _ => quote!(#name: #runtime::Region<#dimensions>),
-            },
-        );
+                _ => quote!(#name: #runtime::Region<#rank>),
+            }
+        });
+        // A part of a value is a buffer with no dimensions, and a list is never looked at.
+        let results = self.all_arguments().filter(|argument| !is_passed(argument));
+        let results = results.map(|argument| &argument.name);
         let buffers = self
-            .arguments
-            .iter()
+            .all_arguments()
             .filter(|argument| argument.role != Role::Value);
         let names = buffers.map(|buffer| &buffer.name);
         let inputs = self
@@ -337,9 +380,10 @@ impl<'a> Wrappers<'a> {
             .filter(|argument| matches!(argument.role, Role::Input | Role::InOut));
         let ranks: Vec<_> = inputs.map(|input| &input.dimensions).collect();
         let pipeline = &self.name;
-        let values = self.arguments.iter().map(|argument| &argument.name);
+        let values = self.all_arguments().map(|argument| &argument.name);
         let values = quote!(&[#(#runtime::runtime::argument(&#values)),*]);
         let call = self.with_entry(
+            &Vec::from_iter(passed.iter().map(|argument| &argument.name)),
             |instance| Some(&instance.required),
             |entry, _| quote!(unsafe { #runtime::runtime::required(#pipeline, #entry, #values, 0 #(+ #ranks)*) }),
         );
@@ -349,6 +393,7 @@ impl<'a> Wrappers<'a> {
             pub fn required #generics(#(#parameters),*)
                 -> ::core::result::Result<(#(#runtime::Region<#ranks>),*), #runtime::Error>
             {
+                #(let #results = #runtime::Region::<0>::new([]);)*
                 #(
                     let #names = #runtime::runtime::RawRegion::new(#names);
                     let #names = #runtime::runtime::RawRegion::buffer(&#names);
@@ -361,9 +406,11 @@ impl<'a> Wrappers<'a> {
     }
 
     /// A block that selects the best variant of those that `pick` gives, and calls it. `call` is
-    /// given the name of the selected entry, and whether it has GPU kernels.
+    /// given the name of the selected entry, and whether it has GPU kernels. `names` are the
+    /// function's parameters.
     fn with_entry(
         &self,
+        names: &[&Ident],
         pick: impl Fn(&Instance) -> Option<&Vec<Variant>>,
         call: impl Fn(&Ident, bool) -> TokenStream,
     ) -> TokenStream {
@@ -373,7 +420,6 @@ impl<'a> Wrappers<'a> {
             module,
             ..
         } = self;
-        let names = self.arguments.iter().map(|argument| &argument.name);
         let Some(code) = self.code else {
             return quote!({ let _ = (#(#names,)*); #runtime::language::expansion::never_run() });
         };
@@ -449,6 +495,7 @@ impl<'a> Wrappers<'a> {
     /// Constant assertions that the arguments' types are those of the instance at `place`.
     fn type_checks(&self, place: &TokenStream) -> TokenStream {
         let (runtime, module) = (self.runtime, &self.module);
+        let compiled = quote!(#module::INSTANCES[#place].arguments);
         let check = |(position, argument): (usize, &Argument)| {
             let Argument {
                 name,
@@ -461,9 +508,16 @@ impl<'a> Wrappers<'a> {
             let text = format!(
                 "the build script found another type for `{name}` than rustc does: write the type out"
             );
-            quote!(::core::assert!(#describes(&#module::INSTANCES[#place].arguments[#position]), #text);)
+            let is_list = argument.role == Role::List;
+            quote!(::core::assert!(#describes(&#compiled[#position], #is_list), #text);)
         };
-        self.arguments.iter().enumerate().map(check).collect()
+        let checks = self.all_arguments().enumerate().map(check);
+        let count = self.all_arguments().count();
+        let text = "the build script found another type for the result than rustc does: write the type out";
+        quote! {
+            ::core::assert!(::core::matches!(<[_]>::len(#compiled), #count), #text);
+            #(#checks)*
+        }
     }
 
     fn symbols(&self) -> Option<TokenStream> {

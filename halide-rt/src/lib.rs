@@ -73,7 +73,7 @@ pub use halide_macros::*;
 pub use kernel::{KernelContext, KernelMetadata, KernelSlot};
 pub use language::{AnyStage, In, InOut, Loop, Memory, Out, Stage, Tail};
 pub use language::{assume_in_range, auto, auto_gpu, extern_stage, stage_named};
-pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ScalarValue};
+pub use metadata::{ArgumentKind, ArgumentMetadata, Metadata, ResultKind, ScalarValue};
 #[cfg(feature = "std")]
 pub use profile::{PipelineProfile, Profile, StageProfile};
 pub use runtime::{Executor, clear_caches, set_allocator, set_executor};

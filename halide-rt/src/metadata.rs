@@ -7,7 +7,7 @@ use crate::ScalarType;
 pub struct Metadata {
     /// The name of the function.
     pub name: &'static str,
-    /// The arguments of the generated function, in order.
+    /// The parameters in order, and then what the pipeline returns.
     pub arguments: &'static [ArgumentMetadata],
     /// The names of the named schedules.
     pub schedules: &'static [&'static str],
@@ -32,6 +32,21 @@ pub struct ArgumentMetadata {
     pub max: Option<ScalarValue>,
     /// The value of `#[default]`, one for each component.
     pub default: Option<&'static [ScalarValue]>,
+    /// For an output that is no `Out`: what kind of result it is a part of.
+    pub result: Option<ResultKind>,
+}
+
+/// What a pipeline returns besides `Out`s.
+///
+/// A result has one output for each scalar or array in it, in order. An `Option` has one of `bool`
+/// before those of its content, and a `usize` is a `u64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ResultKind {
+    /// A value, whose outputs have no dimensions.
+    Value,
+    /// A `Vec`, whose outputs have one.
+    List,
 }
 
 /// How an argument is passed.
@@ -41,7 +56,7 @@ pub enum ArgumentKind {
     Scalar,
     /// `In<T, N>`
     Input,
-    /// `Out<T, N>`
+    /// `Out<T, N>`, or a part of a returned value or list: see [`ArgumentMetadata::result`].
     Output,
     /// `InOut<T, N>`
     InOut,

@@ -114,6 +114,9 @@ struct hl_runtime {
     // a text that has a line for the function and one for each stage: a name, a tab and the bytes on
     // the stack. The result is the thread's slot, where the code stores the line that it is at.
     const char **(*profile)(hl_caller *, int32_t event, const char *place, size_t bytes);
+    // Replaces the contents of the list that is the function's argument number `argument` with a
+    // copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
+    int32_t (*deliver)(hl_caller *, size_t argument, const void *items, size_t bytes);
 };
 
 // Why a call failed. The numbers are Halide's, where it has one for the same cause.

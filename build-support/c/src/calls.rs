@@ -1,10 +1,11 @@
-//! Calls out of the pipeline: to stages that outside functions compute, and to report failures.
+//! Calls out of the pipeline: to stages that outside functions compute, to hand over lists, and to
+//! report failures.
 
 use super::expr::passed_type;
 use super::operations;
 use super::{Writer, list, string};
 use halide_ir::abi::PartKind;
-use halide_ir::{CallArgument, ErrorCode, MessagePart, Scalar, StageCall};
+use halide_ir::{CallArgument, Delivery, ErrorCode, MessagePart, Scalar, StageCall};
 
 impl Writer {
     pub(super) fn call_stage(&mut self, call: &StageCall) {
@@ -53,6 +54,17 @@ impl Writer {
             vec![text_part(&call.failure), value_part(&result, Scalar::I32)],
         );
         self.close();
+    }
+
+    pub(super) fn deliver(&mut self, delivery: Delivery) {
+        let items = self.buffer_name(delivery.items);
+        let scalars = self.value(delivery.scalars);
+        self.line(format_args!(
+            "status = runtime->deliver(runtime, {}, {items}, (size_t){scalars} * {});",
+            delivery.argument,
+            delivery.items.element().bytes()
+        ));
+        self.pass_on_failure();
     }
 
     pub(super) fn part(&mut self, part: &MessagePart) -> String {

@@ -187,6 +187,7 @@ impl Writer {
                     ));
                 }
             }
+            Parameter::List(_) => {}
             Parameter::Buffer { buffer, dims, .. } => {
                 let name = self.buffer_name(*buffer);
                 let given = format!("((const struct hl_buffer *){argument})");

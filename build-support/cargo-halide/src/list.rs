@@ -4,7 +4,7 @@ use crate::{package, print, select};
 use clap::{ArgMatches, Command};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::survey::{Plan, Survey};
-use halide_core::ir::{Argument, BufferArgument, Pipeline, Scalar};
+use halide_core::ir::{Argument, BufferArgument, OutputForm, Pipeline, Scalar};
 use halide_core::manifest::kernel::SIGNATURE_BITS;
 use halide_core::manifest::{Reflection, Slot};
 
@@ -105,10 +105,13 @@ fn arguments(pipeline: &Pipeline) -> String {
         Argument::Input(id) => buffer("In", &pipeline.inputs[id.0]),
         Argument::Output(place) => {
             let output = &pipeline.outputs[place];
-            buffer(
-                output.in_place_of.map_or("Out", |_| "InOut"),
-                &output.buffer,
-            )
+            let (name, own) = (&output.buffer.name, &output.buffer);
+            let part = element(own.scalar, own.components);
+            match output.form {
+                OutputForm::Grid => buffer(output.in_place_of.map_or("Out", |_| "InOut"), own),
+                OutputForm::Value => format!("{name}: returned {part}"),
+                OutputForm::List => format!("{name}: Vec<{part}>"),
+            }
         }
     });
     texts.collect::<Vec<_>>().join(", ")

@@ -113,6 +113,7 @@ fn sample_arguments(job: &Job, size: &[i64]) -> Result<Vec<Arg>> {
     ) {
         (Given::Buffer(shape), Some((_, buffer))) => zeros(buffer, &shape.region),
         (Given::Scalars(_, values), _) => Ok(Arg::Scalars(values)),
+        (Given::List(scalar), _) => Ok(Arg::List(scalar, Vec::new())),
         _ => unreachable!("a sample has a shape for each buffer"),
     };
     pipeline

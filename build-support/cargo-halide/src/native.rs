@@ -7,7 +7,7 @@ use halide_interpret::Value;
 use halide_llvm::call::{Argument, Callable};
 use halide_llvm::device::Devices;
 use halide_rt::Buffer;
-use halide_rt::runtime::Dimension;
+use halide_rt::runtime::{Dimension, RawList};
 
 /// The most bytes in one argument.
 const MOST_BYTES: i128 = (1 << 31) - 1;
@@ -20,9 +20,11 @@ pub struct Code(Callable);
 pub struct Memory {
     pub scalar: Scalar,
     pub bytes: Buffer<u8, 1>,
-    /// `None` for scalars.
+    /// `None` for scalars and lists.
     dims: Option<Vec<Dimension>>,
     components: usize,
+    /// For a list, the bytes of its items, which take the place of `bytes`.
+    list: Option<Vec<u8>>,
 }
 
 impl Code {
@@ -33,26 +35,36 @@ impl Code {
 
     /// `memory` was made for the pipeline that this was lowered from.
     pub fn call(&self, name: &str, memory: &mut [Memory]) -> Result<()> {
-        let arguments: Vec<_> = memory.iter_mut().map(Memory::argument).collect();
+        let (mut arguments, mut lists) = (Vec::new(), Vec::new());
+        for Memory {
+            bytes,
+            dims,
+            components,
+            list,
+            ..
+        } in memory
+        {
+            let host = bytes.as_mut_slice().as_mut_ptr();
+            lists.push(list.as_mut().map(RawList::new));
+            arguments.push(match dims {
+                None => Argument::Scalars(host),
+                Some(dims) => Argument::Buffer {
+                    host,
+                    dims,
+                    components: *components,
+                    is_initialized: true,
+                },
+            });
+        }
+        for (argument, list) in arguments.iter_mut().zip(&lists) {
+            *argument = list.as_ref().map_or(*argument, Argument::List);
+        }
         // SAFETY: Each argument has its own memory, of the parameter's type and with room for its dimensions.
         unsafe { self.0.call(name, &arguments) }.map_err(|error| error.to_string())
     }
 }
 
 impl Memory {
-    fn argument(&mut self) -> Argument<'_> {
-        let host = self.bytes.as_mut_slice().as_mut_ptr();
-        match &self.dims {
-            None => Argument::Scalars(host),
-            Some(dims) => Argument::Buffer {
-                host,
-                dims,
-                components: self.components,
-                is_initialized: true,
-            },
-        }
-    }
-
     /// Every argument of a call. A buffer holds its image, or else noise.
     pub fn of(pipeline: &Pipeline, sample: &Sample) -> Result<Vec<Memory>> {
         let memory = |(&argument, given): (_, &Given)| match (buffer_of(pipeline, argument), given)
@@ -68,7 +80,7 @@ impl Memory {
             .collect()
     }
 
-    /// Scalars, or a buffer's region with no memory.
+    /// Scalars, an empty list, or a buffer's region with no memory.
     pub fn described(given: &Given) -> Memory {
         match given {
             Given::Buffer(shape) => Memory {
@@ -76,6 +88,11 @@ impl Memory {
                 bytes: Buffer::new([0]),
                 dims: Some(dimensions(shape, 1)),
                 components: 1,
+                list: None,
+            },
+            &Given::List(scalar) => Memory {
+                list: Some(Vec::new()),
+                ..Memory::described(&Given::Scalars(scalar, Vec::new()))
             },
             &Given::Scalars(scalar, ref values) => {
                 let mut bytes = Buffer::new([values.len() * scalar.bytes() as usize]);
@@ -89,6 +106,7 @@ impl Memory {
                     bytes,
                     dims: None,
                     components: 1,
+                    list: None,
                 }
             }
         }
@@ -105,6 +123,7 @@ impl Memory {
             bytes: Buffer::new([2 * sides * size_of::<i64>()]),
             dims: Some(dimensions(&shape, 1)),
             components: 1,
+            list: None,
         }
     }
 
@@ -155,12 +174,18 @@ impl Memory {
             bytes,
             dims: Some(dims),
             components: buffer.components,
+            list: None,
         })
+    }
+
+    /// What a call reads or has written.
+    pub fn contents(&self) -> &[u8] {
+        self.list.as_deref().unwrap_or(self.bytes.as_slice())
     }
 
     /// In the order of memory.
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        let scalars = self.bytes.as_slice().chunks(self.scalar.bytes() as usize);
+        let scalars = self.contents().chunks(self.scalar.bytes() as usize);
         scalars.map(|bytes| Value::from_bytes(self.scalar, bytes))
     }
 

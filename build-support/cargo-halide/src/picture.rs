@@ -13,7 +13,7 @@ use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
 use halide_core::ir::{
     Argument, Automatic, BufferArgument, Callee, Dimension, Expr, InputId, Kind, Numbering, Output,
-    Pipeline, Scalar, Schedule, Source, Stage, StageId, Var,
+    OutputForm, Pipeline, Scalar, Schedule, Source, Stage, StageId, Var,
 };
 use halide_core::lower::lower;
 use halide_interpret::Region;
@@ -229,6 +229,7 @@ fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
             buffer,
             stage: StageId(pipeline.stages.len() - 1),
             in_place_of: None,
+            form: OutputForm::Grid,
         });
     })
 }

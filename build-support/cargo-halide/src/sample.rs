@@ -9,7 +9,7 @@ use crate::native::{Code, Memory};
 use crate::package::{self, option};
 use clap::{Arg, ArgAction, ArgMatches};
 use halide_build_support::cargo::{Result, files};
-use halide_core::ir::{Action, Argument, BufferArgument, Pipeline, Scalar, Source};
+use halide_core::ir::{Action, Argument, BufferArgument, OutputForm, Pipeline, Scalar, Source};
 use halide_core::lower::lower_required;
 use halide_core::schedule::auto::{Proposal, typical_value};
 use halide_interpret::{Region, Value};
@@ -36,6 +36,8 @@ pub struct Sample(pub Vec<Given>);
 pub enum Given {
     Scalars(Scalar, Vec<Value>),
     Buffer(Shape),
+    /// A returned list, whose items are made of this type.
+    List(Scalar),
 }
 
 #[derive(Clone, Default)]
@@ -74,7 +76,7 @@ pub fn options() -> [Arg; 3] {
         option(
             "size",
             "[BUFFER=]WxH…",
-            "The extents of a buffer, or of each output [default: the estimates]",
+            "The extents of a buffer, or of each `Out`, or else of each input [default: the estimates]",
         ),
         option(
             "image",
@@ -116,6 +118,7 @@ impl Sample {
         extents: impl Fn(Source, &BufferArgument) -> Vec<i64>,
     ) -> Sample {
         let given = |&argument: &Argument| match (argument, buffer_of(pipeline, argument)) {
+            (_, Some((_, buffer))) if pipeline.is_list(argument) => Given::List(buffer.scalar),
             (_, Some((source, buffer))) => Given::Buffer(Shape {
                 region: from_origin(&extents(source, buffer)),
                 ..Shape::default()
@@ -228,8 +231,10 @@ impl Sample {
             .collect::<Option<_>>()
             .ok_or_else(|| format!("`{size}` is not a size such as 1920x1080"))?;
         let mut is_used = false;
+        // Where only lists and values are returned, the inputs decide how much work there is.
+        let has_grid = (pipeline.outputs.iter()).any(|output| output.form == OutputForm::Grid);
         for (source, buffer, shape) in self.shapes(pipeline) {
-            let is_meant = name.map_or(matches!(source, Source::Stage(_)), |name| {
+            let is_meant = name.map_or(matches!(source, Source::Stage(_)) == has_grid, |name| {
                 name == buffer.name
             });
             if is_meant && extents.len() <= shape.region.len() && shape.image.is_none() {

@@ -4,7 +4,7 @@
 use crate::device::Devices;
 use crate::{Entry, Error, Jit, jit_for};
 use halide_ir::{Function, Module, Parameter, Target};
-use halide_rt::runtime::{self, Borrowed, Dimension, Operand, RawBuffer, Role};
+use halide_rt::runtime::{self, Borrowed, Dimension, Operand, RawBuffer, RawList, Role};
 
 /// A function's machine code, in this process.
 pub struct Callable {
@@ -28,6 +28,8 @@ pub enum Argument<'a> {
         /// Whether a written buffer holds values that a device must be given.
         is_initialized: bool,
     },
+    /// It receives the bytes of the items.
+    List(&'a RawList<'a>),
 }
 
 impl Callable {
@@ -105,6 +107,7 @@ impl Callable {
         let address = |(argument, buffer): (&Argument, &RawBuffer)| match argument {
             Argument::Scalars(first) => first.cast(),
             Argument::Buffer { .. } => runtime::argument(buffer),
+            Argument::List(list) => runtime::argument(*list),
         };
         let addresses: Vec<_> = arguments.iter().zip(&buffers).map(address).collect();
         // SAFETY: The processor runs the entry, and each address is that of its parameter's scalars
@@ -117,6 +120,7 @@ impl Argument<'_> {
     fn fits(&self, parameter: &Parameter) -> bool {
         match (self, parameter) {
             (Argument::Scalars(_), Parameter::Scalars(_)) => true,
+            (Argument::List(_), Parameter::List(_)) => true,
             (Argument::Buffer { dims: given, .. }, Parameter::Buffer { dims, .. }) => {
                 given.len() == dims.len()
             }
@@ -124,10 +128,10 @@ impl Argument<'_> {
         }
     }
 
-    /// It is empty, and unused, for scalars.
+    /// It is empty, and unused, for scalars and lists.
     fn raw(&self) -> RawBuffer<'_> {
         match *self {
-            Argument::Scalars(_) => RawBuffer::new(std::ptr::null_mut(), &[]),
+            Argument::Scalars(_) | Argument::List(_) => RawBuffer::new(std::ptr::null_mut(), &[]),
             Argument::Buffer { host, dims, .. } => RawBuffer::new(host.cast(), dims),
         }
     }
@@ -139,6 +143,7 @@ impl Argument<'_> {
             // SAFETY: By this function's contract, `first` points at all of the parameter's
             // scalars.
             (Argument::Scalars(first), _) => unsafe { Operand::at(first.cast()) },
+            (Argument::List(list), _) => Operand::value(list),
             (
                 Argument::Buffer {
                     host,
@@ -165,7 +170,7 @@ impl Argument<'_> {
                 // names, and nothing else uses them if they are written.
                 unsafe { Operand::borrowed(elements, role) }
             }
-            (Argument::Buffer { .. }, Parameter::Scalars(_)) => unreachable!("the argument fits"),
+            (Argument::Buffer { .. }, _) => unreachable!("the argument fits"),
         }
     }
 }

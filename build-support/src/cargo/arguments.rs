@@ -1,6 +1,6 @@
 //! A pipeline's arguments, as its `METADATA` describes them.
 
-use halide_core::ir::{self, BufferArgument, Expr, Kind, Pipeline, Scalar};
+use halide_core::ir::{self, BufferArgument, Expr, Kind, OutputForm, Pipeline, Scalar};
 use halide_core::manifest::Argument;
 use halide_core::numerics;
 
@@ -10,10 +10,12 @@ pub fn describe(pipeline: &Pipeline) -> Vec<Argument> {
         ir::Argument::Input(id) => buffer("Input", &pipeline.inputs[id.0]),
         ir::Argument::Output(place) => {
             let output = &pipeline.outputs[place];
-            buffer(
-                output.in_place_of.map_or("Output", |_| "InOut"),
-                &output.buffer,
-            )
+            let kind = output.in_place_of.map_or("Output", |_| "InOut");
+            let mut described = buffer(kind, &output.buffer);
+            described.result =
+                (output.form != OutputForm::Grid).then(|| format!("{:?}", output.form));
+            described.dimensions += u32::from(output.form == OutputForm::List);
+            described
         }
     };
     pipeline.arguments.iter().map(describe).collect()
@@ -36,6 +38,7 @@ fn scalar(argument: &ir::ScalarArgument) -> Argument {
             .default
             .as_ref()
             .and_then(|values| values.iter().copied().map(value).collect()),
+        result: None,
     }
 }
 

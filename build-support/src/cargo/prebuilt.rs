@@ -15,7 +15,9 @@ use std::{fs, io};
 
 /// The version of an archive's format. Raise it when the layout changes, or when objects may need
 /// more of the runtime's table, and go on reading every version from 2.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+/// It has the same layout. Its objects return no lists, and so never ask the runtime to deliver one.
+const FIRST_FORMAT: u32 = 2;
 
 halide_core::records! {
     pub struct Archive {
@@ -38,7 +40,13 @@ pub fn read(settings: &Settings) -> Result<Archive> {
         io::ErrorKind::NotFound => "is missing".to_owned(),
         _ => format!("cannot be read: {error}"),
     })?;
-    manifest::decode_as(FORMAT, &bytes).map_err(|problem| match problem {
+    let decoded = match manifest::decode_as(FORMAT, &bytes) {
+        Err(Unreadable::Version(older @ FIRST_FORMAT..FORMAT)) => {
+            manifest::decode_as(older, &bytes)
+        }
+        decoded => decoded,
+    };
+    decoded.map_err(|problem| match problem {
         Unreadable::Version(version @ FORMAT..) => {
             format!("has version {version} of the format, which only a later release reads")
         }

@@ -7,6 +7,7 @@ pub mod blur;
 pub mod camera;
 mod colour;
 pub mod conv_layer;
+pub mod corners;
 pub mod demosaic;
 pub mod equalize;
 pub mod gaussian_blur;

@@ -130,6 +130,7 @@ impl<'a> Model<'a> {
         };
         self.plan.of(stage).nests.iter().all(is_untouched)
             && !self.is_host(stage)
+            && !halide_schedule::is_fixed(&self.plan.pipeline, stage)
             && self.plan.pipeline.stage(stage).external().is_none()
     }
 

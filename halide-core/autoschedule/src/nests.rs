@@ -27,7 +27,9 @@ pub fn group(script: &mut Script, design: &Design, group: &Group) -> Result<()> 
         fit(&mut tile, down, step as f64);
     }
     let mut loops = Loops::of(script, model.work(def), def);
-    let is_small = tile.price < SMALL_WORK && group.members.is_empty() && !model.is_output(def.0);
+    // The stages behind a list or a value are a call's main work, as its outputs are.
+    let is_main = model.is_output(def.0) || model.plan.pipeline.duty_of(def.0).is_some();
+    let is_small = tile.price < SMALL_WORK && group.members.is_empty() && !is_main;
     let mut tasks = Vec::new();
     for &(axis, size) in account.cut.0.iter().filter(|_| !is_small) {
         let is_down = group.down == Some(axis);

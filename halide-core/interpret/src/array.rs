@@ -8,6 +8,8 @@ use halide_ir::Scalar;
 pub enum Arg {
     Scalars(Vec<Value>),
     Buffer(Array),
+    /// The scalars of a returned list, item by item. A call replaces them.
+    List(Scalar, Vec<Value>),
 }
 
 impl Arg {
@@ -18,7 +20,7 @@ impl Arg {
     pub fn array(&self) -> Option<&Array> {
         match self {
             Arg::Buffer(array) => Some(array),
-            Arg::Scalars(_) => None,
+            Arg::Scalars(_) | Arg::List(..) => None,
         }
     }
 }

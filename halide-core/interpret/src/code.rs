@@ -102,6 +102,7 @@ impl<'a> Code<'a> {
         for parameter in &function.parameters {
             let vars = match parameter {
                 Parameter::Scalars(vars) => vars.clone(),
+                Parameter::List(_) => Vec::new(),
                 Parameter::Buffer { buffer, dims, .. } => {
                     decoder.slot(Name::Buffer(*buffer));
                     let vars = dims.iter().map(|dim| [dim.min, dim.extent, dim.stride]);
@@ -431,6 +432,7 @@ fn names(stmt: &Stmt) -> Vec<Name> {
     let components = |stage, count| (0..count).map(move |place| Name::Component(stage, place));
     match stmt {
         Stmt::Store(store) => vec![Name::Buffer(store.buffer)],
+        Stmt::Deliver(delivery) => vec![Name::Buffer(delivery.items)],
         Stmt::Free(buffer) | Stmt::UseOnHost { buffer, .. } => vec![Name::Buffer(*buffer)],
         Stmt::Allocate(allocation) => std::iter::once(allocation.buffer)
             .chain(allocation.alias.map(|(_, other)| other))

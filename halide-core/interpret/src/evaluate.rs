@@ -42,12 +42,15 @@ pub fn evaluate_within(
     evaluator.check_preconditions()?;
     let mut results = Vec::new();
     for (place, argument) in pipeline.arguments.iter().enumerate() {
-        if let (&Argument::Output(output), Arg::Buffer(array)) = (argument, &arguments[place]) {
-            results.push((
-                place,
-                evaluator.fill(pipeline.outputs[output].stage, array)?,
-            ));
-        }
+        let &Argument::Output(output) = argument else {
+            continue;
+        };
+        let stage = pipeline.outputs[output].stage;
+        let values = match &arguments[place] {
+            Arg::Buffer(array) => evaluator.fill(stage, array)?,
+            _ => evaluator.collect(stage)?,
+        };
+        results.push((place, values));
     }
     let region = |ends: Vec<(i64, i64)>| {
         ends.iter()
@@ -60,8 +63,8 @@ pub fn evaluate_within(
         .map(|ends| ends.map(region))
         .collect();
     for (place, values) in results {
-        if let Arg::Buffer(array) = &mut arguments[place] {
-            array.values = values;
+        if let Arg::Buffer(Array { values: old, .. }) | Arg::List(_, old) = &mut arguments[place] {
+            *old = values;
         }
     }
     Ok(Evaluation { read })
@@ -77,6 +80,8 @@ struct Evaluator<'a> {
     definitions: Vec<Vec<Definition>>,
     /// The components of every point that has a value.
     heap: Vec<Value>,
+    /// The scalars of the list that is being collected.
+    appended: Vec<Value>,
     budget: u64,
 }
 
@@ -136,6 +141,8 @@ impl<'a> Evaluator<'a> {
                     scalars.extend(vars.zip(values.iter().copied()));
                     continue;
                 }
+                (&argument, Arg::List(..)) if pipeline.is_list(argument) => continue,
+                (&argument, _) if pipeline.is_list(argument) => return Err(mismatch()),
                 (&Argument::Input(id), Arg::Buffer(array)) => {
                     (&pipeline.inputs[id.0], Some(id), array)
                 }
@@ -183,6 +190,7 @@ impl<'a> Evaluator<'a> {
             read,
             definitions,
             heap: Vec::new(),
+            appended: Vec::new(),
             budget,
         })
     }
@@ -221,6 +229,17 @@ impl<'a> Evaluator<'a> {
             values.extend(&self.heap[first..first + array.components]);
         }
         Ok(values)
+    }
+
+    /// The items of a list, in the order in which its updates append them. The length and the
+    /// places that compiled code goes by play no part, so that they can be judged.
+    fn collect(&mut self, stage: StageId) -> Result<Vec<Value>, Stop> {
+        for number in 1..=self.pipeline.stage(stage).updates.len() {
+            self.enter(stage, number, &[], |this, formula, nest| {
+                this.run_loops(formula, (stage, number), nest, 0)
+            })?;
+        }
+        Ok(std::mem::take(&mut self.appended))
     }
 
     /// Where in the heap a point of a stage is, as it stands after so many updates.
@@ -325,7 +344,10 @@ impl<'a> Evaluator<'a> {
             }
         }
         for (site, values) in writes {
-            self.write(update, site, &values);
+            match self.pipeline.list_of(update.0) {
+                Some(list) => self.appended.extend(&values[..list.buffer.components]),
+                None => _ = self.write(update, site, &values),
+            }
         }
         Ok(())
     }

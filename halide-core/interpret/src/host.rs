@@ -23,6 +23,8 @@ pub(super) struct Host<'a, 'o> {
     pub monitor: Monitor<'o>,
     /// A stack, with the arguments and the constants at its foot.
     pub memory: Vec<Storage<'a>>,
+    /// The new contents of each list, after its place among the arguments.
+    pub delivered: Vec<(usize, Vec<Value>)>,
     function: &'a Function,
     code: &'a Code<'a>,
     kernels: Map<usize, Decoded<'a>>,
@@ -75,6 +77,7 @@ impl<'a, 'o> Host<'a, 'o> {
             kernels: Map::default(),
             bindings: (0..code.slots.len()).map(bound).collect(),
             memory,
+            delivered: Vec::new(),
             misses: Vec::new(),
             findings: Vec::new(),
         }
@@ -192,6 +195,7 @@ impl<'a, 'o> Host<'a, 'o> {
                 mirror.give_to_host(name, *writes)?;
             }
             Stmt::Call(call) => return Err(Stop::outside(&call.symbol)),
+            Stmt::Deliver(delivery) => self.deliver(item, instruction, delivery.argument)?,
             Stmt::Memoize { keys, .. } => {
                 if self.recall(item, instruction, keys.len())? {
                     next = instruction.target;
@@ -418,6 +422,17 @@ impl<'a, 'o> Host<'a, 'o> {
             Ok(())
         })?;
         self.settings.cache.insert(key, results);
+        Ok(())
+    }
+
+    fn deliver(&mut self, item: &Item, at: &Instruction, argument: usize) -> Result<(), Stop> {
+        let items = [(at.slots[0], item.indices(&at.operands, "a length")?[0])];
+        let mut scalars = Vec::new();
+        self.for_each_cell(&items, AccessKind::Load, item.position, |lane, _| {
+            scalars.push(lane.used_as("an item of a list")?);
+            Ok(())
+        })?;
+        self.delivered.push((argument, scalars));
         Ok(())
     }
 

@@ -88,11 +88,17 @@ impl Interpreter {
         let mut result = host.run(item);
         let arrays = arguments.iter_mut().filter_map(|argument| match argument {
             Arg::Buffer(array) => Some(array),
-            Arg::Scalars(_) => None,
+            Arg::Scalars(_) | Arg::List(..) => None,
         });
         for (array, storage) in arrays.zip(&host.memory) {
             if storage.role == Role::Output {
                 result = result.and(copy_out(storage, array));
+            }
+        }
+        for (argument, scalars) in host.delivered {
+            match arguments.get_mut(argument) {
+                Some(Arg::List(_, list)) => *list = scalars,
+                _ => return Err(malformed(format!("argument {argument} is not a list"))),
             }
         }
         result
@@ -143,6 +149,7 @@ fn bind(
                     ..Storage::of(buffer.name(), array, role)
                 });
             }
+            (Parameter::List(wanted), Arg::List(given, _)) if wanted == given => {}
             _ => return Err(malformed(format!("argument {place} has the wrong type"))),
         }
     }

@@ -389,3 +389,20 @@ impl std::ops::Neg for Expr {
         }
     }
 }
+
+impl BinOp {
+    /// The value that leaves any other as it is, for an operator that a reduction can have.
+    pub fn identity(self, scalar: Scalar) -> Expr {
+        match self {
+            BinOp::Mul => Expr::int(scalar, 1),
+            BinOp::And => Expr::int(scalar, -1),
+            BinOp::Min if scalar.is_float() => Expr::float(scalar, f64::INFINITY),
+            BinOp::Max if scalar.is_float() => Expr::float(scalar, f64::NEG_INFINITY),
+            BinOp::Min => Expr::int(scalar, scalar.limits().1),
+            BinOp::Max => Expr::int(scalar, scalar.limits().0),
+            // Adding a positive zero would turn a negative one positive.
+            _ if scalar.is_float() => Expr::float(scalar, -0.0),
+            _ => Expr::zero(scalar),
+        }
+    }
+}

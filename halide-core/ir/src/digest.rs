@@ -153,17 +153,18 @@ macro_rules! by_variants {
 }
 
 by_hash!(bool, u32, i64, usize, String, (String, Source));
+by_hash!(OutputForm, (StageId, Duty));
 by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 
 by_fields! {
     Pipeline {
         name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, preconditions,
-        spans, numbering
+        spans, numbering, duties
     }
     ScalarArgument { name, span, vars, min, max, default }
     BufferArgument { name, span, scalar, components, dims }
     Dimension { min, extent }
-    Output { buffer, stage, in_place_of }
+    Output { buffer, stage, in_place_of, form }
     Table { name, span, scalar, extents, values }
     Stage { name, span, vars, values, updates }
     Update { span, loops, assignments, reassociate }

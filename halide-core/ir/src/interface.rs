@@ -69,6 +69,8 @@ pub enum Role {
         /// A call is refused unless `host` is a multiple of this. It starts as a scalar's size.
         alignment: u32,
     },
+    /// A returned `Vec`.
+    List,
 }
 
 impl Interface {
@@ -148,6 +150,10 @@ impl ExportedArgument {
         };
         let arguments = pipeline.arguments.iter().map(|argument| match *argument {
             Argument::Input(input) => buffer(&pipeline.inputs[input.0], true, false),
+            Argument::Output(place) if pipeline.is_list(*argument) => ExportedArgument {
+                role: Role::List,
+                ..buffer(&pipeline.outputs[place].buffer, false, true)
+            },
             Argument::Output(place) => {
                 let output = &pipeline.outputs[place];
                 buffer(&output.buffer, output.in_place_of.is_some(), true)

@@ -1,6 +1,6 @@
 //! The result of lowering. [`abi`](crate::abi) says how its functions are called.
 
-use super::{Block, Buffer, Expr, Interface, Kernel, Origins, ScalarKernels, Target, Var};
+use super::{Block, Buffer, Expr, Interface, Kernel, Origins, Scalar, ScalarKernels, Target, Var};
 use halide_manifest::diagnostic::Diagnostic;
 use std::sync::Arc;
 
@@ -159,6 +159,9 @@ pub enum Parameter {
         dims: Vec<ParameterDimension>,
         written: bool,
     },
+    /// A list of items made of this type, which a [`Delivery`](crate::Delivery) fills. Only the
+    /// runtime knows what the argument points at.
+    List(Scalar),
 }
 
 /// The `Index` variables that receive an [`abi::Dimension`](crate::abi::Dimension).

@@ -71,6 +71,7 @@ fn add_block(block: &[Stmt], depth: usize, place: Place, lines: &mut Vec<String>
                 }
             }
             Stmt::Call(call) => add(format!("call {}", call.symbol)),
+            Stmt::Deliver(_) => add("hand over the list".to_owned()),
             Stmt::Prefetch { buffer, .. } => add(format!("prefetch {}", buffer.name())),
             Stmt::Memoize { body, .. } => {
                 add("unless cached:".to_owned());

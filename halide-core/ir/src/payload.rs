@@ -83,6 +83,7 @@ store_fields! {
     Loop { var, min, extent, kind, partition, span, flag, body }
     StageCall { symbol, arguments, failure }
     Window { buffer, first, dims }
+    Delivery { argument, items, scalars }
     Closure { vars, buffers }
     CapturedBuffer { buffer, read, written, elements }
     Allocation { buffer, extents, memory, alias, body }
@@ -131,7 +132,8 @@ store_variants! {
         Parallel(a, b), Allocate(a), Free(a), Check { condition, code, message },
         Prefetch { buffer, index }, StreamFence, Memoize { keys, results, body }, Call(a),
         Launch(a), UseOnHost { buffer, writes }, Barrier, Exchange(a),
-        Produce { stage, name, body }, Realize(a), Provide { stage, site, values, mode }
+        Produce { stage, name, body }, Realize(a), Provide { stage, site, values, mode },
+        Deliver(a)
     }
     StoreMode { Plain, Stream, Combine(op), Atomic(op) }
     LoopKind { Serial, Parallel, Vectorized, Unrolled, GpuBlock(axis), GpuThread(axis), GpuLane }
@@ -139,6 +141,6 @@ store_variants! {
     Memory { Heap, Stack, Register, GpuShared, Device, Mirrored }
     ErrorCode { OutOfBounds, Overflow, OutOfMemory, External, Precondition }
     MessagePart { Text(a), Value(a) }
-    Parameter { Scalars(vars), Buffer { buffer, dims, written } }
+    Parameter { Scalars(vars), Buffer { buffer, dims, written }, List(scalar) }
     LoopRange { Domain(dim), Range { start, end, reversed } }
 }

@@ -38,6 +38,8 @@ pub struct Pipeline {
     pub tables: Vec<Table>,
     /// In any order. Apart from an update that reads its own stage, there is no cycle.
     pub stages: Vec<Stage>,
+    /// The stages that the front end added to build lists and returned values, each with its job.
+    pub duties: Vec<(StageId, Duty)>,
     /// From `#[range]`, `#[multiple_of]` and `assert!`, in the order in which they are checked.
     pub preconditions: Vec<Precondition>,
     /// Where each read, and any other expression worth pointing at, was first written.
@@ -102,7 +104,45 @@ pub struct Output {
     /// [`Dimension`]s and no [`Argument`] of its own. The stage's pure definition reads it at the
     /// stage's own coordinates, and nothing else reads it.
     pub in_place_of: Option<InputId>,
+    pub form: OutputForm,
 }
+
+/// What the caller makes of an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum OutputForm {
+    /// An `Out` or an `InOut`.
+    Grid,
+    /// One part of a returned value. It is a buffer with no dimensions.
+    Value,
+    /// One part of each item of a returned `Vec`. The buffer describes an item, and has no
+    /// dimensions and no memory.
+    ///
+    /// Its stage has no dimensions either, and nothing reads it. Each assignment of its updates
+    /// appends an item. After the item's components comes a `U64`: in an assignment the item's
+    /// place in the list, and in the pure definition the list's length. Those two let the items
+    /// be written in any order, and the front end vouches for them.
+    List,
+}
+
+/// Why the front end added a stage. A schedule need not mention it to get fast code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Duty {
+    /// Says whether each place of a list's iterator has an item. A schedule may place it.
+    Test,
+    /// Gives the item at a place, and is computed only where there is one.
+    Item,
+    /// Packs the tests of [`MASK_BITS`] places into a word, with one update.
+    Mask,
+    /// Counts the items before each word.
+    Count,
+    /// Reduces each row of a fold over a whole image. A schedule may place it.
+    Rows,
+    /// The results of such a fold, which are computed once.
+    Total,
+}
+
+/// The places that one word of a [`Duty::Mask`] stands for.
+pub const MASK_BITS: i64 = 32;
 
 /// A constant array. Every dimension starts at 0, and dimension 0 is the innermost.
 #[derive(Clone, Debug)]
@@ -258,6 +298,22 @@ impl Pipeline {
 
     pub fn output_of(&self, stage: StageId) -> Option<&Output> {
         self.outputs.iter().find(|output| output.stage == stage)
+    }
+
+    /// The output that this stage is, if that is a list.
+    pub fn list_of(&self, stage: StageId) -> Option<&Output> {
+        self.output_of(stage)
+            .filter(|output| output.form == OutputForm::List)
+    }
+
+    pub fn duty_of(&self, stage: StageId) -> Option<Duty> {
+        let found = self.duties.iter().find(|(own, _)| *own == stage);
+        found.map(|&(_, duty)| duty)
+    }
+
+    /// Whether the argument is a returned list.
+    pub fn is_list(&self, argument: Argument) -> bool {
+        matches!(argument, Argument::Output(place) if self.outputs[place].form == OutputForm::List)
     }
 }
 

@@ -297,6 +297,12 @@ impl Printer<'_> {
             Stmt::Prefetch { buffer, index } => {
                 format!("prefetch {}[{}]", self.buffer(*buffer), self.expr(*index))
             }
+            Stmt::Deliver(delivery) => format!(
+                "deliver {}[..{}] to argument {}",
+                self.buffer(delivery.items),
+                self.expr(delivery.scalars),
+                delivery.argument
+            ),
             Stmt::Call(call) => {
                 let mut text = |argument: &CallArgument| match argument {
                     CallArgument::Value(value) => self.expr(*value),
@@ -575,11 +581,13 @@ impl Display for Pipeline {
                         buffer,
                         stage,
                         in_place_of,
+                        form,
                     } = &self.outputs[index];
-                    let role = if in_place_of.is_some() {
-                        "inout"
-                    } else {
-                        "output"
+                    let role = match form {
+                        OutputForm::Grid if in_place_of.is_some() => "inout",
+                        OutputForm::Grid => "output",
+                        OutputForm::Value => "value",
+                        OutputForm::List => "list",
                     };
                     printer.buffer_argument(format_args!("{role} of stage {}", stage.0), buffer);
                 }
@@ -615,6 +623,7 @@ impl Display for Function {
         for parameter in &self.parameters {
             let text = match parameter {
                 Parameter::Scalars(vars) => format!("scalar {}", printer.typed(vars)),
+                Parameter::List(scalar) => format!("list of {scalar}"),
                 Parameter::Buffer {
                     buffer,
                     dims,

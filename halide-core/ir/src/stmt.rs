@@ -47,6 +47,7 @@ pub enum Stmt {
     },
     /// Has an outside function fill a box of a stage.
     Call(StageCall),
+    Deliver(Delivery),
     Launch(Launch),
     /// Gives the host the latest contents of a mirrored buffer, waiting for the device if need be.
     /// The host may read it until the next launch that writes it. If `writes` is set, it may also
@@ -181,6 +182,17 @@ impl StageCall {
             CallArgument::Value(_) => None,
         })
     }
+}
+
+/// Has the runtime replace the contents of a caller's list with a copy of the start of `items`.
+/// If there is no memory for that, it frees everything and returns [`ErrorCode::OutOfMemory`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delivery {
+    /// The place of a [`Parameter::List`](crate::Parameter::List) among the function's parameters.
+    pub argument: usize,
+    pub items: Buffer,
+    /// How many scalars to copy, as an `Index`.
+    pub scalars: Expr,
 }
 
 /// What a loop's body takes from outside it.

@@ -32,6 +32,7 @@ pub fn verify(function: &Function) -> Verdict {
     for parameter in &function.parameters {
         match parameter {
             Parameter::Scalars(vars) => vars.iter().try_for_each(|&var| verifier.bind(var))?,
+            Parameter::List(_) => {}
             Parameter::Buffer {
                 buffer,
                 dims,
@@ -302,6 +303,10 @@ impl Verifier {
                 has_type(exchange.value, exchange.result.ty())?;
                 self.coordinate(exchange.lane)?;
                 self.bind(exchange.result)
+            }
+            Stmt::Deliver(delivery) => {
+                has_type(delivery.scalars, Scalar::Index)?;
+                self.buffer(delivery.items).map(drop)
             }
             Stmt::Call(call) => call
                 .buffers()

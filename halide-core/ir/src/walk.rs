@@ -1,8 +1,8 @@
 //! Walks over statements, and over the expressions and buffers that each names.
 
 use crate::{
-    Allocation, CallArgument, CapturedBuffer, Exchange, Expr, Kind, Launch, Loop, MessagePart,
-    Realization, Set, StageCall, Stmt, Store, StoreMode, StoredDimension, Window,
+    Allocation, CallArgument, CapturedBuffer, Delivery, Exchange, Expr, Kind, Launch, Loop,
+    MessagePart, Realization, Set, StageCall, Stmt, Store, StoreMode, StoredDimension, Window,
 };
 
 /// Lists a statement's own expressions, by shared or by unique reference.
@@ -13,6 +13,7 @@ macro_rules! own_exprs {
             | Stmt::If {
                 condition: expr, ..
             }
+            | Stmt::Deliver(Delivery { scalars: expr, .. })
             | Stmt::Prefetch { index: expr, .. } => $visit(expr),
             Stmt::Store(Store {
                 index, value, mask, ..
@@ -113,6 +114,7 @@ impl Stmt {
             }) => vec![used(*flag, true, false)],
             Stmt::UseOnHost { buffer, writes } => vec![used(*buffer, true, *writes)],
             Stmt::Launch(launch) => launch.buffers.clone(),
+            Stmt::Deliver(delivery) => vec![used(delivery.items, true, false)],
             Stmt::Call(call) => {
                 let filled = call.buffers().last();
                 (call.buffers().map(|it| used(it, true, Some(it) == filled))).collect()

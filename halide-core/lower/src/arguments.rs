@@ -45,6 +45,9 @@ impl Arguments {
                 Argument::Input(id) => {
                     arguments.add_buffer(Source::Input(id), &pipeline.inputs[id.0])
                 }
+                Argument::Output(index) if pipeline.is_list(*argument) => arguments
+                    .parameters
+                    .push(Parameter::List(pipeline.outputs[index].buffer.scalar)),
                 Argument::Output(index) => {
                     let output = &pipeline.outputs[index];
                     arguments.add_buffer(Source::Stage(output.stage), &output.buffer);

@@ -13,6 +13,7 @@ mod extern_stage;
 pub mod kernel;
 pub mod limits;
 mod nesting;
+mod results;
 pub mod signature;
 pub mod span;
 mod stack;
@@ -25,6 +26,7 @@ pub use codec::{
 };
 pub use extern_stage::extern_stage_symbol;
 pub use nesting::{MACRO_STACK_BYTES, check_nesting};
+pub use results::{Returned, Shape};
 pub use signature::{
     BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
     find_attribute,
@@ -33,7 +35,7 @@ pub use stack::{STACK_BYTES, with_large_stack};
 pub use tokens::{ItemTokens, TokenRange};
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -191,5 +193,7 @@ records! {
         pub min: Option<String>,
         pub max: Option<String>,
         pub default: Option<Vec<String>>,
+        /// `Value` or `List`, for a part of such a result.
+        pub result: Option<String>,
     }
 }

@@ -14,6 +14,8 @@ pub const DIMENSIONS: usize = 8;
 pub const COMPONENTS: usize = 256;
 /// Scalars in any other array or tuple.
 pub const ELEMENTS: usize = 1 << 20;
+/// Items of a returned list, which is a limit at run time.
+pub const LIST_ITEMS: i64 = i32::MAX as i64;
 /// Iterations of one loop that runs at build time.
 pub const ITERATIONS: usize = 1 << 16;
 /// Tests of a `while` loop's condition, or of its `break`s, that are decided at run time.

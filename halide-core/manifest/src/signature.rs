@@ -1,6 +1,7 @@
 //! A pipeline's attribute and signature, read from their syntax alone.
 
 use super::limits;
+use super::results::{Returned, last_segment};
 use super::span::span_of;
 use crate::diagnostic::Result;
 use crate::refuse;
@@ -20,7 +21,7 @@ pub struct Signature {
     /// declaration. A pipeline that is not generic has one instance, with no arguments.
     pub instances: Vec<Vec<syn::GenericArgument>>,
     pub parameters: Vec<Parameter>,
-    pub outputs: Vec<BufferType>,
+    pub results: Vec<Returned>,
     /// The names of the named schedules, as they are ordered in the body.
     pub schedules: Vec<Ident>,
 }
@@ -71,7 +72,7 @@ impl Signature {
                 .iter()
                 .map(|input| parameter(file, input))
                 .collect::<Result<_>>()?,
-            outputs: outputs(file, &sig.output)?,
+            results: Returned::all(file, &sig.output)?,
             schedules: schedule_names(file, &function.block)?,
         })
     }
@@ -258,32 +259,8 @@ fn parameter(file: u32, input: &syn::FnArg) -> Result<Parameter> {
     })
 }
 
-fn outputs(file: u32, returned: &syn::ReturnType) -> Result<Vec<BufferType>> {
-    let types = match returned {
-        syn::ReturnType::Default => Vec::new(),
-        syn::ReturnType::Type(_, ty) => match &**ty {
-            syn::Type::Tuple(tuple) => tuple.elems.iter().collect(),
-            ty => vec![ty],
-        },
-    };
-    let output = |ty| match buffer_type(file, ty, "Out")? {
-        Some(buffer) => Ok(buffer),
-        None => refuse!(
-            span_of(file, ty),
-            "a pipeline returns `Out<T, N>` or a tuple of them"
-        ),
-    };
-    types.into_iter().map(output).collect()
-}
-
 pub fn buffer_type(file: u32, ty: &syn::Type, name: &str) -> Result<Option<BufferType>> {
-    let last = match ty {
-        syn::Type::Paren(inner) => return buffer_type(file, &inner.elem, name),
-        syn::Type::Group(inner) => return buffer_type(file, &inner.elem, name),
-        syn::Type::Path(path) => path.path.segments.last(),
-        _ => None,
-    };
-    let Some(last) = last.filter(|last| last.ident == name) else {
+    let Some(last) = last_segment(ty).filter(|last| last.ident == name) else {
         return Ok(None);
     };
     if let syn::PathArguments::AngleBracketed(arguments) = &last.arguments

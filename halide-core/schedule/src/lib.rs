@@ -12,6 +12,7 @@ pub mod as_update;
 mod check;
 mod copies;
 mod dependence;
+mod duties;
 mod external;
 mod gpu;
 mod nest;
@@ -20,6 +21,7 @@ mod rfactor;
 
 pub use apply::{apply_all, describe};
 pub use check::check;
+pub use duties::is_fixed;
 pub use halide_analysis::regions::{Graph, sources_read};
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};
 pub use reduction::{Combiner, Reduction};
@@ -122,6 +124,7 @@ pub fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
         threads,
     };
     apply::apply_all(&mut plan, &schedule.directives)?;
+    duties::place(&mut plan, schedule)?;
     external::place(&mut plan)?;
     Ok(plan)
 }

@@ -7,7 +7,7 @@
 //! | `if f(x).0 < a { f(x) = (a, r) }` | `Extreme`, by component 0 | `a` and `r` |
 
 use super::sources_read;
-use halide_ir::{Assignment, BinOp, CmpOp, Expr, Kind, Scalar, Source, StageId, Update};
+use halide_ir::{Assignment, BinOp, CmpOp, Expr, Kind, Source, StageId, Update};
 
 /// An update that combines each point with values that do not depend on the stage.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ impl Reduction {
                 Combiner::Extreme { greatest: true, .. } => BinOp::Max,
                 Combiner::Extreme { .. } => BinOp::Min,
             };
-            identity(op, operand.scalar())
+            op.identity(operand.scalar())
         };
         self.operands.iter().enumerate().map(of).collect()
     }
@@ -82,20 +82,6 @@ impl Reduction {
             }
         };
         (0..old.len()).map(component).collect()
-    }
-}
-
-fn identity(op: BinOp, scalar: Scalar) -> Expr {
-    match op {
-        BinOp::Mul => Expr::int(scalar, 1),
-        BinOp::And => Expr::int(scalar, -1),
-        BinOp::Min if scalar.is_float() => Expr::float(scalar, f64::INFINITY),
-        BinOp::Max if scalar.is_float() => Expr::float(scalar, f64::NEG_INFINITY),
-        BinOp::Min => Expr::int(scalar, scalar.limits().1),
-        BinOp::Max => Expr::int(scalar, scalar.limits().0),
-        // Adding a positive zero would turn a negative one positive.
-        _ if scalar.is_float() => Expr::float(scalar, -0.0),
-        _ => Expr::zero(scalar),
     }
 }
 
@@ -139,7 +125,7 @@ impl Matcher<'_> {
         let ordered = |op, operand: Expr| {
             // A NaN operand must be skipped, as `f32::min` skips it.
             let skips_nan = matches!(op, Min | Max) && operand.scalar().is_float();
-            let neutral = identity(op, operand.scalar());
+            let neutral = op.identity(operand.scalar());
             (
                 op,
                 if skips_nan {
@@ -172,10 +158,7 @@ impl Matcher<'_> {
                     () => return None,
                 };
                 let (op, operand) = self.operator(component, changed)?;
-                Some((
-                    op,
-                    condition.select(operand, identity(op, operand.scalar())),
-                ))
+                Some((op, condition.select(operand, op.identity(operand.scalar()))))
             }
             _ => None,
         }

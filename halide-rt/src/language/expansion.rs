@@ -138,11 +138,15 @@ pub const fn is_same_element<A: Element, B: Element>() -> bool {
     A::SCALAR as u8 == B::SCALAR as u8 && A::COMPONENTS == B::COMPONENTS
 }
 
-/// Whether an argument was compiled for `N` dimensions of `T`.
-pub const fn describes<T: Element, const N: usize>(argument: &ArgumentMetadata) -> bool {
+/// Whether an argument was compiled for `N` dimensions of `T`, or else for a list of them.
+pub const fn describes<T: Element, const N: usize>(
+    argument: &ArgumentMetadata,
+    is_list: bool,
+) -> bool {
     argument.scalar as u8 == T::SCALAR as u8
         && argument.components == T::COMPONENTS
         && argument.dimensions == N
+        && matches!(argument.result, Some(crate::ResultKind::List)) == is_list
 }
 
 /// Whether two lists of numbers have the same bytes.

@@ -40,6 +40,7 @@ pub(super) unsafe fn call_with(
     let call = Call {
         table: TABLE,
         name,
+        arguments,
         entry,
         device,
         error: Mutex::new(None),
@@ -107,6 +108,7 @@ impl RequiredRegions {
 pub(super) struct Call<'a> {
     table: Runtime,
     pub name: &'a str,
+    pub arguments: &'a [Argument],
     pub device: Option<&'a Device>,
     entry: Entry,
     /// The first failure that was reported.
@@ -159,6 +161,7 @@ const TABLE: Runtime = Runtime {
     launch: kernels::launch,
     simulate: super::simulate::simulate,
     profile,
+    deliver: super::results::deliver,
 };
 
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {

@@ -3,7 +3,7 @@
 //! A call first [`select`]s the entry for this processor. It turns each buffer into an operand
 //! (`host`, or `operands` if there are GPU kernels), and passes the entry a table of functions
 //! (`call`). Through that table, compiled code takes memory (`scratch`), runs parallel loops
-//! (`parallel`), launches kernels (`kernels`) and reports failures.
+//! (`parallel`), launches kernels (`kernels`), hands over lists (`results`) and reports failures.
 
 pub(crate) mod abi;
 mod call;
@@ -19,6 +19,7 @@ mod parallel;
 mod platform;
 #[cfg(feature = "std")]
 mod probe;
+pub mod results;
 #[cfg(feature = "std")]
 mod scratch;
 pub(crate) mod settings;
@@ -32,6 +33,7 @@ pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
 pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
 pub use abi::{Code, Dimension, Kernel, Shape};
+pub use alloc::vec::Vec;
 pub use call::{RequiredRegions, call, required};
 pub use cpu::CpuLevel;
 pub use host::{HostOperand, Padded};
@@ -39,6 +41,7 @@ pub use operands::{Borrowed, Operand, Role, call_on_device};
 pub use platform::{Executor, set_allocator, set_executor, thread_count};
 #[cfg(feature = "std")]
 pub use probe::{Probe, Usage};
+pub use results::RawList;
 pub use settings::{cpu_level, select};
 
 /// The alignment in bytes of buffers and of scratch memory.

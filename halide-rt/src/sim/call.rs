@@ -2,11 +2,11 @@
 
 use super::Session;
 use crate::runtime::sync::{Mutex, lock};
-use crate::runtime::{Argument, abi, slice_or_empty};
+use crate::runtime::{Argument, RawList, abi, slice_or_empty};
 use crate::{Error, ErrorKind};
 use halide_interpret::{Arg, Array, Axis, Interpreter, Program, Stop, Value, Watchers};
 use halide_ir::payload::HEADER_BYTES;
-use halide_ir::{Function, Map, Parameter, Scalar, Var};
+use halide_ir::{ErrorCode, Function, Map, Parameter, Scalar, Var};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::{ptr, slice};
@@ -85,7 +85,8 @@ pub(crate) unsafe fn enter(
         settings.watch(function, &mut arguments, watchers)?;
         // SAFETY: As above, and only outputs are written.
         unsafe { transfer(function, &mut arguments, &addresses, Direction::Out) };
-        Ok(())
+        // SAFETY: As above.
+        unsafe { deliver(&arguments, &addresses) }
     };
     lock(&session).run(simulate).map(Some)
 }
@@ -103,6 +104,7 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
             };
             Arg::Scalars(vars.iter().enumerate().map(value).collect())
         }
+        Parameter::List(scalar) => Arg::List(*scalar, Vec::new()),
         Parameter::Buffer { buffer, dims, .. } => {
             // SAFETY: It is a buffer with so many dimensions.
             let dims = unsafe { slice_or_empty((*pointer.cast::<abi::Buffer>()).dims, dims.len()) };
@@ -188,6 +190,31 @@ unsafe fn transfer(function: &Function, arguments: &mut [Arg], addresses: &[usiz
             }
         }
     }
+}
+
+/// Gives the caller's lists their items.
+///
+/// # Safety
+/// As for [`transfer`], after a run that succeeded.
+unsafe fn deliver(arguments: &[Arg], addresses: &[usize]) -> Result<(), Stop> {
+    for (argument, &address) in arguments.iter().zip(addresses) {
+        let Arg::List(scalar, values) = argument else {
+            continue;
+        };
+        let size = scalar.bytes() as usize;
+        let mut items = vec![0; values.len() * size];
+        for (value, bytes) in values.iter().zip(items.chunks_mut(size)) {
+            value.to_bytes(bytes);
+        }
+        // SAFETY: The argument for a list is a `RawList` of the parameter's type.
+        let replaced =
+            unsafe { (*ptr::with_exposed_provenance::<RawList>(address)).replace(&items) };
+        replaced.map_err(|message| Stop::Refused {
+            code: ErrorCode::OutOfMemory,
+            message,
+        })?;
+    }
+    Ok(())
 }
 
 /// # Safety

@@ -56,6 +56,15 @@ static int32_t recall(const struct hl_runtime *runtime, const struct hl_bytes *r
 
 static void remember(const struct hl_runtime *runtime, const struct hl_bytes *runs, size_t keys, size_t results) {}
 
+// One for each argument. The length is -1 until a list is delivered to it.
+static struct List { int64_t length; void *items; } *lists;
+
+static int32_t deliver(const struct hl_runtime *runtime, size_t argument, const void *items, size_t bytes) {
+    lists[argument] = (struct List){bytes, malloc(bytes + 1)};
+    if (bytes) memcpy(lists[argument].items, items, bytes);
+    return 0;
+}
+
 static void receive(void *to, size_t bytes) {
     if (fread(to, 1, bytes, stdin) != bytes) exit(2);
 }
@@ -107,7 +116,10 @@ static void serve(void) {
     char *memory[count + 1];
     size_t lengths[count + 1];
     struct Mapping mappings[count + 1];
+    struct List delivered[count + 1];
+    lists = delivered;
     for (int i = 0; i < count; i++) {
+        lists[i] = (struct List){-1, NULL};
         int64_t is_buffer = number(), origin = number(), dims_bytes = number();
         struct hl_dimension *dims = malloc(dims_bytes);
         receive(dims, dims_bytes);
@@ -117,7 +129,8 @@ static void serve(void) {
         buffers[i] = (struct hl_buffer){memory[i] + origin, dims};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
-    struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember};
+    struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember,
+                                 .deliver = deliver};
     int64_t code = entry(&runtime, arguments);
     // A code that changes on its way through the table shows a fault in the calling convention.
     if (reported != 0 && reported != code) exit(4);
@@ -128,6 +141,9 @@ static void serve(void) {
     free(text);
     for (int i = 0; i < count; i++) {
         fwrite(memory[i], 1, lengths[i], stdout);
+        fwrite(&lists[i].length, sizeof(int64_t), 1, stdout);
+        if (lists[i].length > 0) fwrite(lists[i].items, 1, lists[i].length, stdout);
+        free(lists[i].items);
         munmap(mappings[i].start, mappings[i].length);
         free((void *)buffers[i].dims);
     }

@@ -78,7 +78,7 @@ function serve() {
   const { entry, ...exports } = new WebAssembly.Instance(module, { env }).exports;
   [memory, table, top] = [exports.memory, exports.__indirect_function_table, exports.__heap_base.value];
   const [poison, failAt, , count] = [number(), number(), number(), number()];
-  const blocks = [], addresses = [];
+  const blocks = [], addresses = [], lists = [];
   while (blocks.length < count) {
     const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
     const length = number(), start = store(receive(length));
@@ -111,11 +111,20 @@ function serve() {
     pointer("iiii:", (_, code) => (message = `code ${code}`)),
     pointer("iiii:i", () => 0),
     pointer("iiii:", () => {}),
+    // The entries for devices, the simulator and the profiler.
+    0, 0, 0, 0, 0, 0,
+    pointer("iiii:i", (_, argument, items, length) => {
+      lists[argument] = Buffer.from(bytes(length && items, length));
+      return 0;
+    }),
   );
 
   const code = entry(store(runtime), store(Uint32Array.from(addresses)));
   const results = BigInt64Array.from([code, allocations, liveBlocks, overruns, message.length], BigInt);
-  const contents = blocks.map((block) => bytes(...block));
+  const contents = blocks.flatMap((block, at) => {
+    const length = BigInt64Array.of(BigInt(lists[at]?.length ?? -1));
+    return [bytes(...block), new Uint8Array(length.buffer), lists[at] ?? Buffer.of()];
+  });
   send(Buffer.concat([new Uint8Array(results.buffer), Buffer.from(message), ...contents]));
 }
 

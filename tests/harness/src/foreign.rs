@@ -58,6 +58,8 @@ pub struct Memory<'a> {
     pub origin: usize,
     /// A scalar has none.
     pub dims: Option<&'a [Dimension]>,
+    /// Receives the items, if the argument is a list.
+    pub list: &'a mut Vec<u8>,
 }
 
 /// One function, as a shared library or a WebAssembly module.
@@ -113,6 +115,7 @@ impl Foreign {
             bytes,
             origin,
             dims,
+            ..
         } in &*arguments
         {
             let sides = dims.unwrap_or_default().iter();
@@ -170,6 +173,13 @@ fn exchange(
     output.read_exact(&mut message)?;
     for argument in arguments {
         output.read_exact(argument.bytes)?;
+        // How many bytes were delivered to it as a list, or -1 if none were.
+        let mut length = [0; 8];
+        output.read_exact(&mut length)?;
+        if let Ok(length) = usize::try_from(i64::from_le_bytes(length)) {
+            argument.list.resize(length, 0);
+            output.read_exact(argument.list)?;
+        }
     }
     let usage = Usage {
         allocations: allocations as usize,

@@ -8,7 +8,7 @@ use halide_interpret::{Arg, Array, FaultKind, Stop, Value};
 use halide_llvm::Entry;
 use halide_llvm::call::{Argument, Callable};
 use halide_llvm::device::{Api, Devices};
-use halide_rt::runtime::{self, DeviceProbe, Dimension, Probe, Usage, Watch};
+use halide_rt::runtime::{self, DeviceProbe, Dimension, Probe, RawList, Usage, Watch};
 use halide_rt::{Device, DeviceApi, ErrorKind};
 use std::ops::Range;
 
@@ -117,8 +117,12 @@ impl Native {
 
         let mut harm = Vec::new();
         for (number, (placed, argument)) in placed.iter_mut().zip(arguments).enumerate() {
-            if let (true, Arg::Buffer(array)) = (placed.is_written, argument) {
+            if let (true, Arg::Buffer(array)) = (placed.is_written, &mut *argument) {
                 placed.copy_out(array);
+            }
+            if let Arg::List(scalar, values) = &mut *argument {
+                let items = placed.list.chunks(scalar.bytes() as usize);
+                *values = items.map(|it| Value::from_bytes(*scalar, it)).collect();
             }
             if placed.memory.bytes() != placed.expected {
                 harm.push(format!("memory in or around argument {number} was changed"));
@@ -153,12 +157,17 @@ fn call(
     arguments: &[Arg],
     probe: Probe,
 ) -> (Result<(), Stop>, Usage) {
-    let pairs = placed.iter_mut().zip(arguments);
-    let arguments: Vec<_> = pairs
-        .map(|(placed, given)| placed.argument(given))
+    let mut lists = Vec::from_iter(placed.iter_mut().map(|it| std::mem::take(&mut it.list)));
+    let raw_lists = Vec::from_iter(lists.iter_mut().map(RawList::new));
+    let all = placed.iter_mut().zip(arguments).zip(&raw_lists);
+    let arguments: Vec<_> = all
+        .map(|((placed, given), list)| placed.argument(given, list))
         .collect();
     // SAFETY: `Placed::new` checked each type, and laid out every element.
     let (result, usage) = probe.run(|| unsafe { callable.call("run", &arguments) });
+    for (placed, list) in placed.iter_mut().zip(lists) {
+        placed.list = list;
+    }
     (result.map_err(refusal), usage)
 }
 
@@ -188,6 +197,7 @@ fn emulate(
             bytes: placed.memory.bytes(),
             origin: placed.origin,
             dims: argument.array().map(|_| &placed.dims[..]),
+            list: &mut placed.list,
         });
     let fault = |message| Stop::Fault {
         kind: FaultKind::OutOfBounds,
@@ -234,6 +244,8 @@ struct Placed {
     origin: usize,
     dims: Vec<Dimension>,
     is_written: bool,
+    /// The bytes of a list's items. A list has no other memory.
+    list: Vec<u8>,
 }
 
 impl Placed {
@@ -253,6 +265,14 @@ impl Placed {
                 Arg::Buffer(array),
             ) if buffer.element() == array.scalar && dims.len() == array.axes.len() => {
                 Placed::of(array, *written, at_end)
+            }
+            (Parameter::List(wanted), Arg::List(scalar, values)) if wanted == scalar => {
+                let size = scalar.bytes() as usize;
+                let bytes = |value: &Value| value.bits().to_le_bytes().into_iter().take(size);
+                Placed {
+                    list: values.iter().flat_map(bytes).collect(),
+                    ..Placed::of(&Array::blank(*scalar, 1, &[]), false, at_end)
+                }
             }
             _ => panic!("an argument does not fit {parameter:?}"),
         }
@@ -281,13 +301,15 @@ impl Placed {
             origin,
             dims: dims.collect(),
             is_written,
+            list: Vec::new(),
         }
     }
 
-    fn argument(&mut self, given: &Arg) -> Argument<'_> {
+    fn argument<'a>(&'a mut self, given: &Arg, list: &'a RawList<'a>) -> Argument<'a> {
         let host = self.memory.bytes().as_mut_ptr().wrapping_add(self.origin);
         match given {
             Arg::Scalars(_) => Argument::Scalars(host),
+            Arg::List(..) => Argument::List(list),
             Arg::Buffer(array) => Argument::Buffer {
                 host,
                 dims: &self.dims,

@@ -137,6 +137,9 @@ impl Program {
         let first_guess = |argument: &Argument| match *argument {
             Argument::Scalar(place) => scalars(&pipeline.scalars[place], &mut given, &mut rng),
             Argument::Input(id) => blank(&pipeline.inputs[id.0], &setup.inputs, id.0),
+            Argument::Output(place) if pipeline.is_list(*argument) => {
+                Arg::List(pipeline.outputs[place].buffer.scalar, Vec::new())
+            }
             Argument::Output(place) => {
                 blank(&pipeline.outputs[place].buffer, &setup.outputs, place)
             }

@@ -5,9 +5,10 @@ use halide_core::ir::{
     Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt,
 };
 use halide_core::with_large_stack;
-use halide_interpret::{Arg, FaultKind, Interpreter, Stop, Value};
+use halide_interpret::{Arg, Array, FaultKind, Interpreter, Stop, Value};
 use halide_rt::Device;
 use halide_rt::runtime::Probe;
+use std::borrow::Cow;
 
 /// How a call ended, when nothing went wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -285,9 +286,16 @@ impl Trial {
 /// Says where two lists of arguments first differ. See [`Program::tolerance`].
 pub fn compare(expected: &[Arg], found: &[Arg], tolerance: f64) -> Result<(), String> {
     for (number, (expected, found)) in expected.iter().zip(found).enumerate() {
-        let (Some(expected), Some(found)) = (expected.array(), found.array()) else {
+        let (Some(expected), Some(found)) = (contents(expected), contents(found)) else {
             continue;
         };
+        if expected.values.len() != found.values.len() {
+            return Err(format!(
+                "wrong value: the list that is argument {number} has {} scalars, not {}",
+                found.values.len(),
+                expected.values.len()
+            ));
+        }
         let scalar = expected.scalar;
         let is_close = |a: Value, b: Value| {
             let (a, b) = (a.as_float(scalar), b.as_float(scalar));
@@ -306,6 +314,16 @@ pub fn compare(expected: &[Arg], found: &[Arg], tolerance: f64) -> Result<(), St
         }
     }
     Ok(())
+}
+
+/// A buffer, or a list as a row of its scalars.
+fn contents(argument: &Arg) -> Option<Cow<'_, Array>> {
+    let Arg::List(scalar, values) = argument else {
+        return argument.array().map(Cow::Borrowed);
+    };
+    let row = [(0, values.len() as i64)];
+    let array = Array::from_fn(*scalar, &row, |at| values[at[0] as usize]);
+    Some(Cow::Owned(array))
 }
 
 impl Failure {

@@ -224,6 +224,41 @@ fn calls_out() {
     assert_eq!(output, Buffer::from_fn([21], |[x]| (x as f32).next_up()));
 }
 
+#[pipeline]
+fn peaks(input: In<u8, 2>, above: u8) -> (Vec<([i32; 2], u8)>, Option<u8>) {
+    let src = input.constant_exterior(0);
+    let is_peak = |x, y| {
+        let around = [(-1, 0), (1, 0), (0, -1), (0, 1)].map(|(i, j)| src(x + i, y + j));
+        around.iter().all(|&other| other.max(above) < src(x, y))
+    };
+    let found = input
+        .range(1)
+        .flat_map(|y| input.range(0).map(move |x| [x, y]))
+        .filter(|&[x, y]| is_peak(x, y))
+        .map(|[x, y]| ([x, y], input(x, y)))
+        .collect();
+    let greatest = input
+        .range(1)
+        .flat_map(|y| input.range(0).map(move |x| input(x, y)))
+        .max();
+    (found, greatest)
+}
+
+#[test]
+fn a_list_and_a_value() -> Result<(), Error> {
+    let input = Buffer::from_fn([40, 3], |[x, y]| match (x, y) {
+        (39, 0) => 101,
+        (5 | 6, 1) => 250,
+        (0, 2) => 200,
+        _ => 7,
+    });
+    let mut found = Vec::new();
+    let greatest = peaks(&input, 100, &mut found)?;
+    assert_eq!(found, [([39, 0], 101), ([0, 2], 200)]);
+    assert_eq!(greatest, Some(250));
+    Ok(())
+}
+
 #[extern_stage]
 fn sort_rows(rows: View<u8, 2>, mut sorted: ViewMut<u8, 2>) {
     for y in sorted.region().range(1) {

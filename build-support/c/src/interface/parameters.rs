@@ -19,14 +19,18 @@ impl Parameter<'_> {
     pub fn rank(&self) -> Option<usize> {
         match self.role {
             Role::Buffer { dimensions, .. } => Some(dimensions + usize::from(self.length > 0)),
-            Role::Scalar { .. } => None,
+            Role::Scalar { .. } | Role::List => None,
         }
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.role == Role::List
     }
 
     /// The names of its parameters in C, where each scalar of an array is passed on its own.
     pub fn names(&self) -> Vec<String> {
-        match (self.rank(), self.length) {
-            (None, length @ 1..) => (0..length)
+        match (&self.role, self.length) {
+            (Role::Scalar { .. }, length @ 1..) => (0..length)
                 .map(|place| format!("{}_{place}", self.name))
                 .collect(),
             _ => vec![self.name.to_owned()],

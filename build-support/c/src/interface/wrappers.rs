@@ -24,6 +24,10 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
          #ifndef {guard}\n#define {guard}\n\n#include <stdbool.h>\n#include <stdint.h>\n\n\
          struct halide_buffer_t;\nstruct halide_filter_metadata_t;\nstruct buffer_t;\n"
     );
+    let mut parameters = wrappers.iter().flat_map(|wrapper| &wrapper.parameters);
+    if parameters.any(Parameter::is_list) {
+        text += "struct halide_rt_list_t;\n";
+    }
     text += kernel_declarations(&wrappers);
     for wrapper in &wrappers {
         let declarations = wrapper
@@ -76,6 +80,9 @@ fn with_c_linkage(text: &str) -> String {
 
 /// The most dimensions that Halide's old `buffer_t` has.
 const OLD_BUFFER_DIMENSIONS: usize = 4;
+
+/// The `halide_type_t` of an argument that Halide's metadata cannot describe.
+const HANDLE: &str = "{halide_type_handle, 64, 1}";
 
 /// A function of the C interface.
 struct Definition {
@@ -186,13 +193,13 @@ impl<'a> Wrapper<'a> {
     /// The functions that the header declares for this pipeline.
     fn functions(&self) -> Vec<Definition> {
         let name = &self.export.name.word;
-        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_2")];
+        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_3")];
         if self
             .parameters
             .iter()
             .all(|parameter| parameter.rank() <= Some(OLD_BUFFER_DIMENSIONS))
         {
-            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_2"));
+            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_3"));
         }
         if self.levels[0].function.interface.linkage == Linkage::ExternalWithMetadata {
             functions.push(Definition {
@@ -235,6 +242,14 @@ impl<'a> Wrapper<'a> {
         } in self.passed()
         {
             declared.push(match parameter.rank() {
+                None if parameter.is_list() => {
+                    let item = match parameter.length {
+                        0 => parameter.scalar.to_string(),
+                        length => format!("[{}; {length}]", parameter.scalar),
+                    };
+                    let about = comment(&format!("{name}: list of {item}"));
+                    format!("struct halide_rt_list_t *p{place} {about}")
+                }
                 Some(rank) => {
                     let role = if matches!(
                         parameter.role,
@@ -263,7 +278,7 @@ impl<'a> Wrapper<'a> {
             });
         }
         for (place, parameter) in self.parameters.iter().enumerate() {
-            if parameter.rank().is_none() {
+            if matches!(parameter.role, Role::Scalar { .. }) {
                 let values = Vec::from_iter(
                     (0..parameter.names().len()).map(|component| format!("p{place}_{component}")),
                 );
@@ -309,6 +324,7 @@ impl<'a> Wrapper<'a> {
                 self.passed()
                     .map(|Passed { parameter, .. }| match parameter.rank() {
                         Some(_) => "(struct halide_buffer_t *)".to_owned(),
+                        None if parameter.is_list() => "*(struct halide_rt_list_t **)".to_owned(),
                         None => format!("*({} *)", parameter.scalar_type()),
                     }),
             );
@@ -339,7 +355,7 @@ impl<'a> Wrapper<'a> {
                 "__user_context",
                 "input_scalar",
                 0,
-                "{halide_type_handle, 64, 1}",
+                HANDLE,
                 [None; 3].map(|none| values.address(none)),
             ));
         }
@@ -367,6 +383,12 @@ impl<'a> Wrapper<'a> {
                     },
                     [None; 3],
                 ),
+                // Halide has no lists, so the list's address is passed as a handle.
+                Role::List => {
+                    let none = [None; 3].map(|none| values.address(none));
+                    rows.push(row(&name, "input_scalar", 0, HANDLE, none));
+                    continue;
+                }
             };
             let scalars = scalars.map(|scalar| values.address(scalar));
             rows.push(row(
@@ -404,15 +426,16 @@ impl<'a> Wrapper<'a> {
         for parameter in &self.parameters {
             let (flags, dimensions, alignment, range) = match parameter.role {
                 Role::Scalar { min, max, .. } => {
-                    ("false, false, false".to_owned(), 0, 1, [min, max])
+                    ("false, false, false, false".to_owned(), 0, 1, [min, max])
                 }
+                Role::List => ("false, false, false, true".to_owned(), 0, 1, [None; 2]),
                 Role::Buffer {
                     dimensions,
                     is_read,
                     is_written,
                     alignment,
                 } => (
-                    format!("true, {is_read}, {is_written}"),
+                    format!("true, {is_read}, {is_written}, false"),
                     dimensions,
                     alignment,
                     [None; 2],
@@ -434,7 +457,7 @@ impl<'a> Wrapper<'a> {
             let runner = if function.kernels.is_empty() {
                 "NULL"
             } else {
-                "halide_rt_run_on_device_2"
+                "halide_rt_run_on_device_3"
             };
             text += &format!(
                 "    {{{}, {}, {entry}, {runner}}},\n",

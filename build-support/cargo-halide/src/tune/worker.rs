@@ -251,16 +251,17 @@ impl<'a> Bench<'a> {
         } in &self.outputs
         {
             let found = &self.memory[*place];
-            let is_same = found.bytes.as_slice() == expected.bytes.as_slice()
-                || found
-                    .values()
-                    .zip(expected.values())
-                    .all(|(a, b)| a.matches(b, found.scalar));
+            let is_as_long = found.contents().len() == expected.contents().len();
+            let mut pairs = found.values().zip(expected.values());
+            let is_same = found.contents() == expected.contents()
+                || is_as_long && pairs.all(|(a, b)| a.matches(b, found.scalar));
             match is_same {
                 false if is_exact => {
                     return Ok(Some(Verdict::Fault("gave a wrong result".to_owned())));
                 }
-                false if !is_close(found, expected) => return Ok(Some(Verdict::Skipped)),
+                false if !is_as_long || !is_close(found, expected) => {
+                    return Ok(Some(Verdict::Skipped));
+                }
                 _ => {}
             }
         }

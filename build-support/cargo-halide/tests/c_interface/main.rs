@@ -70,6 +70,30 @@ fn two_libraries_serve_a_c_program() {
     }
 }
 
+#[test]
+fn c_takes_lists_and_values() {
+    let source = "#[pipeline]
+    fn spots(input: In<u8, 2>, above: u8) -> (Vec<[i32; 2]>, Option<u8>) {
+        let points = |_: ()| input.range(1).flat_map(move |y| input.range(0).map(move |x| [x, y]));
+        let spots = points(()).filter(|&[x, y]| input(x, y) > above).collect();
+        (spots, points(()).map(|[x, y]| input(x, y)).max())
+    }";
+    let folder = Folder::native("results");
+    let (runtime, library) = (folder.runtime(), folder.export("spots", "spots", source));
+    let caller = folder.write("results.c", include_str!("results.c"));
+    let options = "-std=c11 -Wall -Wextra -Werror -pthread -o results".split(' ');
+    let mut compile = folder.command("cc");
+    run(compile
+        .args(options)
+        .args([caller, runtime])
+        .args(library)
+        .arg("-lm"));
+    assert_eq!(
+        run(&mut folder.command(folder.path.join("results"))),
+        "done\n"
+    );
+}
+
 /// Stands in for each level's code, to show which one a call reaches.
 #[cfg(target_arch = "x86_64")]
 #[test]

@@ -88,6 +88,7 @@ impl<'a> Generator<'a> {
     fn unpack(&mut self, parameter: &Parameter, argument: Value) {
         match parameter {
             Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
+            Parameter::List(_) => {}
             Parameter::Buffer { buffer, dims, .. } => {
                 let fields = abi::Buffer::POSITIONS;
                 let has_mirror = !self.shared.kernels.is_empty();

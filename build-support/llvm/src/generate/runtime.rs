@@ -3,7 +3,7 @@
 use super::Generator;
 use crate::text::{Odds, Tag, Ty, Value, list};
 use halide_ir::abi::{self, PartKind, Service};
-use halide_ir::{Buffer, Expr, MessagePart, Stmt};
+use halide_ir::{Buffer, Delivery, Expr, MessagePart, Stmt};
 
 /// At least the size of an [`abi::Part`], on every target.
 const PART_BYTES: u32 = 24;
@@ -84,6 +84,20 @@ impl Generator<'_> {
             b.unit.size.constant(count.into()),
         ];
         b.call_void(self.service(Service::Report), &arguments);
+    }
+
+    pub(super) fn deliver(&mut self, delivery: Delivery) {
+        let (b, size) = (self.b, self.b.unit.size);
+        let scalar_bytes = delivery.items.element().bytes();
+        let bytes = b.op_by("mul", self.value(delivery.scalars), scalar_bytes);
+        let arguments = [
+            self.runtime,
+            size.constant(delivery.argument as i128),
+            self.storage(delivery.items).base,
+            b.resize(bytes, size.bits(), false),
+        ];
+        let status = b.call(Ty::I32, self.service(Service::Deliver), &arguments);
+        self.require(b.is_zero(status), status, |_| {});
     }
 
     /// Runs `body` unless the runtime's cache has results for these keys, and then stores them

@@ -85,6 +85,7 @@ impl Generator<'_> {
             }
             &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
+            &Stmt::Deliver(delivery) => self.deliver(delivery),
             Stmt::StreamFence => self.shared.arch.stream_fence(b),
             Stmt::Memoize {
                 keys,

@@ -140,6 +140,7 @@ impl Case {
     ) -> Vec<Argument<'a>> {
         let argument = |((given, host), dims): ((&Arg, *mut u8), &'a [Dimension; 1])| match given {
             Arg::Scalars(_) => Argument::Scalars(host),
+            Arg::List(..) => unreachable!("these functions return no lists"),
             Arg::Buffer(_) => Argument::Buffer {
                 host,
                 dims,

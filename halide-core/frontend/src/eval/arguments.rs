@@ -7,8 +7,8 @@ use crate::index::{ExtentOf, ItemId, KernelItem, PipelineItem};
 use crate::infer::{Inference, Instance, Shape, Ty};
 use halide_ir::numerics::Operator;
 use halide_ir::{
-    Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Numbering, Output, Pipeline,
-    Precondition, Scalar,
+    Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Numbering, Output, OutputForm,
+    Pipeline, Precondition, Scalar,
 };
 use halide_ir::{ScalarArgument, Schedule, Source, StageId, Target, Var};
 use halide_manifest::diagnostic::{Result, Span};
@@ -71,12 +71,16 @@ impl<'i> Evaluator<'i> {
                 self.parameter(parameter, &generics)?
             });
         }
-        let mut buffers = Vec::new();
+        // The buffer of each `Out`, and for each result in order what else it is.
+        let (mut buffers, mut others) = (Vec::new(), Vec::new());
         for (ty, name) in returned(function) {
-            buffers.push(
-                self.buffer(name.map_or("output", |name| name), ty.span, ty, &generics)?
-                    .0,
-            );
+            let name = name.map_or("output", |name| name);
+            others.push(if ty.name() == Some("Out") {
+                buffers.push(self.buffer(name, ty.span, ty, &generics)?.0);
+                None
+            } else {
+                Some(self.wanted(name, ty, &generics)?)
+            });
         }
         for ((argument, parameter), extent_of) in arguments
             .iter_mut()
@@ -109,17 +113,20 @@ impl<'i> Evaluator<'i> {
             Value::Tuple(parts) => parts,
             only => std::slice::from_ref(only),
         };
-        for (buffer, result) in buffers.into_iter().zip(results) {
-            self.output(buffer, result)?;
+        for (other, result) in others.into_iter().zip(results) {
+            match other {
+                Some(wanted) => self.return_result(wanted, result)?,
+                None => self.output(buffers.remove(0), result)?,
+            }
         }
         if self.pipeline.outputs.is_empty() {
             refuse!(
                 span,
-                "this pipeline has no output: return an `Out<T, N>`, or take an `InOut<T, N>`"
+                "this pipeline has no output: return an `Out<T, N>`, a `Vec` or a value, or take an `InOut<T, N>`"
             );
         }
         self.reflect_outputs();
-        Ok(())
+        self.finish_results()
     }
 
     pub(super) fn written(&mut self, ty: &'i Type, generics: &Instance) -> Result<Ty> {
@@ -163,7 +170,7 @@ impl<'i> Evaluator<'i> {
             return Ok(input);
         }
         let stage = self.stage_of(span, &input, buffer.dims.len(), None)?;
-        self.add_output(buffer, Some(id), &stage);
+        self.add_output(buffer, Some(id), &stage, OutputForm::Grid);
         Ok(stage)
     }
 
@@ -411,15 +418,16 @@ impl<'i> Evaluator<'i> {
             }
             _ => self.stage_of(buffer.span, result, buffer.dims.len(), None)?,
         };
-        self.add_output(buffer, None, &stage);
+        self.add_output(buffer, None, &stage, OutputForm::Grid);
         Ok(())
     }
 
-    fn add_output(
+    pub(super) fn add_output(
         &mut self,
         mut buffer: BufferArgument,
         in_place_of: Option<InputId>,
         stage: &Value,
+        form: OutputForm,
     ) {
         self.name_stage(stage, &buffer.name);
         let &Value::Stage(source @ Source::Stage(stage @ StageId(_)), _) = stage else {
@@ -444,6 +452,7 @@ impl<'i> Evaluator<'i> {
             buffer,
             stage,
             in_place_of,
+            form,
         });
     }
 }

@@ -3,6 +3,7 @@
 use super::adapters::{Adapter, Drive};
 use super::compare::Orders;
 use super::loops::Purpose;
+use super::state::Cell;
 use super::value::{Value, size};
 use super::{Evaluator, Flow, scalar, unexpected};
 use crate::infer::{Meaning, Ty};
@@ -10,12 +11,10 @@ use halide_ir::numerics::{self, Operator};
 use halide_ir::{Expr, Scalar};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
+use std::rc::Rc;
 
 /// From the value so far and an item to the next value.
 type Step<'a> = &'a mut dyn FnMut(&mut Evaluator, Value, Value) -> Flow<Value>;
-
-/// Where the value so far is the result, if it can be.
-type Decided<'a> = &'a dyn Fn(&Value) -> Option<Expr>;
 
 impl Evaluator<'_> {
     /// `generics` are the iterator's type, and then the method's own.
@@ -160,30 +159,18 @@ impl Evaluator<'_> {
             ("min_by_key" | "max_by_key", [key]) => {
                 self.extreme_by_key(name == "min_by_key", items, (key, &generics[1]), &drive)
             }
-            ("collect", []) => self
-                .collect(span, items)
-                .and_then(|items| self.bounded(span, Value::array(items))),
+            ("collect", []) => self.collect_vec(span, items, item_type(&generics[0])),
             ("any" | "all", [test]) => {
-                let (operator, initial) = if name == "any" {
-                    (Operator::Or, false)
-                } else {
-                    (Operator::And, true)
-                };
-                let decided = |result: &Value| {
-                    result
-                        .as_scalar()
-                        .map(|result| if initial { !result } else { result })
-                };
-                self.search(
-                    items,
-                    test,
-                    &drive,
-                    (Expr::bool(initial).into(), &decided),
-                    &mut |this, so_far, item| {
-                        let own = this.call(span, test, vec![item])?;
-                        this.binary(span, operator, &so_far, &own).map(Value::from)
-                    },
-                )
+                // The flag that ends the search is its whole state, so the loop is a plain reduction.
+                let (is_decided, drive) = self.searching(&items, test, &drive);
+                let turned = |value: Expr| if name == "all" { !value } else { value };
+                self.drive(items, &drive, &mut |this, item| {
+                    let decides = turned(scalar(span, &this.call(span, test, vec![item])?)?);
+                    this.set(&is_decided, scalar(span, &is_decided.get())?.or(decides));
+                    Ok(())
+                })?;
+                let result = turned(scalar(span, &is_decided.get())?);
+                Ok(self.built(span, result)?.into())
             }
             ("find" | "rfind" | "find_map", [test]) => self.find(
                 items,
@@ -223,7 +210,7 @@ impl Evaluator<'_> {
         }
         self.drive(items, &drive, &mut |this, item| {
             if this.state.tests().len() > tests {
-                refuse!(span, "the number of items here is known only at run time: use `sum`, `fold` or `for` in place of a `Vec`");
+                refuse!(span, "the number of items here is known only at run time: return the `Vec` from the pipeline, or use `sum`, `fold` or `for`");
             }
             collected.push(this.bounded(span, item)?);
             Ok(())
@@ -269,34 +256,22 @@ impl Evaluator<'_> {
         )
     }
 
-    /// Accumulates until the result is decided. If nothing has effects, the items after that may be
-    /// looked at too, which spares each pass a condition.
-    fn search(
+    /// A flag for the result's being decided, and a drive that it stops. If nothing has effects, the
+    /// items after that may be looked at too, which spares each pass a condition.
+    fn searching<'a>(
         &mut self,
-        items: Value,
+        items: &Value,
         test: &Value,
-        drive: &Drive,
-        (initial, decided): (Value, Decided),
-        step: Step,
-    ) -> Flow<Value> {
-        let (is_decided, must_stop) = (
-            self.flag(Expr::bool(false)),
-            items.has_effects() || test.has_effects(),
-        );
-        let mut drive = drive.clone();
-        if must_stop {
+        drive: &Drive<'a>,
+    ) -> (Rc<Cell>, Drive<'a>) {
+        let (is_decided, mut drive) = (self.flag(Expr::bool(false)), drive.clone());
+        if items.has_effects() || test.has_effects() {
             &mut drive.stops.binding
         } else {
             &mut drive.stops.hints
         }
         .push(is_decided.clone());
-        self.accumulate(items, &drive, initial, &mut |this, so_far, item| {
-            let next = step(this, so_far, item)?;
-            if let Some(flag) = decided(&next).map(|flag| this.algebra.tidy(flag)) {
-                this.set(&is_decided, flag);
-            }
-            Ok(next)
-        })
+        (is_decided, drive)
     }
 
     /// The first item that passes a test, as `wanted` gives it, or the first `Some` that the test gives.
@@ -308,26 +283,22 @@ impl Evaluator<'_> {
         wanted: &mut dyn FnMut(&mut Evaluator, Value) -> Flow<Value>,
     ) -> Flow<Value> {
         let span = drive.purpose.span;
-        let is_found = |found: &Value| found.content().map(|(present, _)| present);
-        self.search(
-            items,
-            test,
-            drive,
-            (Value::none(), &is_found),
-            &mut |this, found, item| {
-                let own = wanted(this, item.clone())?;
-                let here = match this.call(span, test, vec![item])? {
-                    Value::Scalar(passes) => Value::maybe(passes, own),
-                    option => option,
-                };
-                this.choose(
-                    span,
-                    is_found(&found).unwrap_or(Expr::bool(false)),
-                    &found,
-                    &here,
-                )
-            },
-        )
+        let is_found = |found: &Value| {
+            found
+                .content()
+                .map_or(Expr::bool(false), |(present, _)| present)
+        };
+        let (is_decided, drive) = self.searching(&items, test, drive);
+        self.accumulate(items, &drive, Value::none(), &mut |this, found, item| {
+            let own = wanted(this, item.clone())?;
+            let here = match this.call(span, test, vec![item])? {
+                Value::Scalar(passes) => Value::maybe(passes, own),
+                option => option,
+            };
+            let next = this.choose(span, is_found(&found), &found, &here)?;
+            this.set(&is_decided, is_found(&next));
+            Ok(next)
+        })
     }
 
     /// Combines each item with those before it, if there are any.

@@ -28,6 +28,7 @@ mod numbers;
 mod patterns;
 mod places;
 mod ranges;
+mod results;
 mod runs;
 mod schedule;
 mod scope;
@@ -65,6 +66,7 @@ pub struct Evaluator<'i> {
     pipeline: Pipeline,
     sources: stages::Sources,
     tables: arrays::Tables,
+    results: results::Results,
     algebra: algebra::Algebra,
     scope: Scope,
     context: Context,
@@ -138,6 +140,7 @@ impl<'i> Evaluator<'i> {
             pipeline: Pipeline::default(),
             sources: Default::default(),
             tables: Default::default(),
+            results: Default::default(),
             algebra: Default::default(),
             scope: Scope::default(),
             context: Context::Stages,
@@ -258,6 +261,7 @@ fn scalar(span: Span, value: &Value) -> Flow<Expr> {
     match value {
         Value::Scalar(expr) => Ok(*expr),
         Value::Unset => refuse!(span, "this has no value yet: assign one first"),
+        Value::List(_) => refuse!(span, "{}", results::ONLY_RETURNED),
         _ => unexpected(span, "a number or a `bool`"),
     }
 }

@@ -55,6 +55,7 @@ impl Evaluator<'_> {
             ("extern_stage", _) => self.extern_stage(span, &arguments, &generics[0])?,
             ("assume_in_range", [value, range]) => self.assume_in_range(span, value, range)?,
             (_, [Value::Range(range), rest @ ..]) => self.range_method(span, name, *range, rest)?,
+            ("len", [Value::List(list)]) => list.length().into(),
             (_, [Value::Array(items), rest @ ..]) => match (name, rest) {
                 ("len", []) => Value::size(items.len()),
                 ("iter", []) => Value::listing(arguments[0].clone()),

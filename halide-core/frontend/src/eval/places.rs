@@ -347,6 +347,7 @@ impl Evaluator<'_> {
                 .map_or(Value::Unset, Value::from)),
             // A variant that it cannot be, or a variable that has no value yet.
             (Value::Unset, ..) => Ok(Value::Unset),
+            (Value::List(_), ..) => refuse!(span, "{}", super::results::ONLY_RETURNED),
             (_, Some(parts), Step::Field(field)) => Ok(parts[field].clone()),
             (_, Some(items), Step::Item(at)) => self.item(span, items, at),
             (_, Some(items), Step::Slice(start, end)) if end <= items.len() => {

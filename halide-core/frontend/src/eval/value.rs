@@ -30,6 +30,8 @@ pub enum Value {
     Range(Range),
     /// With the iterators and functions inside it, and its position.
     Iter(Adapter, Parts),
+    /// A `Vec` that the pipeline is to return, whose length is known only at run time.
+    List(Rc<super::results::List>),
     Domain(StageId),
     /// The reads of the first and last corners of a box.
     Window(Expr, Expr),
@@ -285,6 +287,7 @@ impl Value {
             (Closure(a, _), Closure(b, _)) if a.is_same(b) => self.clone(),
             (Function(a), Function(b)) if a.is_same(b) => self.clone(),
             (Iter(a, _), Iter(b, _)) if a == b => self.clone(),
+            (List(a), List(b)) if Rc::ptr_eq(a, b) => self.clone(),
             (Text(a), Text(b)) if a == b => self.clone(),
             _ => return None,
         };

@@ -25,7 +25,7 @@ mod written;
 
 pub use confirm::support;
 pub use traits::Selection;
-pub use types::{ITEMS, Shape, Ty, VEC};
+pub use types::{ITEMS, Shape, Ty, USIZE, VEC};
 
 use crate::ast::{Function, Mutability, Node, NodeId, Word};
 use crate::eval::{Evaluator, Value};

@@ -124,6 +124,9 @@ services! {
     /// a text that has a line for the function and one for each stage: a name, a tab and the bytes on
     /// the stack. The result is the thread's slot, where the code stores the line that it is at.
     Profile(event: i32, place: *const u8, bytes: usize) -> *const AtomicPtr<u8>;
+    /// Replaces the contents of the list that is the function's argument number `argument` with a
+    /// copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
+    Deliver(argument: usize, items: *const c_void, bytes: usize) -> i32;
 }
 
 numbers! {

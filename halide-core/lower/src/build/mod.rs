@@ -28,6 +28,7 @@ mod frame;
 mod gpu;
 mod inline;
 mod level;
+mod lists;
 mod loops;
 mod memoize;
 mod prefetch;
@@ -111,6 +112,8 @@ struct Builder<'a> {
     available: Map<Source, Region>,
     stores: Map<StageId, OpenStore>,
     hoists: Map<StageId, OpenHoist>,
+    /// Where the assignments of the list that is being built go.
+    list: Option<lists::Destination>,
     /// What each prefetch of a definition has left to its inner loop.
     shares: Map<(StageId, usize, usize), Block>,
 }
@@ -181,6 +184,7 @@ impl<'a> Builder<'a> {
             available: Map::default(),
             stores: Map::default(),
             hoists: Map::default(),
+            list: None,
             shares: Map::default(),
         })
     }

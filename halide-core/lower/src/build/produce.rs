@@ -62,6 +62,9 @@ impl<'a> Builder<'a> {
         if let Some((symbol, parameters)) = self.plan.pipeline.stage(stage).external() {
             return self.call_out(stage, symbol, parameters, needed);
         }
+        if let Some(output) = self.plan.pipeline.list_of(stage) {
+            return self.fill_list(output, needed);
+        }
         let mut block = Block::new();
         let regions = self.regions.definition_regions(stage, needed)?;
         for (definition, region) in regions

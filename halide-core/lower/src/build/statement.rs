@@ -214,6 +214,9 @@ impl<'a> Builder<'a> {
         values: &[Expr],
         mode: StoreMode,
     ) -> Block {
+        if let Some(list) = self.list.as_ref().filter(|list| list.stage == stage) {
+            return list.write(values);
+        }
         match self.externals.get(&Source::Stage(stage)) {
             Some(flat) => flat.store(site, values, mode),
             None => vec![Stmt::Provide {

@@ -119,6 +119,9 @@ pub struct Runtime {
     /// a text that has a line for the function and one for each stage: a name, a tab and the bytes on
     /// the stack. The result is the thread's slot, where the code stores the line that it is at.
     pub profile: unsafe extern "C" fn(*const Runtime, event: i32, place: *const u8, bytes: usize) -> *const AtomicPtr<u8>,
+    /// Replaces the contents of the list that is the function's argument number `argument` with a
+    /// copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
+    pub deliver: unsafe extern "C" fn(*const Runtime, argument: usize, items: *const c_void, bytes: usize) -> i32,
 }
 
 /// Why a call failed. The numbers are Halide's, where it has one for the same cause.

@@ -3,6 +3,7 @@
 use super::dice::Dice;
 use super::expression::Scope;
 use super::model::{Element, Node, dim_names};
+use super::results::Returned;
 use halide_core::ir::Scalar;
 
 /// Every pipeline has these, and shrinking drops those that it does not use.
@@ -29,9 +30,11 @@ pub(super) struct Algorithm<'a> {
 pub(super) struct Text {
     pub before: String,
     pub after: String,
+    /// The stage that a schedule takes for an output, if only lists and values are made of it.
+    pub stand_in: Option<String>,
 }
 
-pub(super) fn generate(dice: &mut Dice, fast_math: bool) -> (Vec<Node>, Text) {
+pub(super) fn generate(dice: &mut Dice, fast_math: bool, has_results: bool) -> (Vec<Node>, Text) {
     let rank = dice.pick(&[1, 2, 2, 2, 2, 2, 3]);
     let (nodes, lines, readable, measured, parameters) = Default::default();
     let mut algorithm = Algorithm {
@@ -61,7 +64,20 @@ pub(super) fn generate(dice: &mut Dice, fast_math: bool) -> (Vec<Node>, Text) {
         algorithm.nodes[stage].is_output = is_output;
         returned.extend((is_output && !(is_last && is_in_place)).then_some(stage));
     }
-    let text = algorithm.text(&returned);
+    let grid = |&stage: &usize| Returned {
+        ty: buffer_type("Out", &algorithm.nodes[stage]),
+        value: algorithm.nodes[stage].name.clone(),
+    };
+    let (mut results, mut stand_in) = (Vec::from_iter(returned.iter().map(grid)), None);
+    if let Some(&last) = returned.last().filter(|_| has_results) {
+        if algorithm.dice.chance(75) {
+            stand_in = results.pop().map(|grid| grid.value);
+        }
+        for _ in 0..algorithm.dice.pick(&[1, 1, 2]) {
+            results.push(algorithm.result(last));
+        }
+    }
+    let text = algorithm.text(&results, stand_in);
     (algorithm.nodes, text)
 }
 
@@ -228,12 +244,9 @@ impl Algorithm<'_> {
         stage
     }
 
-    fn text(&self, returned: &[usize]) -> Text {
-        let list = |show: &dyn Fn(&Node) -> String| {
-            let items: Vec<_> = returned
-                .iter()
-                .map(|&stage| show(&self.nodes[stage]))
-                .collect();
+    fn text(&self, returned: &[Returned], stand_in: Option<String>) -> Text {
+        let list = |show: fn(&Returned) -> &str| {
+            let items: Vec<_> = returned.iter().map(show).collect();
             if items.len() == 1 {
                 items.join("")
             } else {
@@ -243,8 +256,8 @@ impl Algorithm<'_> {
         let (result, value) = match returned {
             [] => Default::default(),
             _ => (
-                format!(" -> {}", list(&|node| buffer_type("Out", node))),
-                format!("    {}\n", list(&|node| node.name.clone())),
+                format!(" -> {}", list(|result| &result.ty)),
+                format!("    {}\n", list(|result| &result.value)),
             ),
         };
         let body: String = self
@@ -265,6 +278,7 @@ impl Algorithm<'_> {
         Text {
             before,
             after: format!("{value}}}\n"),
+            stand_in,
         }
     }
 

@@ -26,11 +26,16 @@ pub struct Style {
     /// Draws only schedules that are wholly or partly automatic.
     #[arg(long)]
     pub auto: bool,
+    /// Draws lists and returned values for every seed that can have them.
+    #[arg(long)]
+    pub results: bool,
 }
 
 const SETUPS: usize = 4;
 /// One seed in so many has `fast_math`. It is prime, so that those take every level in turn too.
 const FAST_MATH_PERIOD: u64 = 7;
+/// The same for lists and returned values.
+const RESULTS_PERIOD: u64 = 11;
 
 impl Case {
     /// The program depends only on these two. Successive seeds take this machine's levels in turn.
@@ -39,9 +44,15 @@ impl Case {
         let mut setups: Vec<_> = (0..SETUPS).map(|_| Setup::random(&mut dice.0)).collect();
         // The first is a plain one, of the kind that fast paths are for.
         (setups[0].strided, setups[0].starved) = (false, false);
-        let (nodes, text) =
-            algorithm::generate(&mut dice, seed % FAST_MATH_PERIOD == FAST_MATH_PERIOD - 1);
-        let lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
+        let fast_math = seed % FAST_MATH_PERIOD == FAST_MATH_PERIOD - 1;
+        // A small error in a float could add an item to a list, so the two are not drawn together.
+        let has_results = !fast_math && (style.results || seed % RESULTS_PERIOD == 1);
+        let (nodes, text) = algorithm::generate(&mut dice, fast_math, has_results);
+        let mut lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
+        // Left inlined, it has its other directives refused.
+        if let Some(stage) = text.stand_in.filter(|_| dice.chance(70)) {
+            lines.insert(0, format!("{stage}.compute_root();"));
+        }
         let directives: String = lines
             .iter()
             .map(|line| format!("        {line}\n"))

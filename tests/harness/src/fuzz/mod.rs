@@ -11,6 +11,7 @@ mod expression;
 mod kernels;
 mod loops;
 mod model;
+mod results;
 mod schedule;
 mod shrink;
 mod smooth;

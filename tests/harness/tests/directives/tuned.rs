@@ -84,8 +84,8 @@ fn a_strip_prefetches_its_input() {
 #[test]
 fn fuzzed_pipelines_are_right_under_any_choices() {
     let style = Style {
-        gpu: false,
         auto: true,
+        ..Style::default()
     };
     let (seeds, mut changed) = (if is_long() { 400 } else { 16 }, 0);
     for seed in 0..seeds {

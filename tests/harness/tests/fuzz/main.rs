@@ -40,7 +40,7 @@ fn seeded_cases_match_the_evaluator() {
 fn seeded_gpu_cases_match_the_evaluator() {
     let style = Style {
         gpu: true,
-        auto: false,
+        ..Style::default()
     };
     let tally = Campaign {
         style,
@@ -112,7 +112,7 @@ fn a_case_survives_being_printed() {
             seed,
             Style {
                 gpu: seed % 2 == 0,
-                auto: false,
+                ..Style::default()
             },
         );
         assert_eq!(case.to_string().parse(), Ok(case));

@@ -91,7 +91,8 @@ static int run_on_host(Call *call, const void **arguments, struct halide_rt_slot
 
 static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                const void **arguments, struct halide_rt_slot *slots, bool is_old) {
-    Call call = {TABLE, user_context, pipeline, choose_level(pipeline), NULL, is_old, false};
+    Call call = {TABLE, user_context, pipeline, choose_level(pipeline),
+                 arguments, NULL, is_old, false};
     if (!call.level)
         return fail(&call, halide_error_code_generic_error,
                     "it was not compiled for this processor");
@@ -99,6 +100,9 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
     int status;
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];
+        if (wanted->is_list && !arguments[i])
+            return fail(&call, halide_error_code_buffer_argument_is_null, "`%s` is null",
+                        wanted->name);
         if (!wanted->is_buffer) continue;
         halide_buffer_t *given = slots[i].given = (halide_buffer_t *)arguments[i];
         if ((status = check_shape(&call, wanted, given)) != 0) return status;
@@ -120,13 +124,13 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                                                           : status;
 }
 
-WEAK int halide_rt_call_2(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_3(void *user_context, const struct halide_rt_pipeline *pipeline,
                           const void **arguments, struct halide_rt_slot *slots) {
     return run(user_context, pipeline, arguments, slots, false);
 }
 
 /* Describes each `buffer_t` as a `halide_buffer_t`, and copies any answer about bounds back. */
-WEAK int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_old_3(void *user_context, const struct halide_rt_pipeline *pipeline,
                               const void **arguments, struct halide_rt_slot *slots) {
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];

@@ -9,6 +9,7 @@ struct halide_rt_call {
     void *user_context;
     const struct halide_rt_pipeline *pipeline;
     const struct halide_rt_level *level;
+    const void **arguments;
     /* Null until an argument or the first launch decides it. */
     struct Driver *driver;
     /* The caller's buffers are of the older kind, which cannot keep memory on a device. */

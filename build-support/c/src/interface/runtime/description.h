@@ -13,11 +13,11 @@ struct halide_rt_slot;
 typedef int halide_rt_runner(struct halide_rt_call *, const void **arguments,
                              struct halide_rt_slot *);
 /* It is apart from the rest, so that a program with no kernels links no code for devices. */
-halide_rt_runner halide_rt_run_on_device_2;
+halide_rt_runner halide_rt_run_on_device_3;
 
 struct halide_rt_parameter {
     const char *name;
-    bool is_buffer, is_read, is_written;
+    bool is_buffer, is_read, is_written, is_list;
     struct halide_type_t type;
     int32_t dimensions;
     /* The length of an array, which a buffer has as one more dimension, or else 0. */
@@ -55,10 +55,10 @@ struct halide_rt_slot {
     halide_dimension_t upgraded_dims[HALIDE_RT_OLD_DIMENSIONS];
 };
 
-/* `arguments` points at each scalar or buffer, has room for one more, and is overwritten. */
-int halide_rt_call_2(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
+/* `arguments` points at each scalar, buffer or list, has room for one more, and is overwritten. */
+int halide_rt_call_3(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
                      struct halide_rt_slot *);
-int halide_rt_call_old_2(void *user_context, const struct halide_rt_pipeline *,
+int halide_rt_call_old_3(void *user_context, const struct halide_rt_pipeline *,
                          const void **arguments, struct halide_rt_slot *);
 
 #ifdef __cplusplus

@@ -14,6 +14,15 @@ extern "C" {
 /* An output shares memory with another buffer, or two of its points do. Halide has no such code. */
 enum { halide_rt_error_code_overlap = -100 };
 
+/* A list that a pipeline returns, which Halide has no type for. Start with all zeros. Each call
+ * replaces the items, and takes more room from `halide_malloc` if it must. When the list is no
+ * longer needed, give `items` to `halide_free` unless it is null. */
+typedef struct halide_rt_list_t {
+    void *items;
+    size_t length; /* In items. */
+    size_t capacity_bytes;
+} halide_rt_list_t;
+
 #ifndef HALIDE_HALIDERUNTIME_H
 
 enum halide_error_code_t {

@@ -123,6 +123,24 @@ static void table_remember(Call *call, const struct hl_bytes *blocks, size_t key
     cache_remember(call->level->entry, blocks, keys + results);
 }
 
+/* The old items are freed only once there is room for the new, so a failure changes nothing. */
+static int32_t table_deliver(Call *call, size_t argument, const void *items, size_t bytes) {
+    const struct halide_rt_parameter *wanted = &call->pipeline->parameters[argument];
+    halide_rt_list_t *list = (halide_rt_list_t *)call->arguments[argument];
+    if (bytes > list->capacity_bytes) {
+        void *larger = halide_malloc(call->user_context, bytes);
+        if (!larger)
+            return fail(call, halide_error_code_out_of_memory,
+                        "there is no memory for a list of %zu bytes", bytes);
+        if (list->items) halide_free(call->user_context, list->items);
+        list->items = larger, list->capacity_bytes = bytes;
+    }
+    if (bytes > 0) memcpy(list->items, items, bytes);
+    size_t scalars = wanted->length > 0 ? (size_t)wanted->length : 1;
+    list->length = bytes / (scalars * (size_t)scalar_bytes(wanted->type));
+    return 0;
+}
+
 static const struct hl_runtime TABLE = {
     .allocate = table_allocate,
     .release = table_release,
@@ -131,4 +149,5 @@ static const struct hl_runtime TABLE = {
     .report = table_report,
     .recall = table_recall,
     .remember = table_remember,
+    .deliver = table_deliver,
 };
