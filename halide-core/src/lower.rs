@@ -3,7 +3,6 @@
 pub use halide_lower::STACK_LIMIT;
 
 use crate::{passes, schedule};
-use halide_analysis::guard_reads;
 use halide_ir::{BlockText, Function, Pipeline, Schedule, Target};
 use halide_lower::Lowering;
 use halide_manifest::diagnostic::Result;
@@ -48,9 +47,8 @@ pub fn lower_observed(
 ) -> Result<Function> {
     let mut numbering = pipeline.numbering;
     numbering.run(|| {
-        let algorithm = guard_reads(pipeline);
-        let plan = schedule::plan(algorithm.clone(), schedule, target)?;
-        let (lowering, mut function) = Lowering::start(&algorithm, &plan, target, symbol);
+        let plan = schedule::plan(pipeline.clone(), schedule, target)?;
+        let (lowering, mut function) = Lowering::start(pipeline, &plan, target, symbol);
         let pipeline = &plan.pipeline;
         let mut observe = |pass, time, function: &Function| {
             observe(&Step {
@@ -72,8 +70,7 @@ pub fn lower_observed(
 pub fn lower_required(pipeline: &Pipeline, target: &Target, symbol: &str) -> Result<Function> {
     let mut numbering = pipeline.numbering;
     numbering.run(|| {
-        let algorithm = guard_reads(pipeline);
-        let mut function = halide_lower::required(&algorithm, symbol)?;
+        let mut function = halide_lower::required(pipeline, symbol)?;
         passes::run(&mut function, None, Some(target), &mut |_, _, _| {})?;
         Ok(function)
     })

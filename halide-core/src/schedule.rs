@@ -3,7 +3,6 @@
 pub use halide_autoschedule as auto;
 pub use halide_schedule::*;
 
-use halide_analysis::guard_reads;
 use halide_ir::{Action, Automatic, Directive, LoopKind, Pipeline, Schedule, StageId, Target};
 use halide_manifest::diagnostic::Result;
 
@@ -29,7 +28,7 @@ pub fn leaves_vectors_to_gpu(pipeline: &Pipeline, schedule: &Schedule, target: &
                 || nests.all(|it| it.is_on_gpu() || !it.has_kind(LoopKind::Vectorized))
         })
     };
-    may_launch && plan(guard_reads(pipeline), schedule, target).is_ok_and(is_scalar)
+    may_launch && plan(pipeline.clone(), schedule, target).is_ok_and(is_scalar)
 }
 
 /// Whether a stage is computed inside the loops of one that has GPU loops, at any depth.

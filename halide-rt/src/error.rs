@@ -41,6 +41,8 @@ pub enum ErrorKind {
     External,
     /// The simulator found a fault, such as a race. The outputs' contents are unspecified.
     Fault,
+    /// Rust would panic. Unless only arguments are to blame, the outputs' contents are unspecified.
+    Panic,
 }
 
 impl Error {

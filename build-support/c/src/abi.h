@@ -130,6 +130,8 @@ enum {
     HL_ERROR_CODE_EXTERNAL = -1,
     // A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
     HL_ERROR_CODE_PRECONDITION = -27,
+    // Rust would panic.
+    HL_ERROR_CODE_PANIC = -100,
 };
 
 // What a `Part` holds.

@@ -385,8 +385,10 @@ impl Sample {
     /// The region that the call needs of each input.
     pub fn required(&self, pipeline: &Pipeline) -> Result<Vec<Region>> {
         let target = host_targets().swap_remove(0);
+        let mut pipeline = pipeline.clone();
+        pipeline.assume_reads_clear();
         let function =
-            lower_required(pipeline, &target, "required").map_err(|error| error.message)?;
+            lower_required(&pipeline, &target, "required").map_err(|error| error.message)?;
         let sides = pipeline
             .inputs
             .iter()

@@ -155,6 +155,11 @@ impl Scanner<'_> {
         if kept == Truth::False || self.open_files.contains(number) {
             return;
         }
+        let name = super::sources::short_name(&self.sources.paths()[*number as usize]);
+        self.found
+            .index
+            .file_names
+            .insert(*number, name.replace('\\', "/"));
         let folder = path.parent().unwrap_or(path);
         let place = Place {
             module,

@@ -128,11 +128,16 @@ pub fn locate(paths: &[PathBuf], span: Span) -> String {
     let path = paths
         .get(span.file as usize)
         .map_or(Path::new(""), PathBuf::as_path);
-    let path = path.strip_prefix(files::current_folder()).unwrap_or(path);
     format!(
         "{}:{}:{}",
-        path.display(),
+        short_name(path),
         span.start.line,
         span.start.column + 1
     )
+}
+
+/// A file as seen from the current folder.
+pub fn short_name(path: &Path) -> String {
+    let path = path.strip_prefix(files::current_folder()).unwrap_or(path);
+    path.display().to_string()
 }

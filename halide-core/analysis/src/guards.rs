@@ -1,154 +1,95 @@
-//! Gives each read the conditions around it that narrow where it happens.
+//! The forms of a read's guard that narrow its region.
 //!
-//! A condition narrows if it compares one coordinate with a value of the arguments. Each becomes
-//! `coordinate <= limit` or `limit <= coordinate` in the read's guard. Region inference then
-//! shrinks the coordinate's interval, and the load is masked, so both agree on what is touched.
-//!
-//! In `select(x < w, input(x), 0)`, the read gets the guard `x <= w - 1`. The pipeline then needs
-//! nothing of `input` past `w - 1`, however far `x` goes.
+//! A guard is a conjunction. In `select(x < w, input(x), 0)`, the read has the guard `x <= w - 1`. Region
+//! inference shrinks the interval of `x` by it, and the load is masked, so both agree on what is touched.
+//! The pipeline then needs nothing of `input` past `w - 1`, however far `x` goes.
 
 use crate::Linear;
-use halide_ir::{BinOp, CmpOp, Expr, Kind, Map, Pipeline, Read, Scalar, Set, UnOp, Var};
+use halide_ir::{BinOp, CmpOp, Expr, Kind, Scalar, UnOp};
 
-/// A copy of the pipeline in which each read carries its guard.
-pub fn guard_reads(pipeline: &Pipeline) -> Pipeline {
-    let mut guarded = pipeline.clone();
-    let mut guards = Guards {
-        arguments: pipeline.argument_vars(),
-        done: Map::default(),
-    };
-    let always = Expr::bool(true);
-    for stage in &mut guarded.stages {
-        stage.map_exprs(&mut |expr| guards.apply(expr, always));
-        for assignment in stage
-            .updates
-            .iter_mut()
-            .flat_map(|update| &mut update.assignments)
-        {
-            let guard = guards.narrowed(always, assignment.condition, true);
-            for expr in assignment.site.iter_mut().chain(&mut assignment.values) {
-                *expr = guards.apply(*expr, guard);
+/// One conjunct of a guard.
+#[derive(Clone, Copy)]
+pub enum Test {
+    /// `subject <= value` if it `is_upper`, or else `value <= subject`.
+    Limit {
+        subject: Expr,
+        value: Expr,
+        is_upper: bool,
+    },
+    /// `subject != value`.
+    Gap {
+        subject: Expr,
+        value: Expr,
+    },
+    Other,
+}
+
+impl Test {
+    /// `is_fixed` says whether an expression is the same throughout a call.
+    pub fn of(condition: Expr, is_fixed: &dyn Fn(Expr) -> bool) -> Test {
+        let sides = |a: Expr, b: Expr| match (is_fixed(a), is_fixed(b)) {
+            _ if a.scalar() != Scalar::Index => None,
+            (false, true) => Some((a, b, true)),
+            (true, false) => Some((b, a, false)),
+            _ => None,
+        };
+        let test = match *unmarked(condition).kind() {
+            Kind::Compare(CmpOp::Le, low, high) => {
+                sides(low, high).map(|(subject, value, is_upper)| Test::Limit {
+                    subject,
+                    value,
+                    is_upper,
+                })
             }
-            // The site is narrowed too, by the same limits in the same form.
-            assignment.condition = join(guard, assignment.condition);
-        }
+            Kind::Binary(BinOp::Or, first, second) => match *unmarked(first).kind() {
+                Kind::Compare(CmpOp::Lt, a, b) if second == b.lt(a) => {
+                    sides(a, b).map(|(subject, value, _)| Test::Gap { subject, value })
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        test.unwrap_or(Test::Other)
     }
-    for ((old, _), new) in guards.done {
-        if let Some(span) = guarded.spans.get(&old).copied() {
-            guarded.spans.entry(new).or_insert(span);
-        }
+}
+
+fn unmarked(condition: Expr) -> Expr {
+    match *condition.kind() {
+        Kind::Unary(UnOp::Likely, inner) => inner,
+        _ => condition,
     }
-    guarded
+}
+
+/// The guard for `moving <= value` if it `is_upper`, or else for `value <= moving`.
+pub fn limit(moving: &Linear, value: Expr, is_upper: bool) -> Expr {
+    let (factor, subject) = moving.primitive();
+    let value = Linear::of(value * factor.signum()).to_expr();
+    let is_upper = is_upper == (factor > 0);
+    let value = match factor.abs() {
+        1 => value,
+        factor if is_upper => value.div_euclid(factor),
+        factor => value.div_ceil(factor),
+    };
+    match is_upper {
+        true => subject.to_expr().le(value),
+        false => value.le(subject.to_expr()),
+    }
+}
+
+/// The guard for `moving != value`, unless that has a factor.
+pub fn unequal(moving: &Linear, value: Expr) -> Option<Expr> {
+    let (factor, subject) = moving.primitive();
+    let (subject, value) = (subject.to_expr(), Linear::of(value * factor).to_expr());
+    // A constant is usually the first column, and any other value the last.
+    let (low, high) = if value.is_constant() {
+        (value, subject)
+    } else {
+        (subject, value)
+    };
+    (factor.abs() == 1).then(|| low.lt(high).likely() | high.lt(low))
 }
 
 /// Both conditions, with no conjunct repeated.
 pub fn join(first: Expr, second: Expr) -> Expr {
     Expr::all(first.and(second).conjuncts())
-}
-
-struct Guards {
-    arguments: Set<Var>,
-    done: Map<(Expr, Expr), Expr>,
-}
-
-impl Guards {
-    fn apply(&mut self, expr: Expr, guard: Expr) -> Expr {
-        if !expr.has_reads() {
-            return expr;
-        }
-        if let Some(&done) = self.done.get(&(expr, guard)) {
-            return done;
-        }
-        let result = match *expr.kind() {
-            Kind::Select(condition, then, otherwise) => {
-                let [when, unless] =
-                    [true, false].map(|holds| self.narrowed(guard, condition, holds));
-                self.apply(condition, guard)
-                    .select(self.apply(then, when), self.apply(otherwise, unless))
-            }
-            Kind::Read(ref read) => {
-                let coords = read
-                    .coords
-                    .iter()
-                    .map(|&coord| self.apply(coord, guard))
-                    .collect();
-                Expr::new(
-                    Kind::Read(Read {
-                        coords,
-                        guard: join(guard, read.guard),
-                        ..*read
-                    }),
-                    expr.ty(),
-                )
-            }
-            _ => expr.map_children(&mut |child| self.apply(child, guard)),
-        };
-        self.done.insert((expr, guard), result);
-        result
-    }
-
-    /// `guard`, with the limits that follow from the condition being true, or false.
-    fn narrowed(&self, guard: Expr, condition: Expr, holds: bool) -> Expr {
-        let (mut pending, mut seen, mut guard) = (vec![(condition, holds)], Set::default(), guard);
-        while let Some((condition, holds)) = pending.pop() {
-            if !seen.insert((condition, holds)) {
-                continue;
-            }
-            match (condition.kind(), holds) {
-                (&Kind::Unary(UnOp::Likely, a), _) => pending.push((a, holds)),
-                (&Kind::Unary(UnOp::Not, a), _) => pending.push((a, !holds)),
-                (&Kind::Binary(BinOp::And, a, b), true)
-                | (&Kind::Binary(BinOp::Or, a, b), false) => {
-                    pending.extend([(b, holds), (a, holds)]);
-                }
-                (&Kind::Select(a, b, no), true) if no.is_false() => {
-                    pending.extend([(b, true), (a, true)])
-                }
-                (&Kind::Select(a, yes, b), false) if yes.is_true() => {
-                    pending.extend([(b, false), (a, false)])
-                }
-                (&Kind::Compare(op, a, b), _) if a.scalar() == Scalar::Index => {
-                    let limits = match (op, holds) {
-                        (CmpOp::Le, true) => [self.limit(a - b).map(Expr::likely), None],
-                        (CmpOp::Lt, true) => [self.limit(a + 1 - b).map(Expr::likely), None],
-                        (CmpOp::Le, false) => [self.limit(b + 1 - a).map(Expr::likely), None],
-                        (CmpOp::Lt, false) => [self.limit(b - a).map(Expr::likely), None],
-                        (CmpOp::Eq, true) | (CmpOp::Ne, false) => {
-                            [self.limit(a - b), self.limit(b - a)]
-                        }
-                        _ => [None, None],
-                    };
-                    guard = limits.into_iter().flatten().fold(guard, join);
-                }
-                _ => {}
-            }
-        }
-        guard
-    }
-
-    /// `excess <= 0`, solved for its one coordinate.
-    fn limit(&self, excess: Expr) -> Option<Expr> {
-        if excess.has_reads() || excess.has_folds() {
-            return None;
-        }
-        let mut moving = excess
-            .vars()
-            .into_iter()
-            .filter(|var| !self.arguments.contains(var));
-        let (Some(var), None) = (moving.next(), moving.next()) else {
-            return None;
-        };
-        let coefficient = Linear::of(excess).coefficient(var.expr());
-        if var.ty() != Scalar::Index.into() || coefficient.abs() != 1 {
-            return None;
-        }
-        let limit = Linear::of(var.expr() - excess * coefficient).to_expr();
-        (!limit.uses(var)).then(|| {
-            if coefficient > 0 {
-                var.expr().le(limit)
-            } else {
-                limit.le(var)
-            }
-        })
-    }
 }

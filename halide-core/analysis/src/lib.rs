@@ -33,7 +33,6 @@ pub use congruence::Congruence;
 pub use depths::Depths;
 pub use facts::{Facts, Mark};
 pub use float_range::FloatRange;
-pub use guards::guard_reads;
 pub use linear::{Linear, gcd};
 pub use monotonic::{Monotonic, monotonic};
 

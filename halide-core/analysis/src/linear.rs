@@ -165,6 +165,32 @@ impl Linear {
             .fold(0, |factor, &(_, coefficient)| gcd(factor, coefficient))
     }
 
+    /// The terms as a factor times a sum whose coefficients share none, and whose first is positive.
+    pub fn primitive(&self) -> (i64, Linear) {
+        let sign = self.terms.first().map_or(1, |(_, first)| first.signum());
+        let factor = self.common_factor().max(1) * sign;
+        let terms = self
+            .terms
+            .iter()
+            .map(|&(term, own)| (term, own / factor))
+            .collect();
+        (factor, Linear { terms, constant: 0 })
+    }
+
+    /// This as a multiple of `part` and a rest that has none of its terms, if it is one.
+    pub fn divided_by(&self, part: &Linear) -> Option<(i64, Linear)> {
+        let &(first, coefficient) = part.terms.first()?;
+        let times = self
+            .coefficient(first)
+            .checked_div(coefficient)
+            .filter(|&times| times != 0)?;
+        let rest = self.clone().plus(part, -times)?;
+        part.terms
+            .iter()
+            .all(|&(term, _)| rest.coefficient(term) == 0)
+            .then_some((times, rest))
+    }
+
     /// The canonical expression: added terms, then subtracted ones, then the constant. A sum with
     /// no terms is a scalar.
     pub fn to_expr(&self) -> Expr {

@@ -79,7 +79,9 @@ pub fn propose(
 ) -> Result<Proposal> {
     let mut numbering = pipeline.numbering;
     numbering.run(|| {
-        let plan = as_directed(halide_analysis::guard_reads(pipeline), schedule)?;
+        let mut usual = pipeline.clone();
+        usual.assume_reads_clear();
+        let plan = as_directed(usual, schedule)?;
         write(&plan, schedule, target, choices)
     })
 }

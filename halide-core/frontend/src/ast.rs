@@ -75,8 +75,6 @@ pub enum Syntax {
     Closure(Arc<Closure>),
     /// `assert!`, or with no condition `panic!`.
     Assert(Option<Box<Node>>, Vec<Piece>),
-    /// With the text of the error, if building the pipeline is sure to reach it.
-    Unreachable(Option<String>),
     /// `dbg!`, with its argument's text.
     Debug(Box<Node>, String),
     /// What a macro of `std` stands for, with the path by which the macro was named.

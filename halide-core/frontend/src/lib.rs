@@ -57,16 +57,25 @@ impl Index {
         targets: &[Target],
     ) -> Result<Elaborated, Box<Failure>> {
         with_large_stack(|| {
-            let mut evaluator = eval::Evaluator::new(self, pipeline.0);
-            let result = match self.item(pipeline.0) {
-                index::Item::Pipeline(Ok(item)) => Numbering::default()
-                    .run(|| evaluator.elaborate((pipeline.0, item), instance, targets)),
-                index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
-                _ => Err(Diagnostic::new(
-                    Span::default(),
-                    "this pipeline belongs to another index",
-                )),
+            let attempt = |doubtful_reads| {
+                let mut evaluator = eval::Evaluator::new(self, pipeline.0);
+                evaluator.checks.doubtful_reads = doubtful_reads;
+                let result = match self.item(pipeline.0) {
+                    index::Item::Pipeline(Ok(item)) => Numbering::default()
+                        .run(|| evaluator.elaborate((pipeline.0, item), instance, targets)),
+                    index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
+                    _ => Err(Diagnostic::new(
+                        Span::default(),
+                        "this pipeline belongs to another index",
+                    )),
+                };
+                (evaluator, result)
             };
+            // Only a whole pipeline shows which of its reads may not happen.
+            let (mut evaluator, mut result) = attempt(Default::default());
+            if !evaluator.checks.doubtful_reads.is_empty() {
+                (evaluator, result) = attempt(evaluator.checks.doubtful_reads);
+            }
             let (notes, reflection) = (evaluator.notes, evaluator.reflection);
             match result {
                 Ok((pipeline, schedules)) => Ok(Elaborated {

@@ -10,8 +10,8 @@
 use super::formula::{ALWAYS, Builder, Formula};
 use super::{Arg, Array, FaultKind, Stop, Value, malformed};
 use halide_ir::{
-    Argument, BinOp, BufferArgument, Callee, ErrorCode, Expr, Kind, LoopRange, Map, MessagePart,
-    Pipeline, Read, Scalar, Set, Source, StageId, Update, Var,
+    Argument, BinOp, BufferArgument, Callee, ErrorCode, Expr, FAILURE, FailureCause, Kind,
+    LoopRange, Map, MessagePart, Pipeline, Read, Scalar, Set, Source, StageId, Update, Var,
 };
 use std::rc::Rc;
 
@@ -168,6 +168,11 @@ impl<'a> Evaluator<'a> {
             }
             inputs.extend(input.map(|id| (id.0, array)));
         }
+        scalars.extend(
+            pipeline
+                .clearance
+                .map(|clearance| (clearance.var, false.into())),
+        );
         let definitions = pipeline.stages.iter().map(|stage| {
             let mut builder = Builder::new(&scalars, stage.vars.clone());
             let nest = Nest {
@@ -198,19 +203,21 @@ impl<'a> Evaluator<'a> {
     fn check_preconditions(&mut self) -> Result<(), Stop> {
         for precondition in &self.pipeline.preconditions {
             if !self.closed(precondition.condition)?.is_true() {
-                let shown = precondition.message.iter().filter_map(|part| match part {
-                    MessagePart::Value(expr) => Some(self.closed(*expr)),
-                    MessagePart::Text(_) => None,
-                });
-                let shown = shown.collect::<Result<_, _>>()?;
-                return Err(Stop::refused(
-                    ErrorCode::Precondition,
-                    &precondition.message,
-                    shown,
-                ));
+                return Err(self.refusal(precondition.code, &precondition.message));
             }
         }
         Ok(())
+    }
+
+    fn refusal(&mut self, code: ErrorCode, message: &[MessagePart]) -> Stop {
+        let shown = message.iter().filter_map(|part| match part {
+            MessagePart::Value(expr) => Some(self.closed(*expr)),
+            MessagePart::Text(_) => None,
+        });
+        match shown.collect() {
+            Ok(shown) => Stop::refused(code, message, shown),
+            Err(stop) => stop,
+        }
     }
 
     /// The value of an expression of the arguments alone.
@@ -452,12 +459,22 @@ impl<'a> Evaluator<'a> {
                 }
                 value
             }
+            Kind::Read(ref read) if !operand(read.coords.len())?.is_true() => Value::default(),
             Kind::Read(ref read) => {
                 let point = (0..read.coords.len()).map(|dim| Ok(operand(dim)?.as_index()));
                 let point = point.collect::<Result<Vec<i64>, Stop>>()?;
                 self.read(owner, read, &point)?
             }
             Kind::Call(Callee::Print { .. }, _) => operand(0)?,
+            Kind::Call(Callee::Touch, _) => operand(1).and_then(|_| operand(0))?,
+            Kind::Call(Callee::Report, _) => match operand(1)?.bits() {
+                0 => operand(0)?,
+                code => {
+                    let cause = &self.pipeline.failures
+                        [FailureCause::place_of(Expr::int(FAILURE, code.into()))];
+                    return Err(self.refusal(cause.code, &cause.message));
+                }
+            },
             Kind::Call(ref callee, _) => return Err(Stop::outside(callee.name())),
             Kind::Fold(_, component) => self.fold(formula, owner, place, component)?,
             _ => return Err(malformed(format!("{expr} has no meaning in an algorithm"))),

@@ -152,14 +152,14 @@ macro_rules! by_variants {
     )*};
 }
 
-by_hash!(bool, u32, i64, usize, String, (String, Source));
+by_hash!(ErrorCode, bool, u32, i64, usize, String, (String, Source));
 by_hash!(OutputForm, (StageId, Duty));
 by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 
 by_fields! {
     Pipeline {
         name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, preconditions,
-        spans, numbering, duties
+        failures, clearance, spans, numbering, duties
     }
     ScalarArgument { name, span, vars, min, max, default }
     BufferArgument { name, span, scalar, components, dims }
@@ -170,7 +170,9 @@ by_fields! {
     Update { span, loops, assignments, reassociate }
     UpdateLoop { var, range }
     Assignment { span, condition, site, values }
-    Precondition { condition, message }
+    Precondition { condition, code, message }
+    FailureCause { code, message }
+    Clearance { var, condition, covers_reads }
     Schedule { name, span, directives, automatic, variables }
     Directive { span, subject, action }
     Handle { source, update, span }

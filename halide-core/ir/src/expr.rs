@@ -143,8 +143,8 @@ pub struct Read {
     pub component: usize,
     /// One `Index` for each dimension.
     pub coords: Vec<Expr>,
-    /// Where this is false, nothing is read and the value is zero, as a masked load's is. The front
-    /// end leaves it true; lowering fills it in from the enclosing conditions that narrow a read.
+    /// Where this is false, nothing is read and the value is zero, as a masked load's is. It comes
+    /// from the tests around the read, and has no data in it.
     pub guard: Expr,
 }
 
@@ -162,6 +162,11 @@ pub enum Callee {
     /// A `dbg!`, whose value is its first operand. Where the second holds, it prints the others
     /// between these texts.
     Print { texts: Vec<String> },
+    /// Its value is its first operand. Unless the second, a [`FAILURE`](crate::FAILURE), is 0, the call
+    /// fails with that cause. Building the loops removes it.
+    Report,
+    /// Its value is its first operand. The second is a read that only the entry checks need.
+    Touch,
 }
 
 impl Callee {
@@ -176,6 +181,8 @@ impl Callee {
         match self {
             Callee::Function { symbol } | Callee::Stage { symbol, .. } => symbol,
             Callee::Print { .. } => "dbg!",
+            Callee::Report => "report",
+            Callee::Touch => "touch",
         }
     }
 }
@@ -218,6 +225,7 @@ struct Contents {
     folds: bool,
     intrinsics: bool,
     selects: bool,
+    reports: bool,
 }
 
 impl Contents {
@@ -236,6 +244,7 @@ impl Contents {
             folds: matches!(kind, Kind::Fold(..)),
             intrinsics: matches!(kind, Kind::Intrinsic(..)),
             selects: matches!(kind, Kind::Select(..)),
+            reports: matches!(kind, Kind::Call(Callee::Report, _)),
         };
         kind.for_each_child(&mut |child| {
             let below = &child.0.contents;
@@ -247,6 +256,7 @@ impl Contents {
             all.folds |= below.folds;
             all.intrinsics |= below.intrinsics;
             all.selects |= below.selects;
+            all.reports |= below.reports;
         });
         all
     }
@@ -376,6 +386,10 @@ impl Expr {
 
     pub fn has_selects(self) -> bool {
         self.0.contents.selects
+    }
+
+    pub fn has_reports(self) -> bool {
+        self.0.contents.reports
     }
 
     /// Whether the value depends on memory, and so on when it is evaluated.

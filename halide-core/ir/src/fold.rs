@@ -7,7 +7,12 @@ impl Fold {
     pub const ENDLESS: i64 = 1 << 61;
 
     pub fn is_endless(&self) -> bool {
-        self.end.as_i64() > Some(Fold::ENDLESS / 2)
+        Fold::is_endless_at(self.end)
+    }
+
+    /// Whether a loop would never get to this end.
+    pub fn is_endless_at(end: Expr) -> bool {
+        end.as_i64() > Some(Fold::ENDLESS / 2)
     }
 
     pub fn may_stop_early(&self) -> bool {

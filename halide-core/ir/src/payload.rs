@@ -118,7 +118,7 @@ store_variants! {
         Add, Sub, Mul, Div, Rem, DivEuclid, RemEuclid, Min, Max, And, Or, Xor, Shl, Shr,
         SaturatingAdd, SaturatingSub, CopySign
     }
-    Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts } }
+    Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts }, Report, Touch }
     CmpOp { Eq, Ne, Lt, Le }
     Source { Stage(id), Input(id), Table(id) }
     Kind {
@@ -139,7 +139,7 @@ store_variants! {
     LoopKind { Serial, Parallel, Vectorized, Unrolled, GpuBlock(axis), GpuThread(axis), GpuLane }
     CallArgument { Value(a), Buffer(a) }
     Memory { Heap, Stack, Register, GpuShared, Device, Mirrored }
-    ErrorCode { OutOfBounds, Overflow, OutOfMemory, External, Precondition }
+    ErrorCode { OutOfBounds, Overflow, OutOfMemory, External, Precondition, Panic }
     MessagePart { Text(a), Value(a) }
     Parameter { Scalars(vars), Buffer { buffer, dims, written }, List(scalar) }
     LoopRange { Domain(dim), Range { start, end, reversed } }

@@ -2,7 +2,9 @@
 //!
 //! Tuples and arrays are flattened, depth first, into lists of scalar components.
 
-use super::{Callee, Expr, Kind, Map, Numbering, Scalar, Set, Var};
+use super::{
+    Callee, Clearance, ErrorCode, Expr, FailureCause, Kind, Map, Numbering, Scalar, Set, Var,
+};
 use halide_manifest::diagnostic::Span;
 
 /// A place in [`Pipeline::stages`].
@@ -40,8 +42,11 @@ pub struct Pipeline {
     pub stages: Vec<Stage>,
     /// The stages that the front end added to build lists and returned values, each with its job.
     pub duties: Vec<(StageId, Duty)>,
-    /// From `#[range]`, `#[multiple_of]` and `assert!`, in the order in which they are checked.
+    /// From `#[range]`, `#[multiple_of]` and the panics that arguments decide, in the order in which they are checked.
     pub preconditions: Vec<Precondition>,
+    /// What each code that a stage reports stands for.
+    pub failures: Vec<FailureCause>,
+    pub clearance: Option<Clearance>,
     /// Where each read, and any other expression worth pointing at, was first written.
     pub spans: Map<Expr, Span>,
     /// The numbers that no variable here has, from which lowering takes its own.
@@ -215,6 +220,7 @@ pub struct Assignment {
 #[derive(Clone, Debug)]
 pub struct Precondition {
     pub condition: Expr,
+    pub code: ErrorCode,
     /// Lowering puts the pipeline's name before it.
     pub message: Vec<MessagePart>,
 }
@@ -293,6 +299,7 @@ impl Pipeline {
             .iter()
             .flat_map(|scalar| scalar.vars.clone())
             .chain(regions)
+            .chain(self.clearance.map(|clearance| clearance.var))
             .collect()
     }
 

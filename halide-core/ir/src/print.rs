@@ -603,10 +603,15 @@ impl Display for Pipeline {
             let values = printer.list(values);
             printer.line(format_args!("table {name}{extents:?} = {values}"));
         }
-        for Precondition { condition, message } in self.preconditions.iter().cloned() {
+        for Precondition {
+            condition,
+            code,
+            message,
+        } in self.preconditions.iter().cloned()
+        {
             printer.block(&[Stmt::Check {
                 condition,
-                code: ErrorCode::Precondition,
+                code,
                 message,
             }]);
         }

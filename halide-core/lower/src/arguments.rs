@@ -13,7 +13,7 @@
 //!     the body, which reads working with stride 1
 //! ```
 
-use super::entry::{bind, region_of};
+use super::entry::bind;
 use super::flatten::{Flat, FlatDimension};
 use halide_analysis::Facts;
 use halide_analysis::bounds::Interval;
@@ -148,7 +148,7 @@ impl Working {
             interleaved,
             ..
         } = *usage;
-        let (name, own) = (&argument.name, region_of(argument));
+        let (name, own) = (&argument.name, Region::of(argument));
         let mut touched = usage.region.clone();
         let mut order: Vec<_> = (0..argument.dims.len()).collect();
         if let Some((dim, extent)) = interleaved {

@@ -15,12 +15,12 @@
 //! taken to be exact.
 
 use halide_analysis::bounds::Interval;
-use halide_analysis::regions::{Flow, Needs, Region, Regions, Scope};
+use halide_analysis::regions::{Flow, Region, Regions, Scope};
 use halide_analysis::{Facts, Linear};
 use halide_ir::{
-    BinOp, Block, Buffer, BufferArgument, ErrorCode, Expr, Function, InputId, Kind, LoopRange, Map,
+    BinOp, Block, Buffer, Clearance, ErrorCode, Expr, Function, InputId, Kind, LoopRange, Map,
     MessagePart, Parameter, ParameterDimension, Pipeline, Scalar, Set, Source, StageId, Stmt,
-    TableId, Var,
+    Table, TableId, Var,
 };
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
@@ -53,22 +53,11 @@ pub fn check_preconditions(pipeline: &Pipeline, facts: &mut Facts) -> Block {
         .concat();
         Stmt::Check {
             condition: each.condition,
-            code: ErrorCode::Precondition,
+            code: each.code,
             message,
         }
     };
     pipeline.preconditions.iter().map(check).collect()
-}
-
-pub fn region_of(buffer: &BufferArgument) -> Region {
-    let dims = buffer
-        .dims
-        .iter()
-        .map(|dim| Interval::new(dim.min.expr(), dim.max()));
-    Region::new(
-        dims.collect(),
-        Expr::all(buffer.dims.iter().map(|dim| dim.extent.expr().gt(0))),
-    )
 }
 
 /// Whether any output has a point to compute.
@@ -76,7 +65,7 @@ pub fn has_work(pipeline: &Pipeline) -> Expr {
     pipeline
         .outputs
         .iter()
-        .map(|output| region_of(&output.buffer).used)
+        .map(|output| Region::of(&output.buffer).used)
         .fold(Expr::bool(false), Expr::or)
 }
 
@@ -139,11 +128,8 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// Infers the regions, and checks that no coordinate overflows.
     pub fn new(pipeline: &'a Pipeline, facts: &'a mut Facts) -> Result<Self> {
-        let (mut regions, mut needs) = (Regions::new(pipeline, &pipeline.stages), Needs::default());
-        for output in &pipeline.outputs {
-            let region = region_of(&output.buffer).map(&mut |expr| facts.simplify(expr));
-            regions.add(&mut needs, Source::Stage(output.stage), region);
-        }
+        let mut regions = Regions::new(pipeline, &pipeline.stages);
+        let needs = regions.output_needs(&mut |expr| facts.simplify(expr));
         let mut bindings = Vec::new();
         let flow = regions.flow(needs, &|_| false, &mut |stage, region| {
             let mut lets = Block::new();
@@ -170,7 +156,7 @@ impl<'a> Entry<'a> {
                 entry.flow.stored[&stage].clone(),
             );
             let is_own_buffer = pipeline.output_of(stage).is_some_and(|output| {
-                let own = region_of(&output.buffer).map(&mut |expr| entry.facts.simplify(expr));
+                let own = Region::of(&output.buffer).map(&mut |expr| entry.facts.simplify(expr));
                 own.dims == stored.map(&mut |expr| entry.facts.simplify(expr)).dims
             });
             if !is_own_buffer {
@@ -182,7 +168,51 @@ impl<'a> Entry<'a> {
             entry.add_intermediates(stage, &mut fits)?;
         }
         entry.check_fits(fits);
+        entry.bind_clearance();
         Ok(entry)
+    }
+
+    /// Decides whether the call is all clear.
+    fn bind_clearance(&mut self) {
+        let Some(Clearance {
+            var,
+            mut condition,
+            covers_reads,
+        }) = self.pipeline.clearance
+        else {
+            return;
+        };
+        let inputs = self.pipeline.inputs.iter().enumerate();
+        let inputs = inputs.map(|(id, input)| (Source::Input(InputId(id)), Region::of(input).dims));
+        let tables = self.pipeline.tables.iter().enumerate();
+        let tables = tables.map(|(id, table)| (Source::Table(TableId(id)), edges_of(table)));
+        for (source, given) in inputs.chain(tables).filter(|_| covers_reads) {
+            let Some(needed) = self.flow.needed.get(&source) else {
+                continue;
+            };
+            let needed = needed.map(&mut |expr| expr.substitute(var, Expr::bool(true)));
+            let holds = needed
+                .dims
+                .iter()
+                .zip(given)
+                .map(|(&needed, given)| covers(given, needed));
+            condition = condition.and((!needed.used).or(Expr::all(holds)));
+        }
+        self.block
+            .push(Stmt::Let(var, self.facts.simplify(condition)));
+    }
+
+    /// A caller who gives an empty input is asking how large it must be for every read that may happen.
+    fn widen_for_empty_inputs(&mut self) {
+        let Some(Clearance { var, .. }) = self.pipeline.clearance else {
+            return;
+        };
+        for (id, input) in self.pipeline.inputs.iter().enumerate() {
+            if let Some(needed) = self.flow.needed.get_mut(&Source::Input(InputId(id))) {
+                let is_clear = var.expr() | !Region::of(input).used;
+                *needed = needed.map(&mut |expr| expr.substitute(var, is_clear));
+            }
+        }
     }
 
     /// Adds the ranges, and the parts of indices that could overflow even 64 bits if left unchecked.
@@ -228,6 +258,9 @@ impl<'a> Entry<'a> {
                     .flat_map(|fold| [fold.start, fold.end - 1])
                 {
                     add(&mut self.regions, end, &scope, scope.used[0], true);
+                }
+                for &(_, aliased) in &group.aliases {
+                    add(&mut self.regions, aliased, &scope, scope.used[0], false);
                 }
                 for coord in group.accesses.iter().flat_map(|access| &access.coords) {
                     add(&mut self.regions, coord.base, &scope, scope.used[0], false);
@@ -328,8 +361,7 @@ impl<'a> Entry<'a> {
                         table.name
                     );
                 }
-                let given = Interval::new(Expr::index(0), Expr::index(extent as i64 - 1));
-                self.check_covers(&table.name, dim, &needed, given);
+                self.check_covers(&table.name, dim, &needed, edges_of(table)[dim]);
             }
         }
         Ok(())
@@ -353,11 +385,20 @@ impl<'a> Entry<'a> {
             " was given".into(),
         ];
         self.check(
-            (!needed.used).or(given.min.le(min) & max.le(given.max)),
+            (!needed.used).or(covers(given, needed.dims[dim])),
             ErrorCode::OutOfBounds,
             message,
         );
     }
+}
+
+fn covers(given: Interval, needed: Interval) -> Expr {
+    given.min.le(needed.min) & needed.max.le(given.max)
+}
+
+pub fn edges_of(table: &Table) -> Vec<Interval> {
+    let edges = |&extent: &usize| Interval::new(Expr::index(0), Expr::index(extent as i64 - 1));
+    table.extents.iter().map(edges).collect()
 }
 
 /// The values that must fit in `i32`. Of those that differ by a constant, only the extremes matter.
@@ -448,6 +489,7 @@ pub fn report_required(pipeline: &Pipeline, function: &mut Function) -> Result<(
     let mut facts = argument_facts(pipeline);
     function.body = check_preconditions(pipeline, &mut facts);
     let mut entry = Entry::new(pipeline, &mut facts)?;
+    entry.widen_for_empty_inputs();
     let mut values = Vec::new();
     for (index, input) in pipeline.inputs.iter().enumerate() {
         let Some(needed) = entry.needed(Source::Input(InputId(index)))? else {

@@ -14,6 +14,7 @@ mod copies;
 mod dependence;
 mod duties;
 mod external;
+mod failures;
 mod gpu;
 mod nest;
 mod reduction;
@@ -113,7 +114,9 @@ pub struct Bound {
 }
 
 /// The plan with only what the directives say, not yet checked as a whole.
-pub fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
+pub fn as_directed(mut pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
+    pipeline.remove_touches();
+    let with_gaps = failures::with_gaps(&pipeline);
     let stages = pipeline.stages.iter().map(StagePlan::new).collect();
     let threads = Var::index("threads");
     let mut plan = Plan {
@@ -126,6 +129,8 @@ pub fn as_directed(pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> {
     apply::apply_all(&mut plan, &schedule.directives)?;
     duties::place(&mut plan, schedule)?;
     external::place(&mut plan)?;
+    failures::place(&mut plan, &with_gaps)?;
+    failures::check_memoized(&plan)?;
     Ok(plan)
 }
 

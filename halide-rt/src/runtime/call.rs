@@ -143,6 +143,7 @@ fn kind_of(code: i32) -> ErrorKind {
         error_code::OVERFLOW => ErrorKind::Overflow,
         OUT_OF_MEMORY => ErrorKind::OutOfMemory,
         error_code::PRECONDITION => ErrorKind::Precondition,
+        error_code::PANIC => ErrorKind::Panic,
         _ => ErrorKind::Other,
     }
 }

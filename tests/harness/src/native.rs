@@ -224,6 +224,7 @@ fn refusal(error: halide_rt::Error) -> Stop {
         ErrorKind::Overflow => ErrorCode::Overflow,
         ErrorKind::OutOfMemory => ErrorCode::OutOfMemory,
         ErrorKind::Precondition => ErrorCode::Precondition,
+        ErrorKind::Panic => ErrorCode::Panic,
         other => {
             let kind = match other {
                 ErrorKind::Unsupported => FaultKind::OverLimit,

@@ -20,7 +20,7 @@ pub struct Program {
     pub budget: u64,
     /// Whether [`Lowered::check`] goes on from the interpreter to machine code.
     pub runs_natively: bool,
-    required: OnceLock<Result<Function, Diagnostic>>,
+    required: [OnceLock<Result<Function, Diagnostic>>; 2],
 }
 
 /// One schedule of a program.
@@ -68,7 +68,7 @@ impl Program {
             tolerance: if is_loose { 1e-3 } else { 0.0 },
             budget: 1 << 28,
             runs_natively: true,
-            required: OnceLock::new(),
+            required: Default::default(),
         }
     }
 
@@ -115,9 +115,23 @@ impl Program {
 
     /// The region that is needed of each of [`Pipeline::inputs`], or why the call is refused.
     pub fn required(&self, arguments: &[Arg]) -> Result<Result<Vec<Region>, Stop>, Failure> {
-        let lower = || lower::lower_required(&self.pipeline, &self.target, "required");
-        let function = self
-            .required
+        self.regions_for(arguments, false)
+    }
+
+    /// As [`Program::required`], or if `is_clear` what would keep every doubtful read inside.
+    pub(crate) fn regions_for(
+        &self,
+        arguments: &[Arg],
+        is_clear: bool,
+    ) -> Result<Result<Vec<Region>, Stop>, Failure> {
+        let lower = || {
+            let mut pipeline = self.pipeline.clone();
+            if is_clear {
+                pipeline.assume_reads_clear();
+            }
+            lower::lower_required(&pipeline, &self.target, "required")
+        };
+        let function = self.required[usize::from(is_clear)]
             .get_or_init(|| with_large_stack(lower))
             .as_ref();
         let function = function.map_err(|error| Failure::refused(&self.source, error.clone()))?;

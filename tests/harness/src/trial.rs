@@ -1,8 +1,10 @@
 //! Compares lowered and native code with the evaluator, and finds the pass that is at fault.
 
 use crate::{Failure, Lowered, Program, Setup};
+use halide_core::analysis::regions::Graph;
 use halide_core::ir::{
-    Action, Directive, ErrorCode, Function, InputId, Schedule, Stmt, for_each_stmt,
+    Action, Directive, ErrorCode, Function, InputId, MessagePart, Pipeline, Schedule, Stage, Stmt,
+    for_each_stmt,
 };
 use halide_core::with_large_stack;
 use halide_interpret::{Arg, Array, FaultKind, Interpreter, Stop, Value};
@@ -14,7 +16,7 @@ use std::borrow::Cow;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Computed,
-    /// With an error, and the outputs untouched.
+    /// With an error. The outputs are untouched, unless a stage reported it.
     Refused(String),
     /// It was not run to the end.
     OverBudget,
@@ -188,7 +190,7 @@ impl Program {
             Ok(Err(Stop::Refused {
                 code: ErrorCode::OutOfBounds,
                 message,
-            })) => {
+            })) if message.contains("has no point") => {
                 let message = format!("the required regions are too small: {message}");
                 return Err(Failure::wrong("required", message));
             }
@@ -266,8 +268,17 @@ impl Trial {
             (Err(Stop::Refused { message, .. }), Err(_)) => {
                 match compare(&self.arguments, after, 0.0) {
                     Ok(()) => Ok(Outcome::Refused(message)),
+                    Err(_) if is_reported(&program.pipeline, &message) => {
+                        Ok(Outcome::Refused(message))
+                    }
                     Err(change) => Err(format!("a refused call changes its output: {change}")),
                 }
+            }
+            (Err(Stop::Refused { message, .. }), Ok(_))
+                if is_reported(&program.pipeline, &message)
+                    && reports_over_boxes(&program.pipeline) =>
+            {
+                Ok(Outcome::Refused(message))
             }
             (Err(Stop::OverBudget), _) => Ok(Outcome::OverBudget),
             (
@@ -281,6 +292,34 @@ impl Trial {
         };
         judged.map_err(|message| Failure::wrong(culprit, message).under(&self.setup))
     }
+}
+
+/// Whether an error is one that a stage may report as it runs, after outputs were written.
+fn is_reported(pipeline: &Pipeline, message: &str) -> bool {
+    let mut places = pipeline
+        .failures
+        .iter()
+        .filter_map(|cause| cause.message.last());
+    pipeline.stages.iter().any(Stage::reports)
+        && places.any(|place| matches!(place, MessagePart::Text(place) if message.ends_with(place)))
+}
+
+/// Whether a stage reports failures all over its box, where the evaluator runs only the slices that are read.
+fn reports_over_boxes(pipeline: &Pipeline) -> bool {
+    let graph = Graph::of(pipeline);
+    let is_read = |stage| {
+        graph
+            .order
+            .iter()
+            .any(|reader| graph.producers[reader.0].contains(stage))
+    };
+    let has_slices = |stage: &Stage| {
+        !stage.vars.is_empty() && !stage.updates.is_empty() && stage.values[0].has_reports()
+    };
+    graph
+        .order
+        .iter()
+        .any(|id| pipeline.stage(*id).reports() && (is_read(id) || has_slices(pipeline.stage(*id))))
 }
 
 /// Says where two lists of arguments first differ. See [`Program::tolerance`].

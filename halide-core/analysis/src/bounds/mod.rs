@@ -219,7 +219,9 @@ impl Bounds {
         match *expr.kind() {
             Kind::Read(ref read) => self.read(expr, read),
             Kind::Load { .. } => self.blame(Range::whole(scalar), expr),
-            Kind::Call(Callee::Print { .. }, ref operands) => self.range(operands[0]),
+            Kind::Call(Callee::Print { .. } | Callee::Report | Callee::Touch, ref operands) => {
+                self.range(operands[0])
+            }
             _ if scalar == Scalar::Bool || scalar.is_half() => Range::whole(scalar),
             Kind::Fold(ref fold, component) => self.fold(fold, component),
             Kind::Select(..) => self.select(expr),

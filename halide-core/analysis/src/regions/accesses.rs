@@ -4,8 +4,9 @@
 //! costs one interval for each dimension, however many taps it has.
 
 use crate::Linear;
+use crate::guards::Test;
 use halide_ir::{
-    CmpOp, Expr, Fold, Kind, LoopRange, Pipeline, Rewriter, Scalar, Set, Source, StageId, UnOp, Var,
+    BinOp, Expr, Fold, Kind, LoopRange, Pipeline, Rewriter, Scalar, Set, Source, StageId, Var,
 };
 
 /// The accesses that happen inside the same loops and under the same guard.
@@ -15,6 +16,10 @@ pub struct Group {
     /// The reductions around them, outermost first.
     pub folds: Vec<FoldRange>,
     pub limits: Vec<Limit>,
+    /// Values that variables do not have.
+    pub gaps: Vec<(Var, Expr)>,
+    /// The rest of the guard.
+    pub tests: Vec<Expr>,
     /// Variables that stand for the compound expressions that a limit applies to.
     pub aliases: Vec<(Var, Expr)>,
     pub accesses: Vec<Access>,
@@ -83,10 +88,17 @@ pub fn summarize(
             update.loops.len(),
         );
         let example = Expr::read(source, 0, site.clone(), own.values[0].scalar());
+        let mut narrowing = assignment.condition.conjuncts();
+        narrowing.retain(|&test| {
+            let is_of_data = test.has_reads() || test.has_folds() || test.has_reports();
+            !is_of_data
+                && (is_fixed(test, arguments)
+                    || !matches!(Test::of(test, &|it| is_fixed(it, arguments)), Test::Other))
+        });
         summary.add(
             source,
             site,
-            assignment.condition,
+            Expr::all(narrowing),
             example,
             update.loops.len(),
         );
@@ -201,35 +213,36 @@ impl Group {
             depth,
             folds,
             limits: Vec::new(),
+            gaps: Vec::new(),
+            tests: Vec::new(),
             aliases: Vec::new(),
             accesses: Vec::new(),
             guard,
         };
-        let is_fixed =
-            |expr: Expr| !expr.has_reads() && expr.vars().iter().all(|var| arguments.contains(var));
         for condition in guard.conjuncts() {
-            let bare = if let Kind::Unary(UnOp::Likely, inner) = *condition.kind() {
-                inner
-            } else {
-                condition
-            };
-            let Kind::Compare(CmpOp::Le, low, high) = *bare.kind() else {
-                continue;
-            };
-            let (subject, value, is_upper) = match (is_fixed(low), is_fixed(high)) {
-                (false, true) => (low, high, true),
-                (true, false) => (high, low, false),
-                _ => continue,
-            };
-            if subject.scalar() == Scalar::Index {
-                let var = subject.as_var().unwrap_or_else(|| group.alias(subject));
-                group.limits.push(Limit {
-                    var,
+            match Test::of(condition, &|expr| is_fixed(expr, arguments)) {
+                Test::Limit {
+                    subject,
                     value,
                     is_upper,
-                });
+                } => {
+                    let var = group.alias(subject);
+                    group.limits.push(Limit {
+                        var,
+                        value,
+                        is_upper,
+                    });
+                }
+                Test::Gap { subject, value } => {
+                    let var = group.alias(subject);
+                    group.gaps.push((var, value));
+                }
+                Test::Other => group.tests.push(condition),
             }
         }
+        group
+            .gaps
+            .sort_by_key(|(_, value)| Linear::of(*value).constant);
         for index in 0..group.folds.len() {
             let fold = group.folds[index];
             group.folds[index] = FoldRange {
@@ -247,7 +260,7 @@ impl Group {
             .iter()
             .find(|(_, value)| *value == subject)
             .map(|(var, _)| *var);
-        known.unwrap_or_else(|| {
+        subject.as_var().or(known).unwrap_or_else(|| {
             self.aliases.push((Var::index("alias"), subject));
             self.aliases[self.aliases.len() - 1].0
         })
@@ -257,10 +270,22 @@ impl Group {
         if self.aliases.is_empty() {
             return expr;
         }
-        let alias = |node: Expr| self.aliases.iter().find(|(_, value)| *value == node);
-        expr.rewrite(
-            |_| true,
-            |node| alias(node).map_or(node, |(var, _)| var.expr()),
-        )
+        let in_aliases = |node: Expr| {
+            let is_sum = matches!(node.kind(), Kind::Binary(BinOp::Add | BinOp::Sub, ..));
+            let aliased = self.aliases.iter().find_map(|&(var, value)| match () {
+                () if node == value => Some(var.expr()),
+                () if is_sum && node.scalar() == Scalar::Index => {
+                    let (times, rest) = Linear::of(node).divided_by(&Linear::of(value))?;
+                    Some(var.expr() * times + rest.to_expr())
+                }
+                () => None,
+            });
+            aliased.unwrap_or(node)
+        };
+        expr.rewrite(|_| true, in_aliases)
     }
+}
+
+pub fn is_fixed(expr: Expr, arguments: &Set<Var>) -> bool {
+    !expr.has_reads() && expr.vars().iter().all(|var| arguments.contains(var))
 }

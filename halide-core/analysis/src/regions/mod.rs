@@ -26,8 +26,8 @@ use crate::Facts;
 use crate::bounds::{Bounds, Interval};
 use accesses::{Group, Limit, summarize};
 use halide_ir::{
-    Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source, Stage, StageId,
-    Var,
+    BufferArgument, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source,
+    Stage, StageId, Var,
 };
 use halide_manifest::diagnostic::{Diagnostic, Result};
 
@@ -96,6 +96,17 @@ impl Region {
         }
     }
 
+    pub fn of(buffer: &BufferArgument) -> Region {
+        let dims = buffer
+            .dims
+            .iter()
+            .map(|dim| Interval::new(dim.min.expr(), dim.max()));
+        Region::new(
+            dims.collect(),
+            Expr::all(buffer.dims.iter().map(|dim| dim.extent.expr().gt(0))),
+        )
+    }
+
     pub fn extent(&self, dim: usize) -> Expr {
         self.dims[dim].max - self.dims[dim].min + 1
     }
@@ -146,6 +157,25 @@ impl<'a> Regions<'a> {
             summaries: Map::default(),
             plain: Facts::default(),
         }
+    }
+
+    /// What a call's outputs ask of their stages. `tidy` may simplify the ends.
+    pub fn output_needs(&mut self, tidy: &mut dyn FnMut(Expr) -> Expr) -> Needs {
+        let mut needs = Needs::default();
+        for output in &self.pipeline.outputs {
+            self.add(
+                &mut needs,
+                Source::Stage(output.stage),
+                Region::of(&output.buffer).map(tidy),
+            );
+        }
+        needs
+    }
+
+    /// The regions of a whole call.
+    pub fn of_call(&mut self) -> Result<Flow> {
+        let needs = self.output_needs(&mut |expr| expr);
+        self.flow(needs, &|_| false, &mut |_, region| Ok(region))
     }
 
     /// Passes needs up through the stages that `is_done` does not stop at. `adjust` sees each
@@ -377,16 +407,8 @@ impl<'a> Regions<'a> {
         for index in 0..scope.intervals.len() {
             self.limit(&mut scope, index, group);
         }
-        for &(var, value) in &group.aliases {
-            let interval = self.interval(value, &scope).unwrap_or_else(|chain| {
-                scope.unbounded.push((var, chain));
-                everywhere()
-            });
-            scope.intervals.push((var, interval));
-            let last = scope.intervals.len() - 1;
-            self.limit(&mut scope, last, group);
-        }
-        for fold in &group.folds {
+        self.bind_aliases(&mut scope, group, 0);
+        for (place, fold) in group.folds.iter().enumerate() {
             let is_limited = |limit: &Limit| limit.var == fold.var && limit.is_upper;
             let is_endless = fold.is_endless && !group.limits.iter().any(is_limited);
             let (interval, runs) = match self.range(fold.start, fold.end, &scope) {
@@ -402,8 +424,41 @@ impl<'a> Regions<'a> {
             scope.used[0] = scope.used[0].and(runs);
             let last = scope.intervals.len() - 1;
             self.limit(&mut scope, last, group);
+            self.bind_aliases(&mut scope, group, place + 1);
+        }
+        for &test in &group.tests {
+            scope.used[0] = scope.used[0].and(self.may_hold(test, &scope));
         }
         scope
+    }
+
+    /// Adds the aliases that need the variables of just so many of the group's folds.
+    fn bind_aliases(&mut self, scope: &mut Scope, group: &Group, folds: usize) {
+        for &(var, value) in &group.aliases {
+            let innermost = group.folds.iter().rposition(|fold| value.uses(fold.var));
+            if innermost.map_or(0, |place| place + 1) == folds {
+                let interval = self.interval(value, scope).unwrap_or_else(|chain| {
+                    scope.unbounded.push((var, chain));
+                    everywhere()
+                });
+                scope.intervals.push((var, interval));
+                self.limit(scope, scope.intervals.len() - 1, group);
+            }
+        }
+    }
+
+    /// A condition without which a test fails all over a scope. It is decided where its variables have one value each.
+    fn may_hold(&mut self, test: Expr, scope: &Scope) -> Expr {
+        let moving = Vec::from_iter(scope.intervals.iter().filter(|(var, _)| test.uses(*var)));
+        if scope.unbounded.iter().any(|(var, _)| test.uses(*var)) {
+            return Expr::bool(true);
+        }
+        let first = Vec::from_iter(moving.iter().map(|(var, interval)| (*var, interval.min)));
+        let have_several = moving
+            .iter()
+            .map(|(_, interval)| interval.min.lt(interval.max));
+        self.plain
+            .simplify(have_several.fold(test.substitute_all(&first), Expr::or))
     }
 
     /// Applies the group's limits on one variable.
@@ -420,7 +475,18 @@ impl<'a> Regions<'a> {
         if above && below {
             scope.unbounded.retain(|(other, _)| *other != var);
         }
-        if above || below {
+        let gaps = Vec::from_iter(
+            group
+                .gaps
+                .iter()
+                .filter(|gap| gap.0 == var)
+                .map(|gap| gap.1),
+        );
+        for (&lowest, &highest) in gaps.iter().zip(gaps.iter().rev()) {
+            min = min.equals(lowest).select(min + 1, min);
+            max = max.equals(highest).select(max - 1, max);
+        }
+        if above || below || !gaps.is_empty() {
             let (min, max) = (self.plain.simplify(min), self.plain.simplify(max));
             scope.intervals[index].1 = Interval::new(min, max);
             scope.used[0] = scope.used[0].and(self.plain.simplify(min.le(max)));

@@ -3,10 +3,12 @@
 //! Going backwards, each statement that stays marks the nodes that it uses. By the time that a `Let`
 //! is reached, all its uses have been seen, so one whose variable is unmarked can go, and with it
 //! the only uses of others. A loop or branch goes once it is empty, and an allocation if nothing
-//! names its buffer.
+//! but stores of constants names its buffer.
 
 use crate::Table;
-use halide_ir::{Block, Buffer, Exchange, Expr, Kind, Rewriter, Set, Stmt, Var, map_exprs};
+use halide_ir::{
+    Allocation, Block, Buffer, Exchange, Expr, Kind, Rewriter, Set, Stmt, StoreMode, Var, map_exprs,
+};
 
 pub(super) fn remove_dead_code(block: &mut Block) {
     Liveness::default().sweep(block);
@@ -19,6 +21,8 @@ struct Liveness {
     /// A new period starts at each binding, past which a variable's uses belong to another copy.
     period: u32,
     buffers: Set<Buffer>,
+    /// Those in which constants are stored.
+    written: Set<Buffer>,
 }
 
 /// The period of a variable that nothing uses.
@@ -42,13 +46,16 @@ impl Liveness {
                     !is_empty
                 }
                 Stmt::If { .. } | Stmt::Produce { .. } | Stmt::Realize(_) => !is_empty,
-                Stmt::Allocate(allocation) if !self.buffers.remove(&allocation.buffer) => {
-                    kept.extend(
-                        without_allocation(allocation.buffer, std::mem::take(&mut allocation.body))
-                            .into_iter()
-                            .rev(),
-                    );
-                    false
+                Stmt::Allocate(allocation) => {
+                    let is_unused = self.is_unused(allocation);
+                    if is_unused {
+                        let body = without_allocation(
+                            allocation.buffer,
+                            std::mem::take(&mut allocation.body),
+                        );
+                        kept.extend(body.into_iter().rev());
+                    }
+                    !is_unused
                 }
                 _ => true,
             };
@@ -60,6 +67,18 @@ impl Liveness {
         }
         kept.reverse();
         *block = kept;
+    }
+
+    /// Whether nothing looks at an allocation's contents. Its stores are then removed.
+    fn is_unused(&mut self, allocation: &mut Allocation) -> bool {
+        let is_written = self.written.remove(&allocation.buffer);
+        if self.buffers.remove(&allocation.buffer) || is_written && allocation.alias.is_some() {
+            return false;
+        }
+        if is_written {
+            remove_stores(allocation.buffer, &mut allocation.body);
+        }
+        true
     }
 
     /// Whether the variable is used after this, its binding.
@@ -87,8 +106,13 @@ impl Liveness {
     }
 
     fn note_buffers(&mut self, stmt: &Stmt) {
-        self.buffers
-            .extend(stmt.buffers_named().iter().map(|it| it.buffer));
+        let named = match stmt {
+            Stmt::Store(store) if store.mode == StoreMode::Plain && store.value.is_constant() => {
+                &mut self.written
+            }
+            _ => &mut self.buffers,
+        };
+        named.extend(stmt.buffers_named().iter().map(|it| it.buffer));
         match stmt {
             Stmt::Allocate(allocation) => {
                 self.period += 1;
@@ -119,6 +143,13 @@ fn without_allocation(buffer: Buffer, mut body: Block) -> Block {
         }
     }
     body
+}
+
+fn remove_stores(buffer: Buffer, block: &mut Block) {
+    block.retain(|stmt| !matches!(stmt, Stmt::Store(store) if store.buffer == buffer));
+    for inner in block.iter_mut().flat_map(Stmt::blocks_mut) {
+        remove_stores(buffer, inner);
+    }
 }
 
 fn remove_free(buffer: Buffer, block: &mut Block) {

@@ -58,6 +58,15 @@ impl Algebra {
             && expr.vars().iter().all(|var| self.arguments.contains(var))
     }
 
+    /// Whether it depends only on coordinates and arguments.
+    pub fn is_placed(&self, expr: Expr) -> bool {
+        let is_data = |node: Expr| match node.kind() {
+            Kind::Var(var) => var.ty().scalar != Index && !self.arguments.contains(var),
+            kind => matches!(kind, Kind::Call(..)),
+        };
+        !expr.has_reads() && !expr.has_folds() && !expr.contains(&mut |node| is_data(node))
+    }
+
     /// Applies the local rules to the nodes that have not had them yet.
     pub fn tidy(&mut self, expr: Expr) -> Expr {
         if expr.depth() == 1 || matches!(expr.kind(), Kind::Read(_) | Kind::Fold(..)) {

@@ -35,6 +35,8 @@ impl<'i> Evaluator<'i> {
         self.finish(&schedules)
             .map_err(|stop: Stop| stop.at(span))?;
         self.pipeline.numbering = Numbering::current();
+        let doubtful = self.newly_doubtful();
+        self.checks.doubtful_reads.extend(doubtful);
         Ok((std::mem::take(&mut self.pipeline), schedules))
     }
 
@@ -377,9 +379,11 @@ impl<'i> Evaluator<'i> {
             vec![", but is ".into(), self.shown(given)],
         ]
         .concat();
-        self.pipeline
-            .preconditions
-            .push(Precondition { condition, message });
+        self.pipeline.preconditions.push(Precondition {
+            condition,
+            code: halide_ir::ErrorCode::Precondition,
+            message,
+        });
     }
 
     fn extent_of(

@@ -1,5 +1,6 @@
 //! Arrays and `Vec`s, and the tables that constant arrays become.
 
+use super::failures::CauseKind;
 use super::places::{Place, Root, Step};
 use super::value::{Parts, Value};
 use super::{Evaluator, Flow, scalar, unexpected};
@@ -57,32 +58,55 @@ impl Evaluator<'_> {
     /// The item at a `usize`.
     pub(super) fn item(&mut self, span: Span, items: &Parts, at: Expr) -> Flow<Value> {
         match at.as_int() {
-            // Unrolling reaches items that a run-time condition may rule out.
-            Some(place) if place >= items.len() as i128 && !self.state.tests().is_empty() => {
-                items.last().cloned().ok_or(super::Stop::Left)
+            Some(place) if place < items.len() as i128 => Ok(items[place as usize].clone()),
+            Some(place) => self.out_of_bounds(span, place, items.len()),
+            None if items.is_empty() => {
+                self.panic(span, CauseKind::Index, "index out of bounds: the len is 0")
             }
-            Some(place) => Ok(items[check_place(span, place, items.len())?].clone()),
-            None => self.item_at_run_time(span, items, at),
+            None => {
+                let is_table = self.table(span, items)?.is_some() || along_table(items).is_some();
+                let is_checked = self.check_item(span, at, items.len(), is_table)?;
+                self.item_at_run_time(span, items, at, is_checked)
+            }
         }
     }
 
-    fn item_at_run_time(&mut self, span: Span, items: &Parts, at: Expr) -> Flow<Value> {
+    /// An item whose place is known to be inside wherever its value is used.
+    pub(super) fn item_inside(&mut self, span: Span, items: &Parts, at: Expr) -> Flow<Value> {
+        match at.as_int() {
+            Some(place) => items
+                .get(place as usize)
+                .or(items.last())
+                .cloned()
+                .ok_or(super::Stop::Left),
+            None => self.item_at_run_time(span, items, at, false),
+        }
+    }
+
+    fn out_of_bounds<T>(&mut self, span: Span, place: i128, length: usize) -> Flow<T> {
+        let message = format!("index out of bounds: the len is {length} but the index is {place}");
+        self.panic(span, CauseKind::Index, &message)
+    }
+
+    fn item_at_run_time(
+        &mut self,
+        span: Span,
+        items: &Parts,
+        at: Expr,
+        is_checked: bool,
+    ) -> Flow<Value> {
         let Some((last, others)) = items.split_last() else {
-            return self.panic(span, "this array is empty, so it has no item to give");
+            return Err(super::Stop::Left);
         };
         if let Some(table) = self.table(span, items)? {
             let extents = self.pipeline.tables[table.0].extents.clone();
             self.spend(span, last.weight(limits::ELEMENTS))?;
-            let at = self
-                .algebra
-                .table_index(at, items.len(), &self.state.tests());
+            let at = self.algebra.table_index(at, items.len(), is_checked);
             return Ok(self.table_row(span, table, &extents[..extents.len() - 1], vec![at]));
         }
         self.spend(span, items.len())?;
         if let Some((table, mut coords, dimension)) = along_table(items) {
-            coords[dimension] = self
-                .algebra
-                .table_index(at, items.len(), &self.state.tests());
+            coords[dimension] = self.algebra.table_index(at, items.len(), is_checked);
             return Ok(self.table_row(span, table, &[], coords));
         }
         if let Some(parts) = last.parts().filter(|parts| {
@@ -100,7 +124,7 @@ impl Evaluator<'_> {
                 )
             };
             let fields = (0..parts.len())
-                .map(|field: usize| self.item_at_run_time(span, &column(field), at));
+                .map(|field: usize| self.item_at_run_time(span, &column(field), at, is_checked));
             return Ok(last.with_parts(fields.collect::<Flow<_>>()?));
         }
         others
@@ -189,12 +213,15 @@ impl Evaluator<'_> {
         value: Value,
     ) -> Flow<()> {
         if let Some(place) = at.as_int() {
-            return match check_place(span, place, items.len()) {
-                Ok(place) => self.set_part(span, &mut items[place], rest, value),
-                Err(_) if !self.state.tests().is_empty() => Ok(()),
-                Err(error) => Err(error),
+            return match usize::try_from(place)
+                .ok()
+                .and_then(|place| items.get_mut(place))
+            {
+                Some(item) => self.set_part(span, item, rest, value),
+                None => self.out_of_bounds(span, place, items.len()),
             };
         }
+        self.check_item(span, at, items.len(), false)?;
         for (place, item) in items.iter_mut().enumerate() {
             let (mut changed, here) = (item.clone(), self.algebra.is_at(at, place));
             self.set_part(span, &mut changed, rest, value.clone())?;

@@ -116,7 +116,8 @@ impl Evaluator<'_> {
         }
         let name = format!("{}_{}", self.pipeline.name_of(source), call.name);
         let span = halide_manifest::span::join(call.syntax.receiver.span, span);
-        self.define(
+        self.is_boundary = true;
+        let stage = self.define(
             span,
             &name,
             Self::plain_vars(sides.len()),
@@ -133,7 +134,9 @@ impl Evaluator<'_> {
                     exterior.map(|value| (inside, value)),
                 )
             },
-        )
+        );
+        self.is_boundary = false;
+        stage
     }
 
     fn exterior(
@@ -143,13 +146,16 @@ impl Evaluator<'_> {
         coords: Vec<Expr>,
         exterior: Option<(Expr, &Value)>,
     ) -> Flow<Value> {
-        let read = self.read(span, source, coords)?;
-        match exterior {
-            Some((inside, value)) if !inside.is_true() => {
-                self.choose(span, inside.likely(), &read, value)
-            }
-            _ => Ok(read),
-        }
+        let (inside, value) = exterior.unwrap_or((Expr::bool(true), &Value::Unset));
+        let inside = if inside.is_true() {
+            inside
+        } else {
+            inside.likely()
+        };
+        self.branch(span, inside, &mut |this, holds| match holds {
+            true => this.read(span, source, coords.clone()),
+            false => Ok(value.clone()),
+        })
     }
 
     pub(super) fn sides(

@@ -2,6 +2,7 @@
 
 use super::adapters::{Adapter, Drive};
 use super::compare::Orders;
+use super::failures::{Cause, CauseKind};
 use super::loops::Purpose;
 use super::state::Cell;
 use super::value::{Value, size};
@@ -77,7 +78,11 @@ impl Evaluator<'_> {
             "step_by" if given.as_scalar() == Some(size(0)) => {
                 refuse!(span, "the step cannot be 0")
             }
-            "step_by" => Value::adapted(Adapter::StepBy, [items, Value::size(0), given]),
+            "step_by" => {
+                let cause = Cause::saying(span, CauseKind::Other, "assertion failed: step != 0");
+                self.fail_if(super::scalar(span, &given)?.equals(0), cause)?;
+                Value::adapted(Adapter::StepBy, [items, Value::size(0), given])
+            }
             "zip" => Value::adapted(
                 Adapter::Zip,
                 [items, self.iterator_of(span, given, &generics[1])?],

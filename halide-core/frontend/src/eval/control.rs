@@ -1,5 +1,6 @@
 //! Evaluating blocks, branches and jumps.
 
+use super::failures::CauseKind;
 use super::places::Place;
 use super::state::{FrameKind, Jump};
 use super::value::Value;
@@ -76,10 +77,6 @@ impl Evaluator<'_> {
             (Syntax::Assert(None, message), _) => self
                 .assert(span, Expr::bool(false), message)
                 .and(Err(Stop::Left)),
-            (Syntax::Unreachable(Some(text)), _) if node.span != span => self.panic(span, text),
-            (Syntax::Unreachable(_), _) => {
-                self.panic(span, "building the pipeline reaches this `unreachable!`")
-            }
             _ => unexpected(span, "an expression that a pipeline can use"),
         }
     }
@@ -153,7 +150,11 @@ impl Evaluator<'_> {
 
     fn arms(&mut self, span: Span, subject: &Place, arms: &[Arm]) -> Flow<Value> {
         let [arm, rest @ ..] = arms else {
-            return self.panic(span, "no arm of this `match` applies: add `_ => …`");
+            return self.panic(
+                span,
+                CauseKind::Other,
+                "no arm of this `match` applies: add `_ => …`",
+            );
         };
         let mut matches = match &arm.guard {
             Some(guard) => self.bind_guarded(&arm.pattern, subject, guard)?,

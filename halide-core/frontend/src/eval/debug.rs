@@ -7,6 +7,13 @@ use halide_ir::{Callee, Expr, Kind, Scalar};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
+/// What rides on the next value that is defined.
+pub enum Rider {
+    Print(Print),
+    /// A read for the entry checks.
+    Touch(Expr),
+}
+
 pub struct Print {
     line: u32,
     reached: Expr,
@@ -80,18 +87,28 @@ impl Evaluator<'_> {
             );
         }
         let (line, reached) = (span.start.line, self.all_hold(&self.state.tests()));
-        self.prints.push(Print {
+        self.prints.push(Rider::Print(Print {
             line,
             reached,
             message,
-        });
+        }));
         Ok(value)
+    }
+
+    pub(super) fn touch(&mut self, read: Expr) {
+        self.prints.push(Rider::Touch(read));
     }
 
     /// `value`, which now also makes the prints from `first` on, each with the coordinates of `point`.
     pub(super) fn printing(&mut self, first: usize, point: &[Expr], value: Expr) -> Expr {
         let prints = self.prints.split_off(first.min(self.prints.len()));
-        prints.into_iter().fold(value, |value, print| {
+        prints.into_iter().fold(value, |value, rider| {
+            let print = match rider {
+                Rider::Print(print) => print,
+                Rider::Touch(read) => {
+                    return Expr::new(Kind::Call(Callee::Touch, vec![value, read]), value.ty());
+                }
+            };
             let mut message =
                 Message::new(format!("[{}, line {}] ", self.pipeline.name, print.line));
             if !point.is_empty() {

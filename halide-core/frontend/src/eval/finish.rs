@@ -24,13 +24,25 @@ impl Evaluator<'_> {
             bounds: None,
             done: Map::default(),
         };
+        self.finish_failures();
+        self.map_stages(&mut |this, expr| this.finished(expr, &mut finishing));
+        self.spend(self.pipeline.span, 0)?;
+        self.settle_clearance();
+        Ok(())
+    }
+
+    fn map_stages(&mut self, f: &mut dyn FnMut(&mut Self, Expr) -> Expr) {
         for place in 0..self.pipeline.stages.len() {
             let mut stage = self.pipeline.stages[place].clone();
-            stage.map_exprs(&mut |expr| self.finished(expr, &mut finishing));
-            self.spend(stage.span, 0)?;
+            stage.map_exprs(&mut |expr| f(self, expr));
             self.pipeline.stages[place] = stage;
         }
-        Ok(())
+    }
+
+    pub(super) fn replace_in_stages(&mut self, mut changes: Map<Expr, Expr>) {
+        if !changes.is_empty() {
+            self.map_stages(&mut |this, expr| this.replace(expr, &mut changes));
+        }
     }
 
     fn finished(&mut self, expr: Expr, finishing: &mut Finishing) -> Expr {
@@ -48,7 +60,13 @@ impl Evaluator<'_> {
                     .iter()
                     .map(|&coord| self.wrapped(coord, finishing))
                     .collect();
-                Expr::read(read.source, read.component, coords, expr.scalar())
+                Expr::new(
+                    Kind::Read(Read {
+                        coords,
+                        ..read.clone()
+                    }),
+                    expr.ty(),
+                )
             });
         }
         self.inherit_span(expr, result);
@@ -65,6 +83,7 @@ impl Evaluator<'_> {
             self.algebra.makeup(coord).is_wild() || self.algebra.makeup(coord).scrambled
         };
         if !self.sources.stages[id.0].is_formula
+            || self.pipeline.stage(id).reports()
             || finishing.scheduled.contains(&read.source)
             || !read.coords.iter().any(&mut is_arbitrary)
         {

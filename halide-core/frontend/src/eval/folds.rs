@@ -37,8 +37,10 @@ pub struct Draft {
     pub carried: Changes,
     /// Each accumulator's place in the fold.
     places: Map<Expr, usize>,
-    /// How many prints were waiting before the loop.
+    /// How many prints and failures were waiting before the loop, and how many reads were certain.
     prints: usize,
+    failures: usize,
+    certain_reads: usize,
 }
 
 impl Draft {
@@ -132,12 +134,18 @@ impl Evaluator<'_> {
             carried: Changes::new(),
             places: Map::default(),
             prints: self.prints.len(),
+            failures: self.failures.pending.len(),
+            certain_reads: self.checks.certain.len(),
         }
     }
 
     /// Forgets what evaluating the body left waiting.
     pub(super) fn discard(&mut self, draft: &Draft) {
         self.prints.truncate(draft.prints);
+        self.failures.pending.truncate(draft.failures);
+        self.checks
+            .certain
+            .retain(|_, order| *order < draft.certain_reads);
     }
 
     /// Evaluates the body until it changes nothing new, and says whether `most` accumulators were enough.
@@ -172,7 +180,7 @@ impl Evaluator<'_> {
         let (span, var) = (drive.purpose.span, draft.fold.var);
         self.state.record();
         self.state.commit(draft.carried.clone());
-        let changes = self.inside_loop(run.start, run.end, |this| {
+        let changes = self.inside_loop(var, run, |this| {
             this.sealed(span, Context::Values, &mut |this| {
                 this.visit(run, var.expr(), drive, sink)
             })
@@ -209,18 +217,24 @@ impl Evaluator<'_> {
     /// Gives each variable that the loop changes its final value.
     pub(super) fn commit_fold(&mut self, mut draft: Draft, run: &Run, drive: &Drive) -> Flow<()> {
         draft.fold.goes_on = self.not_stopped(&draft, drive)?;
-        self.merge_flags(&mut draft);
+        if self.failures.pending.len() == draft.failures {
+            self.merge_flags(&mut draft);
+        }
         let Draft {
             mut fold,
             carried,
             prints,
+            failures,
             ..
         } = draft;
         // Any other loop ends in a time that the arguments bound, even where Rust would not get to it.
         let is_from_data = |end: &Expr| end.has_reads() || end.has_folds();
         if run.reach != Reach::Whole || [run.start, run.end].iter().any(is_from_data) {
+            let own_failures = self.failures.pending.split_off(failures);
             fold.goes_on = self.reached().and(fold.goes_on);
+            self.failures.pending.extend(own_failures);
         }
+        let failure = self.carry_failures(failures, &mut fold);
         match fold.next.first_mut() {
             Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
             None => self.prints.truncate(prints),
@@ -236,6 +250,9 @@ impl Evaluator<'_> {
         }
         let results = Vec::from_iter(fold.accumulators.iter().copied().zip(results));
         let mut finished = Rewriter::substituting(&results);
+        if let Some(failure) = failure {
+            self.raise_carried(failure, |code| finished.apply(code));
+        }
         for (cell, value) in carried {
             self.state
                 .replace(&cell, value.map(&mut |leaf| finished.apply(leaf)));

@@ -115,10 +115,13 @@ impl<'i> Evaluator<'i> {
             return unexpected(span, "ranges with both ends");
         };
         let (first, last) = sides.into_iter().unzip();
-        match (
-            self.read(span, source, first)?,
-            self.read(span, source, last)?,
-        ) {
+        self.is_boundary = true;
+        let corners = (
+            self.read(span, source, first),
+            self.read(span, source, last),
+        );
+        self.is_boundary = false;
+        match (corners.0?, corners.1?) {
             (Value::Scalar(first), Value::Scalar(last)) => Ok(Value::Window(first, last)),
             _ => refuse!(
                 span,

@@ -5,9 +5,11 @@
 //! are themselves indices. Any other wraps, as it does in Rust.
 
 use super::algebra::Algebra;
+use super::narrowing::Fact;
 use super::state::Test;
 use halide_ir::Scalar::{I32, Index};
 use halide_ir::{BinOp, Expr, Kind, Map, Set, Var};
+use std::rc::Rc;
 
 #[derive(Default)]
 pub struct Guards {
@@ -18,6 +20,8 @@ pub struct Guards {
     /// The conditions and coordinates that have been looked at.
     seen: Set<(Expr, Var)>,
     lifted: Map<Expr, (Expr, Vec<Var>)>,
+    /// What each test says, once it is lifted.
+    pub facts: Map<Test, Rc<[Fact]>>,
 }
 
 impl Guards {
@@ -66,7 +70,7 @@ fn sides_of(condition: Expr) -> Option<(Expr, Expr)> {
 }
 
 /// Whether a sum has a constant so large that it may be meant to wrap.
-fn adds_much(value: Expr) -> bool {
+pub fn adds_much(value: Expr) -> bool {
     let mut is_found = false;
     value.walk(&mut |node| {
         if let Kind::Binary(BinOp::Add | BinOp::Sub, a, b) = *node.kind() {
@@ -96,7 +100,7 @@ impl Algebra {
     }
 
     /// With the coordinates of the comparisons that changed.
-    fn lift_condition(&mut self, condition: Expr) -> (Expr, Vec<Var>) {
+    pub fn lift_condition(&mut self, condition: Expr) -> (Expr, Vec<Var>) {
         if let Some(done) = self.guards.lifted.get(&condition) {
             return done.clone();
         }

@@ -4,10 +4,9 @@
 //! about. For `[a, b, c][(x + 1).rem_euclid(3) as usize]` that would pick another item than Rust does at
 //! `i32::MAX`. So an array's index is made exact only where that cannot change it, as under `& 3`.
 
-use super::algebra::{Algebra, Limits, within};
-use super::state::Test;
+use super::algebra::{Algebra, within};
 use halide_ir::Scalar::{I32, I64, Index, U32, U64};
-use halide_ir::{BinOp, CmpOp, Expr, Kind, UnOp};
+use halide_ir::{BinOp, Expr, Kind, UnOp};
 
 /// A larger index is not searched for overflow.
 const MOST_NODES: u32 = 256;
@@ -82,71 +81,19 @@ impl Algebra {
         self.tidy(at.equals(place as i64))
     }
 
-    /// A `usize` as the index of a table, under some tests. One that may be outside is exact, so that a
-    /// call can check it.
-    pub fn table_index(&mut self, at: Expr, length: usize, tests: &[Test]) -> Expr {
-        let inside = (0, length as i128 - 1);
-        if within(self.limits(at), inside) {
-            return if self.is_exact(at, false) {
-                self.exact(at)
-            } else {
-                self.widen(at)
-            };
-        }
-        let outer = std::mem::take(&mut self.limits);
-        let mut facts = Vec::new();
-        tests
-            .iter()
-            .for_each(|&test| self.add_facts(test, &mut facts));
-        self.limits.clear();
-        for (value, (low, high)) in facts {
-            let known = self
-                .limits
-                .get(&value)
-                .copied()
-                .unwrap_or(value.scalar().limits());
-            self.limits
-                .insert(value, (known.0.max(low), known.1.min(high)));
-        }
-        let is_guarded = within(self.limits(at), inside);
-        self.limits = outer;
-        // Both arms of a condition are computed, so the read must be safe where the tests fail too.
-        match is_guarded {
-            true => self.widen(at.min(Expr::int(U64, inside.1))),
-            false => {
-                self.guards.add_access(tests, &[at]);
-                self.index(at)
-            }
-        }
-    }
-
-    /// The limits that a test puts on the integers that it compares.
-    fn add_facts(&mut self, (condition, holds): Test, facts: &mut Vec<(Expr, Limits)>) {
-        match (condition.kind(), holds) {
-            (&Kind::Unary(UnOp::Not, inner), _) => self.add_facts((inner, !holds), facts),
-            (&Kind::Binary(BinOp::And, a, b), true) | (&Kind::Binary(BinOp::Or, a, b), false) => {
-                [a, b]
-                    .into_iter()
-                    .for_each(|part| self.add_facts((part, holds), facts));
-            }
-            // `a && b` and `a || b`, where `b` has reads.
-            (&Kind::Select(a, b, other), true) | (&Kind::Select(a, other, b), false)
-                if other == Expr::bool(!holds) =>
-            {
-                [a, b]
-                    .into_iter()
-                    .for_each(|part| self.add_facts((part, holds), facts));
-            }
-            (&Kind::Compare(op @ (CmpOp::Lt | CmpOp::Le), a, b), _) if a.scalar().is_integer() => {
-                let (low, high) = if holds { (a, b) } else { (b, a) };
-                let gap = i128::from((op == CmpOp::Lt) == holds);
-                let (below, above) = (self.limits(low), self.limits(high));
-                facts.extend([
-                    (low, (below.0, above.1 - gap)),
-                    (high, (below.0 + gap, above.1)),
-                ]);
-            }
-            _ => {}
-        }
+    /// A `usize` as the index of a table. Unless it `is_checked` on entry, it is kept inside.
+    pub fn table_index(&mut self, at: Expr, length: usize, is_checked: bool) -> Expr {
+        let last = length as i64 - 1;
+        let index = match (
+            within(self.limits(at), (0, last.into())),
+            self.is_exact(at, false),
+        ) {
+            _ if is_checked => self.index(at),
+            (true, true) => self.exact(at),
+            (true, false) => self.widen(at),
+            (false, true) => self.exact(at).clamp(0, last),
+            (false, false) => self.widen(at.min(last)),
+        };
+        self.tidy(index)
     }
 }

@@ -194,9 +194,20 @@ impl Evaluator<'_> {
     /// One pass of a loop, unless it has been stopped.
     pub(super) fn visit(&mut self, run: &Run, at: Expr, drive: &Drive, sink: Sink) -> Flow<()> {
         let goes_on = self.goes_on(drive.purpose.span, &drive.stops)?;
-        self.when(drive.purpose.span, goes_on, &mut |this| {
+        let mut is_wanted = Expr::bool(true);
+        for hint in &drive.stops.hints {
+            is_wanted = is_wanted.and(self.algebra.tidy(!scalar(drive.purpose.span, &hint.get())?));
+        }
+        let (failures, searches) = (self.failures.pending.len(), self.state.searches);
+        self.state.searches += usize::from(!is_wanted.is_true());
+        let result = self.when(drive.purpose.span, goes_on, &mut |this| {
             (run.item)(this, at).and_then(|item| sink(this, item))
-        })
+        });
+        self.state.searches = searches;
+        if !is_wanted.is_true() {
+            self.restrict_failures(failures, is_wanted);
+        }
+        result
     }
 
     fn run(&mut self, mut run: Run, drive: &Drive, sink: Sink) -> Flow<()> {

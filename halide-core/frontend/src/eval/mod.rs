@@ -4,15 +4,16 @@ mod adapters;
 mod algebra;
 mod arguments;
 mod arrays;
-mod asserts;
 mod boundary;
 mod builtin;
+mod checks;
 mod compare;
 mod constants;
 mod consumers;
 mod control;
 mod debug;
 mod expressions;
+mod failures;
 mod finish;
 mod folds;
 mod foreign;
@@ -21,10 +22,12 @@ mod guards;
 mod indices;
 mod kernel;
 mod loops;
+mod narrowing;
 mod natives;
 mod nest;
 mod notes;
 mod numbers;
+mod panics;
 mod patterns;
 mod places;
 mod ranges;
@@ -78,8 +81,12 @@ pub struct Evaluator<'i> {
     instances: functions::Instances,
     /// The name of the innermost helper.
     helper: Option<super::ast::Word>,
-    /// The `dbg!`s that no value carries yet.
-    prints: Vec<debug::Print>,
+    /// The `dbg!`s and the touches that no value carries yet.
+    prints: Vec<debug::Rider>,
+    failures: failures::Failures,
+    pub checks: checks::Checks,
+    /// Whether the present reads are a boundary condition's or an extern stage's, which the entry checks see to.
+    is_boundary: bool,
     /// The coordinates of the stage that is being defined.
     point: Vec<Expr>,
     is_unsafe: bool,
@@ -103,7 +110,7 @@ enum Context {
 
 pub enum Stop {
     Error(Diagnostic),
-    /// Control left by `return`, `break`, `continue` or `unreachable!`.
+    /// Control left by `return`, `break`, `continue` or a panic.
     Left,
 }
 
@@ -119,9 +126,7 @@ impl Stop {
     fn at(self, span: Span) -> Diagnostic {
         match self {
             Stop::Error(diagnostic) => diagnostic,
-            Stop::Left => {
-                Diagnostic::new(span, "this always reaches `unreachable!`: give it a value")
-            }
+            Stop::Left => Diagnostic::new(span, "this always panics: give it a value"),
         }
     }
 }
@@ -151,6 +156,9 @@ impl<'i> Evaluator<'i> {
             instances: Default::default(),
             helper: None,
             prints: Vec::new(),
+            failures: Default::default(),
+            checks: Default::default(),
+            is_boundary: false,
             point: Vec::new(),
             is_unsafe: false,
             steps: 0,

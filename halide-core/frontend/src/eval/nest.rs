@@ -3,10 +3,13 @@
 //! Where a loop's body has several parts, a hidden loop runs over them. Each part's own loops run
 //! once while it is another's turn.
 
-use super::updates::{Assign, Nest, Step};
+use super::updates::{Assign, Nest, Step, stretch_of};
 use super::{Evaluator, Flow};
+use halide_analysis::Linear;
+use halide_analysis::guards::{join, limit};
 use halide_ir::{
-    Assignment, Expr, Kind, LoopRange, Map, Read, Set, Source, StageId, Update, UpdateLoop, Var,
+    Assignment, Expr, Kind, LoopRange, Map, Read, Rewriter, Set, Source, StageId, Update,
+    UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
@@ -69,6 +72,7 @@ impl Evaluator<'_> {
         for (stage, update) in updates {
             self.sources.stages[stage.0].is_formula = false;
             self.pipeline.stages[stage.0].updates.push(update);
+            self.report_in_place(stage);
         }
         for (stage, span) in uses {
             self.sources.stages[stage.0].first_use.get_or_insert(span);
@@ -150,8 +154,12 @@ impl Evaluator<'_> {
         }
         self.check_domain(builder, span, &assign.site)?;
         let reached = self.all_hold(&assign.tests);
-        let mut exprs = [&[reached], &assign.site[..], &assign.values[..]].concat();
-        exprs[0] = self.algebra.guard(reached, &exprs[1..]);
+        let site = self.narrowed_by(assign.tests.clone(), assign.site.clone(), false);
+        let mut exprs = [&[reached], &site.coords[..], &assign.values[..]].concat();
+        exprs[0] = join(site.guard, self.algebra.guard(reached, &exprs[1..]));
+        if let Some(code) = assign.failure {
+            exprs[0] = Expr::bool(true).reporting(code).and(exprs[0]);
+        }
         self.release(builder, span, Some(assign.stretch), &mut exprs)?;
         let values = exprs.split_off(1 + assign.site.len());
         Ok(Assignment {
@@ -195,7 +203,7 @@ impl Evaluator<'_> {
                         ..
                     },
                 ) = node.kind()
-                    && !read.guard.is_true()
+                    && stretch_of(read).is_some()
                 {
                     marked.push((
                         *stage,
@@ -209,7 +217,11 @@ impl Evaluator<'_> {
         let mut changes = Map::default();
         for (stage, read, span) in marked {
             self.check_read(builder, span, stage, read, stretch)?;
-            changes.insert(read.guard, Expr::bool(true));
+            let tests = read.guard.conjuncts().into_iter();
+            changes.insert(
+                read.guard,
+                Expr::all(tests.filter(|&test| Some(test) != stretch_of(read))),
+            );
         }
         for (own, first) in builder.domain.iter().flat_map(|own| {
             builder
@@ -262,7 +274,7 @@ impl Evaluator<'_> {
             let (a, b) = (self.algebra.limits(a), self.algebra.limits(b));
             a.1 < b.0 || b.1 < a.0
         };
-        if stretch != Some(read.guard)
+        if stretch != stretch_of(read)
             && !writes.all(|write| write.site.iter().zip(&read.coords).any(&mut is_apart))
         {
             refuse!(
@@ -327,27 +339,53 @@ impl Evaluator<'_> {
         }
         for (turn, part) in parts.into_iter().enumerate() {
             let is_turn = phase.expr().equals(turn as i64);
-            let mut runs = is_turn;
+            let mut inside = Expr::bool(true);
             for mut header in part.loops {
                 if let LoopRange::Range { start, end, .. } = &mut header.range {
-                    // The second test tells bounds inference that an empty range reads nothing.
-                    runs = if self.algebra.tidy(start.lt(*end)).is_true() {
-                        runs
-                    } else {
-                        runs.and(header.var.expr().lt(*end))
-                    };
+                    // This tells bounds inference that an empty range reads nothing.
+                    if !self.algebra.tidy(start.lt(*end)).is_true() {
+                        inside = inside
+                            .and(limit(&Linear::term(header.var.expr()), *end - 1, true).likely());
+                    }
                     *end = is_turn.select(*end, self.algebra.tidy(*start + 1));
                 }
                 whole.loops.push(header);
             }
+            let (guard, runs) = (self.data_free(inside), is_turn.and(inside));
+            let mut guarded = Rewriter::new(Expr::has_reads, |node| match node.kind() {
+                Kind::Read(read) => Expr::new(
+                    Kind::Read(Read {
+                        guard: join(read.guard, guard),
+                        ..read.clone()
+                    }),
+                    node.ty(),
+                ),
+                _ => node,
+            });
             for mut assignment in part.assignments {
-                assignment.condition =
-                    self.algebra
-                        .select(runs, assignment.condition, Expr::bool(false));
+                let exprs = assignment.site.iter_mut().chain(&mut assignment.values);
+                exprs.for_each(|expr| *expr = guarded.apply(*expr));
+                let own = guarded.apply(assignment.condition);
+                let whole_test = match own.has_reports() {
+                    true => runs.select(own, Expr::bool(false)),
+                    false => self.algebra.select(runs, own, Expr::bool(false)),
+                };
+                // The parts that narrow the site stay in sight.
+                assignment.condition = join(whole_test, guard.and(self.data_free(own)));
                 whole.assignments.push(assignment);
             }
         }
         whole
+    }
+
+    /// The conjuncts of a condition that depend only on coordinates and arguments.
+    fn data_free(&self, condition: Expr) -> Expr {
+        Expr::all(
+            condition
+                .conjuncts()
+                .into_iter()
+                .filter(|&test| self.algebra.is_placed(test)),
+        )
     }
 
     /// A second loop named `x` becomes `x_2`.

@@ -34,6 +34,7 @@ impl Evaluator<'_> {
     ) -> Flow<Expr> {
         match (self.behind(span, a.clone())?, self.behind(span, b.clone())?) {
             (Value::Scalar(a), Value::Scalar(b)) => {
+                self.check_operator(span, operator, a, b)?;
                 self.numeric(span, numerics::binary(operator, a, b))
             }
             (Value::Unset, _) | (_, Value::Unset) => scalar(span, &Value::Unset),
@@ -89,6 +90,7 @@ impl Evaluator<'_> {
             built.map_err(|message| Diagnostic::new(span, message))
         };
         let mut built = build(&components)?;
+        self.check_method(span, method.name, &components)?;
         if (method.name.starts_with("wrapping_") || method.name.starts_with("overflowing_"))
             && self.algebra.may_have_wrapped(built[0])
         {

@@ -236,6 +236,7 @@ impl Evaluator<'_> {
         if start > end || end > length {
             return self.panic(
                 span,
+                super::failures::CauseKind::Index,
                 &format!("the range is {start}..{end}, but the length is {length}"),
             );
         }

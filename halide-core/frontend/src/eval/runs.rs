@@ -201,7 +201,7 @@ impl Evaluator<'_> {
                 at
             };
             let at = this.algebra.tidy(at.cast(Scalar::U64));
-            this.item(span, &items, at)
+            this.item_inside(span, &items, at)
         };
         Ok(Run {
             start,

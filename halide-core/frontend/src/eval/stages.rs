@@ -1,14 +1,17 @@
 //! Defining stages, and reading them.
 
+use super::failures::StageFailures;
 use super::functions::Call;
 use super::scope::Variables;
+use super::updates::stretch_of;
 use super::value::{Range, Value};
 use super::{Context, Evaluator, Flow, unexpected};
 use crate::infer::Ty;
-use halide_ir::{Dimension, Expr, Kind, Map, Scalar, Source, Stage, StageId, Var};
+use halide_ir::{Callee, Dimension, Expr, Kind, Map, Read, Scalar, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
+use std::mem::take;
 
 /// What evaluation knows of stages and inputs, beyond what the pipeline holds.
 #[derive(Default)]
@@ -29,6 +32,8 @@ pub struct StageFacts {
     is_named: bool,
     /// It reads no input, even through other stages, and has no updates.
     pub is_formula: bool,
+    pub is_boundary: bool,
+    pub failures: StageFailures,
     /// The variables where it was defined, and then those at the end of that block.
     pub scopes: Vec<Variables>,
 }
@@ -111,12 +116,23 @@ impl Evaluator<'_> {
             Vec::from_iter(vars.iter().map(|var| var.expr())),
         );
         let outer_point = std::mem::replace(&mut self.point, point);
+        let outer_reads = (
+            take(&mut self.checks.certain),
+            take(&mut self.checks.unowned),
+            take(&mut self.state.searches),
+        );
         let value = self.in_context(Context::Values, |this| {
-            this.detached(span, |this| body(this, &vars))
+            this.with_own_failures(|this| this.detached(span, |this| body(this, &vars)))
         });
+        self.checks.own_reads(StageId(self.pipeline.stages.len()));
+        (
+            self.checks.certain,
+            self.checks.unowned,
+            self.state.searches,
+        ) = outer_reads;
         (self.nest, self.copies) = outer;
         let point = std::mem::replace(&mut self.point, outer_point);
-        let value = value?;
+        let (value, mut failures) = value?;
         if value.weight(limits::COMPONENTS) > limits::COMPONENTS {
             refuse!(
                 span,
@@ -136,6 +152,10 @@ impl Evaluator<'_> {
             return unexpected(span, "a value for the stage");
         }
         values[0] = self.printing(prints, &point, values[0]);
+        if matches!(values[0].kind(), Kind::Call(Callee::Stage { .. }, _)) {
+            failures.leave_to_producers();
+        }
+        values.extend(failures.component());
         for &value in &values {
             self.built(span, value)?;
         }
@@ -146,6 +166,8 @@ impl Evaluator<'_> {
             first_use: None,
             is_named: false,
             is_formula,
+            is_boundary: self.is_boundary,
+            failures,
             scopes,
         });
         self.pipeline.stages.push(Stage {
@@ -219,22 +241,32 @@ impl Evaluator<'_> {
         let Some(element) = element.cloned() else {
             refuse!(span, "a schedule cannot read this stage");
         };
-        self.algebra.guards.add_access(&self.state.tests(), &coords);
-        if let Source::Stage(id) = source
-            && self.sources.stages[id.0].first_use.is_none()
-        {
-            if self.nest.is_some() {
-                return self.read_in_update(span, id, coords);
+        let span = self.located(span);
+        let (place, guard) = self.checked_read(span, source, coords.clone())?;
+        let read = Read {
+            source,
+            component: 0,
+            coords: place,
+            guard,
+        };
+        if let Source::Stage(id) = source {
+            self.raise_read(id, &read);
+            if self.sources.stages[id.0].first_use.is_none() {
+                if self.nest.is_some() {
+                    return self.read_in_update(span, id, &coords, read);
+                }
+                self.sources.stages[id.0].first_use = Some(span);
             }
-            self.sources.stages[id.0].first_use = Some(span);
         }
         let mut components = 0..;
         Ok(element.map(&mut |like| {
-            let read = Expr::read(
-                source,
-                components.next().unwrap_or_default(),
-                coords.clone(),
-                like.scalar(),
+            let component = components.next().unwrap_or_default();
+            let read = Expr::new(
+                Kind::Read(Read {
+                    component,
+                    ..read.clone()
+                }),
+                like.ty(),
             );
             self.pipeline.spans.entry(read).or_insert(span);
             read
@@ -254,7 +286,8 @@ impl Evaluator<'_> {
         let rebuilt = expr.map_children(&mut |child| self.known(child).unwrap_or(child));
         let known = match rebuilt.kind() {
             Kind::Read(read)
-                if read.guard.is_true() && read.coords.iter().all(|coord| coord.is_constant()) =>
+                if stretch_of(read).is_none()
+                    && read.coords.iter().all(|coord| coord.is_constant()) =>
             {
                 match read.source {
                     Source::Stage(id) if self.sources.stages[id.0].is_formula => {
@@ -271,6 +304,7 @@ impl Evaluator<'_> {
                     _ => None,
                 }
             }
+            Kind::Call(Callee::Touch, operands) => operands[0].is_constant().then_some(operands[0]),
             _ => Some(self.algebra.tidy(rebuilt)).filter(|value| value.is_constant()),
         };
         self.sources.known.insert(expr, known);

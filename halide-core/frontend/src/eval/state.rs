@@ -3,10 +3,11 @@
 //! Both arms of such a condition are evaluated, and what they did is merged with selects. So are
 //! the ways out of a function or of a loop's body.
 
+use super::runs::Run;
 use super::value::{Value, Zipper};
 use super::{Evaluator, Flow, Stop, algebra::Algebra, places};
 use crate::ast::NodeId;
-use halide_ir::Expr;
+use halide_ir::{Expr, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 use std::cell::RefCell;
@@ -31,8 +32,17 @@ pub struct State {
     /// The run-time conditions around the present place.
     path: Vec<Test>,
     frames: Vec<Frame>,
-    /// For each loop around the present place that runs at run time, where it has any passes.
-    loops: Vec<Expr>,
+    /// The loops around the present place that run at run time, outermost first.
+    pub loops: Vec<OpenLoop>,
+    /// How many of the loops around it may have found what they seek, though no test says so.
+    pub searches: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct OpenLoop {
+    pub var: Var,
+    pub start: Expr,
+    pub end: Expr,
 }
 
 /// Something that `return`, `break` or `continue` can leave.
@@ -197,7 +207,7 @@ impl Evaluator<'_> {
         let changes = self.state.rewind();
         (self.state.path, self.state.frames, self.state.loops) = outer;
         match result {
-            Err(Stop::Left) => refuse!(span, "this always reaches `unreachable!`: give it a value"),
+            Err(Stop::Left) => refuse!(span, "this always panics: give it a value"),
             Ok(_) if !changes.is_empty() => {
                 refuse!(
                     span,
@@ -210,11 +220,15 @@ impl Evaluator<'_> {
 
     pub(super) fn inside_loop<T>(
         &mut self,
-        start: Expr,
-        end: Expr,
+        var: Var,
+        run: &Run,
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        self.state.loops.push(self.algebra.tidy(start.lt(end)));
+        self.state.loops.push(OpenLoop {
+            var,
+            start: run.start,
+            end: run.end,
+        });
         let result = work(self);
         self.state.loops.pop();
         result
@@ -222,8 +236,13 @@ impl Evaluator<'_> {
 
     /// Where Rust would get to the present place.
     pub(super) fn reached(&mut self) -> Expr {
-        let tests = self.all_hold(&self.state.tests());
-        tests.and(Expr::all(self.state.loops.iter().copied()))
+        let mut reached = self
+            .all_hold(&self.state.tests())
+            .and(self.has_not_failed());
+        for open in &self.state.loops {
+            reached = reached.and(self.algebra.tidy(open.start.lt(open.end)));
+        }
+        reached
     }
 
     pub(super) fn all_hold(&mut self, tests: &[Test]) -> Expr {
@@ -325,14 +344,6 @@ impl Evaluator<'_> {
             if holds { work(this) } else { Ok(()) }.map(|()| Value::unit())
         };
         self.branch(span, condition, &mut arm).map(drop)
-    }
-
-    /// Rust would panic here. That is an error if it is sure to happen, and otherwise the path is dropped.
-    pub(super) fn panic<T>(&self, span: Span, message: &str) -> Flow<T> {
-        if self.state.tests().is_empty() {
-            refuse!(span, "{message}");
-        }
-        Err(Stop::Left)
     }
 
     pub(super) fn in_frame(

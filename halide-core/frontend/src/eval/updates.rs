@@ -22,6 +22,8 @@ pub struct Nest {
     /// the reads made there, until the update is complete.
     stretch: Expr,
     pub reassociate: bool,
+    /// How many failures were waiting before the update.
+    failures: usize,
 }
 
 pub enum Step {
@@ -45,13 +47,29 @@ pub struct Assign {
     pub tests: Vec<Test>,
     pub site: Vec<Expr>,
     pub values: Vec<Expr>,
+    /// The code of what has failed since the assignment before, whether or not the tests hold.
+    pub failure: Option<Expr>,
 }
 
+/// No argument can have this name.
+const STRETCH: &str = "a stretch";
+
 fn new_stretch() -> Expr {
-    Var::fresh("stretch", Scalar::Bool).expr()
+    Var::fresh(STRETCH, Scalar::Bool).expr()
+}
+
+/// The stretch in which a read was made, if its stage could still be assigned in the update around it.
+pub fn stretch_of(read: &Read) -> Option<Expr> {
+    let is_stretch = |test: &Expr| test.as_var().is_some_and(|var| var.name() == STRETCH);
+    read.guard.conjuncts().into_iter().find(is_stretch)
 }
 
 impl Evaluator<'_> {
+    /// Whether the update around a read may yet change what it gives.
+    pub(super) fn is_unsettled(&self, read: &Read) -> bool {
+        stretch_of(read).is_some()
+    }
+
     /// Runs `work` in the open update, or else in one of its own.
     pub(super) fn in_update(
         &mut self,
@@ -69,8 +87,11 @@ impl Evaluator<'_> {
                     steps: Vec::new(),
                     stretch: new_stretch(),
                     reassociate,
+                    failures: self.failures.pending.len(),
                 });
+                let outer_reads = std::mem::take(&mut self.checks.certain);
                 let result = self.without_carrying(span, work);
+                self.checks.certain = outer_reads;
                 let nest = self.nest.take();
                 result.and_then(|()| nest.map_or(Ok(()), |nest| self.commit_nest(span, nest)))
             }
@@ -86,13 +107,32 @@ impl Evaluator<'_> {
         span: Span,
         work: &mut dyn FnMut(&mut Self) -> Flow<()>,
     ) -> Flow<()> {
-        if !self.sealed(span, Context::Update, work)?.is_empty() {
+        let (failures, prints) = (self.failures.pending.len(), self.prints.len());
+        let changes = self.sealed(span, Context::Update, work)?;
+        self.prints.truncate(prints);
+        self.attach_failures(failures);
+        if !changes.is_empty() {
             refuse!(
                 span,
                 "an update cannot `break`, or carry a variable from one iteration to the next: keep the value in the stage, as in `f[x] = f(x - 1) + …`"
             );
         }
         Ok(())
+    }
+
+    /// Has the last assignment so far report the failures from `first` on, which came after it.
+    fn attach_failures(&mut self, first: usize) {
+        let Some(mut nest) = self.nest.take() else {
+            return;
+        };
+        if let Some(last) = last_assignment(&mut nest.steps) {
+            self.checks.own_reads(last.stage);
+            let failure = self.failure_of_step(first, last.stage);
+            last.failure = last.failure.into_iter().chain(failure).reduce(Expr::max);
+        } else {
+            self.failures.pending.truncate(first);
+        }
+        self.nest = Some(nest);
     }
 
     pub(super) fn update_loop(&mut self, run: &Run, drive: &Drive, sink: Sink) -> Flow<()> {
@@ -111,9 +151,16 @@ impl Evaluator<'_> {
             },
         };
         self.in_update(span, purpose.reassociate, &mut |this| {
+            let failures = this.failures.pending.len();
             this.nested_loops(span, &[header], None, &mut |this| {
-                this.visit(run, var.expr(), drive, sink)
-            })
+                this.inside_loop(var, run, |this| this.visit(run, var.expr(), drive, sink))
+            })?;
+            // Those that are left depend only on arguments, and stay so if the range does.
+            let has_passes = this.algebra.tidy(run.start.lt(run.end));
+            if this.algebra.is_of_arguments(has_passes) {
+                this.restrict_failures(failures, has_passes);
+            }
+            Ok(())
         })
     }
 
@@ -175,7 +222,9 @@ impl Evaluator<'_> {
         domain_of: Option<StageId>,
         body: &mut dyn FnMut(&mut Self) -> Flow<()>,
     ) -> Flow<()> {
+        let failures = self.nest.as_ref().map_or(0, |nest| nest.failures);
         let Some(mut outer) = self.nest.replace(Nest {
+            failures,
             steps: Vec::new(),
             stretch: new_stretch(),
             reassociate: false,
@@ -220,7 +269,8 @@ impl Evaluator<'_> {
         &mut self,
         span: Span,
         stage: StageId,
-        coords: Vec<Expr>,
+        coords: &[Expr],
+        read: Read,
     ) -> Flow<Value> {
         let Some(nest) = &self.nest else {
             return Ok(Value::Unset);
@@ -242,10 +292,9 @@ impl Evaluator<'_> {
         for (component, value) in values.iter_mut().enumerate() {
             *value = Expr::new(
                 Kind::Read(Read {
-                    source: Source::Stage(stage),
                     component,
-                    coords: coords.clone(),
-                    guard,
+                    guard: guard.and(read.guard),
+                    ..read.clone()
                 }),
                 value.ty(),
             );
@@ -264,7 +313,7 @@ impl Evaluator<'_> {
                 assign
                     .site
                     .iter()
-                    .zip(&coords)
+                    .zip(coords)
                     .map(|(&a, &b)| coincide(a, b)),
             ));
             for (value, assigned) in values.iter_mut().zip(assign.values) {
@@ -284,6 +333,9 @@ impl Evaluator<'_> {
     ) -> Flow<()> {
         let mut values = completed(value, &self.sources.stages[stage.0].value).leaves();
         values[0] = self.printing(0, &site, values[0]);
+        self.checks.own_reads(stage);
+        let failure =
+            self.failure_of_step(self.nest.as_ref().map_or(0, |nest| nest.failures), stage);
         let name = &self.pipeline.stage(stage).name;
         if let Some(used) = self.sources.stages[stage.0].first_use {
             refuse!(
@@ -320,6 +372,7 @@ impl Evaluator<'_> {
             tests,
             site,
             values,
+            failure,
         };
         // Assignments to one site become one, where one replaces the other or they are two arms.
         while let Some(Step::Assign(last)) = nest.steps.last()
@@ -337,6 +390,11 @@ impl Evaluator<'_> {
             } else if last.tests != assign.tests {
                 break;
             }
+            assign.failure = last
+                .failure
+                .into_iter()
+                .chain(assign.failure)
+                .reduce(Expr::max);
             nest.steps.pop();
         }
         nest.steps.push(Step::Assign(assign));
@@ -349,4 +407,11 @@ fn coincide(a: Expr, b: Expr) -> Expr {
         Some(difference) => Expr::bool(difference == 0),
         None => a.equals(b),
     }
+}
+
+fn last_assignment(steps: &mut [Step]) -> Option<&mut Assign> {
+    steps.iter_mut().rev().find_map(|step| match step {
+        Step::Assign(assign) => Some(assign),
+        Step::Loop(nested) => last_assignment(&mut nested.steps),
+    })
 }

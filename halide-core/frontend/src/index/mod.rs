@@ -28,6 +28,8 @@ use std::sync::Arc;
 pub struct Index {
     /// That of the crate whose items are being added.
     pub configuration: Configuration,
+    /// How messages at run time name each file, by its number.
+    pub file_names: Map<u32, String>,
     options: Options,
     modules: Vec<Module>,
     crates: Map<Word, ModuleId>,
@@ -193,6 +195,14 @@ impl Default for Index {
 }
 
 impl Index {
+    /// The file and the line of some tokens.
+    pub(crate) fn place_of(&self, span: Span) -> String {
+        match self.file_names.get(&span.file) {
+            Some(file) => format!("{file}:{}", span.start.line),
+            None => format!("line {}", span.start.line),
+        }
+    }
+
     pub const ROOT: ModuleId = ModuleId(0);
 
     pub fn new(options: Options, configuration: Configuration) -> Index {
@@ -202,6 +212,7 @@ impl Index {
             index.crates.insert(name[..].into(), runtime);
         }
         Index {
+            file_names: Map::default(),
             options,
             configuration,
             ..index
@@ -211,6 +222,7 @@ impl Index {
     /// An index of the crates that `fill` adds, which are then the library.
     pub(crate) fn of_library(fill: impl FnOnce(&mut Index)) -> Index {
         let mut index = Index {
+            file_names: Map::default(),
             configuration: Configuration::default(),
             options: Options::default(),
             modules: vec![Module {

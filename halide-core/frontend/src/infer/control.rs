@@ -217,9 +217,7 @@ fn statement_diverges(statement: &Statement) -> bool {
 /// Whether control never comes out at the end of a statement.
 fn diverges(node: &Node) -> bool {
     match &node.syntax {
-        Syntax::Return(_) | Syntax::Break(..) | Syntax::Continue(_) | Syntax::Unreachable(_) => {
-            true
-        }
+        Syntax::Return(_) | Syntax::Break(..) | Syntax::Continue(_) => true,
         Syntax::Assert(condition, _) => condition.is_none(),
         // One that is left by `break` only lets its block pass for a type that rustc has checked.
         Syntax::While(None, _) => true,

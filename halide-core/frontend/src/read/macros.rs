@@ -31,10 +31,8 @@ impl Reader<'_> {
                 }))
             }
             "matches" => self.matches(span, call)?,
-            "assert" | "assert_eq" | "assert_ne" | "panic" => self.assertion(span, name, call)?,
-            "unreachable" => {
-                let text = self.arguments(call, <syn::LitStr as Parse>::parse).ok();
-                Syntax::Unreachable(text.map(|text| text.value()))
+            "assert" | "assert_eq" | "assert_ne" | "panic" | "unreachable" => {
+                self.assertion(span, name, call)?
             }
             "dbg" => self.debug(span, call)?,
             _ => refuse!(
@@ -93,6 +91,11 @@ impl Reader<'_> {
 
         let (condition, stated, message) = match (name, &arguments[..]) {
             ("panic", message) => (None, "explicit panic".to_owned(), message),
+            ("unreachable", message) => (
+                None,
+                "internal error: entered unreachable code".to_owned(),
+                message,
+            ),
             ("assert", [condition, message @ ..]) => (
                 Some(self.boxed(condition)?),
                 format!("assertion failed: {}", text(condition)),

@@ -141,6 +141,8 @@ numbers! {
         External = -1,
         /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
         Precondition = -27,
+        /// Rust would panic.
+        Panic = -100,
     }
 
     /// What a `Part` holds.

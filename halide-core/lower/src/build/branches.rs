@@ -12,7 +12,7 @@
 //! if what it owns costs more than testing a vector of conditions, and mispredicting now and then.
 //! Selects on one condition, such as those of a pixel's channels, share their arms.
 
-use halide_ir::{BinOp, Expr, Fold, Kind, Map, Scalar, Set, UnOp, Var};
+use halide_ir::{BinOp, CmpOp, Expr, Fold, Kind, Map, Scalar, Set, UnOp, Var};
 
 // Costs are in simple arithmetic operations.
 const LOOP: usize = 1000;
@@ -33,6 +33,16 @@ pub struct Arm {
 }
 
 impl Arm {
+    /// The same for a condition and for the other side of its negation.
+    fn new(condition: Expr, holds: bool) -> Arm {
+        match *condition.kind() {
+            Kind::Unary(UnOp::Not, a) => Arm::new(a, !holds),
+            Kind::Compare(CmpOp::Ne, a, b) => Arm::new(a.equals(b), !holds),
+            Kind::Compare(CmpOp::Le, a, b) if a.scalar().is_integer() => Arm::new(b.lt(a), !holds),
+            _ => Arm { condition, holds },
+        }
+    }
+
     pub fn is_taken(self) -> Expr {
         match self.holds {
             true => self.condition,
@@ -71,7 +81,7 @@ impl Branches {
                 Kind::Select(condition, then, otherwise) if owner.is_none() => {
                     branches.add_use(condition, None);
                     for (value, holds) in [(then, true), (otherwise, false)] {
-                        let arm = Arm { condition, holds };
+                        let arm = Arm::new(condition, holds);
                         branches.add_use(value, Some(arm));
                         choices.push((arm, value));
                     }
@@ -86,7 +96,7 @@ impl Branches {
             if branches.any_owner(value) == Some(arm)
                 && !is_free(value)
                 && is_worthwhile(arm.condition, cost, arguments)
-                && !known.contains(&arm.is_taken())
+                && known.iter().all(|&test| Arm::new(test, true) != arm)
             {
                 let results = branches.results.entry(arm).or_default();
                 results.extend((!results.contains(&value)).then_some(value));

@@ -70,6 +70,12 @@ impl Builder<'_> {
             condition: Expr::bool(true),
             otherwise: Mode::Plain,
         };
+        if let Some(clearance) = pipeline.clearance {
+            expected.condition = clearance.var.expr();
+            if clearance.covers_reads {
+                expected.otherwise = Mode::Edge;
+            }
+        }
         for (source, argument) in inputs.chain(outputs) {
             let Some(expectations) = self.plan.expectations.get(&source) else {
                 continue;

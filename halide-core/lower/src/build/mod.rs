@@ -24,6 +24,7 @@ mod branches;
 mod control;
 mod expectations;
 mod external;
+mod failures;
 mod frame;
 mod gpu;
 mod inline;
@@ -46,11 +47,10 @@ use super::entry::{self, Entry};
 use super::flatten::Flat;
 use super::hoist::hoist_float_bounds;
 use halide_analysis::Facts;
-use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Flow, Needs, Region, Regions};
 use halide_ir::{
-    Block, Expr, Function, InputId, LoopKind, Map, Origins, Set, Source, StageId, Stmt, TableId,
-    Target, Var, for_each_expr,
+    Block, Buffer, Expr, Function, InputId, LoopKind, Map, Origins, Set, Source, StageId, Stmt,
+    TableId, Target, Var, for_each_expr,
 };
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
@@ -95,6 +95,8 @@ struct Builder<'a> {
     origins: Origins,
     /// The variables that a call fixes.
     arguments: Rc<Set<Var>>,
+    /// Holds the greatest code that a stage has reported, if any can.
+    failure: Option<Buffer>,
 
     // The rest describes the place at which code is being built.
     facts: Facts,
@@ -175,6 +177,7 @@ impl<'a> Builder<'a> {
             from_floats: Map::default(),
             origins: Origins::default(),
             arguments: Rc::new(plan.pipeline.argument_vars()),
+            failure: failures::cell_for(&plan.pipeline),
             facts,
             mode: Mode::Fast,
             in_fast_kernel: false,
@@ -190,14 +193,8 @@ impl<'a> Builder<'a> {
     }
 
     fn output_needs(&mut self) -> Needs {
-        let mut needs = Needs::default();
-        for output in &self.plan.pipeline.outputs {
-            let region =
-                entry::region_of(&output.buffer).map(&mut |expr| self.facts.simplify(expr));
-            self.regions
-                .add(&mut needs, Source::Stage(output.stage), region);
-        }
-        needs
+        self.regions
+            .output_needs(&mut |expr| self.facts.simplify(expr))
     }
 
     /// The whole computation, inside the working layouts of its buffers.
@@ -219,6 +216,7 @@ impl<'a> Builder<'a> {
         }
         let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
         self.available.clear();
+        body = self.with_failure_cell(body);
         let mut known = plan.pipeline.argument_vars();
         known.extend(block.iter().filter_map(|stmt| {
             if let Stmt::Let(var, _) = stmt {
@@ -246,13 +244,11 @@ impl<'a> Builder<'a> {
         let (pipeline, flats) = (&self.plan.pipeline, &lowering.arguments.flats);
         for (index, table) in pipeline.tables.iter().enumerate() {
             let source = Source::Table(TableId(index));
-            let dims = table
-                .extents
-                .iter()
-                .map(|&extent| Interval::new(Expr::index(0), Expr::index(extent as i64 - 1)));
             self.externals.insert(source, flats[&source].clone());
-            self.available
-                .insert(source, Region::new(dims.collect(), Expr::bool(true)));
+            self.available.insert(
+                source,
+                Region::new(entry::edges_of(table), Expr::bool(true)),
+            );
         }
         let inputs = pipeline
             .inputs

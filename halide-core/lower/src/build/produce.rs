@@ -3,7 +3,7 @@
 use super::Builder;
 use super::level::Context;
 use halide_analysis::regions::Region;
-use halide_ir::{Block, Expr, Source, StageId, Stmt};
+use halide_ir::{Block, Expr, Source, Stage, StageId, Stmt};
 use halide_manifest::diagnostic::Result;
 
 impl<'a> Builder<'a> {
@@ -31,7 +31,12 @@ impl<'a> Builder<'a> {
             self.when(region.used, &mut |builder| {
                 let region = builder.known_nonempty(region);
                 builder.memoized(stage, &region, &mut |builder| {
-                    builder.definitions(stage, &region)
+                    let mut block = builder.definitions(stage, &region)?;
+                    // What follows a failure could loop for ever, or be kept in the cache.
+                    if builder.path.is_empty() && builder.must_stop_after(stage) {
+                        block.extend(builder.stop_if_failed());
+                    }
+                    Ok(block)
                 })
             })?
         };
@@ -46,6 +51,25 @@ impl<'a> Builder<'a> {
             .join(" with ");
         block.push(Stmt::Produce { stage, name, body });
         Ok(block)
+    }
+
+    fn must_stop_after(&self, stage: StageId) -> bool {
+        let (own, pipeline) = (self.plan.of(stage), &self.plan.pipeline);
+        let is_alone = self
+            .plan
+            .stages
+            .iter()
+            .all(|other| other.concurrent.is_none());
+        let has_loops = || {
+            pipeline
+                .stages
+                .iter()
+                .flat_map(Stage::exprs)
+                .any(Expr::has_loop_that_stops)
+        };
+        self.failure.is_some()
+            && (own.memoized.is_some()
+                || is_alone && pipeline.stage(stage).reports() && has_loops())
     }
 
     fn known_nonempty(&mut self, region: &Region) -> Region {

@@ -1,7 +1,7 @@
 //! The innermost statement of a definition.
 
 use super::frame::Frame;
-use super::{Builder, control};
+use super::{Builder, control, failures};
 use crate::flatten::{evaluate_now, loads_from};
 use crate::optimize::overwritten;
 use halide_analysis::simplify::simplify;
@@ -93,7 +93,11 @@ impl<'a> Builder<'a> {
                 .enumerate()
                 .any(|(axis, root)| in_lanes(axis) && dead.uses(root.var))
         };
-        let dead = overwritten(frame.stage, self.plan.pipeline.stage(frame.stage));
+        let own = self.plan.pipeline.stage(frame.stage);
+        if own.values[0].has_reports() {
+            return Expr::bool(true);
+        }
+        let dead = overwritten(frame.stage, own);
         simplify(
             !dead
                 .into_iter()
@@ -141,8 +145,11 @@ impl<'a> Builder<'a> {
         values: &[Expr],
     ) -> Result<Block> {
         let exprs = self.in_loops(frame, &[&[condition], site, values].concat())?;
-        if exprs.iter().any(|expr| expr.has_loop_that_stops()) {
-            // It need not end at a point that is nobody's.
+        if exprs
+            .iter()
+            .any(|expr| expr.has_loop_that_stops() || expr.has_reports())
+        {
+            // It must neither hang nor fail at a point that is nobody's.
             return self.assign(frame, condition, site, values, StoreMode::Plain);
         }
         self.evaluate(frame, &exprs, &mut |builder, exprs| {
@@ -236,6 +243,24 @@ impl<'a> Builder<'a> {
         exprs: &[Expr],
         then: &mut dyn FnMut(&mut Self, &[Expr]) -> Result<Block>,
     ) -> Result<Block> {
+        if exprs.iter().any(|expr| expr.has_reports()) {
+            let (mut plain, codes): (Vec<_>, Vec<_>) =
+                exprs.iter().map(|expr| expr.without_reports()).unzip();
+            let code = codes
+                .into_iter()
+                .flatten()
+                .reduce(Expr::max)
+                .expect("a report has a code");
+            plain.extend([failures::is_failure(code), code]);
+            return self.evaluate(frame, &plain, &mut |builder, plain| {
+                let (values, failure) = plain.split_at(exprs.len());
+                Ok([
+                    builder.report(failure[0], failure[1]),
+                    then(builder, values)?,
+                ]
+                .concat())
+            });
+        }
         let mut missing = None;
         let mut confine = Rewriter::new(Expr::has_reads, |node| {
             let Kind::Read(read) = node.kind() else {

@@ -86,6 +86,7 @@ fn may_round_up(plan: &Plan, stage: StageId, nest: &Nest, split: Split) -> bool 
     let reaches_further = &mut |node: Expr| match node.kind() {
         Kind::Read(read) => !is_formula(read.source) && node.uses(var),
         Kind::Fold(..) => node.uses(var),
+        Kind::Call(halide_ir::Callee::Report, _) => true,
         _ => false,
     };
     !definition

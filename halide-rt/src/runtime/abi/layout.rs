@@ -135,6 +135,8 @@ pub mod error_code {
     pub const EXTERNAL: i32 = -1;
     /// A `#[range]`, `#[multiple_of]` or `assert!` does not hold.
     pub const PRECONDITION: i32 = -27;
+    /// Rust would panic.
+    pub const PANIC: i32 = -100;
 }
 
 /// What a `Part` holds.

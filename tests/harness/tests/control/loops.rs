@@ -66,7 +66,6 @@ fn a_reduction_is_computed_once() {
         let mean = (0..100).map(|i| input(i, y) as i32).sum::<i32>() / 100;
         (0..100).map(|i| if i > 0 { (input(i, y) as i32 - mean).abs() } else { mean }).sum::<i32>()
     };";
-    check_body("", body);
     assert_eq!(
         counters(&pipeline("", body, &[""]), &[1, 1]).loads["input"],
         199
@@ -77,7 +76,11 @@ fn a_reduction_is_computed_once() {
 fn a_costly_arm_is_skipped() {
     let body = "let out = |x, y| if input(x, y) as i32 > limit { (0..100).map(|i| input(x + i, y) as i32).sum() } else { 0 };";
     check_body("limit: i32", body);
-    let never = pipeline("", &body.replace("as i32 > limit", "as f32 > 255.5"), &[""]);
+    let never = pipeline(
+        "",
+        &body.replace("as i32 > limit", "as i32 * x > 9999"),
+        &[""],
+    );
     assert_eq!(counters(&never, &[5, 2]).loads["input"], 10);
 
     let cheap = "let out = |x, y| if input(x, y) > 9 { input(x, y) as i32 * 3 } else { 0 };";

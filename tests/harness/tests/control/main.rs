@@ -1,8 +1,11 @@
 //! Loops that end, branches that skip, narrowed reads and failures, under several schedules.
 
+mod failures;
 mod loops;
+mod reads;
 
-use halide_harness::check;
+use halide_core::ir::Scalar;
+use halide_harness::{Arg, Array, Program, Setup, Stop, Value, check, host_targets, or_panic};
 
 /// A pipeline over an image of bytes, whose body defines `out`. `schedule` stands after the body.
 fn pipeline(parameters: &str, body: &str, schedules: &[&str]) -> String {
@@ -29,4 +32,49 @@ fn check_body(parameters: &str, body: &str) {
     ];
     check(&pipeline(parameters, body, &schedules));
     check(&pipeline(parameters, body, &[]));
+}
+
+/// The output, or the error's message, for an input of these extents and values. All schedules must agree.
+#[track_caller]
+fn call(
+    source: &str,
+    given: &[i64],
+    value: fn(i64, i64) -> i64,
+    wanted: &[i64],
+) -> Result<Vec<i128>, String> {
+    let program = or_panic(Program::parse(source, &host_targets()[0]));
+    let mut arguments = or_panic(program.arguments(&Setup::sized(wanted)));
+    let region = [(0, given[0]), (0, given[1])];
+    let input = Array::blank(Scalar::U8, 1, &region)
+        .filled(|at, _| Value::int(Scalar::U8, value(at[0], at[1]).into()));
+    arguments[0] = Arg::Buffer(input);
+    let outcome = |run: &dyn Fn(&mut [Arg]) -> Result<(), Stop>| {
+        let mut arguments = arguments.clone();
+        match (run(&mut arguments), arguments.pop()) {
+            (Ok(()), Some(Arg::Buffer(output))) => Ok(Vec::from_iter(
+                output.values.iter().map(|it| it.as_int(Scalar::I32)),
+            )),
+            (Err(Stop::Refused { message, .. }), _) => Err(message),
+            (other, _) => panic!("{other:?}"),
+        }
+    };
+    let run = |schedule| {
+        let native = or_panic(or_panic(program.lower(schedule)).native());
+        outcome(&|arguments| native.run(arguments))
+    };
+    let result = run(0);
+    for schedule in 1..program.schedules.len() {
+        assert_eq!(
+            run(schedule).ok(),
+            result.clone().ok(),
+            "schedule {schedule}"
+        );
+    }
+    if let Ok(values) = &result {
+        let evaluated = outcome(&|arguments| {
+            halide_interpret::evaluate(&program.pipeline, arguments).map(drop)
+        });
+        assert_eq!(evaluated.as_ref(), Ok(values));
+    }
+    result
 }

@@ -55,7 +55,9 @@ enum halide_error_code_t {
     halide_error_code_device_crop_failed = -41,
     halide_error_code_incompatible_device_interface = -42,
     halide_error_code_bad_dimensions = -43,
-    halide_error_code_device_dirty_with_no_device_support = -44
+    halide_error_code_device_dirty_with_no_device_support = -44,
+    /* Rust would panic. Halide has no such code. */
+    halide_error_code_panic = -100
 };
 
 enum halide_type_code_t {
