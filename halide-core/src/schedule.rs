@@ -10,6 +10,7 @@ use halide_manifest::diagnostic::Result;
 pub fn plan(pipeline: Pipeline, schedule: &Schedule, target: &Target) -> Result<Plan> {
     let mut plan = as_directed(pipeline, schedule)?;
     auto::complete(&mut plan, schedule, target)?;
+    halide_schedule::compute_once(&mut plan);
     check(&mut plan)?;
     Ok(plan)
 }

@@ -81,7 +81,14 @@ impl Writer {
             Kind::Call(Callee::Function { ref symbol }, ref operands) => {
                 self.call(symbol, operands, scalar)
             }
-            Kind::Call(Callee::Stage { .. } | Callee::Report | Callee::Touch, _)
+            Kind::Call(
+                Callee::Stage { .. }
+                | Callee::Report
+                | Callee::Touch
+                | Callee::Item
+                | Callee::WithItem,
+                _,
+            )
             | Kind::Concat(_)
             | Kind::Read(_)
             | Kind::Fold(..)

@@ -8,6 +8,7 @@
 //! `domain()`, asking for `f(5, 2)` runs the whole scan of row 2, and of no other row.
 
 use super::formula::{ALWAYS, Builder, Formula};
+use super::versions::Arrays;
 use super::{Arg, Array, FaultKind, Stop, Value, malformed};
 use halide_ir::{
     Argument, BinOp, BufferArgument, Callee, ErrorCode, Expr, FAILURE, FailureCause, Kind,
@@ -82,6 +83,8 @@ struct Evaluator<'a> {
     heap: Vec<Value>,
     /// The scalars of the list that is being collected.
     appended: Vec<Value>,
+    /// The value of a local array is its place here.
+    arrays: Arrays,
     budget: u64,
 }
 
@@ -196,6 +199,7 @@ impl<'a> Evaluator<'a> {
             definitions,
             heap: Vec::new(),
             appended: Vec::new(),
+            arrays: Arrays::default(),
             budget,
         })
     }
@@ -427,6 +431,7 @@ impl<'a> Evaluator<'a> {
             code: ErrorCode::Overflow,
             message: format!("{expr} overflows"),
         };
+        let outside = || malformed(format!("{expr} is outside its array"));
         Ok(match *expr.kind() {
             // `as` is one of the values that an out-of-range `CastInRange` may give.
             Kind::Cast(from) | Kind::CastInRange(from) => operand(0)?.cast(from.scalar(), scalar),
@@ -466,6 +471,25 @@ impl<'a> Evaluator<'a> {
                 self.read(owner, read, &point)?
             }
             Kind::Call(Callee::Print { .. }, _) => operand(0)?,
+            Kind::Broadcast(_) => {
+                let items = vec![operand(0)?; expr.lanes() as usize];
+                self.spend(expr.lanes().into())?;
+                self.arrays.add(items)
+            }
+            Kind::Concat(ref items) => {
+                let items = (0..items.len()).map(operand).collect::<Result<_, _>>()?;
+                self.arrays.add(items)
+            }
+            Kind::Call(Callee::Item, _) => {
+                let (array, place) = (operand(0)?, operand(1)?);
+                self.arrays.item(array, place).ok_or_else(outside)?
+            }
+            Kind::Call(Callee::WithItem, _) => {
+                let (array, place, value) = (operand(0)?, operand(1)?, operand(2)?);
+                self.arrays
+                    .with_item(array, place, value)
+                    .ok_or_else(outside)?
+            }
             Kind::Call(Callee::Touch, _) => operand(1).and_then(|_| operand(0))?,
             Kind::Call(Callee::Report, _) => match operand(1)?.bits() {
                 0 => operand(0)?,

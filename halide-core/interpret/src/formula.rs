@@ -85,7 +85,7 @@ impl<'a> Builder<'a> {
         }
         let is_used = |&depth: &usize| self.scopes[depth].vars.iter().any(|&var| expr.uses(var));
         let depth = (1..self.scopes.len()).rev().find(is_used).unwrap_or(0);
-        let (mut known, mut operands) = (Value::of(expr), Vec::new());
+        let (mut known, mut operands) = (Value::of(expr).filter(|_| expr.lanes() == 1), Vec::new());
         match expr.kind() {
             Kind::Var(var) => known = self.arguments.get(var).copied(),
             Kind::Intrinsic(intrinsic, arguments) => {

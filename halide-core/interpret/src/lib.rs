@@ -38,6 +38,7 @@ mod profile;
 mod races;
 mod report;
 mod value;
+mod versions;
 
 pub use array::{Arg, Array, Axis};
 pub use debug::{Console, Debugger};

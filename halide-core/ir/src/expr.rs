@@ -167,6 +167,10 @@ pub enum Callee {
     Report,
     /// Its value is its first operand. The second is a read that only the entry checks need.
     Touch,
+    /// See [`Expr::item`].
+    Item,
+    /// See [`Expr::with_item`].
+    WithItem,
 }
 
 impl Callee {
@@ -183,6 +187,8 @@ impl Callee {
             Callee::Print { .. } => "dbg!",
             Callee::Report => "report",
             Callee::Touch => "touch",
+            Callee::Item => "item",
+            Callee::WithItem => "with_item",
         }
     }
 }
@@ -226,11 +232,12 @@ struct Contents {
     intrinsics: bool,
     selects: bool,
     reports: bool,
+    arrays: bool,
 }
 
 impl Contents {
     /// `own_depth` is what the node adds to that of its deepest operand.
-    fn of(kind: &Kind, own_depth: u32) -> Contents {
+    fn of(kind: &Kind, ty: Type, own_depth: u32) -> Contents {
         let mut all = Contents {
             vars: if let Kind::Var(var) = kind {
                 var_bit(*var)
@@ -241,7 +248,11 @@ impl Contents {
             depth: 1,
             reads: matches!(kind, Kind::Read(_)),
             loads: matches!(kind, Kind::Load { .. }),
-            folds: matches!(kind, Kind::Fold(..)),
+            folds: matches!(
+                kind,
+                Kind::Fold(..) | Kind::Call(Callee::Item | Callee::WithItem, _)
+            ),
+            arrays: ty.is_vector(),
             intrinsics: matches!(kind, Kind::Intrinsic(..)),
             selects: matches!(kind, Kind::Select(..)),
             reports: matches!(kind, Kind::Call(Callee::Report, _)),
@@ -257,6 +268,7 @@ impl Contents {
             all.intrinsics |= below.intrinsics;
             all.selects |= below.selects;
             all.reports |= below.reports;
+            all.arrays |= below.arrays;
         });
         all
     }
@@ -289,7 +301,7 @@ impl Shard {
         if let Some(known) = *slot {
             return known;
         }
-        let contents = Contents::of(&kind, own_depth);
+        let contents = Contents::of(&kind, ty, own_depth);
         let node = Box::leak(Box::new(Node {
             kind,
             ty,
@@ -376,6 +388,7 @@ impl Expr {
         self.0.contents.loads
     }
 
+    /// Whether it has a fold or an item of a local array, which only statements can compute.
     pub fn has_folds(self) -> bool {
         self.0.contents.folds
     }
@@ -386,6 +399,11 @@ impl Expr {
 
     pub fn has_selects(self) -> bool {
         self.0.contents.selects
+    }
+
+    /// Whether any part has several lanes, which in an algorithm makes it a local array.
+    pub fn has_arrays(self) -> bool {
+        self.0.contents.arrays
     }
 
     pub fn has_reports(self) -> bool {

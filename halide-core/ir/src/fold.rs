@@ -34,7 +34,7 @@ impl Fold {
         self.accumulators.iter().copied().chain([self.var])
     }
 
-    /// The largest parts of the body that hold other folds and are the same in every iteration, as
+    /// The largest parts of the body that hold other folds or arrays, and are the same in every iteration, as
     /// the mean is in a sum of deviations from it. They are computed once, before the loop. So are the
     /// conditions for its running at all.
     pub fn invariants(&self) -> Vec<Expr> {
@@ -51,7 +51,8 @@ impl Fold {
         bound.extend(self.bound_vars());
         let mut pending: Vec<Expr> = self.body().copied().collect();
         while let Some(node) = pending.pop() {
-            if !node.has_folds() || !seen.insert(node) {
+            let is_filled = matches!(node.kind(), Kind::Broadcast(_));
+            if !(node.has_folds() || node.has_arrays() && !is_filled) || !seen.insert(node) {
                 continue;
             }
             match node.kind() {

@@ -7,6 +7,7 @@
 //! pass on it no longer occurs. [`verify()`] checks a function after any pass.
 
 pub mod abi;
+mod array;
 mod build;
 mod closure;
 mod device;

@@ -118,7 +118,7 @@ store_variants! {
         Add, Sub, Mul, Div, Rem, DivEuclid, RemEuclid, Min, Max, And, Or, Xor, Shl, Shr,
         SaturatingAdd, SaturatingSub, CopySign
     }
-    Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts }, Report, Touch }
+    Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts }, Report, Touch, Item, WithItem }
     CmpOp { Eq, Ne, Lt, Le }
     Source { Stage(id), Input(id), Table(id) }
     Kind {

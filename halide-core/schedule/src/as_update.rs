@@ -118,6 +118,9 @@ pub fn obstacle(pipeline: &Pipeline, stage: StageId, fold: &Fold) -> Option<&'st
     if sources_read(&parts(fold)).contains(&Source::Stage(stage)) {
         return Some("it reads the stage that is being updated");
     }
+    if fold.accumulators.iter().any(|var| var.ty().is_vector()) {
+        return Some("it changes a local array");
+    }
     if fold.is_endless() {
         return Some("it has no range");
     }

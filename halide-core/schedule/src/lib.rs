@@ -17,6 +17,7 @@ mod external;
 mod failures;
 mod gpu;
 mod nest;
+mod once;
 mod reduction;
 mod rfactor;
 
@@ -25,6 +26,7 @@ pub use check::check;
 pub use duties::is_fixed;
 pub use halide_analysis::regions::{Graph, sources_read};
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};
+pub use once::compute_once;
 pub use reduction::{Combiner, Reduction};
 
 use halide_ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Var};

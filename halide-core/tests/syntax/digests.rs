@@ -55,10 +55,15 @@ fn every_edit_that_matters_changes_the_meaning() {
 }
 
 #[test]
-fn moving_a_pipeline_changes_only_its_places() {
-    for (here, there) in digests(SOURCE)
+fn moving_a_pipeline_changes_only_its_places_unless_a_message_has_its_line() {
+    assert_ne!(
+        digests(SOURCE)[0].meaning,
+        digests(&format!("\n\n{SOURCE}"))[0].meaning
+    );
+    let source = SOURCE.replace("assert!(n != 4, \"not four\");", "");
+    for (here, there) in digests(&source)
         .into_iter()
-        .zip(digests(&format!("\n\n{SOURCE}")))
+        .zip(digests(&format!("\n\n{source}")))
     {
         assert_eq!(here.meaning, there.meaning);
         assert_ne!(here.places, there.places);

@@ -8,9 +8,13 @@ use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Cpu, Scalar, Target};
 use halide_core::syntax::parse_pipeline;
 use halide_interpret::{Arg, Array, Stop, Value, evaluate_within};
+use std::fmt::Display;
 
 /// The most operations that the evaluator may take for one call.
 const BUDGET: u64 = 2_000_000;
+
+/// Words of the errors that a pipeline may give where Rust does not panic.
+const OWN_LIMITS: [&str; 2] = ["overflows", "over its budget"];
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Method {
@@ -35,17 +39,17 @@ pub struct Row {
     /// Its place in [`arguments::all`].
     pub number: usize,
     pub arguments: Arguments,
-    pub expected: i64,
+    /// `None` if it panics.
+    pub expected: Option<i64>,
 }
 
-/// The sets of arguments that a pipeline is held to. Those for which Rust panics are left out,
-/// since a pipeline then gives some value of the type.
+/// The sets of arguments that a pipeline is held to.
 pub fn rows(answers: &[Option<i64>]) -> Vec<Row> {
     let row = |(number, arguments): (usize, _)| {
         Some(Row {
             number,
             arguments,
-            expected: (*answers.get(number)?)?,
+            expected: *answers.get(number)?,
         })
     };
     arguments::all()
@@ -85,6 +89,11 @@ pub fn compare(case: &Case, method: &Method) -> Verdict {
             };
             let mut found =
                 built.map_or_else(|refusal| refusal, |code| check(&code, passing, rows));
+            if found.message.starts_with("this always panics")
+                && rows.iter().all(|row| row.expected.is_none())
+            {
+                found = Verdict::agrees();
+            }
             found.place = format!("{passing}: {}", found.place);
             verdict = verdict.or_worse(found);
             if verdict.outcome.is_failure() {
@@ -189,13 +198,21 @@ pub fn judge(row: &Row, result: Result<i64, String>) -> Verdict {
         expected,
         ..
     } = *row;
-    match result {
-        Ok(found) if found == expected => Verdict::agrees(),
-        Ok(found) => Outcome::Differs.because(
+    let differs = |found: &dyn Display| {
+        let expected = expected.map_or("a panic".to_owned(), |value| value.to_string());
+        Outcome::Differs.because(
             "",
             format!("{arguments}: rustc gives {expected}, the pipeline {found}"),
-        ),
-        Err(error) => Outcome::Declines.because(error, arguments),
+        )
+    };
+    match (result, expected) {
+        (Ok(found), _) if Some(found) == expected => Verdict::agrees(),
+        (Ok(found), _) => differs(&found),
+        (Err(error), _) if OWN_LIMITS.iter().any(|limit| error.contains(limit)) => {
+            Outcome::Declines.because(error, arguments)
+        }
+        (Err(_), None) => Verdict::agrees(),
+        (Err(error), Some(_)) => differs(&error),
     }
 }
 

@@ -55,7 +55,11 @@ pub fn verdicts(cases: &[Case]) -> Result<Vec<Verdict>> {
 fn compare(case: &Case, line: &str) -> Verdict {
     let fields: Vec<_> = line.split('\t').collect();
     let judge_row = |(row, [pipeline, plain]): (&Row, &[&str; 2])| {
-        if *plain != row.expected.to_string() {
+        if *plain
+            != row
+                .expected
+                .map_or("it panics".to_owned(), |value| value.to_string())
+        {
             return Outcome::Differs.because(
                 "its helpers are not ordinary functions",
                 format!("{}: {plain}", row.arguments),

@@ -19,7 +19,7 @@ use super::range::{LOWER, Range, SMALL_TYPE_BITS, UPPER};
 use super::{Bounds, Frame, StageQuery};
 use halide_ir::Scalar::{I32, I64};
 use halide_ir::{
-    BinOp, Expr, Fold, Kind, LoopRange, Read, Set, Source, StageId, Table, Update, Var,
+    BinOp, Callee, Expr, Fold, Kind, LoopRange, Read, Set, Source, StageId, Table, Update, Var,
 };
 use std::mem::replace;
 
@@ -224,6 +224,22 @@ impl Bounds {
         (self.frames, self.within) = (frames, within);
         self.stage_values.insert(key, range);
         range
+    }
+
+    /// The range of all the items of a local array.
+    pub(super) fn items(&mut self, mut array: Expr) -> Range {
+        let mut values = Vec::new();
+        while let Kind::Call(Callee::WithItem, operands) = array.kind() {
+            values.push(operands[2]);
+            array = operands[0];
+        }
+        match array.kind() {
+            Kind::Broadcast(value) => values.push(*value),
+            Kind::Concat(items) => values.extend(items),
+            _ => return Range::whole(array.scalar()),
+        }
+        let first = self.range(values[0]);
+        self.including(first, &values[1..])
     }
 
     /// `range`, grown to hold each of `values`.

@@ -223,6 +223,7 @@ impl Bounds {
                 self.range(operands[0])
             }
             _ if scalar == Scalar::Bool || scalar.is_half() => Range::whole(scalar),
+            Kind::Call(Callee::Item, ref operands) => self.items(operands[0]),
             Kind::Fold(ref fold, component) => self.fold(fold, component),
             Kind::Select(..) => self.select(expr),
             _ if scalar.is_float() => self.float(expr),

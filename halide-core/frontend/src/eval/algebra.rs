@@ -17,6 +17,7 @@ pub struct Algebra {
     pub limits: Map<Expr, Limits>,
     makeups: Map<Expr, Makeup>,
     pub guards: super::guards::Guards,
+    pub versions: super::stored::Versions,
 }
 
 /// What an integer is made of.
@@ -69,7 +70,10 @@ impl Algebra {
 
     /// Applies the local rules to the nodes that have not had them yet.
     pub fn tidy(&mut self, expr: Expr) -> Expr {
-        if expr.depth() == 1 || matches!(expr.kind(), Kind::Read(_) | Kind::Fold(..)) {
+        if expr.depth() == 1
+            || expr.ty().is_vector()
+            || matches!(expr.kind(), Kind::Read(_) | Kind::Fold(..))
+        {
             return expr;
         }
         if expr.depth() == 2
@@ -157,6 +161,12 @@ impl Algebra {
     pub fn select(&mut self, mut condition: Expr, a: Expr, b: Expr) -> Expr {
         if a == b {
             return a;
+        }
+        if a.ty().is_vector() {
+            return self
+                .versions
+                .merged(condition, a, b)
+                .unwrap_or_else(|| condition.select(a, b));
         }
         condition = self.guard(condition, &[a, b]);
         self.tidy(match () {

@@ -2,6 +2,7 @@
 
 use super::failures::CauseKind;
 use super::places::{Place, Root, Step};
+use super::stored::columns_of;
 use super::value::{Parts, Value};
 use super::{Evaluator, Flow, scalar, unexpected};
 use crate::infer::Ty;
@@ -108,6 +109,11 @@ impl Evaluator<'_> {
         if let Some((table, mut coords, dimension)) = along_table(items) {
             coords[dimension] = self.algebra.table_index(at, items.len(), is_checked);
             return Ok(self.table_row(span, table, &[], coords));
+        }
+        if let Some(columns) =
+            columns_of(items).filter(|_| self.context != super::Context::BuildTime)
+        {
+            return Ok(self.item_of_columns(&columns, at));
         }
         if let Some(parts) = last.parts().filter(|parts| {
             matches!(last, Value::Tuple(_) | Value::Array(_))
@@ -224,7 +230,9 @@ impl Evaluator<'_> {
         self.check_item(span, at, items.len(), false)?;
         for (place, item) in items.iter_mut().enumerate() {
             let (mut changed, here) = (item.clone(), self.algebra.is_at(at, place));
-            self.set_part(span, &mut changed, rest, value.clone())?;
+            self.under((here, true), |this| {
+                this.set_part(span, &mut changed, rest, value.clone())
+            })?;
             *item = self.choose(span, here, &changed, item)?;
         }
         Ok(())

@@ -204,7 +204,7 @@ impl Evaluator<'_> {
     }
 
     /// One failure for all of these, if there are any. Of several codes, that of the earliest cause wins.
-    fn combined(&mut self, failures: &[Failure]) -> Option<Failure> {
+    fn one_failure_for(&mut self, failures: &[Failure]) -> Option<Failure> {
         let (mut code, mut is_doubtful) = (None, true);
         for failure in failures {
             let mut own = failure.code;
@@ -254,7 +254,7 @@ impl Evaluator<'_> {
         });
         let has_passes = self.algebra.tidy(fold.start.lt(fold.end));
         self.restrict_failures(first, has_passes);
-        let step = self.combined(&varying)?;
+        let step = self.one_failure_for(&varying)?;
         let so_far = Var::fresh("failure", FAILURE);
         let is_fine = so_far.expr().equals(0);
         // A pass that works on what a failed one left may fail in a way that Rust would not.
@@ -294,7 +294,7 @@ impl Evaluator<'_> {
         let uniform = self.failures.pending.split_off(first);
         self.own_causes(StageId(self.pipeline.stages.len()));
         (self.failures.first, self.failures.unowned) = (outer_first, outer_causes);
-        let carried = self.combined(&varying);
+        let carried = self.one_failure_for(&varying);
         Ok((result?, StageFailures { uniform, carried }))
     }
 
@@ -336,7 +336,7 @@ impl Evaluator<'_> {
     pub(super) fn failure_of_step(&mut self, first: usize, stage: StageId) -> Option<Expr> {
         self.own_causes(stage);
         let varying = self.take_failures(first, |this, failure| !this.is_uniform(failure));
-        self.combined(&varying).map(|failure| failure.code)
+        self.one_failure_for(&varying).map(|failure| failure.code)
     }
 
     /// Turns the pending failures that depend only on arguments into checks, made where `matters` holds.
@@ -378,7 +378,7 @@ impl Evaluator<'_> {
     pub(super) fn finish_failures(&mut self) {
         self.check_on_entry(Expr::bool(true));
         let outside_stages = std::mem::take(&mut self.failures.pending);
-        let outside_stages = self.combined(&outside_stages);
+        let outside_stages = self.one_failure_for(&outside_stages);
         let mut reporting = Vec::new();
         for output in self.pipeline.outputs.clone() {
             let extents = output.buffer.dims.iter().map(|dim| dim.extent.expr());

@@ -60,7 +60,18 @@ impl Draft {
                     self.places
                         .insert(accumulator.expr(), fold.accumulators.len());
                     fold.accumulators.push(accumulator);
-                    fold.initial.push(old);
+                    // A list that has just become a stored array may have had accumulators for some items.
+                    let first = Vec::from_iter(
+                        fold.accumulators
+                            .iter()
+                            .copied()
+                            .zip(fold.initial.iter().copied()),
+                    );
+                    fold.initial.push(if old.ty().is_vector() {
+                        old.substitute_all(&first)
+                    } else {
+                        old
+                    });
                     fold.next.push(accumulator.expr());
                     accumulator.expr()
                 }
@@ -71,7 +82,10 @@ impl Draft {
     /// Whether an expression depends on nothing from outside the loop.
     pub fn is_closed(&self, expr: Expr) -> bool {
         let is_inside = |used: &Var| used.id() >= self.fold.var.id();
-        !expr.has_reads() && !expr.has_folds() && expr.vars().iter().all(is_inside)
+        !expr.has_reads()
+            && !expr.has_folds()
+            && !expr.has_arrays()
+            && expr.vars().iter().all(is_inside)
     }
 
     /// Whether all that the loop does could be worked out at build time.
@@ -235,7 +249,7 @@ impl Evaluator<'_> {
             self.failures.pending.extend(own_failures);
         }
         let failure = self.carry_failures(failures, &mut fold);
-        match fold.next.first_mut() {
+        match fold.next.iter_mut().find(|next| !next.ty().is_vector()) {
             Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
             None => self.prints.truncate(prints),
         }
@@ -248,14 +262,27 @@ impl Evaluator<'_> {
                 .entry(result)
                 .or_insert(drive.purpose.span);
         }
+        for (place, &result) in results
+            .iter()
+            .enumerate()
+            .filter(|(_, result)| result.ty().is_vector())
+        {
+            let (next, versions) = (fold.next[place], &mut self.algebra.versions);
+            if versions.differs_only_under(next, fold.accumulators[place].expr(), None) {
+                versions.note(result, fold.initial[place], self.state.tests());
+            }
+        }
         let results = Vec::from_iter(fold.accumulators.iter().copied().zip(results));
         let mut finished = Rewriter::substituting(&results);
         if let Some(failure) = failure {
             self.raise_carried(failure, |code| finished.apply(code));
         }
         for (cell, value) in carried {
-            self.state
-                .replace(&cell, value.map(&mut |leaf| finished.apply(leaf)));
+            let mut value = value.map(&mut |leaf| finished.apply(leaf));
+            if self.context != Context::Values {
+                value = self.listed(drive.purpose.span, value)?;
+            }
+            self.state.replace(&cell, value);
         }
         Ok(())
     }

@@ -38,6 +38,7 @@ mod scope;
 mod sorting;
 mod stages;
 mod state;
+mod stored;
 mod updates;
 mod value;
 mod whiles;
@@ -89,6 +90,8 @@ pub struct Evaluator<'i> {
     is_boundary: bool,
     /// The coordinates of the stage that is being defined.
     point: Vec<Expr>,
+    /// Whether any variable has held a [`Value::Stored`].
+    has_stored_arrays: bool,
     is_unsafe: bool,
     steps: usize,
     calls: usize,
@@ -160,6 +163,7 @@ impl<'i> Evaluator<'i> {
             checks: Default::default(),
             is_boundary: false,
             point: Vec::new(),
+            has_stored_arrays: false,
             is_unsafe: false,
             steps: 0,
             calls: 0,

@@ -310,7 +310,7 @@ impl Evaluator<'_> {
         for &step in &place.steps {
             value = self.part(span, &value, step)?;
         }
-        Ok(value)
+        self.listed(span, value)
     }
 
     pub(super) fn store(&mut self, span: Span, place: &Place, value: Value) -> Flow<()> {
@@ -349,6 +349,10 @@ impl Evaluator<'_> {
             // A variant that it cannot be, or a variable that has no value yet.
             (Value::Unset, ..) => Ok(Value::Unset),
             (Value::List(_), ..) => refuse!(span, "{}", super::results::ONLY_RETURNED),
+            (Value::Stored(columns), _, Step::Item(at)) => self.stored_item(span, columns, at),
+            (Value::Stored(_), ..) => self
+                .listed(span, whole.clone())
+                .and_then(|list| self.part(span, &list, step)),
             (_, Some(parts), Step::Field(field)) => Ok(parts[field].clone()),
             (_, Some(items), Step::Item(at)) => self.item(span, items, at),
             (_, Some(items), Step::Slice(start, end)) if end <= items.len() => {
@@ -377,6 +381,14 @@ impl Evaluator<'_> {
                 &mut range.end
             }) = value.as_scalar();
             return Ok(());
+        }
+        if let Step::Item(at) = step
+            && self.set_stored_item(span, whole, at, (rest, &value))?
+        {
+            return Ok(());
+        }
+        if let Value::Stored(_) = whole {
+            *whole = self.listed(span, whole.clone())?;
         }
         let Some(parts) = whole.parts_mut() else {
             return scalar(span, whole).and_then(|_| unexpected(span, "a tuple or an array"));

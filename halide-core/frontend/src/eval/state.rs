@@ -275,6 +275,9 @@ impl Evaluator<'_> {
             let result = arm(self, holds);
             let changes = self.state.rewind();
             self.state.path.pop();
+            if self.has_stored_arrays {
+                self.keep_writes(&changes, (condition, holds));
+            }
             match result {
                 Ok(value) => outcomes.push((condition, Outcome { value, changes })),
                 Err(Stop::Left) => {}
@@ -282,6 +285,14 @@ impl Evaluator<'_> {
             }
         }
         self.settle(span, outcomes)
+    }
+
+    /// Runs `work`, which assigns to no variable, where a test holds.
+    pub(super) fn under<T>(&mut self, test: Test, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.state.path.push(test);
+        let result = work(self);
+        self.state.path.pop();
+        result
     }
 
     /// Takes the first outcome whose condition holds, or else the last.

@@ -6,6 +6,7 @@
 use super::adapters::Adapter;
 use super::functions::{Callable, Captured};
 use super::places::Place;
+use super::stored::columns_of;
 use crate::ast::Word;
 use halide_ir::{Expr, Name, Scalar, Source, StageId};
 use std::rc::Rc;
@@ -19,6 +20,8 @@ pub enum Value {
     Tuple(Parts),
     /// Arrays, slices and `Vec`s.
     Array(Parts),
+    /// A long array that lives in memory, as one part that is like an item. Only a variable holds one.
+    Stored(Parts),
     /// The number of its variant, and for each variant a tuple of fields, or `Unset` if it cannot be
     /// that one. With two variants the number is a `bool`, which for an `Option` says `Some`.
     Enum(Expr, Parts),
@@ -177,6 +180,7 @@ impl Value {
         match self {
             Tuple(parts)
             | Array(parts)
+            | Stored(parts)
             | Enum(_, parts)
             | Closure(_, parts)
             | Iter(_, parts)
@@ -190,6 +194,7 @@ impl Value {
         match self {
             Tuple(parts)
             | Array(parts)
+            | Stored(parts)
             | Enum(_, parts)
             | Closure(_, parts)
             | Iter(_, parts)
@@ -220,6 +225,10 @@ impl Value {
                         .is_some_and(|parts| parts.iter().any(|it| it.contains(test)))
             }
         }
+    }
+
+    pub fn holds_stored(&self) -> bool {
+        self.contains(&|part| matches!(part, Value::Stored(_)))
     }
 
     /// How many scalars and handles it holds, counted until that passes `most`.
@@ -274,6 +283,13 @@ impl Value {
             (&Scalar(a), &Scalar(b)) if a.ty() == b.ty() => zipper.scalars(a, b).into(),
             (Tuple(_), Tuple(_)) | (Array(_), Array(_)) | (Unset, Unset) | (Target, Target) => {
                 self.clone()
+            }
+            (Stored(_), Stored(_)) => self.clone(),
+            (Array(items), Stored(_)) => {
+                return Stored(Rc::new(vec![columns_of(items)?])).zip(other, zipper);
+            }
+            (Stored(_), Array(items)) => {
+                return self.zip(&Stored(Rc::new(vec![columns_of(items)?])), zipper);
             }
             (Unset, _) => return zeroed(other).zip(other, zipper),
             (_, Unset) => return self.zip(&zeroed(self), zipper),

@@ -73,12 +73,20 @@ impl Branches {
         let mut costs = Map::<Arm, usize>::default();
         let mut choices = Vec::new();
         for (node, operands) in graph.nodes.iter().rev() {
+            // An array is changed in place, in an order that a branch would upset.
+            if node.has_arrays() && matches!(node.kind(), Kind::Call(..) | Kind::Fold(..))
+                || node.ty().is_vector()
+            {
+                branches.owners.insert(*node, None);
+            }
             let owner = branches.owners[node];
             if let Some(arm) = owner {
                 *costs.entry(arm).or_default() += cost(*node);
             }
             match *node.kind() {
-                Kind::Select(condition, then, otherwise) if owner.is_none() => {
+                Kind::Select(condition, then, otherwise)
+                    if owner.is_none() && node.lanes() == 1 =>
+                {
                     branches.add_use(condition, None);
                     for (value, holds) in [(then, true), (otherwise, false)] {
                         let arm = Arm::new(condition, holds);

@@ -23,6 +23,7 @@
 //!
 //! Each fold runs once, however many of its results are used, and outside any loop that does not change it.
 
+use super::arrays::Arrays;
 use super::branches::{Arm, Branches, is_free, is_of_arguments, operands};
 use crate::flatten::{allocate, evaluate_now};
 use halide_ir::{
@@ -38,12 +39,13 @@ pub struct Control<'a> {
     branches: Branches,
     /// The buffers of one element that `block` uses.
     cells: Vec<Buffer>,
-    block: Block,
+    pub arrays: Arrays,
+    pub block: Block,
     results: Map<&'static Fold, Vec<Expr>>,
     /// What stands for each node after `block`.
     done: Map<Expr, Expr>,
-    /// The results of the branches that are waiting for their operands.
-    waiting: Vec<Expr>,
+    /// The nodes that are waiting for their operands.
+    pub waiting: Vec<Expr>,
 }
 
 /// Runs the loops and branches of `exprs`, and then what `then` builds from what is left of them.
@@ -52,7 +54,7 @@ pub fn extract(
     arguments: &Set<Var>,
     then: &mut dyn FnMut(&[Expr]) -> Result<Block>,
 ) -> Result<Block> {
-    let (control, exprs) = Control::of(exprs, arguments, Expr::bool(true), &[]);
+    let (control, exprs) = Control::of(exprs, arguments, Expr::bool(true), &[], Arrays::default());
     Ok(control.around(then(&exprs)?))
 }
 
@@ -63,12 +65,15 @@ impl<'a> Control<'a> {
         arguments: &'a Set<Var>,
         active: Expr,
         known: &[Expr],
+        mut arrays: Arrays,
     ) -> (Self, Vec<Expr>) {
+        arrays.note_users(exprs);
         let mut control = Control {
             arguments,
             active,
             branches: Branches::of(exprs, arguments, known),
             cells: Vec::new(),
+            arrays,
             block: Block::new(),
             results: Map::default(),
             done: Map::default(),
@@ -80,11 +85,20 @@ impl<'a> Control<'a> {
 
     fn around(mut self, rest: Block) -> Block {
         self.block.extend(rest);
-        allocate(&self.cells, &[Expr::index(1)], Memory::Register, self.block)
+        let block = allocate(&self.cells, &[Expr::index(1)], Memory::Register, self.block);
+        let arrays = self.arrays.allocated.into_iter();
+        arrays.fold(block, |block, (array, length)| {
+            allocate(
+                &[array],
+                &[Expr::index(length.into())],
+                Memory::Stack,
+                block,
+            )
+        })
     }
 
-    fn replace(&mut self, expr: Expr) -> Expr {
-        if !expr.has_folds() && self.branches.is_empty() || is_free(expr) {
+    pub fn replace(&mut self, expr: Expr) -> Expr {
+        if !expr.has_folds() && !expr.has_arrays() && self.branches.is_empty() || is_free(expr) {
             return expr;
         }
         if let Some(&done) = self.done.get(&expr) {
@@ -102,21 +116,29 @@ impl<'a> Control<'a> {
                 }
                 self.results[fold][*component]
             }
-            _ => expr.map_children(&mut |child| self.replace(child)),
+            _ => match self.replace_array_node(expr) {
+                Some(replaced) => replaced,
+                None => expr.map_children(&mut |child| self.replace(child)),
+            },
         };
         self.done.insert(expr, result);
         result
     }
 
     /// Computes a node here, so that inner blocks need not.
-    fn settle(&mut self, expr: Expr) -> Expr {
+    pub fn settle(&mut self, expr: Expr) -> Expr {
         let value = self.replace(expr);
         if is_free(value) {
             return value;
         }
+        let value = self.bind(value);
+        self.done.insert(expr, value);
+        value
+    }
+
+    pub fn bind(&mut self, value: Expr) -> Expr {
         let var = Var::fresh("value", value.ty());
         self.block.push(Stmt::Let(var, value));
-        self.done.insert(expr, var.expr());
         var.expr()
     }
 
@@ -152,8 +174,13 @@ impl<'a> Control<'a> {
 
         let mut outside = Rewriter::replacing(&shared);
         let values: Vec<_> = results.iter().map(|&value| outside.apply(value)).collect();
-        let (inner, values) =
-            Control::of(&values, self.arguments, self.active.and(taken), &[taken]);
+        let (inner, values) = Control::of(
+            &values,
+            self.arguments,
+            self.active.and(taken),
+            &[taken],
+            Arrays::default(),
+        );
         let cells: Vec<_> = values
             .iter()
             .map(|value| self.cell("arm", value.scalar()))
@@ -172,7 +199,7 @@ impl<'a> Control<'a> {
     }
 
     /// Whether a node needs none of the results that are waiting. `ready` has nodes that do not.
-    fn is_ready(&self, node: Expr, ready: &mut Set<Expr>) -> bool {
+    pub fn is_ready(&self, node: Expr, ready: &mut Set<Expr>) -> bool {
         if is_free(node) || self.done.contains_key(&node) || ready.contains(&node) {
             return true;
         }
@@ -190,18 +217,21 @@ impl<'a> Control<'a> {
             let end = self.replace(end);
             evaluate_now(end, &mut self.block)
         });
-        let initial: Vec<_> = fold
-            .initial
-            .iter()
-            .map(|&value| self.replace(value))
-            .collect();
         let invariants = fold.invariants().into_iter();
         let invariants: Vec<_> = invariants.map(|part| (part, self.settle(part))).collect();
-        let accumulators = fold.accumulators.iter();
-        let cells: Vec<_> = accumulators
-            .map(|var| self.cell(var.name(), var.ty().scalar))
+        // Each accumulator is either in a cell, or an array that the loop changes in place.
+        let (arrays, scalars): (Vec<_>, Vec<_>) =
+            (0..fold.next.len()).partition(|&at| fold.next[at].ty().is_vector());
+        let initial: Vec<_> = scalars
+            .iter()
+            .map(|&at| self.replace(fold.initial[at]))
             .collect();
+        let take = |&at: &usize| self.take_array(fold.initial[at], fold.result(0));
+        let taken: Vec<_> = arrays.iter().map(take).collect();
+        let cell = |&at: &usize| self.cell(fold.accumulators[at].name(), fold.next[at].scalar());
+        let cells: Vec<_> = scalars.iter().map(cell).collect();
         self.block.extend(store(&cells, &initial));
+        let order = [&scalars[..], &arrays].concat();
 
         let counter = Var::index(fold.var.name());
         let position = match fold.reversed {
@@ -210,22 +240,35 @@ impl<'a> Control<'a> {
         };
         // Reads the accumulators as they then stand, for the expressions of the body.
         let present = |block: &mut Block| {
-            let accumulators = fold.accumulators.iter().map(|var| var.expr());
-            let mut values: Vec<_> = accumulators.zip(load(&cells, block)).collect();
+            let accumulators = order.iter().map(|&at| fold.accumulators[at].expr());
+            let mut values: Vec<_> = accumulators
+                .zip([load(&cells, block), taken.clone()].concat())
+                .collect();
             values.push((fold.var.expr(), position));
             values.extend(&invariants);
             Rewriter::replacing(&values)
         };
         let mut body = Block::new();
         let mut inside = present(&mut body);
-        let next: Vec<_> = fold.next.iter().map(|&value| inside.apply(value)).collect();
+        let next: Vec<_> = order
+            .iter()
+            .map(|&at| inside.apply(fold.next[at]))
+            .collect();
         let goes_on = inside.apply(fold.goes_on);
-        let (inner, next) = Control::of(
+        let (active, known) = (self.active.and(goes_on), goes_on.conjuncts());
+        let (mut inner, next) = Control::of(
             &next,
             self.arguments,
-            self.active.and(goes_on),
-            &goes_on.conjuncts(),
+            active,
+            &known,
+            self.arrays.lend(&taken),
         );
+        inner.assign_arrays(&Vec::from_iter(
+            taken
+                .iter()
+                .copied()
+                .zip(next[cells.len()..].iter().copied()),
+        ));
         body.extend(inner.around(store(&cells, &next)));
 
         let mut repeat = Loop::serial(counter, end - start, body);
@@ -244,7 +287,11 @@ impl<'a> Control<'a> {
         }
         self.block
             .extend(Stmt::when(starts, vec![Stmt::For(repeat)]));
-        load(&cells, &mut self.block)
+        let mut results = present(&mut self.block);
+        fold.accumulators
+            .iter()
+            .map(|var| results.apply(var.expr()))
+            .collect()
     }
 }
 

@@ -18,8 +18,11 @@ pub struct Inliner<'a> {
     plan: &'a Plan,
     facts: Facts,
     /// A stage's values at some coordinates, under a guard.
-    instances: Map<(StageId, Vec<Expr>, Expr), Vec<Expr>>,
-    done: Map<(Expr, Expr), Expr>,
+    instances: Map<(StageId, Vec<Expr>, Expr, Expr), Vec<Expr>>,
+    /// By a node, its guard, and the value of `runs` there.
+    done: Map<[Expr; 3], Expr>,
+    /// Where the folds around the present node have any steps.
+    runs: Expr,
     operations: usize,
 }
 
@@ -33,6 +36,7 @@ impl<'a> Inliner<'a> {
             facts: Facts::default(),
             instances: Map::default(),
             done: Map::default(),
+            runs: Expr::bool(true),
             operations: 0,
         }
     }
@@ -44,7 +48,7 @@ impl<'a> Inliner<'a> {
         values: &[(Var, Expr)],
         reader: StageId,
     ) -> Result<Vec<Expr>> {
-        self.operations = 0;
+        (self.operations, self.runs) = (0, Expr::bool(true));
         // Inlining first lets every version of the reader's loops share the work.
         let inlined: Result<Vec<_>, _> = exprs
             .iter()
@@ -69,7 +73,7 @@ impl<'a> Inliner<'a> {
         if !expr.has_reads() {
             return Ok(expr);
         }
-        if let Some(&done) = self.done.get(&(expr, guard)) {
+        if let Some(&done) = self.done.get(&[expr, guard, self.runs]) {
             return Ok(done);
         }
         self.operations += match expr.kind() {
@@ -77,6 +81,12 @@ impl<'a> Inliner<'a> {
             _ => 1,
         };
         let mut failed = self.operations > MAX_OPERATIONS;
+        let outer = self.runs;
+        if let Kind::Fold(fold, _) = expr.kind()
+            && !failed
+        {
+            self.enter(fold, guard)?;
+        }
         let rebuilt = expr.map_children(&mut |child| {
             let inlined = if failed {
                 Err(TooLarge)
@@ -86,6 +96,7 @@ impl<'a> Inliner<'a> {
             failed = inlined.is_err();
             inlined.unwrap_or(child)
         });
+        self.runs = outer;
         if failed {
             return Err(TooLarge);
         }
@@ -113,8 +124,30 @@ impl<'a> Inliner<'a> {
             }
             _ => rebuilt,
         };
-        self.done.insert((expr, guard), result);
+        self.done.insert([expr, guard, self.runs], result);
         Ok(result)
+    }
+
+    /// Inlines the parts of a fold that come before its loop, and adds its having steps to `runs`.
+    fn enter(&mut self, fold: &Fold, guard: Expr) -> Result<(), TooLarge> {
+        let before = [
+            &[fold.start, fold.end],
+            &fold.initial[..],
+            &fold.invariants(),
+        ]
+        .concat();
+        let inlined = before
+            .iter()
+            .map(|&part| self.inline(part, guard))
+            .collect::<Result<Vec<_>, _>>()?;
+        let has_steps = self.canonical(inlined[0].lt(inlined[1]));
+        self.runs = join(self.runs, has_steps);
+        let keys = before.iter().map(|&part| [part, guard, self.runs]);
+        self.done.extend(
+            keys.zip(inlined)
+                .chain([([has_steps, guard, self.runs], has_steps)]),
+        );
+        Ok(())
     }
 
     /// The form in which equal coordinates are one node, so that equal reads are too.
@@ -132,7 +165,20 @@ impl<'a> Inliner<'a> {
         coords: Vec<Expr>,
         guard: Expr,
     ) -> Result<Vec<Expr>, TooLarge> {
-        let key = (stage, coords, guard);
+        // A loop of the stage's may come to run before the loops around its read, even if those have no steps.
+        let has_loops = self
+            .plan
+            .pipeline
+            .stage(stage)
+            .values
+            .iter()
+            .any(|value| value.has_folds());
+        let guard = if has_loops {
+            join(guard, self.runs)
+        } else {
+            guard
+        };
+        let key = (stage, coords, guard, self.runs);
         if let Some(values) = self.instances.get(&key) {
             return Ok(values.clone());
         }
@@ -144,8 +190,11 @@ impl<'a> Inliner<'a> {
             .zip(key.1.iter().copied())
             .collect();
         // The coordinates are inlined already.
-        self.done
-            .extend(key.1.iter().map(|&coord| ((coord, guard), coord)));
+        self.done.extend(
+            key.1
+                .iter()
+                .map(|&coord| ([coord, guard, self.runs], coord)),
+        );
         let mut substitution = Rewriter::substituting(&values);
         let values = with_fresh_folds(&own.values)
             .into_iter()

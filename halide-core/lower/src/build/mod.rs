@@ -20,6 +20,7 @@
 //! the builder's facts describe the place being built, so that sizes and guards simplify at once.
 
 mod accumulators;
+mod arrays;
 mod branches;
 mod control;
 mod expectations;

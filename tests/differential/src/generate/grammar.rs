@@ -16,7 +16,7 @@ const FILES: &[(&str, &str)] = files! {
     "basics"
     "closures" "references" "slices" "iterators" "iterator-state" "literals" "order" "ranges" "wrapping" "cfg"
     "modules" "shadowing"
-    "arrays" "control" "floats" "helpers" "integers" "options" "patterns" "structs" "vecs"
+    "arrays" "control" "endless-loops" "long-arrays" "floats" "helpers" "integers" "options" "panics" "patterns" "structs" "vecs"
     "binding-patterns" "chars" "conversions" "derives" "destructuring" "enums" "generic-structs" "impls"
     "labelled-blocks" "let-else" "mem" "method-paths" "operators" "ordering" "question-mark" "scan" "traits"
     "tuple-structs"

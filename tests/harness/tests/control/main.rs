@@ -1,5 +1,6 @@
 //! Loops that end, branches that skip, narrowed reads and failures, under several schedules.
 
+mod arrays;
 mod failures;
 mod loops;
 mod reads;

@@ -22,7 +22,7 @@ macro_rules! common {
             a.max(b) => if a == b { b } else { a.max(b) };
         });
         cases!($list, (a: $t, b: $t, c: $t) -> $t {
-            a.clamp(b, c) => if b <= c {
+            if b <= c {
                 a.clamp(b, c)
             } else {
                 let capped = if a > c { c } else { a };

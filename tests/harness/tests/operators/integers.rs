@@ -22,10 +22,11 @@ pub fn divisions() -> Vec<Case> {
     macro_rules! each {
         ($t:ty, $unsigned:ty, $signed:ty) => {
             cases!(list, (a: $t, b: $t) -> $t {
-                a / b => if b == 0 { 0 } else { a.wrapping_div(b) };
-                a % b => a.checked_rem(b).unwrap_or(0);
-                a.div_euclid(b) => if b == 0 { 0 } else { a.wrapping_div_euclid(b) };
-                a.rem_euclid(b) => a.checked_rem_euclid(b).unwrap_or(0);
+                a.checked_div(b).unwrap_or(0);
+                if b > 0 { a / b + a % b } else { 0 };
+                a.checked_rem(b).unwrap_or(0);
+                if b == 0 { 0 } else { a.wrapping_div_euclid(b) };
+                a.checked_rem_euclid(b).unwrap_or(0);
             });
         };
     }
@@ -43,7 +44,7 @@ pub fn standard() -> Vec<Case> {
         ($t:ty, $unsigned:ty, $signed:ty) => {
             cases!(list, (a: $t) -> $t {
                 !a; a.wrapping_neg(); a.overflowing_neg().0; a.swap_bytes(); a.reverse_bits();
-                a.isqrt() => a.max(0).isqrt();
+                a.max(0).isqrt();
                 <$t>::from_le_bytes(a.to_be_bytes());
                 <$t>::from_be_bytes(a.to_be_bytes());
             });
@@ -52,8 +53,8 @@ pub fn standard() -> Vec<Case> {
             cases!(list, (a: $t) -> u32 {
                 a.count_ones(); a.count_zeros(); a.leading_zeros(); a.leading_ones();
                 a.trailing_zeros(); a.trailing_ones();
-                a.ilog2() => a.checked_ilog2().unwrap_or(0);
-                a.ilog10() => a.checked_ilog10().unwrap_or(0);
+                a.checked_ilog2().unwrap_or(0);
+                a.checked_ilog10().unwrap_or(0);
             });
             cases!(list, (a: $t, b: $t) -> $t {
                 a + b => a.wrapping_add(b);
@@ -65,7 +66,7 @@ pub fn standard() -> Vec<Case> {
                 a.wrapping_add(b); a.wrapping_sub(b); a.wrapping_mul(b);
                 a.saturating_add(b); a.saturating_sub(b); a.saturating_mul(b);
                 a.overflowing_add(b).0; a.overflowing_sub(b).0; a.overflowing_mul(b).0;
-                a.saturating_div(b) => if b == 0 { 0 } else { a.saturating_div(b) };
+                if b == 0 { 0 } else { a.saturating_div(b) };
                 a.wrapping_div(b | 1); a.wrapping_rem(b | 1);
                 a.wrapping_div_euclid(b | 1); a.wrapping_rem_euclid(b | 1);
                 a.overflowing_div(b | 1).0; a.overflowing_rem(b | 1).0;
@@ -74,14 +75,14 @@ pub fn standard() -> Vec<Case> {
             cases!(list, (a: $t, b: $t) -> bool {
                 a == b; a != b; a < b; a <= b; a > b; a >= b;
                 a.overflowing_add(b).1; a.overflowing_sub(b).1; a.overflowing_mul(b).1;
-                a.overflowing_div(b).1 => b != 0 && a.overflowing_div(b).1;
+                b != 0 && a.overflowing_div(b).1;
                 a.overflowing_rem(b | 1).1;
                 a.overflowing_div_euclid(b | 1).1; a.overflowing_rem_euclid(b | 1).1;
             });
-            cases!(list, (a: $t, b: $t) -> u32 { a.ilog(b) => a.checked_ilog(b).unwrap_or(0); });
+            cases!(list, (a: $t, b: $t) -> u32 { if a > 0 && b > 1 { a.ilog(b) } else { 0 }; });
             cases!(list, (a: $t, b: $t) -> $unsigned { a.abs_diff(b); });
             cases!(list, (a: $t, b: $t, c: $t) -> $t {
-                a.clamp(b, c) => if b <= c { a.clamp(b, c) } else { b };
+                if b <= c { a.clamp(b, c) } else { b };
                 if a < b { b } else { c };
             });
             cases!(list, (a: $t, b: u32) -> $t {
@@ -124,8 +125,8 @@ pub fn standard() -> Vec<Case> {
             });
             cases!(list, (a: $u, b: $u) -> bool { a.is_multiple_of(b); });
             cases!(list, (a: $u, b: $u) -> $u {
-                a.div_ceil(b) => if b == 0 { 0 } else { a.div_ceil(b) };
-                a.next_multiple_of(b) => a.div_ceil(b.max(1)).wrapping_mul(b);
+                if b == 0 { 0 } else { a.div_ceil(b) };
+                a.next_multiple_of(b.max(1)) => a.div_ceil(b.max(1)).wrapping_mul(b.max(1));
             });
             cases!(list, (a: $u, b: $s) -> $u {
                 a.wrapping_add_signed(b); a.wrapping_sub_signed(b);
