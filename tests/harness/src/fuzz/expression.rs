@@ -117,6 +117,7 @@ impl Algorithm<'_> {
                 self.smooth_function(read, scalar, 0, scope)
             }
             3 => self.fixed_point(source, scalar, scope),
+            4 | 5 if scope.offsets.len() < 2 => self.controlled_tap(source, scalar, scope),
             _ => self.read(source, scalar, scope),
         }
     }
@@ -366,7 +367,10 @@ impl Algorithm<'_> {
                 .pick(&["<", "<", "<=", ">", ">", ">=", "==", "!="]);
             format!("{var} {operator} {}", this.limit(dim))
         };
-        let first = comparison(self);
+        let first = match self.dice.below(5) {
+            0 => self.linear_guard(scope),
+            _ => comparison(self),
+        };
         if self.dice.chance(35) {
             format!("({first} && {})", comparison(self))
         } else {
@@ -497,7 +501,11 @@ impl Algorithm<'_> {
                         operators.len()
                     }],
                 );
-                format!("({first} {operator} {})", self.value(scalar, below, scope))
+                let mut second = self.value(scalar, below, scope);
+                if "/%".contains(operator) {
+                    second = self.mostly_at_least(second, 1, scalar);
+                }
+                format!("({first} {operator} {second})")
             }
         }
     }
@@ -519,7 +527,22 @@ impl Algorithm<'_> {
             Slot::Fixed(count) => format!("{}{count}", self.dice.int(1..=5)),
             slot => self.value(of(slot), 0, scope),
         };
-        let arguments: Vec<_> = method.parameters[1..].iter().map(argument).collect();
+        let mut arguments: Vec<_> = method.parameters[1..].iter().map(argument).collect();
+        let mut receiver = receiver;
+        if ["div", "rem", "multiple", "ilog", "isqrt"]
+            .iter()
+            .any(|word| method.name.contains(word))
+        {
+            arguments = arguments
+                .into_iter()
+                .map(|it| self.mostly_at_least(it, 2, scalar))
+                .collect();
+            if method.name.starts_with('i') {
+                receiver = self.mostly_at_least(receiver, 1, scalar);
+            }
+        } else if let ("clamp", [low, high]) = (method.name, &mut arguments[..]) {
+            *high = format!("{high}.max({low})");
+        }
         let call = format!("{receiver}.{}({})", method.name, arguments.join(", "));
         match of(&method.result) {
             Scalar::Bool => cast(format!("({call} as u8)"), Scalar::U8, scalar),

@@ -6,6 +6,7 @@
 mod algorithm;
 mod campaign;
 mod case;
+mod control;
 mod dice;
 mod expression;
 mod kernels;
