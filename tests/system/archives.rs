@@ -1,7 +1,7 @@
 //! Archives that earlier releases wrote. Never write these again: add one for each new format.
 //!
-//! Each holds the baseline level of `kept/main.rs`. Format 2's symbols were renamed, as a release
-//! with another IR would name them, so that only its source keys can find them.
+//! Each holds `kept/main.rs`. Format 2 has only the baseline level, and its symbols were renamed, as a
+//! release with another IR would name them, so that only its source keys can find them.
 
 use crate::project::*;
 use std::fs;
@@ -29,11 +29,13 @@ fn with_archive(format: u32) -> Project {
 
 #[test]
 fn every_format_still_opens_and_is_never_stale() {
-    // Every level is asked for, and the baseline's code stands in for the others.
-    let project = with_archive(2);
-    let mut run = project.cargo("run --features second");
-    let printed = succeed(run.env_remove("HALIDE_CPUS")).stdout;
-    assert_eq!(printed, format!("{PRINTED}\n[5, 5, 8, 8, 11, 11]"));
-    project.replace("src/main.rs", "[3, 5]", "[3, 4]");
-    assert_has(&fail(&mut run), "is stale");
+    // Every level is asked for, and the baseline's code stands in for any that is missing.
+    for format in [2, 3] {
+        let project = with_archive(format);
+        let mut run = project.cargo("run --features second");
+        let printed = succeed(run.env_remove("HALIDE_CPUS")).stdout;
+        assert_eq!(printed, format!("{PRINTED}\n[5, 5, 8, 8, 11, 11]"));
+        project.replace("src/main.rs", "[3, 5]", "[3, 4]");
+        assert_has(&fail(&mut run), "is stale");
+    }
 }

@@ -38,6 +38,11 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     let pipeline = &job.algorithm.pipeline;
     let name = package::values(options, "stage")[0];
     let stage = find(pipeline, name)?;
+    if pipeline.list_of(stage).is_some() {
+        return Err(format!(
+            "`{name}` is a list, which has no picture: `list.keep` shows where its items are"
+        ));
+    }
     let typical = schedule::propose(
         &survey,
         job,

@@ -1,8 +1,8 @@
 //! The shape of a schedule, for people: its loops and storage, without the arithmetic.
 
 use super::{
-    Expr, Function, Kind, LoopKind, Memory, Origins, Source, StageId, Stmt, StoreMode, UnOp,
-    for_each_stmt,
+    Buffer, Expr, Function, Kind, LoopKind, Memory, Origins, Source, StageId, Stmt, StoreMode,
+    UnOp, for_each_stmt,
 };
 
 /// The loop nest of a function whose storage is not yet flattened. Partial tiles, entry checks and
@@ -12,6 +12,7 @@ pub fn outline(function: &Function) -> String {
     let place = Place {
         origins: &function.origins,
         stage: None,
+        items: None,
     };
     add_block(&function.body, 0, place, &mut lines);
     lines.concat()
@@ -22,6 +23,8 @@ struct Place<'a> {
     origins: &'a Origins,
     /// The stage that is being computed.
     stage: Option<StageId>,
+    /// The memory of the list that is being filled, which has no layout.
+    items: Option<Buffer>,
 }
 
 fn size(value: Expr) -> String {
@@ -60,6 +63,7 @@ fn add_block(block: &[Stmt], depth: usize, place: Place, lines: &mut Vec<String>
         match stmt {
             Stmt::Provide { mode, .. } => write(*mode),
             Stmt::Store(store) if store.mode != StoreMode::Plain => write(store.mode),
+            Stmt::Store(store) if Some(store.buffer) == place.items => write(store.mode),
             Stmt::Store(store) => {
                 let layout = place.origins.layouts.get(&store.buffer);
                 match layout.filter(|layout| Some(layout.source) == place.stage.map(Source::Stage))
@@ -140,7 +144,11 @@ fn add_block(block: &[Stmt], depth: usize, place: Place, lines: &mut Vec<String>
                         memory.memory
                     ));
                 }
-                add_block(&memory.body, depth, place, lines);
+                let items = match memory.body.last() {
+                    Some(Stmt::Deliver(delivery)) => Some(delivery.items),
+                    _ => place.items,
+                };
+                add_block(&memory.body, depth, Place { items, ..place }, lines);
             }
             Stmt::If {
                 condition,

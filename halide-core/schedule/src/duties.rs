@@ -29,17 +29,7 @@ pub fn place(plan: &mut Plan, schedule: &Schedule) -> Result<()> {
     if plan.pipeline.duties.is_empty() {
         return Ok(());
     }
-    for directive in &schedule.directives {
-        if let Source::Stage(stage) = directive.subject.source
-            && is_fixed(&plan.pipeline, stage)
-        {
-            refuse!(
-                directive.span,
-                "the compiler alone schedules `{}`, which gathers a list: schedule `list.keep`, or the stages that the list reads",
-                plan.name(stage)
-            );
-        }
-    }
+    refuse_changes(plan, &schedule.directives)?;
     for stage in Graph::of(&plan.pipeline).order {
         let mut writer = Writer { plan, stage };
         match writer.plan.pipeline.duty_of(stage) {
@@ -52,6 +42,27 @@ pub fn place(plan: &mut Plan, schedule: &Schedule) -> Result<()> {
             Some(Duty::Count) => writer.apply(0, Action::ComputeRoot)?,
             None if writer.plan.pipeline.list_of(stage).is_some() => writer.items()?,
             None => {}
+        }
+    }
+    Ok(())
+}
+
+fn refuse_changes(plan: &Plan, directives: &[Directive]) -> Result<()> {
+    for directive in directives {
+        let partner = match directive.action {
+            Action::ComputeWith(other, _) => Some(other),
+            _ => None,
+        };
+        for handle in partner.into_iter().chain([directive.subject]) {
+            if let Source::Stage(stage) = handle.source
+                && is_fixed(&plan.pipeline, stage)
+            {
+                refuse!(
+                    directive.span,
+                    "the compiler alone schedules `{}`, which gathers a list: schedule `list.keep`, or the stages that the list reads",
+                    plan.name(stage)
+                );
+            }
         }
     }
     Ok(())

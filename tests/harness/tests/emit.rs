@@ -124,6 +124,18 @@ fn random_pipelines_give_the_same_bits_from_c() {
 }
 
 #[test]
+fn lists_and_values_run_from_c() {
+    let source = "#[pipeline] fn p(input: In<u8, 2>) -> (Vec<[i32; 2]>, Option<[i32; 2]>) {
+        let all = |_: ()| input.range(1).flat_map(move |y| input.range(0).map(move |x| [x, y]));
+        let bright = all(()).filter(|&[x, y]| input(x, y) > 99).collect();
+        (bright, all(()).max_by_key(|&[x, y]| input(x, y)))
+    }";
+    let program = or_panic(Program::parse(source, &target()));
+    let setups = Setup::awkward();
+    assert_eq!(check(&program, &setups), setups.len());
+}
+
+#[test]
 fn the_gallery_stencils_run_from_c() {
     for source in ["blur", "stencil_chain"].map(halide_harness::gallery_source) {
         let program = or_panic(Program::parse(
