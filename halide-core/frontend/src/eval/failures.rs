@@ -332,6 +332,19 @@ impl Evaluator<'_> {
         }
     }
 
+    /// For a stage that Rust computes whole, here and now: any failure in it fails the call.
+    pub(super) fn report_everywhere(&mut self, stage: StageId) {
+        self.report_in_place(stage);
+        let uniform = self.sources.stages[stage.0].failures.uniform.clone();
+        uniform.into_iter().for_each(|failure| self.raise(failure));
+    }
+
+    /// The conditions and the codes of the failures that no definition has taken.
+    pub(super) fn pending_exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let pending = self.failures.pending.iter_mut();
+        pending.flat_map(|failure| [&mut failure.when, &mut failure.code])
+    }
+
     /// The code that a step of an update reports, for the failures from `first` on that entry checks cannot find.
     pub(super) fn failure_of_step(&mut self, first: usize, stage: StageId) -> Option<Expr> {
         self.own_causes(stage);

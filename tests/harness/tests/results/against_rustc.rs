@@ -246,6 +246,24 @@ cases! { |at, score, [x0, x1, y0, y1], n|
         let mean = all.sum::<u64>() / ((x1 - x0) * (y1 - y0)).max(1) as u64;
         (y0..y1).flat_map(|y| (x0..x1).map(move |x| (at(x, y) as u64).abs_diff(mean))).sum()
     };
+    local_array: (u32, u32) = {
+        let mut counts = [0u32; 256];
+        for x in x0..x1 {
+            counts[at(x, y0) as usize] += 1;
+        }
+        (counts[n as usize], counts[0] + counts[200])
+    };
+    loops_that_end: Vec<u32> = (x0..x1)
+        .map(|x| at(x, y0) as u32)
+        .filter(|&v| v > 0)
+        .map(|mut v| {
+            let mut steps = 0;
+            while v != 1 {
+                (v, steps) = (if v % 2 == 0 { v / 2 } else { 3 * v + 1 }, steps + 1);
+            }
+            steps
+        })
+        .collect();
     position: Option<usize> = (y0..y1).flat_map(|y| (x0..x1).map(move |x| at(x, y))).position(|v| v > 250);
     above_the_mean: Vec<i32> = {
         let total: u32 = (x0..x1).map(|x| at(x, y0) as u32).sum();

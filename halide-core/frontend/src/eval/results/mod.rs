@@ -204,6 +204,10 @@ impl<'i> Evaluator<'i> {
             });
         }
         let (steps, prints) = (self.steps, self.prints.len());
+        let (failures, checks) = (
+            self.failures.pending.len(),
+            self.pipeline.preconditions.len(),
+        );
         let start = steps.max(limits::STEPS - TRIAL_STEPS);
         self.steps = start;
         let known = at_build_time(self);
@@ -216,12 +220,19 @@ impl<'i> Evaluator<'i> {
             return Ok(array);
         }
         self.prints.truncate(prints);
+        self.failures.pending.truncate(failures);
+        self.pipeline.preconditions.truncate(checks);
         Ok(Value::List(Rc::new(self.list(span, &items, &blank)?)))
     }
 
     fn list(&mut self, span: Span, items: &Value, blank: &Value) -> Flow<List> {
         let grids = self.places(span, items, places::Depth::Outermost)?;
-        let tally = self.tally(span, grids)?;
+        let reached = self.all_hold(&self.state.tests());
+        let grids = grids
+            .iter()
+            .map(|grid| grid.only_where(span, move |_| reached));
+        let tally = self.tally(span, grids.collect())?;
+        self.report_panics(span, &tally)?;
         let items = tally.grids().map(|grid| self.items_of(span, grid, blank));
         let items = items.collect::<Flow<_>>()?;
         Ok(List { tally, items })

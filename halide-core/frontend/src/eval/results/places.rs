@@ -13,16 +13,18 @@
 //!
 //! An inner range that varies, such as `y..w`, gets as many places as it has items at its longest,
 //! and the spare ones are empty. Adapters that count, such as `take` after a `filter`, ask a
-//! [tally](super::tally) how many items come before a place.
+//! [tally](super::tally) how many items come before a place. They visit a place only if Rust would
+//! get there, so the last grids meet just the panics that Rust does, and the tallies before need not.
 
 use super::super::adapters::{Adapter, COUNT, FUNCTION, INNER};
 use super::super::loops::Sink;
 use super::super::runs::{Ends, Reach};
+use super::super::state::OpenLoop;
 use super::super::value::Value;
 use super::super::{Evaluator, Flow, scalar};
 use halide_analysis::bounds::{Bounds, Interval};
 use halide_analysis::simplify::simplify;
-use halide_ir::{Expr, Scalar, Var};
+use halide_ir::{Expr, Scalar, StageId, Var};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::{limits, refuse};
 use std::rc::Rc;
@@ -74,6 +76,17 @@ impl Grid {
             visit(this, point, &mut |this, item| {
                 change(this, point, item, sink)
             })
+        });
+        let sides = self.sides.clone();
+        Grid { sides, visit }
+    }
+
+    /// The grid with no items, and no closures called, at the places where a condition fails.
+    pub fn only_where(&self, span: Span, condition: impl Fn(&[Expr]) -> Expr + 'static) -> Grid {
+        let visit = self.visit.clone();
+        let visit: Rc<Visit> = Rc::new(move |this, point, sink| {
+            let condition = this.algebra.tidy(condition(point));
+            this.when(span, condition, &mut |this| visit(this, point, sink))
         });
         let sides = self.sides.clone();
         Grid { sides, visit }
@@ -196,6 +209,9 @@ impl Evaluator<'_> {
         let tally = Rc::new(self.tally(span, inner)?);
         let counted = tally.grids().enumerate().map(|(number, grid)| {
             let tally = tally.clone();
+            if adapter == Adapter::Take {
+                return grid.only_where(span, move |at| tally.items_before(number, at).lt(count));
+            }
             grid.then(Rc::new(move |this, point, item, sink| {
                 let before = tally.items_before(number, point);
                 let is_kept = match (adapter, step) {
@@ -203,7 +219,6 @@ impl Evaluator<'_> {
                         let place = this.algebra.tidy(before + count);
                         return sink(this, Value::tuple(vec![place.into(), item]));
                     }
-                    (Adapter::Take, _) => before.lt(count),
                     (_, None) => count.le(before),
                     (_, Some(step)) => count.le(before).and(((before - count) % step).equals(0)),
                 };
@@ -241,21 +256,22 @@ impl Evaluator<'_> {
         let failures = Rc::new(self.tally(span, change_all(&inner, only_failures))?);
         let counted = inner.iter().enumerate().map(|(number, grid)| {
             let (failures, outcome) = (failures.clone(), outcome.clone());
-            grid.then(Rc::new(move |this, point, item, sink| {
-                let has_failed = failures.items_through(number, point).differs(0);
-                if adapter == Adapter::SkipWhile {
-                    return this.when(span, has_failed, &mut |this| sink(this, item.clone()));
-                }
-                let goes_on = this.algebra.tidy(!has_failed);
-                this.when(span, goes_on, &mut |this| match adapter {
-                    Adapter::TakeWhile => sink(this, item.clone()),
-                    _ => match outcome(this, item.clone())? {
-                        (passes, _) if passes.is_false() => Ok(()),
-                        (passes, made) => {
-                            this.when(span, passes, &mut |this| sink(this, made.clone()))
-                        }
-                    },
-                })
+            let is_tested = move |point: &[Expr]| failures.items_before(number, point).equals(0);
+            if adapter == Adapter::SkipWhile {
+                return grid.then(Rc::new(move |this, point, item, sink| {
+                    let mut skips = |this: &mut Evaluator, is_tested| match is_tested {
+                        true => Ok(outcome(this, item.clone())?.0.into()),
+                        false => Ok(Expr::bool(false).into()),
+                    };
+                    let skips = scalar(span, &this.branch(span, is_tested(point), &mut skips)?)?;
+                    let is_kept = this.algebra.tidy(!skips);
+                    this.when(span, is_kept, &mut |this| sink(this, item.clone()))
+                }));
+            }
+            let reached = grid.only_where(span, is_tested);
+            reached.then(Rc::new(move |this, _, item, sink| {
+                let (passes, made) = outcome(this, item)?;
+                this.when(span, passes, &mut |this| sink(this, made.clone()))
             }))
         });
         Ok(counted.collect())
@@ -308,9 +324,9 @@ impl Evaluator<'_> {
 
     /// Evaluates the item at any place, only to learn its form.
     fn look_at(&mut self, span: Span, grid: &Grid, sink: Sink) -> Flow<()> {
-        let (stages, vars) = (self.pipeline.stages.len(), self.coordinates(span, grid)?);
-        self.define(span, "list", vars, &mut |this, vars| {
-            (grid.visit)(this, &point_of(vars), sink)?;
+        let stages = self.pipeline.stages.len();
+        self.define_over(span, "list", grid, &mut |this, point| {
+            (grid.visit)(this, point, sink)?;
             Ok(Expr::bool(true).into())
         })?;
         self.pipeline.stages.truncate(stages);
@@ -409,21 +425,31 @@ impl Evaluator<'_> {
         }
     }
 
-    /// New variables for the places of a grid, innermost first as a stage's are.
-    pub(super) fn coordinates(&mut self, span: Span, grid: &Grid) -> Flow<Vec<Var>> {
+    /// A stage with a point for each place of a grid. Its first coordinate is the grid's innermost.
+    pub(super) fn define_over(
+        &mut self,
+        span: Span,
+        name: &str,
+        grid: &Grid,
+        body: &mut dyn FnMut(&mut Self, &[Expr]) -> Flow<Value>,
+    ) -> Flow<StageId> {
+        let mut loops = Vec::new();
         let names = Self::plain_vars(grid.sides.len());
-        let mut vars = Vec::new();
-        for (side, name) in grid.sides.iter().rev().zip(names) {
-            let var = self
-                .algebra
-                .loop_var(name.name(), side.start, side.end, Scalar::I32);
-            let first = self.interval(span, side.start)?.min;
-            let last = self.interval(span, side.end)?.max - 1;
-            let interval = Interval::new(first, last);
-            self.results.intervals.push((var, interval));
-            vars.push(var);
+        for (&Side { start, end }, name) in grid.sides.iter().rev().zip(names) {
+            let var = self.algebra.loop_var(name.name(), start, end, Scalar::I32);
+            let first = self.interval(span, start)?.min;
+            let last = self.interval(span, end)?.max - 1;
+            self.results
+                .intervals
+                .push((var, Interval::new(first, last)));
+            loops.push(OpenLoop { var, start, end });
         }
-        Ok(vars)
+        let vars = loops.iter().map(|each| each.var).collect();
+        self.define_hidden(span, name, vars, &mut |this, vars| {
+            // It is needed nowhere else, so its reads can be proved inside as a loop's are.
+            this.state.loops.extend(loops.iter().rev());
+            body(this, &point_of(vars))
+        })
     }
 }
 

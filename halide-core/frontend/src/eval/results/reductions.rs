@@ -88,6 +88,16 @@ impl Evaluator<'_> {
                 self.pipeline.stages[stage.0].values[place] = value;
             }
         }
+        // A panic in such a fold is one more of its results, which every output reports.
+        if !stages.is_empty() {
+            let mut pending = Vec::from_iter(self.pending_exprs().map(|expr| *expr));
+            for expr in &mut pending {
+                *expr = self.with_folds_staged(self.pipeline.span, *expr, &mut done)?;
+            }
+            self.pending_exprs()
+                .zip(pending)
+                .for_each(|(old, new)| *old = new);
+        }
         Ok(())
     }
 
@@ -112,6 +122,8 @@ impl Evaluator<'_> {
         self.inherit_span(value, rebuilt);
         if let (Kind::Fold(old, _), Kind::Fold(fold, _)) = (value.kind(), rebuilt.kind())
             && self.is_closed(rebuilt)
+            // No stage can hold a local array.
+            && fold.initial.iter().all(|initial| initial.lanes() == 1)
         {
             let span = self.pipeline.spans.get(&value).copied().unwrap_or(span);
             let results = self.reduced(span, fold)?;
@@ -127,7 +139,7 @@ impl Evaluator<'_> {
 
     /// Whether a value depends on no variable but the arguments and those of its own folds.
     fn is_closed(&self, value: Expr) -> bool {
-        let mut bound = Set::default();
+        let mut bound = Set::from_iter(self.pipeline.clearance.map(|it| it.var));
         value.walk(&mut |node| {
             if let Kind::Fold(fold, _) = node.kind() {
                 bound.extend(fold.bound_vars());

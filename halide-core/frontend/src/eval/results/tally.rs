@@ -19,8 +19,8 @@ use super::super::{Evaluator, Flow};
 use super::places::{Grid, Side, point_of};
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    Assignment, BinOp, Duty, Expr, Kind, LoopRange, MASK_BITS, Scalar, Source, StageId, UnOp,
-    Update, UpdateLoop, Var,
+    Assignment, Duty, Expr, LoopRange, MASK_BITS, Scalar, Source, StageId, UnOp, Update,
+    UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::Span;
 use std::ops::Range;
@@ -37,6 +37,7 @@ pub struct Tally {
 
 struct Masked {
     grid: Grid,
+    tests: StageId,
     masks: StageId,
     /// How many words the earlier grids have.
     first_word: Expr,
@@ -141,12 +142,6 @@ impl Tally {
         self.items_under(grid, &word, (Expr::int(WORD, 1) << bit) - 1)
     }
 
-    /// The same, with the item at that place if it has one.
-    pub fn items_through(&self, grid: usize, point: &[Expr]) -> Expr {
-        let (word, bit) = self.grids[grid].locate(point);
-        self.items_under(grid, &word, (Expr::int(WORD, 2) << bit) - 1)
-    }
-
     /// The items before a word, and those of its own that `bits` picks.
     fn items_under(&self, grid: usize, word: &Word, bits: Expr) -> Expr {
         let masked = &self.grids[grid];
@@ -172,6 +167,7 @@ impl Evaluator<'_> {
             words = simplify(words + own);
             masked.push(Masked {
                 grid,
+                tests,
                 masks,
                 first_word,
             });
@@ -197,11 +193,24 @@ impl Evaluator<'_> {
         })
     }
 
+    /// Makes the call fail if a closure panics at any place. The tests go through every closure
+    /// that makes an item, so the items themselves are left to ignore theirs.
+    pub(super) fn report_panics(&mut self, span: Span, tally: &Tally) -> Flow<()> {
+        for Masked { grid, tests, .. } in &tally.grids {
+            let has_places = Expr::all(grid.sides.iter().map(|side| side.start.lt(side.end)));
+            let has_places = self.algebra.tidy(has_places);
+            self.when(span, has_places, &mut |this| {
+                this.report_everywhere(*tests);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
     fn tests_of(&mut self, span: Span, grid: &Grid) -> Flow<StageId> {
-        let vars = self.coordinates(span, grid)?;
-        let tests = self.define_hidden(span, "list.keep", vars, &mut |this, vars| {
+        let tests = self.define_over(span, "list.keep", grid, &mut |this, point| {
             let has_item = this.flag(Expr::bool(false));
-            (grid.visit)(this, &point_of(vars), &mut |this, _| {
+            (grid.visit)(this, point, &mut |this, _| {
                 this.set(&has_item, Expr::bool(true));
                 Ok(())
             })?;
@@ -248,34 +257,19 @@ impl Evaluator<'_> {
 
     /// The stage that gives the item at each place that has one.
     pub(super) fn items_of(&mut self, span: Span, grid: &Grid, blank: &Value) -> Flow<StageId> {
-        let vars = self.coordinates(span, grid)?;
-        let items = self.define_hidden(span, "list.item", vars, &mut |this, vars| {
+        let items = self.define_over(span, "list.item", grid, &mut |this, point| {
             let (chosen, mut candidates) = (this.state.cell(blank.clone()), Vec::new());
-            (grid.visit)(this, &point_of(vars), &mut |this, item| {
-                let item = completed(&item, blank);
-                candidates.push((this.state.tests(), item.clone()));
-                this.state.replace(&chosen, item);
+            (grid.visit)(this, point, &mut |this, item| {
+                candidates.push(completed(&item, blank));
+                this.state.replace(&chosen, completed(&item, blank));
                 Ok(())
             })?;
-            let [(tests, only)] = &candidates[..] else {
-                return Ok(chosen.get());
-            };
-            // The tests are known to hold here. Making them again would need all that they read
-            // once more, so only those stay that may narrow the item's own reads or end its loops.
-            let tests = tests.iter().map(|&(test, holds)| without_data(test, holds));
-            let tests = Vec::from_iter(tests.map(|test| (test, true)));
-            let on_coordinates = this.all_hold(&tests);
-            let mut lighter = |bare: Expr, tested: Expr| match () {
-                () if bare.has_folds() || bare.contains(&mut has_index_from_data) => tested,
-                () if bare.has_reads() => {
-                    this.algebra
-                        .select(on_coordinates, bare, Expr::zero(bare.ty()))
-                }
-                () => bare,
-            };
-            Ok(only
-                .zip(&chosen.get(), &mut lighter)
-                .unwrap_or_else(|| chosen.get()))
+            // The tests are known to hold here, and each read has its own guard. Making the tests
+            // again would need all that they read once more.
+            Ok(match &candidates[..] {
+                [only] => only.clone(),
+                _ => chosen.get(),
+            })
         })?;
         Ok(self.with_duty(items, Duty::Item))
     }
@@ -318,24 +312,4 @@ impl Evaluator<'_> {
             stage.updates.push(update(loops, assignment));
         }
     }
-}
-
-/// What a test's outcome says of the coordinates and the arguments alone.
-fn without_data(test: Expr, holds: bool) -> Expr {
-    let both = |a, b| without_data(a, holds).select(without_data(b, holds), Expr::bool(false));
-    match (test.kind(), holds) {
-        (_, true) if !test.has_reads() && !test.has_folds() => test,
-        (_, false) if !test.has_reads() && !test.has_folds() => !test,
-        (&Kind::Unary(UnOp::Not, a), _) => without_data(a, !holds),
-        (&Kind::Binary(BinOp::And, a, b), true) | (&Kind::Binary(BinOp::Or, a, b), false) => {
-            both(a, b)
-        }
-        (&Kind::Select(a, b, no), true) if no.is_false() => both(a, b),
-        (&Kind::Select(a, yes, b), false) if yes.is_true() => both(a, b),
-        _ => Expr::bool(true),
-    }
-}
-
-fn has_index_from_data(node: Expr) -> bool {
-    matches!(node.kind(), Kind::Read(read) if read.coords.iter().any(|coord| coord.has_reads()))
 }
