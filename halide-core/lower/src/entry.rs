@@ -219,6 +219,9 @@ impl<'a> Entry<'a> {
     fn add_intermediates(&mut self, stage: StageId, fits: &mut Fits) -> Result<()> {
         let own = self.pipeline.stage(stage);
         let needed = self.flow.needed[&Source::Stage(stage)].clone();
+        // These checks come before the call is known to be all clear, and must let that be worked out.
+        let clear = Vec::from_iter(self.pipeline.clearance.map(|it| (it.var, Expr::bool(true))));
+        let if_clear = |expr: Expr| expr.substitute_all(&clear);
         for (definition, region) in self
             .regions
             .definition_regions(stage, &needed)?
@@ -229,8 +232,8 @@ impl<'a> Entry<'a> {
             let mut add =
                 |regions: &mut Regions, expr: Expr, scope: &Scope, used: Expr, whole: bool| {
                     for part in risky_parts(expr).into_iter().chain(whole.then_some(expr)) {
-                        if let Ok(interval) = regions.interval(part, scope) {
-                            fits.add(&own.name, interval, used);
+                        if let Ok(interval) = regions.interval(if_clear(part), scope) {
+                            fits.add(&own.name, interval, if_clear(used));
                         }
                     }
                 };
