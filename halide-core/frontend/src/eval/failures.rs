@@ -16,7 +16,7 @@ use super::{Context, Evaluator, Flow};
 use halide_analysis::regions::sources_read;
 use halide_ir::{
     BinOp, Clearance, ErrorCode, Expr, FAILURE, FailureCause, Fold, Kind, Map, MessagePart,
-    Precondition, Read, Scalar, Source, StageId, Var,
+    OutputForm, Precondition, Read, Scalar, Source, StageId, Var,
 };
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
@@ -409,7 +409,11 @@ impl Evaluator<'_> {
             reporting.extend(sources_read(&stage.values[..1]));
         }
         if let Some(failure) = outside_stages {
-            for output in &self.pipeline.outputs {
+            // A value or a list is computed in every call, and the code cannot depend on it, as
+            // it may on a grid. So one of those reports alone.
+            let outputs = &self.pipeline.outputs[..];
+            let result = outputs.iter().find(|it| it.form != OutputForm::Grid);
+            for output in result.map_or(outputs, std::slice::from_ref) {
                 let stage = &mut self.pipeline.stages[output.stage.0];
                 match stage
                     .updates

@@ -28,8 +28,12 @@ fn succeeds(returned: &str, body: &str, n: i32, target: &Target) -> bool {
         );
     }
     if expected {
-        let setup = format!("inputs=0..70 scalars={n}").parse().unwrap();
-        let empty = format!("inputs=0..0 scalars={n}").parse().unwrap();
+        let setup = format!("outputs=0..70 inputs=0..70 scalars={n}")
+            .parse()
+            .unwrap();
+        let empty = format!("outputs=0..0 inputs=0..0 scalars={n}")
+            .parse()
+            .unwrap();
         check_with(&source, std::slice::from_ref(target), &[setup, empty]);
     }
     expected
@@ -103,4 +107,12 @@ fn only_the_panics_that_rust_reaches_fail_a_call() {
         let outcomes = values.map(|n| succeeds(returned, &body, n, &target));
         assert_eq!(outcomes, [true, false], "{body}");
     }
+}
+
+#[test]
+fn a_fold_that_can_fail_may_read_a_grid_that_is_returned_too() {
+    let target = host_targets().remove(0);
+    let body = "let grid = |x| input(x) + n; (grid, input.range(0).map(|x| 60 / grid(x)).sum())";
+    let outcomes = [1, 0].map(|n| succeeds("(Out<i32, 1>, i32)", body, n, &target));
+    assert_eq!(outcomes, [true, false]);
 }

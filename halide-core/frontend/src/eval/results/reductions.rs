@@ -88,7 +88,7 @@ impl Evaluator<'_> {
                 self.pipeline.stages[stage.0].values[place] = value;
             }
         }
-        // A panic in such a fold is one more of its results, which every output reports.
+        // A panic in such a fold is one more of its results, which an output reports.
         if !stages.is_empty() {
             let mut pending = Vec::from_iter(self.pending_exprs().map(|expr| *expr));
             for expr in &mut pending {
