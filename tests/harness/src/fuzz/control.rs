@@ -36,9 +36,9 @@ impl Algorithm<'_> {
                     [(); 3].map(|()| format!("({} + 5) as usize", self.small_datum(scope)));
                 let (test, term) = (self.condition(0, scope), self.read(source, scalar, scope));
                 let steps = format!(
-                    "for _ in 0..n & 3 {{ if {test} {{ a[{a}] += {term}; }} else {{ a[{b}] = a[3]; }} }}"
+                    "for _ in 0..n & 3 {{ if {test} {{ held[{a}] += {term}; }} else {{ held[{b}] = held[3]; }} }}"
                 );
-                format!("({{ let mut a = [{first}; 18]; {steps} a[{c}] }})")
+                format!("({{ let mut held = [{first}; 18]; {steps} held[{c}] }})")
             }
             _ => {
                 let (key, read) = (
