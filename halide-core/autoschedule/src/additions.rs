@@ -5,7 +5,7 @@ use super::inlining::{Storage, Use};
 use super::model::Model;
 use super::script::Script;
 use super::sizes::FEW;
-use halide_ir::{Action, InputId, Source, StageId};
+use halide_ir::{Action, Fold, InputId, Source, StageId};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::as_update::{obstacle, reductions};
 
@@ -44,12 +44,24 @@ pub fn updates(script: &mut Script, model: &Model, storage: &Storage) -> Result<
             let work = model.work(def);
             // An update with points enough for its vectors runs the folds inside it as they are.
             let is_wide = def.1 > 0 && work.long_domains().next().is_some();
-            let folds = reductions(model.plan.pipeline.stage(stage), def.1);
+            let mut folds = reductions(model.plan.pipeline.stage(stage), def.1);
+            // A fold that another needs moves first, so that it does not end up inside that one's update.
+            if folds.iter().any(|fold| !fold.invariants().is_empty()) {
+                folds.sort_by_key(|fold| fold.result(0).depth());
+            }
             for fold in folds
                 .into_iter()
                 .filter(|_| !is_wide && work.axes().count() < FIRST_RANGE)
             {
                 let pipeline = &script.plan.pipeline;
+                let left = reductions(pipeline.stage(stage), def.1);
+                let same = |is_same: &dyn Fn(&Fold) -> bool| left.iter().position(|it| is_same(it));
+                let Some(reduction) =
+                    same(&|it| it == fold).or_else(|| same(&|it| it.var == fold.var))
+                else {
+                    continue;
+                };
+                let fold = left[reduction];
                 let is_long = work.fold_steps.get(&fold.var) > Some(&LONG_FOLD)
                     || work.resamplings.contains(&fold.var) && !model.machine.is_gpu;
                 // An update runs to its end. That pays only for a test such as `any`, made once.
@@ -61,10 +73,6 @@ pub fn updates(script: &mut Script, model: &Model, storage: &Storage) -> Result<
                 {
                     continue;
                 }
-                let left = reductions(pipeline.stage(stage), def.1);
-                let Some(reduction) = left.iter().position(|it| *it == fold) else {
-                    continue;
-                };
                 let (var, reduction) = (script.on(def).fresh_name("r"), reduction as i64);
                 script.add_stage(|result| Action::AsUpdate {
                     reduction,

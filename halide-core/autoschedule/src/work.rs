@@ -146,9 +146,14 @@ impl Work {
                     walker.work.site = (walker.work.site.0 | moves, walker.work.site.1 | wild);
                 }
                 let may_round = update.reassociate || plan.pipeline.fast_math;
-                walker.work.commutes = Reduction::of(stage, update).is_some_and(|it| {
-                    it.commutes() && it.operands.len() == 1 && (may_round || !it.rounds())
-                });
+                let may_be_factored = !plan
+                    .pipeline
+                    .stage(stage)
+                    .may_fail_where_only_written(update);
+                walker.work.commutes = may_be_factored
+                    && Reduction::of(stage, update).is_some_and(|it| {
+                        it.commutes() && it.operands.len() == 1 && (may_round || !it.rounds())
+                    });
                 update.exprs()
             }
         };

@@ -24,6 +24,7 @@ use halide_ir::{
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
+use std::collections::VecDeque;
 
 pub fn as_update(
     plan: &mut Plan,
@@ -88,7 +89,8 @@ pub fn as_update(
     Ok(made)
 }
 
-/// The folds in a definition's values that are inside no other, from left to right.
+/// The folds in a definition's values that are inside no other, from left to right. Then come those
+/// that run once before the loops that use them.
 pub fn reductions(stage: &Stage, definition: usize) -> Vec<&'static Fold> {
     let values = match definition.checked_sub(1) {
         None => stage.values.clone(),
@@ -98,13 +100,15 @@ pub fn reductions(stage: &Stage, definition: usize) -> Vec<&'static Fold> {
         }
     };
     let (mut folds, mut seen) = (Vec::new(), Set::default());
-    for value in values {
+    let mut values = VecDeque::from(values);
+    while let Some(value) = values.pop_front() {
         value.walk_unseen(&mut seen, &mut |node| {
             let Kind::Fold(fold, _) = node.kind() else {
                 return node.has_folds();
             };
             if !folds.contains(&fold) {
                 folds.push(fold);
+                values.extend(fold.invariants());
             }
             false
         });

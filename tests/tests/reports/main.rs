@@ -23,7 +23,10 @@ fn ints(extents: [usize; 2]) -> Buffer<i32, 2> {
 
 /// Fills outputs of every size, at two origins.
 #[track_caller]
-fn everywhere(run: impl Fn(&mut Buffer<u8, 2>) -> Result<(), Error>, expected: impl Fn(i32, i32) -> u8) {
+fn everywhere(
+    run: impl Fn(&mut Buffer<u8, 2>) -> Result<(), Error>,
+    expected: impl Fn(i32, i32) -> u8,
+) {
     for extents in SIZES {
         for min in [[0, 0], [-5, -3]] {
             let mut output = Buffer::new(extents).with_min(min);

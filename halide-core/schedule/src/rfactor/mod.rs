@@ -266,6 +266,15 @@ fn check(
     let Some(reduction) = Reduction::of(stage, update).filter(|_| !reads_itself) else {
         return Err("it is not a reduction such as `+=`, `min`, `max` or an argmax");
     };
+    if plan
+        .pipeline
+        .stage(stage)
+        .may_fail_where_only_written(update)
+    {
+        return Err(
+            "its stage's first values can fail, and it would no longer compute all that it writes to",
+        );
+    }
     if reduction.rounds() && !update.reassociate && !plan.pipeline.fast_math {
         return Err(
             "reordering a float reduction needs `#[reassociate]` on the update, or `fast_math`",
