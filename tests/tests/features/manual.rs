@@ -284,3 +284,34 @@ fn a_stage_in_rust() {
     ranks(&input, &mut output).unwrap();
     assert_image(&output, |x, y| (x + 10 * y) as u8);
 }
+
+#[pipeline]
+fn escape(scale: f32, limit: u32) -> Out<u32, 2> {
+    |x, y| {
+        let (a, b) = (x as f32 * scale, y as f32 * scale);
+        let (mut re, mut im, mut steps) = (0.0f32, 0.0f32, 0);
+        while steps < limit && re * re + im * im <= 4.0 {
+            (re, im) = (re * re - im * im + a, 2.0 * re * im + b);
+            steps += 1;
+        }
+        steps
+    }
+}
+
+#[pipeline]
+fn gains(input: In<u8, 1>) -> Out<u8, 1> {
+    let inverse = |x| 240 / input(x);
+    |x| if input(x) > 0 { inverse(x) } else { 255 }
+}
+
+#[test]
+fn loops_and_failures() -> Result<(), Error> {
+    let mut steps = Buffer::new([4, 1]);
+    escape(0.5, 1000, &mut steps)?;
+    assert_eq!(steps.to_vec(), [1000, 5, 3, 2]);
+
+    let mut output = Buffer::new([3]);
+    gains(&Buffer::from_fn([3], |[x]| x as u8), &mut output)?;
+    assert_eq!(output.to_vec(), [255, 240, 120]);
+    Ok(())
+}
