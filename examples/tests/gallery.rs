@@ -1,6 +1,8 @@
 //! Each pipeline of the gallery against the evaluator, at small and awkward sizes.
 
-use halide_harness::{Arg, Array, Program, Setup, Value, compare, host_targets, is_long, or_panic};
+use halide_harness::{
+    Arg, Array, Program, Scalar, Setup, Value, compare, host_targets, is_long, or_panic,
+};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -113,6 +115,57 @@ fn corners() {
     };
     let found = Vec::from_iter(found.iter().map(|value| value.as_int(*scalar)));
     assert_eq!(found, [10, 5, 50, 5, 10, 14, 50, 14]);
+}
+
+/// Runs a pipeline's own schedule natively on one image, and returns its output's values.
+fn run_on(source: &str, image: Array, scalars: &[f64]) -> Vec<Value> {
+    let program = or_panic(Program::parse(source, &host_targets()[0]));
+    let mut setup = Setup::sized(&[image.axes[0].extent, image.axes[1].extent]);
+    setup.scalars = scalars.to_vec();
+    let mut arguments = or_panic(program.arguments(&setup));
+    arguments[0] = image.into();
+    or_panic(or_panic(or_panic(program.lower(0)).native()).run(&mut arguments));
+    match arguments.pop() {
+        Some(Arg::Buffer(output)) => output.values,
+        _ => panic!("the output comes last"),
+    }
+}
+
+#[test]
+fn biquad() {
+    let source = halide_harness::gallery_source("biquad");
+    halide_harness::check(&source);
+
+    // y[t] = x[t] + x[t - 2] + y[t - 1] / 2, for a click.
+    let click = Array::from_fn(Scalar::F32, &[(0, 5), (0, 1)], |at| {
+        f32::from(at[0] == 0).into()
+    });
+    let response = run_on(&source, click, &[1.0, 0.0, 1.0, -0.5, 0.0]);
+    assert_eq!(
+        response,
+        [1.0f32, 0.5, 1.25, 0.625, 0.3125].map(Value::from)
+    );
+}
+
+#[test]
+fn canny() {
+    let source = halide_harness::gallery_source("canny");
+    halide_harness::check(&source);
+
+    // Two faint steps run down the image, and the left one is strong at its top.
+    let steps = Array::from_fn(Scalar::U8, &[(0, 40), (0, 40)], |at| {
+        let left = if at[0] >= 10 {
+            (60 - 2 * at[1]).max(20)
+        } else {
+            0
+        };
+        Value::int(Scalar::U8, (left + if at[0] >= 30 { 20 } else { 0 }).into())
+    });
+    let edges = run_on(&source, steps, &[40.0, 120.0]);
+    for row in edges.chunks(40) {
+        let found = Vec::from_iter((0..40).filter(|&x| row[x].as_int(Scalar::U8) == 255));
+        assert!(matches!(found[..], [9 | 10]), "{found:?}");
+    }
 }
 
 /// Runs each CPU schedule natively, between guard pages: at the processor's best level, or at all of

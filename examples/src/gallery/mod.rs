@@ -3,8 +3,10 @@
 //! The schedules `estimated` and `estimated_gpu` are automatic, and compiled with the feature `auto`.
 
 pub mod bilateral_grid;
+pub mod biquad;
 pub mod blur;
 pub mod camera;
+pub mod canny;
 mod colour;
 pub mod conv_layer;
 pub mod corners;

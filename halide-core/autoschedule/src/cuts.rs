@@ -128,10 +128,13 @@ pub fn options(model: &Model, def: Def, tile: &Tile) -> Vec<Cut> {
             .into_iter()
             .filter(|&it| it < axis.extent && it >= span);
         let mut widths: Vec<_> = widths.map(|width| width / span * span).collect();
-        if down.is_none() {
+        // There may be far fewer channels than were guessed, and a tile of them is much work.
+        let is_chosen = model.chosen(Knob::Column, def.0) > Some(0);
+        if down.is_none() && work.is_plain_scan && !tile.sweeps && !is_chosen {
+            widths = vec![span];
+        } else if down.is_none() {
             widths.insert(0, (axis.extent + span - 1) / span * span);
         }
-        let is_chosen = model.chosen(Knob::Column, def.0) > Some(0);
         if !widths.is_empty() && (down.is_none() || is_chosen) {
             columns.retain(Option::is_some);
         }

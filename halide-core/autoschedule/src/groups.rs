@@ -139,7 +139,10 @@ impl Former<'_> {
         let has_room = group.members.len() < MOST_MEMBERS
             && !group.account().cut.0.is_empty()
             && factoring::parts(self.model, group.anchor, &self.tiles[&group.anchor]).is_none();
-        (has_room && groups.all(|other| other == Some(&index))).then_some(index)
+        // In a group of a step, a stage that is the same in all steps would be computed in each.
+        let steps = &self.model.sizes.graph.steps;
+        let is_alike = steps[stage.0] == steps[group.anchor.0.0];
+        (has_room && is_alike && groups.all(|other| other == Some(&index))).then_some(index)
     }
 
     fn best_of(&self, accounts: &[Account]) -> (usize, f64) {

@@ -17,6 +17,8 @@ pub const ROWS: i64 = 4;
 const MOST_USES: usize = 400;
 /// What a stage's loops and memory cost, however small it is.
 const SETUP: f64 = 200.0;
+/// How often the step of an iteration is taken to run.
+const TYPICAL_STEPS: f64 = 16.0;
 
 /// One bit for each copy of a body: `row * FEW + channel`.
 pub type Copies = u16;
@@ -231,9 +233,14 @@ impl Chooser<'_> {
                 .all(|it| it.host.1 > 0 || makes_passes(&it.host.0))
     }
 
+    /// How many times a call computes a stored stage.
+    fn repeats(&self, stage: StageId) -> f64 {
+        self.model.sizes.graph.steps[stage.0].map_or(1.0, |_| TYPICAL_STEPS)
+    }
+
     /// How many times a call runs something that all the copies of a host's body share.
     fn runs(&self, host: Def) -> f64 {
-        self.model.work(host).iterations / self.storage.bodies[&host].copies
+        self.repeats(host.0) * self.model.work(host).iterations / self.storage.bodies[&host].copies
     }
 
     fn evaluations(&self, uses: &[Use]) -> f64 {
@@ -279,7 +286,8 @@ impl Chooser<'_> {
             0.0
         };
         let stores = model.sizes.points(source) * model.machine.store(lanes, layout.bytes);
-        SETUP + 0.002 * model.scale + self.price(own) + stores + memory + self.loads(uses, layout)
+        let writing = self.repeats(stage) * (stores + memory);
+        SETUP + 0.002 * model.scale + self.price(own) + writing + self.loads(uses, layout)
     }
 
     /// Gives a source its layout, and its readers their loads.

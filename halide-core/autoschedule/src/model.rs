@@ -132,6 +132,7 @@ impl<'a> Model<'a> {
             && !self.is_host(stage)
             && !halide_schedule::is_fixed(&self.plan.pipeline, stage)
             && self.plan.pipeline.stage(stage).external().is_none()
+            && self.plan.pipeline.ended_by(stage).is_none()
     }
 
     /// Whether the model added the stage.
@@ -261,6 +262,15 @@ impl<'a> Model<'a> {
                 None,
             ],
         };
+        // A scan along the dense dimension can take a vector from several rows, and transpose blocks.
+        if work.is_plain_scan
+            && work.axis(dense).is_none()
+            && work.site.1 == 0
+            && !self.machine.is_gpu
+        {
+            let rows = work.long_domains().find(|axis| axis.is_fixed);
+            options.extend(rows.map(|axis| Some(axis.id)));
+        }
         let sums_a_row = work.commutes && work.site.0 & (1 << FIRST_RANGE) == 0;
         if sums_a_row && !self.machine.is_gpu && work.extent(FIRST_RANGE) >= 4 * FEW {
             options.push(Some(FIRST_RANGE));

@@ -200,6 +200,7 @@ impl Tiler<'_> {
             .min(TRANSPOSED)
             .min(power_at_most(self.work.extent(axis)));
         self.unroll(axis, self.tile.lanes);
+        self.tile.sweeps &= !self.work.is_plain_scan;
         self.price(1)
     }
 

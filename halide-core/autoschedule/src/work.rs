@@ -68,6 +68,8 @@ pub struct Work {
     pub switches: AxisSet,
     /// Whether it is a reduction whose iterations may run in any order.
     pub commutes: bool,
+    /// Whether it carries locals, and makes all its assignments in every iteration.
+    pub is_plain_scan: bool,
     /// The steps of each fold that is inside no other, with those of the folds inside it.
     pub fold_steps: Map<Var, f64>,
     /// The folds that read along one axis irregularly and along another regularly, as a resampling does.
@@ -154,6 +156,9 @@ impl Work {
                     && Reduction::of(stage, update).is_some_and(|it| {
                         it.commutes() && it.operands.len() == 1 && (may_round || !it.rounds())
                     });
+                let mut assignments = update.assignments.iter();
+                walker.work.is_plain_scan =
+                    !update.locals.is_empty() && assignments.all(|it| it.condition.is_true());
                 update.exprs()
             }
         };
@@ -272,7 +277,9 @@ impl Walker<'_> {
                 for &coord in &read.coords {
                     axes |= self.visit(coord, scope);
                 }
-                if read.source == Source::Stage(self.stage) {
+                if read.source == Source::Stage(self.stage)
+                    || matches!(read.source, Source::Local(_))
+                {
                     axes = self.work.axes().fold(axes, |all, it| all | 1 << it.id);
                 } else {
                     let guard = self.visit(read.guard, scope);

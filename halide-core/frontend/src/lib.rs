@@ -56,25 +56,41 @@ impl Index {
         instance: usize,
         targets: &[Target],
     ) -> Result<Elaborated, Box<Failure>> {
-        with_large_stack(|| {
-            let attempt = |doubtful_reads| {
-                let mut evaluator = eval::Evaluator::new(self, pipeline.0);
-                evaluator.checks.doubtful_reads = doubtful_reads;
-                let result = match self.item(pipeline.0) {
-                    index::Item::Pipeline(Ok(item)) => Numbering::default()
-                        .run(|| evaluator.elaborate((pipeline.0, item), instance, targets)),
-                    index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
-                    _ => Err(Diagnostic::new(
-                        Span::default(),
-                        "this pipeline belongs to another index",
-                    )),
-                };
-                (evaluator, result)
+        let attempt = |unrolls, doubtful_reads| {
+            let mut evaluator = eval::Evaluator::new(self, pipeline.0);
+            evaluator.stage_loops.unrolls = unrolls;
+            evaluator.checks.doubtful_reads = doubtful_reads;
+            let result = match self.item(pipeline.0) {
+                index::Item::Pipeline(Ok(item)) => Numbering::default()
+                    .run(|| evaluator.elaborate((pipeline.0, item), instance, targets)),
+                index::Item::Pipeline(Err(diagnostic)) => Err(diagnostic.clone()),
+                _ => Err(Diagnostic::new(
+                    Span::default(),
+                    "this pipeline belongs to another index",
+                )),
             };
-            // Only a whole pipeline shows which of its reads may not happen.
-            let (mut evaluator, mut result) = attempt(Default::default());
-            if !evaluator.checks.doubtful_reads.is_empty() {
-                (evaluator, result) = attempt(evaluator.checks.doubtful_reads);
+            (evaluator, result)
+        };
+        // Only a whole pipeline shows which of its reads may not happen.
+        let evaluate = |unrolls: bool| {
+            let (evaluator, result) = attempt(unrolls, Default::default());
+            match evaluator.checks.doubtful_reads.is_empty() {
+                true => (evaluator, result),
+                false => attempt(unrolls, evaluator.checks.doubtful_reads),
+            }
+        };
+        with_large_stack(|| {
+            let (mut evaluator, mut result) = evaluate(false);
+            // What follows a long loop over a constant range may need its steps to be unrolled.
+            let is_satisfied = result.as_ref().is_ok_and(|(pipeline, schedules)| {
+                let mut all = schedules.iter().flatten();
+                !all.any(|it| evaluator.needs_unrolling(pipeline, it))
+            });
+            if !is_satisfied
+                && !evaluator.stage_loops.kept.is_empty()
+                && let unrolled @ (_, Ok(_)) = evaluate(true)
+            {
+                (evaluator, result) = unrolled;
             }
             let (notes, reflection) = (evaluator.notes, evaluator.reflection);
             match result {

@@ -7,6 +7,8 @@
 //! down to the pure definition, which is evaluated there. For a running sum along `x`, with `y` over
 //! `domain()`, asking for `f(5, 2)` runs the whole scan of row 2, and of no other row.
 
+mod iteration;
+
 use super::formula::{ALWAYS, Builder, Formula};
 use super::versions::Arrays;
 use super::{Arg, Array, FaultKind, Stop, Value, malformed};
@@ -85,6 +87,8 @@ struct Evaluator<'a> {
     appended: Vec<Value>,
     /// The value of a local array is its place here.
     arrays: Arrays,
+    /// The iterations that have run, by their places.
+    ended: Set<usize>,
     budget: u64,
 }
 
@@ -97,6 +101,8 @@ struct Definition {
     written: Map<Vec<i64>, usize>,
     /// The values of the `domain()` variables for which an update has begun.
     begun: Set<Vec<i64>>,
+    /// The values of an update's locals, while it runs.
+    locals: Vec<Value>,
 }
 
 /// A definition's loops and assignments, by their nodes. Loop `i`'s variable is node `i`.
@@ -107,6 +113,8 @@ struct Nest {
     /// The other loops, outermost first.
     ranges: Vec<RangeNodes>,
     assignments: Vec<AssignmentNodes>,
+    /// The next value of each local.
+    locals: Vec<usize>,
     /// The components of a pure definition.
     values: Vec<usize>,
 }
@@ -200,6 +208,7 @@ impl<'a> Evaluator<'a> {
             heap: Vec::new(),
             appended: Vec::new(),
             arrays: Arrays::default(),
+            ended: Set::default(),
             budget,
         })
     }
@@ -255,6 +264,9 @@ impl<'a> Evaluator<'a> {
 
     /// Where in the heap a point of a stage is, as it stands after so many updates.
     fn point(&mut self, stage: StageId, updates: usize, point: &[i64]) -> Result<usize, Stop> {
+        if let Some(iteration) = self.pipeline.ended_by(stage) {
+            self.iterate(iteration)?;
+        }
         for number in (1..=updates).rev() {
             let definition = &mut self.definitions[stage.0][number];
             let slice: Vec<i64> = definition
@@ -333,6 +345,14 @@ impl<'a> Evaluator<'a> {
     ) -> Result<(), Stop> {
         let owner = Some(update);
         if let Some(&RangeNodes { ends, reversed }) = nest.ranges.get(depth) {
+            let locals = &self.pipeline.stage(update.0).updates[update.1 - 1].locals;
+            let values = &mut self.definitions[update.0.0][update.1].locals;
+            values.resize(locals.len(), Value::default());
+            for (local, value) in locals.iter().zip(values) {
+                if local.depth == nest.domain.len() + depth {
+                    *value = Value::from_bits(local.next.scalar(), 0);
+                }
+            }
             for index in self.range(formula, owner, ends, reversed)? {
                 formula.nodes[nest.domain.len() + depth].value = index;
                 formula.versions[0] += 1;
@@ -354,6 +374,8 @@ impl<'a> Evaluator<'a> {
                 writes.push((site, self.values(formula, owner, values)?));
             }
         }
+        self.definitions[update.0.0][update.1].locals =
+            self.values(formula, owner, &nest.locals)?;
         for (site, values) in writes {
             match self.pipeline.list_of(update.0) {
                 Some(list) => self.appended.extend(&values[..list.buffer.components]),
@@ -562,6 +584,9 @@ impl<'a> Evaluator<'a> {
                     .at(point)
                     .map(|element| element[read.component])
             }
+            Source::Local(place) => {
+                owner.map(|(stage, number)| self.definitions[stage.0][number].locals[place])
+            }
             Source::Table(id) => {
                 let table = &self.pipeline.tables[id.0];
                 let mut dims = table.extents.iter().zip(point).rev();
@@ -621,6 +646,11 @@ impl Definition {
                 values,
             });
         }
+        nest.locals = update
+            .locals
+            .iter()
+            .map(|it| builder.node(it.next))
+            .collect();
         Definition::new(builder, nest)
     }
 }

@@ -158,8 +158,8 @@ by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 
 by_fields! {
     Pipeline {
-        name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, preconditions,
-        failures, clearance, spans, numbering, duties
+        name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, iterations,
+        preconditions, failures, clearance, spans, numbering, duties
     }
     ScalarArgument { name, span, vars, min, max, default }
     BufferArgument { name, span, scalar, components, dims }
@@ -167,9 +167,13 @@ by_fields! {
     Output { buffer, stage, in_place_of, form }
     Table { name, span, scalar, extents, values }
     Stage { name, span, vars, values, updates }
-    Update { span, loops, assignments, reassociate }
+    Update { span, loops, assignments, reassociate, locals, breaks }
+    Local { name, depth, next }
+    Break { depth, condition }
     UpdateLoop { var, range }
     Assignment { span, condition, site, values }
+    Iteration { span, count, test, carried }
+    Carried { state, next, advances, result, first, last }
     Precondition { condition, code, message }
     FailureCause { code, message }
     Clearance { var, condition, covers_reads }

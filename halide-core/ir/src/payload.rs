@@ -96,7 +96,9 @@ store_fields! {
     ParameterDimension { min, extent, stride }
     Constant { buffer, values }
     Stage { name, span, vars, values, updates }
-    Update { span, loops, assignments, reassociate }
+    Update { span, loops, assignments, reassociate, locals, breaks }
+    Local { name, depth, next }
+    Break { depth, condition }
     UpdateLoop { var, range }
     Assignment { span, condition, site, values }
     Layout { source, components, dims, size, is_repeated, is_output, is_input }
@@ -120,7 +122,7 @@ store_variants! {
     }
     Callee { Function { symbol }, Stage { symbol, parameters }, Print { texts }, Report, Touch, Item, WithItem }
     CmpOp { Eq, Ne, Lt, Le }
-    Source { Stage(id), Input(id), Table(id) }
+    Source { Stage(id), Input(id), Table(id), Local(place) }
     Kind {
         Int(a), Float(a), Var(a), Cast(a), CastInRange(a), Bitcast(a), Unary(a, b),
         Binary(a, b, c), Compare(a, b, c), Select(a, b, c), MulAdd(a, b, c), Assume(a, b, c),

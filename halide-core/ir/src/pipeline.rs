@@ -3,7 +3,8 @@
 //! Tuples and arrays are flattened, depth first, into lists of scalar components.
 
 use super::{
-    Callee, Clearance, ErrorCode, Expr, FailureCause, Kind, Map, Numbering, Scalar, Set, Var,
+    Callee, Clearance, ErrorCode, Expr, FailureCause, Iteration, Kind, Map, Numbering, Scalar, Set,
+    Var,
 };
 use halide_manifest::diagnostic::Span;
 
@@ -25,6 +26,8 @@ pub enum Source {
     Stage(StageId),
     Input(InputId),
     Table(TableId),
+    /// A place in [`Update::locals`], of the update that reads it. It has no dimensions.
+    Local(usize),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -42,6 +45,8 @@ pub struct Pipeline {
     pub stages: Vec<Stage>,
     /// The stages that the front end added to build lists and returned values, each with its job.
     pub duties: Vec<(StageId, Duty)>,
+    /// Each comes after those that are inside it.
+    pub iterations: Vec<Iteration>,
     /// From `#[range]`, `#[multiple_of]` and the panics that arguments decide, in the order in which they are checked.
     pub preconditions: Vec<Precondition>,
     /// What each code that a stage reports stands for.
@@ -174,9 +179,9 @@ pub struct Stage {
 
 /// A perfect loop nest around assignments to one stage.
 ///
-/// In one iteration, every read sees the stage as it was when the iteration began, and then the
-/// assignments write in order.
-#[derive(Clone, Debug)]
+/// In one iteration, every read sees the stage and the locals as they were when the iteration began.
+/// Then the assignments write in order, and the locals take their next values.
+#[derive(Clone, Debug, Default)]
 pub struct Update {
     pub span: Span,
     /// Outermost first. `Domain` loops come before the others, the highest dimension first.
@@ -184,6 +189,24 @@ pub struct Update {
     pub assignments: Vec<Assignment>,
     /// `#[reassociate]`: a float reduction here may be reordered.
     pub reassociate: bool,
+    pub locals: Vec<Local>,
+    pub breaks: Vec<Break>,
+}
+
+/// A scalar that an update carries from one iteration to the next. No range reads it.
+#[derive(Clone, Debug)]
+pub struct Local {
+    pub name: String,
+    /// It becomes zero whenever the loop at this place in [`Update::loops`] begins, which is a range.
+    pub depth: usize,
+    pub next: Expr,
+}
+
+/// A hint: once `condition` has held in an iteration, the loop at `depth` has nothing left to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Break {
+    pub depth: usize,
+    pub condition: Expr,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -261,6 +284,7 @@ impl Pipeline {
             Source::Stage(id) => &self.stages[id.0].name,
             Source::Input(id) => &self.inputs[id.0].name,
             Source::Table(id) => &self.tables[id.0].name,
+            Source::Local(_) => "local",
         }
     }
 
@@ -283,6 +307,7 @@ impl Pipeline {
                 .collect(),
             Source::Input(id) => vec![self.inputs[id.0].scalar; self.inputs[id.0].components],
             Source::Table(id) => vec![self.tables[id.0].scalar],
+            Source::Local(_) => unreachable!("only its update knows the type of a local"),
         }
     }
 
@@ -366,7 +391,15 @@ impl Stage {
 }
 
 impl Update {
-    /// The ranges' ends, and the assignments' conditions, sites and values.
+    /// Each local's next value, and then each break's condition.
+    pub fn carried(&self) -> Vec<Expr> {
+        let nexts = self.locals.iter().map(|it| it.next);
+        nexts
+            .chain(self.breaks.iter().map(|it| it.condition))
+            .collect()
+    }
+
+    /// The ranges' ends, the assignments' conditions, sites and values, and what is [carried](Self::carried).
     pub fn exprs(&self) -> Vec<Expr> {
         let mut exprs = Vec::new();
         self.clone().map_exprs(&mut |expr| {
@@ -394,5 +427,8 @@ impl Update {
                 .chain(values)
                 .for_each(|expr| *expr = f(*expr));
         }
+        let nexts = self.locals.iter_mut().map(|it| &mut it.next);
+        let conditions = self.breaks.iter_mut().map(|it| &mut it.condition);
+        nexts.chain(conditions).for_each(|expr| *expr = f(*expr));
     }
 }

@@ -44,6 +44,7 @@ impl Printer<'_> {
 
     fn source(&self, source: Source) -> String {
         match (self.pipeline, source) {
+            (_, Source::Local(place)) => format!("local{place}"),
             (Some(pipeline), _) => {
                 let name = pipeline.name_of(source);
                 match source {
@@ -457,6 +458,41 @@ impl Printer<'_> {
                 let (place, values) = (self.masked(place, *condition), self.list(values));
                 self.line(format_args!("  {place} = {values}"));
             }
+            for (place, local) in update.locals.iter().enumerate() {
+                let (from, next) = (
+                    self.var(update.loops[local.depth].var),
+                    self.expr(local.next),
+                );
+                self.line(format_args!("  local{place}() = {next}, from 0 at {from}"));
+            }
+            for each in &update.breaks {
+                let (left, condition) = (
+                    self.var(update.loops[each.depth].var),
+                    self.expr(each.condition),
+                );
+                self.line(format_args!("  break {left} if {condition}"));
+            }
+        }
+    }
+
+    fn iteration(&mut self, iteration: &Iteration) {
+        let name = |this: &Self, stage| this.source(Source::Stage(stage));
+        let clause = |this: &Self, word, stage: Option<StageId>| {
+            stage.map_or(String::new(), |it| format!(" {word} {}", name(this, it)))
+        };
+        let count = iteration
+            .count
+            .map(|it| format!(" {} times", self.expr(it)));
+        let test = clause(self, "while", iteration.test);
+        self.line(format_args!("iterate{}{test}:", count.unwrap_or_default()));
+        for each in &iteration.carried {
+            let [state, next, result] =
+                [each.state, each.next, each.result].map(|it| name(self, it));
+            let (first, last) = (self.list(&each.first), self.list(&each.last));
+            let advances = clause(self, "if", each.advances);
+            self.line(format_args!(
+                "  {state} = {next} over ({first})..=({last}){advances}, ending as {result}"
+            ));
         }
     }
 
@@ -616,6 +652,7 @@ impl Display for Pipeline {
             }]);
         }
         self.stages.iter().for_each(|stage| printer.stage(stage));
+        self.iterations.iter().for_each(|it| printer.iteration(it));
         f.write_str(&printer.text)
     }
 }

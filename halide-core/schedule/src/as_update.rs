@@ -119,11 +119,15 @@ pub fn reductions(stage: &Stage, definition: usize) -> Vec<&'static Fold> {
 /// Why a fold cannot leave its stage. Less is known of a stage's values than of a fold's, so one
 /// that steers an access could make it need more of an input.
 pub fn obstacle(pipeline: &Pipeline, stage: StageId, fold: &Fold) -> Option<&'static str> {
-    if sources_read(&parts(fold)).contains(&Source::Stage(stage)) {
+    let read = sources_read(&parts(fold));
+    if read.contains(&Source::Stage(stage)) {
         return Some("it reads the stage that is being updated");
     }
     if fold.accumulators.iter().any(|var| var.ty().is_vector()) {
         return Some("it changes a local array");
+    }
+    if read.iter().any(|it| matches!(it, Source::Local(_))) {
+        return Some("it uses a variable that the update carries");
     }
     if fold.is_endless() {
         return Some("it has no range");
@@ -264,7 +268,7 @@ fn stage_of(
             span: var.span,
             loops,
             assignments,
-            reassociate: false,
+            ..Update::default()
         }],
     }
 }

@@ -2,7 +2,7 @@
 
 use super::apply::describe;
 use super::nest::With;
-use super::{Graph, Level, Nest, NestLoop, Placement, Plan, dependence, gpu};
+use super::{Graph, Level, Nest, NestLoop, Placement, Plan, dependence, gpu, locals};
 use halide_ir::{LoopKind, Source, StageId};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -194,6 +194,7 @@ fn check_nest(
         definition.checked_sub(1).map(|it| &updates[it]),
     )?;
     if definition > 0 {
+        locals::check(&updates[definition - 1], nest, &owner)?;
         nest.combines = dependence::check(plan, stage, definition, nest)?;
     }
     Ok(())
@@ -223,7 +224,14 @@ fn check_with(
         (Some(a), Some(b)) => a.same_as(b),
         _ => false,
     };
-    if !same_level || !graph.order.contains(&other) {
+    let is_kept = |it: StageId| {
+        plan.pipeline
+            .carrying(it)
+            .is_some_and(|(_, own)| own.next != it)
+    };
+    let same_step =
+        graph.steps[stage.0] == graph.steps[other.0] && !is_kept(stage) && !is_kept(other);
+    if !same_level || !same_step || !graph.order.contains(&other) {
         refuse!(
             span,
             "{own_name} and {other_name} must be computed at the same place to share loops"
@@ -272,7 +280,16 @@ fn check_with(
             "vectorised and unrolled loops cannot be shared; name a loop outside them"
         );
     }
-    for member in [stage, other] {
+    for (member, definition, nest) in [(stage, definition, own), (other, with.definition, theirs)] {
+        let update = definition
+            .checked_sub(1)
+            .map(|it| &plan.pipeline.stage(member).updates[it]);
+        if update.is_some_and(|update| locals::carries_within(update, nest, depth)) {
+            refuse!(
+                span,
+                "a loop that carries a local variable cannot be shared; name a loop outside it"
+            );
+        }
         let (member_plan, name) = (plan.of(member), plan.name(member));
         let versioned = member_plan
             .nests

@@ -43,6 +43,10 @@ pub fn with_gaps(pipeline: &Pipeline) -> Vec<StageId> {
                 .collect(),
         );
     }
+    // An iteration's boxes follow no output.
+    for stage in pipeline.iterations.iter().flat_map(|it| it.parts()) {
+        leaders.insert(stage, vec![None; pipeline.stage(stage).vars.len()]);
+    }
     let mut found = Vec::new();
     for stage in regions.graph.order.clone().into_iter().rev() {
         let (own, Some(led)) = (pipeline.stage(stage), leaders.get(&stage).cloned()) else {

@@ -85,12 +85,14 @@ fn is_long(fold: &Fold) -> bool {
 
 /// Whether all that a fold in `stage` reads is at hand at the root.
 fn is_at_hand(plan: &Plan, graph: &Graph, stage: StageId, result: Expr) -> bool {
-    let producers = sources_read(&[result])
-        .into_iter()
-        .filter_map(|source| match source {
-            Source::Stage(id) => Some(id),
-            _ => None,
-        });
+    let read = sources_read(&[result]);
+    if read.iter().any(|it| matches!(it, Source::Local(_))) {
+        return false;
+    }
+    let producers = read.into_iter().filter_map(|source| match source {
+        Source::Stage(id) => Some(id),
+        _ => None,
+    });
     let upstream = graph.upstream(producers);
     upstream
         .iter()

@@ -29,7 +29,7 @@ pub enum Combiner {
 
 impl Reduction {
     pub fn of(stage: StageId, update: &Update) -> Option<Reduction> {
-        let [assignment] = &update.assignments[..] else {
+        let ([assignment], []) = (&update.assignments[..], &update.locals[..]) else {
             return None;
         };
         let matcher = Matcher { stage, assignment };

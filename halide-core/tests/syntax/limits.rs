@@ -16,7 +16,7 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 #[test]
 fn stages_and_updates() {
     assert_refused(
-        "let mut f = |x| input(x); for _ in 0..5000 { f = |x| f(x + 1); } f",
+        "let mut f = |x| input(x); for _ in [0; 5000] { f = |x| f(x + 1); } f",
         "at most 4096 stages",
     );
     assert_refused(

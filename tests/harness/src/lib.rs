@@ -13,6 +13,7 @@ mod trial;
 
 pub use foreign::host_targets;
 pub use guarded::GuardedMemory;
+pub use halide_core::ir::Scalar;
 pub use halide_interpret::{Arg, Array, Counters, Interpreter, Region, Stop, Value};
 pub use native::Native;
 pub use program::{Failure, Lowered, Program};

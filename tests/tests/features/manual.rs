@@ -315,3 +315,61 @@ fn loops_and_failures() -> Result<(), Error> {
     assert_eq!(output.to_vec(), [255, 240, 120]);
     Ok(())
 }
+
+#[pipeline]
+fn low_pass(input: In<f32, 2>, rate: f32) -> Out<f32, 2> {
+    let mut out = |t, channel| 0.0f32;
+    for (_, channel) in out.domain() {
+        let mut level = input(0, channel);
+        for t in input.range(0) {
+            level += rate * (input(t, channel) - level);
+            out[(t, channel)] = level;
+        }
+        for t in input.range(0).rev() {
+            level += rate * (out(t, channel) - level);
+            out[(t, channel)] = level;
+        }
+    }
+    out
+}
+
+#[test]
+fn a_filter_runs_both_ways() {
+    let input = Buffer::from_fn([3, 1], |[t, _]| [0.0, 8.0, 0.0][t as usize]);
+    let mut output = Buffer::new([3, 1]);
+    low_pass(&input, 0.5, &mut output).unwrap();
+    assert_eq!(output.to_vec(), [1.5, 3.0, 2.0]);
+}
+
+#[pipeline]
+fn melt(input: In<f32, 2>, tolerance: f32) -> (Out<f32, 2>, i32) {
+    let (mut heat, mut steps) = (input.repeat_edge(), 0);
+    while steps < 1000 {
+        let next = |x, y| (heat(x - 1, y) + heat(x + 1, y) + heat(x, y - 1) + heat(x, y + 1)) / 4.0;
+        let is_moving = |x, y| (next(x, y) - heat(x, y)).abs() > tolerance;
+        let goes_on = input
+            .range(1)
+            .any(|y| input.range(0).any(|x| is_moving(x, y)));
+        heat = next.repeat_edge_in((input.range(0), input.range(1)));
+        steps += 1;
+        if !goes_on {
+            break;
+        }
+    }
+    #[schedule(by_hand)]
+    {
+        heat.inner(next).parallel(y).vectorize(x, 8);
+    }
+    (heat, steps)
+}
+
+#[test]
+fn steps_until_nothing_moves() {
+    // Each step halves the difference between the two points.
+    let input = Buffer::from_fn([2, 1], |[x, _]| 16.0 * x as f32);
+    let mut output = Buffer::new([2, 1]);
+    assert_eq!(melt(&input, 1.0, &mut output).unwrap(), 3);
+    assert_eq!(output.to_vec(), [7.0, 9.0]);
+    assert_eq!(melt::by_hand(&input, 0.5, &mut output).unwrap(), 4);
+    assert_eq!(output.to_vec(), [7.5, 8.5]);
+}

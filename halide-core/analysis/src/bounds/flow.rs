@@ -117,7 +117,7 @@ impl Bounds {
     pub(super) fn read(&mut self, expr: Expr, read: &Read) -> Range {
         let range = match read.source {
             Source::Table(id) => self.tables[id.0],
-            Source::Stage(id) if self.within != Some(id) => {
+            Source::Stage(id) if self.within != Some(id) && !self.states.contains(&id) => {
                 let paths = self.paths(id, read.component);
                 let at = |&coord| match paths {
                     1..=MAX_PATHS => self.range(coord),

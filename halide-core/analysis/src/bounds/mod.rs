@@ -63,6 +63,8 @@ pub struct Unbounded {
 /// Its results hold in a call that meets the pipeline's preconditions.
 pub struct Bounds {
     stages: Vec<Stage>,
+    /// The states of iterations, of which only the first values are defined.
+    pub states: Vec<StageId>,
     tables: Vec<Range>,
     facts: Facts,
     /// The bindings in force, outermost first.
@@ -148,6 +150,12 @@ impl Bounds {
         }
         Bounds {
             stages: stages.to_vec(),
+            states: pipeline
+                .iterations
+                .iter()
+                .flat_map(|it| &it.carried)
+                .map(|it| it.state)
+                .collect(),
             tables: pipeline.tables.iter().map(flow::table_range).collect(),
             facts,
             frames: Vec::new(),

@@ -103,6 +103,7 @@ pub fn summarize(
             update.loops.len(),
         );
     }
+    summary.visit(&update.carried(), update.loops.len());
     summary.groups
 }
 
@@ -136,7 +137,9 @@ impl Summary<'_> {
                     self.visit_fold(fold, depth, Set::from_iter(invariants));
                 }
                 kind => {
-                    if let Kind::Read(read) = kind {
+                    if let Kind::Read(read) = kind
+                        && !matches!(read.source, Source::Local(_))
+                    {
                         self.add(read.source, &read.coords, read.guard, node, depth);
                     }
                     kind.for_each_child(&mut |child| pending.push(child));

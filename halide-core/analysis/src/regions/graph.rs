@@ -19,10 +19,12 @@ pub fn sources_read(exprs: &[Expr]) -> Vec<Source> {
 }
 
 pub struct Graph {
-    /// For each stage, the other stages that it reads.
+    /// For each stage, the other stages that it reads. A result reads all the parts of its iteration.
     pub producers: Vec<Vec<StageId>>,
     /// The stages that an output depends on, each after its producers.
     pub order: Vec<StageId>,
+    /// For each of those stages, the innermost iteration whose step it is in.
+    pub steps: Vec<Option<usize>>,
 }
 
 impl Graph {
@@ -40,9 +42,34 @@ impl Graph {
         let mut graph = Graph {
             producers: producers.collect(),
             order: Vec::new(),
+            steps: vec![None; pipeline.stages.len()],
         };
+        for iteration in &pipeline.iterations {
+            for carried in &iteration.carried {
+                graph.producers[carried.result.0] = iteration.parts();
+            }
+        }
         graph.order = graph.upstream(pipeline.outputs.iter().map(|output| output.stage));
+        if !pipeline.iterations.is_empty() {
+            graph.find_steps(pipeline);
+        }
         graph
+    }
+
+    /// A stage is in every step that one of its producers is in, unless it is that iteration's result.
+    fn find_steps(&mut self, pipeline: &Pipeline) {
+        let mut around = vec![Set::<usize>::default(); pipeline.stages.len()];
+        for &stage in &self.order {
+            let producers = self.producers[stage.0].iter();
+            let mut own: Set<_> = producers.flat_map(|it| &around[it.0]).copied().collect();
+            match pipeline.carrying(stage) {
+                Some((index, carried)) if carried.result == stage => own.remove(&index),
+                Some((index, _)) => own.insert(index),
+                None => false,
+            };
+            self.steps[stage.0] = own.iter().copied().min();
+            around[stage.0] = own;
+        }
     }
 
     /// These stages and all that they depend on, each after its producers.

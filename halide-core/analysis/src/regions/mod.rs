@@ -19,6 +19,7 @@
 
 mod accesses;
 mod graph;
+mod iteration;
 
 pub use graph::{Graph, sources_read};
 
@@ -195,7 +196,8 @@ impl<'a> Regions<'a> {
             let Some(parts) = needs.0.remove(&Source::Stage(stage)) else {
                 continue;
             };
-            let mut needed = self.union_all(parts);
+            let needed = self.union_all(parts);
+            let mut needed = self.within_state(stage, needed);
             for fixed in self.fixed.iter().filter(|fixed| fixed.stage == stage) {
                 needed.dims[fixed.dim] = fixed.interval;
             }
@@ -217,6 +219,10 @@ impl<'a> Regions<'a> {
         needed: &Region,
         needs: &mut Needs,
     ) -> Result<Region> {
+        if let Some(index) = self.pipeline.ended_by(stage) {
+            self.add_iteration(index, needed.used, needs);
+            return Ok(needed.clone());
+        }
         let mut regions = self.definition_regions(stage, needed)?;
         for (definition, region) in regions.iter().enumerate() {
             let scope = self.scope(stage, definition, region)?;
@@ -510,7 +516,7 @@ impl<'a> Regions<'a> {
 
     /// The least box that holds both regions. An empty one's ends mean nothing, so each end of the
     /// result is a select on the conditions that only one of the two has.
-    fn union(&mut self, a: &Region, b: &Region) -> Region {
+    pub fn union(&mut self, a: &Region, b: &Region) -> Region {
         let (of_a, of_b) = (a.used.conjuncts(), b.used.conjuncts());
         let only = |these: &[Expr], those: &[Expr]| {
             Expr::all(these.iter().copied().filter(|test| !those.contains(test)))

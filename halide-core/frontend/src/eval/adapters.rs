@@ -196,7 +196,7 @@ impl Evaluator<'_> {
                 sink,
             );
         }
-        if !drive.is_kept && self.run_through(&items, drive, sink)? {
+        if !drive.is_kept && self.run_or_iterate(&items, drive, sink)? {
             return Ok(());
         }
         match items {

@@ -128,6 +128,7 @@ impl<'i> Evaluator<'i> {
             );
         }
         self.reflect_outputs();
+        self.refuse_lost_values()?;
         self.finish_results()
     }
 

@@ -3,7 +3,8 @@
 use super::functions::Call;
 use super::value::{Range, Value};
 use super::{Context, Evaluator, Flow, unexpected};
-use halide_ir::{Expr, Scalar, Source};
+use halide_analysis::Linear;
+use halide_ir::{Expr, Scalar, Source, StageId};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
@@ -18,6 +19,53 @@ pub enum Edge {
 
 /// The least and greatest coordinate of a dimension that has edges.
 type Side = Option<(Expr, Expr)>;
+
+#[derive(Clone)]
+pub struct Boundary {
+    pub source: Source,
+    edge: Edge,
+    pub sides: Vec<Side>,
+    pub exterior: Option<Value>,
+}
+
+impl Boundary {
+    /// Whether the two differ only in their sources.
+    pub fn is_like(&self, other: &Boundary) -> bool {
+        let exterior = |it: &Boundary| it.exterior.as_ref().map(Value::leaves);
+        let is_same =
+            |a: Expr, b: Expr| Linear::difference(a, b).and_then(|it| it.as_constant()) == Some(0);
+        let mut sides = self.sides.iter().zip(&other.sides);
+        (self.edge, exterior(self)) == (other.edge, exterior(other))
+            && sides.all(|sides| match sides {
+                (Some(a), Some(b)) => is_same(a.0, b.0) && is_same(a.1, b.1),
+                (a, b) => a == b,
+            })
+    }
+
+    /// Whether a point is inside the edges.
+    pub fn contains(&self, point: &[Expr]) -> Expr {
+        let along = point.iter().zip(&self.sides);
+        Expr::all(along.filter_map(|(&x, side)| Some(is_inside(x, (*side)?))))
+    }
+
+    /// The least and greatest coordinate of the source that is read, in each dimension that has edges.
+    /// Between crossed edges, a clamp gives the lower.
+    pub fn corners(&self) -> Vec<(Expr, Expr)> {
+        let read = |&(low, high): &(Expr, Expr)| match self.edge {
+            Edge::Constant => (low, high),
+            _ => (low, high.max(low)),
+        };
+        self.sides.iter().flatten().map(read).collect()
+    }
+
+    /// The same condition, on another source.
+    pub fn on(&self, source: Source) -> Boundary {
+        Boundary {
+            source,
+            ..self.clone()
+        }
+    }
+}
 
 impl Edge {
     pub fn named(method: &str) -> Option<Edge> {
@@ -116,27 +164,48 @@ impl Evaluator<'_> {
         }
         let name = format!("{}_{}", self.pipeline.name_of(source), call.name);
         let span = halide_manifest::span::join(call.syntax.receiver.span, span);
+        let boundary = Boundary {
+            source,
+            edge,
+            sides,
+            exterior: exterior.cloned(),
+        };
+        let stage = self.with_boundary(span, &name, boundary)?;
+        Ok(Value::Stage(Source::Stage(stage), None))
+    }
+
+    pub(super) fn with_boundary(
+        &mut self,
+        span: Span,
+        name: &str,
+        boundary: Boundary,
+    ) -> Flow<StageId> {
+        let vars = Self::plain_vars(boundary.sides.len());
         self.is_boundary = true;
-        let stage = self.define(
-            span,
-            &name,
-            Self::plain_vars(sides.len()),
-            &mut |this, vars| {
-                let along = || vars.iter().map(|var| var.expr()).zip(&sides);
-                let coords =
-                    along().map(|(x, side)| side.map_or(x, |side| edge.coordinate(x, side)));
-                let inside =
-                    Expr::all(along().filter_map(|(x, side)| Some(is_inside(x, (*side)?))));
-                this.exterior(
-                    span,
-                    source,
-                    coords.collect(),
-                    exterior.map(|value| (inside, value)),
-                )
-            },
-        );
+        let defined = self.define(span, name, vars, &mut |this, vars| {
+            let point = Vec::from_iter(vars.iter().map(|var| var.expr()));
+            let along = point.iter().zip(&boundary.sides);
+            let coords =
+                along.map(|(&x, side)| side.map_or(x, |side| boundary.edge.coordinate(x, side)));
+            let exterior = boundary.exterior.as_ref();
+            let exterior = exterior.map(|value| (boundary.contains(&point), value));
+            this.exterior(span, boundary.source, coords.collect(), exterior)
+        });
         self.is_boundary = false;
-        stage
+        defined?;
+        let stage = self.pipeline.stages.len() - 1;
+        self.sources.stages[stage].boundary = Some(boundary);
+        Ok(StageId(stage))
+    }
+
+    /// The boundary condition that a stage is, if it is nothing more.
+    pub(super) fn boundary_of(&self, source: Source) -> Option<Boundary> {
+        match source {
+            Source::Stage(id) if self.pipeline.stage(id).updates.is_empty() => {
+                self.sources.stages[id.0].boundary.clone()
+            }
+            _ => None,
+        }
     }
 
     fn exterior(

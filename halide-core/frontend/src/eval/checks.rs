@@ -52,6 +52,13 @@ enum Check {
 }
 
 impl Checks {
+    /// Keeps only what is known of the first `count` stages.
+    pub fn forget_from(&mut self, count: usize) {
+        self.doubtful_stages.retain(|stage| stage.0 < count);
+        self.owned.retain(|(stage, _)| stage.0 < count);
+        self.bounds = None;
+    }
+
     pub fn own_reads(&mut self, stage: StageId) {
         self.owned
             .extend(self.unowned.drain(..).map(|span| (stage, span)));
@@ -387,10 +394,11 @@ impl Evaluator<'_> {
             self.pipeline.preconditions.len(),
         ];
         self.checks.bounds.take_if(|(known, _)| *known != sizes);
-        let (_, bounds) = self
-            .checks
-            .bounds
-            .get_or_insert_with(|| (sizes, Bounds::new(&self.pipeline)));
+        let (_, bounds) = self.checks.bounds.get_or_insert_with(|| {
+            let mut bounds = Bounds::new(&self.pipeline);
+            bounds.states.extend(&self.sources.states);
+            (sizes, bounds)
+        });
         let interval = bounds.of(value, &[]).ok()?;
         [interval.min, interval.max]
             .iter()

@@ -51,7 +51,7 @@ impl Evaluator<'_> {
             (Syntax::For(pattern, items, body), _) => self
                 .for_loop(node, pattern, items, body)
                 .map(|()| Value::unit()),
-            (Syntax::While(condition, body), _) => self.while_loop(While {
+            (Syntax::While(condition, body), _) => self.while_or_iterate(While {
                 span,
                 id: node.id,
                 condition: condition.as_deref(),

@@ -8,12 +8,14 @@ use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
 /// What rides on the next value that is defined.
+#[derive(Clone)]
 pub enum Rider {
     Print(Print),
     /// A read for the entry checks.
     Touch(Expr),
 }
 
+#[derive(Clone)]
 pub struct Print {
     line: u32,
     reached: Expr,
@@ -21,6 +23,7 @@ pub struct Print {
 }
 
 /// Values, with a text before each and one after the last.
+#[derive(Clone)]
 struct Message {
     texts: Vec<String>,
     values: Vec<Expr>,

@@ -110,7 +110,7 @@ impl Evaluator<'_> {
             needs: Expr::all(parts),
         });
         // Later proofs and bounds may rest on a check that is made on entry.
-        if self.context == Context::Stages && self.point.is_empty() {
+        if self.context == Context::Stages && self.point.is_empty() && !self.is_in_step() {
             self.check_on_entry(Expr::bool(true));
         }
         Ok(())
@@ -345,6 +345,22 @@ impl Evaluator<'_> {
         pending.flat_map(|failure| [&mut failure.when, &mut failure.code])
     }
 
+    /// As [`Self::report_in_place`], for a stage that no reader will raise even uniform failures for.
+    pub(super) fn report_all_in_place(&mut self, stage: StageId) {
+        self.report_in_place(stage);
+        let uniform = std::mem::take(&mut self.sources.stages[stage.0].failures.uniform);
+        if let Some(failure) = self.one_failure_for(&uniform) {
+            let value = &mut self.pipeline.stages[stage.0].values[0];
+            *value = value.reporting(failure.code);
+        }
+    }
+
+    /// Removes all the pending failures from `first` on, and returns their code.
+    pub(super) fn take_code(&mut self, first: usize) -> Option<Expr> {
+        let taken = self.take_failures(first, |_, _| true);
+        self.one_failure_for(&taken).map(|failure| failure.code)
+    }
+
     /// The code that a step of an update reports, for the failures from `first` on that entry checks cannot find.
     pub(super) fn failure_of_step(&mut self, first: usize, stage: StageId) -> Option<Expr> {
         self.own_causes(stage);
@@ -480,6 +496,10 @@ fn error_code(cause: &Cause) -> ErrorCode {
 }
 
 impl StageFailures {
+    pub fn is_empty(&self) -> bool {
+        self.uniform.is_empty() && self.carried.is_none()
+    }
+
     /// For an extern stage, whose producers report their own.
     pub fn leave_to_producers(&mut self) {
         self.carried = None;

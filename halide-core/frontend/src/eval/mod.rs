@@ -20,11 +20,13 @@ mod foreign;
 mod functions;
 mod guards;
 mod indices;
+mod iteration;
 mod kernel;
 mod loops;
 mod narrowing;
 mod natives;
 mod nest;
+mod noted;
 mod notes;
 mod numbers;
 mod panics;
@@ -33,9 +35,11 @@ mod places;
 mod ranges;
 mod results;
 mod runs;
+mod scans;
 mod schedule;
 mod scope;
 mod sorting;
+mod stage_loops;
 mod stages;
 mod state;
 mod stored;
@@ -77,6 +81,7 @@ pub struct Evaluator<'i> {
     state: state::State,
     /// The update being built.
     nest: Option<updates::Nest>,
+    pub stage_loops: stage_loops::StageLoops,
     schedules: schedule::Schedules,
     constants: constants::Constants,
     instances: functions::Instances,
@@ -154,6 +159,7 @@ impl<'i> Evaluator<'i> {
             context: Context::Stages,
             state: Default::default(),
             nest: None,
+            stage_loops: Default::default(),
             schedules: Default::default(),
             constants: Default::default(),
             instances: Default::default(),

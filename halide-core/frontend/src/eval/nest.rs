@@ -3,13 +3,15 @@
 //! Where a loop's body has several parts, a hidden loop runs over them. Each part's own loops run
 //! once while it is another's turn.
 
-use super::updates::{Assign, Nest, Step, stretch_of};
+use super::scans::{Keep, Locals, Role, assignments};
+use super::updates::{Assign, Nest, NestedLoop, Step, stretch_of};
 use super::{Evaluator, Flow};
 use halide_analysis::Linear;
 use halide_analysis::guards::{join, limit};
+use halide_analysis::regions::sources_read;
 use halide_ir::{
-    Assignment, Expr, Kind, LoopRange, Map, Read, Rewriter, Set, Source, StageId, Update,
-    UpdateLoop, Var,
+    Assignment, Break, Expr, Kind, Local, LoopRange, Map, Read, Rewriter, Set, Source, StageId,
+    Update, UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
@@ -25,13 +27,32 @@ struct Builder<'a> {
     first_domain: Option<Vec<UpdateLoop>>,
     /// The other stages that are read.
     uses: Vec<(StageId, Span)>,
+    locals: Locals,
+    /// For each local, the variable of the outermost loop that it lasts through.
+    homes: Map<Var, Var>,
+    /// The variables of loops that have become one with an earlier part's, and that loop's.
+    shared: Map<Var, Var>,
+}
+
+/// Some of an update's loops, and all that is inside them.
+#[derive(Default)]
+struct Part {
+    update: Update,
+    writes: Vec<Write>,
+}
+
+/// A [`Keep`] step, in terms of the update's loops and locals.
+struct Write {
+    role: Role,
+    var: Var,
+    condition: Expr,
+    value: Expr,
 }
 
 impl Evaluator<'_> {
     /// Adds the updates to their stages, or after an error changes nothing.
-    pub(super) fn commit_nest(&mut self, span: Span, nest: Nest) -> Flow<()> {
-        let (mut assignments, mut stages) = (Vec::new(), Vec::new());
-        gather(&nest.steps, &mut assignments);
+    pub(super) fn commit_nest(&mut self, span: Span, nest: &Nest) -> Flow<()> {
+        let (assignments, mut stages) = (assignments(&nest.steps), Vec::new());
         for assign in &assignments {
             if !stages.contains(&assign.stage) {
                 stages.push(assign.stage);
@@ -46,17 +67,21 @@ impl Evaluator<'_> {
                     limits::UPDATES
                 );
             }
+            let locals = Locals::of(self, stage, &nest.steps);
             let mut builder = Builder {
                 stage,
                 assignments: &assignments,
                 domain: Vec::new(),
                 first_domain: None,
                 uses: Vec::new(),
+                homes: locals.self_starting.clone(),
+                locals,
+                shared: Map::default(),
             };
-            if let Some(mut update) = self.perfect(&mut builder, &nest.steps)? {
-                update
-                    .loops
-                    .splice(..0, builder.first_domain.unwrap_or_default());
+            if let Some(mut part) = self.perfect(&mut builder, &nest.steps)? {
+                let domain = builder.first_domain.take().unwrap_or_default();
+                part.update.loops.splice(..0, domain);
+                let mut update = self.completed_update(&builder, part);
                 self.rename_repeats(&mut update);
                 updates.push((
                     stage,
@@ -80,63 +105,135 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// The whole update, once its part has all its loops.
+    fn completed_update(&mut self, builder: &Builder, part: Part) -> Update {
+        let mut update = part.update;
+        let depth_of = |mut var: Var| {
+            while let Some(&shared) = builder.shared.get(&var) {
+                var = shared;
+            }
+            let depth = update.loops.iter().position(|it| it.var == var);
+            depth.expect("a local lasts through a loop of its update")
+        };
+        for (place, var) in builder.locals.vars.iter().enumerate() {
+            let mut next = Expr::read(Source::Local(place), 0, Vec::new(), var.ty().scalar);
+            for write in part.writes.iter().filter(|it| it.var == *var) {
+                next = self.algebra.select(write.condition, write.value, next);
+            }
+            let (name, depth) = (var.name().to_owned(), depth_of(builder.homes[var]));
+            update.locals.push(Local { name, depth, next });
+        }
+        for write in part.writes.iter().filter(|it| it.role == Role::Stop) {
+            let condition = self
+                .algebra
+                .select(write.condition, write.value, Expr::bool(false));
+            let depth = depth_of(write.var);
+            update.breaks.push(Break { depth, condition });
+        }
+        update
+    }
+
     /// The part of an update that `steps` make, without its `domain()` loops.
-    fn perfect(&mut self, builder: &mut Builder, steps: &[Step]) -> Flow<Option<Update>> {
-        let (mut parts, mut stretch) = (Vec::<Update>::new(), None);
+    fn perfect(&mut self, builder: &mut Builder, steps: &[Step]) -> Flow<Option<Part>> {
+        let (mut parts, mut stretch) = (Vec::<Part>::new(), None);
+        let mut started = Vec::new();
         for step in steps {
+            let previous = stretch;
+            let mut open = |parts: &mut Vec<Part>, own: Expr| {
+                if stretch.replace(own) != Some(own) {
+                    parts.push(Part::default());
+                }
+                parts.len() - 1
+            };
             match step {
                 Step::Assign(assign) if assign.stage == builder.stage => {
-                    let assignment = self.assignment(builder, assign)?;
-                    match parts.last_mut() {
-                        Some(part) if stretch == Some(assign.stretch) => {
-                            part.assignments.push(assignment)
-                        }
-                        _ => parts.push(Update {
-                            span: assign.span,
-                            loops: Vec::new(),
-                            assignments: vec![assignment],
-                            reassociate: false,
-                        }),
-                    }
-                    stretch = Some(assign.stretch);
+                    let last = open(&mut parts, assign.stretch);
+                    parts[last]
+                        .update
+                        .assignments
+                        .push(self.assignment(builder, assign)?);
                 }
-                Step::Assign(_) => {}
+                // A hint is not worth a part of its own.
+                Step::Keep(keep) if keep.role == Role::Stop && previous != Some(keep.stretch) => {}
+                Step::Keep(keep) if builder.locals.needs(keep) => {
+                    let last = open(&mut parts, keep.stretch);
+                    parts[last].writes.push(self.write_of(builder, keep)?);
+                    started.extend((keep.role == Role::Start).then_some(keep.var));
+                }
+                Step::Assign(_) | Step::Keep(_) => {}
                 Step::Loop(nested) => {
-                    let (outer, mut header) = (builder.domain.len(), nested.header);
-                    builder.domain.extend(nested.domain_of.map(|_| header));
-                    let inner = self.perfect(builder, &nested.steps)?;
-                    builder.domain.truncate(outer);
-                    let Some(mut inner) = inner else { continue };
-                    if let Some(other) = nested.domain_of.filter(|&owner| owner != builder.stage) {
-                        let (name, other) = (
-                            &self.pipeline.stage(builder.stage).name,
-                            &self.pipeline.stage(other).name,
-                        );
-                        refuse!(
-                            nested.span,
-                            "this loop over the domain of `{other}` assigns to `{name}`: give `{name}` a loop over `{name}.domain()`"
-                        );
+                    if let Some(inner) = self.loop_part(builder, nested)? {
+                        parts.push(inner);
+                        stretch = None;
                     }
-                    if let LoopRange::Range { start, end, .. } = &mut header.range {
-                        let mut ends = [*start, *end];
-                        self.release(builder, nested.span, None, &mut ends)?;
-                        (*start, *end) = (ends[0], ends[1]);
-                        inner.loops.insert(0, header);
-                    }
-                    parts.push(inner);
-                    stretch = None;
                 }
             }
         }
-        Ok(if parts.len() > 1 {
-            Some(self.in_turn(parts))
-        } else {
-            parts.pop()
+        if parts.len() < 2 {
+            return Ok(parts.pop());
+        }
+        let whole = self.in_turn(builder, parts);
+        let phase = whole.update.loops[0].var;
+        builder
+            .homes
+            .extend(started.into_iter().map(|var| (var, phase)));
+        Ok(Some(whole))
+    }
+
+    fn loop_part(&mut self, builder: &mut Builder, nested: &NestedLoop) -> Flow<Option<Part>> {
+        let (outer, mut header) = (builder.domain.len(), nested.header);
+        builder.domain.extend(nested.domain_of.map(|_| header));
+        let inner = self.perfect(builder, &nested.steps)?;
+        builder.domain.truncate(outer);
+        let Some(mut inner) = inner else {
+            return Ok(None);
+        };
+        if let Some(other) = nested.domain_of.filter(|&owner| owner != builder.stage) {
+            let (name, other) = (
+                &self.pipeline.stage(builder.stage).name,
+                &self.pipeline.stage(other).name,
+            );
+            refuse!(
+                nested.span,
+                "this loop over the domain of `{other}` assigns to `{name}`: give `{name}` a loop over `{name}.domain()`"
+            );
+        }
+        if let LoopRange::Range { start, end, .. } = &mut header.range {
+            let mut locals = builder.locals.vars.iter();
+            if let Some(var) = locals.find(|&&var| start.uses(var) || end.uses(var)) {
+                refuse!(
+                    nested.span,
+                    "the range of this loop depends on `{}`, which the update carries: loop over the longest range, and `break`",
+                    var.name()
+                );
+            }
+            let mut ends = [*start, *end];
+            self.release(builder, nested.span, None, &mut ends)?;
+            (*start, *end) = (ends[0], ends[1]);
+            inner.update.loops.insert(0, header);
+        }
+        Ok(Some(inner))
+    }
+
+    fn write_of(&mut self, builder: &mut Builder, keep: &Keep) -> Flow<Write> {
+        let mut exprs = [self.all_hold(&keep.tests), keep.value];
+        if !builder.domain.is_empty()
+            || sources_read(&exprs).contains(&Source::Stage(builder.stage))
+        {
+            self.join_domain(builder, keep.span)?;
+        }
+        exprs[0] = self.algebra.guard(exprs[0], &exprs[1..]);
+        self.release(builder, keep.span, Some(keep.stretch), &mut exprs)?;
+        Ok(Write {
+            role: keep.role,
+            var: keep.var,
+            condition: exprs[0],
+            value: exprs[1],
         })
     }
 
-    fn assignment(&mut self, builder: &mut Builder, assign: &Assign) -> Flow<Assignment> {
-        let span = assign.span;
+    /// Checks that the stage is accessed here under the same `domain()` loops as elsewhere.
+    fn join_domain(&self, builder: &mut Builder, span: Span) -> Flow<()> {
         let mut domain = builder.domain.clone();
         domain.sort_by_key(|header| std::cmp::Reverse(dimension_of(header)));
         let dimensions =
@@ -152,6 +249,12 @@ impl Evaluator<'_> {
                 "every assignment of one update needs the same `domain()` variables, each once: make these separate loops"
             );
         }
+        Ok(())
+    }
+
+    fn assignment(&mut self, builder: &mut Builder, assign: &Assign) -> Flow<Assignment> {
+        let span = assign.span;
+        self.join_domain(builder, span)?;
         self.check_domain(builder, span, &assign.site)?;
         let reached = self.all_hold(&assign.tests);
         let site = self.narrowed_by(assign.tests.clone(), assign.site.clone(), false);
@@ -194,6 +297,12 @@ impl Evaluator<'_> {
         stretch: Option<Expr>,
         exprs: &mut [Expr],
     ) -> Flow<()> {
+        if !builder.locals.vars.is_empty() {
+            let values = &mut builder.locals.values;
+            exprs
+                .iter_mut()
+                .for_each(|expr| *expr = self.replace(*expr, values));
+        }
         let (mut marked, mut seen) = (Vec::new(), Set::default());
         for expr in exprs.iter() {
             expr.walk_unseen(&mut seen, &mut |node| {
@@ -304,43 +413,48 @@ impl Evaluator<'_> {
         }
     }
 
-    fn rename(&mut self, update: &mut Update, place: usize, var: Var) {
+    fn rename(&mut self, update: &mut Update, writes: &mut [Write], place: usize, var: Var) {
         let old = std::mem::replace(&mut update.loops[place].var, var);
         let mut changes = Map::from_iter([(old.expr(), var.expr())]);
         update.map_exprs(&mut |expr| self.replace(expr, &mut changes));
+        for expr in writes
+            .iter_mut()
+            .flat_map(|it| [&mut it.condition, &mut it.value])
+        {
+            *expr = self.replace(*expr, &mut changes);
+        }
     }
 
     /// One nest that runs each part in turn.
-    fn in_turn(&mut self, mut parts: Vec<Update>) -> Update {
-        let (phase, span) = (Var::index("phase"), parts[0].span);
+    fn in_turn(&mut self, builder: &mut Builder, mut parts: Vec<Part>) -> Part {
+        let phase = Var::index("phase");
         let range = LoopRange::Range {
             start: Expr::index(0),
             end: Expr::index(parts.len() as i64),
             reversed: false,
         };
-        let mut whole = Update {
-            span,
-            loops: vec![UpdateLoop { var: phase, range }],
-            assignments: Vec::new(),
-            reassociate: false,
-        };
-        while let Some(&shared) = parts[0].loops.first()
+        let mut whole = Part::default();
+        whole.update.loops.push(UpdateLoop { var: phase, range });
+        while let Some(&shared) = parts[0].update.loops.first()
             && parts.iter().all(|part| {
-                part.loops
+                part.update
+                    .loops
                     .first()
                     .is_some_and(|own| are_alike(own, &shared))
             })
         {
-            for part in &mut parts {
-                self.rename(part, 0, shared.var);
-                part.loops.remove(0);
+            for Part { update, writes } in &mut parts {
+                let own = Some(update.loops[0].var).filter(|&own| own != shared.var);
+                builder.shared.extend(own.map(|own| (own, shared.var)));
+                self.rename(update, writes, 0, shared.var);
+                update.loops.remove(0);
             }
-            whole.loops.push(shared);
+            whole.update.loops.push(shared);
         }
         for (turn, part) in parts.into_iter().enumerate() {
             let is_turn = phase.expr().equals(turn as i64);
             let mut inside = Expr::bool(true);
-            for mut header in part.loops {
+            for mut header in part.update.loops {
                 if let LoopRange::Range { start, end, .. } = &mut header.range {
                     // This tells bounds inference that an empty range reads nothing.
                     if !self.algebra.tidy(start.lt(*end)).is_true() {
@@ -349,7 +463,7 @@ impl Evaluator<'_> {
                     }
                     *end = is_turn.select(*end, self.algebra.tidy(*start + 1));
                 }
-                whole.loops.push(header);
+                whole.update.loops.push(header);
             }
             let (guard, runs) = (self.data_free(inside), is_turn.and(inside));
             let mut guarded = Rewriter::new(Expr::has_reads, |node| match node.kind() {
@@ -362,7 +476,7 @@ impl Evaluator<'_> {
                 ),
                 _ => node,
             });
-            for mut assignment in part.assignments {
+            for mut assignment in part.update.assignments {
                 let exprs = assignment.site.iter_mut().chain(&mut assignment.values);
                 exprs.for_each(|expr| *expr = guarded.apply(*expr));
                 let own = guarded.apply(assignment.condition);
@@ -372,7 +486,13 @@ impl Evaluator<'_> {
                 };
                 // The parts that narrow the site stay in sight.
                 assignment.condition = join(whole_test, guard.and(self.data_free(own)));
-                whole.assignments.push(assignment);
+                whole.update.assignments.push(assignment);
+            }
+            for mut write in part.writes {
+                let own = guarded.apply(write.condition);
+                write.condition = self.algebra.select(runs, own, Expr::bool(false));
+                write.value = guarded.apply(write.value);
+                whole.writes.push(write);
             }
         }
         whole
@@ -398,17 +518,13 @@ impl Evaluator<'_> {
                 .and_modify(|count| *count += 1)
                 .or_insert(1);
             if count > 1 {
-                self.rename(update, place, Var::index(&format!("{name}_{count}")));
+                self.rename(
+                    update,
+                    &mut [],
+                    place,
+                    Var::index(&format!("{name}_{count}")),
+                );
             }
-        }
-    }
-}
-
-fn gather<'a>(steps: &'a [Step], assignments: &mut Vec<&'a Assign>) {
-    for step in steps {
-        match step {
-            Step::Assign(assign) => assignments.push(assign),
-            Step::Loop(nested) => gather(&nested.steps, assignments),
         }
     }
 }

@@ -41,6 +41,13 @@ struct Open {
     made: usize,
 }
 
+impl Schedules {
+    /// Keeps only the first `count` blocks.
+    pub fn forget_from(&mut self, count: usize) {
+        self.blocks.truncate(count);
+    }
+}
+
 impl Evaluator<'_> {
     pub(super) fn postpone(&mut self, block: &Arc<ScheduleBlock>) {
         let variables = self.copy_of(&self.scope.variables.clone());

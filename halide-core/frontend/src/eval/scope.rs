@@ -1,6 +1,8 @@
 //! What names mean at one place in the program.
 
+use super::Evaluator;
 use super::places::{Place, Root};
+use super::state::Cell;
 use super::value::Value;
 use crate::ast::{NodeId, Word};
 use crate::index::ItemId;
@@ -58,7 +60,21 @@ impl Variables {
     }
 }
 
+impl Evaluator<'_> {
+    /// The name of a mutable variable that is in scope.
+    pub(super) fn name_of_cell(&self, cell: &Rc<Cell>) -> Word {
+        let is_it =
+            |it: &&Variable| matches!(&it.place.root, Root::Cell(own) if Rc::ptr_eq(own, cell));
+        let variable = self.scope.variables.iter().filter(is_it).last();
+        variable.map_or("state".into(), |it| it.name.clone())
+    }
+}
+
 impl Variable {
+    pub fn is_mutable(&self) -> bool {
+        matches!(self.place.root, Root::Cell(_))
+    }
+
     /// `Unset` for one that a closure keeps inside itself.
     pub fn value(&self) -> Value {
         match (&self.place.root, &self.place.steps[..]) {

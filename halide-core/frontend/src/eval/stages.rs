@@ -1,5 +1,6 @@
 //! Defining stages, and reading them.
 
+use super::boundary::Boundary;
 use super::failures::StageFailures;
 use super::functions::Call;
 use super::scope::Variables;
@@ -21,7 +22,20 @@ pub struct Sources {
     pub elements: Vec<Value>,
     /// Of the inputs, and of the stages that are buffers.
     pub regions: Map<Source, Vec<Dimension>>,
+    /// Variables that stand for values which an update has not kept, and that update.
+    pub lost: Vec<(Var, Span)>,
+    /// The states of iterations, including those that are still being evaluated.
+    pub states: Vec<StageId>,
     known: Map<Expr, Option<Expr>>,
+}
+
+impl Sources {
+    /// Keeps only the first `count` stages.
+    pub fn forget_from(&mut self, count: usize) {
+        self.stages.truncate(count);
+        self.states.retain(|state| state.0 < count);
+        self.known.clear();
+    }
 }
 
 pub struct StageFacts {
@@ -36,6 +50,8 @@ pub struct StageFacts {
     pub failures: StageFailures,
     /// The variables where it was defined, and then those at the end of that block.
     pub scopes: Vec<Variables>,
+    /// If it was defined as a boundary condition.
+    pub boundary: Option<Boundary>,
 }
 
 /// The names of the dimensions of a stage that has no closure.
@@ -169,6 +185,7 @@ impl Evaluator<'_> {
             is_boundary: self.is_boundary,
             failures,
             scopes,
+            boundary: None,
         });
         self.pipeline.stages.push(Stage {
             name: name.to_owned(),
@@ -236,7 +253,7 @@ impl Evaluator<'_> {
             _ if coords.len() != self.dimensions(source) => None,
             Source::Stage(id) => self.sources.stages.get(id.0).map(|facts| &facts.value),
             Source::Input(id) => self.sources.elements.get(id.0),
-            Source::Table(_) => None,
+            Source::Table(_) | Source::Local(_) => None,
         };
         let Some(element) = element.cloned() else {
             refuse!(span, "a schedule cannot read this stage");

@@ -100,6 +100,8 @@ struct Choice<'a> {
     algebra: &'a mut Algebra,
     condition: Expr,
     selects: usize,
+    /// In the step of an iteration, the choice of a stage waits for the end of the step.
+    is_in_step: bool,
 }
 
 impl Zipper for Choice<'_> {
@@ -112,6 +114,7 @@ impl Zipper for Choice<'_> {
         let can_wait = |value: &Value| {
             use Value::*;
             places::is_reference(value)
+                || self.is_in_step && matches!(value, Stage(..))
                 || matches!(value, Closure(..) | Function(_) | Iter(..) | Either(..))
         };
         (can_wait(a) && can_wait(b))
@@ -165,6 +168,11 @@ impl State {
 
     pub fn record(&mut self) {
         self.recordings.push((self.cells, Vec::new()));
+    }
+
+    /// Keeps what was assigned since [`State::record`].
+    pub fn commit_recording(&mut self) {
+        self.recordings.pop();
     }
 
     /// Undoes what was assigned since [`State::record`], and returns it.
@@ -330,6 +338,7 @@ impl Evaluator<'_> {
             return Ok(if holds == 1 { a } else { b }.clone());
         }
         let mut choice = Choice {
+            is_in_step: self.is_in_step(),
             algebra: &mut self.algebra,
             condition,
             selects: 0,

@@ -4,6 +4,7 @@ use super::adapters::Drive;
 use super::loops::{Purpose, Sink};
 use super::places::Root;
 use super::runs::Run;
+use super::scans::{Keep, Scanned};
 use super::stages::completed;
 use super::state::Test;
 use super::value::Value;
@@ -20,15 +21,30 @@ pub struct Nest {
     pub steps: Vec<Step>,
     /// Stands for the present run of assignments with no loop between them. It is the guard of
     /// the reads made there, until the update is complete.
-    stretch: Expr,
+    pub stretch: Expr,
     pub reassociate: bool,
     /// How many failures were waiting before the update.
-    failures: usize,
+    pub failures: usize,
+    /// The variables that the loops so far have carried, and folds that give their last values.
+    pub results: Vec<(Var, Expr)>,
+}
+
+impl Nest {
+    pub fn new(reassociate: bool, failures: usize) -> Nest {
+        Nest {
+            steps: Vec::new(),
+            stretch: new_stretch(),
+            reassociate,
+            failures,
+            results: Vec::new(),
+        }
+    }
 }
 
 pub enum Step {
     Loop(NestedLoop),
     Assign(Assign),
+    Keep(Keep),
 }
 
 pub struct NestedLoop {
@@ -83,17 +99,22 @@ impl Evaluator<'_> {
                 work(self)
             }
             (Context::Stages, _) => {
-                self.nest = Some(Nest {
-                    steps: Vec::new(),
-                    stretch: new_stretch(),
-                    reassociate,
-                    failures: self.failures.pending.len(),
-                });
+                let (failures, prints) = (self.failures.pending.len(), self.prints.len());
+                self.nest = Some(Nest::new(reassociate, failures));
                 let outer_reads = std::mem::take(&mut self.checks.certain);
-                let result = self.without_carrying(span, work);
+                let changes = self
+                    .sealed(span, Context::Update, work)
+                    .and_then(|changes| {
+                        self.prints.truncate(prints);
+                        self.attach_failures(span, failures).map(|()| changes)
+                    });
                 self.checks.certain = outer_reads;
-                let nest = self.nest.take();
-                result.and_then(|()| nest.map_or(Ok(()), |nest| self.commit_nest(span, nest)))
+                let (nest, changes) = (self.nest.take(), changes?);
+                nest.map_or(Ok(()), |nest| {
+                    self.commit_nest(span, &nest)?;
+                    self.leave_scans(span, &nest, changes);
+                    Ok(())
+                })
             }
             _ => refuse!(
                 span,
@@ -102,37 +123,30 @@ impl Evaluator<'_> {
         }
     }
 
-    fn without_carrying(
-        &mut self,
-        span: Span,
-        work: &mut dyn FnMut(&mut Self) -> Flow<()>,
-    ) -> Flow<()> {
-        let (failures, prints) = (self.failures.pending.len(), self.prints.len());
-        let changes = self.sealed(span, Context::Update, work)?;
-        self.prints.truncate(prints);
-        self.attach_failures(failures);
-        if !changes.is_empty() {
-            refuse!(
-                span,
-                "an update cannot `break`, or carry a variable from one iteration to the next: keep the value in the stage, as in `f[x] = f(x - 1) + …`"
-            );
-        }
-        Ok(())
-    }
-
     /// Has the last assignment so far report the failures from `first` on, which came after it.
-    fn attach_failures(&mut self, first: usize) {
+    pub(super) fn attach_failures(&mut self, span: Span, first: usize) -> Flow<()> {
         let Some(mut nest) = self.nest.take() else {
-            return;
+            return Ok(());
         };
+        let is_in_loop = matches!(nest.steps.last(), Some(Step::Loop(_)));
         if let Some(last) = last_assignment(&mut nest.steps) {
             self.checks.own_reads(last.stage);
             let failure = self.failure_of_step(first, last.stage);
+            // Inside that loop, its variables do not have their last values yet.
+            let mut carried = nest.results.iter().map(|it| it.0).filter(|_| is_in_loop);
+            if let Some(var) = carried.find(|&var| failure.is_some_and(|it| it.uses(var))) {
+                refuse!(
+                    span,
+                    "this can panic, depending on `{}`, after its last assignment to a stage: move that test above an assignment",
+                    var.name()
+                );
+            }
             last.failure = last.failure.into_iter().chain(failure).reduce(Expr::max);
         } else {
             self.failures.pending.truncate(first);
         }
         self.nest = Some(nest);
+        Ok(())
     }
 
     pub(super) fn update_loop(&mut self, run: &Run, drive: &Drive, sink: Sink) -> Flow<()> {
@@ -152,8 +166,13 @@ impl Evaluator<'_> {
         };
         self.in_update(span, purpose.reassociate, &mut |this| {
             let failures = this.failures.pending.len();
-            this.nested_loops(span, &[header], None, &mut |this| {
-                this.inside_loop(var, run, |this| this.visit(run, var.expr(), drive, sink))
+            let mut body = |this: &mut Self| {
+                let goes_on = this.goes_on(span, &drive.stops)?;
+                this.inside_loop(var, run, |this| this.visit(run, var.expr(), drive, sink))?;
+                Ok(goes_on)
+            };
+            this.nested_loop(span, &mut body, &|this, outer, scanned| {
+                this.add_scan(outer, span, header, scanned)
             })?;
             // Those that are left depend only on arguments, and stay so if the range does.
             let has_passes = this.algebra.tidy(run.start.lt(run.end));
@@ -208,42 +227,52 @@ impl Evaluator<'_> {
                 Value::tuple(point)
             },
         );
-        self.in_update(span, purpose.reassociate, &mut |this| {
-            this.nested_loops(span, &headers, Some(stage), &mut |this| {
-                sink(this, point.clone())
-            })
-        })
-    }
-
-    fn nested_loops(
-        &mut self,
-        span: Span,
-        headers: &[UpdateLoop],
-        domain_of: Option<StageId>,
-        body: &mut dyn FnMut(&mut Self) -> Flow<()>,
-    ) -> Flow<()> {
-        let failures = self.nest.as_ref().map_or(0, |nest| nest.failures);
-        let Some(mut outer) = self.nest.replace(Nest {
-            failures,
-            steps: Vec::new(),
-            stretch: new_stretch(),
-            reassociate: false,
-        }) else {
-            return Ok(());
-        };
-        let result = self.without_carrying(span, body);
-        if let (Ok(()), Some(inner)) = (&result, self.nest.take()) {
+        let add = |_: &mut Self, outer: &mut Nest, scanned: Scanned| {
+            if !scanned.carried.is_empty() {
+                refuse!(
+                    span,
+                    "the points of `domain()` have no order, so this loop cannot `break` or change a variable outside it: declare the variable inside, or loop over a range"
+                );
+            }
             let wrap = |steps, &header| {
                 vec![Step::Loop(NestedLoop {
                     span,
                     header,
-                    domain_of,
+                    domain_of: Some(stage),
                     steps,
                 })]
             };
-            outer.steps.extend(headers.iter().fold(inner.steps, wrap));
+            outer
+                .steps
+                .extend(headers.iter().fold(scanned.body.steps, wrap));
+            Ok(())
+        };
+        self.in_update(span, purpose.reassociate, &mut |this| {
+            let mut body = |this: &mut Self| sink(this, point.clone()).map(|()| Expr::bool(true));
+            this.nested_loop(span, &mut body, &add)
+        })
+    }
+
+    /// Evaluates the body of a loop, which `add` then puts in the open nest.
+    fn nested_loop(
+        &mut self,
+        span: Span,
+        body: &mut dyn FnMut(&mut Self) -> Flow<Expr>,
+        add: &dyn Fn(&mut Self, &mut Nest, Scanned) -> Flow<()>,
+    ) -> Flow<()> {
+        let Some(mut outer) = self.nest.take() else {
+            return Ok(());
+        };
+        let noted = self.noted();
+        let result = self.scan(span, outer.failures, body).and_then(|scanned| {
+            let reassociate = scanned.body.reassociate;
+            add(self, &mut outer, scanned)?;
             outer.stretch = new_stretch();
-            outer.reassociate |= inner.reassociate;
+            outer.reassociate |= reassociate;
+            Ok(())
+        });
+        if result.is_err() {
+            self.restore(&noted);
         }
         self.nest = Some(outer);
         result
@@ -257,6 +286,7 @@ impl Evaluator<'_> {
                 "only a stage takes updates: define one with `let mut f = |x, y| …`, outside other stages and updates, or use `InOut`"
             );
         };
+        self.check_updated(span, stage)?;
         let mut coords = Vec::new();
         for coord in site {
             coords.push(self.algebra.index(scalar(span, coord)?));
@@ -413,5 +443,6 @@ fn last_assignment(steps: &mut [Step]) -> Option<&mut Assign> {
     steps.iter_mut().rev().find_map(|step| match step {
         Step::Assign(assign) => Some(assign),
         Step::Loop(nested) => last_assignment(&mut nested.steps),
+        Step::Keep(_) => None,
     })
 }

@@ -49,6 +49,8 @@ enum Item {
     Wave(Vec<Vec<Unit>>),
     /// A concurrent stage that works an iteration ahead, beside all the later items.
     Ahead(Unit),
+    /// The iteration at this place among the pipeline's.
+    Iteration(usize),
 }
 
 /// Stages that share loops, or just one.
@@ -121,6 +123,11 @@ impl<'a> Builder<'a> {
                 .filter(|stage| computed.contains(stage))
                 .collect();
             let Some(&first) = unit.first() else { continue };
+            if let Some(index) = self.plan.pipeline.ended_by(first) {
+                self.close_wave(std::mem::replace(&mut wave, vec![Vec::new()]), &mut items);
+                items.push(Item::Iteration(index));
+                continue;
+            }
             let is_concurrent = self.plan.of(first).concurrent.is_some();
             let is_ahead = sliding.is_some_and(|sliding| sliding.is_ahead(first));
             let others = wave
@@ -149,7 +156,8 @@ impl<'a> Builder<'a> {
         wave.retain(|sequence| !sequence.is_empty());
         let stages = wave.iter().flatten().flatten().copied();
         let is_stored_here = |&stage: &StageId| {
-            self.plan.of(stage).store.is_none() && self.plan.pipeline.output_of(stage).is_none()
+            let has_memory = self.externals.contains_key(&Source::Stage(stage));
+            self.plan.of(stage).store.is_none() && !has_memory
         };
         items.extend(stages.filter(is_stored_here).map(Item::Realize));
         if !wave.is_empty() {
@@ -169,6 +177,7 @@ impl<'a> Builder<'a> {
             Item::Store(stage) | Item::Realize(stage) => {
                 return self.realize(*stage, &context.flow.stored[stage], &mut rest);
             }
+            Item::Iteration(index) => return self.iterate(*index, context.flow, &mut rest),
             Item::Wave(wave) => {
                 let mut tasks = Vec::new();
                 for sequence in wave {

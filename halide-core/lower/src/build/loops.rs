@@ -174,6 +174,13 @@ impl<'a> Builder<'a> {
         active: Expr,
         needs: &mut Needs,
     ) -> Result<()> {
+        let scope = self.scope_inside(frame, at, active)?;
+        self.regions
+            .add_reads(frame.stage, frame.definition, &scope, needs)
+    }
+
+    /// The intervals of the definition's variables inside position `at`, if `active` holds.
+    pub(super) fn scope_inside(&mut self, frame: &Frame, at: usize, active: Expr) -> Result<Scope> {
         let mut runs = active;
         let intervals: Vec<_> = (0..frame.roots.len())
             .map(|root| frame.interval(root, at, &mut runs))
@@ -193,8 +200,7 @@ impl<'a> Builder<'a> {
             };
             scope.push(root.var, interval, runs);
         }
-        self.regions
-            .add_reads(frame.stage, frame.definition, &scope, needs)
+        Ok(scope)
     }
 
     /// All that is inside the first `at` loops.
@@ -242,11 +248,14 @@ impl<'a> Builder<'a> {
             return self.statement(frame);
         }
         self.with_ranges(frame, at, &mut |builder, frame| {
-            if builder.begins_accumulation(frame, at) {
-                builder.version_accumulation(frame, at)
-            } else {
-                builder.next_loop(frame, at)
-            }
+            builder.with_locals(frame, at, &mut |builder, frame| {
+                if !builder.begins_accumulation(frame, at) {
+                    return builder.next_loop(frame, at);
+                }
+                builder.version_tile_of_points(frame, at, &mut |builder, frame| {
+                    builder.accumulate(frame, at)
+                })
+            })
         })
     }
 
@@ -307,10 +316,20 @@ impl<'a> Builder<'a> {
             (LoopKind::Unrolled, Mode::Fast, Some(2..)) => LoopKind::Unrolled,
             (LoopKind::Unrolled, _, Some(2..)) if self.in_fast_kernel => LoopKind::Unrolled,
             (LoopKind::Vectorized | LoopKind::Unrolled, _, None) => {
-                if let Some(lanes) = self.masked_lanes(frame, at)? {
+                let guarded = match self.few_copies(frame, at, extent) {
+                    Some(copies) => Some((LoopKind::Unrolled, copies)),
+                    None => self.masked_lanes(frame, at)?.map(|it| (each.kind, it)),
+                };
+                if let Some((kind, lanes)) = guarded {
                     let mut masked =
                         |builder: &mut Self| builder.when(var.expr().lt(extent), &mut body);
-                    return self.emit_loop(frame, each, var, lanes, &mut masked);
+                    return self.emit_loop(
+                        frame,
+                        NestLoop { kind, ..each },
+                        var,
+                        lanes,
+                        &mut masked,
+                    );
                 }
                 LoopKind::Serial
             }
@@ -429,6 +448,7 @@ impl<'a> Builder<'a> {
             kind,
             partition,
             span,
+            flag: self.flag_of(var, kind, &mut body),
             ..Loop::serial(var, extent, body)
         })])
     }

@@ -29,8 +29,10 @@ mod failures;
 mod frame;
 mod gpu;
 mod inline;
+mod iteration;
 mod level;
 mod lists;
+mod locals;
 mod loops;
 mod memoize;
 mod prefetch;
@@ -56,7 +58,6 @@ use halide_ir::{
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
 use inline::Inliner;
-use level::Placed;
 use std::rc::Rc;
 use storage::{OpenHoist, OpenStore};
 
@@ -117,6 +118,8 @@ struct Builder<'a> {
     hoists: Map<StageId, OpenHoist>,
     /// Where the assignments of the list that is being built go.
     list: Option<lists::Destination>,
+    /// The flags of the loops that a `break` can end, by their variables.
+    flags: Map<Var, locals::Flag>,
     /// What each prefetch of a definition has left to its inner loop.
     shares: Map<(StageId, usize, usize), Block>,
 }
@@ -189,6 +192,7 @@ impl<'a> Builder<'a> {
             stores: Map::default(),
             hoists: Map::default(),
             list: None,
+            flags: Map::default(),
             shares: Map::default(),
         })
     }
@@ -211,10 +215,7 @@ impl<'a> Builder<'a> {
             ))
         })?;
         let workings = self.open_buffers(lowering, &flow, &mut block);
-        let mut placed = Placed::default();
-        for &stage in &self.regions.graph.order {
-            placed.add(plan, stage, &|level| matches!(level, Level::Root));
-        }
+        let placed = self.placed_at_root(None, &|_| true);
         let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
         self.available.clear();
         body = self.with_failure_cell(body);

@@ -5,6 +5,7 @@ use super::level::Context;
 use halide_analysis::regions::Region;
 use halide_ir::{Block, Expr, Source, Stage, StageId, Stmt};
 use halide_manifest::diagnostic::Result;
+use halide_schedule::Level;
 
 impl<'a> Builder<'a> {
     /// Computes stages that share loops, or just one, and makes them available.
@@ -33,7 +34,9 @@ impl<'a> Builder<'a> {
                 builder.memoized(stage, &region, &mut |builder| {
                     let mut block = builder.definitions(stage, &region)?;
                     // What follows a failure could loop for ever, or be kept in the cache.
-                    if builder.path.is_empty() && builder.must_stop_after(stage) {
+                    let in_step = builder.regions.graph.steps[stage.0].is_some()
+                        && matches!(builder.plan.of(stage).compute_level(), Some(Level::Root));
+                    if (builder.path.is_empty() || in_step) && builder.must_stop_after(stage) {
                         block.extend(builder.stop_if_failed());
                     }
                     Ok(block)

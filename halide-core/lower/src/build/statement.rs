@@ -40,7 +40,7 @@ impl<'a> Builder<'a> {
             let condition = is_seen.and(is_own);
             return self.assign(frame, condition, &site, &own.values, mode);
         };
-        let [assignment] = &update.assignments[..] else {
+        let ([assignment], []) = (&update.assignments[..], &update.locals[..]) else {
             return self.assign_all(frame, update);
         };
         let reduction = frame
@@ -165,13 +165,21 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// Several assignments, all of which see the stage as it was before any.
+    /// Several assignments, all of which see the stage and the locals as they were before any.
     fn assign_all(&mut self, frame: &Frame<'a>, update: &Update) -> Result<Block> {
-        let exprs = update
-            .assignments
-            .iter()
-            .flat_map(|each| [&[each.condition], &each.site[..], &each.values].concat());
-        let exprs = self.in_loops(frame, &exprs.collect::<Vec<_>>())?;
+        let mut exprs = Vec::new();
+        for each in &update.assignments {
+            // A loop need not end in an iteration that does not make its assignment.
+            let if_made = |&expr: &Expr| match expr.has_loop_that_stops() {
+                true => each.condition.select(expr, Expr::zero(expr.ty())),
+                false => expr,
+            };
+            exprs.push(each.condition);
+            exprs.extend(each.site.iter().chain(&each.values).map(if_made));
+        }
+        let assigned = exprs.len();
+        exprs.extend(update.carried());
+        let exprs = self.in_loops(frame, &self.with_copies_named(update, &exprs))?;
         self.evaluate(frame, &exprs, &mut |builder, exprs| {
             let mut block = Block::new();
             let settled: Vec<_> = exprs
@@ -181,7 +189,7 @@ impl<'a> Builder<'a> {
             for (each, exprs) in update
                 .assignments
                 .iter()
-                .zip(settled.chunks(settled.len() / update.assignments.len()))
+                .zip(settled.chunks(assigned / update.assignments.len()))
             {
                 let (coords, values) = exprs[1..].split_at(each.site.len());
                 block.extend(Stmt::when(
@@ -189,6 +197,7 @@ impl<'a> Builder<'a> {
                     builder.provide(frame, &each.site, coords, values, StoreMode::Plain),
                 ));
             }
+            block.extend(builder.keep_locals(frame, update, &settled[assigned..]));
             Ok(block)
         })
     }
@@ -270,8 +279,9 @@ impl<'a> Builder<'a> {
                 missing.get_or_insert(read.source);
                 return node;
             }
+            let is_local = matches!(read.source, Source::Local(_));
             let safe = |(dim, &coord)| {
-                if self.is_from_floats(coord) {
+                if !is_local && self.is_from_floats(coord) {
                     self.confined(read.source, dim, coord)
                 } else {
                     coord

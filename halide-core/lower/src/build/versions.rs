@@ -35,7 +35,7 @@ struct Filling<'a> {
     filled: Vec<usize>,
 }
 
-type WithFrame<'a, 'b> = &'b mut dyn FnMut(&mut Builder<'a>, &Frame<'a>) -> Result<Block>;
+pub type WithFrame<'a, 'b> = &'b mut dyn FnMut(&mut Builder<'a>, &Frame<'a>) -> Result<Block>;
 
 /// The multiples to which the pure definition rounds a dimension up.
 pub fn rounded_multiples(plan: &Plan, stage: StageId, dim: usize) -> Vec<i64> {
@@ -60,6 +60,7 @@ pub fn rounded_multiples(plan: &Plan, stage: StageId, dim: usize) -> Vec<i64> {
 fn may_round_up(plan: &Plan, stage: StageId, nest: &Nest, split: Split) -> bool {
     let (own, definition) = (plan.of(stage), plan.pipeline.stage(stage));
     let pads = plan.pipeline.output_of(stage).is_none()
+        && plan.pipeline.carrying(stage).is_none()
         && own.store.is_none()
         && own.hoist.is_none()
         && own.folds.is_empty();
@@ -291,17 +292,20 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// Builds the ranges of a reduction from `at` inwards, for full and partial tiles of its points.
-    pub(super) fn version_accumulation(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
+    /// Builds the ranges of an update from `at` inwards, for full and partial tiles of its points.
+    pub(super) fn version_tile_of_points(
+        &mut self,
+        frame: &Frame<'a>,
+        at: usize,
+        then: WithFrame<'a, '_>,
+    ) -> Result<Block> {
         let nest = frame.nest;
         let filling = self.fill(frame, at, &|split| {
             nest.leaves(split.old)
                 .iter()
                 .all(|&leaf| leaf < at || nest.loops[leaf].is_expanded())
         });
-        self.version(frame, filling, &mut |builder, frame| {
-            builder.accumulate(frame, at)
-        })
+        self.version(frame, filling, then)
     }
 
     /// Builds the vectorised or unrolled loop at `at`, and all inside it, for full and partial steps.

@@ -96,7 +96,7 @@ impl<'a> Sweep<'a> {
 /// The coordinates at which the update reads its own stage.
 fn own_reads(id: StageId, update: &Update) -> Vec<&'static [Expr]> {
     let mut reads = Vec::new();
-    for value in update.assignments.iter().flat_map(|each| &each.values) {
+    for value in update.exprs() {
         value.walk(&mut |node| {
             if let Kind::Read(read) = node.kind()
                 && read.source == Source::Stage(id)

@@ -103,6 +103,7 @@ impl Scheduler<'_> {
                 .map(String::as_str)
                 .collect(),
             Source::Input(id) => INPUT_DIMS[..self.plan.pipeline.inputs[id.0].dims.len()].to_vec(),
+            Source::Local(_) => Vec::new(),
             Source::Table(id) => {
                 INPUT_DIMS[..self.plan.pipeline.tables[id.0].extents.len()].to_vec()
             }
@@ -232,6 +233,17 @@ impl Scheduler<'_> {
             refuse!(
                 directive.span,
                 "an `InOut` changes its buffer, so it cannot be computed twice"
+            );
+        }
+        let pipeline = &self.plan.pipeline;
+        if let Source::Stage(id) = source
+            && clone
+            && pipeline.carrying(id).is_some_and(|it| it.1.next != id)
+        {
+            refuse!(
+                directive.span,
+                "`{}` holds what a loop has computed, so it cannot be computed twice; use `staged_for`",
+                pipeline.name_of(source)
             );
         }
         let names = self

@@ -130,7 +130,7 @@ pub fn rfactor(
             site,
             values,
         }],
-        ..*update
+        ..update.clone()
     };
     let names = plan.of(stage).dim_names.iter().chain([&new.text]);
     let vars = names.map(|name| Var::index(name)).collect();
@@ -185,7 +185,7 @@ pub fn rfactor(
     plan.pipeline.stages[stage.0].updates[definition - 1] = Update {
         loops,
         assignments,
-        ..*update
+        ..update.clone()
     };
 
     let serial = NestLoop {

@@ -2,7 +2,7 @@
 
 use super::dice::Dice;
 use super::expression::Scope;
-use super::model::{Element, Node, dim_names};
+use super::model::{Element, Node, Role, dim_names};
 use super::results::Returned;
 use halide_core::ir::Scalar;
 
@@ -21,6 +21,8 @@ pub(super) struct Algorithm<'a> {
     pub measured: Vec<usize>,
     /// Whether the pipeline has `fast_math`, and so keeps to the values of `smooth.rs`.
     pub is_smooth: bool,
+    /// The numbers that the loops around a new stage carry, which its values then include.
+    pub carried: Vec<String>,
     parameters: Vec<String>,
     /// The number of dimensions that most nodes have.
     rank: usize,
@@ -44,6 +46,7 @@ pub(super) fn generate(dice: &mut Dice, fast_math: bool, has_results: bool) -> (
         readable,
         measured,
         is_smooth: fast_math,
+        carried: Vec::new(),
         parameters,
         rank,
     };
@@ -53,8 +56,17 @@ pub(super) fn generate(dice: &mut Dice, fast_math: bool, has_results: bool) -> (
     let stages = algorithm.dice.pick(&[1, 2, 2, 3, 3, 3, 4, 4, 5]);
     let (has_two_outputs, is_in_place) = (algorithm.dice.chance(15), algorithm.dice.chance(7));
     let is_in_place = is_in_place && !fast_math;
+    let iterates = !fast_math && algorithm.dice.chance(12);
+    let iterates_before = if iterates {
+        algorithm.dice.below(stages)
+    } else {
+        stages
+    };
     let mut returned = Vec::new();
     for number in 0..stages {
+        if number == iterates_before {
+            algorithm.iteration(0);
+        }
         let is_last = number + 1 == stages;
         let is_output = is_last || has_two_outputs && number + 2 == stages;
         let stage = match is_last && is_in_place {
@@ -102,7 +114,7 @@ impl Algorithm<'_> {
         ])
     }
 
-    fn element(&mut self, is_buffer: bool) -> Element {
+    pub fn element(&mut self, is_buffer: bool) -> Element {
         match self.dice.below(20) {
             0 => Element::Array(self.scalar(), self.dice.pick(&[2, 3, 4])),
             1 | 2 if !is_buffer && !self.is_smooth => Element::Pair(self.scalar(), self.scalar()),
@@ -110,7 +122,7 @@ impl Algorithm<'_> {
         }
     }
 
-    fn dims(&mut self, least: usize) -> Vec<String> {
+    pub fn dims(&mut self, least: usize) -> Vec<String> {
         let is_odd = self.dice.chance(15);
         dim_names(if is_odd {
             self.dice.pick(&[0, 1, 1, 1, 2, 2, 3]).max(least)
@@ -119,7 +131,7 @@ impl Algorithm<'_> {
         })
     }
 
-    fn add(&mut self, node: Node) -> usize {
+    pub fn add(&mut self, node: Node) -> usize {
         self.nodes.push(node);
         self.nodes.len() - 1
     }
@@ -136,6 +148,7 @@ impl Algorithm<'_> {
             element,
             definitions: Vec::new(),
             is_output: false,
+            role: Role::Outside,
         };
         self.parameters
             .push(format!("{name}: {}", buffer_type("In", &node)));
@@ -186,7 +199,7 @@ impl Algorithm<'_> {
     }
 
     /// The readable nodes that nothing reads yet.
-    fn unread(&self) -> Vec<usize> {
+    pub fn unread(&self) -> Vec<usize> {
         let is_unread = |&node: &usize| {
             !self.nodes[node].is_output && !self.nodes.iter().any(|reader| reader.reads(node))
         };
@@ -206,8 +219,21 @@ impl Algorithm<'_> {
                     .unwrap_or(branch),
             ];
         }
+        self.define(name, dims, element, wanted, is_output)
+    }
+
+    /// Adds a stage that reads each of `wanted`. Unless it `is_bare`, it may get a boundary condition.
+    pub fn define(
+        &mut self,
+        name: String,
+        dims: Vec<String>,
+        element: Element,
+        mut wanted: Vec<usize>,
+        is_bare: bool,
+    ) -> usize {
         let updates = self.dice.pick(&[0, 0, 0, 0, 0, 0, 1, 1, 1, 2]);
         let mut scope = Scope::over(&dims);
+        scope.carried.clone_from(&self.carried);
         let for_updates = if updates > 0 && self.dice.chance(60) {
             std::mem::take(&mut wanted)
         } else {
@@ -217,7 +243,7 @@ impl Algorithm<'_> {
         let binding = if updates > 0 { "let mut" } else { "let" };
         self.lines
             .push(format!("{binding} {name} = |{}| {value};", dims.join(", ")));
-        let has_boundary = !is_output && dims.len() > 1 && self.dice.chance(4);
+        let has_boundary = !is_bare && dims.len() > 1 && self.dice.chance(4);
         let stage = self.add(Node::stage(name, dims, element, scope.reads));
         for number in 0..updates {
             self.update(stage, if number == 0 { &for_updates } else { &[] }, false);

@@ -22,6 +22,8 @@ pub(super) struct Scope {
     /// The variables of enclosing reductions, each with the dimension that it is apt to move.
     pub offsets: Vec<(String, usize)>,
     pub reads: BTreeSet<usize>,
+    /// The numbers that a loop around it carries, which every sum then includes.
+    pub carried: Vec<String>,
     /// How many indices enclose the expression.
     indirections: usize,
 }
@@ -87,6 +89,7 @@ impl Algorithm<'_> {
             let depth = self.dice.below(3);
             terms.push(self.value(scalar, depth, scope));
         }
+        terms.extend(scope.carried.iter().map(|it| format!("({it} as {scalar})")));
         let operators: &[&str] = if self.is_smooth {
             &["+"]
         } else {

@@ -14,6 +14,19 @@ pub(super) struct Node {
     /// The pure definition and then the updates. An input has none.
     pub definitions: Vec<Definition>,
     pub is_output: bool,
+    pub role: Role,
+}
+
+/// What a node is to a loop that hands stages from step to step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    Outside,
+    /// It is defined in the loop's body, so no variable holds it afterwards.
+    InStep,
+    /// It is also what the step hands on, so it is computed at the root.
+    Next,
+    /// It stands for a variable that the loop assigns, which takes no directives.
+    State,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,6 +100,7 @@ impl Node {
             element,
             definitions,
             is_output: false,
+            role: Role::Outside,
         }
     }
 

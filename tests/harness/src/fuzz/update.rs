@@ -13,13 +13,31 @@ struct Nest {
     /// The dimensions that are not `domain()` ones.
     swept: Vec<usize>,
     scope: Scope,
+    /// Whether it is to carry a variable, so that its ranges must not be unrolled.
+    carries: bool,
 }
 
 impl Algorithm<'_> {
     /// Adds an update that reads each of `wanted`. One that is in place keeps to its buffer.
     pub fn update(&mut self, stage: usize, wanted: &[usize], is_in_place: bool) {
         let mut nest = self.nest(stage, is_in_place);
+        let is_range = |each: &&Loop| each.freedom != Freedom::Independent;
+        let (ranges, count) = (
+            nest.loops.iter().filter(is_range).count(),
+            nest.headers.len(),
+        );
+        let scan = (nest.carries && ranges > 0).then(|| {
+            let mut point = self.nodes[stage].dims.clone();
+            nest.swept
+                .iter()
+                .for_each(|&dim| point[dim] = "n".to_owned());
+            let outer = &mut Scope::over(&point);
+            self.scan(stage, (count - ranges, count), outer, &mut nest.scope)
+        });
         let (mut body, mut freedom) = self.assignment(&mut nest, wanted, is_in_place);
+        if scan.is_some() {
+            freedom = Freedom::Ordered;
+        }
         if self.dice.chance(20) {
             body = format!("if {} {{ {body} }}", self.condition(0, &mut nest.scope));
         }
@@ -38,7 +56,10 @@ impl Algorithm<'_> {
             each.freedom = freedom;
         }
         let wrap = |body, header| format!("{header} {{ {body} }}");
-        self.lines.push(nest.headers.iter().rev().fold(body, wrap));
+        self.lines.push(match scan {
+            Some(scan) => scan.around(&nest.headers, &body),
+            None => nest.headers.iter().rev().fold(body, wrap),
+        });
         let definition = Definition {
             loops: nest.loops,
             reads: nest.scope.reads,
@@ -73,6 +94,7 @@ impl Algorithm<'_> {
             scope: Scope::over(&site),
             site,
             swept,
+            carries: !self.is_smooth && self.dice.chance(20),
         };
 
         for dim in nest.swept.clone().into_iter().rev() {
@@ -143,6 +165,10 @@ impl Algorithm<'_> {
             .iter()
             .filter(|each| each.freedom != Freedom::Independent);
         let var = ["r", "s", "p", "q"][ranges.count()];
+        let (range, extent) = match extent {
+            Some(_) if nest.carries => (format!("{range} + n"), None),
+            _ => (range, extent),
+        };
         let range = if self.dice.chance(20) {
             format!("({range}).rev()")
         } else {

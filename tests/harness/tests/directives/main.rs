@@ -2,6 +2,7 @@
 
 mod automatic;
 mod gpu;
+mod iteration;
 mod manual;
 mod programs;
 mod refusals;

@@ -251,7 +251,7 @@ impl<'i> Evaluator<'i> {
     }
 
     /// A stage that no variable holds.
-    fn define_hidden(
+    pub(super) fn define_hidden(
         &mut self,
         span: Span,
         name: &str,

@@ -79,7 +79,7 @@ impl Rows {
 
 impl Evaluator<'_> {
     /// Gives stages of their own to the folds in these stages that depend on no coordinate.
-    pub(super) fn share_out_folds(&mut self, stages: &[StageId]) -> Flow<()> {
+    pub(in crate::eval) fn share_out_folds(&mut self, stages: &[StageId]) -> Flow<()> {
         let mut done = Map::default();
         for &stage in stages {
             for place in 0..self.pipeline.stage(stage).values.len() {

@@ -82,7 +82,7 @@ pub fn update(loops: Vec<UpdateLoop>, assignment: Assignment) -> Update {
         span: assignment.span,
         loops,
         assignments: vec![assignment],
-        reassociate: false,
+        ..Update::default()
     }
 }
 

@@ -8,7 +8,7 @@ use super::Style;
 use super::dice::Dice;
 use super::kernels::Within;
 use super::loops::Shaper;
-use super::model::{Definition, Freedom, Loop, Node, Unit, depends_on};
+use super::model::{Definition, Freedom, Loop, Node, Role, Unit, depends_on};
 use halide_interpret::Region;
 use std::collections::BTreeMap;
 
@@ -61,6 +61,12 @@ pub(super) fn generate(
         style,
         warps,
     };
+    for Node { name, role, .. } in &scheduler.nodes {
+        if matches!(role, Role::InStep | Role::Next) {
+            let line = format!("let {name} = stage_named({name:?}, 0);");
+            scheduler.lines.push(line);
+        }
+    }
     if scheduler.dice.chance(12) || style.auto {
         scheduler.automatic();
         return scheduler.lines;
@@ -119,6 +125,7 @@ impl Scheduler<'_> {
             }
             if is_partial
                 && !is_argument
+                && node.role != Role::State
                 && !self.sites.contains_key(&place)
                 && self.dice.chance(30)
             {
@@ -136,7 +143,9 @@ impl Scheduler<'_> {
     fn copy(&mut self) {
         let source = self.dice.below(self.nodes.len());
         let (mut readers, original) = (self.readers(source), self.nodes[source].clone());
-        let Some(reader) = self.dice.pick_any(readers.clone()) else {
+        readers.retain(|&reader| self.nodes[reader].role != Role::State);
+        let reader = self.dice.pick_any(readers.clone());
+        let Some(reader) = reader.filter(|_| original.role != Role::State) else {
             return;
         };
         let (name, mut dims) = (format!("c{}", self.nodes.len()), original.dims.clone());
@@ -152,6 +161,7 @@ impl Scheduler<'_> {
             Node {
                 name: name.clone(),
                 is_output: false,
+                role: Role::Outside,
                 ..original.clone()
             }
         } else {
@@ -251,16 +261,21 @@ impl Scheduler<'_> {
 
     fn schedule(&mut self, stage: usize) {
         let (node, uses) = (self.nodes[stage].clone(), self.uses(stage));
+        if node.role == Role::State {
+            self.sites.insert(stage, Some(Site::new()));
+            return;
+        }
+        let is_root = node.is_output || node.role == Role::Next;
         let is_made = node.name.starts_with(['c', 'p']);
         let inlines = if node.name.ends_with('e') { 70 } else { 22 };
-        if !node.is_output && (uses.is_empty() || !is_made && self.dice.chance(inlines)) {
+        if !is_root && (uses.is_empty() || !is_made && self.dice.chance(inlines)) {
             if !uses.is_empty() && self.dice.chance(15) {
                 self.say(stage, "compute_inline()");
             }
             self.sites.insert(stage, None);
             return;
         }
-        let mut site = if node.is_output {
+        let mut site = if is_root {
             Site::new()
         } else {
             self.common(&uses)
@@ -280,7 +295,9 @@ impl Scheduler<'_> {
                 site.pop();
             }
         }
-        if !node.is_output {
+        if node.role == Role::Next {
+            self.lay_out(stage);
+        } else if !node.is_output {
             self.place(stage, ["compute_root", "compute_at"], &site);
             match device::within(&site) {
                 Within::Host => self.store(stage, &site),
@@ -304,6 +321,7 @@ impl Scheduler<'_> {
             site.as_ref().is_some_and(|site| deepest.starts_with(site))
                 && self.nodes[other].dims == self.nodes[stage].dims
                 && !self.nodes[stage].dims.is_empty()
+                && self.nodes[other].role != Role::State
                 && !depends_on(&self.nodes, other, stage)
         };
         self.dice
@@ -525,7 +543,8 @@ impl Scheduler<'_> {
     fn hints(&mut self) {
         for place in 0..self.nodes.len() {
             let node = self.nodes[place].clone();
-            let is_stored = self.sites.get(&place).is_some_and(Option::is_some);
+            let is_stored =
+                node.role != Role::State && self.sites.get(&place).is_some_and(Option::is_some);
             let (is_argument, rank) = (node.is_input() || node.is_output, node.dims.len());
             if is_argument && rank > 1 && self.dice.chance(if rank == 3 { 35 } else { 2 }) {
                 let extent = self.typical[rank - 1].1.max(1);
@@ -544,7 +563,10 @@ impl Scheduler<'_> {
     }
 
     fn prefetch(&mut self, stage: usize) {
-        let has_memory = |&source: &usize| self.sites.get(&source).is_none_or(Option::is_some);
+        let has_memory = |&source: &usize| {
+            self.nodes[source].role != Role::State
+                && self.sites.get(&source).is_none_or(Option::is_some)
+        };
         let sources =
             (0..self.nodes.len()).filter(|&source| depends_on(&self.nodes, stage, source));
         let source = self.dice.pick_any(sources.filter(has_memory));
