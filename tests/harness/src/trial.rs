@@ -190,7 +190,7 @@ impl Program {
             Ok(Err(Stop::Refused {
                 code: ErrorCode::OutOfBounds,
                 message,
-            })) if message.contains("has no point") => {
+            })) if self.is_about_input(&message) => {
                 let message = format!("the required regions are too small: {message}");
                 return Err(Failure::wrong("required", message));
             }
@@ -205,6 +205,12 @@ impl Program {
             arguments,
             expected,
         }))
+    }
+
+    /// Whether the evaluator has read outside an input. `required` says nothing of a table.
+    fn is_about_input(&self, message: &str) -> bool {
+        let mut inputs = self.pipeline.inputs.iter();
+        inputs.any(|input| message.contains(&format!("`{}` has no point", input.name)))
     }
 
     /// Why every schedule must refuse these arguments, as far as `required` can tell.
