@@ -164,6 +164,7 @@ pub fn obstacle(pipeline: &Pipeline, stage: StageId, fold: &Fold) -> Option<&'st
 
 fn is_argument(pipeline: &Pipeline, var: Var) -> bool {
     pipeline.scalars.iter().any(|it| it.vars.contains(&var))
+        || pipeline.clearance.is_some_and(|it| it.var == var)
 }
 
 fn parts(fold: &Fold) -> Vec<Expr> {
