@@ -88,6 +88,8 @@ impl Branches {
                     if owner.is_none() && node.lanes() == 1 =>
                 {
                     branches.add_use(condition, None);
+                    // A branch tests this form, which may also be a value that an arm gives.
+                    branches.add_use(Arm::new(condition, true).condition, None);
                     for (value, holds) in [(then, true), (otherwise, false)] {
                         let arm = Arm::new(condition, holds);
                         branches.add_use(value, Some(arm));

@@ -198,3 +198,19 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
         at `for y in 0..k`: the range of this loop depends on `k`, which the update carries: loop over the longest range, and `break`
         at `for x in 0..n`: `sum` is used after this update, and depends on the stage that it changes: assign the value to a point of that stage, and read it there"#]].assert_eq(&bodies.map(refuse).join("\n"));
 }
+
+#[test]
+fn a_carried_number_may_read_the_state_under_a_test() {
+    check(
+        "#[pipeline] fn p(#[range(0..=5)] n: i32) -> Out<u8, 2> {
+            let first = |x, y| 1.0f32;
+            let (mut heat, mut probe) = (first, 0);
+            for _ in 0..n {
+                let next = |x, y| first(x, y);
+                probe = if n != 9 { 1 } else { heat(2, 1) as i32 };
+                heat = next.constant_exterior_in(5.3, (1..n, 0..n));
+            }
+            |x, y| heat(x, y) as u8
+        }",
+    );
+}
