@@ -136,6 +136,30 @@ fn lists_and_values_run_from_c() {
 }
 
 #[test]
+fn scans_and_iterations_run_from_c() {
+    let source = "#[pipeline] fn p(input: In<u8, 2>) -> Out<u32, 2> {
+        let src = input.repeat_edge();
+        let first = |x, y| src(x, y) as u32;
+        let mut state = first.repeat_edge_in((0..9, 0..5));
+        while state(3, 2) > 9 {
+            let mut next = |x, y| 0;
+            for (_, y) in next.domain() {
+                let mut level = 0;
+                for x in 0..9 + input.width() % 2 {
+                    level = (level + state(x, y)) / 3;
+                    if level == 7 { break; }
+                    next[(x, y)] = level;
+                }
+            }
+            state = next.repeat_edge_in((0..9, 0..5));
+        }
+        state
+    }";
+    let program = or_panic(Program::parse(source, &target()));
+    assert!(check(&program, &Setup::awkward()) >= 4);
+}
+
+#[test]
 fn the_gallery_stencils_run_from_c() {
     for source in ["blur", "stencil_chain"].map(halide_harness::gallery_source) {
         let program = or_panic(Program::parse(
