@@ -1,5 +1,7 @@
 //! The gallery of pipelines, which the demo and the benchmark share, and what the lessons need.
 
+#[cfg(feature = "control")]
+pub mod control;
 pub mod gallery;
 pub mod lessons;
 #[cfg(feature = "unseen")]

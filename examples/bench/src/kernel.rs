@@ -1,17 +1,13 @@
 //! The colour-matrix kernel beside its own text, compiled by rustc for this processor and run by rayon.
 
-use crate::process;
+use crate::plain;
 use crate::sections::Bench;
 use crate::table::{Table, figure, ratio};
 use crate::timing::race;
 use anyhow::{Result, ensure};
 use halide_examples::gallery::intrinsics::colour_matrix::colour_matrix;
-use halide_examples::target_directory;
-use halide_rt::{Buffer, runtime};
+use halide_rt::Buffer;
 use rayon::prelude::*;
-use std::env::consts::DLL_SUFFIX;
-use std::fs;
-use std::process::Command;
 
 const KERNEL: &str = include_str!("../../src/gallery/intrinsics/colour_matrix.rs");
 const ROW: &str = "
@@ -33,9 +29,7 @@ const OFFSET: [f32; 4] = [4.0, 0.0, -4.0, 0.0];
 
 pub fn measure(_: &Bench) -> Result<Table> {
     let (row, mut random) = (compile_row()?, fastrand::Rng::with_seed(0));
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(runtime::thread_count())
-        .build()?;
+    let pool = plain::pool()?;
     let mut table = Table::new(
         "A colour-matrix kernel on RGBA8",
         &["", "ours ms", "rayon ms", "rayon / ours"],
@@ -73,28 +67,10 @@ pub fn measure(_: &Bench) -> Result<Table> {
 }
 
 fn compile_row() -> Result<Row> {
-    let plain = ["#[kernel]", "#[uniform]", "use halide_rt::prelude::*;"]
+    let text = ["#[kernel]", "#[uniform]", "use halide_rt::prelude::*;"]
         .iter()
         .fold(KERNEL.to_owned(), |text, ours| text.replace(ours, ""));
-    let folder = target_directory().join("plain-kernel");
-    let (source, library) = (
-        folder.join("row.rs"),
-        folder.join(format!("row{DLL_SUFFIX}")),
-    );
-    fs::create_dir_all(&folder)?;
-    fs::write(&source, plain + ROW)?;
-    let options = [
-        "--edition=2024",
-        "--crate-type=cdylib",
-        "-Copt-level=3",
-        "-Ctarget-cpu=native",
-        "-o",
-    ];
-    process::run(
-        Command::new("rustc")
-            .args(options)
-            .args([&library, &source]),
-    )?;
-    // SAFETY: The compiler of this program has just built it, with this signature, and it stays loaded.
-    unsafe { Ok(*Box::leak(Box::new(libloading::Library::new(library)?)).get(b"row")?) }
+    let library = plain::compile("row", &(text + ROW))?;
+    // SAFETY: the compiler of this program has just built it, with this signature, and it stays loaded.
+    Ok(*unsafe { library.get(b"row") }?)
 }

@@ -4,6 +4,8 @@ mod arguments;
 mod automatic;
 mod chart;
 mod compile_time;
+#[cfg(feature = "control")]
+mod control;
 #[cfg(feature = "crates")]
 mod crates;
 mod cuda;
@@ -12,7 +14,10 @@ mod kernel;
 mod limits;
 mod peer;
 mod peer_build;
+mod plain;
 mod process;
+#[cfg(feature = "control")]
+mod rivals;
 mod sections;
 mod table;
 mod timing;
@@ -103,6 +108,9 @@ struct Sections {
     /// A colour-matrix kernel beside the same function in a rayon loop, compiled for this processor
     #[arg(long)]
     kernel: bool,
+    /// Programs with loops, state and lists, with no schedules, beside rayon loops compiled for this processor
+    #[arg(long, conflicts_with_all = ["gpu", "auto", "unseen"])]
+    control: bool,
     /// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
     #[arg(long)]
     limits: bool,
@@ -138,8 +146,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
-    let workloads = workloads::select(&options.workloads)?;
     let features = [
+        ("control", options.control, cfg!(feature = "control")),
         ("cuda", options.gpu, cfg!(feature = "cuda")),
         ("auto", options.auto, cfg!(feature = "auto")),
         ("unseen", options.unseen, cfg!(feature = "unseen")),
@@ -152,6 +160,13 @@ fn run(options: &Options) -> Result<()> {
         );
     }
     limit_both_sides(options)?;
+    #[cfg(feature = "control")]
+    if options.control {
+        let table = control::measure(&format!("Beside rayon: {}", conditions(options)?), &options.workloads)?;
+        println!("{}", table.render(options.markdown));
+        return Ok(());
+    }
+    let workloads = workloads::select(&options.workloads)?;
     #[cfg(feature = "unseen")]
     if options.unseen {
         let peer = Peer::load(&peer_build::for_host(None, Some("--unseen"))?)?;

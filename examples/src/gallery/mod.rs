@@ -18,6 +18,8 @@ pub mod harris;
 pub mod iir_blur;
 pub mod intrinsics;
 pub mod local_laplacian;
+pub mod lucas_kanade;
+pub mod mandelbrot;
 pub mod nl_means;
 pub mod resize;
 pub mod sgemm;
