@@ -5,7 +5,10 @@ use halide_rt::prelude::*;
 /// The distance from a point to a floor, or to the nearest of a grid of balls above it.
 #[helper]
 fn distance([x, y, z]: [f32; 3]) -> f32 {
-    let (across, along) = (x - 2.0 * (0.5 * x).floor() - 1.0, z - 2.0 * (0.5 * z).floor() - 1.0);
+    let (across, along) = (
+        x - 2.0 * (0.5 * x).floor() - 1.0,
+        z - 2.0 * (0.5 * z).floor() - 1.0,
+    );
     let ball = (across * across + y * y + along * along).sqrt() - 0.6;
     if ball < y + 0.6 { ball } else { y + 0.6 }
 }
@@ -45,7 +48,8 @@ pub fn variance(input: In<u8, 2>) -> Out<u32, 1> {
 pub fn jacobi(input: In<f32, 2>, steps: i32) -> Out<f32, 2> {
     let mut heat = input.repeat_edge();
     for _ in 0..steps {
-        let next = |x, y| 0.25 * (heat(x - 1, y) + heat(x + 1, y) + heat(x, y - 1) + heat(x, y + 1));
+        let next =
+            |x, y| 0.25 * (heat(x - 1, y) + heat(x + 1, y) + heat(x, y - 1) + heat(x, y + 1));
         heat = next.repeat_edge_in((input.range(0), input.range(1)));
     }
     heat

@@ -162,7 +162,10 @@ fn run(options: &Options) -> Result<()> {
     limit_both_sides(options)?;
     #[cfg(feature = "control")]
     if options.control {
-        let table = control::measure(&format!("Beside rayon: {}", conditions(options)?), &options.workloads)?;
+        let table = control::measure(
+            &format!("Beside rayon: {}", conditions(options)?),
+            &options.workloads,
+        )?;
         println!("{}", table.render(options.markdown));
         return Ok(());
     }

@@ -12,16 +12,31 @@ use std::process::Command;
 /// The library stays loaded.
 pub fn compile(name: &str, text: &str) -> Result<&'static Library> {
     let folder = target_directory().join("plain");
-    let (source, library) = (folder.join(format!("{name}.rs")), folder.join(format!("{name}{DLL_SUFFIX}")));
+    let (source, library) = (
+        folder.join(format!("{name}.rs")),
+        folder.join(format!("{name}{DLL_SUFFIX}")),
+    );
     fs::create_dir_all(&folder)?;
     fs::write(&source, text)?;
-    let options = ["--edition=2024", "--crate-type=cdylib", "-Copt-level=3", "-Ctarget-cpu=native", "-o"];
-    process::run(Command::new("rustc").args(options).args([&library, &source]))?;
+    let options = [
+        "--edition=2024",
+        "--crate-type=cdylib",
+        "-Copt-level=3",
+        "-Ctarget-cpu=native",
+        "-o",
+    ];
+    process::run(
+        Command::new("rustc")
+            .args(options)
+            .args([&library, &source]),
+    )?;
     // SAFETY: it is this program's own text, which does nothing as it is loaded.
     Ok(Box::leak(Box::new(unsafe { Library::new(library) }?)))
 }
 
 /// As many threads as our side has.
 pub fn pool() -> Result<rayon::ThreadPool> {
-    Ok(rayon::ThreadPoolBuilder::new().num_threads(runtime::thread_count()).build()?)
+    Ok(rayon::ThreadPoolBuilder::new()
+        .num_threads(runtime::thread_count())
+        .build()?)
 }

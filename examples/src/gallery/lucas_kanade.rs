@@ -10,13 +10,20 @@ const SETTLED: f32 = 1e-4;
 
 /// Where each of `points`, which are pixels of `before`, is in `after`. One in a flat window stays where it is.
 #[pipeline]
-pub fn lucas_kanade(before: In<f32, 2>, after: In<f32, 2>, points: In<[i32; 2], 1>) -> Out<[f32; 2], 1> {
+pub fn lucas_kanade(
+    before: In<f32, 2>,
+    after: In<f32, 2>,
+    points: In<[i32; 2], 1>,
+) -> Out<[f32; 2], 1> {
     let (old, new) = (before.repeat_edge(), after.repeat_edge());
     |point| {
         let [x, y] = points(point);
         let slope = |i: i32, j: i32| {
             let (x, y) = (x + i, y + j);
-            (0.5 * (old(x + 1, y) - old(x - 1, y)), 0.5 * (old(x, y + 1) - old(x, y - 1)))
+            (
+                0.5 * (old(x + 1, y) - old(x - 1, y)),
+                0.5 * (old(x, y + 1) - old(x, y - 1)),
+            )
         };
         let (mut xx, mut xy, mut yy) = (0.0, 0.0, 0.0);
         for j in -RADIUS..=RADIUS {
@@ -37,7 +44,8 @@ pub fn lucas_kanade(before: In<f32, 2>, after: In<f32, 2>, points: In<[i32; 2], 
             for j in -RADIUS..=RADIUS {
                 for i in -RADIUS..=RADIUS {
                     let (column, row) = (left as i32 + i, top as i32 + j);
-                    let in_row = |row| new(column, row) + across * (new(column + 1, row) - new(column, row));
+                    let in_row =
+                        |row| new(column, row) + across * (new(column + 1, row) - new(column, row));
                     let moved = in_row(row) + down * (in_row(row + 1) - in_row(row));
                     let (error, (dx, dy)) = (old(x + i, y + j) - moved, slope(i, j));
                     (along_x, along_y) = (along_x + error * dx, along_y + error * dy);

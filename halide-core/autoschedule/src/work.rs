@@ -392,6 +392,8 @@ impl Walker<'_> {
         for &part in fold.initial.iter().chain([&fold.start, &fold.end]) {
             axes |= self.visit(part, scope);
         }
+        let before = fold.invariants().into_iter();
+        let before = Vec::from_iter(before.map(|part| (part, self.visit(part, scope))));
         let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
         let steps = if fold.may_stop_early() {
             steps.min(STEPS_BEFORE_A_STOP)
@@ -424,6 +426,7 @@ impl Walker<'_> {
                 coord.add(&Coord::between(0.0, steps - 1.0), 1.0);
                 coord.moves |= FOLD;
             }
+            body.done.extend(before.iter().copied());
             self.reader.vars.push((fold.var, coord));
             let totals = fold.accumulators.iter().map(|&var| (var, total));
             self.reader.vars.extend(totals);

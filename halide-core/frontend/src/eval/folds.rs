@@ -37,10 +37,17 @@ pub struct Draft {
     pub carried: Changes,
     /// Each accumulator's place in the fold.
     places: Map<Expr, usize>,
-    /// How many prints and failures were waiting before the loop, and how many reads were certain.
+    before: Progress,
+}
+
+/// How far evaluation had got, so that what it did afterwards can be forgotten.
+#[derive(Clone, Copy)]
+pub struct Progress {
     prints: usize,
     failures: usize,
     certain_reads: usize,
+    /// The steps that were spent on code that is kept.
+    pub size: usize,
 }
 
 impl Draft {
@@ -112,6 +119,9 @@ impl Evaluator<'_> {
             limits::COMPONENTS
         };
         let fits = self.find_accumulators(&mut draft, most, run, drive, sink)?;
+        if fits {
+            self.count_passes(&mut draft, run, drive, sink)?;
+        }
         let var = draft.fold.var;
         let folded = match () {
             () if !fits && steps.is_none() => return too_many_values(drive.purpose.span),
@@ -147,19 +157,31 @@ impl Evaluator<'_> {
             },
             carried: Changes::new(),
             places: Map::default(),
+            before: self.progress(),
+        }
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        Progress {
             prints: self.prints.len(),
             failures: self.failures.pending.len(),
             certain_reads: self.checks.certain.len(),
+            size: self.steps - self.forgotten_steps,
         }
+    }
+
+    pub(super) fn forget_since(&mut self, before: Progress) {
+        self.prints.truncate(before.prints);
+        self.failures.pending.truncate(before.failures);
+        self.checks
+            .certain
+            .retain(|_, order| *order < before.certain_reads);
+        self.forgotten_steps = self.steps - before.size;
     }
 
     /// Forgets what evaluating the body left waiting.
     pub(super) fn discard(&mut self, draft: &Draft) {
-        self.prints.truncate(draft.prints);
-        self.failures.pending.truncate(draft.failures);
-        self.checks
-            .certain
-            .retain(|_, order| *order < draft.certain_reads);
+        self.forget_since(draft.before);
     }
 
     /// Evaluates the body until it changes nothing new, and says whether `most` accumulators were enough.
@@ -231,14 +253,15 @@ impl Evaluator<'_> {
     /// Gives each variable that the loop changes its final value.
     pub(super) fn commit_fold(&mut self, mut draft: Draft, run: &Run, drive: &Drive) -> Flow<()> {
         draft.fold.goes_on = self.not_stopped(&draft, drive)?;
-        if self.failures.pending.len() == draft.failures {
+        if self.failures.pending.len() == draft.before.failures {
             self.merge_flags(&mut draft);
         }
         let Draft {
             mut fold,
             carried,
-            prints,
-            failures,
+            before: Progress {
+                prints, failures, ..
+            },
             ..
         } = draft;
         // Any other loop ends in a time that the arguments bound, even where Rust would not get to it.
@@ -323,7 +346,7 @@ impl Evaluator<'_> {
     }
 
     /// Whether a loop's variable decides how much of anything is needed.
-    fn reads_at(&mut self, value: Expr, var: Var) -> bool {
+    pub(super) fn reads_at(&mut self, value: Expr, var: Var) -> bool {
         let mut is_found = false;
         value.walk(&mut |node| {
             is_found |= match node.kind() {

@@ -11,12 +11,15 @@ use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
 use halide_manifest::limits;
 use halide_manifest::refuse;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// A constant range of up to this many steps is unrolled, and so is one that carries more values.
 pub const SHORT: usize = 64;
 /// Inside a stage, loops are unrolled until there are this many copies of a body.
 const COPIES: usize = 512;
+/// A short loop stays one if its copies would take more than this many steps to evaluate.
+const LARGEST_UNROLLED: usize = 4000;
 /// A loop over constants alone is worked out at build time, up to this many steps.
 pub const WORKED_OUT: i128 = 4096;
 /// A loop of more steps than this is meant to be stopped early.
@@ -266,7 +269,17 @@ impl Evaluator<'_> {
         }
         let is_short = steps <= SHORT as i128
             && (self.context == Context::Stages || self.copies * steps as usize <= COPIES);
-        if !must_unroll && !run.listed && (as_update || !is_short) {
+        let may_stay = !must_unroll && !run.listed;
+        if may_stay
+            && is_short
+            && steps > 1
+            && self.context == Context::Values
+            && self.unroll_if_small(&run, steps, drive, sink)?
+        {
+            return Ok(());
+        }
+        let is_large = steps > 1 && self.context == Context::Values;
+        if may_stay && (as_update || !is_short || is_large) {
             // What cannot be left to run time, such as defining a stage, fails here and is unrolled.
             let left = match as_update {
                 true => self.update_loop(&run, drive, sink).map(|()| Folded::Yes),
@@ -283,10 +296,42 @@ impl Evaluator<'_> {
             .map(drop)
     }
 
+    /// Unrolls a loop, unless its first pass shows that the copies would be too large.
+    fn unroll_if_small(&mut self, run: &Run, steps: i128, drive: &Drive, sink: Sink) -> Flow<bool> {
+        let (before, exits) = (self.progress(), self.state.try_out());
+        let first = self.unroll_part(run, 0..1, steps, drive, sink, Expr::is_true);
+        let size = self.progress().size - before.size;
+        if first.is_ok()
+            && size * steps as usize > LARGEST_UNROLLED
+            && !drive.stops.any(Expr::is_true)
+        {
+            self.state.undo(exits);
+            self.forget_since(before);
+            return Ok(false);
+        }
+        self.state.keep();
+        first?;
+        self.unroll_part(run, 1..steps, steps, drive, sink, Expr::is_true)
+            .map(|_| true)
+    }
+
     /// Makes the first passes, until a flag `ends` them, and says how many it made.
     fn unroll(
         &mut self,
         run: &Run,
+        steps: i128,
+        drive: &Drive,
+        sink: Sink,
+        ends: fn(Expr) -> bool,
+    ) -> Flow<i128> {
+        self.unroll_part(run, 0..steps, steps, drive, sink, ends)
+    }
+
+    /// As [`Self::unroll`], for some passes of a loop that has `steps`.
+    fn unroll_part(
+        &mut self,
+        run: &Run,
+        passes: Range<i128>,
         steps: i128,
         drive: &Drive,
         sink: Sink,
@@ -302,7 +347,7 @@ impl Evaluator<'_> {
             (run.start, 1)
         };
         let first = self.algebra.tidy(first).as_int().unwrap_or_default();
-        let result = (0..steps)
+        let result = passes
             .take_while(|_| !drive.stops.any(ends))
             .try_fold(0, |_, step| {
                 self.iterations(span, step + 1)?;

@@ -11,6 +11,7 @@ mod compare;
 mod constants;
 mod consumers;
 mod control;
+mod counters;
 mod debug;
 mod expressions;
 mod failures;
@@ -99,6 +100,8 @@ pub struct Evaluator<'i> {
     has_stored_arrays: bool,
     is_unsafe: bool,
     steps: usize,
+    /// Those of `steps` whose work was thrown away.
+    forgotten_steps: usize,
     calls: usize,
     /// How many copies of the present place unrolling makes.
     copies: usize,
@@ -172,6 +175,7 @@ impl<'i> Evaluator<'i> {
             has_stored_arrays: false,
             is_unsafe: false,
             steps: 0,
+            forgotten_steps: 0,
             calls: 0,
             copies: 1,
         }

@@ -184,6 +184,24 @@ impl State {
             .collect()
     }
 
+    /// Starts on work that [`State::undo`] can take back, jumps included.
+    pub fn try_out(&mut self) -> Vec<usize> {
+        self.record();
+        self.frames.iter().map(|frame| frame.exits.len()).collect()
+    }
+
+    pub fn undo(&mut self, exits: Vec<usize>) {
+        self.rewind();
+        self.frames
+            .iter_mut()
+            .zip(exits)
+            .for_each(|(frame, count)| frame.exits.truncate(count));
+    }
+
+    pub fn keep(&mut self) {
+        self.recordings.pop();
+    }
+
     /// What must hold for evaluation to get here.
     pub fn tests(&self) -> Vec<Test> {
         self.tests_since(0, 0)

@@ -1,14 +1,7 @@
 //! `while` and `loop`.
 //!
 //! One whose passes constants decide is unrolled, as a short `for` is. Any other is a fold with no end,
-//! which a `break` stops. Its *counters*, the variables that change by a constant in each pass, are written
-//! in terms of the fold's own variable. In
-//!
-//! ```text
-//! while i < 8 && f(x + i) > 0 { i += 1 }
-//! ```
-//!
-//! `i` is then the same in all the lanes that go on, so `f` is read in whole vectors, and `i < 8` bounds the reads.
+//! which a `break` stops.
 
 use super::adapters::Drive;
 use super::folds::{Draft, too_many_values};
@@ -18,13 +11,10 @@ use super::state::{FrameKind, Jump};
 use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, scalar};
 use crate::ast::{LoopBody, Node, NodeId};
-use halide_ir::{BinOp, Expr, Fold, Kind, Map, Rewriter, Scalar};
+use halide_ir::{Expr, Fold, Rewriter, Scalar};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::{limits, refuse};
 use std::rc::Rc;
-
-/// A counter's step is looked for under this many nested conditions.
-const DEEPEST_STEP: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct While<'a> {
@@ -132,18 +122,7 @@ impl Evaluator<'_> {
                 too_many_values(span)
             };
         }
-        let counters = self.counters(&draft.fold, goes_on);
-        if !counters.is_empty() {
-            let carried = draft.carried.clone();
-            let counted: Sink = &mut |this, item| {
-                for (cell, value) in &carried {
-                    let value = value.map(&mut |leaf| counters.get(&leaf).copied().unwrap_or(leaf));
-                    this.state.replace(cell, value);
-                }
-                pass(this, item)
-            };
-            self.find_accumulators(&mut draft, limits::COMPONENTS, &run, &drive, counted)?;
-        }
+        self.count_passes(&mut draft, &run, &drive, pass)?;
         self.commit_fold(draft, &run, &drive)?;
         self.take_exits(span, &exits, true).map(|()| true)
     }
@@ -178,63 +157,5 @@ impl Evaluator<'_> {
                 .tidy(goes_on.substitute_all(&values))
                 .is_false()
         })
-    }
-
-    /// For each accumulator that is a counter, its value in a pass that takes place.
-    fn counters(&mut self, fold: &Fold, goes_on: Expr) -> Map<Expr, Expr> {
-        let following = Vec::from_iter(
-            fold.accumulators
-                .iter()
-                .copied()
-                .zip(fold.next.iter().copied()),
-        );
-        let goes_on_after = goes_on.substitute_all(&following);
-        let mut counters = Map::default();
-        for (&(var, next), &initial) in following.iter().zip(&fold.initial) {
-            let scalar = var.ty().scalar;
-            let mut step = None;
-            if scalar.is_integer()
-                && scalar.bits() >= 32
-                && self.always_steps(var.expr(), next, goes_on_after, &mut step, DEEPEST_STEP)
-                && let Some(step) = step
-            {
-                let value = initial + fold.var.expr().cast(scalar) * Expr::int(scalar, step);
-                counters.insert(var.expr(), self.algebra.tidy(value));
-            }
-        }
-        counters
-    }
-
-    /// Whether `next` is `counter` plus one and the same `step`, wherever the loop `goes_on`.
-    fn always_steps(
-        &mut self,
-        counter: Expr,
-        next: Expr,
-        goes_on: Expr,
-        step: &mut Option<i128>,
-        depth: usize,
-    ) -> bool {
-        let own = match *next.kind() {
-            _ if goes_on.is_false() => return true,
-            Kind::Binary(BinOp::Add, a, b) if a == counter => b.as_int(),
-            Kind::Binary(BinOp::Sub, a, b) if a == counter => b.as_int().map(|b| -b),
-            Kind::Select(condition, then, otherwise) if depth > 0 => {
-                return [(then, true), (otherwise, false)]
-                    .into_iter()
-                    .all(|(next, holds)| {
-                        let negated = self.algebra.tidy(!condition);
-                        let known = [
-                            (condition, Expr::bool(holds)),
-                            (negated, Expr::bool(!holds)),
-                        ];
-                        let goes_on = self
-                            .algebra
-                            .tidy(Rewriter::replacing(&known).apply(goes_on));
-                        self.always_steps(counter, next, goes_on, step, depth - 1)
-                    });
-            }
-            _ => None,
-        };
-        own.is_some_and(|own| *step.get_or_insert(own) == own)
     }
 }
