@@ -25,6 +25,7 @@ pub fn divisions() -> Vec<Case> {
                 a.checked_div(b).unwrap_or(0);
                 if b > 0 { a / b + a % b } else { 0 };
                 a.checked_rem(b).unwrap_or(0);
+                if b > 0 { a.div_euclid(b) ^ a.rem_euclid(b) } else { 0 };
                 if b == 0 { 0 } else { a.wrapping_div_euclid(b) };
                 a.checked_rem_euclid(b).unwrap_or(0);
             });
