@@ -17,7 +17,7 @@ use super::failures::{Cause, CauseKind};
 use super::narrowing::Narrowed;
 use super::{Evaluator, Flow};
 use halide_analysis::bounds::{Bounds, Interval};
-use halide_analysis::regions::{Graph, Regions};
+use halide_analysis::regions::Regions;
 use halide_analysis::{Facts, Linear};
 use halide_ir::{
     Dimension, Expr, Fold, InputId, Kind, Map, Read, Scalar, Set, Source, StageId, Table, TableId,
@@ -33,9 +33,9 @@ pub struct Checks {
     pub doubtful_reads: Set<Span>,
     /// The stages that some reader may not need all over its box.
     doubtful_stages: Set<StageId>,
-    /// The reads of the present definition that are left to the entry checks, and then those of each stage.
-    pub unowned: Vec<Span>,
-    owned: Vec<(StageId, Span)>,
+    /// The reads that move with the coordinates of the present definition, and then those of each stage.
+    pub unowned: Vec<Moving>,
+    owned: Map<StageId, Vec<Moving>>,
     /// What the present definition has read under no test, numbered in order.
     pub certain: Map<(Source, Vec<Expr>), usize>,
     /// Some stage is read at an index that data may put anywhere.
@@ -44,7 +44,14 @@ pub struct Checks {
     bounds: Option<([usize; 3], Bounds)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// A read that is in doubt if its stage is. Any other happens whole if the stage is needed at all.
+pub enum Moving {
+    Stage(StageId),
+    /// One of an input or an array, which was left to the entry checks.
+    Unchecked(Span),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Check {
     OnEntry,
     UnlessClear,
@@ -61,7 +68,9 @@ impl Checks {
 
     pub fn own_reads(&mut self, stage: StageId) {
         self.owned
-            .extend(self.unowned.drain(..).map(|span| (stage, span)));
+            .entry(stage)
+            .or_default()
+            .append(&mut self.unowned);
     }
 }
 
@@ -96,6 +105,9 @@ impl Evaluator<'_> {
 
     fn note_stage_read(&mut self, stage: StageId, read: &mut Narrowed) {
         let mut is_certain = read.is_certain;
+        if !read.coords.iter().all(|&coord| self.is_of_ranges(coord)) {
+            self.checks.unowned.push(Moving::Stage(stage));
+        }
         for coord in &mut read.coords {
             if self.is_endless(*coord) {
                 (is_certain, self.checks.has_wild_index) = (false, true);
@@ -170,7 +182,7 @@ impl Evaluator<'_> {
         if is_placed && is_certain && !self.checks.doubtful_reads.contains(&span) {
             // Only the stage's own coordinates make a difference between the points of its box.
             if !self.is_of_ranges(index) {
-                self.checks.unowned.push(span);
+                self.checks.unowned.push(Moving::Unchecked(span));
             }
             return Check::OnEntry;
         }
@@ -416,17 +428,17 @@ impl Evaluator<'_> {
 
     /// The reads that were left to the entry checks in stages that may not be needed all over their boxes.
     pub fn newly_doubtful(&self) -> Set<Span> {
-        let mut doubtful = Set::default();
-        if !self.checks.doubtful_stages.is_empty() && !self.checks.owned.is_empty() {
-            let upstream =
-                Graph::of(&self.pipeline).upstream(self.checks.doubtful_stages.iter().copied());
-            let upstream = Set::from_iter(upstream);
-            let owned = self.checks.owned.iter();
-            doubtful.extend(
-                owned
-                    .filter(|(stage, _)| upstream.contains(stage))
-                    .map(|&(_, span)| span),
-            );
+        let (mut doubtful, mut stages) = (Set::default(), self.checks.doubtful_stages.clone());
+        let mut pending = Vec::from_iter(stages.iter().copied());
+        while let Some(stage) = pending.pop() {
+            for read in self.checks.owned.get(&stage).into_iter().flatten() {
+                match *read {
+                    Moving::Stage(producer) => {
+                        pending.extend(stages.insert(producer).then_some(producer))
+                    }
+                    Moving::Unchecked(span) => doubtful.extend([span]),
+                }
+            }
         }
         doubtful
     }

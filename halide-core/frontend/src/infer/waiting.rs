@@ -17,6 +17,9 @@ use halide_ir::Map;
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
+/// A step that gives a type.
+type TypeStep<'a, 'i> = Box<dyn FnOnce(&mut Inference<'a, 'i>) -> Result<Ty> + 'a>;
+
 /// How much of a type a step needs.
 #[derive(Clone, Copy)]
 pub enum Need {
@@ -83,7 +86,7 @@ impl<'a, 'i> Inference<'a, 'i> {
         span: Span,
         subject: &Ty,
         (need, otherwise): (Need, Otherwise),
-        step: Box<dyn FnOnce(&mut Self) -> Result<Ty> + 'a>,
+        step: TypeStep<'a, 'i>,
     ) -> Result<Ty> {
         let head = match need {
             Need::Pointee => self.unifier.pointee(subject),
