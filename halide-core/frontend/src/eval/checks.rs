@@ -62,7 +62,7 @@ impl Checks {
     /// Keeps only what is known of the first `count` stages.
     pub fn forget_from(&mut self, count: usize) {
         self.doubtful_stages.retain(|stage| stage.0 < count);
-        self.owned.retain(|(stage, _)| stage.0 < count);
+        self.owned.retain(|stage, _| stage.0 < count);
         self.bounds = None;
     }
 

@@ -197,12 +197,12 @@ fn cost(node: Expr) -> usize {
 
 fn is_worthwhile(condition: Expr, cost: usize, arguments: &Set<Var>) -> bool {
     let is_data = |var: &Var| var.ty().scalar != Scalar::Index && !arguments.contains(var);
-    match cost {
-        ..WORTH_ON_ARGUMENTS => false,
-        WORTH_ON_COORDINATES.. => true,
-        _ if is_of_arguments(condition, arguments) => true,
-        ..WORTH_ON_DATA => false,
-        _ => condition.touches_memory() || condition.vars().iter().any(is_data),
+    cost >= if is_of_arguments(condition, arguments) {
+        WORTH_ON_ARGUMENTS
+    } else if condition.touches_memory() || condition.vars().iter().any(is_data) {
+        WORTH_ON_DATA
+    } else {
+        WORTH_ON_COORDINATES
     }
 }
 
