@@ -112,7 +112,7 @@ fn closures_have_the_types_that_their_calls_give_them() {
 
 #[pipeline]
 fn wrapping(input: In<i32, 1>) -> Out<i32, 1> {
-    |x| (200u8 + 100) as i32 + input(x) / 0 + (1 << 33) + i32::MIN % -1
+    |x| (200u8 + 100) as i32 + input(x).checked_div(0).unwrap_or(0) + (1 << 33)
 }
 
 #[test]

@@ -147,7 +147,7 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let features = [
-        ("control", options.control, cfg!(feature = "control")),
+        ("control", options.sections.control, cfg!(feature = "control")),
         ("cuda", options.gpu, cfg!(feature = "cuda")),
         ("auto", options.auto, cfg!(feature = "auto")),
         ("unseen", options.unseen, cfg!(feature = "unseen")),
@@ -161,7 +161,7 @@ fn run(options: &Options) -> Result<()> {
     }
     limit_both_sides(options)?;
     #[cfg(feature = "control")]
-    if options.control {
+    if options.sections.control {
         let table = control::measure(
             &format!("Beside rayon: {}", conditions(options)?),
             &options.workloads,

@@ -99,10 +99,8 @@ impl Pipeline {
             Kind::Call(Callee::Touch, operands) => operands[0],
             _ => node,
         });
-        if self.tables.iter().any(|table| table.scalar == Scalar::Bool) {
-            self.stages
-                .iter_mut()
-                .for_each(|stage| stage.map_exprs(&mut |expr| untouched.apply(expr)));
+        for stage in &mut self.stages {
+            stage.map_exprs(&mut |expr| untouched.apply(expr));
         }
     }
 

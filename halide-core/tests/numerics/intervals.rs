@@ -12,9 +12,10 @@ fn interval(stages: &str, index: &str) -> Result<(i64, i64), Vec<String>> {
     let source = format!(
         "const STEPS: [i32; 3] = [7, -2, 4];
         #[pipeline]
-        fn p(lut: In<u8, 1>, bytes: In<u8, 1>, words: In<i32, 1>, floats: In<f32, 1>,
+        fn p(bytes: In<u8, 1>, words: In<i32, 1>, floats: In<f32, 1>,
              n: i32, scale: f32) -> Out<u8, 1> {{
             {stages}
+            let lut = |i: i32| i as u8;
             let out = |x: i32| lut({index});
             out
         }}"
@@ -23,7 +24,7 @@ fn interval(stages: &str, index: &str) -> Result<(i64, i64), Vec<String>> {
         let parsed = syntax::parse_pipeline(&source, &Target::x86(Cpu::Baseline));
         let (pipeline, _) = parsed.unwrap_or_else(|error| panic!("{index}: {error}"));
         let out = pipeline.stage(pipeline.outputs[0].stage);
-        let Kind::Read(read) = out.values[0].kind() else {
+        let Kind::Read(read) = out.values[0].without_reports().0.kind() else {
             panic!("{} is not a read", out.values[0]);
         };
         let mut given = vec![

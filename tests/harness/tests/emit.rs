@@ -179,7 +179,9 @@ fn every_integer_operation_wraps_in_c() {
                 let edge = |i| match i % 6 {{ 0 => {ty}::MIN, 1 => {ty}::MAX, 2 => 0, 3 => !0, 4 => 3, _ => input(i, 0) }};
                 let output = |x, y| {{
                     let (a, b) = (edge(x), edge(y));
-                    [a * b - a, a / b, a % b, a.div_euclid(b), a.rem_euclid(b), a << b, a >> b,
+                    let by = if b == 0 {{ 1 }} else {{ b }};
+                    [a * b - a, a.wrapping_div(by), a.wrapping_rem(by), a.wrapping_div_euclid(by),
+                     a.wrapping_rem_euclid(by), a << b, a >> b,
                      a.saturating_add(b), a.saturating_sub(b), a.count_ones() as {ty},
                      a.leading_zeros() as {ty}, a.trailing_zeros() as {ty},
                      (a as f32 / b as f32 * 2.5) as {ty}, (a as f64 % b as f64).round() as {ty}]

@@ -129,7 +129,7 @@ impl Evaluator<'_> {
 
     fn check_input(&mut self, span: Span, source: Source, read: &mut Narrowed) -> Flow<()> {
         let dims = self.sources.regions[&source].clone();
-        let mut guard = read.guard;
+        let (mut guard, mut is_doubtful) = (read.guard, false);
         for (place, (coord, dim)) in read.coords.iter_mut().zip(dims).enumerate() {
             let Dimension { min, extent } = dim;
             // Users' own clamps and tests take the input to start at 0, and so may the entry checks.
@@ -142,6 +142,7 @@ impl Evaluator<'_> {
             if check == Check::OnEntry {
                 continue;
             }
+            is_doubtful |= check == Check::UnlessClear;
             let name = self.pipeline.name_of(source);
             let message = vec![
                 format!("`{name}` is too small in dimension {place}: an index is outside ").into(),
@@ -163,6 +164,10 @@ impl Evaluator<'_> {
             });
         }
         read.guard = guard;
+        // Its failure outlives a value that nothing uses, so its box must too.
+        if is_doubtful {
+            self.touch_point(span, source, read.coords.clone(), guard);
+        }
         Ok(())
     }
 
@@ -271,18 +276,25 @@ impl Evaluator<'_> {
             coords[0] = self.checked(check, index, edges, cause)?;
         }
         let source = Source::Table(self.blank_table(span, length));
-        let read = Expr::new(
-            Kind::Read(Read {
-                source,
-                component: 0,
-                coords,
-                guard,
-            }),
-            Scalar::Bool.into(),
-        );
+        self.touch_point(span, source, coords, guard);
+        Ok(false)
+    }
+
+    /// Shows the entry checks a read of an input or a table.
+    fn touch_point(&mut self, span: Span, source: Source, coords: Vec<Expr>, guard: Expr) {
+        let scalar = match source {
+            Source::Input(input) => self.pipeline.inputs[input.0].scalar,
+            _ => Scalar::Bool,
+        };
+        let read = Read {
+            source,
+            component: 0,
+            coords,
+            guard,
+        };
+        let read = Expr::new(Kind::Read(read), scalar.into());
         self.pipeline.spans.entry(read).or_insert(span);
         self.touch(read);
-        Ok(false)
     }
 
     /// Whether a `usize` is a sum of coordinates, which is outside any array whether or not it wraps.

@@ -3,7 +3,7 @@
 use super::value::Value;
 use super::{Context, Evaluator, Flow};
 use crate::ast::Node;
-use halide_ir::{Callee, Expr, Kind, Scalar};
+use halide_ir::{Callee, Expr, Kind, Scalar, Set, Source};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
@@ -11,7 +11,7 @@ use halide_manifest::refuse;
 #[derive(Clone)]
 pub enum Rider {
     Print(Print),
-    /// A read for the entry checks.
+    /// A read that the entry checks must see, even if nothing uses its value.
     Touch(Expr),
 }
 
@@ -102,10 +102,27 @@ impl Evaluator<'_> {
         self.prints.push(Rider::Touch(read));
     }
 
-    /// `value`, which now also makes the prints from `first` on, each with the coordinates of `point`.
-    pub(super) fn printing(&mut self, first: usize, point: &[Expr], value: Expr) -> Expr {
-        let prints = self.prints.split_off(first.min(self.prints.len()));
-        prints.into_iter().fold(value, |value, rider| {
+    /// Has one of `values` make the prints from `first` on, each with the coordinates of `point`.
+    pub(super) fn print_with(&mut self, first: usize, point: &[Expr], values: &mut [Expr]) {
+        let mut riders = self.prints.split_off(first.min(self.prints.len()));
+        if riders.is_empty() {
+            return;
+        }
+        let mut places = Set::default();
+        for value in values.iter() {
+            value.walk(&mut |node| {
+                places.extend(place_read(node));
+                node.has_reads()
+            });
+        }
+        riders.retain(|rider| match *rider {
+            Rider::Touch(read) => place_read(read).is_some_and(|place| places.insert(place)),
+            Rider::Print(_) => true,
+        });
+        let Some(carrier) = values.iter_mut().find(|it| !it.ty().is_vector()) else {
+            return;
+        };
+        *carrier = riders.into_iter().fold(*carrier, |value, rider| {
             let print = match rider {
                 Rider::Print(print) => print,
                 Rider::Touch(read) => {
@@ -132,6 +149,14 @@ impl Evaluator<'_> {
                 print.message.values,
             ];
             Expr::new(Kind::Call(callee, operands.concat()), value.ty())
-        })
+        });
+    }
+}
+
+/// What a read has in common with those of the other components at its point.
+fn place_read(node: Expr) -> Option<(Source, &'static [Expr], Expr)> {
+    match node.kind() {
+        Kind::Read(read) => Some((read.source, &read.coords, read.guard)),
+        _ => None,
     }
 }

@@ -272,10 +272,7 @@ impl Evaluator<'_> {
             self.failures.pending.extend(own_failures);
         }
         let failure = self.carry_failures(failures, &mut fold);
-        match fold.next.iter_mut().find(|next| !next.ty().is_vector()) {
-            Some(next) => *next = self.printing(prints, &self.point.clone(), *next),
-            None => self.prints.truncate(prints),
-        }
+        self.print_with(prints, &self.point.clone(), &mut fold.next);
         let results: Vec<_> = (0..fold.next.len())
             .map(|place| fold.result(place))
             .collect();

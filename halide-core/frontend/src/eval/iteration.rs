@@ -151,7 +151,8 @@ impl Evaluator<'_> {
                 return Ok(false);
             }
             // The count of steps takes on what a step does outside its stages.
-            let counted = self.printing(prints.min(self.prints.len()), &[], steps + 1);
+            let mut counted = steps + 1;
+        self.print_with(prints, &[], std::slice::from_mut(&mut counted));
             let code = self.take_code(failures);
             states.numbers[0].next = code.map_or(counted, |code| counted.reporting(code));
             self.restore(&mark.noted);

@@ -167,7 +167,7 @@ impl Evaluator<'_> {
         if values.is_empty() {
             return unexpected(span, "a value for the stage");
         }
-        values[0] = self.printing(prints, &point, values[0]);
+        self.print_with(prints, &point, &mut values);
         if matches!(values[0].kind(), Kind::Call(Callee::Stage { .. }, _)) {
             failures.leave_to_producers();
         }

@@ -362,7 +362,7 @@ impl Evaluator<'_> {
         value: &Value,
     ) -> Flow<()> {
         let mut values = completed(value, &self.sources.stages[stage.0].value).leaves();
-        values[0] = self.printing(0, &site, values[0]);
+        self.print_with(0, &site, &mut values);
         self.checks.own_reads(stage);
         let failure =
             self.failure_of_step(self.nest.as_ref().map_or(0, |nest| nest.failures), stage);
