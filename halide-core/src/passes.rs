@@ -49,6 +49,7 @@ pub const PASSES: &[(&str, Pass)] = &[
     ("unbranch barriers", Pass::OpenCl(scalar::unbranch_barriers)),
     // The rest see only the host's code.
     ("copy edges", Pass::Code(optimize::copy_edges)),
+    ("unclamp interiors", Pass::Code(optimize::unclamp_interiors)),
     ("vectorize", Pass::Code(optimize::vectorize)),
     ("accumulate in vectors", Pass::Code(optimize::accumulate)),
     ("shape stores", Pass::Code(optimize::shape_stores)),

@@ -182,14 +182,8 @@ fn region_of(pipeline: &Pipeline, stage: StageId, sample: &Sample) -> Result<Reg
             vars.iter().map(|var| var.expr()).collect(),
             Scalar::F32,
         );
-        // The read stands in a `dbg!`, which keeps both it and the stage's own value.
-        let callee = Callee::Print {
-            texts: vec![String::new(); 2],
-        };
-        values[0] = Expr::new(
-            Kind::Call(callee, vec![values[0], Expr::bool(true), read]),
-            values[0].ty(),
-        );
+        let touch = Kind::Call(Callee::Touch, vec![values[0], read]);
+        values[0] = Expr::new(touch, values[0].ty());
     });
     let mut sample = sample.clone();
     sample.0.push(Given::Buffer(Shape {

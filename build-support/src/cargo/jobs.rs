@@ -84,7 +84,7 @@ impl Algorithm {
         let (mut found, mut seen) = (false, Set::default());
         for expr in self.pipeline.stages.iter().flat_map(|stage| stage.exprs()) {
             expr.walk_unseen(&mut seen, &mut |node: Expr| {
-                found |= matches!(node.kind(), Kind::Call(..));
+                found |= matches!(node.kind(), Kind::Call(callee, _) if callee.is_outside());
                 !found
             });
         }

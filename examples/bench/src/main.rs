@@ -147,7 +147,11 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let features = [
-        ("control", options.sections.control, cfg!(feature = "control")),
+        (
+            "control",
+            options.sections.control,
+            cfg!(feature = "control"),
+        ),
         ("cuda", options.gpu, cfg!(feature = "cuda")),
         ("auto", options.auto, cfg!(feature = "auto")),
         ("unseen", options.unseen, cfg!(feature = "unseen")),

@@ -38,6 +38,8 @@ pub struct Need {
     pub task: Vec<Side>,
     /// The part that one step reads, if the steps read it again.
     pub step: Option<Vec<Side>>,
+    /// Whether data places the reads, so that a smaller task touches less of the same box.
+    pub is_scattered: bool,
 }
 
 /// The running account of a group under one cut.
@@ -113,8 +115,14 @@ pub fn options(model: &Model, def: Def, tile: &Tile) -> Vec<Cut> {
         strips = sizes.into_iter().map(|size| Some((down, size))).collect();
     }
     let mut columns = vec![None];
+    // A few long rows and many short ones look alike until the call.
+    let is_open = down.is_none() && !work.is_plain_scan && model.has_unknown_length(def.0);
     let is_free = |id: usize| Some(id) != down && outer.iter().all(|it| it.0 != id);
     for axis in work.long_domains().filter(|it| is_free(it.id)) {
+        if is_open && model.chosen(Knob::Column, def.0).is_none() {
+            columns = vec![Some((axis.id, Size::PerThread(4)))];
+            continue;
+        }
         let span = tile.span(axis.id);
         let widths = match model.chosen(Knob::Column, def.0) {
             Some(0) if down.is_some() => Vec::new(),
@@ -199,7 +207,12 @@ impl Account {
         let caches = &model.machine.description.caches;
         let (mut reads, mut reread, mut held) = (0.0, 0.0, self.held);
         for need in &self.needs {
-            reads += traffic(model, storage, need.source, &need.task);
+            let sharing = if need.is_scattered {
+                self.tasks / THREADS
+            } else {
+                1.0
+            };
+            reads += traffic(model, storage, need.source, &need.task) / sharing.max(1.0);
             let Some(step) = &need.step else { continue };
             let again = self.steps * bytes(need, step) - bytes(need, &need.task);
             if again > 0.0 {

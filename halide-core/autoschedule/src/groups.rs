@@ -230,8 +230,14 @@ impl Former<'_> {
                 .iter_mut()
                 .find(|it| it.source == reach.source)
             else {
-                let source = reach.source;
-                account.needs.push(Need { source, task, step });
+                let (source, is_wild) = (reach.source, |it: &Coord| it.wild != 0);
+                let is_scattered = task == whole && reach.coords.iter().any(is_wild);
+                account.needs.push(Need {
+                    source,
+                    task,
+                    step,
+                    is_scattered,
+                });
                 continue;
             };
             widen(&mut known.task, &task);

@@ -57,6 +57,8 @@ pub struct Body {
     pub transposed: Option<usize>,
     /// The bytes of the narrowest and the widest value.
     pub widths: (u32, u32),
+    /// Whether it has a fold that may stop early.
+    pub may_stop: bool,
 }
 
 #[derive(Default)]
@@ -163,7 +165,7 @@ impl Chooser<'_> {
                         || self.stored_price(stage, dense, &uses, &own) < self.price(&inlined)
                 })
         });
-        let widths = model.work((stage, 0)).widths;
+        let work = model.work((stage, 0));
         let expansion = if is_stored {
             self.storage.stored.push(stage);
             self.load_from(source, dense, uses);
@@ -175,7 +177,7 @@ impl Chooser<'_> {
                 .insert(stage, self.evaluations(&uses));
             let is_sparse = uses.iter().any(|it| it.access.is_stretched);
             self.storage.sparse.extend(is_sparse.then_some(stage));
-            uses.iter().for_each(|it| self.body(it.host).widen(widths));
+            uses.iter().for_each(|it| self.body(it.host).take_in(work));
             inlined
         };
         for (host, item) in expansion.items {
@@ -350,8 +352,11 @@ impl Body {
         }
     }
 
-    fn widen(&mut self, (least, most): (u32, u32)) {
+    /// Notes a definition that is inlined into it.
+    fn take_in(&mut self, work: &Work) {
+        let (least, most) = work.widths;
         self.widths = (self.widths.0.min(least), self.widths.1.max(most));
+        self.may_stop |= work.may_stop;
     }
 
     pub fn has_folds(&self) -> bool {
@@ -401,6 +406,7 @@ fn body_of(model: &Model, def: Def, dense: usize) -> Body {
         items: Vec::new(),
         transposed: None,
         widths: work.widths,
+        may_stop: work.may_stop,
     };
     let stores = if work.is_reduction() {
         1.0 / work.steps()

@@ -14,6 +14,9 @@ const PROBES: u32 = 4000;
 /// Past this many stages, fewer alternatives are priced.
 const MANY_STAGES: usize = 256;
 
+/// A range of so many steps is about a side of an image.
+const LONG_RANGE: i64 = 256;
+
 pub struct Model<'a> {
     /// As the user left it.
     pub plan: Plan,
@@ -133,6 +136,16 @@ impl<'a> Model<'a> {
             && !halide_schedule::is_fixed(&self.plan.pipeline, stage)
             && self.plan.pipeline.stage(stage).external().is_none()
             && self.plan.pipeline.ended_by(stage).is_none()
+    }
+
+    /// Whether a stage, or one that it reads, runs a long loop whose length is only a guess.
+    pub fn has_unknown_length(&self, stage: StageId) -> bool {
+        let stages = self.sizes.graph.producers[stage.0].iter().chain([&stage]);
+        let works = stages.flat_map(|&it| self.defs(it)).map(|it| self.work(it));
+        let mut ranges = works
+            .filter(|it| it.is_reduction())
+            .flat_map(|it| &it.ranges);
+        !self.sizes.are_given && ranges.any(|it| !it.is_fixed && it.extent >= LONG_RANGE)
     }
 
     /// Whether the model added the stage.

@@ -106,8 +106,15 @@ fn lanes(model: &Model, def: Def, body: &Body) -> i64 {
         } else {
             2
         };
-    } else if body.has_folds() && size < 24.0 {
-        lanes = (2 * lanes).min(2 * MOST_LANES);
+    } else if body.has_folds() {
+        // The same holds for a fold. One that may stop also waits for its test.
+        let registers = model.machine.registers() as f64;
+        let vectors = match size {
+            _ if !body.may_stop => 1 + i64::from(size < 24.0),
+            _ if size < 1.5 * registers => 4,
+            _ => 1 + i64::from(size < 3.0 * registers),
+        };
+        lanes = (vectors * lanes).min(2 * MOST_LANES);
     }
     let halves = model.chosen(Knob::Width, def.0).unwrap_or(2).clamp(1, 4);
     power_at_most((lanes * halves / 2).min(body.lanes.extent as i64)).max(2)

@@ -70,6 +70,8 @@ pub struct Work {
     pub commutes: bool,
     /// Whether it carries locals, and makes all its assignments in every iteration.
     pub is_plain_scan: bool,
+    /// Whether it has a fold that may stop early.
+    pub may_stop: bool,
     /// The steps of each fold that is inside no other, with those of the folds inside it.
     pub fold_steps: Map<Var, f64>,
     /// The folds that read along one axis irregularly and along another regularly, as a resampling does.
@@ -395,6 +397,7 @@ impl Walker<'_> {
         let before = fold.invariants().into_iter();
         let before = Vec::from_iter(before.map(|part| (part, self.visit(part, scope))));
         let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
+        self.work.may_stop |= fold.may_stop_early();
         let steps = if fold.may_stop_early() {
             steps.min(STEPS_BEFORE_A_STOP)
         } else {

@@ -180,6 +180,12 @@ impl Callee {
         Callee::Function { symbol }
     }
 
+    /// Whether it runs code that the compiler did not make.
+    pub fn is_outside(&self) -> bool {
+        use Callee::{Function, Print, Stage};
+        matches!(self, Function { .. } | Stage { .. } | Print { .. })
+    }
+
     /// What a message calls it.
     pub fn name(&self) -> &str {
         match self {

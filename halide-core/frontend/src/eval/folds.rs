@@ -166,7 +166,7 @@ impl Evaluator<'_> {
             prints: self.prints.len(),
             failures: self.failures.pending.len(),
             certain_reads: self.checks.certain.len(),
-            size: self.steps - self.forgotten_steps,
+            size: self.kept_steps,
         }
     }
 
@@ -176,7 +176,7 @@ impl Evaluator<'_> {
         self.checks
             .certain
             .retain(|_, order| *order < before.certain_reads);
-        self.forgotten_steps = self.steps - before.size;
+        self.kept_steps = before.size;
     }
 
     /// Forgets what evaluating the body left waiting.

@@ -152,7 +152,7 @@ impl Evaluator<'_> {
             }
             // The count of steps takes on what a step does outside its stages.
             let mut counted = steps + 1;
-        self.print_with(prints, &[], std::slice::from_mut(&mut counted));
+            self.print_with(prints, &[], std::slice::from_mut(&mut counted));
             let code = self.take_code(failures);
             states.numbers[0].next = code.map_or(counted, |code| counted.reporting(code));
             self.restore(&mark.noted);

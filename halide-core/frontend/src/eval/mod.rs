@@ -100,8 +100,8 @@ pub struct Evaluator<'i> {
     has_stored_arrays: bool,
     is_unsafe: bool,
     steps: usize,
-    /// Those of `steps` whose work was thrown away.
-    forgotten_steps: usize,
+    /// The steps whose work was not thrown away, which measure the size of the code.
+    kept_steps: usize,
     calls: usize,
     /// How many copies of the present place unrolling makes.
     copies: usize,
@@ -175,7 +175,7 @@ impl<'i> Evaluator<'i> {
             has_stored_arrays: false,
             is_unsafe: false,
             steps: 0,
-            forgotten_steps: 0,
+            kept_steps: 0,
             calls: 0,
             copies: 1,
         }
@@ -251,6 +251,7 @@ impl<'i> Evaluator<'i> {
 
     fn spend(&mut self, span: Span, steps: usize) -> Result<()> {
         self.steps += steps;
+        self.kept_steps += steps;
         if self.steps > limits::STEPS {
             refuse!(
                 span,

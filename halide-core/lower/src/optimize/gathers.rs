@@ -8,7 +8,7 @@ use super::bind;
 use super::piece::Piece;
 use super::registers::constant_sizes;
 use super::runs::map_vector_runs;
-use super::shuffles::pick;
+use super::shuffles::columns;
 use super::spread::Spreads;
 use halide_analysis::{Facts, Linear};
 use halide_ir::{Block, Buffer, Expr, Function, Kind, Map, Set, Stmt, Target, for_each_expr};
@@ -21,10 +21,19 @@ const WIDEST: usize = 4;
 const FEWEST_LANES: u32 = 4;
 
 /// One gather of a family.
+#[derive(Clone, Copy)]
 struct Member {
     /// The constant part of its first lane's index.
     offset: i64,
     load: Expr,
+}
+
+/// Gathers that are loaded together, from the lowest index.
+#[derive(Clone)]
+struct Group {
+    /// The number of their family in the run.
+    family: usize,
+    members: Vec<Member>,
 }
 
 pub fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
@@ -42,6 +51,7 @@ pub fn join_gathers(function: &mut Function, target: &Target) -> Result<()> {
         }
         let mut joiner = Joiner {
             groups,
+            starts: Map::default(),
             done: Map::default(),
             code: Block::new(),
         };
@@ -64,12 +74,12 @@ struct Family {
     opaque: Vec<(Expr, i64)>,
 }
 
-/// For each gather that has neighbours, the gathers of its group from the lowest index.
+/// For each gather that has neighbours, its group.
 fn groups(
     run: &Block,
     facts: &mut Facts,
     is_gathered: &dyn Fn(Buffer, u32) -> bool,
-) -> Map<Expr, Vec<Expr>> {
+) -> Map<Expr, Group> {
     let written = run.iter().filter_map(|stmt| match stmt {
         Stmt::Store(store) => Some(store.buffer),
         _ => None,
@@ -118,15 +128,16 @@ fn groups(
         for_each_expr(run, &mut |expr| expr.walk_unseen(&mut seen, &mut note));
     }
     let mut groups = Map::default();
-    for (_, mut members) in families {
+    for (family, (_, mut members)) in families.into_iter().enumerate() {
         members.sort_by_key(|member| member.offset);
         let adjacent = members.chunk_by(|a, b| a.offset + 1 == b.offset);
         for mut rest in adjacent {
             while rest.len() > 1 {
                 let group;
                 (group, rest) = rest.split_at(WIDEST.min(1 << rest.len().ilog2()));
-                let loads: Vec<Expr> = group.iter().map(|member| member.load).collect();
-                groups.extend(loads.iter().map(|&load| (load, loads.clone())));
+                let members = group.to_vec();
+                let whole = Group { family, members };
+                groups.extend(group.iter().map(|member| (member.load, whole.clone())));
             }
         }
     }
@@ -134,7 +145,9 @@ fn groups(
 }
 
 struct Joiner {
-    groups: Map<Expr, Vec<Expr>>,
+    groups: Map<Expr, Group>,
+    /// For each family, the offset of one member, and its index in each lane as a scalar.
+    starts: Map<usize, (i64, Vec<Expr>)>,
     done: Map<Expr, Expr>,
     code: Block,
 }
@@ -150,8 +163,9 @@ impl Joiner {
         if let Kind::Load { buffer, index, .. } = *expr.kind()
             && let Some(group) = self.groups.get(&expr).cloned()
         {
-            let own = group.iter().position(|&load| load == expr).unwrap_or(0);
-            self.join(buffer, index, -(own as i64), &group);
+            let own = group.members.iter().find(|member| member.load == expr);
+            self.note_start(group.family, own.map_or(0, |own| own.offset), index);
+            self.join(buffer, &group);
             return self.done[&expr];
         }
         let result = expr.map_children(&mut |child| self.expr(child));
@@ -159,24 +173,27 @@ impl Joiner {
         result
     }
 
-    /// Loads the whole group, whose first gather is `start` away from `index`.
-    fn join(&mut self, buffer: Buffer, index: Expr, start: i64, group: &[Expr]) {
-        let (lanes, width) = (index.lanes(), group.len() as u32);
-        let index = self.expr(index);
-        let index = bind("at", index, &mut self.code);
+    /// Takes the lanes of an index apart, once for a whole family.
+    fn note_start(&mut self, family: usize, offset: i64, index: Expr) {
+        if !self.starts.contains_key(&family) {
+            let index = self.expr(index);
+            let index = bind("at", index, &mut self.code);
+            let lane = |lane| bind("at", index.shuffle(vec![lane]), &mut self.code);
+            let lanes = (0..index.lanes()).map(lane).collect();
+            self.starts.insert(family, (offset, lanes));
+        }
+    }
+
+    fn join(&mut self, buffer: Buffer, Group { family, members }: &Group) {
+        let (offset, bases) = &self.starts[family];
         let piece = Piece {
-            start,
-            width: width.into(),
+            start: members[0].offset - offset,
+            width: members.len() as i64,
         };
-        let mut row = |lane: u32| {
-            let base = bind("at", index.shuffle(vec![lane]), &mut self.code);
-            Expr::load(buffer, piece.index(base))
-        };
-        let rows: Vec<Expr> = (0..lanes).map(&mut row).collect();
-        let rows = bind("rows", Expr::concat(rows), &mut self.code);
-        for (column, &load) in (0..).zip(group) {
-            let picks: Vec<u32> = (0..lanes).map(|lane| lane * width + column).collect();
-            self.done.insert(load, pick(&[rows], &picks));
+        let row = |&base: &Expr| bind("row", Expr::load(buffer, piece.index(base)), &mut self.code);
+        let rows = Vec::from_iter(bases.iter().map(row));
+        for (member, column) in members.iter().zip(columns(&rows)) {
+            self.done.insert(member.load, column);
         }
     }
 }

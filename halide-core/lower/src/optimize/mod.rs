@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | [`partition()`] | a loop with clamps and guards | its edges, and a steady state with none |
 //! | [`copy_edges`] | an awkward load at an edge | a load from a short copy |
+//! | [`unclamp_interiors`] | clamped gathers of neighbours | plain ones, where every lane is inside |
 //! | [`vectorize()`] | a vectorised loop | operations on vectors |
 //! | [`accumulate()`] | a reduction across lanes in each iteration | one after the loop |
 //! | [`shape_stores`], [`shape_loads`] | strided accesses | dense ones and shuffles |
@@ -18,6 +19,7 @@ mod accumulate;
 mod clamp;
 mod edges;
 mod gathers;
+mod interior;
 mod loads;
 mod narrow;
 mod overwritten;
@@ -36,6 +38,7 @@ mod vectorize;
 pub use accumulate::accumulate;
 pub use edges::copy_edges;
 pub use gathers::join_gathers;
+pub use interior::unclamp_interiors;
 pub use loads::shape_loads;
 pub use narrow::narrow;
 pub use overwritten::overwritten;

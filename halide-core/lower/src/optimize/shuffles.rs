@@ -114,6 +114,20 @@ pub(super) fn interleave(vectors: &[Expr]) -> Vec<Expr> {
     columns
 }
 
+/// The transpose of some short rows.
+pub(super) fn columns(rows: &[Expr]) -> Vec<Expr> {
+    let (count, width) = (rows.len() as u32, rows[0].lanes());
+    // Rows that fill a block are laid so that each square is transposed without leaving its block.
+    if width * rows[0].scalar().bytes() == SHUFFLE_BLOCK_BYTES && count.is_multiple_of(width) {
+        let every = |first| rows[first..].iter().step_by(width as usize).copied();
+        let vectors = (0..width as usize).map(|first| Expr::concat(every(first).collect()));
+        return zip_rounds(&Vec::from_iter(vectors), 1, width);
+    }
+    let all = Expr::concat(rows.to_vec());
+    let column = |column| all.shuffle((0..count).map(|row| row * width + column).collect());
+    (0..width).map(column).collect()
+}
+
 /// Interleaves a power of two of vectors in units of `unit` lanes, within each `window` lanes.
 ///
 /// Each round zips vector `i` with the one half-way along from it, into a low half and a high
