@@ -35,6 +35,7 @@ pub const PASSES: &[(&str, Pass)] = &[
         Pass::Code(optimize::mark_short_reductions),
     ),
     ("partition", Pass::Code(optimize::partition)),
+    ("separate modes", Pass::Code(optimize::separate_modes)),
     ("unroll", Pass::Code(optimize::unroll)),
     ("simplify the copies", Pass::Code(optimize::simplify)),
     // Nothing so far depends on the CPU level, so all levels can share the kernels' code.

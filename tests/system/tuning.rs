@@ -177,4 +177,12 @@ fn any_stage_can_be_saved_as_a_picture() {
         &fail(&mut halide(&project, "picture smooth nothing")),
         "it has rows, both",
     );
+
+    // The code of a failure is no part of the picture.
+    project.write(
+        "src/lib.rs",
+        &SMOOTH.replace("as u16)", "as u16 / input(x, y) as u16)"),
+    );
+    output(&project, "picture smooth rows --image été.png");
+    assert_eq!(open("rows.png").dimensions(), (36, 30));
 }

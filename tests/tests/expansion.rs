@@ -110,6 +110,24 @@ fn closures_have_the_types_that_their_calls_give_them() {
     );
 }
 
+const REACH: usize = 2;
+const SPAN: usize = 2 * REACH + 1;
+
+#[pipeline]
+fn computed_lengths(input: In<i32, 1>) -> Out<i32, 1> {
+    |x| {
+        let grid = [[input(x); SPAN]; REACH + 1];
+        grid.iter().flatten().sum::<i32>() - 14 * input(x) + [7; 1 + 2].len() as i32
+    }
+}
+
+#[test]
+fn an_array_s_length_may_be_computed() {
+    let input = ramp::<4>();
+    let expected = [0, 1, 2, 3].map(|x| input[[x]] + 3);
+    assert_eq!(first_four(|out| computed_lengths(&input, out)), expected);
+}
+
 #[pipeline]
 fn wrapping(input: In<i32, 1>) -> Out<i32, 1> {
     |x| (200u8 + 100) as i32 + input(x).checked_div(0).unwrap_or(0) + (1 << 33)

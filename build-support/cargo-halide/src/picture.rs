@@ -71,7 +71,7 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     Code::load(function, &job.target)?.call(&pipeline.name, &mut memory)?;
 
     let values = Vec::from_iter(memory[memory.len() - 1].numbers());
-    let own = &pipeline.stage(stage).values;
+    let own = pipeline.own_values(stage);
     let finite = values.iter().copied().filter(|value| value.is_finite());
     let (least, greatest) = finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(a, b), value| {
         (a.min(value), b.max(value))
@@ -159,7 +159,7 @@ fn extended(
                 name: own.name.clone(),
                 span: own.span,
                 scalar: Scalar::F32,
-                components: own.values.len(),
+                components: pipeline.own_values(stage).len(),
                 dims,
             },
         );
@@ -213,7 +213,8 @@ fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
             }
             .cast(Scalar::F32)
         };
-        let values = own.values.iter().enumerate().map(read).collect();
+        let values = pipeline.own_values(stage).iter().enumerate();
+        let values = values.map(read).collect();
         pipeline.stages.push(Stage {
             name: "picture".to_owned(),
             span: own.span,

@@ -4,6 +4,7 @@ use halide_rt::prelude::*;
 
 /// A window reaches this far from its centre.
 const RADIUS: i32 = 4;
+const SIDE: usize = 2 * RADIUS as usize + 1;
 const MOST_STEPS: i32 = 10;
 /// A step whose square is less than this is the last.
 const SETTLED: f32 = 1e-4;
@@ -18,17 +19,15 @@ pub fn lucas_kanade(
     let (old, new) = (before.repeat_edge(), after.repeat_edge());
     |point| {
         let [x, y] = points(point);
-        let slope = |i: i32, j: i32| {
-            let (x, y) = (x + i, y + j);
-            (
-                0.5 * (old(x + 1, y) - old(x - 1, y)),
-                0.5 * (old(x, y + 1) - old(x, y - 1)),
-            )
-        };
+        // Each point of the window, and its slopes.
+        let mut window = [[(0.0, 0.0, 0.0); SIDE]; SIDE];
         let (mut xx, mut xy, mut yy) = (0.0, 0.0, 0.0);
-        for j in -RADIUS..=RADIUS {
-            for i in -RADIUS..=RADIUS {
-                let (dx, dy) = slope(i, j);
+        for j in 0..SIDE {
+            for i in 0..SIDE {
+                let (x, y) = (x + i as i32 - RADIUS, y + j as i32 - RADIUS);
+                let dx = 0.5 * (old(x + 1, y) - old(x - 1, y));
+                let dy = 0.5 * (old(x, y + 1) - old(x, y - 1));
+                window[j][i] = (old(x, y), dx, dy);
                 (xx, xy, yy) = (xx + dx * dx, xy + dx * dy, yy + dy * dy);
             }
         }
@@ -41,13 +40,15 @@ pub fn lucas_kanade(
             let (left, top) = (u.floor(), v.floor());
             let (across, down) = (u - left, v - top);
             let (mut along_x, mut along_y) = (0.0, 0.0);
-            for j in -RADIUS..=RADIUS {
-                for i in -RADIUS..=RADIUS {
-                    let (column, row) = (left as i32 + i, top as i32 + j);
+            for j in 0..SIDE {
+                for i in 0..SIDE {
+                    let column = left as i32 + i as i32 - RADIUS;
+                    let row = top as i32 + j as i32 - RADIUS;
                     let in_row =
                         |row| new(column, row) + across * (new(column + 1, row) - new(column, row));
                     let moved = in_row(row) + down * (in_row(row + 1) - in_row(row));
-                    let (error, (dx, dy)) = (old(x + i, y + j) - moved, slope(i, j));
+                    let (level, dx, dy) = window[j][i];
+                    let error = level - moved;
                     (along_x, along_y) = (along_x + error * dx, along_y + error * dy);
                 }
             }

@@ -9,7 +9,7 @@ use super::work::{Def, SHORT_LOOP, Work};
 use halide_ir::Source;
 
 /// More lanes would leave the rows of a small image without a single full vector.
-const MOST_LANES: i64 = 32;
+const MOST_LANES: i64 = 64;
 /// The side of a block that is transposed in registers.
 const TRANSPOSED: i64 = 16;
 /// The instructions in an unrolled body, for each vector register.
@@ -114,7 +114,7 @@ fn lanes(model: &Model, def: Def, body: &Body) -> i64 {
             _ if size < 1.5 * registers => 4,
             _ => 1 + i64::from(size < 3.0 * registers),
         };
-        lanes = (vectors * lanes).min(2 * MOST_LANES);
+        lanes = (vectors * lanes).min(MOST_LANES);
     }
     let halves = model.chosen(Knob::Width, def.0).unwrap_or(2).clamp(1, 4);
     power_at_most((lanes * halves / 2).min(body.lanes.extent as i64)).max(2)

@@ -159,7 +159,7 @@ by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 by_fields! {
     Pipeline {
         name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, iterations,
-        preconditions, failures, clearance, spans, numbering, duties
+        preconditions, failures, carriers, clearance, spans, numbering, duties
     }
     ScalarArgument { name, span, vars, min, max, default }
     BufferArgument { name, span, scalar, components, dims }

@@ -2,7 +2,7 @@
 
 use crate::{
     BinOp, Callee, ErrorCode, Expr, Kind, LoopRange, MessagePart, Pipeline, Rewriter, Scalar,
-    Stage, Update, Var,
+    Stage, StageId, Update, Var,
 };
 
 /// The type of a failure's code, which is 0 if there is none.
@@ -93,6 +93,12 @@ impl Stage {
 }
 
 impl Pipeline {
+    /// A stage's pure definition, without the component that carries its failures.
+    pub fn own_values(&self, stage: StageId) -> &[Expr] {
+        let values = &self.stage(stage).values;
+        &values[..values.len() - usize::from(self.carriers.contains(&stage))]
+    }
+
     /// Removes the reads that are there only for the entry checks.
     pub fn remove_touches(&mut self) {
         let mut untouched = Rewriter::new(Expr::has_reads, |node| match node.kind() {

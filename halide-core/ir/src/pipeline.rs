@@ -51,6 +51,8 @@ pub struct Pipeline {
     pub preconditions: Vec<Precondition>,
     /// What each code that a stage reports stands for.
     pub failures: Vec<FailureCause>,
+    /// The stages whose last component is no part of their value, but the code of a failure.
+    pub carriers: Vec<StageId>,
     pub clearance: Option<Clearance>,
     /// Where each read, and any other expression worth pointing at, was first written.
     pub spans: Map<Expr, Span>,

@@ -19,6 +19,12 @@ pub extern crate alloc;
 )]
 pub trait InPipeline {}
 
+/// Stands for `[value; N]`.
+pub const fn repeated<T, const N: usize>(value: T) -> [T; N] {
+    core::mem::forget(value);
+    panic!("this stands for a part of a pipeline, which rustc checks but never runs")
+}
+
 /// Compiles only if two paths name the same function, since each function has a type of its own.
 pub const fn confirm<F>(written: F, read: F) -> F {
     core::mem::forget(read);

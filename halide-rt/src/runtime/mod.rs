@@ -23,6 +23,8 @@ pub mod results;
 #[cfg(feature = "std")]
 mod scratch;
 pub(crate) mod settings;
+#[cfg(feature = "std")]
+mod shares;
 mod simulate;
 pub(crate) mod sync;
 

@@ -13,15 +13,13 @@
 //! | two helpers join, which they can only while it is open | `OPEN + 2 * HELPER` |
 //! | some thread finds no task left, and closes it | `2 * HELPER` |
 //! | the helpers leave, and the last wakes the leader | 0, so the leader may return |
-//!
-//! Threads take tasks from one counter. With 4 threads and 1000 tasks the first claim is 62 tasks,
-//! the next 58, and the last ones a single task each.
 
+use super::shares::{self, Seats, Shares};
 use std::cell::RefCell;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -29,8 +27,6 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_micros(100);
 /// How many threads one thread wakes before it gets on with a task. They wake the others.
 const INVITATIONS_AT_ONCE: usize = 4;
-/// A claim takes this fraction of a thread's share of the remaining tasks.
-const CLAIMS_PER_SHARE: u64 = 4;
 
 type Body<'a> = &'a (dyn Fn(u64) -> i32 + Sync);
 
@@ -38,13 +34,13 @@ type Body<'a> = &'a (dyn Fn(u64) -> i32 + Sync);
 ///
 /// `busy_helpers` is shared by the nested loops of one call, to keep it within its threads.
 pub(super) fn run(tasks: u64, threads: usize, busy_helpers: &AtomicUsize, body: Body) -> i32 {
+    let mut room = shares::room();
     let job = Job {
         body,
-        tasks,
+        shares: Shares::new(&mut room, tasks, threads),
         threads,
         busy_helpers,
         failure: AtomicI32::new(0),
-        next: OwnCacheLine(AtomicU64::new(0)),
     };
     let idle = IDLE_CREWS.try_with(|crews| crews.borrow_mut().pop());
     let crew = idle.ok().flatten().unwrap_or_else(Crew::new);
@@ -58,37 +54,23 @@ thread_local! {
     static IDLE_CREWS: RefCell<Vec<Arc<Crew>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Keeps a value that every thread writes away from those that they only read.
-#[repr(align(128))]
-struct OwnCacheLine<T>(T);
-
 /// One parallel loop.
 struct Job<'a> {
     body: Body<'a>,
-    tasks: u64,
+    shares: Shares<'a>,
     threads: usize,
     busy_helpers: &'a AtomicUsize,
     failure: AtomicI32,
-    /// The first task that nobody has claimed.
-    next: OwnCacheLine<AtomicU64>,
 }
 
 impl Job<'_> {
-    /// Runs tasks until none is left. Claims shrink as the loop goes, so that neighbouring tasks
-    /// mostly share a core's cache and yet all threads end together.
-    fn work(&self, crew: &Arc<Crew>) {
-        loop {
-            let remaining = self.tasks.saturating_sub(self.next.0.load(Relaxed));
-            let claim = (remaining / (CLAIMS_PER_SHARE * self.threads as u64)).max(1);
-            let first = self.next.0.fetch_add(claim, Relaxed);
-            if first >= self.tasks {
-                return;
-            }
-            let end = self.tasks.min(first + claim);
+    /// Runs tasks until none is left.
+    fn work(&self, crew: &Arc<Crew>, seat: usize) {
+        for claim in self.shares.claims(seat) {
             if self.busy_helpers.load(Relaxed) < self.threads - 1 {
-                crew.invite(self.threads - 1, self.tasks - end);
+                crew.invite(self);
             }
-            for task in first..end {
+            for task in claim {
                 if self.failure.load(Relaxed) != 0 {
                     return;
                 }
@@ -104,6 +86,9 @@ impl Job<'_> {
 /// The helpers of one thread.
 struct Crew {
     leader: Thread,
+    /// The leader's number in the pool, if it is one of its threads.
+    leader_index: Option<usize>,
+    seats: Seats,
     /// [`OPEN`] while helpers may join `job`, plus [`HELPER`] for each one that is in it.
     gate: AtomicUsize,
     /// Valid for a helper that is counted in `gate`.
@@ -119,6 +104,8 @@ impl Crew {
     fn new() -> Arc<Crew> {
         Arc::new(Crew {
             leader: thread::current(),
+            leader_index: rayon_core::current_thread_index(),
+            seats: Seats::default(),
             gate: AtomicUsize::new(0),
             job: AtomicPtr::default(),
             invited: AtomicUsize::new(0),
@@ -128,7 +115,7 @@ impl Crew {
     fn lead(self: &Arc<Self>, job: &Job) {
         self.job.store(ptr::from_ref(job) as *mut (), Relaxed);
         self.gate.store(OPEN, Release);
-        job.work(self);
+        job.work(self, 0);
         self.gate.fetch_and(!OPEN, AcqRel);
         let is_done = || self.gate.load(Acquire) == 0;
         if !wait_briefly(is_done) {
@@ -138,20 +125,33 @@ impl Crew {
         }
     }
 
-    /// Brings the crew nearer to `size`, if there are tasks for the newcomers.
-    fn invite(self: &Arc<Self>, size: usize, unclaimed_tasks: u64) {
-        let working = self.gate.load(Relaxed) / HELPER;
-        let size = (size as u64).min(working as u64 + unclaimed_tasks) as usize;
+    /// Brings the crew nearer to its full size, if there are tasks for the newcomers.
+    fn invite(self: &Arc<Self>, job: &Job) {
+        let (threads, helpers) = (job.threads, job.threads as u64 - 1);
+        if self.invited.load(Relaxed) as u64 >= helpers {
+            return;
+        }
+        let working = (self.gate.load(Relaxed) / HELPER) as u64;
+        let size = helpers.min(working + job.shares.unclaimed(helpers)) as usize;
         for _ in 0..INVITATIONS_AT_ONCE {
             if !increment_below(&self.invited, size) {
                 return;
             }
             let crew = self.clone();
             rayon_core::spawn(move || {
-                while wait_briefly(|| crew.try_to_join()) && crew.help_and_leave() {}
+                crew.seats.hold(crew.usual_seat(threads), threads, |seat| {
+                    while wait_briefly(|| crew.try_to_join()) && crew.help_and_leave(seat) {}
+                });
                 crew.invited.fetch_sub(1, Relaxed);
             });
         }
+    }
+
+    /// The seat that this thread of the pool would have in any loop of the leader's.
+    fn usual_seat(&self, threads: usize) -> usize {
+        let own = rayon_core::current_thread_index().unwrap_or(0);
+        let leader = self.leader_index.unwrap_or(threads - 1) % threads;
+        (own + threads - leader) % threads
     }
 
     fn try_to_join(&self) -> bool {
@@ -160,12 +160,12 @@ impl Crew {
     }
 
     /// Follows a successful [`Self::try_to_join`]. Says whether the call had room for a helper.
-    fn help_and_leave(self: &Arc<Self>) -> bool {
+    fn help_and_leave(self: &Arc<Self>, seat: usize) -> bool {
         // SAFETY: The leader keeps the job alive until `gate` counts no helper.
         let job = unsafe { &*self.job.load(Relaxed).cast::<Job>() };
         let has_room = increment_below(job.busy_helpers, job.threads - 1);
         if has_room {
-            job.work(self);
+            job.work(self, seat);
             job.busy_helpers.fetch_sub(1, Relaxed);
             self.gate.fetch_and(!OPEN, AcqRel);
         }

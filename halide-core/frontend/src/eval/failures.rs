@@ -449,6 +449,9 @@ impl Evaluator<'_> {
                 self.report_in_place(stage);
             }
         }
+        let carries = |id: &StageId| self.sources.stages[id.0].failures.carried.is_some();
+        let stages = (0..self.sources.stages.len()).map(StageId);
+        self.pipeline.carriers = stages.filter(carries).collect();
         let cause = |cause: &Cause| FailureCause {
             code: error_code(cause),
             message: self.message_of(cause),

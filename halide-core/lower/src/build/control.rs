@@ -25,6 +25,7 @@
 
 use super::arrays::Arrays;
 use super::branches::{Arm, Branches, is_free, is_of_arguments, operands};
+use super::stopped::next_values;
 use crate::flatten::{allocate, evaluate_now};
 use halide_ir::{
     Block, Buffer, Expr, Fold, Kind, Loop, Map, Memory, Rewriter, Scalar, Set, Stmt, UnOp, Var,
@@ -41,6 +42,8 @@ pub struct Control<'a> {
     cells: Vec<Buffer>,
     pub arrays: Arrays,
     pub block: Block,
+    /// The expressions' nodes that hold folds, among which are the results that they use.
+    used: Set<Expr>,
     results: Map<&'static Fold, Vec<Expr>>,
     /// What stands for each node after `block`.
     done: Map<Expr, Expr>,
@@ -68,6 +71,10 @@ impl<'a> Control<'a> {
         mut arrays: Arrays,
     ) -> (Self, Vec<Expr>) {
         arrays.note_users(exprs);
+        let mut used = Set::default();
+        for expr in exprs.iter().filter(|expr| expr.has_folds()) {
+            expr.walk_unseen(&mut used, &mut Expr::has_folds);
+        }
         let mut control = Control {
             arguments,
             active,
@@ -75,6 +82,7 @@ impl<'a> Control<'a> {
             cells: Vec::new(),
             arrays,
             block: Block::new(),
+            used,
             results: Map::default(),
             done: Map::default(),
             waiting: Vec::new(),
@@ -250,10 +258,8 @@ impl<'a> Control<'a> {
         };
         let mut body = Block::new();
         let mut inside = present(&mut body);
-        let next: Vec<_> = order
-            .iter()
-            .map(|&at| inside.apply(fold.next[at]))
-            .collect();
+        let next = next_values(fold, &|at| self.used.contains(&fold.result(at)));
+        let next: Vec<_> = order.iter().map(|&at| inside.apply(next[at])).collect();
         let goes_on = inside.apply(fold.goes_on);
         let (active, known) = (self.active.and(goes_on), goes_on.conjuncts());
         let (mut inner, next) = Control::of(

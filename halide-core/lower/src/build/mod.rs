@@ -41,6 +41,7 @@ mod room;
 mod shared;
 mod sliding;
 mod statement;
+mod stopped;
 mod storage;
 mod versions;
 

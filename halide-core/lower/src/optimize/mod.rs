@@ -6,6 +6,7 @@
 //! | Pass | Turns | Into |
 //! |---|---|---|
 //! | [`partition()`] | a loop with clamps and guards | its edges, and a steady state with none |
+//! | [`separate_modes`] | a test of the arguments in a loop | a loop for each outcome |
 //! | [`copy_edges`] | an awkward load at an edge | a load from a short copy |
 //! | [`unclamp_interiors`] | clamped gathers of neighbours | plain ones, where every lane is inside |
 //! | [`vectorize()`] | a vectorised loop | operations on vectors |
@@ -21,6 +22,7 @@ mod edges;
 mod gathers;
 mod interior;
 mod loads;
+mod modes;
 mod narrow;
 mod overwritten;
 mod partition;
@@ -40,6 +42,7 @@ pub use edges::copy_edges;
 pub use gathers::join_gathers;
 pub use interior::unclamp_interiors;
 pub use loads::shape_loads;
+pub use modes::separate_modes;
 pub use narrow::narrow;
 pub use overwritten::overwritten;
 pub(crate) use partition::has_edge_arm;
