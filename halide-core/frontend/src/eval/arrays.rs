@@ -2,7 +2,7 @@
 
 use super::failures::CauseKind;
 use super::places::{Place, Root, Step};
-use super::stored::columns_of;
+use super::stored::{along_array, stored};
 use super::value::{Parts, Value};
 use super::{Evaluator, Flow, scalar, unexpected};
 use crate::infer::Ty;
@@ -110,10 +110,12 @@ impl Evaluator<'_> {
             coords[dimension] = self.algebra.table_index(at, items.len(), is_checked);
             return Ok(self.table_row(span, table, &[], coords));
         }
-        if let Some(columns) =
-            columns_of(items).filter(|_| self.context != super::Context::BuildTime)
-        {
-            return Ok(self.item_of_columns(&columns, at));
+        if let Some(stride) = along_array(items) {
+            let shift = self.algebra.table_index(at, items.len(), false) * stride;
+            return Ok(self.shifted(&items[0], shift));
+        }
+        if let Some(array) = stored(items).filter(|_| self.context != super::Context::BuildTime) {
+            return self.stored_item(span, &array, at);
         }
         if let Some(parts) = last.parts().filter(|parts| {
             matches!(last, Value::Tuple(_) | Value::Array(_))

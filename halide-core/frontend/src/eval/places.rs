@@ -349,8 +349,11 @@ impl Evaluator<'_> {
             // A variant that it cannot be, or a variable that has no value yet.
             (Value::Unset, ..) => Ok(Value::Unset),
             (Value::List(_), ..) => refuse!(span, "{}", super::results::ONLY_RETURNED),
-            (Value::Stored(columns), _, Step::Item(at)) => self.stored_item(span, columns, at),
-            (Value::Stored(_), ..) => self
+            (Value::Stored(_, lengths), _, Step::Item(at)) => {
+                self.check_item(span, at, lengths[0], false)?;
+                self.stored_item(span, whole, at)
+            }
+            (Value::Stored(..), ..) => self
                 .listed(span, whole.clone())
                 .and_then(|list| self.part(span, &list, step)),
             (_, Some(parts), Step::Field(field)) => Ok(parts[field].clone()),
@@ -382,12 +385,10 @@ impl Evaluator<'_> {
             }) = value.as_scalar();
             return Ok(());
         }
-        if let Step::Item(at) = step
-            && self.set_stored_item(span, whole, at, (rest, &value))?
-        {
+        if self.set_stored_item(span, whole, steps, &value)? {
             return Ok(());
         }
-        if let Value::Stored(_) = whole {
+        if let Value::Stored(..) = whole {
             *whole = self.listed(span, whole.clone())?;
         }
         let Some(parts) = whole.parts_mut() else {

@@ -1,8 +1,8 @@
 //! Long arrays that are indexed at run time, which live in memory.
 //!
 //! A short array is a list of values, and a run-time index picks among them. Once a long one is written at such an
-//! index, its variable holds [`Value::Stored`]: one array of the IR for each scalar of an item. Anything but
-//! another item's read or write gets the list back.
+//! index, its variable holds [`Value::Stored`]: one array of the IR for each scalar of an item. Arrays of
+//! arrays are laid row after row. Anything but another item's read or write gets the list back.
 //!
 //! A write under a test keeps the old item where the test fails. So after
 //!
@@ -15,14 +15,18 @@
 
 use super::places::Step;
 use super::state::Test;
-use super::value::{Parts, Value};
-use super::{Evaluator, Flow};
+use super::value::Value;
+use super::{Evaluator, Flow, unexpected};
+use halide_analysis::Linear;
 use halide_ir::{Expr, Map};
 use halide_manifest::diagnostic::Span;
+use halide_manifest::refuse;
 use std::rc::Rc;
 
 /// An array of up to this many items stays a list, which is kept in registers.
 const LONGEST_LIST: usize = 16;
+/// The rows of a long array that have up to this many items are channels, each of which is an array of its own.
+const MOST_CHANNELS: usize = 4;
 /// The most scalars in an item of a stored array.
 const LARGEST_ITEM: usize = 16;
 
@@ -63,26 +67,66 @@ impl Versions {
     }
 }
 
-/// A value like an item of a long array, with an array for each of its scalars.
-pub fn columns_of(items: &[Value]) -> Option<Value> {
-    let is_plain =
-        |part: &Value| matches!(part, Value::Scalar(_) | Value::Tuple(_) | Value::Array(_));
-    let first = items.first().filter(|_| items.len() > LONGEST_LIST)?;
-    if first.weight(LARGEST_ITEM) > LARGEST_ITEM
-        || items
-            .iter()
-            .any(|item| item.contains(&|part| !is_plain(part)))
+/// The same items as a [`Value::Stored`], if they are many and plain.
+pub fn stored(items: &[Value]) -> Option<Value> {
+    let (mut items, mut lengths) = (Vec::from_iter(items), vec![items.len()]);
+    while let Some(Value::Array(first)) = items.first()
+        && (first.len() > MOST_CHANNELS || items.len() <= LONGEST_LIST)
     {
+        let row = |item| Value::parts(item).filter(|row| row.len() == first.len());
+        let rows = items
+            .iter()
+            .map(|item| row(item).filter(|_| is_plain(item)));
+        let rows = rows.collect::<Option<Vec<_>>>()?;
+        lengths.push(first.len());
+        items = rows.into_iter().flat_map(|row| row.iter()).collect();
+    }
+    let first = items.first().filter(|_| items.len() > LONGEST_LIST)?;
+    if first.weight(LARGEST_ITEM) > LARGEST_ITEM || !items.iter().all(|item| is_plain(item)) {
         return None;
     }
-    let rows: Vec<_> = items.iter().map(Value::leaves).collect();
+    let rows: Vec<_> = items.iter().map(|item| item.leaves()).collect();
+    if rows[0].is_empty() || rows.iter().any(|row| row.len() != rows[0].len()) {
+        return None;
+    }
     let mut places = 0..;
-    rows.iter().all(|row| row.len() == rows[0].len()).then(|| {
-        first.map(&mut |_| {
-            let place = places.next().unwrap_or_default();
-            array_of(rows.iter().map(|row| row[place]).collect())
-        })
-    })
+    let columns = first.map(&mut |_| {
+        let place = places.next().unwrap_or_default();
+        array_of(rows.iter().map(|row| row[place]).collect())
+    });
+    Some(Value::Stored(Rc::new(vec![columns]), lengths.into()))
+}
+
+fn is_plain(value: &Value) -> bool {
+    !value.contains(&|part| !matches!(part, Value::Scalar(_) | Value::Tuple(_) | Value::Array(_)))
+}
+
+/// If the items are read from stored arrays at even steps, as those of a row are, that step.
+pub fn along_array(items: &[Value]) -> Option<i64> {
+    let first = items.first().filter(|first| is_plain(first))?.leaves();
+    let distance = |(a, b): (&Expr, Expr)| {
+        let ((array, from), (other, to)) = (a.as_item()?, b.as_item()?);
+        Linear::difference(to, from)
+            .filter(|_| array == other)?
+            .as_constant()
+    };
+    let stride = distance((first.first()?, *items.get(1)?.leaves().first()?))?;
+    let is_in_step = |(place, item): (i64, &Value)| {
+        let own = item.leaves();
+        own.len() == first.len()
+            && (first.iter().zip(own)).all(|pair| distance(pair) == Some(place * stride))
+    };
+    (0..).zip(items).all(is_in_step).then_some(stride)
+}
+
+/// Arrays of these lengths around items, which are numbered from `first`.
+fn nested(lengths: &[usize], first: usize, item: &mut dyn FnMut(usize) -> Value) -> Value {
+    let Some((&length, inner)) = lengths.split_first() else {
+        return item(first);
+    };
+    let size: usize = inner.iter().product();
+    let rows = (0..length).map(|row| nested(inner, first + row * size, item));
+    Value::array(rows.collect())
 }
 
 fn array_of(items: Vec<Expr>) -> Expr {
@@ -100,19 +144,12 @@ fn array_of(items: Vec<Expr>) -> Expr {
     }
 }
 
-fn length_of(columns: &Value) -> usize {
-    columns
-        .leaves()
-        .first()
-        .map_or(0, |array| array.lanes() as usize)
-}
-
 impl Evaluator<'_> {
     /// The same value with lists for its stored arrays.
     pub(super) fn listed(&mut self, span: Span, value: Value) -> Flow<Value> {
         match (&value, value.parts()) {
-            (Value::Stored(columns), _) => {
-                let length = length_of(&columns[0]);
+            (Value::Stored(columns, lengths), _) => {
+                let length: usize = lengths.iter().product();
                 self.spend(span, length / 4)?;
                 let mut item = |place: usize| {
                     columns[0].map(&mut |array| {
@@ -128,7 +165,7 @@ impl Evaluator<'_> {
                             .or_insert_with(items)[place]
                     })
                 };
-                Ok(Value::array((0..length).map(&mut item).collect()))
+                Ok(nested(lengths, 0, &mut item))
             }
             (_, Some(parts)) if self.has_stored_arrays && value.holds_stored() => {
                 let parts = parts.iter().map(|part| self.listed(span, part.clone()));
@@ -138,52 +175,90 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The item at a `usize` that has been checked, of the array that has these columns.
-    pub(super) fn item_of_columns(&mut self, columns: &Value, at: Expr) -> Value {
-        let index = self.algebra.table_index(at, length_of(columns), false);
-        columns.map(&mut |array| array.item(index))
+    /// The same reads of stored arrays, so many items further on.
+    pub(super) fn shifted(&mut self, value: &Value, shift: Expr) -> Value {
+        value.map(&mut |leaf| match leaf.as_item() {
+            Some((array, index)) => array.item(self.algebra.tidy(index + shift)),
+            None => leaf,
+        })
     }
 
-    pub(super) fn stored_item(&mut self, span: Span, columns: &Parts, at: Expr) -> Flow<Value> {
-        self.check_item(span, at, length_of(&columns[0]), false)?;
-        Ok(self.item_of_columns(&columns[0], at))
+    /// The item of a [`Value::Stored`] at a `usize` that has been checked.
+    pub(super) fn stored_item(&mut self, span: Span, array: &Value, at: Expr) -> Flow<Value> {
+        match array {
+            Value::Stored(columns, lengths) => self.stored_part(span, &columns[0], lengths, &[at]),
+            _ => unexpected(span, "an array"),
+        }
     }
 
-    /// Changes a part of the item at a `usize`, and says whether `whole` is an array that is stored for that.
+    /// What lies at `usize`s that have been checked, one for each of the outer `lengths`.
+    fn stored_part(
+        &mut self,
+        span: Span,
+        columns: &Value,
+        lengths: &[usize],
+        places: &[Expr],
+    ) -> Flow<Value> {
+        let (mut first, inner) = (Expr::index(0), &lengths[places.len()..]);
+        for (&at, &length) in places.iter().zip(lengths) {
+            first = first * length as i64 + self.algebra.table_index(at, length, false);
+        }
+        let size: usize = inner.iter().product();
+        self.spend(span, size / 4)?;
+        Ok(nested(inner, 0, &mut |place| {
+            let index = self.algebra.tidy(first * size as i64 + place as i64);
+            columns.map(&mut |array| array.item(index))
+        }))
+    }
+
+    /// Changes a part of an item, and says whether `whole` is an array that is stored for that.
     pub(super) fn set_stored_item(
         &mut self,
         span: Span,
         whole: &mut Value,
-        at: Expr,
-        (rest, value): (&[Step], &Value),
+        steps: &[Step],
+        value: &Value,
     ) -> Flow<bool> {
-        let columns = match &*whole {
-            Value::Stored(columns) => Some(columns[0].clone()),
-            Value::Array(items) if !at.is_constant() && self.context == super::Context::Values => {
-                columns_of(items)
+        let mut places = Vec::from_iter(steps.iter().map_while(|step| match *step {
+            Step::Item(at) => Some(at),
+            _ => None,
+        }));
+        let array = match (&*whole, places.first()) {
+            (Value::Stored(..), Some(_)) => Some(whole.clone()),
+            (Value::Array(items), Some(at)) if !at.is_constant() => {
+                stored(items).filter(|_| self.context == super::Context::Values)
             }
             _ => None,
         };
-        let Some(columns) = columns.filter(|columns| length_of(columns) > 0) else {
+        let Some(Value::Stored(columns, lengths)) = array else {
             return Ok(false);
         };
-        self.check_item(span, at, length_of(&columns), false)?;
-        let old = self.item_of_columns(&columns, at);
+        places.truncate(lengths.len());
+        for (&at, &length) in places.iter().zip(&*lengths) {
+            self.check_item(span, at, length, false)?;
+        }
+        let old = self.stored_part(span, &columns[0], &lengths, &places)?;
         let mut new = old.clone();
-        self.set_part(span, &mut new, rest, value.clone())?;
+        self.set_part(span, &mut new, &steps[places.len()..], value.clone())?;
+        let (old, new) = (old.leaves(), self.listed(span, new)?.leaves());
+        if old.len() != new.len() {
+            refuse!(
+                span,
+                "the rows of a long list must keep their lengths: use arrays"
+            );
+        }
         let tests = self.state.tests();
-        let is_reached = self.all_hold(&tests);
-        let mut items = old.leaves().into_iter().zip(new.leaves());
-        let columns = columns.map(&mut |array| match items.next() {
-            Some((old, new)) if old != new => {
-                let index = old.as_item().map_or(old, |(_, index)| index);
-                let written = array.with_item(index, self.algebra.select(is_reached, new, old));
-                self.algebra.versions.note(written, array, tests.clone());
-                written
+        let (is_reached, mut arrays) = (self.all_hold(&tests), columns[0].leaves());
+        for (column, (old, new)) in (0..arrays.len()).cycle().zip(old.into_iter().zip(new)) {
+            if let Some((_, index)) = old.as_item().filter(|_| old != new) {
+                let array = arrays[column];
+                arrays[column] = array.with_item(index, self.algebra.select(is_reached, new, old));
+                (self.algebra.versions).note(arrays[column], array, tests.clone());
             }
-            _ => array,
-        });
-        *whole = Value::Stored(Rc::new(vec![columns]));
+        }
+        let mut arrays = arrays.into_iter();
+        let columns = columns[0].map(&mut |old| arrays.next().unwrap_or(old));
+        *whole = Value::Stored(Rc::new(vec![columns]), lengths);
         self.has_stored_arrays = true;
         Ok(true)
     }

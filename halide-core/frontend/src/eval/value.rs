@@ -6,7 +6,7 @@
 use super::adapters::Adapter;
 use super::functions::{Callable, Captured};
 use super::places::Place;
-use super::stored::columns_of;
+use super::stored::stored;
 use crate::ast::Word;
 use halide_ir::{Expr, Name, Scalar, Source, StageId};
 use std::rc::Rc;
@@ -20,8 +20,9 @@ pub enum Value {
     Tuple(Parts),
     /// Arrays, slices and `Vec`s.
     Array(Parts),
-    /// A long array that lives in memory, as one part that is like an item. Only a variable holds one.
-    Stored(Parts),
+    /// A long array that lives in memory, as one part that is like an innermost item, and its lengths from the
+    /// outermost. Only a variable holds one.
+    Stored(Parts, Rc<[usize]>),
     /// The number of its variant, and for each variant a tuple of fields, or `Unset` if it cannot be
     /// that one. With two variants the number is a `bool`, which for an `Option` says `Some`.
     Enum(Expr, Parts),
@@ -180,7 +181,7 @@ impl Value {
         match self {
             Tuple(parts)
             | Array(parts)
-            | Stored(parts)
+            | Stored(parts, _)
             | Enum(_, parts)
             | Closure(_, parts)
             | Iter(_, parts)
@@ -194,7 +195,7 @@ impl Value {
         match self {
             Tuple(parts)
             | Array(parts)
-            | Stored(parts)
+            | Stored(parts, _)
             | Enum(_, parts)
             | Closure(_, parts)
             | Iter(_, parts)
@@ -228,7 +229,7 @@ impl Value {
     }
 
     pub fn holds_stored(&self) -> bool {
-        self.contains(&|part| matches!(part, Value::Stored(_)))
+        self.contains(&|part| matches!(part, Value::Stored(..)))
     }
 
     /// How many scalars and handles it holds, counted until that passes `most`.
@@ -284,13 +285,9 @@ impl Value {
             (Tuple(_), Tuple(_)) | (Array(_), Array(_)) | (Unset, Unset) | (Target, Target) => {
                 self.clone()
             }
-            (Stored(_), Stored(_)) => self.clone(),
-            (Array(items), Stored(_)) => {
-                return Stored(Rc::new(vec![columns_of(items)?])).zip(other, zipper);
-            }
-            (Stored(_), Array(items)) => {
-                return self.zip(&Stored(Rc::new(vec![columns_of(items)?])), zipper);
-            }
+            (Stored(_, these), Stored(_, those)) if these == those => self.clone(),
+            (Array(items), Stored(..)) => return stored(items)?.zip(other, zipper),
+            (Stored(..), Array(items)) => return self.zip(&stored(items)?, zipper),
             (Unset, _) => return zeroed(other).zip(other, zipper),
             (_, Unset) => return self.zip(&zeroed(self), zipper),
             (Enum(a, parts), Enum(b, _)) => Enum(zipper.scalars(*a, *b), parts.clone()),
