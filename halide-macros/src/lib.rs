@@ -1,4 +1,4 @@
-//! The attribute macros of `halide-rt`. Use them through its prelude.
+//! The macros of `halide-rt`. Use them through its prelude.
 //!
 //! The build script has compiled each pipeline by the time that its macro runs. The macro finds
 //! the result in the script's manifest, and writes the safe functions that call it, or its errors.
@@ -6,6 +6,7 @@
 
 mod body;
 mod checks;
+mod element;
 mod extern_stage;
 mod guard;
 mod helper;
@@ -132,6 +133,21 @@ pub fn kernel(
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     expand(options.into(), item.into(), "kernel", kernel::expand).into()
+}
+
+/// Makes a struct an element of buffers.
+///
+/// ```text
+/// #[derive(Clone, Copy, Debug, PartialEq, Element)]
+/// #[repr(C)]
+/// pub struct Rgb { pub r: f32, pub g: f32, pub b: f32 }
+/// ```
+///
+/// Its fields are elements, all of one scalar type. It may be generic.
+#[proc_macro_derive(Element)]
+pub fn element(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let derived = element::derive(item.into(), &manifest::runtime());
+    derived.unwrap_or_else(|it| it.into_compile_error()).into()
 }
 
 /// The function under an attribute.

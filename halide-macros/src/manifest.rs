@@ -30,19 +30,29 @@ type Configurations = Vec<(Option<bool>, Findings)>;
 
 pub fn look_up(name: &Ident, tokens: &ItemTokens) -> Lookup {
     let package = package();
-    let runtime = package
-        .as_ref()
-        .map_or("halide_rt", |(_, package)| &package.runtime_crate);
-    let runtime = crate::tokens_of(runtime);
+    let runtime = runtime_of(&package);
     let entries = package.and_then(|(folder, _)| read(&folder.join(&tokens.fingerprint), UNSEEN));
     let found = entries.and_then(|entries| choose(entries, name));
     Lookup {
-        runtime: quote!(::#runtime),
+        runtime,
         found: match is_in_editor() {
             true => Err(None),
             false => found.map_err(Some),
         },
     }
+}
+
+/// The path of `halide-rt`.
+pub fn runtime() -> TokenStream {
+    runtime_of(&package())
+}
+
+fn runtime_of(package: &Result<(PathBuf, Package), String>) -> TokenStream {
+    let name = package
+        .as_ref()
+        .map_or("halide_rt", |(_, package)| &package.runtime_crate);
+    let name = crate::tokens_of(name);
+    quote!(::#name)
 }
 
 pub fn is_in_editor() -> bool {

@@ -3,11 +3,16 @@
 use core::fmt;
 use half::{bf16, f16};
 
-/// A scalar, or a small array of elements such as `[u8; 4]`.
+/// A scalar, a small array of elements such as `[u8; 4]`, or a struct that
+/// [derives](macro@crate::Element) this trait.
 ///
 /// An element is [`COMPONENTS`](Self::COMPONENTS) scalars side by side, with no padding, and all
-/// zero bits are a valid value. The trait is sealed because compiled code relies on that.
-pub trait Element: Copy + PartialEq + fmt::Debug + Send + Sync + 'static + sealed::Sealed {
+/// zero bits are a valid value. Compiled code relies on that, so the trait is not written by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an element of a buffer",
+    note = "an element is a scalar of fixed width, an array of elements, or a `#[repr(C)]` struct with `#[derive(Element)]`"
+)]
+pub trait Element: Copy + PartialEq + fmt::Debug + Send + Sync + 'static + PlainScalars {
     /// The type of each component: `u8` for `[u8; 4]`.
     type Scalar: Element;
     /// [`Self::Scalar`], as a value.
@@ -16,11 +21,17 @@ pub trait Element: Copy + PartialEq + fmt::Debug + Send + Sync + 'static + seale
     const COMPONENTS: usize;
 }
 
-mod sealed {
-    pub trait Sealed {}
-}
+/// Keeps safe code from implementing [`Element`].
+///
+/// # Safety
+/// The type's `Element` is true to it: it has the size and alignment of `[Scalar; COMPONENTS]`, and
+/// every such array is a valid value.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(message = "write `#[derive(Element)]` on `{Self}`, and no `impl`")]
+pub unsafe trait PlainScalars {}
 
-impl<T: Element, const N: usize> sealed::Sealed for [T; N] {}
+// SAFETY: An array has its items side by side.
+unsafe impl<T: Element, const N: usize> PlainScalars for [T; N] {}
 
 impl<T: Element, const N: usize> Element for [T; N] {
     type Scalar = T::Scalar;
@@ -56,7 +67,8 @@ macro_rules! scalars {
         }
 
         $(
-            impl sealed::Sealed for $scalar {}
+            // SAFETY: It is its one scalar.
+            unsafe impl PlainScalars for $scalar {}
 
             impl Element for $scalar {
                 type Scalar = $scalar;

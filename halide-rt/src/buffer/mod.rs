@@ -21,7 +21,7 @@ use alloc::boxed::Box;
 /// What a pipeline can read as an `In<T, N>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a buffer of `{T}` with {N} dimensions",
-    note = "pass a reference to a `Buffer<{T}, {N}>`, or borrow a slice with `View::from_slice`",
+    note = "pass a reference to a `Buffer<{T}, {N}>`, or a slice for one dimension; `View::from_slice` gives a slice more",
     note = "other crates' grids need halide-rt's feature `image`, `imgref` or `ndarray`"
 )]
 pub trait Viewable<T: Element, const N: usize> {
@@ -38,7 +38,7 @@ pub trait Viewable<T: Element, const N: usize> {
 /// What a pipeline can write as an `Out<T, N>` or an `InOut<T, N>`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a writable buffer of `{T}` with {N} dimensions",
-    note = "pass a `&mut Buffer<{T}, {N}>`, or borrow a slice with `ViewMut::from_slice`"
+    note = "pass a `&mut Buffer<{T}, {N}>`, or a slice for one dimension; `ViewMut::from_slice` gives a slice more"
 )]
 pub trait ViewableMut<T: Element, const N: usize>: Viewable<T, N> {
     /// Borrows all the elements for writing.

@@ -31,6 +31,7 @@ pub(crate) mod sync;
 pub use crate::device::Mirror;
 #[cfg(feature = "std")]
 pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
+pub use crate::element::PlainScalars;
 #[cfg(feature = "sim")]
 pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};

@@ -190,11 +190,11 @@ impl<'i> Evaluator<'i> {
             return unexpected(written.span, "`In<T, N>`, `InOut<T, N>` or `Out<T, N>`");
         };
         let (Some(element), Ty::Made(Shape::Tuple, dimensions)) =
-            (element_of(element), coordinates)
+            (self.element_of(span, element)?, coordinates)
         else {
             refuse!(
                 written.span,
-                "a buffer's elements are scalars, or arrays of 1 to {} scalars, and its dimensions are a constant",
+                "a buffer's elements are scalars, or arrays or `#[derive(Element)]` structs of 1 to {} scalars of one type, and its dimensions are a constant",
                 limits::COMPONENTS
             );
         };
@@ -233,7 +233,7 @@ impl<'i> Evaluator<'i> {
         parameter: &'i Parameter,
         generics: &Instance,
     ) -> Flow<Value> {
-        let Some(shape) = element_of(ty) else {
+        let Some(shape) = self.element_of(parameter.ty.span, ty)? else {
             refuse!(
                 parameter.ty.span,
                 "a pipeline takes `In<T, N>`, `InOut<T, N>`, `bool`, `i8` to `i64`, `u8` to `u64`, floats, and arrays of 1 to {} such scalars",
@@ -485,18 +485,4 @@ fn returned(function: &Function) -> Vec<(&Type, Option<&crate::ast::Word>)> {
         (TypeForm::Tuple(types), _) => types.iter().map(|ty| (ty, None)).collect(),
         _ => vec![(&function.result, tail.and_then(Node::word))],
     }
-}
-
-/// A value of a type that can cross to the host: a scalar of fixed width, or arrays of one.
-pub(super) fn element_of(ty: &Ty) -> Option<Value> {
-    let element = match (ty, ty.parts()) {
-        (Ty::Scalar(scalar), _) => Expr::zero(*scalar).into(),
-        (Ty::Made(Shape::Array, _), &[ref inner, Ty::Count(length)])
-            if (1..=limits::COMPONENTS as i128).contains(&length) =>
-        {
-            Value::array(vec![element_of(inner)?; length as usize])
-        }
-        _ => return None,
-    };
-    (element.weight(limits::COMPONENTS) <= limits::COMPONENTS).then_some(element)
 }

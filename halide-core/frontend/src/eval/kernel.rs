@@ -1,6 +1,5 @@
 //! The arguments of a kernel's launch, and its reflection.
 
-use super::arguments::element_of;
 use super::{Evaluator, Flow, Value};
 use crate::ast::Parameter;
 use crate::index::KernelItem;
@@ -61,7 +60,7 @@ impl<'i> Evaluator<'i> {
             .and_then(|item| index.record(item))
             .filter(|it| !it.is_enum)
         else {
-            let Some(leaves) = element_of(ty).map(|zero| zero.leaves()) else {
+            let Some(leaves) = self.element_of(span, ty)?.map(|zero| zero.leaves()) else {
                 refuse!(
                     span,
                     "`{name}` is a `{described}`, but a uniform is an `In<T, N>`, a scalar of fixed width, an array of 1 to {} such scalars, or a `#[repr(C)]` struct of scalars, arrays and structs",

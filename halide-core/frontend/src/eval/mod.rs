@@ -13,6 +13,7 @@ mod consumers;
 mod control;
 mod counters;
 mod debug;
+mod elements;
 mod expressions;
 mod failures;
 mod finish;

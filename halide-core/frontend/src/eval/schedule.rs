@@ -6,7 +6,6 @@ use super::scope::{Scope, Variables};
 use super::value::Value;
 use super::{Context, Evaluator, Flow, scalar, unexpected};
 use crate::ast::ScheduleBlock;
-use crate::infer::Ty;
 use halide_ir::{
     Action, Automatic, Directive, Expr, Handle, Memory, Name, Schedule, Source, StageId, Tail,
     Target,
@@ -160,13 +159,16 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn target_method(&mut self, call: &Call) -> Flow<Value> {
+        let lane = match call.generics.first() {
+            Some(ty) => self.lane_of(call.span, ty)?,
+            None => None,
+        };
         let Some(Open { target, .. }) = &self.schedules.open else {
             refuse!(
                 call.span,
                 "only a schedule can ask about the target, since results are the same on every one"
             );
         };
-        let lane = call.generics.first().and_then(Ty::component);
         Ok(
             match (call.name, call.arguments, lane, call.result.scalar()) {
                 ("arch", ..) => Value::Text(target.arch().into()),
@@ -174,7 +176,7 @@ impl Evaluator<'_> {
                 (_, _, Some(lane), Some(ty)) => Expr::int(ty, target.lanes(lane).into()).into(),
                 _ => refuse!(
                     call.span,
-                    "a lane is a scalar or an array of them, as in `target.lanes::<f32>()`"
+                    "a lane is a scalar or an element, as in `target.lanes::<f32>()`"
                 ),
             },
         )

@@ -57,7 +57,14 @@ pub(super) fn fingerprint(item: &syn::Item) -> String {
         syn::Item::Type(syn::ItemType { generics, ty, .. }) => quote!(#generics = #ty),
         syn::Item::Struct(record) => {
             let (generics, fields) = (&record.generics, shape(&record.fields));
-            quote!(#generics #fields)
+            // Compiled code takes an element whole, and any other struct field by field.
+            let derives = record
+                .attrs
+                .iter()
+                .filter(|it| it.path().is_ident("derive"));
+            let element = (derives.flat_map(attribute_arguments))
+                .find(|token| token.to_string() == "Element");
+            quote!(#element #generics #fields)
         }
         syn::Item::Enum(record) => {
             let variants = record.variants.iter().map(|variant| {

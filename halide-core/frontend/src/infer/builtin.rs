@@ -70,7 +70,9 @@ impl Inference<'_, '_> {
             }
             ("Element", _) => {
                 let is_array = subject.shape() == Some(Shape::Array);
+                let is_derived = (subject.record()).is_some_and(|it| self.index.derives(it, name));
                 (is_array
+                    || is_derived
                     || self.unifier.is_scalar(&subject)
                         && !matches!(subject, Ty::Size(_) | Ty::Char))
                 .into()

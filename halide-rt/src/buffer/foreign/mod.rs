@@ -1,7 +1,6 @@
 //! Other crates' grids as views, with no copy.
 
 /// Makes a type viewable by two expressions that may fail, which a pipeline gives as an `Err`.
-#[cfg(any(feature = "image", feature = "imgref", feature = "ndarray"))]
 macro_rules! viewable {
     (
         $(#[$doc:meta])*
@@ -42,3 +41,4 @@ mod image;
 mod imgref;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod slices;

@@ -15,7 +15,6 @@ mod selection;
 mod tally;
 mod terms;
 
-use super::arguments::element_of;
 use super::stages::completed;
 use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, unexpected};
@@ -129,7 +128,7 @@ impl<'i> Evaluator<'i> {
             elements.push(vec![Scalar::Bool]);
             return self.add_elements(content, generics, elements);
         }
-        elements.push(match element_of(&ty) {
+        elements.push(match self.element_of(written.span, &ty)? {
             Some(element) => scalars_of(&element),
             None if ty == USIZE && written.name() == Some("usize") => vec![Scalar::U64],
             None => refuse!(
