@@ -87,6 +87,9 @@ fn function(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Token
     let is_understood = findings.is_some_and(|findings| findings.hints.is_some());
     if is_understood || is_in_editor || body::needs_no_hints(&item.function) {
         items.push(body::checked(item, None, findings));
+    } else {
+        let (lints, checks) = (body::lints(), checks::beside(item, findings));
+        items.push(quote!(#[#lints] const _: () = { #checks };));
     }
     items
 }

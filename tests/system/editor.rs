@@ -35,6 +35,19 @@ pub fn blur(input: In<u8, 2>) -> Out<u16, 2> {
 
 #[kernel]
 pub fn invert(level: u8) -> u8 { level.wrapping_neg() }
+
+#[pipeline]
+pub fn shift(input: In<u8, 1>) -> Out<u8, 1> {
+    let moved = shapes::delay(input.repeat_edge());
+    |x| moved(x) + shapes::LIFT
+}
+";
+
+const LIBRARY: &str = "use halide_rt::prelude::*;
+pub const LIFT: u8 = 7;
+/// Moves a row to the right.
+#[helper]
+pub fn delay<T: Element>(row: Stage<T, 1>) -> Stage<T, 1> { |x| row(x - 1) }
 ";
 
 /// It includes building the compiler, while other tests hold cargo's lock.
@@ -182,8 +195,10 @@ impl Editor {
     fn is_defined_by(&mut self, place: &str, line: &str) {
         let found = self.ask("definition", place);
         assert_eq!(found.as_array().map(Vec::len), Some(1), "{place}: {found}");
+        let is_here = found[0]["uri"] == self.uri;
+        let text = if is_here { &self.text } else { LIBRARY };
         let number = found[0]["range"]["start"]["line"].as_u64().expect(place);
-        assert_has(self.text.lines().nth(number as usize).unwrap(), line);
+        assert_has(text.lines().nth(number as usize).unwrap(), line);
     }
 
     #[track_caller]
@@ -231,8 +246,13 @@ fn the_editor_works_in_algorithms_and_schedules_even_beside_an_error() {
         lasting_folder("system-oldest"),
     );
     project.write("src/lib.rs", SOURCE);
+    project.depend_on("shapes", LIBRARY);
     let mut editor = Editor::open(&project);
     editor.knows_the_body();
+    editor.hover_has("shapes::de│lay", "Moves a row to the right.");
+    editor.hover_has("let mo│ved", "Stage<u8, 1>");
+    editor.is_defined_by("shapes::de│lay", "fn delay");
+    editor.is_defined_by("shapes::LI│FT", "const LIFT");
 
     editor.type_in(
         "    rows\n}",

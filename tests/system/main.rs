@@ -12,6 +12,7 @@ mod editor;
 mod hosts;
 mod inside;
 mod layouts;
+mod libraries;
 mod llvm;
 mod options;
 mod origin;

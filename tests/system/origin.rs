@@ -17,6 +17,11 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
             copy_tree(&entry.path(), &origin.join(entry.file_name()));
         }
     }
+    commit(&origin)
+});
+
+/// Makes a repository of a folder, and gives its URL.
+pub fn commit(folder: &Path) -> String {
     // With a fixed date the same files make the same commit, which cargo need not fetch again.
     for step in [
         "init -q",
@@ -25,7 +30,7 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
     ] {
         let mut git = Command::new("git");
         git.args(step.split(' '))
-            .current_dir(&origin)
+            .current_dir(folder)
             .env("GIT_CONFIG_GLOBAL", "/dev/null");
         git.env_remove("GIT_DIR")
             .env_remove("GIT_INDEX_FILE")
@@ -34,8 +39,8 @@ pub static URL: LazyLock<String> = LazyLock::new(|| {
             ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"].map(|name| (name, "2020-01-01T00:00:00Z")),
         ));
     }
-    format!("file://{}", origin.display())
-});
+    format!("file://{}", folder.display())
+}
 
 /// It leaves out the folders that cargo builds in, but not a module that is called `target`.
 fn copy_tree(from: &Path, to: &Path) {

@@ -111,6 +111,24 @@ impl Project {
         self.write(path, &text.replace(old, new));
     }
 
+    /// Makes a library of helpers in a folder beside this package. Its manifest ends in `[dependencies]`.
+    pub fn add_library(&self, folder: &str, name: &str, version: &str, source: &str) {
+        let lines = format!("version = \"{version}\"\nlinks = \"{name}-{version}\"");
+        let manifest = manifest(name).replace("version = \"1.0.0\"", &lines);
+        self.write(&format!("../{folder}/Cargo.toml"), &manifest);
+        self.write(&format!("../{folder}/build.rs"), BUILD_SCRIPT);
+        self.write(&format!("../{folder}/src/lib.rs"), source);
+    }
+
+    /// The same, for one that this package depends on by its path.
+    pub fn depend_on(&self, name: &str, source: &str) {
+        self.add_library(name, name, "1.0.0", source);
+        self.append(
+            "Cargo.toml",
+            &format!("{name} = {{ path = \"../{name}\" }}\n"),
+        );
+    }
+
     /// Copies a file of the `tests` package.
     pub fn copy(&self, path: &str) {
         self.write(

@@ -2,6 +2,7 @@
 
 mod debug;
 mod emit;
+mod libraries;
 mod list;
 mod measure;
 mod native;

@@ -1,9 +1,11 @@
 //! What cargo would tell a package's build script, worked out from the command line.
 
+use crate::libraries::{self, Request};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use halide_build_support::cargo::cfg::Cfg;
+use halide_build_support::cargo::dependencies::{Libraries, declared};
 use halide_build_support::cargo::settings::Settings;
-use halide_build_support::cargo::tables::{entries, get, parse, read_text, text_at};
+use halide_build_support::cargo::tables::{Ancestors, entries, get, parse, read_text, text_at};
 use halide_build_support::cargo::{Result, files, levels};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -24,7 +26,7 @@ pub fn with_options(command: Command) -> Command {
         repeated(
             "cfg",
             "NAME[=VALUE]",
-            "A cfg that build.rs sets with Build::cfg",
+            "A cfg that build.rs sets with Build::cfg, or LIBRARY/NAME for a library's",
         ),
         repeated(
             "target",
@@ -93,26 +95,38 @@ pub fn settings_by_target(options: &ArgMatches) -> Result<Vec<Settings>> {
         .map(levels::named)
         .collect::<Result<_>>()?;
 
+    let ancestors = Ancestors::of(&manifest, package_dir);
+    let inherited = ancestors.inherited();
+    let declared = declared::read(&manifest, &inherited, package_dir);
+    let version = inherited.package_text(&manifest, "version");
+
     let settings = |triple: &str| {
         let printed = rustc(&["--print", "cfg", "--target", triple], package_dir)?;
-        let pair = |text: &str| {
-            let (name, value) = text.split_once('=').unwrap_or((text, ""));
-            (name.to_owned(), value.trim_matches('"').to_owned())
+        let cfg_of = |package: &str| {
+            let given = values(options, "cfg").into_iter().map(setting);
+            let own = given.filter_map(|(key, value)| {
+                let (owner, key) = key.split_once('/').unwrap_or((name, &key));
+                (owner == package).then(|| (key.to_owned(), value))
+            });
+            Cfg(printed.lines().map(setting).chain(own).collect())
         };
-        let features = features
-            .iter()
-            .map(|feature| ("feature".to_owned(), feature.clone()));
+        let mut cfg = cfg_of(name);
+        (cfg.0).extend(features.iter().map(|it| ("feature".to_owned(), it.clone())));
+        let request = Request {
+            cargo: &|arguments| cargo(arguments, options, &path),
+            triple,
+            cfg_of: &cfg_of,
+        };
         Ok(Settings {
             package_name: name.to_owned(),
-            package_version: version(&manifest, package_dir),
+            package_version: version.as_deref().unwrap_or("0.0.0").to_owned(),
             package_dir: package_dir.to_owned(),
             targets: levels::targets(triple, (!cpus.is_empty()).then_some(&cpus))?,
-            cfg: Cfg(printed
-                .lines()
-                .chain(values(options, "cfg"))
-                .map(pair)
-                .chain(features)
-                .collect()),
+            cfg,
+            libraries: match declared::may_have_libraries(&declared) {
+                true => libraries::find(&request),
+                false => Libraries::default(),
+            },
             threads: thread::available_parallelism().map_or(1, usize::from),
             allows_fast_math: true,
             keeps_sources: true,
@@ -143,17 +157,10 @@ fn manifest_path(options: &ArgMatches) -> Result<PathBuf> {
         .ok_or_else(|| format!("there is no Cargo.toml in {} or above it", here.display()))
 }
 
-fn version(manifest: &DeValue, folder: &Path) -> String {
-    let inherited = |folder: &Path| {
-        let text = read_text(&folder.join("Cargo.toml")).ok()?;
-        text_at(&parse(&text).ok()?, &["workspace", "package", "version"]).map(str::to_owned)
-    };
-    let version = get(manifest, &["package", "version"]).and_then(|own| {
-        own.as_str()
-            .map(str::to_owned)
-            .or_else(|| folder.ancestors().find_map(inherited))
-    });
-    version.unwrap_or_else(|| "0.0.0".to_owned())
+/// `name` or `name="value"`.
+fn setting(text: &str) -> (String, String) {
+    let (name, value) = text.split_once('=').unwrap_or((text, ""));
+    (name.to_owned(), value.trim_matches('"').to_owned())
 }
 
 /// The features that are asked for, and those that they turn on.
@@ -200,20 +207,42 @@ fn features(manifest: &DeValue, options: &ArgMatches) -> Result<BTreeSet<String>
 }
 
 fn rustc(arguments: &[&str], folder: &Path) -> Result<String> {
-    let mut command = process::Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
-    let output = command
-        .args(arguments)
-        .current_dir(folder)
-        .output()
-        .map_err(|error| format!("cannot run rustc: {error}"))?;
+    output_of(tool("rustc").args(arguments).current_dir(folder))
+}
+
+/// Runs a subcommand on the package, with the features of the command line.
+fn cargo(arguments: &[&str], options: &ArgMatches, manifest: &Path) -> Result<String> {
+    let mut command = tool("cargo");
+    command.args(arguments).args(["--quiet", "--color=never"]);
+    command.arg("--manifest-path").arg(manifest);
+    command.arg(format!(
+        "--features={}",
+        values(options, "features").join(",")
+    ));
+    let flags = ["all-features", "no-default-features"].into_iter();
+    command.args(
+        flags
+            .filter(|flag| options.get_flag(flag))
+            .map(|flag| format!("--{flag}")),
+    );
+    // The package's own `.cargo/config.toml` may say where its dependencies are vendored.
+    output_of(command.current_dir(manifest.parent().unwrap_or(manifest)))
+}
+
+/// The program that a variable such as `RUSTC` names, or else the one on the `PATH`.
+fn tool(name: &str) -> process::Command {
+    process::Command::new(env::var_os(name.to_uppercase()).unwrap_or_else(|| name.into()))
+}
+
+fn output_of(command: &mut process::Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let output = (command.output()).map_err(|error| format!("cannot run {name}: {error}"))?;
     if !output.status.success() {
         let errors = String::from_utf8_lossy(&output.stderr);
-        return Err(errors
-            .lines()
-            .next()
-            .unwrap_or("rustc failed")
-            .trim_start_matches("error: ")
-            .to_owned());
+        return Err(match errors.lines().next() {
+            Some(first) => first.trim_start_matches("error: ").to_owned(),
+            None => format!("{name} failed"),
+        });
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -1,25 +1,26 @@
 //! Runs the front end on each pipeline, and keeps what each item's macro must be told.
 
+use super::crates::Crate;
+use super::dependencies::Confirmation;
 use super::item::Function;
 use super::jobs::{Algorithm, Compiled, Job, Jobs};
 use super::library::Libraries;
-use super::scan::{Crate, FoundPipeline};
+use super::scan::FoundPipeline;
 use super::settings::Settings;
-use super::sources::locate;
+use super::sources::Sources;
 use super::targets::Kind;
 use super::{Result, arguments, faults, hints};
 use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Cpu, Target};
 use halide_core::manifest::{self, Code, Entry, Findings, Message, Site};
 use halide_core::schedule::leaves_vectors_to_gpu;
-use halide_core::syntax::{Check, Elaborated, Notes, Signature};
+use halide_core::syntax::{CallNote, Check, Elaborated, Notes, Signature};
 use quote::ToTokens;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Instant;
 
 pub struct Ledger<'a> {
-    paths: &'a [PathBuf],
+    sources: &'a Sources,
     crates: Vec<CrateLedger<'a>>,
 }
 
@@ -30,6 +31,8 @@ struct CrateLedger<'a> {
     plans: Vec<Option<Vec<Plan>>>,
     /// Each pipeline's first error, whoever's macro reports it.
     first_errors: Vec<Option<Diagnostic>>,
+    /// How each pipeline reaches the code of dependencies.
+    calls: Vec<Vec<CallNote>>,
     helpers: Vec<Findings>,
 }
 
@@ -48,7 +51,7 @@ pub struct Plan {
 type Place = (usize, usize);
 
 impl<'a> Ledger<'a> {
-    pub fn new(crates: &'a [Crate], paths: &'a [PathBuf]) -> Self {
+    pub fn new(crates: &'a [Crate], sources: &'a Sources) -> Self {
         let ledger = |found: &'a Crate| {
             let helpers = Vec::from_iter(found.helpers.iter().map(|helper| helper.id));
             let facts = faults::catch(|| found.index.helper_facts(&helpers)).unwrap_or_default();
@@ -61,12 +64,13 @@ impl<'a> Ledger<'a> {
                 found,
                 pipelines: pipelines.collect(),
                 plans: found.pipelines.iter().map(|_| None).collect(),
+                calls: vec![Vec::new(); found.pipelines.len()],
                 first_errors: vec![None; found.pipelines.len()],
                 helpers: found.helpers.iter().enumerate().map(first).collect(),
             }
         };
         Ledger {
-            paths,
+            sources,
             crates: crates.iter().map(ledger).collect(),
         }
     }
@@ -185,6 +189,7 @@ impl<'a> Ledger<'a> {
     fn take_notes(&mut self, (at, place): Place, notes: &Notes) {
         let function = &self.pipeline((at, place)).function;
         hints::record(function, notes, &mut self.crates[at].pipelines[place]);
+        self.crates[at].calls[place].splice(..0, notes.calls.iter().copied());
         let has_library = self.crates[0].found.kind == Kind::Library
             && self.crates[at].found.kind != Kind::Library;
         let crates = Vec::from_iter([at].into_iter().chain(has_library.then_some(0)));
@@ -204,7 +209,18 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Records an error at its own tokens, where a macro of this crate has them.
+    /// Has the library's own macros confirm what its dependents will read.
+    pub fn survey_library(&mut self) -> Confirmation {
+        let libraries = self
+            .crates
+            .iter_mut()
+            .filter(|it| it.found.kind == Kind::Library);
+        // With `cfg(test)` it is no one's dependency, but its helpers should be checked alike.
+        Vec::from_iter(libraries.map(CrateLedger::survey)).swap_remove(0)
+    }
+
+    /// Records an error at its own tokens, where a macro of this crate has them. One in a dependency
+    /// is recorded at the call that led there.
     fn refuse(
         &mut self,
         (at, place): Place,
@@ -221,9 +237,16 @@ impl<'a> Ledger<'a> {
             pipelines,
             helpers,
             first_errors,
+            calls,
             ..
         } = &mut self.crates[at];
-        let text = format!("{message}{context}");
+        let (span, text) = match CallNote::origin(&calls[place], span) {
+            Some(call) => (
+                call,
+                format!("{message}\nat {}{context}", self.sources.quote(span)),
+            ),
+            None => (span, format!("{message}{context}")),
+        };
         first_errors[place].get_or_insert_with(|| Diagnostic::new(span, text.clone()));
         let in_helpers = found
             .helpers
@@ -249,7 +272,7 @@ impl<'a> Ledger<'a> {
             _ if span.start.line == 0 => Message { tokens: None, text },
             _ => Message {
                 tokens: None,
-                text: format!("{text}\nat {}", locate(self.paths, span)),
+                text: format!("{text}\nat {}", self.sources.quote(span)),
             },
         };
         let errors = &mut pipelines[place].errors;
@@ -339,7 +362,7 @@ impl<'a> Ledger<'a> {
                     ..
                 } = function;
                 let site = Site {
-                    file: self.paths[name_span.file as usize]
+                    file: self.sources.paths()[name_span.file as usize]
                         .to_string_lossy()
                         .into_owned(),
                     line: name_span.start.line,
@@ -358,6 +381,33 @@ impl<'a> Ledger<'a> {
 }
 
 impl CrateLedger<'_> {
+    fn survey(&mut self) -> Confirmation {
+        let (found, mut confirmation) = (self.found, Confirmation::default());
+        let mut checks = Vec::new();
+        for (helper, findings) in found.helpers.iter().zip(&mut self.helpers) {
+            let is_ordinary = findings.is_ordinary == Some(true);
+            match faults::catch(|| found.index.survey_helper(helper.id, is_ordinary)) {
+                Ok(Some(notes)) => {
+                    hints::record(helper, &notes, findings);
+                    checks.extend(notes.checks);
+                }
+                _ => confirmation.missed_helpers.push(helper.name.clone()),
+            }
+        }
+        let pipelines = found.pipelines.iter().map(|pipeline| &pipeline.function);
+        let marked = Vec::from_iter(found.helpers.iter().chain(pipelines).map(|it| it.id));
+        match faults::catch(|| found.index.survey_crate(&marked, &found.guesses)) {
+            Ok(Some(of_crate)) => checks.extend(of_crate),
+            _ => confirmation.open_guesses.clone_from(&found.guesses),
+        }
+        for check in &checks {
+            if !self.give_to_helper(check) && !self.pipelines.is_empty() {
+                self.give_to_pipeline(0, check);
+            }
+        }
+        confirmation
+    }
+
     /// Says whether the check's owner is a helper of this crate.
     fn give_to_helper(&mut self, check: &Check) -> bool {
         let helpers = self.found.helpers.iter().zip(&mut self.helpers);

@@ -9,6 +9,8 @@ mod cache;
 pub mod cfg;
 #[cfg(feature = "llvm")]
 pub mod compile;
+mod crates;
+pub mod dependencies;
 #[cfg(feature = "llvm")]
 mod dump;
 mod faults;
@@ -31,6 +33,7 @@ mod targets;
 mod watch;
 
 use crate::Build;
+use dependencies::Bundle;
 use findings::Ledger;
 use halide_core::manifest::{self, Package};
 use halide_core::with_large_stack;
@@ -38,6 +41,7 @@ use jobs::Jobs;
 use settings::Settings;
 use sources::Sources;
 use std::collections::BTreeMap;
+use targets::Kind;
 use watch::Watch;
 
 /// The error is about the build itself, and never about a pipeline.
@@ -64,11 +68,16 @@ fn build_package(
     let mut watch = Watch::default();
     let package = targets::read_package(&settings, &mut watch)?;
     let mut sources = Sources::default();
-    let crates = scan::scan_package(&package, &settings, &mut sources, &mut watch);
+    let crates = crates::scan_package(&package, &settings, &mut sources, &mut watch);
 
     let _recording = faults::Recording::start();
-    let (mut ledger, mut jobs) = (Ledger::new(&crates, sources.paths()), Jobs::default());
+    let (mut ledger, mut jobs) = (Ledger::new(&crates, &sources), Jobs::default());
     ledger.elaborate(&settings, &mut jobs);
+    if let Some(library) = crates.first().filter(|first| first.kind == Kind::Library)
+        && dependencies::is_heard()
+    {
+        Bundle::new(&settings, &package, library, ledger.survey_library()).announce(&settings)?;
+    }
     #[cfg(feature = "llvm")]
     let compiled = {
         for name in halide_llvm::VARIABLES {

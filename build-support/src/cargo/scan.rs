@@ -1,26 +1,27 @@
-//! Walks the modules of each crate as rustc will, and gathers what pipelines can name.
+//! Walks the modules of one crate as rustc will, and gathers what pipelines can name.
 
 use super::item::Function;
-use super::settings::Settings;
-use super::sources::{SourceFile, Sources};
-use super::targets::{CargoTarget, Kind, Package};
-use super::watch::Watch;
+use super::sources::SourceFile;
 use halide_core::manifest::configure::item_attributes;
-use halide_core::syntax::cfg::{Cfg, Condition, Configuration, Truth};
-use halide_core::syntax::{Index, Marked, ModuleId, Options, PipelineId};
+use halide_core::syntax::cfg::{Condition, Truth};
+use halide_core::syntax::{Index, Marked, ModuleId, PipelineId};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::visit::Visit;
 use syn::{Expr, Item, Lit, Token};
 
-/// One compilation of one cargo target.
-pub struct Crate {
-    pub name: String,
-    pub kind: Kind,
-    /// The value of `cfg(test)`, if the crate is compiled both ways and they differ.
-    pub test: Option<bool>,
-    pub index: Index,
+/// Where the files of a crate come from.
+pub trait Tree {
+    fn load(&mut self, path: &Path) -> Option<Rc<SourceFile>>;
+    /// For `env!`.
+    fn variable(&mut self, name: &str) -> Option<String>;
+}
+
+/// The marked functions of a crate.
+#[derive(Default)]
+pub struct Found {
     pub pipelines: Vec<FoundPipeline>,
     pub helpers: Vec<Function>,
 }
@@ -32,67 +33,28 @@ pub struct FoundPipeline {
     pub is_expected: bool,
 }
 
-/// The library without `cfg(test)` comes first, if there is one.
-pub fn scan_package(
-    package: &Package,
-    settings: &Settings,
-    sources: &mut Sources,
-    watch: &mut Watch,
-) -> Vec<Crate> {
-    let cfg = &settings.cfg;
-    let library = package
-        .targets
-        .first()
-        .filter(|first| first.kind == Kind::Library);
-    let mut scan = |target: &CargoTarget, test| {
-        let mut scanner = Scanner {
-            sources,
-            watch,
-            open_files: Vec::new(),
-            found: Crate::new(package, target, settings, test),
-        };
-        scanner.root(&target.root, Index::ROOT);
-        let varies = target.kind != Kind::Test && scanner.found.index.configuration.has_read_test;
-        scanner.found.test = varies.then_some(test);
-        if let Some(library) = library.filter(|_| target.kind != Kind::Library) {
-            scanner.add_library(library, cfg);
-        }
-        scanner.found
+/// Adds the items of the crate at `path` to `module`. Only a crate whose macros are yet to run needs `found`.
+pub fn walk(
+    tree: &mut dyn Tree,
+    path: &Path,
+    (index, module): (&mut Index, ModuleId),
+    found: Option<&mut Found>,
+) {
+    let mut scanner = Scanner {
+        tree,
+        open_files: Vec::new(),
+        index,
+        found,
     };
-    let mut crates = Vec::new();
-    for target in &package.targets {
-        let first = scan(target, target.kind == Kind::Test);
-        let second = first.test.map(|_| scan(target, true));
-        crates.extend([first].into_iter().chain(second));
-    }
-    crates
-}
-
-impl Crate {
-    fn new(package: &Package, target: &CargoTarget, settings: &Settings, test: bool) -> Crate {
-        let options = Options {
-            package: settings.package(),
-            runtime_crate: Some(package.runtime_crate.clone()),
-            keeps_sources: settings.keeps_sources,
-            ignores_fast_math: !settings.allows_fast_math,
-        };
-        Crate {
-            name: target.crate_name.clone(),
-            kind: target.kind,
-            test: None,
-            index: Index::new(options, Configuration::new(settings.cfg.clone(), test)),
-            pipelines: Vec::new(),
-            helpers: Vec::new(),
-        }
-    }
+    scanner.file(path, module, None, (true, Vec::new()));
 }
 
 struct Scanner<'a> {
-    sources: &'a mut Sources,
-    watch: &'a mut Watch,
+    tree: &'a mut dyn Tree,
     /// The files being walked, by which a module that contains itself is noticed.
     open_files: Vec<u32>,
-    found: Crate,
+    index: &'a mut Index,
+    found: Option<&'a mut Found>,
 }
 
 /// Where the walk is.
@@ -113,53 +75,34 @@ struct Place {
 }
 
 impl Scanner<'_> {
-    fn root(&mut self, path: &Path, module: ModuleId) {
-        self.file(path, module, None, (true, Vec::new()));
-    }
-
-    /// Lets this crate's pipelines name the helpers and constants of the package's library.
-    fn add_library(&mut self, library: &CargoTarget, cfg: &Cfg) {
-        let (pipelines, helpers) = (self.found.pipelines.len(), self.found.helpers.len());
-        if pipelines > 0 {
-            self.found.index.configuration = Configuration::new(cfg.clone(), false);
-            let module = self.found.index.add_crate(&library.crate_name);
-            self.root(&library.root, module);
-            self.found.pipelines.truncate(pipelines);
-            self.found.helpers.truncate(helpers);
-        }
-    }
-
-    /// `subfolder` is the module's name for a file such as `a.rs`, whose modules are in `a/`.
+    /// `subfolder` is the module's name for a file such as `a.rs`, whose modules are in `a/`. Says whether
+    /// the file is there.
     fn file(
         &mut self,
         path: &Path,
         module: ModuleId,
         subfolder: Option<&str>,
         (is_expected, mut conditions): (bool, Vec<Condition>),
-    ) {
-        self.watch.add(path);
-        let Some(source) = self.sources.load(path) else {
-            return;
+    ) -> bool {
+        let Some(source) = self.tree.load(path) else {
+            return false;
         };
         let SourceFile {
             number,
+            name,
+            text: _,
             attributes,
             items,
             names_our_macros,
         } = &*source;
         let kept = self
-            .found
             .index
             .configuration
             .keeps(&mut attributes.clone(), &mut conditions);
         if kept == Truth::False || self.open_files.contains(number) {
-            return;
+            return true;
         }
-        let name = super::sources::short_name(&self.sources.paths()[*number as usize]);
-        self.found
-            .index
-            .file_names
-            .insert(*number, name.replace('\\', "/"));
+        self.index.file_names.insert(*number, name.clone());
         let folder = path.parent().unwrap_or(path);
         let place = Place {
             module,
@@ -174,6 +117,7 @@ impl Scanner<'_> {
         self.open_files.push(*number);
         items.iter().for_each(|item| self.item(item, &place));
         self.open_files.pop();
+        true
     }
 
     fn item(&mut self, item: &Item, place: &Place) {
@@ -183,7 +127,6 @@ impl Scanner<'_> {
             _ => {}
         }
         let marked = self
-            .found
             .index
             .add_item(place.module, place.file, item, &place.conditions);
         let has_marked = !marked.is_empty();
@@ -196,23 +139,26 @@ impl Scanner<'_> {
     }
 
     fn function(&mut self, marked: &Marked, place: &Place) {
+        let Some(found) = &mut self.found else {
+            return;
+        };
         let (function, is_expected) = (
             Function::new(place.file, marked),
             place.is_expected && marked.is_likely,
         );
         match marked.pipeline {
-            Some(id) => self.found.pipelines.push(FoundPipeline {
+            Some(id) => found.pipelines.push(FoundPipeline {
                 id,
                 function,
                 is_expected,
             }),
-            None => self.found.helpers.push(function),
+            None => found.helpers.push(function),
         }
     }
 
     /// Finds the pipelines in the bodies of ordinary functions.
     fn look_inside(&mut self, mut item: Item, place: &Place) {
-        let configuration = &mut self.found.index.configuration;
+        let configuration = &mut self.index.configuration;
         let kept = item_attributes(&mut item).map_or(Truth::False, |own| {
             configuration.keeps(own, &mut Vec::new())
         });
@@ -226,11 +172,7 @@ impl Scanner<'_> {
     }
 
     fn module(&mut self, item: &syn::ItemMod, place: &Place) {
-        let Some(declared) = self
-            .found
-            .index
-            .add_module(place.module, item, &place.conditions)
-        else {
+        let Some(declared) = self.index.add_module(place.module, item, &place.conditions) else {
             return;
         };
         let (name, module, attributes) = (
@@ -243,7 +185,7 @@ impl Scanner<'_> {
         let path = attributes
             .iter()
             .find(|attribute| attribute.path().is_ident("path"));
-        let path = path.and_then(|path| text_of(&path.meta.require_name_value().ok()?.value));
+        let path = path.and_then(|path| self.text_of(&path.meta.require_name_value().ok()?.value));
         let path = path.map(|path| place.path_folder.join(path));
         let folder = place.module_folder.join(&name);
         match (&item.content, path) {
@@ -260,11 +202,10 @@ impl Scanner<'_> {
                 };
                 items.iter().for_each(|item| self.item(item, &inner));
             }
-            (None, Some(path)) => self.file(&path, module, None, start()),
+            (None, Some(path)) => _ = self.file(&path, module, None, start()),
             (None, None) => {
                 let beside = place.module_folder.join(format!("{name}.rs"));
-                self.file(&beside, module, Some(&name), start());
-                if !beside.exists() {
+                if !self.file(&beside, module, Some(&name), start()) {
                     self.file(&folder.join("mod.rs"), module, None, start());
                 }
             }
@@ -274,12 +215,11 @@ impl Scanner<'_> {
     /// Says whether the macro is an `include!` whose path is known.
     fn include(&mut self, item: &syn::ItemMacro, place: &Place) -> bool {
         let call = macro_call(&item.mac).filter(|(name, _)| *name == "include");
-        let Some(path) = call.and_then(|(_, arguments)| text_of(arguments.first()?)) else {
+        let Some(path) = call.and_then(|(_, arguments)| self.text_of(arguments.first()?)) else {
             return false;
         };
         let mut conditions = place.conditions.clone();
         if self
-            .found
             .index
             .configuration
             .keeps(&mut item.attrs.clone(), &mut conditions)
@@ -294,6 +234,27 @@ impl Scanner<'_> {
         }
         true
     }
+
+    /// The value of a string literal, or of `concat!` and `env!` over them.
+    fn text_of(&mut self, expr: &Expr) -> Option<String> {
+        match expr {
+            Expr::Lit(syn::ExprLit {
+                lit: Lit::Str(text),
+                ..
+            }) => Some(text.value()),
+            Expr::Macro(call) => match macro_call(&call.mac)? {
+                (name, parts) if name == "concat" => {
+                    parts.iter().map(|part| self.text_of(part)).collect()
+                }
+                (name, parts) if name == "env" => {
+                    let name = self.text_of(parts.first()?)?;
+                    self.tree.variable(&name)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
 }
 
 /// Finds the items inside the bodies of ordinary functions.
@@ -307,7 +268,7 @@ impl Visit<'_> for Bodies<'_, '_> {
             .iter()
             .any(|statement| matches!(statement, syn::Stmt::Item(_)))
         {
-            self.1.module = self.0.found.index.add_block(outer, None);
+            self.1.module = self.0.index.add_block(outer, None);
         }
         syn::visit::visit_block(self, block);
         self.1.module = outer;
@@ -315,22 +276,6 @@ impl Visit<'_> for Bodies<'_, '_> {
 
     fn visit_item(&mut self, item: &Item) {
         self.0.item(item, &self.1);
-    }
-}
-
-/// The value of a string literal, or of `concat!` and `env!` over them.
-fn text_of(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Lit(syn::ExprLit {
-            lit: Lit::Str(text),
-            ..
-        }) => Some(text.value()),
-        Expr::Macro(call) => match macro_call(&call.mac)? {
-            (name, parts) if name == "concat" => parts.iter().map(text_of).collect(),
-            (name, parts) if name == "env" => std::env::var(text_of(parts.first()?)?).ok(),
-            _ => None,
-        },
-        _ => None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::Result;
 use super::cfg::{self, Cfg};
+use super::dependencies::Libraries;
 use super::{files, levels};
 use crate::Build;
 use halide_core::ir::Target;
@@ -21,6 +22,7 @@ pub struct Settings {
     /// The devices that kernels are compiled for, by the names of `halide-rt`'s features.
     pub devices: Vec<String>,
     pub cfg: Cfg,
+    pub libraries: Libraries,
     pub threads: usize,
     pub allows_fast_math: bool,
     /// Whether functions get the keys under which prebuilt archives hold them.
@@ -63,6 +65,7 @@ impl Settings {
             out_dir,
             targets: levels::targets(&from_cargo("TARGET")?, cpus.as_deref())?,
             cfg,
+            libraries: Libraries::from_cargo(),
             threads: from_cargo("NUM_JOBS")?.parse().unwrap_or(1).max(1),
             allows_fast_math: !build.is_exact,
             keeps_sources: cfg!(not(feature = "llvm")),
@@ -83,7 +86,7 @@ impl Settings {
 
     /// What keeps this package's symbols apart from those of any other.
     pub fn package(&self) -> String {
-        format!("{}_{}", self.package_name, self.package_version)
+        package_label(&self.package_name, &self.package_version)
     }
 
     #[cfg(feature = "llvm")]
@@ -99,6 +102,10 @@ impl Settings {
             .as_ref()
             .is_none_or(|names| names.iter().any(|name| name == pipeline))
     }
+}
+
+pub(super) fn package_label(name: &str, version: &str) -> String {
+    format!("{name}_{version}")
 }
 
 /// Our own folder inside the script's `OUT_DIR`.

@@ -1,4 +1,4 @@
-//! The package's source files, each read and parsed once.
+//! The source files of the package and of its libraries, each read and parsed once.
 
 use super::files;
 use halide_core::diagnostic::Span;
@@ -14,13 +14,19 @@ use syn::{Attribute, Ident, Item, Token};
 
 #[derive(Default)]
 pub struct Sources {
-    /// Canonical, and in the order of the files' numbers.
+    /// In the order of the files' numbers. The package's own are canonical.
     paths: Vec<PathBuf>,
-    files: Map<PathBuf, Rc<SourceFile>>,
+    files: Vec<Rc<SourceFile>>,
+    /// The package's own.
+    by_path: Map<PathBuf, Rc<SourceFile>>,
 }
 
 pub struct SourceFile {
     pub number: u32,
+    /// How messages at run time name it.
+    pub name: String,
+    /// As it was parsed.
+    pub text: String,
     pub attributes: Vec<Attribute>,
     pub items: Vec<Item>,
     /// Otherwise nothing in the bodies of its functions is of interest.
@@ -32,36 +38,79 @@ impl Sources {
         &self.paths
     }
 
-    /// `None` if the file cannot be read, which is for rustc to report.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| &file.text[..])
+    }
+
+    /// A file of the package. `None` if it cannot be read, which is for rustc to report.
     pub fn load(&mut self, path: &Path) -> Option<Rc<SourceFile>> {
         let path = files::canonical(path).ok()?;
-        if !self.files.contains_key(&path) {
-            let file = parse(self.paths.len() as u32, &fs::read_to_string(&path).ok()?);
-            self.paths.push(path.clone());
-            self.files.insert(path.clone(), Rc::new(file));
+        if !self.by_path.contains_key(&path) {
+            let text = normalised(&fs::read_to_string(&path).ok()?);
+            let file = self.add(path.clone(), &short_name(&path), text);
+            self.by_path.insert(path.clone(), file);
         }
-        self.files.get(&path).cloned()
+        self.by_path.get(&path).cloned()
+    }
+
+    /// A file whose text is at hand.
+    pub fn add(&mut self, path: PathBuf, name: &str, text: String) -> Rc<SourceFile> {
+        let file = Rc::new(parse(
+            self.paths.len() as u32,
+            name.replace('\\', "/"),
+            text,
+        ));
+        self.paths.push(path);
+        self.files.push(file.clone());
+        file
+    }
+
+    /// The place of a span, and below it its first line with the span marked.
+    pub fn quote(&self, span: Span) -> String {
+        let place = locate(&self.paths, span);
+        let line = self.files.get(span.file as usize).and_then(|file| {
+            let number = span.start.line.checked_sub(1)?;
+            file.text.lines().nth(number as usize)
+        });
+        let Some(line) = line else {
+            return place;
+        };
+        let indent = line.chars().count() - line.trim_start().chars().count();
+        let start = span.start.column as usize;
+        let end = match span.end.line == span.start.line {
+            true => span.end.column as usize,
+            false => line.chars().count(),
+        };
+        format!(
+            "{place}\n    {}\n    {}{}",
+            line.trim(),
+            " ".repeat(start.saturating_sub(indent)),
+            "^".repeat(end.saturating_sub(start).max(1))
+        )
     }
 }
 
-fn parse(number: u32, text: &str) -> SourceFile {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+/// Without a byte-order mark, a shebang or carriage returns.
+fn normalised(text: &str) -> String {
+    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let has_shebang = text
         .strip_prefix("#!")
         .is_some_and(|rest| !rest.trim_start().starts_with('['));
-    let start = if has_shebang {
-        text.find('\n').unwrap_or(text.len())
-    } else {
-        0
-    };
-    let (attributes, items) = module_contents
-        .parse_str(&text[start..])
-        .unwrap_or_default();
+    if has_shebang {
+        text.drain(..text.find('\n').unwrap_or(text.len()));
+    }
+    text
+}
+
+fn parse(number: u32, name: String, text: String) -> SourceFile {
+    let (attributes, items) = module_contents.parse_str(&text).unwrap_or_default();
     let names_our_macros = ["pipeline", "helper", "kernel"]
         .iter()
         .any(|name| text.contains(name));
     SourceFile {
         number,
+        name,
+        text,
         attributes,
         items,
         names_our_macros,
@@ -137,7 +186,7 @@ pub fn locate(paths: &[PathBuf], span: Span) -> String {
 }
 
 /// A file as seen from the current folder.
-pub fn short_name(path: &Path) -> String {
+fn short_name(path: &Path) -> String {
     let path = path.strip_prefix(files::current_folder()).unwrap_or(path);
     path.display().to_string()
 }

@@ -7,7 +7,7 @@ use super::jobs::Jobs;
 use super::settings::Settings;
 use super::sources::{Sources, locate};
 use super::watch::Watch;
-use super::{Result, scan, targets};
+use super::{Result, crates, targets};
 use halide_core::diagnostic::Diagnostic;
 use std::path::PathBuf;
 
@@ -32,9 +32,9 @@ impl Survey {
     pub fn new(settings: &Settings) -> Result<Survey> {
         let (mut watch, mut sources) = (Watch::default(), Sources::default());
         let package = targets::read_package(settings, &mut watch)?;
-        let crates = scan::scan_package(&package, settings, &mut sources, &mut watch);
+        let crates = crates::scan_package(&package, settings, &mut sources, &mut watch);
         let paths = sources.paths().to_vec();
-        let (mut ledger, mut jobs) = (Ledger::new(&crates, &paths), Jobs::default());
+        let (mut ledger, mut jobs) = (Ledger::new(&crates, &sources), Jobs::default());
         ledger.elaborate(settings, &mut jobs);
         let pipelines = ledger
             .into_plans()

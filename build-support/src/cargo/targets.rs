@@ -1,8 +1,9 @@
 //! The crates of a package, found by cargo's rules from its `Cargo.toml` and its folders.
 
 use super::Result;
+use super::dependencies::{Link, declared};
 use super::settings::Settings;
-use super::tables::{entries, get, parse, read_text, text_at};
+use super::tables::{Ancestors, get, parse, read_text, text_at};
 use super::watch::Watch;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,12 +14,15 @@ pub struct Package {
     pub targets: Vec<CargoTarget>,
     /// The name by which the package's code knows `halide-rt`.
     pub runtime_crate: String,
+    /// The names by which it knows its other dependencies.
+    pub links: Vec<Link>,
 }
 
 pub struct CargoTarget {
     pub kind: Kind,
     pub crate_name: String,
     pub root: PathBuf,
+    pub edition: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,11 +90,25 @@ pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
     let discovers =
         |key| get(&manifest, &["package", key]).and_then(DeValue::as_bool) != Some(false);
 
+    let ancestors = Ancestors::of(&manifest, folder);
+    let inherited = ancestors.inherited();
+    let edition = inherited.package_text(&manifest, "edition");
+    // `table` is the target's own, if it has one.
+    let target = |kind, name: &str, root, table: Option<&DeValue>| CargoTarget {
+        kind,
+        crate_name: name.replace('-', "_"),
+        root,
+        edition: (table.and_then(|table| text_at(table, &["edition"])))
+            .or(edition.as_deref())
+            .unwrap_or("2015")
+            .to_owned(),
+    };
+
     let mut targets = Vec::new();
     if discovers("autolib") || get(&manifest, &["lib"]).is_some() {
         let name = text_at(&manifest, &["lib", "name"]).unwrap_or(&settings.package_name);
         let root = folder.join(text_at(&manifest, &["lib", "path"]).unwrap_or("src/lib.rs"));
-        targets.push(CargoTarget::new(Kind::Library, name, root));
+        targets.push(target(Kind::Library, name, root, get(&manifest, &["lib"])));
     }
     let sections = if is_downloaded(folder) {
         &SECTIONS[..1]
@@ -121,7 +139,7 @@ pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
                 .or_else(by_name);
             found.retain(|found| found.name != name && Some(&found.root) != root.as_ref());
             if has_required_features(entry, settings) {
-                targets.extend(root.map(|root| CargoTarget::new(kind, name, root)));
+                targets.extend(root.map(|root| target(kind, name, root, Some(entry))));
             }
         }
         watch.add(&folder.join(subfolder));
@@ -129,28 +147,18 @@ pub fn read_package(settings: &Settings, watch: &mut Watch) -> Result<Package> {
             targets.extend(
                 found
                     .into_iter()
-                    .map(|Discovered { name, root }| CargoTarget::new(kind, &name, root)),
+                    .map(|Discovered { name, root }| target(kind, &name, root, None)),
             );
         }
     }
     targets.iter().for_each(|target| watch.add(&target.root));
     targets.retain(|target| target.root.is_file());
-    let runtime_crate = runtime_crate(&manifest, folder).replace('-', "_");
+    let declared = declared::read(&manifest, &inherited, folder);
     Ok(Package {
         targets,
-        runtime_crate,
+        runtime_crate: declared::runtime_crate(&declared),
+        links: declared::links(&declared, &settings.libraries),
     })
-}
-
-impl CargoTarget {
-    fn new(kind: Kind, name: &str, root: PathBuf) -> CargoTarget {
-        let crate_name = name.replace('-', "_");
-        CargoTarget {
-            kind,
-            crate_name,
-            root,
-        }
-    }
 }
 
 /// Whether cargo fetched or vendored the package, and so builds none of its tests or examples.
@@ -194,34 +202,8 @@ fn has_required_features(target: &DeValue, settings: &Settings) -> bool {
     features.all(|name| name.contains('/') || settings.cfg.has_feature(name))
 }
 
-/// The key of the dependency on `halide-rt`, which the package or its workspace may have renamed.
-fn runtime_crate(manifest: &DeValue, folder: &Path) -> String {
-    let is_runtime = |entry: &DeValue| text_at(entry, &["package"]) == Some("halide-rt");
-    let is_runtime_in_workspace = |name: &str| {
-        let texts = folder
-            .ancestors()
-            .flat_map(|folder| read_text(&folder.join("Cargo.toml")));
-        texts.into_iter().any(|text| {
-            parse(&text).is_ok_and(|root| {
-                get(&root, &["workspace", "dependencies", name]).is_some_and(is_runtime)
-            })
-        })
-    };
-    let platforms = entries(get(manifest, &["target"])).map(|(_, platform)| platform);
-    let tables = [manifest]
-        .into_iter()
-        .chain(platforms)
-        .flat_map(|parent| ["dependencies", "dev-dependencies"].map(|table| get(parent, &[table])));
-    let dependencies: Vec<_> = tables.flat_map(entries).collect();
-    let plain = dependencies.iter().find(|(name, _)| *name == "halide-rt");
-    let renamed = || {
-        dependencies.iter().find(|(name, entry)| {
-            is_runtime(entry)
-                || get(entry, &["workspace"]).is_some() && is_runtime_in_workspace(name)
-        })
-    };
-    plain
-        .or_else(renamed)
-        .map_or("halide-rt", |(name, _)| name)
-        .to_owned()
+impl Package {
+    pub fn library(&self) -> Option<&CargoTarget> {
+        (self.targets.first()).filter(|first| first.kind == Kind::Library)
+    }
 }

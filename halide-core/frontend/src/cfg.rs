@@ -7,6 +7,9 @@ use syn::Attribute;
 /// The names whose absence from cargo's variables proves that they are not set.
 const KNOWN_NAMES: [&str; 4] = ["unix", "windows", "debug_assertions", "panic"];
 
+/// The names that are set only by tools that make no program from the crate.
+const OF_TOOLS: [&str; 6] = ["clippy", "doc", "docsrs", "doctest", "miri", "rustfmt"];
+
 /// What is set for every crate of the package: names, each with a value or with an empty one.
 #[derive(Clone, Debug, Default)]
 pub struct Cfg(pub Vec<(String, String)>);
@@ -26,9 +29,12 @@ pub enum Truth {
 pub struct Condition {
     /// Of its tokens, by which a macro finds the answer.
     pub fingerprint: String,
-    /// Its text with `test` worked out, since one crate of a package may check another's.
+    /// Its text with `test` worked out, since one crate of a package may check another's. In a
+    /// dependency's, all that could differ between packages is worked out.
     pub portable: String,
     pub truth: Truth,
+    /// The dependency that has it, if it is a guess that rustc has not confirmed there.
+    pub unconfirmed_in: Option<String>,
 }
 
 /// The configuration of one compilation of one crate.
@@ -38,6 +44,15 @@ pub struct Configuration {
     test: bool,
     /// Whether any answer so far involved `cfg(test)`.
     pub has_read_test: bool,
+    /// What has been taken to be unset with no proof, apart from the names that tools set.
+    pub guesses: Vec<String>,
+    dependency: Option<Dependency>,
+}
+
+#[derive(Clone, Debug)]
+struct Dependency {
+    name: String,
+    are_guesses_confirmed: bool,
 }
 
 impl Cfg {
@@ -62,7 +77,18 @@ impl Configuration {
         Configuration {
             cfg,
             test,
-            has_read_test: false,
+            ..Configuration::default()
+        }
+    }
+
+    /// That of another package's library, whose `cfg`s no check in this package can ask about.
+    pub fn of_dependency(cfg: Cfg, name: &str, are_guesses_confirmed: bool) -> Self {
+        Configuration {
+            dependency: Some(Dependency {
+                name: name.to_owned(),
+                are_guesses_confirmed,
+            }),
+            ..Configuration::new(cfg, false)
         }
     }
 
@@ -93,7 +119,9 @@ impl Configuration {
         work(&mut Configurer(&mut |predicate| {
             let fingerprint = halide_manifest::ItemTokens::of(predicate.clone()).fingerprint;
             let (truth, portable) = self.evaluate(predicate);
+            let dependency = self.dependency.as_ref().filter(|_| truth.is_guess());
             let condition = Condition {
+                unconfirmed_in: dependency.map(|dependency| dependency.name.clone()),
                 fingerprint,
                 portable,
                 truth,
@@ -103,6 +131,21 @@ impl Configuration {
             }
             truth.holds()
         }))
+    }
+
+    /// `text` is the name and the value as they are written.
+    fn look_up(&mut self, name: &str, value: &str, text: String) -> (Truth, String) {
+        let (truth, is_of_tool) = (self.cfg.lookup(name, value), OF_TOOLS.contains(&name));
+        if truth.is_guess() && !is_of_tool && !self.guesses.contains(&text) {
+            self.guesses.push(text.clone());
+        }
+        // `panic` is the same in every package, and only rustc is sure of it.
+        match self.dependency.as_ref().filter(|_| name != "panic") {
+            Some(own) if !truth.is_guess() || is_of_tool || own.are_guesses_confirmed => {
+                (Truth::certain(truth.holds()), truth.holds().to_string())
+            }
+            _ => (truth, text),
+        }
     }
 
     /// With the text of [`Condition::portable`].
@@ -116,12 +159,10 @@ impl Configuration {
             [TokenTree::Ident(name)] if name == "true" || name == "false" => {
                 (Truth::certain(name == "true"), text)
             }
-            [TokenTree::Ident(_)] => (self.cfg.lookup(&text, ""), text),
+            [TokenTree::Ident(_)] => self.look_up(&text, "", text.clone()),
             [TokenTree::Ident(name), _, TokenTree::Literal(value)] => {
                 match syn::Lit::new(value.clone()) {
-                    syn::Lit::Str(value) => {
-                        (self.cfg.lookup(&name.to_string(), &value.value()), text)
-                    }
+                    syn::Lit::Str(value) => self.look_up(&name.to_string(), &value.value(), text),
                     _ => (Truth::False, text),
                 }
             }

@@ -13,6 +13,7 @@ mod library;
 mod notes;
 mod ordinary;
 mod read;
+mod survey;
 
 pub use halide_manifest::extern_stage_symbol;
 pub use halide_manifest::signature::{
@@ -21,8 +22,10 @@ pub use halide_manifest::signature::{
 };
 pub use halide_manifest::span::span_of;
 pub use halide_manifest::{kernel, limits};
-pub use index::{DeclaredModule, Index, ItemId, Marked, ModuleId, Options, PipelineId};
-pub use notes::{Check, ClosureNote, HelperUse, Notes, Placement};
+pub use index::{
+    CrateOptions, DeclaredModule, Edition, Index, ItemId, Marked, ModuleId, Options, PipelineId,
+};
+pub use notes::{CallNote, Check, ClosureNote, HelperUse, Notes, Placement};
 pub use ordinary::HelperFacts;
 
 use halide_ir::{Numbering, Pipeline, Schedule, Target};

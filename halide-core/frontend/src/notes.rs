@@ -9,8 +9,32 @@ pub struct Notes {
     pub closures: Vec<ClosureNote>,
     pub helpers: Vec<HelperUse>,
     pub checks: Vec<Check>,
+    pub calls: Vec<CallNote>,
     /// The items of the user's that the result depends on.
     pub(crate) used: Vec<ItemId>,
+}
+
+/// How some code of a dependency was reached.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallNote {
+    pub within: Span,
+    pub at: Span,
+}
+
+impl CallNote {
+    /// The package's own tokens that lead to a place in a dependency.
+    pub fn origin(notes: &[CallNote], place: Span) -> Option<Span> {
+        let caller = |inner: &Span| {
+            let holds = |CallNote { within, .. }: &&CallNote| {
+                within.file == inner.file && within.start <= inner.start && inner.end <= within.end
+            };
+            Some(notes.iter().find(holds)?.at)
+        };
+        // A function inside another may call that one.
+        std::iter::successors(caller(&place), caller)
+            .take(notes.len())
+            .last()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

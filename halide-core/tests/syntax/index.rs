@@ -53,7 +53,8 @@ fn paths_resolve_as_in_rust() {
 #[test]
 fn another_crate_is_reached_by_its_name() {
     let mut index = Index::default();
-    let library = index.add_crate("library");
+    let library = index.add_crate("library", Default::default());
+    index.name_crate(Index::ROOT, "library", Ok(library));
     let items = syn::parse_file("const K: i32 = 3; #[helper] pub fn k() -> i32 { crate::K }")
         .unwrap()
         .items;

@@ -14,7 +14,11 @@ use std::rc::Rc;
 impl Evaluator<'_> {
     pub(super) fn eval(&mut self, node: &Node) -> Flow<Value> {
         if !places::is_place(node) && !self.scope.types.adjustments.contains_key(&node.id) {
-            return self.value(node);
+            return self.value(node).inspect_err(|stop| {
+                if let super::Stop::Error(error) = stop {
+                    self.note_failure(error, node.span);
+                }
+            });
         }
         let span = self.located(node.span);
         self.spend(span, 1)?;

@@ -12,6 +12,7 @@ use crate::infer::{Capture, Inference, Instance, Meaning, Selection, Ty, Types};
 use halide_ir::Map;
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
+use halide_manifest::span::join;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -383,6 +384,7 @@ impl<'i> Evaluator<'i> {
                     left => left,
                 }),
             (Some(body), false) => {
+                self.note_call(join(function.span, body.span), self.located(span));
                 self.enter(item, &generics, &function.name, span)?;
                 let outer = self.helper.replace(function.name.clone());
                 let result = self.call_body(span, item, (function, body), &generics, arguments);

@@ -4,9 +4,9 @@ use super::Evaluator;
 use crate::cfg::Condition;
 use crate::index::{Definition, Item, ItemId, Namespace};
 use crate::infer::support;
-use crate::{Check, Placement};
+use crate::{CallNote, Check, Placement, library};
 use halide_ir::{Map, Set};
-use halide_manifest::diagnostic::Span;
+use halide_manifest::diagnostic::{Diagnostic, Span};
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct Seen {
     items: Set<ItemId>,
     /// A check that is an item is the same wherever in a scope it stands.
     checks: Set<(Option<Span>, Option<Span>, String)>,
+    /// The places in dependencies that have a [`CallNote`].
+    called: Set<Span>,
     impls: Map<ItemId, Rc<[ItemId]>>,
 }
 
@@ -27,23 +29,30 @@ impl Evaluator<'_> {
 
     /// Has the pipeline's macro check that rustc gives these `cfg`s the same answers.
     pub fn rely_on(&mut self, conditions: &[Condition]) {
-        for Condition {
-            portable, truth, ..
-        } in conditions
-        {
-            let (holds, found) = (truth.holds(), if truth.holds() { "set" } else { "not set" });
-            let text = format!(
-                "the build script took `cfg({portable})` to be {found}, and rustc does not. The script sees only cargo's \
-                 features and target: give it any other `cfg` with `Build::cfg`"
-            );
+        for condition in conditions {
+            let (portable, holds) = (&condition.portable, condition.truth.holds());
+            let (test, text) = match &condition.unconfirmed_in {
+                Some(library) => (
+                    "false".to_owned(),
+                    format!(
+                        "the library `{library}` has a `cfg({portable})` that no build script can see: it must set \
+                         that with `Build::cfg`, or have a helper that no such `cfg` removes"
+                    ),
+                ),
+                None => (
+                    format!("::core::cfg!({portable}) == {holds}"),
+                    format!(
+                        "the build script took `cfg({portable})` to be {}, and rustc does not. The script sees only \
+                         cargo's features and target: give it any other `cfg` with `Build::cfg`",
+                        if holds { "set" } else { "not set" }
+                    ),
+                ),
+            };
             self.add_check(Check {
                 owner: None,
                 at: Span::default(),
                 placement: Placement::Beside,
-                code: format!(
-                    "const _: () = {}(::core::cfg!({portable}) == {holds}, {text:?});",
-                    support("require")
-                ),
+                code: format!("const _: () = {}({test}, {text:?});", support("require")),
             });
         }
     }
@@ -63,15 +72,21 @@ impl Evaluator<'_> {
         }
     }
 
-    /// The name of a function whose macro sees its tokens.
-    pub fn owner_of(&self, item: Option<ItemId>) -> Option<Span> {
-        match self
-            .index
-            .item(item.filter(|&item| self.index.declared(item).is_marked)?)
+    /// Notes the first call of each function of a dependency.
+    pub(super) fn note_call(&mut self, function: Span, at: Span) {
+        if self.index.is_of_dependency(function) && self.seen.called.insert(function) {
+            let within = function;
+            self.notes.calls.push(CallNote { within, at });
+        }
+    }
+
+    /// Notes the innermost of the package's own expressions that an error in a dependency has stopped.
+    pub fn note_failure(&mut self, error: &Diagnostic, at: Span) {
+        let is_own = at.file != library::FILE && !self.index.is_of_dependency(at);
+        if is_own && self.index.is_of_dependency(error.span) && self.seen.called.insert(error.span)
         {
-            Item::Function(Ok(function)) => Some(function.span),
-            Item::Pipeline(Ok(pipeline)) => Some(pipeline.function.span),
-            _ => None,
+            let within = error.span;
+            self.notes.calls.insert(0, CallNote { within, at });
         }
     }
 

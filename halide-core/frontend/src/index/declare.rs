@@ -1,9 +1,10 @@
 //! Adding the parser's items to an index.
 
 use super::macros::MacroText;
+use super::resolve::is_keyword;
 use super::source_key::{ItemSource, fingerprint};
 use super::{
-    Declared, Definition, Import, Index, Item, ItemId, Module, ModuleId, Namespace, Paths,
+    Declared, Definition, Edition, Import, Index, Item, ItemId, Module, ModuleId, Namespace, Paths,
     PipelineId, Visible, word,
 };
 use crate::ast::{Membership, Site, Style, Word};
@@ -74,6 +75,7 @@ impl Index {
     ) -> Vec<Marked> {
         let mut marked = Vec::new();
         let site = Site { scope, owner: None };
+        self.note_file(scope, file);
         self.declare(site, file, item, conditions, &mut marked);
         marked
     }
@@ -221,7 +223,9 @@ impl Index {
         let is_marked = has("pipeline") || has("kernel") || has("helper");
         let mut site = position.site;
         if is_marked {
-            site.owner = Some(convert(position.file, function.sig.ident.span()));
+            let name = &function.sig.ident;
+            let has_checks = self.has_own_checks(site.scope, &word(name));
+            site.owner = has_checks.then(|| convert(position.file, name.span()));
         }
         let ordinal = self.modules[site.scope.0].kernels;
         self.modules[site.scope.0].kernels += u32::from(has("kernel"));
@@ -234,8 +238,9 @@ impl Index {
         let paths = reader.paths.clone();
         // The launch has a copy of the body, whose inner helpers have been found already.
         let mut copies = Vec::new();
+        let is_launched = has("kernel") && !self.is_in_dependency(site.scope);
         let mut reader = Reader::new(self, site, position.file, &mut copies);
-        let launch = has("kernel").then(|| Item::Pipeline(reader.launch(&function, ordinal)));
+        let launch = is_launched.then(|| Item::Pipeline(reader.launch(&function, ordinal)));
 
         // Where a macro runs, the `cfg`s of its own item hold.
         let own = position.conditions.iter().filter(|_| !has("pipeline"));
@@ -375,8 +380,11 @@ impl Index {
         let tokens = item.mac.tokens.clone();
         match (&item.ident, item.mac.path.segments.last()) {
             (Some(name), _) => {
+                let is_hidden = self.is_in_dependency(scope)
+                    && find_attribute(&item.attrs, "macro_export").is_none();
+                let private_to = is_hidden.then(|| self.root_of(scope));
                 let definitions = self.macro_rules.entry(word(name)).or_default();
-                definitions.push(MacroText::of_rules(tokens));
+                definitions.push(MacroText::of_rules(tokens, private_to));
             }
             (None, Some(called)) => {
                 let call = (word(&called.ident), MacroText::of_call(tokens));
@@ -390,11 +398,11 @@ impl Index {
         let name = item.rename.as_ref().map_or(&item.ident, |(_, name)| name);
         let root = match item.ident == "self" {
             true => Some(self.root_of(scope)),
-            false => self.crates.get(&word(&item.ident)).copied(),
+            false => self.crate_named(scope, &word(&item.ident)),
         };
         // At the root it gives the crate another name in every module.
         if let Some(root) = root.filter(|_| self.modules[scope.0].parent.is_none()) {
-            self.alias_crate(&word(name), root);
+            self.name_crate(scope, &word(name), Ok(root));
         }
         let import = Import {
             name: Some(word(name)),
@@ -418,7 +426,8 @@ impl Index {
             if is_kept {
                 let import = Import {
                     name,
-                    is_global: item.leading_colon.is_some(),
+                    is_global: item.leading_colon.is_some()
+                        || self.edition_of(scope) == Edition::Of2015 && !is_keyword(&path[0]),
                     path,
                     private_to: self.private_to(scope, &item.vis),
                     conditions: position.conditions.clone(),

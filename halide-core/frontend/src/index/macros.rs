@@ -20,6 +20,8 @@ pub(super) struct MacroText {
     /// The macros that are called, outside any braces.
     called: Set<Word>,
     mentioned: Set<Word>,
+    /// The root of a dependency that does not export the macro.
+    private_to: Option<ModuleId>,
 }
 
 impl MacroText {
@@ -29,8 +31,11 @@ impl MacroText {
         text
     }
 
-    pub fn of_rules(rules: TokenStream) -> MacroText {
-        let mut text = MacroText::default();
+    pub fn of_rules(rules: TokenStream, private_to: Option<ModuleId>) -> MacroText {
+        let mut text = MacroText {
+            private_to,
+            ..MacroText::default()
+        };
         text.read(rules, 1);
         text
     }
@@ -99,8 +104,9 @@ impl Index {
             })
     }
 
-    pub(crate) fn has_macro_rules(&self, name: &str) -> bool {
-        self.macro_rules.contains_key(name)
+    pub(crate) fn has_macro_rules(&self, viewer: ModuleId, name: &str) -> bool {
+        let mut definitions = self.macro_rules.get(name).into_iter().flatten();
+        definitions.any(|rules| self.sees(viewer, rules.private_to))
     }
 
     /// Whether any macro has this name among its tokens, as one that implements a trait would.

@@ -3,12 +3,15 @@
 //! `declare` fills an index from the parser's items, and `resolve` looks paths up in it. Every index
 //! starts as a copy of the one that holds the [library](crate::library).
 
+mod crates;
 mod declare;
+mod exports;
 mod macros;
 mod naming;
 mod resolve;
 mod source_key;
 
+pub use crates::{CrateOptions, Edition};
 pub use declare::{DeclaredModule, Marked};
 pub(crate) use resolve::{Resolution, escaped};
 pub(crate) use source_key::Paths;
@@ -32,7 +35,9 @@ pub struct Index {
     pub file_names: Map<u32, String>,
     options: Options,
     modules: Vec<Module>,
-    crates: Map<Word, ModuleId>,
+    crates: crates::Crates,
+    /// How the package names what other crates offer.
+    public_paths: Map<Definition, String>,
     items: Vec<Arc<Declared>>,
     /// The members of every `trait`, and of every `impl` that is of no trait, by name.
     associated: Map<Word, Vec<ItemId>>,
@@ -55,10 +60,8 @@ pub struct Index {
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Its name and version, as for [`extern_stage_symbol`](crate::extern_stage_symbol).
-    pub package: String,
-    /// The name by which the package knows `halide-rt`, if that is not its own.
-    pub runtime_crate: Option<String>,
+    /// Of the crate that is being compiled.
+    pub root: CrateOptions,
     /// Keeping sources takes time, and only [`Index::source_key`] needs them.
     pub keeps_sources: bool,
     pub ignores_fast_math: bool,
@@ -133,7 +136,7 @@ pub(crate) struct KernelItem {
     pub is_uniform: Vec<bool>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Definition {
     Module(ModuleId),
     Item(ItemId),
@@ -207,10 +210,7 @@ impl Index {
 
     pub fn new(options: Options, configuration: Configuration) -> Index {
         let mut index = crate::library::index().clone();
-        if let Some(name) = &options.runtime_crate {
-            let runtime = index.crates[crate::library::RUNTIME];
-            index.crates.insert(name[..].into(), runtime);
-        }
+        index.describe_crate(Index::ROOT, options.root.clone());
         Index {
             file_names: Map::default(),
             options,
@@ -229,7 +229,8 @@ impl Index {
                 name: Some("crate".into()),
                 ..Module::default()
             }],
-            crates: Map::default(),
+            crates: Default::default(),
+            public_paths: Map::default(),
             items: Vec::new(),
             associated: Map::default(),
             members: Map::default(),
@@ -254,20 +255,6 @@ impl Index {
         index
     }
 
-    /// The root of another crate, whose items paths reach through its name.
-    pub fn add_crate(&mut self, name: &str) -> ModuleId {
-        let root = self.push_module(Module {
-            name: Some(name.into()),
-            ..Module::default()
-        });
-        self.alias_crate(name, root);
-        root
-    }
-
-    pub(crate) fn alias_crate(&mut self, name: &str, root: ModuleId) {
-        self.crates.insert(name.into(), root);
-    }
-
     /// A scope for the items inside a function's body.
     pub fn add_block(&mut self, parent: ModuleId, anchor: Option<Span>) -> ModuleId {
         self.push_module(Module {
@@ -282,8 +269,19 @@ impl Index {
         ModuleId(self.modules.len() - 1)
     }
 
-    pub(crate) fn package(&self) -> &str {
-        &self.options.package
+    /// Every item that is not the library's.
+    pub(crate) fn users_items(&self) -> impl Iterator<Item = ItemId> {
+        (self.library_size.0..self.items.len()).map(ItemId)
+    }
+
+    /// The name of a function whose macro sees its tokens.
+    pub(crate) fn owner_of(&self, item: ItemId) -> Option<Span> {
+        match self.item(item) {
+            _ if !self.declared(item).is_marked => None,
+            Item::Function(Ok(function)) => Some(function.span),
+            Item::Pipeline(Ok(pipeline)) => Some(pipeline.function.span),
+            _ => None,
+        }
     }
 
     pub(crate) fn declared(&self, id: ItemId) -> &Declared {
@@ -302,14 +300,6 @@ impl Index {
     /// A type or an alias of the library, whatever its module.
     pub(crate) fn ours_by_name(&self, name: &str) -> Option<ItemId> {
         self.library.get(name).copied()
-    }
-
-    /// Whether the first name of a path that leaves the index is that of a crate which it lacks.
-    pub(crate) fn is_elsewhere(&self, first: &Word) -> bool {
-        let is_module = |module: &Module| module.name.as_ref() == Some(first);
-        !matches!(&**first, "self" | "super" | "crate" | "Self")
-            && !self.crates.contains_key(first)
-            && !self.modules.iter().any(is_module)
     }
 
     pub(crate) fn is_library(&self, id: ItemId) -> bool {

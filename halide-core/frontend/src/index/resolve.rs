@@ -6,7 +6,7 @@
 //! [`Trail`] says so, and the expansion has rustc confirm the answer.
 
 use super::macros::Suspicion;
-use super::{Definition, Import, Index, Item, ItemId, ModuleId, Namespace, Visible};
+use super::{Definition, Edition, Import, Index, Item, ItemId, ModuleId, Namespace, Visible};
 use crate::ast::{Path, Word};
 use crate::cfg::Condition;
 use crate::library;
@@ -29,6 +29,10 @@ pub(crate) struct Trail {
     pub given_to_macro: Option<(Word, Word)>,
     /// It passed over a macro, or over a glob of another crate.
     pub is_open: bool,
+    /// A name that was found, but is hidden from where it is written.
+    pub private: Option<Word>,
+    /// The crate of each glob that was passed over, and the module that has the glob.
+    pub unread_globs: Vec<(Word, ModuleId)>,
 }
 
 impl Index {
@@ -161,18 +165,31 @@ impl Index {
         let mut imports = module.imports.iter();
         seen.insert(id)
             && imports.any(|import| {
-                let target = || {
-                    let mut search = Search::new(self, true);
-                    search.whole(id, import.is_global, &import.path, Namespace::Types)
-                };
                 self.sees(viewer, import.private_to)
-                    && match (&import.name, target()) {
+                    && match (&import.name, self.target_of(id, import)) {
                         (None, Some(Definition::Module(source))) => {
                             self.offers_trait(source, wanted, id, seen)
                         }
                         (_, target) => is_wanted(target),
                     }
             })
+    }
+
+    /// The module, type or trait that an import of `scope` leads to.
+    pub(super) fn target_of(&self, scope: ModuleId, import: &Import) -> Option<Definition> {
+        Search::new(self, true).whole(scope, import.is_global, &import.path, Namespace::Types)
+    }
+
+    /// What a name of a module is to another crate.
+    pub(super) fn public_member(
+        &self,
+        module: ModuleId,
+        name: &Word,
+        namespace: Namespace,
+    ) -> Option<(Definition, Trail)> {
+        let mut search = Search::new(self, true);
+        let found = search.member(module, name, namespace, self.prelude())?;
+        Some((found.definition, search.trail))
     }
 
     /// The blocks around a scope, and their module.
@@ -186,7 +203,7 @@ impl Index {
 
     /// The names that need no import: `std`'s, and ours, in case they come through another crate.
     fn prelude(&self) -> ModuleId {
-        self.crates[library::PRELUDE]
+        self.crates.built_in[library::PRELUDE]
     }
 }
 
@@ -231,7 +248,7 @@ impl<'a> Search<'a> {
             false => Namespace::Types,
         };
         let mut found = match is_global {
-            true => self.crate_named(names.first()?),
+            true => self.global(scope, names.first()?, namespace_at(0)),
             false => self.first(scope, names.first()?, namespace_at(0))?,
         };
         for (place, name) in names.iter().enumerate().skip(1) {
@@ -270,7 +287,7 @@ impl<'a> Search<'a> {
             }
         }
         if namespace == Namespace::Types
-            && let found @ Definition::Module(_) = self.crate_named(name)
+            && let found @ Definition::Module(_) = self.crate_named(scope, name)
         {
             return Some(found);
         }
@@ -287,9 +304,19 @@ impl<'a> Search<'a> {
         Some(Definition::Outside(vec![name.clone()]))
     }
 
-    fn crate_named(&self, name: &Word) -> Definition {
-        match self.index.crates.get(name) {
-            Some(&root) if self.enters_library || !self.index.is_library_module(root) => {
+    /// The first name of a path that starts with `::`.
+    fn global(&mut self, scope: ModuleId, name: &Word, namespace: Namespace) -> Definition {
+        if self.index.edition_of(scope) == Edition::Of2015
+            && let Some(found) = self.member(self.index.root_of(scope), name, namespace, scope)
+        {
+            return found.definition;
+        }
+        self.crate_named(scope, name)
+    }
+
+    fn crate_named(&self, viewer: ModuleId, name: &Word) -> Definition {
+        match self.index.crate_named(viewer, name) {
+            Some(root) if self.enters_library || !self.index.is_library_module(root) => {
                 Definition::Module(root)
             }
             _ => Definition::Outside(vec![name.clone()]),
@@ -335,7 +362,11 @@ impl<'a> Search<'a> {
         self.trail.conditions.extend(conditions.cloned());
         let own = module.defined.get(&(name.clone(), namespace)).cloned();
         if let Some(found) = own.or_else(|| self.imported(id, Some(name), name, namespace, id)) {
-            return index.sees(viewer, found.private_to).then_some(found);
+            let is_seen = index.sees(viewer, found.private_to);
+            if !is_seen {
+                self.trail.private = Some(name.clone());
+            }
+            return is_seen.then_some(found);
         }
         if namespace == Namespace::Values && library::has_number(index, id, name) {
             return Some(Visible {
@@ -424,7 +455,10 @@ impl<'a> Search<'a> {
                 super::source_key::is_listed_by_glob(&found).then(|| visible(found))
             }
             Definition::Outside(path) => {
-                self.trail.is_open |= !library::is_standard(&path[0]);
+                if !library::is_standard(&path[0]) {
+                    self.trail.is_open = true;
+                    self.trail.unread_globs.push((path[0].clone(), id));
+                }
                 None
             }
             owner => self.within(&owner, name, namespace, id).map(visible),
@@ -447,7 +481,7 @@ fn outside(path: &[Word], name: &Word) -> Definition {
     Definition::Outside([path, std::slice::from_ref(name)].concat())
 }
 
-fn is_keyword(name: &str) -> bool {
+pub(super) fn is_keyword(name: &str) -> bool {
     matches!(name, "self" | "super" | "crate")
 }
 

@@ -36,7 +36,7 @@ impl Index {
         paths.any(|path| {
             let found = || self.resolve(path, path.names.len(), Namespace::Macros).definition;
             &*path.names[path.names.len() - 1] == wanted
-                && !matches!(found(), Definition::Outside(names) if names.len() > 1 && self.is_elsewhere(&names[0]))
+                && !matches!(found(), Definition::Outside(names) if names.len() > 1 && self.is_elsewhere(path.site.scope, &names[0]))
         })
     }
 }

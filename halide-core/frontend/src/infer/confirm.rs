@@ -1,6 +1,6 @@
 //! Has rustc confirm what names were taken to mean.
 //!
-//! The index is filled with no macro expanded, no other crate read, and some `cfg`s guessed. So for
+//! The index is filled with no macro expanded, no crate read but libraries of helpers, and some `cfg`s guessed. So for
 //! each name that a pipeline reaches, the expansion gets a few lines of Rust that compile only if rustc
 //! finds the same thing. For a call of `gain` that came from `use base::*`, they are:
 //!
@@ -12,13 +12,14 @@
 //!
 //! A check goes to the macro of the pipeline or helper in which the name is written. A `const fn`, a
 //! constant, a type or an unmarked `impl` has no macro, so the pipeline checks its names from outside.
-//! Where privacy forbids that, the name is refused if any macro on the way was given it.
+//! Where privacy forbids that, the name is refused if any macro on the way was given it. The helpers
+//! of a dependency were checked when it was compiled, by its [survey](crate::survey).
 
 use super::text::complete;
 use super::{Inference, Shape, Ty};
 use crate::ast::{MethodCall, Node, Path, Site, Style};
 use crate::eval::Value;
-use crate::index::{Definition, ItemId, ModuleId, Namespace, Resolution, escaped};
+use crate::index::{Definition, Edition, ItemId, ModuleId, Namespace, Resolution, escaped};
 use crate::library;
 use crate::{Check, Placement};
 use halide_manifest::RUNTIME_IN_CHECKS;
@@ -33,6 +34,23 @@ pub fn support(name: &str) -> String {
 fn checked(statements: &str) -> String {
     let assumed = support("InPipeline");
     format!("const _: () = {{ fn check() where for<'a> &'a (): {assumed} {{ {statements} }} }};")
+}
+
+/// An item that compiles only if two paths lead to the same item, of any kind and however generic: two
+/// globs may bring in one name only then.
+pub fn same_item(first: &str, second: &str) -> String {
+    let [first, second] = [first, second].map(|path| match path.strip_prefix("self::") {
+        Some(rest) => format!("super::super::{rest}"),
+        None => path.to_owned(),
+    });
+    format!(
+        "const _: () = {{ mod both {{
+            mod written {{ pub(super) use {first} as ItemThatTheBuildScriptRead; }}
+            mod read {{ pub(super) use {second} as ItemThatTheBuildScriptRead; }}
+            use self::{{read::*, written::*}};
+            use self::ItemThatTheBuildScriptRead as _;
+        }} }};"
+    )
 }
 
 impl<'i> Inference<'_, 'i> {
@@ -99,16 +117,22 @@ impl<'i> Inference<'_, 'i> {
         write: impl FnOnce(&mut Self, &str, ModuleId) -> Option<String>,
     ) -> Result<()> {
         // A launch is written with this name, whatever the package calls the crate.
-        if !self.is_checked(path.span) || &*path.names[0] == library::RUNTIME {
+        if !self.is_checked(path.span)
+            || &*path.names[0] == library::RUNTIME
+            || self.index.is_confirmed_elsewhere(path.site)
+        {
             return Ok(());
         }
         let viewer = self.viewer(path.site);
         let used = match path.site.owner {
-            Some(_) => Some(format!(
-                "{}{}",
-                &path.text(0),
-                escaped(&path.names[..found.length])
-            )),
+            Some(_) => {
+                // A check is read in the macros' edition.
+                let start = match self.index.edition_of(viewer) {
+                    Edition::Of2015 if path.is_global => "crate::".to_owned(),
+                    _ => path.text(0),
+                };
+                Some(start + &escaped(&path.names[..found.length]))
+            }
             None => self.index.retrace(path, found.length, namespace, viewer),
         };
         match (
@@ -182,8 +206,14 @@ impl<'i> Inference<'_, 'i> {
             return Ok(());
         }
         self.check_path(path, found, Namespace::Values, |_, used, _| {
-            let meant = meant.filter(|_| !is_generic)?;
-            Some(checked(&format!("{confirm}({used}, {meant});")))
+            let meant = meant?;
+            match is_generic {
+                true => (used.starts_with("self::")
+                    || used.starts_with("crate::")
+                    || used.starts_with("::"))
+                .then(|| same_item(used, &meant)),
+                false => Some(checked(&format!("{confirm}({used}, {meant});"))),
+            }
         })
     }
 
@@ -356,8 +386,8 @@ impl<'i> Inference<'_, 'i> {
             return Ok(());
         }
         let found = self.resolve(path, path.names.len(), Namespace::Macros)?;
-        let is_foreign = matches!(&found.definition, Definition::Outside(names) if names.len() > 1 && self.index.is_elsewhere(&names[0]));
-        let is_own = path.names.len() == 1 && self.index.has_macro_rules(name);
+        let is_foreign = matches!(&found.definition, Definition::Outside(names) if names.len() > 1 && self.index.is_elsewhere(path.site.scope, &names[0]));
+        let is_own = path.names.len() == 1 && self.index.has_macro_rules(path.site.scope, name);
         if is_own || is_foreign && !name.starts_with("assert") {
             refuse!(
                 path.span,
@@ -500,7 +530,7 @@ impl<'i> Inference<'_, 'i> {
     pub(super) fn pass_stage_as_function(&mut self, node: &Node) {
         if self.is_checked(node.span) {
             self.evaluator.add_check(Check {
-                owner: self.evaluator.owner_of(self.around.instance.item),
+                owner: (self.around.instance.item).and_then(|item| self.index.owner_of(item)),
                 at: node.span,
                 placement: Placement::AroundStage,
                 code: format!(

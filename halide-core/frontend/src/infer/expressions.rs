@@ -30,6 +30,11 @@ impl<'i> Inference<'_, 'i> {
 
     /// `hint` is a type that the result will be coerced to, which guides the parts.
     pub(super) fn hinted(&mut self, node: &'i Node, hint: Option<&Ty>) -> Result<Ty> {
+        self.by_syntax(node, hint)
+            .inspect_err(|error| self.evaluator.note_failure(error, node.span))
+    }
+
+    fn by_syntax(&mut self, node: &'i Node, hint: Option<&Ty>) -> Result<Ty> {
         Ok(match &node.syntax {
             Syntax::Integer(_, suffix) => self.literal(node, suffix, Class::Integer)?,
             Syntax::Float(_, suffix) => self.literal(node, suffix, Class::Float)?,

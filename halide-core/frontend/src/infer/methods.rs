@@ -114,6 +114,9 @@ impl<'i> Inference<'_, 'i> {
                 for borrow in [None, Some(Mutability::Shared), Some(Mutability::Mutable)] {
                     let passed =
                         borrow.map_or_else(|| ty.clone(), |it| Ty::reference(it, ty.clone()));
+                    if self.is_hidden_by_edition(call, &passed) {
+                        continue;
+                    }
                     if let Some(pick) = self.method_taking(&probe, &passed) {
                         self.types.is_beyond_rust |= sees_arguments;
                         if derefs.is_empty() && borrow.is_none() {
@@ -138,6 +141,14 @@ impl<'i> Inference<'_, 'i> {
             &call.name,
             "method",
         ))
+    }
+
+    /// Before 2021, `array.into_iter()` borrows the array.
+    fn is_hidden_by_edition(&mut self, call: &MethodCall, passed: &Ty) -> bool {
+        &*call.name == "into_iter"
+            && self.index.edition_of(call.site.scope) < crate::Edition::Later
+            && !matches!(self.unifier.shallow(passed), Ty::Generic(..))
+            && self.unifier.head(passed).shape() == Some(Shape::Array)
     }
 
     /// The method whose `self` has exactly this type.

@@ -23,7 +23,7 @@ mod unify;
 mod waiting;
 mod written;
 
-pub use confirm::support;
+pub use confirm::{same_item, support};
 pub use traits::Selection;
 pub use types::{ITEMS, Shape, Ty, USIZE, VEC};
 

@@ -204,6 +204,20 @@ impl<'i> Inference<'_, 'i> {
         })
     }
 
+    /// Whether an item takes these generic arguments. An opaque one stands for any type.
+    pub fn meets_bounds(self, span: Span, item: ItemId, arguments: &[Ty]) -> bool {
+        let met = self.solved(|this| {
+            let known = |ty: &Ty| match *ty == Ty::opaque() {
+                true => this.fresh(),
+                false => ty.clone(),
+            };
+            let arguments = Vec::from_iter(arguments.iter().map(known));
+            this.apply_bounds(span, item, &arguments)?;
+            Ok(Ty::tuple([]))
+        });
+        met.is_ok()
+    }
+
     fn apply_bound(&mut self, span: Span, subject: &Ty, bound: &'i Bound) -> Result<()> {
         if let Some(function) = &bound.call {
             let function = self.written(function)?;

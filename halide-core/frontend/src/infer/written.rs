@@ -4,7 +4,7 @@ use super::types::{ITEMS, NAMED, USIZE};
 use super::{Binding, Inference, Instance, Meaning, Shape, Ty};
 use crate::ast::{Bound, Generic, Node, Path, Type, TypeForm, Word};
 use crate::eval::Value;
-use crate::index::{Definition, Index, Item, ItemId, Namespace, Resolution, readable};
+use crate::index::{Definition, Index, Item, ItemId, ModuleId, Namespace, Resolution, readable};
 use halide_ir::{Expr, Scalar};
 use halide_manifest::diagnostic::{Diagnostic, Result, Span};
 use halide_manifest::{limits, refuse};
@@ -342,36 +342,59 @@ impl<'i> Inference<'_, 'i> {
         count(node.span, &value)
     }
 
+    /// Ends a sentence about a crate that the index lacks.
+    fn why_unread(&self, viewer: ModuleId, name: &str) -> &'i str {
+        self.index.why_unread(viewer, name).unwrap_or(
+            "which is not a library of helpers. To make it one, give it a build.rs that calls \
+             `halide_build_support::compile()`, put a line such as `links = \"its-name-1\"` under `[package]` in its \
+             Cargo.toml, and mark its functions `#[helper]`. Or copy the item into this crate",
+        )
+    }
+
     /// Why a path leads to nothing that a pipeline can use.
     pub(super) fn missing(&mut self, path: &Path, namespace: Namespace) -> Diagnostic {
         let found = self.index.resolve(path, path.names.len(), namespace);
         let mut conditions = found.trail.conditions.iter();
+        let mut globs = found.trail.unread_globs.iter();
+        let from_glob = globs
+            .find(|(name, scope)| self.index.is_elsewhere(*scope, name))
+            .map(|(name, scope)| {
+                let reason = self.why_unread(*scope, name);
+                format!(". It may come from the crate `{name}`, {reason}")
+            })
+            .unwrap_or_default();
         let message = match (conditions.find(|it| it.truth.is_guess()), &found.definition) {
             (Some(guess), _) => format!(
                 "`{path}` depends on `cfg({})`, which the build script cannot see: if build.rs sets it, do that with `Build::cfg`",
                 guess.portable
             ),
             (_, Definition::Outside(names))
-                if names.len() > 1 && self.index.is_elsewhere(&names[0]) =>
+                if names.len() > 1 && self.index.is_elsewhere(path.site.scope, &names[0]) =>
             {
-                format!(
-                    "`{path}` comes from the crate `{}`, whose source the build script does not read: copy it into this crate as a `const` or a `#[helper]`",
-                    names[0]
-                )
+                let reason = self.why_unread(path.site.scope, &names[0]);
+                format!("`{path}` comes from the crate `{}`, {reason}", names[0])
             }
             (_, Definition::Outside(names))
                 if names.len() > 1 && crate::library::is_standard(&names[0]) =>
             {
                 format!("a pipeline cannot use `{}`", names.join("::"))
             }
+            _ if found.trail.private.is_some() && path.names.len() > 1 => {
+                format!("`{path}` is private: a pipeline can name what Rust can name in its place")
+            }
             _ if namespace == Namespace::Types => format!(
-                "a pipeline has no type `{path}`: use scalars of 8 to 64 bits, tuples, arrays, stages, and the structs and enums of its crate"
+                "a pipeline has no type `{path}`: use scalars of 8 to 64 bits, tuples, arrays, stages, and the structs and enums of its crate and its libraries{from_glob}"
             ),
+            _ if !from_glob.is_empty() => {
+                format!(
+                    "`{path}` is not among the `const`s and `#[helper]`s of this crate and its libraries{from_glob}"
+                )
+            }
             _ if found.trail.is_open => format!(
-                "cannot find `{path}`: the build script expands no macro and reads no other crate, so a pipeline can use only the `const`s and `#[helper]`s that are written in its own"
+                "cannot find `{path}`: the build script expands no macro, so a pipeline can use only the `const`s and `#[helper]`s that are written out in its crate and its libraries"
             ),
             _ => format!(
-                "cannot find `{path}`: a pipeline can use its own variables, and the `const`s and `#[helper]`s of its crate"
+                "cannot find `{path}`: a pipeline can use its own variables, and the `const`s and `#[helper]`s of its crate and its libraries"
             ),
         };
         Diagnostic::new(path.span, message)

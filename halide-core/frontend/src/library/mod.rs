@@ -44,16 +44,13 @@ pub fn index() -> &'static Index {
 }
 
 fn fill(index: &mut Index) {
-    let standard = index.add_crate(STANDARD_CRATES[0]);
-    for name in &STANDARD_CRATES[1..] {
-        index.alias_crate(name, standard);
-    }
+    let standard = index.add_built_in(&STANDARD_CRATES);
     STANDARD
         .iter()
         .for_each(|text| add_text(index, standard, text));
     add_text(index, standard, &generated());
 
-    let runtime = index.add_crate(RUNTIME);
+    let runtime = index.add_built_in(&[RUNTIME]);
     add_text(index, runtime, include_str!("runtime.rs.in"));
     let numeric = index.add_module(
         runtime,
@@ -71,7 +68,7 @@ fn fill(index: &mut Index) {
         }
     }
 
-    let prelude = index.add_crate(PRELUDE);
+    let prelude = index.add_built_in(&[PRELUDE]);
     add_text(
         index,
         prelude,

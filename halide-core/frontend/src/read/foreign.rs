@@ -31,7 +31,7 @@ impl Reader<'_> {
             let mut parameters = self.plain_parameters(&item.sig).unwrap_or_default();
             let output = parameters.pop();
             return Some(Foreign {
-                symbol: extern_stage_symbol(self.index.package(), item),
+                symbol: extern_stage_symbol(self.index.package_of(self.site.scope), item),
                 is_safe: true,
                 is_checked_stage: true,
                 signature: output.map(|output| (parameters, output)),

@@ -1,0 +1,7 @@
+//! Helpers, kernels, constants and types from other packages.
+
+mod changes;
+mod cost;
+mod mistakes;
+mod names;
+mod sources;
