@@ -21,6 +21,9 @@ pub struct Judge {
     /// Builds the pipelines as a crate, through cargo, the build script and the macros.
     #[arg(long, conflicts_with_all = ["jit", "passing", "sets"])]
     pub cargo: bool,
+    /// Puts each body and its items into a library of helpers, which that crate depends on.
+    #[arg(long, requires = "cargo")]
+    library: bool,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -59,7 +62,7 @@ impl Judge {
     pub fn verdicts(&self, cases: &mut [Case]) -> Result<Vec<Verdict>> {
         answer(cases)?;
         if self.cargo {
-            real_crate::verdicts(cases)
+            real_crate::verdicts(cases, self.library)
         } else {
             worker::verdicts(cases, &self.method)
         }

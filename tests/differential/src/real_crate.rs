@@ -15,7 +15,7 @@ use std::{env, fs};
 /// There is one folder, so that cargo builds the compiler once.
 static FOLDER_IN_USE: Mutex<()> = Mutex::new(());
 
-pub fn verdicts(cases: &[Case]) -> Result<Vec<Verdict>> {
+pub fn verdicts(cases: &[Case], in_library: bool) -> Result<Vec<Verdict>> {
     let _turn = FOLDER_IN_USE.lock();
     let folder = crate::work_folder()?.join("crate");
     write_package(&folder)?;
@@ -29,7 +29,7 @@ pub fn verdicts(cases: &[Case]) -> Result<Vec<Verdict>> {
         let left: Vec<usize> = (0..cases.len())
             .filter(|&number| verdicts[number].is_none())
             .collect();
-        write_sources(&folder.join("src"), cases, &left)?;
+        write_sources(&folder, cases, &left, in_library)?;
         let output = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
             .args(["run", "--quiet", "--offline", "--message-format=short"])
             .current_dir(&folder)
@@ -87,6 +87,10 @@ fn values(case: &Case) -> &[Option<i64>] {
 fn write_package(folder: &Path) -> Result<()> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let (runtime, support) = (checkout.join("halide-rt"), checkout.join("build-support"));
+    let dependencies = format!(
+        "[build-dependencies]\nhalide-build-support.path = {support:?}\n\
+         [dependencies]\nhalide-rt.path = {runtime:?}"
+    );
     let manifest = format!(
         r#"[package]
 name = "bodies"
@@ -99,21 +103,26 @@ debug = false
 overflow-checks = false
 debug-assertions = false
 
-[build-dependencies]
-halide-build-support = {{ path = {support:?} }}
-
-[dependencies]
-halide-rt = {{ path = {runtime:?} }}
-other = {{ path = "other" }}
+{dependencies}
+library.path = "library"
+other.path = "other"
 "#
     );
+    let library = format!(
+        "[package]\nname = \"library\"\nedition = \"2024\"\nlinks = \"library\"\n\
+         {dependencies}\nother.path = \"../other\"\n"
+    );
+    let script = "fn main() { halide_build_support::compile() }";
     let files = [
         ("Cargo.toml", &*manifest),
         (
             "Cargo.lock",
             &fs::read_to_string(checkout.join("Cargo.lock"))?,
         ),
-        ("build.rs", "fn main() { halide_build_support::compile() }"),
+        ("build.rs", script),
+        ("library/Cargo.toml", &library),
+        ("library/build.rs", script),
+        ("library/src/lib.rs", ""),
         (
             "other/Cargo.toml",
             "[package]\nname = \"other\"\nedition = \"2024\"\n",
@@ -130,23 +139,37 @@ other = {{ path = "other" }}
     Ok(())
 }
 
-fn write_sources(folder: &Path, cases: &[Case], numbers: &[usize]) -> Result<()> {
+fn write_sources(folder: &Path, cases: &[Case], numbers: &[usize], in_library: bool) -> Result<()> {
+    const LINTS: &str = "#![allow(warnings, arithmetic_overflow, unconditional_panic)]\n";
+    let (folder, library) = (folder.join("src"), folder.join("library/src"));
     let (mut modules, mut calls) = (String::new(), String::new());
     for &number in numbers {
         let (case, module) = (&cases[number], format!("case{number}"));
-        let case = &case.inside(&module);
-        let source =
-            pipeline::source(case, Passing::Inputs, &arguments::all()[0]) + &plain_function(case);
-        fs::write(folder.join(format!("{module}.rs")), source)?;
+        let (case, file) = (&case.inside(&module), format!("{module}.rs"));
+        let pipeline = |case| pipeline::source(case, Passing::Inputs, &arguments::all()[0]);
+        let plain = plain_function(case);
+        let source = if in_library {
+            let (items, helper) = (&case.items, plain.replacen("plain", "marked", 1));
+            let text = format!("use halide_rt::prelude::*;\n{items}\n#[helper] {helper}{plain}");
+            fs::write(library.join(&file), text)?;
+            pipeline(&Case {
+                items: format!("pub use library::{module}::{{marked, plain}};"),
+                body: "marked(a, b, c, x, f, g)".to_owned(),
+                ..Case::default()
+            })
+        } else {
+            pipeline(case) + &plain
+        };
+        fs::write(folder.join(file), source)?;
         let wanted: Vec<usize> = rows(values(case)).iter().map(|row| row.number).collect();
-        modules += &format!("mod {module};\n");
+        modules += &format!("pub mod {module};\n");
         calls += &format!(
             "caller::call(&{wanted:?}, {module}::plain, |a, b, c, f, g, out| {module}::case(a, b, c, f, g, out));\n"
         );
     }
-    let main = format!(
-        "#![allow(warnings, arithmetic_overflow, unconditional_panic)]\n\
-         mod arguments;\nmod caller;\n{modules}fn main() {{\n{calls}}}\n"
-    );
+    if in_library {
+        fs::write(library.join("lib.rs"), format!("{LINTS}{modules}"))?;
+    }
+    let main = format!("{LINTS}mod arguments;\nmod caller;\n{modules}fn main() {{\n{calls}}}\n");
     Ok(fs::write(folder.join("main.rs"), main)?)
 }
