@@ -299,6 +299,8 @@ pub struct Variant {
     pub fields: Vec<Field>,
     pub discriminant: Option<Node>,
     pub is_default: bool,
+    /// Otherwise other crates cannot name its constructor.
+    pub is_exhaustive: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

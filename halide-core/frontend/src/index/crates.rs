@@ -115,11 +115,15 @@ impl Index {
             module.name.as_ref() == Some(first)
                 && module.parent.is_some()
                 && (self.is_library_module(ModuleId(place))
-                    || self.root_of(ModuleId(place)) == self.root_of(viewer))
+                    || self.is_same_crate(ModuleId(place), viewer))
         };
         !matches!(&**first, "self" | "super" | "crate" | "Self")
             && self.crate_named(viewer, first).is_none()
             && !self.modules.iter().enumerate().any(is_own_module)
+    }
+
+    pub(crate) fn is_same_crate(&self, first: ModuleId, second: ModuleId) -> bool {
+        self.root_of(first) == self.root_of(second)
     }
 
     pub(crate) fn package_of(&self, scope: ModuleId) -> &str {

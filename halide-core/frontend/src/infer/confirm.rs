@@ -242,7 +242,11 @@ impl<'i> Inference<'_, 'i> {
                 .fields
                 .iter()
                 .all(|it| this.index.sees(viewer, it.private_to));
-            (can_name && is_value && is_public).then(|| {
+            let is_open = record.variants[variant].is_exhaustive
+                || this
+                    .index
+                    .is_same_crate(viewer, this.index.declared(item).scope);
+            (can_name && is_value && is_public && is_open).then(|| {
                 checked(&format!(
                     "{}({used}{arguments}, {meant}{arguments});",
                     support("confirm")

@@ -7,6 +7,7 @@ use crate::ast::{
 };
 use crate::index::{Item, word};
 use halide_manifest::diagnostic::Result;
+use halide_manifest::find_attribute;
 use halide_manifest::{attribute_arguments, refuse};
 use proc_macro2::TokenTree;
 use syn::punctuated::Punctuated;
@@ -112,6 +113,7 @@ impl Reader<'_> {
             fields: self.fields(fields, false)?,
             discriminant: None,
             is_default: true,
+            is_exhaustive: find_attribute(attrs, "non_exhaustive").is_none(),
         };
         self.record(attrs, generics, false, vec![variant])
     }
@@ -140,6 +142,7 @@ impl Reader<'_> {
                 discriminant: (discriminant.as_ref().map(|(_, value)| self.expr(value)))
                     .transpose()?,
                 is_default: attrs.iter().any(|it| it.path().is_ident("default")),
+                is_exhaustive: find_attribute(attrs, "non_exhaustive").is_none(),
             })
         });
         let variants = variants.collect::<Result<_>>()?;
