@@ -58,6 +58,8 @@ impl<'a> Graph<'a> {
         // The metadata's features are those of the whole workspace with its tests, and these are a build's.
         let listing = [
             "tree",
+            "--package",
+            metadata["resolve"]["root"].as_str().unwrap_or_default(),
             "--edges=normal,no-proc-macro",
             "--prefix=none",
             "--format={p}|{f}",

@@ -230,3 +230,19 @@ fn two_versions_that_cannot_be_told_apart_are_an_error() {
     project.replace("src/lib.rs", "newer", "older");
     project.run("check");
 }
+
+#[test]
+fn the_types_of_two_versions_are_not_the_same() {
+    let project = Project::new("two-types");
+    let source = "pub struct Level(pub u8); pub const fn get(level: Level) -> u8 { level.0 }";
+    for (name, version) in [("older", "1.0.0"), ("newer", "2.0.0")] {
+        project.add_library(name, "twice", version, source);
+        let entry = format!("{name} = {{ package = \"twice\", path = \"../{name}\" }}\n");
+        project.append("Cargo.toml", &entry);
+    }
+    project.write("src/lib.rs", &adder("add", "newer::get(older::Level(1))"));
+    assert_has(
+        &fail(&mut project.cargo("check")),
+        "two versions of one library",
+    );
+}

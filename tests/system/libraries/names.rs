@@ -103,3 +103,23 @@ fn each_library_is_read_as_rustc_compiled_it() {
         assert_has(&shown, part);
     }
 }
+
+#[test]
+fn types_and_traits_are_the_same_by_every_way_to_them() {
+    let project = Project::new("painted");
+    project.depend_on("pixels", include_str!("programs/pixels.rs"));
+    let relay = "use pixels::prelude::*; #[helper] pub fn green(pixel: Px) -> f32 { pixel.into() }";
+    project.depend_on("relay", relay);
+    project.append("../relay/Cargo.toml", "pixels.path = \"../pixels\"\n");
+    project.write("src/main.rs", include_str!("programs/painted.rs"));
+    assert_eq!(project.run("run"), "[45.0, 77.0] [10, 13]\n14");
+
+    // The automatic schedule names the library's stages, and still compiles once it is written out.
+    let block = output(&project, "schedule painted --cpu baseline");
+    project.replace(
+        "src/main.rs",
+        "(total, whole)",
+        &format!("{block}\n(total, whole)"),
+    );
+    assert_eq!(project.run("run"), "[45.0, 77.0] [10, 13]\n14");
+}

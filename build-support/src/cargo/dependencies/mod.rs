@@ -198,7 +198,8 @@ impl Bundle {
         let path = settings.work_dir.join("library");
         files::create_folder(&settings.work_dir)?;
         files::write(&path, &manifest::encode(self))?;
-        println!("cargo::metadata={METADATA_KEY}={}", path.display());
+        // Cargo refuses `cargo::metadata` from a package whose `rust-version` is old.
+        println!("cargo:{METADATA_KEY}={}", path.display());
         Ok(())
     }
 }

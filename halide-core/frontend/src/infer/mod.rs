@@ -290,6 +290,9 @@ impl<'a, 'i> Inference<'a, 'i> {
             ("Loop", _) => {
                 ": in a schedule, a name that no variable has is a loop's, so check its spelling"
             }
+            _ if found == expected => {
+                ": two types have this name, in two modules or in two versions of one library"
+            }
             (_, "bool") => "",
             _ if are_numbers => ": convert it with `as`",
             _ => "",
