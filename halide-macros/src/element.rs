@@ -3,6 +3,7 @@
 use halide_manifest::attribute_arguments;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::GenericParam;
 use syn::spanned::Spanned;
 
 pub fn derive(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStream> {
@@ -19,6 +20,16 @@ pub fn derive(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
         .map(|ty| quote_spanned!(ty.span()=> <#ty as #element>::COMPONENTS));
     let mixed =
         format!("`{name}` is no `Element`, since its fields are not all of one scalar type");
+    let (plain, text) = (quote!(#runtime::runtime::PlainScalars), name.to_string());
+    let generics = input.generics.params.iter().map(|it| match it {
+        GenericParam::Type(syn::TypeParam { ident, .. }) => quote! {
+            <#ident as #plain>::IDENTITY,
+            <#ident as #element>::SCALAR as u64,
+            <#ident as #element>::COMPONENTS as u64,
+        },
+        GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident as u64,),
+        GenericParam::Lifetime(_) => quote!(),
+    });
     // Without this, rustc would check a constant only where a buffer uses it.
     let check_now = (input.generics.params.is_empty())
         .then(|| quote!(const _: usize = <#name as #element>::COMPONENTS;));
@@ -26,7 +37,12 @@ pub fn derive(item: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStre
     // no padding, and adds no alignment.
     Ok(quote! {
         #[automatically_derived]
-        unsafe impl #parameters #runtime::runtime::PlainScalars for #name #arguments #predicates {}
+        unsafe impl #parameters #plain for #name #arguments #predicates {
+            const IDENTITY: u64 = #runtime::runtime::identity(
+                ::core::concat!(::core::module_path!(), "::", #text, ":", ::core::line!()),
+                &[#(#generics)*],
+            );
+        }
 
         #[automatically_derived]
         impl #parameters #element for #name #arguments #predicates {

@@ -3,12 +3,13 @@
 //! The latter launches the compiled code on one element, so that it cannot differ from a launch, as
 //! the user's own body would where it overflows or calls a maths library.
 
+use crate::parts::local;
 use crate::wrappers::{self, Argument, FromChild};
-use crate::{Item, body, checks, metadata, tokens_of};
+use crate::{Item, body, checks, metadata};
 use halide_manifest::BufferType;
 use halide_manifest::kernel::{Form, Kernel, Parameter, Role};
-use halide_manifest::{self as manifest, Code, Findings};
-use proc_macro2::{Ident, Span, TokenStream};
+use halide_manifest::{Code, Findings};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse_quote;
@@ -34,7 +35,7 @@ pub fn expand(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Tok
         code,
     };
     let runs =
-        code.map(|code| wrappers::launches(item, &kernel.name, code, writer.arguments(code)));
+        code.map(|code| wrappers::launches(item, &kernel.name, code, writer.parameters()));
     let launches = [false, true].map(|on_device| writer.launch(on_device));
     let metadata = metadata::kernel_constants(&signature, code, &item.runtime);
     let doc = format!("The launches and metadata of the kernel `{}`.", kernel.name);
@@ -66,32 +67,11 @@ struct Writer<'a> {
     code: Option<&'a Code>,
 }
 
-/// A name that cannot clash with the user's.
-fn local(name: &str) -> Ident {
-    Ident::new(name, Span::mixed_site())
-}
-
-/// The arguments of the compiled function that a uniform fills, each with the path to its field.
-fn fields<'a>(code: &'a Code, parameter: &Parameter) -> Vec<(&'a manifest::Argument, TokenStream)> {
-    let name = parameter.name.unraw().to_string();
-    let path_in = |argument: &'a manifest::Argument| {
-        let mut names = argument.name.split('.');
-        let is_ours = names.next() == Some(&name) && argument.kind == "Scalar";
-        let names = names.map(|field| Ident::new_raw(field, Span::call_site()));
-        is_ours.then(|| (argument, quote!(#(.#names)*)))
-    };
-    code.instances[0]
-        .arguments
-        .iter()
-        .filter_map(path_in)
-        .collect()
-}
-
 impl Writer<'_> {
-    /// Those of the compiled function.
-    fn arguments(&self, code: &Code) -> Vec<Argument> {
+    /// Those of `__run_0` and `__run_1`.
+    fn parameters(&self) -> Vec<Argument> {
         use wrappers::Role::{InOut, Input, Output, Value};
-        let (runtime, mut arguments) = (self.runtime, Vec::new());
+        let mut arguments = Vec::new();
         let mut add = |role, element: &syn::Type, dimensions: syn::GenericArgument, is_padded| {
             let (name, element) = (
                 local(&format!("argument_{}", arguments.len())),
@@ -113,23 +93,8 @@ impl Writer<'_> {
                     add(Input, &buffer.element, buffer.dimensions.clone(), false)
                 }
                 _ => {
-                    for (field, _) in fields(code, parameter) {
-                        let (scalar, count) = (
-                            tokens_of(&field.scalar.to_lowercase()),
-                            field.components as usize,
-                        );
-                        let home = if field.scalar.ends_with("F16") {
-                            runtime.clone()
-                        } else {
-                            quote!(::core::primitive)
-                        };
-                        add(
-                            Value,
-                            &parse_quote!([#home::#scalar; #count]),
-                            parse_quote!(0),
-                            false,
-                        );
-                    }
+                    let ty = &parameter.ty;
+                    add(Value, &parse_quote!(&#ty), parse_quote!(0), false)
                 }
             }
         }
@@ -142,23 +107,14 @@ impl Writer<'_> {
         arguments
     }
 
-    /// What a call of the compiled function passes for the parameters. `buffer` is for those that
-    /// are buffers.
-    fn passed(&self, code: &Code, buffer: impl Fn(&Parameter) -> TokenStream) -> Vec<TokenStream> {
-        let runtime = self.runtime;
-        let pass = |parameter: &Parameter| match parameter.role {
-            Role::Uniform | Role::Context => {
-                let (name, star) = (&parameter.name, parameter.is_borrowed.then(|| quote!(*)));
-                let fields = fields(code, parameter).into_iter();
-                fields
-                    .map(
-                        |(_, path)| quote!(#runtime::runtime::launch::scalars((#star #name) #path)),
-                    )
-                    .collect()
-            }
-            _ => vec![buffer(parameter)],
+    /// What a call of `__run_0` passes for the parameters. `buffer` is for those that are buffers.
+    fn passed(&self, buffer: impl Fn(&Parameter) -> TokenStream) -> Vec<TokenStream> {
+        let pass = |parameter: &Parameter| match (&parameter.role, &parameter.name) {
+            (Role::Uniform | Role::Context, name) if parameter.is_borrowed => quote!(#name),
+            (Role::Uniform | Role::Context, name) => quote!(&#name),
+            _ => buffer(parameter),
         };
-        self.kernel.launch_parameters().flat_map(pass).collect()
+        self.kernel.launch_parameters().map(pass).collect()
     }
 
     /// The body of a function that has no code behind it.
@@ -195,12 +151,12 @@ impl Writer<'_> {
         });
         let (at, output) = (local("at"), local("output"));
         let returned = self.kernel.outputs().pop();
-        let body = self.code.map(|code| {
+        let body = self.code.map(|_| {
             let point = [0, 1, 2].map(|wanted| {
                 let is_it = |parameter: &&Parameter| matches!(parameter.role, Role::Coordinate(found) if found == wanted);
                 parameters.iter().find(is_it).map_or(quote!(0), |Parameter { name, .. }| quote!(#name))
             });
-            let passed = self.passed(code, |Parameter { name, role, is_borrowed, .. }| match role {
+            let passed = self.passed(|Parameter { name, role, is_borrowed, .. }| match role {
                 Role::Input if *is_borrowed => quote!(&#help::one(#name, #at)),
                 Role::Input => quote!(&#help::one(&#name, #at)),
                 Role::Written => quote!(&mut #help::one_mut(#name, #at)),
@@ -210,7 +166,7 @@ impl Writer<'_> {
             match returned {
                 Some(_) => quote! {
                     #start
-                    let mut #output = #help::zero();
+                    let mut #output = #runtime::runtime::parts::blank();
                     #help::finish(#module::__run_0(#(#passed,)* &mut #help::one_mut(&mut #output, #at)));
                     #output
                 },
@@ -280,7 +236,7 @@ impl Writer<'_> {
                 );
                 quote!(const { ::core::assert!(__N == usize::MAX, #text) }; ::core::unreachable!())
             }
-            Some(code) => self.launch_body(code, on_device),
+            Some(_) => self.launch_body(on_device),
         };
         quote! {
             #[doc = #doc]
@@ -288,7 +244,7 @@ impl Writer<'_> {
         }
     }
 
-    fn launch_body(&self, code: &Code, on_device: bool) -> TokenStream {
+    fn launch_body(&self, on_device: bool) -> TokenStream {
         let (kernel, runtime) = (self.kernel, self.runtime);
         let (help, text) = (
             quote!(#runtime::runtime::launch),
@@ -323,7 +279,7 @@ impl Writer<'_> {
             let #context = #runtime::KernelContext::new(#help::common_region::<__N>(#text, &[#(#regions),*])?);
             #(#contexts)*
         };
-        let passed = self.passed(code, |Parameter { name, .. }| quote!(#name));
+        let passed = self.passed(|Parameter { name, .. }| quote!(#name));
         let run = format_ident!("__run_{}", usize::from(on_device));
         let Form::Reduces { result, .. } = &kernel.form else {
             return quote!(#start self::#run(#(#passed,)* #returned));
@@ -334,7 +290,7 @@ impl Writer<'_> {
         let comma = matches!(result, syn::Type::Tuple(_)).then(|| quote!(,));
         quote! {
             #start
-            #(let mut #results = #help::zero();)*
+            #(let mut #results = #runtime::runtime::parts::blank();)*
             self::#run(#(#passed,)* #(&mut #help::one_mut(&mut #results, [])),*)?;
             ::core::result::Result::Ok((#(#results),* #comma))
         }

@@ -13,6 +13,7 @@ mod helper;
 mod kernel;
 mod manifest;
 mod metadata;
+mod parts;
 mod results;
 mod schedule;
 mod wrappers;
@@ -117,7 +118,7 @@ pub fn extern_stage(
 /// |---|---|
 /// | `x`, `y`, `z` | The element's coordinates, of type `i32`. |
 /// | `context: KernelContext` | The launch's region. |
-/// | `#[uniform]` | One value for the launch: a scalar, an array, a `#[repr(C)]` struct or an `In<T, N>`. |
+/// | `#[uniform]` | One value for the launch: anything that a pipeline takes by value, or an `In<T, N>`. |
 /// | any other | One element of an input. |
 ///
 /// The function returns its element, or takes its inputs by `&` and its output by `&mut`. It can

@@ -98,6 +98,8 @@ fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
         let kind = tokens_of(kind);
         quote!(#runtime::ResultKind::#kind)
     }));
+    let variants = argument.variants.iter();
+    let variants = variants.map(|(name, value)| quote!((#name, #value)));
     let name = &argument.name;
     let kind = tokens_of(&argument.kind);
     let scalar = tokens_of(&argument.scalar);
@@ -112,5 +114,6 @@ fn describe(argument: &Argument, runtime: &TokenStream) -> TokenStream {
         max: #max,
         default: #default,
         result: #result,
+        variants: &[#(#variants),*],
     })
 }

@@ -10,6 +10,7 @@
 //! mod blur {
 //!     fn tiled(input, output), fn required(…), METADATA, INSTANCES
 //!     const fn __instance()                       which instance some generic arguments are
+//!     struct __Compiled                           that instance's arguments, as a type
 //!     mod __symbols                               the compiled functions, to be linked
 //! }
 //! ```
@@ -17,7 +18,8 @@
 //! Each function picks the entry for its instance at compile time and for the CPU level at run
 //! time, makes operands of its arguments, and calls the runtime.
 
-use crate::results::{Results, Site};
+use crate::parts::Parts;
+use crate::results::Results;
 use crate::{Item, metadata};
 use halide_manifest::{BufferType, ParameterKind, Signature};
 use halide_manifest::{Code, Instance, Variant};
@@ -32,10 +34,10 @@ use syn::{GenericArgument, GenericParam};
 pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<TokenStream> {
     let syn::ItemFn { attrs, vis, .. } = &item.function;
     let (name, module) = (&signature.name, &signature.module);
-    let outside = Wrappers::new(item, signature, code, false);
+    let outside = Wrappers::new(item, signature, code, 0, false);
     let unnamed = outside.run(name, 0);
 
-    let inside = Wrappers::new(item, signature, code, true);
+    let inside = Wrappers::new(item, signature, code, 0, true);
     let named = signature
         .schedules
         .iter()
@@ -52,12 +54,22 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
     let doc =
         format!("The named schedules, required regions and metadata of the pipeline `{name}`.");
     let function = quote! {
-        #[allow(clippy::too_many_arguments)]
+        #[allow(clippy::too_many_arguments, unreachable_patterns, unused_assignments)]
         #(#attrs)*
         #vis #unnamed
     };
     let contents = quote!(#(#named)* #required #metadata #instance #symbols);
-    vec![function, self::module(vis, module, &doc, &contents)]
+    let mut items = vec![function, self::module(vis, module, &doc, &contents)];
+    // One function serves all the instances.
+    let differs = |instance| {
+        Wrappers::new(item, signature, code, instance, false).conversions() != outside.conversions()
+    };
+    if code.is_some() && (1..signature.instances.len()).any(differs) {
+        let text = "the instances of this pipeline take or return different fields: let only the types of scalars, \
+            and the lengths of arrays of scalars, depend on its generic parameters";
+        items.push(crate::error(name.span(), name.span(), text));
+    }
+    items
 }
 
 pub fn module(
@@ -76,21 +88,18 @@ pub fn module(
     }
 }
 
-/// `__run_0`, `__run_1` and what they need, for a `#[kernel]`'s module. They run its schedules on
-/// the compiled function's own arguments.
-pub fn launches(item: &Item, name: &Ident, code: &Code, arguments: Vec<Argument>) -> TokenStream {
+/// `__run_0`, `__run_1` and what they need, for a `#[kernel]`'s module. They run its schedules.
+/// `parameters` are those of its launch, and then its outputs.
+pub fn launches(item: &Item, name: &Ident, code: &Code, parameters: Vec<Argument>) -> TokenStream {
     let wrappers = Wrappers {
-        runtime: &item.runtime,
-        code: Some(code),
         name: name.unraw().to_string(),
-        module: quote!(self),
-        is_in_module: false,
-        generics: Vec::new(),
         instances: vec![Vec::new()],
-        arguments,
-        results: Results::default(),
+        parameters,
+        borrows_values: true,
+        ..Wrappers::empty(item, Some(code))
     }
-    .seen_from_child();
+    .seen_from_child()
+    .with_parts(item, None, 0);
     let runs = [0, 1].map(|schedule| wrappers.run(&format_ident!("__run_{schedule}"), schedule));
     let (instance, symbols) = (wrappers.instance_finder(), wrappers.symbols());
     quote!(#(#[inline] pub(super) #runs)* #instance #symbols)
@@ -106,14 +115,22 @@ struct Wrappers<'a> {
     is_in_module: bool,
     generics: Vec<GenericParam>,
     instances: Vec<Vec<GenericArgument>>,
-    /// In the order of the compiled function's, which has those of `results` after them.
-    arguments: Vec<Argument>,
+    /// Those of a generated function, which has those of `results` after them.
+    parameters: Vec<Argument>,
+    /// Whether each that is a value is a reference to what the compiled function takes.
+    borrows_values: bool,
     results: Results,
+    /// Those of the compiled function, in order.
+    arguments: Vec<Argument>,
+    /// Statements that take apart the parameters that are values.
+    taken_apart: TokenStream,
 }
 
+#[derive(Clone)]
 pub struct Argument {
     pub name: Ident,
     pub role: Role,
+    /// `_` for a part, whose type rustc infers.
     pub element: syn::Type,
     pub dimensions: GenericArgument,
     /// The caller's buffer has `__N` dimensions, and the call adds the rest.
@@ -121,6 +138,16 @@ pub struct Argument {
 }
 
 impl Argument {
+    pub fn new(name: Ident, role: Role, element: syn::Type, dimensions: GenericArgument) -> Self {
+        Argument {
+            name,
+            role,
+            element,
+            dimensions,
+            is_padded: false,
+        }
+    }
+
     /// `<T, N>`, for a buffer.
     fn generics(&self) -> TokenStream {
         let (element, dimensions) = (&self.element, &self.dimensions);
@@ -153,32 +180,36 @@ impl Role {
             Role::Output | Role::Returned => Some(quote!(output)),
         }
     }
-
-    /// Whether `required` takes a region for it.
-    fn has_region(self) -> bool {
-        matches!(self, Role::Input | Role::InOut | Role::Output)
-    }
 }
 
 impl<'a> Wrappers<'a> {
+    fn empty(item: &'a Item, code: Option<&'a Code>) -> Self {
+        Wrappers {
+            runtime: &item.runtime,
+            code,
+            name: String::new(),
+            module: TokenStream::new(),
+            is_in_module: false,
+            generics: Vec::new(),
+            instances: Vec::new(),
+            parameters: Vec::new(),
+            borrows_values: false,
+            results: Results::default(),
+            arguments: Vec::new(),
+            taken_apart: TokenStream::new(),
+        }
+    }
+
+    /// Values are passed as the layouts of `instance` say.
     fn new(
         item: &'a Item,
         signature: &Signature,
         code: Option<&'a Code>,
+        instance: usize,
         is_in_module: bool,
     ) -> Self {
-        let buffer = |name: Ident, role, buffer: &BufferType| {
-            let BufferType {
-                element,
-                dimensions,
-            } = buffer.clone();
-            Argument {
-                name,
-                role,
-                element,
-                dimensions,
-                is_padded: false,
-            }
+        let buffer = |name, role, buffer: &BufferType| {
+            Argument::new(name, role, buffer.element.clone(), buffer.dimensions.clone())
         };
         let parameters = signature.parameters.iter().filter_map(|parameter| {
             let name = parameter.name.clone();
@@ -186,50 +217,65 @@ impl<'a> Wrappers<'a> {
                 ParameterKind::In(input) => buffer(name, Role::Input, input),
                 ParameterKind::InOut(both) => buffer(name, Role::InOut, both),
                 ParameterKind::Value(ty) => {
-                    let (element, dimensions) = (ty.clone(), syn::parse_quote!(0));
-                    Argument {
-                        name,
-                        role: Role::Value,
-                        element,
-                        dimensions,
-                        is_padded: false,
-                    }
+                    Argument::new(name, Role::Value, ty.clone(), syn::parse_quote!(0))
                 }
                 ParameterKind::ExtentOf(..) => return None,
             })
         });
-        let (name, module) = (signature.name.unraw().to_string(), &signature.module);
-        let site = Site {
-            pipeline: &name,
-            runtime: &item.runtime,
-            is_in_module,
-        };
-        let wrappers = Wrappers {
-            runtime: &item.runtime,
-            code,
+        let module = &signature.module;
+        let mut wrappers = Wrappers {
+            name: signature.name.unraw().to_string(),
             module: quote!(#module),
-            is_in_module: false,
             generics: item.function.sig.generics.params.iter().cloned().collect(),
             instances: signature.instances.clone(),
-            arguments: parameters.collect(),
-            results: Results::new(&signature.results, &site),
-            name,
+            parameters: parameters.collect(),
+            ..Wrappers::empty(item, code)
         };
-        match is_in_module {
-            true => wrappers.seen_from_child(),
-            false => wrappers,
+        if is_in_module {
+            wrappers = wrappers.seen_from_child();
         }
+        wrappers.with_parts(item, Some(signature), instance)
     }
 
-    /// Those of the compiled function, in order.
-    fn all_arguments(&self) -> impl Iterator<Item = &Argument> {
-        self.arguments.iter().chain(&self.results.arguments)
+    /// Fills in the compiled function's arguments. The results are those of `signature`.
+    fn with_parts(mut self, item: &Item, signature: Option<&Signature>, instance: usize) -> Self {
+        let (module, generics) = (&self.module, self.generic_names());
+        let mut parts = Parts {
+            item,
+            pipeline: &self.name,
+            is_in_module: self.is_in_module,
+            compiled: quote!(#module::__Compiled<#(#generics),*>),
+            arguments: Vec::new(),
+        };
+        let instance = self.code.and_then(|code| code.instances.get(instance));
+        let mut layouts = instance.into_iter().flat_map(|it| &it.parameters);
+        for parameter in &self.parameters {
+            if parameter.role != Role::Value {
+                parts.arguments.push(parameter.clone());
+            } else if let Some(layout) = layouts.next() {
+                let (name, star) = (&parameter.name, self.borrows_values.then(|| quote!(*)));
+                self.taken_apart
+                    .extend(parts.take_apart(layout, &quote!((#star #name))));
+            }
+        }
+        if let Some(signature) = signature {
+            let layouts = instance.map_or(&[][..], |it| &it.results);
+            self.results = Results::new(signature, layouts, &mut parts);
+        }
+        self.arguments = parts.arguments;
+        self
+    }
+
+    /// The text of all that depends on the layouts.
+    fn conversions(&self) -> String {
+        let (parameters, lists) = (&self.taken_apart, &self.results.after);
+        format!("{parameters} {lists} {}", self.results.value())
     }
 
     /// The same wrappers, for functions that stand inside the pipeline's module.
     fn seen_from_child(mut self) -> Self {
         (self.module, self.is_in_module) = (quote!(self), true);
-        for argument in &mut self.arguments {
+        for argument in &mut self.parameters {
             FromChild.visit_type_mut(&mut argument.element);
             FromChild.visit_generic_argument_mut(&mut argument.dimensions);
         }
@@ -262,7 +308,7 @@ impl<'a> Wrappers<'a> {
     /// The function that runs a schedule. The unnamed one is 0, and the named ones follow.
     fn run(&self, function: &Ident, schedule: usize) -> TokenStream {
         let (runtime, generics) = (self.runtime, self.generic_parameters());
-        let parameters = self.arguments.iter().map(|argument| {
+        let parameters = self.parameters.iter().map(|argument| {
             let (name, element, ty) = (&argument.name, &argument.element, argument.generics());
             match argument.role {
                 Role::Value => quote!(#name: #element),
@@ -272,7 +318,7 @@ impl<'a> Wrappers<'a> {
         });
         let results = self.results.parameters.iter();
         let parameters = parameters.chain(results.clone().map(|(name, ty)| quote!(#name: #ty)));
-        let names = self.arguments.iter().map(|argument| &argument.name);
+        let names = self.parameters.iter().map(|argument| &argument.name);
         let body = self.with_entry(
             &Vec::from_iter(names.chain(results.map(|(name, _)| name))),
             |instance| instance.schedules.get(schedule),
@@ -283,7 +329,8 @@ impl<'a> Wrappers<'a> {
                 };
                 let Results { before, after, .. } = &self.results;
                 let (lent, value) = (self.lend_results(), self.results.value());
-                quote!(#before { #lent #call } #after ::core::result::Result::Ok(#value))
+                let taken_apart = &self.taken_apart;
+                quote!(#taken_apart #before { #lent #call } #after ::core::result::Result::Ok(#value))
             },
         );
         let returned = self.results.ty();
@@ -309,7 +356,7 @@ impl<'a> Wrappers<'a> {
             Role::List => quote!(let #name = #runtime::runtime::RawList::new::<#element>(#name);),
             _ => TokenStream::new(),
         };
-        self.results.arguments.iter().map(lend).collect()
+        self.arguments.iter().map(lend).collect()
     }
 
     fn call_on_host(&self, entry: &Ident) -> TokenStream {
@@ -317,7 +364,7 @@ impl<'a> Wrappers<'a> {
         let mut setup = Vec::new();
         let mut values = Vec::new();
         let mut endings = Vec::new();
-        for argument in self.all_arguments() {
+        for argument in &self.arguments {
             let (name, ty) = (&argument.name, argument.generics());
             let Some(role) = argument.role.constructor() else {
                 values.push(quote!(#name));
@@ -342,7 +389,7 @@ impl<'a> Wrappers<'a> {
 
     fn call_on_device(&self, entry: &Ident) -> TokenStream {
         let (pipeline, runtime) = (&self.name, self.runtime);
-        let operands = self.all_arguments().map(|argument| {
+        let operands = self.arguments.iter().map(|argument| {
             let (name, ty) = (&argument.name, argument.generics());
             let kind = quote!(#runtime::runtime::Operand);
             match argument.role.constructor() {
@@ -357,9 +404,11 @@ impl<'a> Wrappers<'a> {
 
     fn required(&self) -> TokenStream {
         let (runtime, generics) = (self.runtime, self.generic_parameters());
-        let is_passed =
-            |argument: &&Argument| argument.role == Role::Value || argument.role.has_region();
-        let passed = Vec::from_iter(self.all_arguments().filter(is_passed));
+        let with_role = |roles: &'static [Role]| {
+            let arguments = self.arguments.iter();
+            arguments.filter(|argument| roles.contains(&argument.role))
+        };
+        let passed = Vec::from_iter(self.parameters.iter().chain(with_role(&[Role::Output])));
         let parameters = passed.iter().map(|argument| {
             let (name, element, rank) = (&argument.name, &argument.element, &argument.dimensions);
             match argument.role {
@@ -368,24 +417,19 @@ impl<'a> Wrappers<'a> {
             }
         });
         // A part of a value is a buffer with no dimensions, and a list is never looked at.
-        let results = self.all_arguments().filter(|argument| !is_passed(argument));
-        let results = results.map(|argument| &argument.name);
-        let buffers = self
-            .all_arguments()
+        let results = with_role(&[Role::Returned, Role::List]).map(|argument| &argument.name);
+        let buffers = self.arguments.iter()
             .filter(|argument| argument.role != Role::Value);
         let names = buffers.map(|buffer| &buffer.name);
-        let inputs = self
-            .arguments
-            .iter()
-            .filter(|argument| matches!(argument.role, Role::Input | Role::InOut));
+        let inputs = with_role(&[Role::Input, Role::InOut]);
         let ranks: Vec<_> = inputs.map(|input| &input.dimensions).collect();
-        let pipeline = &self.name;
-        let values = self.all_arguments().map(|argument| &argument.name);
+        let (pipeline, taken_apart) = (&self.name, &self.taken_apart);
+        let values = self.arguments.iter().map(|argument| &argument.name);
         let values = quote!(&[#(#runtime::runtime::argument(&#values)),*]);
         let call = self.with_entry(
             &Vec::from_iter(passed.iter().map(|argument| &argument.name)),
             |instance| Some(&instance.required),
-            |entry, _| quote!(unsafe { #runtime::runtime::required(#pipeline, #entry, #values, 0 #(+ #ranks)*) }),
+            |entry, _| quote!(#taken_apart unsafe { #runtime::runtime::required(#pipeline, #entry, #values, 0 #(+ #ranks)*) }),
         );
         let found = Ident::new("found", Span::mixed_site());
         quote! {
@@ -482,6 +526,9 @@ impl<'a> Wrappers<'a> {
         );
         let place = Ident::new("place", Span::mixed_site());
         let fits = self.type_checks(&quote!(#place));
+        let names = Vec::from_iter(self.generic_names());
+        let types = self.generics.iter().zip(&names);
+        let types = types.filter_map(|(it, name)| matches!(it, GenericParam::Type(_)).then_some(name));
         Some(quote! {
             #[doc(hidden)]
             pub const fn __instance #generics() -> usize {
@@ -489,10 +536,19 @@ impl<'a> Wrappers<'a> {
                 #fits
                 #place
             }
+
+            #[doc(hidden)]
+            pub struct __Compiled #generics(#(::core::marker::PhantomData<#types>),*);
+
+            impl #generics #runtime::runtime::parts::Compiled for __Compiled<#(#names),*> {
+                const ARGUMENTS: &'static [#runtime::ArgumentMetadata] =
+                    self::INSTANCES[self::__instance::<#(#names),*>()].arguments;
+            }
         })
     }
 
-    /// Constant assertions that the arguments' types are those of the instance at `place`.
+    /// Constant assertions that the arguments' types are those of the instance at `place`. A part is
+    /// checked where it is used.
     fn type_checks(&self, place: &TokenStream) -> TokenStream {
         let (runtime, module) = (self.runtime, &self.module);
         let compiled = quote!(#module::INSTANCES[#place].arguments);
@@ -511,8 +567,11 @@ impl<'a> Wrappers<'a> {
             let is_list = argument.role == Role::List;
             quote!(::core::assert!(#describes(&#compiled[#position], #is_list), #text);)
         };
-        let checks = self.all_arguments().enumerate().map(check);
-        let count = self.all_arguments().count();
+        let arguments = self.arguments.iter().enumerate();
+        let checks = arguments
+            .filter(|(_, argument)| !matches!(argument.element, syn::Type::Infer(_)))
+            .map(check);
+        let count = self.arguments.len();
         let text = "the build script found another type for the result than rustc does: write the type out";
         quote! {
             ::core::assert!(::core::matches!(<[_]>::len(#compiled), #count), #text);

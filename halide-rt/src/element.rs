@@ -28,10 +28,33 @@ pub trait Element: Copy + PartialEq + fmt::Debug + Send + Sync + 'static + Plain
 /// every such array is a valid value.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(message = "write `#[derive(Element)]` on `{Self}`, and no `impl`")]
-pub unsafe trait PlainScalars {}
+pub unsafe trait PlainScalars {
+    /// Tells structs with the same scalars apart, since each has its own instance of a generic
+    /// pipeline. `TypeId`s cannot be compared in a constant.
+    const IDENTITY: u64 = 0;
+}
+
+/// The `IDENTITY` of a struct, from the text of its place and numbers for its generic arguments.
+#[doc(hidden)]
+pub const fn identity(place: &str, mut generics: &[u64]) -> u64 {
+    /// One step of FNV-1a.
+    const fn mix(hash: u64, word: u64) -> u64 {
+        (hash ^ word).wrapping_mul(0x100_0000_01b3)
+    }
+    let (mut hash, mut bytes) = (0xcbf2_9ce4_8422_2325, place.as_bytes());
+    while let [byte, rest @ ..] = bytes {
+        (hash, bytes) = (mix(hash, *byte as u64), rest);
+    }
+    while let [number, rest @ ..] = generics {
+        (hash, generics) = (mix(hash, *number), rest);
+    }
+    hash
+}
 
 // SAFETY: An array has its items side by side.
-unsafe impl<T: Element, const N: usize> PlainScalars for [T; N] {}
+unsafe impl<T: Element, const N: usize> PlainScalars for [T; N] {
+    const IDENTITY: u64 = T::IDENTITY;
+}
 
 impl<T: Element, const N: usize> Element for [T; N] {
     type Scalar = T::Scalar;

@@ -60,8 +60,8 @@ pub struct KernelMetadata {
     pub outputs: &'static [KernelSlot],
     /// The uniforms that are whole buffers.
     pub gathered: &'static [KernelSlot],
-    /// The other uniforms, laid out as the fields of one `#[repr(C)]` struct. Each field of a struct
-    /// has a slot, named as in `settings.gain`.
+    /// The other uniforms, laid out as the fields of one `#[repr(C)]` struct. Each
+    /// [part](crate::ArgumentMetadata) of a compound one has a slot, named as in `settings.gain`.
     pub uniforms: &'static [KernelSlot],
     /// The size of that struct.
     pub uniform_bytes: usize,

@@ -13,10 +13,14 @@ pub struct Metadata {
     pub schedules: &'static [&'static str],
 }
 
-/// One argument of a pipeline.
+/// One argument of a pipeline's compiled code.
+///
+/// A struct, a tuple, an enum or an `Option` has one for each of its *parts*: see
+/// [`ArgumentMetadata::name`]. A `usize` is a `u64`, and a `char` a `u32`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ArgumentMetadata {
-    /// The parameter's name, or for a returned output its stage's.
+    /// The parameter's name, or for a returned output its stage's. A part adds the way to it, as in
+    /// `settings.shift.0`, `floor.is_some`, `floor.value`, and `blend.Mix.weight` for a variant's field.
     pub name: &'static str,
     /// How it is passed.
     pub kind: ArgumentKind,
@@ -34,12 +38,11 @@ pub struct ArgumentMetadata {
     pub default: Option<&'static [ScalarValue]>,
     /// For an output that is no `Out`: what kind of result it is a part of.
     pub result: Option<ResultKind>,
+    /// For an enum, whose first part is its discriminant: each variant's name and discriminant.
+    pub variants: &'static [(&'static str, i64)],
 }
 
 /// What a pipeline returns besides `Out`s.
-///
-/// A result has one output for each scalar or array in it, in order. An `Option` has one of `bool`
-/// before those of its content, and a `usize` is a `u64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ResultKind {
@@ -52,7 +55,7 @@ pub enum ResultKind {
 /// How an argument is passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ArgumentKind {
-    /// A scalar or a small array, by value.
+    /// An element by value, which may be a part of a parameter.
     Scalar,
     /// `In<T, N>`
     Input,

@@ -133,3 +133,44 @@ fn a_slice_has_the_region_of_its_indices() {
     differences(&input, &mut Vec::new()).unwrap();
     assert_eq!(input.as_view().flip(0)[[0]], [100, 200]);
 }
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Element)]
+#[repr(C)]
+struct Bgr {
+    b: u8,
+    g: u8,
+    r: u8,
+}
+
+#[helper]
+trait Red {
+    fn red(self) -> u8;
+}
+
+#[helper]
+impl Red for Rgb {
+    fn red(self) -> u8 {
+        self.r
+    }
+}
+
+#[helper]
+impl Red for Bgr {
+    fn red(self) -> u8 {
+        self.r
+    }
+}
+
+#[pipeline(instances(T = [Rgb, Bgr]))]
+fn reds<T: Element + Red>(input: In<T, 1>) -> Out<u8, 1> {
+    |x| input(x).red()
+}
+
+#[test]
+fn structs_with_the_same_scalars_have_their_own_instances() {
+    let (r, g, b) = (1, 2, 3);
+    let (mut first, mut second) = ([0], [0]);
+    reds(&[Rgb { r, g, b }], &mut first).unwrap();
+    reds(&[Bgr { r, g, b }], &mut second).unwrap();
+    assert_eq!((first, second), ([r], [r]));
+}

@@ -86,7 +86,7 @@ pub fn options() -> [Arg; 3] {
         option(
             "arg",
             "NAME=VALUE[,…]",
-            "A scalar argument [default: its #[default], or a typical value]",
+            "A scalar argument, a field such as settings.gain, or an enum by its variant [default: its #[default], or a typical value]",
         ),
     ]
     .map(|option| option.action(ArgAction::Append))
@@ -186,18 +186,30 @@ impl Sample {
 
     fn set_scalar(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
         let (name, numbers) = text.split_once('=').ok_or("write --arg NAME=VALUE")?;
-        let is_named = |argument: &Argument| matches!(*argument, Argument::Scalar(place) if pipeline.scalars[place].name == name);
-        let Some(Given::Scalars(scalar, values)) = pipeline
-            .arguments
-            .iter()
-            .position(is_named)
-            .map(|place| &mut self.0[place])
-        else {
+        let mut scalars = pipeline.arguments.iter().zip(&mut self.0);
+        let Some((variants, scalar, values)) = scalars.find_map(|pair| match pair {
+            (&Argument::Scalar(place), Given::Scalars(scalar, values)) => {
+                let own = &pipeline.scalars[place];
+                (own.name == name).then_some((&own.variants, scalar, values))
+            }
+            _ => None,
+        }) else {
+            let names = pipeline.scalars.iter().map(|it| format!("`{}`", it.name));
+            let known = match Vec::from_iter(names).join(", ") {
+                names if names.is_empty() => names,
+                names => format!(": it has {names}"),
+            };
             return Err(format!(
-                "`{}` has no scalar argument `{name}`",
+                "`{}` has no scalar argument `{name}`{known}",
                 pipeline.name
             ));
         };
+        if let Some(choices) = crate::list::variants(variants) {
+            let (_, discriminant) = (variants.iter().find(|(variant, _)| variant == numbers))
+                .ok_or_else(|| format!("`{name}` is one of {choices}, not `{numbers}`"))?;
+            *values = vec![Value::int(*scalar, (*discriminant).into())];
+            return Ok(());
+        }
         let parse = |text: &str| match *scalar {
             Scalar::Bool => Some(text.parse::<bool>().ok()?.into()),
             whole if whole.is_integer() => {

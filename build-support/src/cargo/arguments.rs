@@ -1,10 +1,11 @@
 //! A pipeline's arguments, as its `METADATA` describes them.
 
 use halide_core::ir::{self, BufferArgument, Expr, Kind, OutputForm, Pipeline, Scalar};
-use halide_core::manifest::Argument;
+use halide_core::manifest::{Argument, Instance, Passed};
 use halide_core::numerics;
 
-pub fn describe(pipeline: &Pipeline) -> Vec<Argument> {
+/// An instance that has no code yet.
+pub fn describe(pipeline: &Pipeline) -> Instance {
     let describe = |argument: &ir::Argument| match *argument {
         ir::Argument::Scalar(place) => scalar(&pipeline.scalars[place]),
         ir::Argument::Input(id) => buffer("Input", &pipeline.inputs[id.0]),
@@ -15,10 +16,17 @@ pub fn describe(pipeline: &Pipeline) -> Vec<Argument> {
             described.result =
                 (output.form != OutputForm::Grid).then(|| format!("{:?}", output.form));
             described.dimensions += u32::from(output.form == OutputForm::List);
+            described.variants.clone_from(&output.variants);
             described
         }
     };
-    pipeline.arguments.iter().map(describe).collect()
+    let layouts = |all: &[Passed]| all.iter().map(|it| it.layout.clone()).collect();
+    Instance {
+        arguments: pipeline.arguments.iter().map(describe).collect(),
+        parameters: layouts(&pipeline.parameters),
+        results: layouts(&pipeline.results),
+        ..Instance::default()
+    }
 }
 
 fn scalar(argument: &ir::ScalarArgument) -> Argument {
@@ -39,6 +47,7 @@ fn scalar(argument: &ir::ScalarArgument) -> Argument {
             .as_ref()
             .and_then(|values| values.iter().copied().map(value).collect()),
         result: None,
+        variants: argument.variants.clone(),
     }
 }
 

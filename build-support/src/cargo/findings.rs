@@ -38,7 +38,7 @@ struct CrateLedger<'a> {
 
 /// The functions of one instance, before they are compiled.
 pub struct Plan {
-    arguments: Vec<manifest::Argument>,
+    described: manifest::Instance,
     reflection: Option<manifest::Reflection>,
     /// What to add to an error, which says which instance has it.
     context: String,
@@ -137,11 +137,11 @@ impl<'a> Ledger<'a> {
         };
         self.take_notes(place, &notes);
 
-        let arguments = arguments::describe(&pipeline);
+        let described = arguments::describe(&pipeline);
         let empty = vec![Vec::new(); signature.schedules.len() + 1];
         let mut plan = Plan {
             reflection: reflection.clone(),
-            arguments,
+            described,
             context,
             required: Vec::new(),
             schedules: empty,
@@ -447,9 +447,9 @@ impl Plan {
                 .collect()
         };
         manifest::Instance {
-            arguments: self.arguments,
             required: variants(&self.required),
             schedules: self.schedules.iter().map(variants).collect(),
+            ..self.described
         }
     }
 }

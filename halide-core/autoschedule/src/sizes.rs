@@ -310,6 +310,9 @@ pub fn typical_value(argument: &ScalarArgument, component: usize) -> Expr {
         return default[component];
     }
     let ty = argument.vars[component].ty();
+    if let Some(&(_, first)) = argument.variants.first() {
+        return Expr::int(ty, first.into());
+    }
     let value = match ty.scalar {
         scalar if !scalar.is_integer() => 1,
         scalar if scalar.bytes() > 1 && EXTENT_NAMES.contains(&argument.name.as_str()) => 1024,

@@ -287,7 +287,6 @@ pub struct Record {
     pub is_enum: bool,
     pub variants: Vec<Variant>,
     pub derives: Vec<Path>,
-    pub is_repr_c: bool,
     /// The type of an enum's discriminants, if `#[repr]` gives one.
     pub repr: Option<Word>,
 }

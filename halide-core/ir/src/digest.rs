@@ -153,18 +153,18 @@ macro_rules! by_variants {
 }
 
 by_hash!(ErrorCode, bool, u32, i64, usize, String, (String, Source));
-by_hash!(OutputForm, (StageId, Duty));
+by_hash!(OutputForm, (StageId, Duty), halide_manifest::Passed, (String, i64));
 by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 
 by_fields! {
     Pipeline {
         name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, iterations,
-        preconditions, failures, carriers, clearance, spans, numbering, duties
+        preconditions, failures, carriers, clearance, spans, numbering, duties, parameters, results
     }
-    ScalarArgument { name, span, vars, min, max, default }
+    ScalarArgument { name, span, vars, min, max, default, variants }
     BufferArgument { name, span, scalar, components, dims }
     Dimension { min, extent }
-    Output { buffer, stage, in_place_of, form }
+    Output { buffer, stage, in_place_of, form, variants }
     Table { name, span, scalar, extents, values }
     Stage { name, span, vars, values, updates }
     Update { span, loops, assignments, reassociate, locals, breaks }

@@ -1,7 +1,7 @@
 //! How a function is seen from outside its module.
 
 use super::{Argument, BufferArgument, Expr, Pipeline, Scalar};
-use halide_manifest::Reflection;
+use halide_manifest::{Passed, Reflection};
 use std::fmt;
 
 /// The default is a plain external symbol, which is all that Rust needs.
@@ -30,6 +30,9 @@ pub struct Export {
     pub pipeline: String,
     /// One for each of the function's parameters.
     pub arguments: Vec<ExportedArgument>,
+    /// As in [`Pipeline`]: what the arguments are parts of.
+    pub parameters: Vec<Passed>,
+    pub results: Vec<Passed>,
     /// Adds a first parameter, which the handlers receive.
     pub has_user_context: bool,
     /// The symbol of the function that answers queries for bounds.
@@ -176,7 +179,8 @@ impl ExportedArgument {
     }
 }
 
-fn is_identifier(word: &str) -> bool {
+/// Whether C and C++ take it as a name.
+pub fn is_identifier(word: &str) -> bool {
     const RESERVED: &str = "alignas alignof and asm auto bitand bitor bool break case catch char class compl concept const \
         constexpr continue decltype default delete do double else enum explicit export extern false float for friend goto if \
         inline int long main mutable namespace new noexcept not nullptr operator or private protected public register requires \

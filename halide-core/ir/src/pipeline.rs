@@ -6,6 +6,7 @@ use super::{
     Callee, Clearance, ErrorCode, Expr, FailureCause, Iteration, Kind, Map, Numbering, Scalar, Set,
     Var,
 };
+use halide_manifest::Passed;
 use halide_manifest::diagnostic::Span;
 
 /// A place in [`Pipeline::stages`].
@@ -40,6 +41,10 @@ pub struct Pipeline {
     pub scalars: Vec<ScalarArgument>,
     pub inputs: Vec<BufferArgument>,
     pub outputs: Vec<Output>,
+    /// The parameters that are no buffers, whose parts are `scalars` in order.
+    pub parameters: Vec<Passed>,
+    /// The results that are no grids, whose parts are the other `outputs` in order.
+    pub results: Vec<Passed>,
     pub tables: Vec<Table>,
     /// In any order. Apart from an update that reads its own stage, there is no cycle.
     pub stages: Vec<Stage>,
@@ -69,7 +74,7 @@ pub enum Argument {
     Output(usize),
 }
 
-/// A scalar or a small array of scalars.
+/// A scalar or a small array of scalars, which is a parameter or a part of one.
 #[derive(Clone, Debug)]
 pub struct ScalarArgument {
     pub name: String,
@@ -81,6 +86,8 @@ pub struct ScalarArgument {
     pub max: Option<Expr>,
     /// The constants of `#[default]`, one for each component.
     pub default: Option<Vec<Expr>>,
+    /// For the discriminant of an enum: the name and the discriminant of each variant.
+    pub variants: Vec<(String, i64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +124,8 @@ pub struct Output {
     /// stage's own coordinates, and nothing else reads it.
     pub in_place_of: Option<InputId>,
     pub form: OutputForm,
+    /// As for [`ScalarArgument::variants`].
+    pub variants: Vec<(String, i64)>,
 }
 
 /// What the caller makes of an output.

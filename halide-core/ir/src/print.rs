@@ -618,6 +618,7 @@ impl Display for Pipeline {
                         stage,
                         in_place_of,
                         form,
+                        variants: _,
                     } = &self.outputs[index];
                     let role = match form {
                         OutputForm::Grid if in_place_of.is_some() => "inout",

@@ -295,6 +295,16 @@ impl Record for String {
     }
 }
 
+impl<T: Record> Record for Box<T> {
+    fn write(&self, writer: &mut Writer) {
+        T::write(self, writer);
+    }
+
+    fn read(reader: &mut Reader) -> Option<Self> {
+        T::read(reader).map(Box::new)
+    }
+}
+
 impl<T: Record> Record for Option<T> {
     fn write(&self, writer: &mut Writer) {
         self.is_some().write(writer);

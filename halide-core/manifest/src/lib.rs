@@ -11,6 +11,7 @@ pub mod configure;
 pub mod diagnostic;
 mod extern_stage;
 pub mod kernel;
+mod layout;
 pub mod limits;
 mod nesting;
 mod results;
@@ -25,8 +26,9 @@ pub use codec::{
     encode, encode_as, encode_with,
 };
 pub use extern_stage::extern_stage_symbol;
+pub use layout::{Constructor, Enumeration, Layout, Part, Passed};
 pub use nesting::{MACRO_STACK_BYTES, check_nesting};
-pub use results::{Returned, Shape};
+pub use results::Returned;
 pub use signature::{
     BufferType, Parameter, ParameterKind, Signature, attribute_arguments, compiled_attribute,
     find_attribute,
@@ -35,7 +37,7 @@ pub use stack::{STACK_BYTES, with_large_stack};
 pub use tokens::{ItemTokens, TokenRange};
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -170,6 +172,9 @@ records! {
 
     pub struct Instance {
         pub arguments: Vec<Argument>,
+        /// Of each parameter that is a value, and of each result that is no `Out`.
+        pub parameters: Vec<Layout>,
+        pub results: Vec<Layout>,
         pub required: Vec<Variant>,
         /// The unnamed schedule, and then the named ones.
         pub schedules: Vec<Vec<Variant>>,
@@ -195,5 +200,7 @@ records! {
         pub default: Option<Vec<String>>,
         /// `Value` or `List`, for a part of such a result.
         pub result: Option<String>,
+        /// For the discriminant of an enum: each variant's name and discriminant.
+        pub variants: Vec<(String, i64)>,
     }
 }

@@ -10,8 +10,10 @@ pub const UPDATES: usize = 1024;
 pub const DIRECTIVES: usize = 1 << 16;
 /// Dimensions of a stage or a buffer.
 pub const DIMENSIONS: usize = 8;
-/// Scalars in the value of a stage, an element of a buffer or an argument.
+/// Scalars in the value of a stage, or in an element.
 pub const COMPONENTS: usize = 256;
+/// Elements and discriminants in a struct, or any other compound argument or result.
+pub const PARTS: usize = 256;
 /// Scalars in any other array or tuple.
 pub const ELEMENTS: usize = 1 << 20;
 /// Items of a returned list, which is a limit at run time.

@@ -1,92 +1,36 @@
 //! What a pipeline returns, read from the syntax of its type alone.
 
 use crate::diagnostic::Result;
-use crate::refuse;
 use crate::signature::{BufferType, buffer_type};
-use crate::span::span_of;
 
-/// One result: the whole returned type, or a member of a tuple that holds an `Out` or a `Vec`.
+/// One result: the whole returned type, or a member of it if it is a tuple.
 #[derive(Clone)]
 pub enum Returned {
-    Grid(Box<BufferType>),
+    Grid(BufferType),
     /// A `Vec` of such items.
-    List(Shape),
-    Value(Shape),
-}
-
-/// How a value is made of the elements that compiled code writes, which are its *parts*.
-#[derive(Clone)]
-pub enum Shape {
-    /// A scalar or an array of them. Any type that is none of the others is taken for one.
-    Element(Box<syn::Type>),
-    /// A `usize`, whose part is a `u64`.
-    Size,
-    Tuple(Vec<Shape>),
-    /// Its first part is a `bool` that says `Some`.
-    Option(Box<Shape>),
+    List(syn::Type),
+    Value(syn::Type),
 }
 
 impl Returned {
-    pub(crate) fn all(file: u32, returned: &syn::ReturnType) -> Result<Vec<Returned>> {
+    /// With whether they are in a tuple.
+    pub(crate) fn all(file: u32, returned: &syn::ReturnType) -> Result<(Vec<Returned>, bool)> {
         let syn::ReturnType::Type(_, ty) = returned else {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), true));
         };
-        if let syn::Type::Tuple(tuple) = bare(ty) {
-            let members = tuple.elems.iter().map(|member| Returned::of(file, member));
-            let members = members.collect::<Result<Vec<_>>>()?;
-            let is_value = |member: &Returned| matches!(member, Returned::Value(_));
-            if members.is_empty() || !members.iter().all(is_value) {
-                return Ok(members);
-            }
-        }
-        Ok(vec![Returned::of(file, ty)?])
+        let syn::Type::Tuple(tuple) = bare(ty) else {
+            return Ok((vec![Returned::of(file, ty)?], false));
+        };
+        let members = tuple.elems.iter().map(|member| Returned::of(file, member));
+        Ok((members.collect::<Result<_>>()?, true))
     }
 
     fn of(file: u32, ty: &syn::Type) -> Result<Returned> {
         Ok(match (buffer_type(file, ty, "Out")?, content(ty, "Vec")) {
-            (Some(buffer), _) => Returned::Grid(Box::new(buffer)),
-            (None, Some(item)) => Returned::List(Shape::of(file, item)?),
-            (None, None) => Returned::Value(Shape::of(file, ty)?),
+            (Some(buffer), _) => Returned::Grid(buffer),
+            (None, Some(item)) => Returned::List(item.clone()),
+            (None, None) => Returned::Value(ty.clone()),
         })
-    }
-}
-
-impl Shape {
-    fn of(file: u32, ty: &syn::Type) -> Result<Shape> {
-        if let Some(content) = content(ty, "Option") {
-            return Ok(Shape::Option(Box::new(Shape::of(file, content)?)));
-        }
-        let name = last_segment(ty).map(|last| last.ident.to_string());
-        Ok(match (bare(ty), name.as_deref()) {
-            (syn::Type::Tuple(tuple), _) => {
-                let members = tuple.elems.iter().map(|member| Shape::of(file, member));
-                Shape::Tuple(members.collect::<Result<_>>()?)
-            }
-            (_, Some("usize")) => Shape::Size,
-            (_, Some("Out" | "Vec")) => refuse!(
-                span_of(file, ty),
-                "an `Out` or a `Vec` is returned alone or in a tuple, and not inside another result"
-            ),
-            (_, Some("In" | "InOut" | "Stage")) => refuse!(
-                span_of(file, ty),
-                "a pipeline returns a stage as `Out<T, N>`"
-            ),
-            _ => Shape::Element(Box::new(ty.clone())),
-        })
-    }
-
-    /// The type of each part, in order.
-    pub fn parts(&self) -> Vec<syn::Type> {
-        match self {
-            Shape::Element(ty) => vec![(**ty).clone()],
-            Shape::Size => vec![syn::parse_quote!(::core::primitive::u64)],
-            Shape::Tuple(members) => members.iter().flat_map(Shape::parts).collect(),
-            Shape::Option(content) => [
-                vec![syn::parse_quote!(::core::primitive::bool)],
-                content.parts(),
-            ]
-            .concat(),
-        }
     }
 }
 

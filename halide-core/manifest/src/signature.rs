@@ -22,6 +22,7 @@ pub struct Signature {
     pub instances: Vec<Vec<syn::GenericArgument>>,
     pub parameters: Vec<Parameter>,
     pub results: Vec<Returned>,
+    pub returns_tuple: bool,
     /// The names of the named schedules, as they are ordered in the body.
     pub schedules: Vec<Ident>,
 }
@@ -36,7 +37,7 @@ pub struct Parameter {
 pub enum ParameterKind {
     In(BufferType),
     InOut(BufferType),
-    /// A scalar or a small array.
+    /// Anything that is no buffer.
     Value(syn::Type),
     /// `#[extent_of(stage, dimension)]`, which the caller does not pass.
     ExtentOf(Ident, usize),
@@ -62,6 +63,7 @@ impl Signature {
         let options = Options::parse
             .parse2(options)
             .map_err(|error| super::span::syn_error(file, &error))?;
+        let (results, returns_tuple) = Returned::all(file, &sig.output)?;
         Ok(Signature {
             name: sig.ident.clone(),
             module: options.module.unwrap_or_else(|| sig.ident.clone()),
@@ -72,7 +74,8 @@ impl Signature {
                 .iter()
                 .map(|input| parameter(file, input))
                 .collect::<Result<_>>()?,
-            results: Returned::all(file, &sig.output)?,
+            results,
+            returns_tuple,
             schedules: schedule_names(file, &function.block)?,
         })
     }

@@ -141,7 +141,7 @@ tuples!(A B C D E F G H);
 
 /// Whether two types are the same to compiled code.
 pub const fn is_same_element<A: Element, B: Element>() -> bool {
-    A::SCALAR as u8 == B::SCALAR as u8 && A::COMPONENTS == B::COMPONENTS
+    A::SCALAR as u8 == B::SCALAR as u8 && A::COMPONENTS == B::COMPONENTS && A::IDENTITY == B::IDENTITY
 }
 
 /// Whether an argument was compiled for `N` dimensions of `T`, or else for a list of them.

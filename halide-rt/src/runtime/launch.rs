@@ -44,26 +44,6 @@ pub fn common_region<const N: usize>(
     }
 }
 
-/// A uniform, or a field of one, as the code was compiled to take it.
-#[inline]
-pub fn scalars<T: Element, S: Element, const COUNT: usize>(value: T) -> [S; COUNT] {
-    const {
-        let is_same =
-            T::SCALAR as u8 == S::SCALAR as u8 && T::COMPONENTS == COUNT && S::COMPONENTS == 1;
-        assert!(
-            is_same,
-            "the build script found another type for a uniform than rustc does: write the type out"
-        );
-    }
-    // SAFETY: An element is its scalars side by side, and both have as many of the same type.
-    unsafe { core::mem::transmute_copy(&value) }
-}
-
-pub fn zero<T: Element>() -> T {
-    // SAFETY: Zero bits are a value of every element.
-    unsafe { core::mem::zeroed() }
-}
-
 /// A view of one element, at a point.
 #[inline]
 pub fn one<T: Element, const N: usize>(value: &T, at: [i32; N]) -> View<'_, T, N> {

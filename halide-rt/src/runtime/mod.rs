@@ -16,6 +16,7 @@ mod operands;
 mod packing;
 #[cfg(feature = "std")]
 mod parallel;
+pub mod parts;
 mod platform;
 #[cfg(feature = "std")]
 mod probe;
@@ -31,7 +32,7 @@ pub(crate) mod sync;
 pub use crate::device::Mirror;
 #[cfg(feature = "std")]
 pub use crate::device::{DeviceProbe, DeviceUsage, Watch};
-pub use crate::element::PlainScalars;
+pub use crate::element::{PlainScalars, identity};
 #[cfg(feature = "sim")]
 pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};

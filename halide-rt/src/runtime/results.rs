@@ -1,8 +1,7 @@
 //! The lists and values that pipelines return.
 //!
-//! Compiled code knows only elements. So a result is taken apart: an `Option<(u8, [i32; 2])>` has
-//! the parts `bool`, `u8` and `[i32; 2]`. Each part of a value is an output with no dimensions, each
-//! part of a list's items is a list, and the generated function puts them together again.
+//! Each [part](super::parts) of a value is an output with no dimensions, and each part of a list's
+//! items is a list.
 
 use super::abi::error_code::OUT_OF_MEMORY;
 use super::abi::{Runtime, slice_or_empty};
@@ -11,7 +10,7 @@ use crate::{Element, Error, ErrorKind, ViewMut};
 use alloc::{format, string::String, vec::Vec};
 use core::ffi::c_void;
 use core::marker::PhantomData;
-use core::{mem, ptr};
+use core::ptr;
 
 /// A list argument, whose type of item is forgotten.
 pub struct RawList<'a> {
@@ -100,22 +99,8 @@ pub fn assemble<T>(
     Ok(())
 }
 
-/// What one part of a value holds before the call.
-pub fn blank<T: Element>() -> T {
-    // SAFETY: All zero bits are a valid value of every element.
-    unsafe { mem::zeroed() }
-}
-
 /// One part of a value, as an output.
 pub fn as_output<T: Element>(part: &mut T) -> ViewMut<'_, T, 0> {
     // SAFETY: A grid with no dimensions is its one element, which is borrowed mutably.
     unsafe { ViewMut::from_raw(part, []) }
-}
-
-/// A returned `usize`. In a pipeline it has 64 bits on every target.
-pub fn size(name: &str, part: u64) -> Result<usize, Error> {
-    usize::try_from(part).map_err(|_| {
-        let message = format!("{name}: the result {part} does not fit in this target's `usize`");
-        Error::new(ErrorKind::Overflow, message)
-    })
 }

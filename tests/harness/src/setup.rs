@@ -231,7 +231,9 @@ fn scalars(argument: &ScalarArgument, given: &mut dyn Iterator<Item = f64>, rng:
             (Some(min), max) => (min, max.unwrap_or(min + most)),
             (None, max) => (max.map_or(0.0, |max| max - most), max.unwrap_or(most)),
         };
+        let variants = &argument.variants;
         let random = match scalar.is_float() {
+            _ if !variants.is_empty() => variants[rng.usize(..variants.len())].1 as f64,
             true => min + (max - min) * rng.f64(),
             false => rng.i128(min as i128..=max as i128) as f64,
         };

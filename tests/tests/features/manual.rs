@@ -373,3 +373,51 @@ fn steps_until_nothing_moves() {
     assert_eq!(melt::by_hand(&input, 0.5, &mut output).unwrap(), 4);
     assert_eq!(output.to_vec(), [7.5, 8.5]);
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(C)]
+struct Rgb {
+    r: f32,
+    g: f32,
+    b: f32,
+}
+
+enum Curve {
+    Linear,
+    Gamma(f32),
+}
+
+struct Look {
+    curve: Curve,
+    tint: Option<Rgb>,
+}
+
+#[pipeline]
+fn develop(input: In<f32, 1>, look: &Look) -> Out<Rgb, 1> {
+    |x| {
+        let v = match look.curve {
+            Curve::Linear => input(x),
+            Curve::Gamma(gamma) => input(x).powf(gamma),
+        };
+        let [r, g, b] = match look.tint {
+            Some(by) => [v * by.r, v * by.g, v * by.b],
+            None => [v; 3],
+        };
+        Rgb { r, g, b }
+    }
+}
+
+#[test]
+fn structs_and_enums() -> Result<(), Error> {
+    let grey = |v| Rgb { r: v, g: v, b: v };
+    let (mut output, curve, tint) = ([grey(0.0); 2], Curve::Linear, None);
+    develop(&[0.5, 3.0], &Look { curve, tint }, &mut output)?;
+    assert_eq!(output, [grey(0.5), grey(3.0)]);
+    let (curve, tint) = (Curve::Gamma(2.0), Some(grey(0.5)));
+    develop(&[1.0, 4.0], &Look { curve, tint }, &mut output)?;
+    assert_eq!(output, [grey(0.5), grey(8.0)]);
+    let names = develop::METADATA.arguments.iter().map(|it| it.name);
+    let parts = ["curve", "curve.Gamma.0", "tint.is_some", "tint.value"];
+    assert_eq!(Vec::from_iter(names)[1..5], parts.map(|it| format!("look.{it}")));
+    Ok(())
+}

@@ -5,6 +5,7 @@
 
 mod parameters;
 mod reflection;
+mod structs;
 mod wrappers;
 
 pub use wrappers::{header, wrappers};
@@ -63,6 +64,8 @@ pub fn export(name: &str, pipeline: &Pipeline) -> Result<Export, String> {
     Ok(Export {
         pipeline: pipeline.name.clone(),
         arguments: ExportedArgument::all(pipeline),
+        parameters: pipeline.parameters.clone(),
+        results: pipeline.results.clone(),
         has_user_context: false,
         reflection: None,
         bounds: name.symbol("required"),

@@ -6,6 +6,7 @@
 //! of the pipeline. The runtime checks the buffers, picks a CPU level and calls the compiled code.
 
 use super::parameters::{Parameter, bits, comment};
+use super::structs::{Member, Structs};
 use super::{DESCRIPTION, RUNTIME_HEADER, Source, reflection};
 use crate::string;
 use halide_ir::{Export, Expr, Function, Linkage, Module, Role, Target};
@@ -34,6 +35,7 @@ pub fn header(modules: &[Module]) -> Result<String, String> {
             .functions()
             .into_iter()
             .map(|function| function.declaration + ";\n");
+        text += &wrapper.structs.definitions();
         text += &wrapper.enclose(&declarations.collect::<String>());
     }
     Ok(text + "\n#endif\n")
@@ -54,6 +56,7 @@ pub fn wrappers(modules: &[Module]) -> Result<Source, String> {
             .functions()
             .into_iter()
             .map(|Definition { declaration, body }| format!("{declaration} {{\n{body}}}\n"));
+        text += &wrapper.structs.definitions();
         text += &with_c_linkage(&wrapper.description());
         text += &wrapper.enclose(&definitions.collect::<String>());
     }
@@ -84,6 +87,17 @@ const OLD_BUFFER_DIMENSIONS: usize = 4;
 /// The `halide_type_t` of an argument that Halide's metadata cannot describe.
 const HANDLE: &str = "{halide_type_handle, 64, 1}";
 
+/// The runtime's function that takes `halide_buffer_t`s.
+const CALL: &str = "halide_rt_call_3";
+
+/// One of the compiled function's arguments, as expressions of C.
+enum Given<'a> {
+    /// To a buffer or a list.
+    Pointer(String),
+    /// With the pointer to the struct that holds them, if one does. The runtime refuses a null one.
+    Scalars(Vec<String>, Option<&'a str>),
+}
+
 /// A function of the C interface.
 struct Definition {
     declaration: String,
@@ -102,6 +116,7 @@ struct Wrapper<'a> {
     /// The best first.
     levels: Vec<Level<'a>>,
     parameters: Vec<Parameter<'a>>,
+    structs: Structs,
 }
 
 /// The C parameter for one name of the compiled function's parameter at `place`.
@@ -151,6 +166,7 @@ impl<'a> Wrapper<'a> {
                     export,
                     levels: vec![Level { target, function }],
                     parameters: export.arguments.iter().map(Parameter).collect(),
+                    structs: Structs::new(export),
                 });
             }
         }
@@ -193,7 +209,7 @@ impl<'a> Wrapper<'a> {
     /// The functions that the header declares for this pipeline.
     fn functions(&self) -> Vec<Definition> {
         let name = &self.export.name.word;
-        let mut functions = vec![self.call("", "halide_buffer_t", "halide_rt_call_3")];
+        let mut functions = vec![self.call("", "halide_buffer_t", CALL)];
         if self
             .parameters
             .iter()
@@ -233,7 +249,6 @@ impl<'a> Wrapper<'a> {
                 .has_user_context
                 .then(|| "void const *user_context".to_owned()),
         );
-        let (mut body, mut arguments) = (String::new(), Vec::new());
         for Passed {
             place,
             component,
@@ -241,6 +256,10 @@ impl<'a> Wrapper<'a> {
             parameter,
         } in self.passed()
         {
+            if let Some(member) = self.member(place) {
+                declared.extend(member.declaration.clone().filter(|_| component == 0));
+                continue;
+            }
             declared.push(match parameter.rank() {
                 None if parameter.is_list() => {
                     let item = match parameter.length {
@@ -277,66 +296,75 @@ impl<'a> Wrapper<'a> {
                 ),
             });
         }
-        for (place, parameter) in self.parameters.iter().enumerate() {
-            if matches!(parameter.role, Role::Scalar { .. }) {
-                let values = Vec::from_iter(
-                    (0..parameter.names().len()).map(|component| format!("p{place}_{component}")),
-                );
-                body += &format!(
-                    "    const {} p{place}[] = {{{}}};\n",
-                    parameter.scalar_type(),
-                    values.join(", ")
-                );
+        let arguments = self.parameters.iter().enumerate().map(|(place, parameter)| {
+            match (self.member(place), &parameter.role) {
+                (Some(member), _) => Given::Scalars(member.values.clone(), Some(&member.pointer)),
+                (None, Role::Scalar { .. }) => {
+                    let components = 0..parameter.names().len();
+                    Given::Scalars(components.map(|at| format!("p{place}_{at}")).collect(), None)
+                }
+                (None, _) => Given::Pointer(format!("p{place}")),
             }
-            arguments.push(format!("p{place}"));
-        }
-        let context = if export.has_user_context {
-            "(void *)user_context"
-        } else {
-            "NULL"
-        };
-        body += &format!(
-            "    const void *arguments[] = {{{}, NULL}};\n",
-            arguments.join(", ")
-        );
-        body += &format!("    struct halide_rt_slot slots[{}];\n", arguments.len());
-        body += &format!(
-            "    return {runtime}({context}, &{}, arguments, slots);\n",
-            export.name.symbol("pipeline")
-        );
+        });
         let declaration = format!(
             "int {}{suffix}(\n    {})",
             export.name.word,
             declared.join(",\n    ")
         );
+        let body = self.forward(runtime, "(void *)user_context", arguments);
         Definition { declaration, body }
     }
 
-    /// The body of `NAME_argv`, which takes the address of each argument.
+    /// The struct's member that holds the argument at this place.
+    fn member(&self, place: usize) -> Option<&Member> {
+        self.structs.members.iter().find(|it| it.place == place)
+    }
+
+    /// The body of `NAME_argv`, which takes the address of each argument that the metadata lists.
     fn argv(&self) -> String {
-        let context = self
-            .export
-            .has_user_context
-            .then(|| "*(void **)".to_owned());
-        let casts = context
-            .into_iter()
-            .chain(
-                self.passed()
-                    .map(|Passed { parameter, .. }| match parameter.rank() {
-                        Some(_) => "(struct halide_buffer_t *)".to_owned(),
-                        None if parameter.is_list() => "*(struct halide_rt_list_t **)".to_owned(),
-                        None => format!("*({} *)", parameter.scalar_type()),
-                    }),
-            );
-        let arguments = Vec::from_iter(
-            casts
-                .enumerate()
-                .map(|(place, cast)| format!("{cast}halide_rt_argv[{place}]")),
-        );
+        let mut places = usize::from(self.export.has_user_context)..;
+        let mut next = |cast: &str| format!("{cast}halide_rt_argv[{}]", places.next().unwrap_or(0));
+        let arguments = self.parameters.iter().map(|parameter| match parameter.role {
+            Role::Buffer { .. } => Given::Pointer(next("")),
+            Role::List => Given::Pointer(next("*(struct halide_rt_list_t **)")),
+            Role::Scalar { .. } => {
+                let cast = format!("*({} *)", parameter.scalar_type());
+                Given::Scalars(parameter.names().iter().map(|_| next(&cast)).collect(), None)
+            }
+        });
+        self.forward(CALL, "*(void **)halide_rt_argv[0]", arguments)
+    }
+
+    /// Statements that pass the compiled function's arguments to the function `runtime`, with the
+    /// user's context if the export has one.
+    fn forward<'g>(
+        &self,
+        runtime: &str,
+        context: &str,
+        arguments: impl Iterator<Item = Given<'g>>,
+    ) -> String {
+        let (mut body, mut addresses) = (String::new(), Vec::new());
+        for (place, (given, parameter)) in arguments.zip(&self.parameters).enumerate() {
+            addresses.push(match given {
+                Given::Pointer(pointer) => pointer,
+                Given::Scalars(values, holder) => {
+                    let (ty, values) = (parameter.scalar_type(), values.join(", "));
+                    body += &format!("    const {ty} p{place}[] = {{{values}}};\n");
+                    holder.map_or(format!("p{place}"), |it| format!("{it} ? p{place} : NULL"))
+                }
+            });
+        }
+        let context = if self.export.has_user_context {
+            context
+        } else {
+            "NULL"
+        };
         format!(
-            "    return {}({});\n",
-            self.export.name.word,
-            arguments.join(", ")
+            "{body}    const void *arguments[] = {{{}, NULL}};\n    struct halide_rt_slot slots[{}];\n    \
+             return {runtime}({context}, &{}, arguments, slots);\n",
+            addresses.join(", "),
+            addresses.len(),
+            self.export.name.symbol("pipeline")
         )
     }
 

@@ -250,3 +250,43 @@ fn a_pipeline_calls_out_to_c() {
     let printed = run(&mut folder.command(folder.path.join("main")));
     assert_eq!(printed, "0: -26 -23 1 -56 -29\nfails: 1\n");
 }
+
+const GRADE: &str = "enum Blend { Darken, Mix { weight: u8 }, Mark(char, Edge) }
+enum Edge { Near = -2, Far = 40 }
+#[repr(u64)]
+enum Seed { Small = 1, Large = u64::MAX << 40 }
+struct Nothing;
+struct Settings { blend: Blend, floor: Option<usize>, int: [i16; 2], größe: [(bool, Nothing); 2] }
+
+#[pipeline]
+fn grade(settings: &Settings, shift: (i32, Edge), seed: Seed) -> (Out<i64, 1>, Edge) {
+    let blend = match &settings.blend {
+        Blend::Darken => 1,
+        Blend::Mix { weight } => *weight as i64,
+        Blend::Mark(letter, Edge::Near) => -(*letter as i64),
+        Blend::Mark(letter, Edge::Far) => *letter as i64,
+    };
+    let floor = settings.floor.map_or(-1, |floor| floor as i64);
+    let flag = [5, 6][settings.größe[1].0 as usize];
+    let seen = [blend, floor, settings.int[1] as i64, flag, shift.0 as i64, seed as i64];
+    (|x| seen[(x as usize).min(5)], shift.1)
+}";
+
+#[test]
+fn c_takes_structs_and_enums() {
+    let folder = Folder::native("structs");
+    let mut objects = vec![folder.runtime()];
+    objects.extend(folder.export("grade", "grade", GRADE));
+    objects.extend(folder.export("other", "filters::other", GRADE));
+    let caller = folder.write("structs.c", include_str!("structs.c"));
+    let strict = ["-Wall", "-Wextra", "-Werror", "-pedantic"];
+    let mut compile = folder.command("cc");
+    compile.args(strict).args(["-std=c11", "-pthread", &caller]);
+    run(compile.args(objects).args(["-o", "structs", "-lm"]));
+    let printed = run(&mut folder.command(folder.path.join("structs")));
+    assert_eq!(printed, "done\n");
+
+    // The two headers share their types, in C++ too.
+    let both = folder.write("both.cpp", "#include \"grade.h\"\n#include \"other.h\"\n");
+    run(folder.command("c++").args(strict).args(["-c", &both]));
+}

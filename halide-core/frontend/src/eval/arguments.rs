@@ -1,10 +1,11 @@
 //! A pipeline's parameters and outputs, and the elaboration of the whole.
 
+use super::layouts::Direction;
 use super::value::{Range, Value};
 use super::{Evaluator, Flow, Stop, unexpected};
 use crate::ast::{Function, Node, Parameter, Statement, Syntax, Type, TypeForm};
 use crate::index::{ExtentOf, ItemId, KernelItem, PipelineItem};
-use crate::infer::{Inference, Instance, Shape, Ty};
+use crate::infer::{I32, Inference, Instance, Shape, Ty};
 use halide_ir::numerics::Operator;
 use halide_ir::{
     Argument, BufferArgument, Dimension, Expr, InputId, MessagePart, Numbering, Output, OutputForm,
@@ -12,8 +13,7 @@ use halide_ir::{
 };
 use halide_ir::{ScalarArgument, Schedule, Source, StageId, Target, Var};
 use halide_manifest::diagnostic::{Result, Span};
-use halide_manifest::limits;
-use halide_manifest::refuse;
+use halide_manifest::{Layout, Passed, limits, refuse};
 use std::rc::Rc;
 
 impl<'i> Evaluator<'i> {
@@ -96,7 +96,7 @@ impl<'i> Evaluator<'i> {
             }) = extent_of
             {
                 *argument = self.extent_of(*span, stage, *dimension, &buffers)?.into();
-                self.constrain(parameter, argument, &generics)?;
+                self.constrain(parameter, argument, &I32, &generics)?;
             }
         }
 
@@ -111,9 +111,9 @@ impl<'i> Evaluator<'i> {
                 "this pipeline returns before it reaches a schedule: move the schedule above the `return`"
             );
         }
-        let results = match &result {
-            Value::Tuple(parts) => parts,
-            only => std::slice::from_ref(only),
+        let results = match (&function.result.form, &result) {
+            (TypeForm::Tuple(_), Value::Tuple(parts)) => parts,
+            (_, only) => std::slice::from_ref(only),
         };
         for (other, result) in others.into_iter().zip(results) {
             match other {
@@ -148,7 +148,7 @@ impl<'i> Evaluator<'i> {
         let kind = parameter.ty.name();
         if !matches!(kind, Some("In" | "InOut")) {
             let ty = self.written(&parameter.ty, generics)?;
-            return self.scalar_parameter(name, &ty, parameter, generics);
+            return self.value_parameter(name, &ty, parameter, generics);
         }
         if let Some(attribute) = [&parameter.range, &parameter.multiple_of, &parameter.default]
             .into_iter()
@@ -173,7 +173,7 @@ impl<'i> Evaluator<'i> {
             return Ok(input);
         }
         let stage = self.stage_of(span, &input, buffer.dims.len(), None)?;
-        self.add_output(buffer, Some(id), &stage, OutputForm::Grid);
+        self.add_output(buffer, Some(id), &stage, OutputForm::Grid, Vec::new());
         Ok(stage)
     }
 
@@ -226,53 +226,55 @@ impl<'i> Evaluator<'i> {
         ))
     }
 
-    pub(super) fn scalar_parameter(
+    /// Adds an argument for each part of a parameter that is no buffer.
+    fn value_parameter(
         &mut self,
         name: &str,
         ty: &Ty,
         parameter: &'i Parameter,
         generics: &Instance,
     ) -> Flow<Value> {
-        let Some(shape) = self.element_of(parameter.ty.span, ty)? else {
-            refuse!(
-                parameter.ty.span,
-                "a pipeline takes `In<T, N>`, `InOut<T, N>`, `bool`, `i8` to `i64`, `u8` to `u64`, floats, and arrays of 1 to {} such scalars",
-                limits::COMPONENTS
-            );
-        };
+        let (layout, zero) = self.layout_of(parameter.ty.span, ty, Direction::Argument)?;
+        let (parts, zeros) = (layout.parts(name), self.take_apart(&layout, &zero, &zero));
         let mut vars = Vec::new();
-        let value = shape.map(&mut |like| {
-            let name = if ty.scalar().is_some() {
-                name.to_owned()
-            } else {
-                format!("{name}[{}]", vars.len())
+        for (part, zeros) in parts.iter().zip(&zeros) {
+            let fresh = |(at, zero): (usize, &Expr)| match zeros.len() {
+                1 => Var::fresh(&part.name, zero.ty()),
+                _ => Var::fresh(&format!("{}[{at}]", part.name), zero.ty()),
             };
-            vars.push(Var::fresh(&name, like.ty()));
-            vars[vars.len() - 1].expr()
-        });
-        self.algebra.arguments.extend(&vars);
-        let (min, max) = self.constrain(parameter, &value, generics)?;
-        let default = parameter
-            .default
-            .as_ref()
-            .map(|node| self.constant(node, Some(ty), generics.clone()))
-            .transpose()?;
-        let (name, span, default) = (
-            name.to_owned(),
-            parameter.pattern.span,
-            default.as_ref().map(Value::leaves),
-        );
-        self.pipeline
-            .arguments
-            .push(Argument::Scalar(self.pipeline.scalars.len()));
-        self.pipeline.scalars.push(ScalarArgument {
-            name,
-            span,
-            vars,
-            min,
-            max,
-            default,
-        });
+            vars.push(Vec::from_iter(zeros.iter().enumerate().map(fresh)));
+        }
+        self.algebra.arguments.extend(vars.iter().flatten());
+        let mut given = vars.iter().map(|it| it.iter().map(|var| var.expr()).collect());
+        let value = self.put_together(&layout, &zero, &mut given, Expr::bool(true));
+
+        let (min, max) = match [&parameter.range, &parameter.multiple_of] {
+            [Some(attribute), _] | [_, Some(attribute)] if !is_numeric(&layout) => refuse!(
+                attribute.span,
+                "this attribute goes on a scalar or an array: check the fields of any other value with `assert!`"
+            ),
+            _ => self.constrain(parameter, &value, ty.pointee(), generics)?,
+        };
+        let mut defaults = Vec::new().into_iter();
+        if let Some(node) = &parameter.default {
+            let default = self.constant(node, Some(ty), generics.clone())?;
+            defaults = self.take_apart(&layout, &zero, &default).into_iter();
+        }
+        for (part, vars) in parts.into_iter().zip(vars) {
+            let place = self.pipeline.scalars.len();
+            self.pipeline.arguments.push(Argument::Scalar(place));
+            self.pipeline.scalars.push(ScalarArgument {
+                name: part.name,
+                span: parameter.pattern.span,
+                vars,
+                min,
+                max,
+                default: defaults.next(),
+                variants: part.variants,
+            });
+        }
+        let name = name.to_owned();
+        self.pipeline.parameters.push(Passed { name, layout });
         Ok(value)
     }
 
@@ -281,10 +283,15 @@ impl<'i> Evaluator<'i> {
         &mut self,
         parameter: &'i Parameter,
         value: &Value,
+        ty: &Ty,
         generics: &Instance,
     ) -> Flow<(Option<Expr>, Option<Expr>)> {
-        let leaves = value.leaves();
-        let (scalar, mut limits) = (leaves[0].scalar(), (None, None));
+        let (leaves, mut limits) = (value.leaves(), (None, None));
+        let Some(scalar) = leaves.first().map(|leaf| leaf.scalar()) else {
+            return Ok(limits);
+        };
+        // The attributes are about each scalar, whose type may be `usize`.
+        let each = ty.scalar().map_or(Ty::Scalar(scalar), |_| ty.clone());
         let named = |leaf: Expr| {
             leaf.as_var()
                 .map_or(parameter.pattern.word().map_or("_", |name| name), |var| {
@@ -293,7 +300,7 @@ impl<'i> Evaluator<'i> {
         };
         if let Some(node) = &parameter.range {
             let Value::Range(range) =
-                self.constant(node, Some(&Ty::range(Ty::Scalar(scalar))), generics.clone())?
+                self.constant(node, Some(&Ty::range(each.clone())), generics.clone())?
             else {
                 return unexpected(node.span, "a range, as in `#[range(0..=255)]`");
             };
@@ -317,7 +324,7 @@ impl<'i> Evaluator<'i> {
         if let Some(node) = &parameter.multiple_of {
             let factor = scalar
                 .is_integer()
-                .then(|| self.constant(node, Some(&Ty::Scalar(scalar)), generics.clone()))
+                .then(|| self.constant(node, Some(&each), generics.clone()))
                 .transpose()?;
             let Some(factor) = factor
                 .and_then(|factor| factor.as_scalar())
@@ -373,7 +380,7 @@ impl<'i> Evaluator<'i> {
         Ok((range.start, max))
     }
 
-    fn require(&mut self, condition: Expr, rule: String, wanted: Vec<MessagePart>, given: Expr) {
+    pub(super) fn require(&mut self, condition: Expr, rule: String, wanted: Vec<MessagePart>, given: Expr) {
         let message = [
             vec![rule.into()],
             wanted,
@@ -423,7 +430,7 @@ impl<'i> Evaluator<'i> {
             }
             _ => self.stage_of(buffer.span, result, buffer.dims.len(), None)?,
         };
-        self.add_output(buffer, None, &stage, OutputForm::Grid);
+        self.add_output(buffer, None, &stage, OutputForm::Grid, Vec::new());
         Ok(())
     }
 
@@ -433,6 +440,7 @@ impl<'i> Evaluator<'i> {
         in_place_of: Option<InputId>,
         stage: &Value,
         form: OutputForm,
+        variants: Vec<(String, i64)>,
     ) {
         self.name_stage(stage, &buffer.name);
         let &Value::Stage(source @ Source::Stage(stage @ StageId(_)), _) = stage else {
@@ -458,7 +466,16 @@ impl<'i> Evaluator<'i> {
             stage,
             in_place_of,
             form,
+            variants,
         });
+    }
+}
+
+/// Whether it is one part, whose scalars are all alike.
+fn is_numeric(layout: &Layout) -> bool {
+    match layout {
+        Layout::Reference(pointee) => is_numeric(pointee),
+        _ => matches!(layout, Layout::Element | Layout::Size),
     }
 }
 

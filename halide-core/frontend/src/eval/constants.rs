@@ -141,6 +141,12 @@ impl<'i> Evaluator<'i> {
 
     /// What `as` makes of an enum's variant, as an `i64` or as the type of its `#[repr]`.
     pub(super) fn discriminant(&mut self, span: Span, ty: &Ty, variant: Expr) -> Result<Expr> {
+        let values = self.discriminants(span, ty)?;
+        Ok(self.discriminant_among(&values, variant))
+    }
+
+    /// The same for each variant, in order.
+    pub(super) fn discriminants(&mut self, span: Span, ty: &Ty) -> Result<Vec<Expr>> {
         let Some(record) = ty.record().and_then(|item| self.index.record(item)) else {
             refuse!(span, "`as` converts between scalar types only");
         };
@@ -159,22 +165,28 @@ impl<'i> Evaluator<'i> {
             next += 1;
         }
         self.spend(span, values.len())?;
-        if record
-            .variants
-            .iter()
-            .skip(1)
-            .all(|declared| declared.discriminant.is_none())
-        {
-            let first = values.first().copied().unwrap_or(Expr::zero(scalar));
-            return Ok(self.algebra.tidy(variant.cast(scalar) + first));
+        Ok(values)
+    }
+
+    /// Picks one of the discriminants by the number of a variant.
+    pub(super) fn discriminant_among(&mut self, values: &[Expr], variant: Expr) -> Expr {
+        let first = values.first().copied().unwrap_or(Expr::zero(Scalar::I64));
+        if count_up(values) {
+            return self.algebra.tidy(variant.cast(first.scalar()) + first);
         }
         let last = values[values.len() - 1];
-        Ok(values
-            .into_iter()
+        values
+            .iter()
             .enumerate()
-            .rfold(last, |rest, (place, value)| {
+            .rfold(last, |rest, (place, &value)| {
                 let here = self.algebra.is_variant(variant, place);
                 self.algebra.select(here, value, rest)
-            }))
+            })
     }
+}
+
+/// Whether each constant is one more than the last.
+pub fn count_up(values: &[Expr]) -> bool {
+    let mut pairs = values.windows(2);
+    pairs.all(|pair| pair[0].as_int().map(|it| it + 1) == pair[1].as_int())
 }

@@ -25,7 +25,7 @@ mod written;
 
 pub use confirm::{same_item, support};
 pub use traits::Selection;
-pub use types::{ITEMS, Shape, Ty, USIZE, VEC};
+pub use types::{I32, ITEMS, Shape, Ty, VEC};
 
 use crate::ast::{Function, Mutability, Node, NodeId, Word};
 use crate::eval::{Evaluator, Value};

@@ -176,7 +176,6 @@ impl Reader<'_> {
             is_enum,
             variants,
             derives,
-            is_repr_c: matches!(&reprs[..], [TokenTree::Ident(only)] if only == "C"),
             repr: integer,
         })
     }

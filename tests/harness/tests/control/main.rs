@@ -3,6 +3,7 @@
 mod arrays;
 mod failures;
 mod loops;
+mod modes;
 mod reads;
 
 use halide_core::ir::Scalar;

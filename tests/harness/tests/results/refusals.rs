@@ -55,13 +55,14 @@ fn each_error_says_what_to_write() {
         ("Vec<()>", "(0..n).map(|_| ()).collect()"),
         ("Vec<Vec<i32>>", "vec![vec![n]]"),
         ("Option<Vec<i32>>", "None"),
-        ("Point", "Point { x: n }"),
-        ("Pair", "(n, n)"),
-        ("[usize; 2]", "[0, 1]"),
+        ("&'static i32", "&0"),
+        ("hidden::Point", "hidden::origin()"),
+        ("Points", "(0..n).collect()"),
     ];
     let refuse = |(returned, body): (&str, &str)| {
         let source = format!(
-            "struct Point {{ x: i32 }} type Pair = (i32, i32);
+            "mod hidden {{ pub struct Point {{ x: i32 }} pub const fn origin() -> Point {{ Point {{ x: 0 }} }} }}
+            type Points = Vec<i32>;
             #[pipeline] fn p(input: In<i32, 1>, n: i32) -> {returned} {{ {body} }}"
         );
         refusal(&source) + "\n"
@@ -81,10 +82,10 @@ fn each_error_says_what_to_write() {
         at `n > 3`: this chooses between stages, or between lengths of a `Vec` or a slice, by a value that is known only at run time: use a constant, or make the choice inside a stage
         at `compute_inline`: the compiler alone schedules `list.mask`, which gathers a list: schedule `list.keep`, or the stages that the list reads
         at `()`: the items of a list hold nothing: return their `count()`
-        at `Vec<i32>`: an `Out` or a `Vec` is returned alone or in a tuple, and not inside another result
-        at `Vec<i32>`: an `Out` or a `Vec` is returned alone or in a tuple, and not inside another result
-        at `Point`: a result is an `Out<T, N>`, a `Vec` or a value, and values and items are made of scalars, arrays of 1 to 256 scalars, `usize`, tuples and `Option`s: write the type out in those
-        at `Pair`: a result is an `Out<T, N>`, a `Vec` or a value, and values and items are made of scalars, arrays of 1 to 256 scalars, `usize`, tuples and `Option`s: write the type out in those
-        at `[usize; 2]`: a result is an `Out<T, N>`, a `Vec` or a value, and values and items are made of scalars, arrays of 1 to 256 scalars, `usize`, tuples and `Option`s: write the type out in those
+        at `Vec<i32>`: a result cannot be a `Vec<i32>`: a stage or a list is returned alone or in a tuple, written as `Out<T, N>` or `Vec<T>`
+        at `Option<Vec<i32>>`: a result cannot hold a `Vec<i32>`: a stage or a list is returned alone or in a tuple, written as `Out<T, N>` or `Vec<T>`
+        at `&'static i32`: a result cannot be a `&i32`: return it by value
+        at `hidden::Point`: a `Point` is passed field by field, but `x` is private here: make it `pub` or `pub(crate)`
+        at `Points`: a result cannot be a `Vec<i32>`: a stage or a list is returned alone or in a tuple, written as `Out<T, N>` or `Vec<T>`
     "#]].assert_eq(&cases.map(refuse).concat());
 }

@@ -100,7 +100,7 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
     int status;
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];
-        if (wanted->is_list && !arguments[i])
+        if (!wanted->is_buffer && !arguments[i])
             return fail(&call, halide_error_code_buffer_argument_is_null, "`%s` is null",
                         wanted->name);
         if (!wanted->is_buffer) continue;

@@ -1,6 +1,6 @@
 //! What a pipeline returns besides grids: values, and lists from `collect()`.
 //!
-//! Both become outputs, one for each scalar or array in their type: see [`OutputForm`].
+//! Both become outputs, one for each part of their layout: see [`OutputForm`].
 //!
 //! | Module | Job |
 //! |---|---|
@@ -15,15 +15,15 @@ mod selection;
 mod tally;
 mod terms;
 
-use super::stages::completed;
+use super::layouts::Direction;
 use super::value::Value;
 use super::{Context, Evaluator, Flow, Stop, unexpected};
 use crate::ast::{Type, TypeForm};
-use crate::infer::{Instance, Ty, USIZE, VEC};
+use crate::infer::{Instance, Ty, VEC};
 use halide_analysis::bounds::Interval;
 use halide_ir::{BufferArgument, Duty, Expr, OutputForm, Scalar, Source, StageId, Var};
 use halide_manifest::diagnostic::Span;
-use halide_manifest::{limits, refuse};
+use halide_manifest::{Passed, limits, refuse};
 use std::rc::Rc;
 use tally::Tally;
 
@@ -55,8 +55,7 @@ pub struct Wanted {
     form: OutputForm,
     /// Zeros of the type of the value, or of an item.
     blank: Value,
-    /// Between them, they take the scalars of `blank` in order.
-    parts: Vec<BufferArgument>,
+    passed: Passed,
     span: Span,
 }
 
@@ -80,12 +79,10 @@ impl<'i> Evaluator<'i> {
             Some(item) => (OutputForm::List, item),
             None => (OutputForm::Value, written),
         };
-        let (span, mut elements) = (written.span, Vec::new());
-        self.add_elements(written, generics, &mut elements)?;
-        let ty = self.written(written, generics)?;
-        let blank = self.zero(span, &ty)?;
+        let (span, ty) = (written.span, self.written(written, generics)?);
+        let (layout, blank) = self.layout_of(span, &ty, Direction::Result)?;
         if form == OutputForm::List {
-            if elements.is_empty() {
+            if blank.leaves().is_empty() {
                 refuse!(
                     span,
                     "the items of a list hold nothing: return their `count()`"
@@ -93,51 +90,13 @@ impl<'i> Evaluator<'i> {
             }
             self.results.item_types.push(scalars_of(&blank));
         }
-        let part = |(place, element): (usize, &Vec<Scalar>)| BufferArgument {
-            name: match elements.len() {
-                1 => name.to_owned(),
-                _ => format!("{name}_{place}"),
-            },
-            span,
-            scalar: element[0],
-            components: element.len(),
-            dims: Vec::new(),
-        };
+        let name = name.to_owned();
         Ok(Wanted {
             form,
             blank,
-            parts: elements.iter().enumerate().map(part).collect(),
+            passed: Passed { name, layout },
             span,
         })
-    }
-
-    /// Takes a type apart by how it is written, since that is all that the macro can see.
-    fn add_elements(
-        &mut self,
-        written: &'i Type,
-        generics: &Instance,
-        elements: &mut Vec<Vec<Scalar>>,
-    ) -> Flow<()> {
-        if let TypeForm::Tuple(members) = &written.form {
-            let mut members = members.iter();
-            return members.try_for_each(|member| self.add_elements(member, generics, elements));
-        }
-        let ty = self.written(written, generics)?;
-        let is_option = ty.record() == Some(self.index.known("Option"));
-        if let Some(content) = content_of(written, "Option").filter(|_| is_option) {
-            elements.push(vec![Scalar::Bool]);
-            return self.add_elements(content, generics, elements);
-        }
-        elements.push(match self.element_of(written.span, &ty)? {
-            Some(element) => scalars_of(&element),
-            None if ty == USIZE && written.name() == Some("usize") => vec![Scalar::U64],
-            None => refuse!(
-                written.span,
-                "a result is an `Out<T, N>`, a `Vec` or a value, and values and items are made of scalars, arrays of 1 to {} scalars, `usize`, tuples and `Option`s: write the type out in those",
-                limits::COMPONENTS
-            ),
-        });
-        Ok(())
     }
 
     /// Adds the outputs of one result.
@@ -152,23 +111,27 @@ impl<'i> Evaluator<'i> {
             (OutputForm::List, _) => return unexpected(span, "a `Vec`"),
             _ => None,
         };
-        let scalars = match list {
-            Some(_) => wanted.blank.leaves(),
-            None => completed(result, &wanted.blank).leaves(),
-        };
-        let mut first = 0;
-        for buffer in wanted.parts {
-            let components = first..first + buffer.components;
-            first = components.end;
-            let mut values = scalars[components.clone()].to_vec();
+        let (Passed { name, layout }, blank) = (&wanted.passed, &wanted.blank);
+        let values = self.take_apart(layout, blank, list.as_ref().map_or(result, |_| blank));
+        for (place, (part, mut values)) in layout.parts(name).into_iter().zip(values).enumerate() {
+            let buffer = BufferArgument {
+                name: part.name,
+                span,
+                scalar: values[0].scalar(),
+                components: values.len(),
+                dims: Vec::new(),
+            };
             values.extend(list.iter().map(|list| list.length()));
             let stage = self.define_as(span, &buffer.name, Vec::new(), &values)?;
             if let Some(list) = &list {
-                self.gather(stage, &list.tally, &list.items, components);
+                self.gather(stage, &list.tally, &list.items, blank, &|this, item| {
+                    this.take_apart(layout, blank, item).swap_remove(place)
+                });
             }
             let stage = Value::Stage(Source::Stage(stage), None);
-            self.add_output(buffer, None, &stage, wanted.form);
+            self.add_output(buffer, None, &stage, wanted.form, part.variants);
         }
+        self.pipeline.results.push(wanted.passed);
         Ok(())
     }
 

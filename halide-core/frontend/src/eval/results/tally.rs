@@ -23,7 +23,6 @@ use halide_ir::{
     UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::Span;
-use std::ops::Range;
 
 /// The type of a word of [`MASK_BITS`].
 const WORD: Scalar = Scalar::U32;
@@ -274,13 +273,14 @@ impl Evaluator<'_> {
         Ok(self.with_duty(items, Duty::Item))
     }
 
-    /// Gives the stage of a returned list the updates that append these components of each item.
+    /// Gives the stage of a returned list the updates that append one part of each item.
     pub(super) fn gather(
         &mut self,
         list: StageId,
         tally: &Tally,
         items: &[StageId],
-        components: Range<usize>,
+        blank: &Value,
+        part_of: &dyn Fn(&mut Self, &Value) -> Vec<Expr>,
     ) {
         for (number, (masked, &items)) in tally.grids.iter().zip(items).enumerate() {
             let (mut loops, word) = masked.each_word();
@@ -295,12 +295,12 @@ impl Evaluator<'_> {
             loops.push(range_loop(x, start, end));
 
             let bit = Expr::int(WORD, 1) << (x.expr() - first).cast(WORD);
-            let types = self.pipeline.components_of(Source::Stage(items));
-            let read = |component: usize| {
-                let coords = word.coords(x.expr());
-                Expr::read(Source::Stage(items), component, coords, types[component])
-            };
-            let mut values: Vec<Expr> = components.clone().map(read).collect();
+            let mut components = 0..;
+            let item = blank.map(&mut |zero| {
+                let (component, coords) = (components.next().unwrap_or(0), word.coords(x.expr()));
+                Expr::read(Source::Stage(items), component, coords, zero.scalar())
+            });
+            let mut values = part_of(self, &item);
             values.push(tally.items_under(number, &word, bit - 1));
             let stage = &mut self.pipeline.stages[list.0];
             let assignment = Assignment {
