@@ -34,14 +34,15 @@ pub fn checked(
         None => hints
             .iter()
             .flat_map(|hints| &hints.generics)
-            .map(|text| item.code(text, None))
+            // An alias cannot leave a lifetime out.
+            .map(|text| item.code(&text.replace('&', "&'_ ").replace("'_", "'static"), None))
             .collect(),
     };
     let (declarations, checks) = (
         instantiate(&mut sig.generics, &generics),
         checks::beside(item, findings),
     );
-    assume_pipeline(&mut sig, &item.runtime);
+    assume_pipeline(&mut sig.generics, &item.runtime);
     let mentions = take_parameter_attributes(&mut sig);
     let allowed = attrs
         .iter()
@@ -89,11 +90,11 @@ pub fn lints() -> TokenStream {
     ))
 }
 
-/// Adds the bound that no caller in ordinary Rust can meet. With a lifetime, rustc lets it be false.
-pub fn assume_pipeline(sig: &mut syn::Signature, runtime: &TokenStream) {
-    let bound =
-        parse_quote!(for<'pipeline> &'pipeline (): #runtime::language::expansion::InPipeline);
-    sig.generics.make_where_clause().predicates.push(bound);
+/// Adds the bound that no caller in ordinary Rust can meet.
+pub fn assume_pipeline(generics: &mut syn::Generics, runtime: &TokenStream) {
+    let support = quote!(#runtime::language::expansion);
+    let bound = parse_quote!(for<'pipeline> #support::Caller<'pipeline>: #support::InPipeline);
+    generics.make_where_clause().predicates.push(bound);
 }
 
 /// The function with its checks, and with its stages and schedules as rustc can check them.

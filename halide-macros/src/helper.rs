@@ -1,7 +1,8 @@
 //! `#[helper]`, on a function or on every method of an `impl` or a `trait`.
 
 use crate::{Item, body, checks, error, expand_function, expand_too_deep, guard, manifest};
-use halide_manifest::{Findings, find_attribute, for_each_closure};
+use crate::manifest::Lookup;
+use halide_manifest::{Findings, ItemTokens, find_attribute, for_each_closure};
 use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{ToTokens, quote};
 
@@ -14,26 +15,17 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     if let Err(too_deep) = guard::check_depth(&options, &item) {
         return expand_too_deep(options, too_deep, function);
     }
-    let method = |tokens: TokenStream| match syn::parse2::<syn::ItemFn>(tokens.clone()) {
-        Ok(own) if find_attribute(&own.attrs, "helper").is_none() => {
-            expand_function(options.clone(), own, member)
-        }
-        _ => tokens,
-    };
     match syn::parse2(item) {
         Ok(syn::Item::Fn(own)) => expand_function(options, own, function),
-        Ok(syn::Item::Impl(mut block)) => {
-            block
-                .items
-                .iter_mut()
-                .for_each(|own| *own = syn::ImplItem::Verbatim(method(own.to_token_stream())));
-            block.into_token_stream()
-        }
+        Ok(syn::Item::Impl(block)) => expand_impl(&options, block),
         Ok(syn::Item::Trait(mut block)) => {
-            block
-                .items
-                .iter_mut()
-                .for_each(|own| *own = syn::TraitItem::Verbatim(method(own.to_token_stream())));
+            for own in &mut block.items {
+                if let syn::TraitItem::Fn(declared @ syn::TraitItemFn { default: None, .. }) = own {
+                    restrict_declaration(&options, declared);
+                } else if let Some(method) = unmarked_method(own) {
+                    *own = syn::TraitItem::Verbatim(expand_function(options.clone(), method, member));
+                }
+            }
             block.into_token_stream()
         }
         Ok(other) => {
@@ -45,17 +37,70 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     }
 }
 
+/// A method that has a mark of its own is left to that.
+fn unmarked_method(member: &impl ToTokens) -> Option<syn::ItemFn> {
+    let method = syn::parse2::<syn::ItemFn>(member.to_token_stream()).ok()?;
+    find_attribute(&method.attrs, "helper").is_none().then_some(method)
+}
+
+/// The path of `halide-rt`, if the build script has found that a method is for pipelines alone, and
+/// `restricts` holds.
+fn restriction(
+    options: &TokenStream,
+    method: &syn::ItemFn,
+    restricts: fn(&Findings) -> bool,
+) -> Option<TokenStream> {
+    let tokens = ItemTokens::new(options.clone(), method);
+    let Lookup { runtime, found } = manifest::look_up(&method.sig.ident, &tokens);
+    let applies = |(_, findings): &(_, Findings)| !is_ordinary(method, Some(findings)) && restricts(findings);
+    found.ok()?.iter().any(applies).then_some(runtime)
+}
+
+/// A method may ask for no more than its trait does. So if it is for pipelines alone, its whole `impl` is.
+fn expand_impl(options: &TokenStream, mut block: syn::ItemImpl) -> TokenStream {
+    let mut assumed = None;
+    for own in &mut block.items {
+        if let Some(method) = unmarked_method(own) {
+            if block.trait_.is_some() && assumed.is_none() {
+                assumed = restriction(options, &method, |findings| findings.has_fixed_bounds);
+            }
+            *own = syn::ImplItem::Verbatim(expand_function(options.clone(), method, member));
+        }
+    }
+    if let Some(runtime) = assumed {
+        body::assume_pipeline(&mut block.generics, &runtime);
+    }
+    block.into_token_stream()
+}
+
+/// A trait's method that takes or returns stages is for pipelines alone, in every `impl`.
+fn restrict_declaration(options: &TokenStream, declared: &mut syn::TraitItemFn) {
+    let syn::TraitItemFn { attrs, sig, .. } = &*declared;
+    // The build script reads a missing body in this way.
+    let method = syn::parse2(quote!(#(#attrs)* #sig { _ })).ok();
+    let is_known = |findings: &Findings| findings.is_ordinary.is_some();
+    if let Some(runtime) = method.and_then(|method| restriction(options, &method, is_known)) {
+        body::assume_pipeline(&mut declared.sig.generics, &runtime);
+    }
+}
+
 fn function(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
     let is_member = findings.map_or(item.function.sig.receiver().is_some(), |findings| {
         findings.is_member
     });
     if is_member {
-        return member(item, findings);
+        let mut items = member(item, findings);
+        if findings.is_ok_and(|it| it.has_fixed_bounds && !is_ordinary(&item.function, Some(it))) {
+            let text = "this method is for pipelines alone, and so is the rest of its `impl`: move `#[helper]` to that";
+            let name = item.function.sig.ident.span();
+            items.push(error(name, name, text));
+        }
+        return items;
     }
     let (mut items, findings) = (Vec::from_iter(refuse_options(item)), findings.ok());
     // An editor's text may be newer than the build script's last run, so it gets no error for a call.
     let is_in_editor = manifest::is_in_editor();
-    if is_ordinary(item, findings) && !is_in_editor {
+    if is_ordinary(&item.function, findings) && !is_in_editor {
         items.push(ordinary(item, findings));
         return items;
     }
@@ -72,7 +117,7 @@ fn function(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Token
         &item.runtime,
     );
     if !is_in_editor {
-        body::assume_pipeline(&mut sig, runtime);
+        body::assume_pipeline(&mut sig.generics, runtime);
     }
     let tracked = guard::tracked_inputs();
     items.push(quote! {
@@ -97,12 +142,14 @@ fn function(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Token
 /// A method can have no item beside it, so one that rustc does not compile is checked in its own place.
 fn member(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<TokenStream> {
     let (mut items, findings) = (Vec::from_iter(refuse_options(item)), findings.ok());
-    if is_ordinary(item, findings) {
+    if is_ordinary(&item.function, findings) {
         items.push(ordinary(item, findings));
         return items;
     }
     let (mut function, runtime) = (body::rewritten(item, findings), &item.runtime);
-    body::assume_pipeline(&mut function.sig, runtime);
+    if !findings.is_some_and(|findings| findings.has_fixed_bounds) {
+        body::assume_pipeline(&mut function.sig.generics, runtime);
+    }
     function.block.stmts.insert(0, syn::parse_quote!(loop {};));
     items.push(with_checks(function, checks::beside(item, findings)));
     items
@@ -114,11 +161,11 @@ fn refuse_options(item: &Item) -> Option<TokenStream> {
         .then(|| syn::Error::new_spanned(&item.options, text).into_compile_error())
 }
 
-fn is_ordinary(item: &Item, findings: Option<&Findings>) -> bool {
+fn is_ordinary(function: &syn::ItemFn, findings: Option<&Findings>) -> bool {
     findings
         .and_then(|findings| findings.is_ordinary)
         .unwrap_or_else(|| {
-            let text = item.function.sig.to_token_stream().to_string();
+            let text = function.sig.to_token_stream().to_string();
             let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
             !words.any(|word| OF_PIPELINES.contains(&word))
         })

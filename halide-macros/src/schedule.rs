@@ -142,9 +142,15 @@ impl Rewriter<'_> {
         }
     }
 
-    /// A callee or a receiver, which is never a loop.
+    /// A struct keeps its type in a schedule, so its stages turn into `AnyStage`s as they are taken out.
+    fn enter(&self, expr: &mut Expr) {
+        let runtime = self.runtime;
+        *expr = parse_quote!(#runtime::language::expansion::Entering(#expr).__enter());
+    }
+
+    /// A callee, a receiver or what has a field, which is never a loop.
     fn operator(&mut self, expr: &mut Expr) {
-        match bare_name(expr) {
+        match bare_name(expr).filter(|name| *name != "self") {
             Some(name) => self.name(name, false),
             None => self.visit_expr_mut(expr),
         }
@@ -198,6 +204,18 @@ impl VisitMut for Rewriter<'_> {
                 self.schedule_block(&mut block.block);
                 let block = &block.block;
                 *expr = parse_quote!({ let _ = #block; });
+            }
+            Expr::Field(field) if self.schedule.is_some() => {
+                self.operator(&mut field.base);
+                self.enter(expr);
+            }
+            Expr::Path(path) if self.schedule.is_some() && path.path.is_ident("self") => self.enter(expr),
+            Expr::Assign(syn::ExprAssign { left, right, .. }) | Expr::Binary(syn::ExprBinary { left, right, .. })
+                if matches!(**left, Expr::Field(_)) =>
+            {
+                // It may be assigned to, and so stays a place.
+                visit_mut::visit_expr_mut(self, left);
+                self.visit_expr_mut(right);
             }
             Expr::Path(_) => bare_name(expr)
                 .into_iter()

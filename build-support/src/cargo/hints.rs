@@ -11,22 +11,27 @@ pub fn first_findings(function: &Function, facts: Option<&HelperFacts>) -> Findi
         fingerprint: condition.fingerprint.clone(),
         holds: condition.truth.holds(),
     });
-    let hints = facts
-        .filter(|facts| facts.is_ordinary == Some(true))
-        .map(|facts| Hints {
+    let hints = facts.and_then(|facts| {
+        let is_ordinary = facts.is_ordinary?;
+        let hint = |note: &ClosureNote| match is_ordinary {
+            true => note.needs_annotation.then(|| ClosureHint {
+                element: None,
+                parameters: note.parameters.clone(),
+            }),
+            false => Some(closure_hint(note)),
+        };
+        // rustc checks these where they stand, for all their generic arguments at once.
+        let closures = facts.closures.as_ref().filter(|_| is_ordinary || function.is_member)?;
+        Some(Hints {
             generics: Vec::new(),
-            closures: Vec::from_iter(function.closures.iter().map(|bar| {
-                let note = note_at(*bar, &facts.closures).filter(|note| note.needs_annotation)?;
-                Some(ClosureHint {
-                    element: None,
-                    parameters: note.parameters.clone(),
-                })
-            })),
-        });
+            closures: Vec::from_iter(function.closures.iter().map(|bar| hint(note_at(*bar, closures)?))),
+        })
+    });
     Findings {
         answers: answers.collect(),
         is_ordinary: facts.and_then(|facts| facts.is_ordinary),
         is_member: function.is_member,
+has_fixed_bounds: facts.is_some_and(|facts| facts.has_fixed_bounds),
         hints,
         ..Findings::default()
     }

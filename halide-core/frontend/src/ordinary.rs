@@ -6,10 +6,11 @@
 
 use crate::ast::{Function, TypeForm};
 use crate::eval::Evaluator;
-use crate::index::{Index, Item, ItemId};
-use crate::infer::{Inference, Meaning, Ty};
-use crate::{ClosureNote, library};
-use halide_ir::{Map, Numbering};
+use crate::index::{Index, Item, ItemId, Namespace};
+use crate::infer::{Inference, Meaning, Ty, Types};
+use crate::{ClosureNote, Notes, library};
+use halide_manifest::diagnostic::Result;
+use halide_ir::{Map, Numbering, Scalar};
 use halide_manifest::with_large_stack;
 
 /// The bounds that give a type no operations.
@@ -19,8 +20,10 @@ const MARKERS: [&str; 6] = ["Clone", "Copy", "Element", "Send", "Sized", "Sync"]
 pub struct HelperFacts {
     /// `None` if the front end cannot read it.
     pub is_ordinary: Option<bool>,
-    /// Those of its closures' types that hold at every instance.
-    pub closures: Vec<ClosureNote>,
+    /// Its closures, with `_` for the types that differ between instances. `None` if they were not inferred.
+    pub closures: Option<Vec<ClosureNote>>,
+    /// It implements a trait's method that ordinary Rust can call, and so can take no other bound.
+    pub has_fixed_bounds: bool,
 }
 
 impl Index {
@@ -37,61 +40,89 @@ impl Index {
     }
 
     fn facts(&self, item: ItemId, known: &mut Map<ItemId, HelperFacts>) -> HelperFacts {
-        let Item::Function(Ok(
-            function @ Function {
-                body: Some(body), ..
-            },
-        )) = self.item(item)
-        else {
-            return HelperFacts::default();
-        };
         if let Some(facts) = known.get(&item) {
             return facts.clone();
         }
         // For a helper that calls itself.
         known.insert(item, HelperFacts::default());
-        let generics = self.all_generics(item).unwrap_or_default();
-        let arguments = generics.iter().map(|generic| {
-            if generic.constant.is_some() {
-                Ty::Count(1)
-            } else {
-                Ty::opaque()
-            }
-        });
-        let (mut evaluator, instance) = (
-            Evaluator::new(self, item),
-            self.instance(item, &Vec::from_iter(arguments)),
-        );
-        let types = instance
-            .and_then(|instance| Inference::new(&mut evaluator, instance).function(function, body));
-        let mut calls_other = |meaning: &Meaning| match *meaning {
-            Meaning::Function(callee, _) if self.is_library(callee) => {
-                self.is_for_pipelines(callee)
-            }
-            Meaning::Function(callee, _) => self.facts(callee, known).is_ordinary == Some(false),
-            _ => false,
+        let mut facts = HelperFacts {
+            has_fixed_bounds: self.has_fixed_bounds(item, known),
+            ..HelperFacts::default()
         };
-        let is_ordinary = match types {
-            Ok(types) => {
-                Some(!types.is_beyond_rust && !types.meanings.values().any(&mut calls_other))
-            }
-            Err(_) => has_bare_parameter(function).then_some(false),
-        };
-        let mut closures = evaluator.notes.closures;
-        for text in closures
-            .iter_mut()
-            .flat_map(|closure| &mut closure.parameters)
-        {
-            if !generics.is_empty() && text.contains('[') {
-                "_".clone_into(text);
+        if let Item::Function(Ok(function)) = self.item(item) {
+            match self.infer_with(item, function, &Ty::opaque()) {
+                Ok((types, notes)) => {
+                    // An `impl` such as that of `Clone` stays ordinary if it only passes stages on.
+                    let defines_stages = types.closures.values().any(|it| it.element.is_some());
+                    let uses_stages = types.names_stages && (defines_stages || !facts.has_fixed_bounds);
+                    let is_restricted = types.is_beyond_rust || uses_stages || self.uses_restricted(&types, &notes, known);
+                    facts.is_ordinary = Some(!is_restricted);
+                    facts.closures = Some(self.for_every_instance(item, notes.closures));
+                }
+                // Otherwise it is Rust that the language lacks, whatever the arguments.
+                Err(_) if has_bare_parameter(function) => {
+                    let serves = |scalar| self.infer_with(item, function, &Ty::Scalar(scalar)).is_ok();
+                    facts.is_ordinary = [Scalar::I32, Scalar::F32].into_iter().any(serves).then_some(false);
+                }
+                Err(_) => {}
             }
         }
-        let facts = HelperFacts {
-            is_ordinary,
-            closures,
-        };
         known.insert(item, facts.clone());
         facts
+    }
+
+    /// Infers a function with `argument` for each of its type parameters.
+    fn infer_with(&self, item: ItemId, function: &Function, argument: &Ty) -> Result<(Types, Notes)> {
+        let generics = self.all_generics(item)?.into_iter();
+        let arguments = Vec::from_iter(generics.map(|generic| match generic.constant {
+            Some(_) => Ty::Count(1),
+            None => argument.clone(),
+        }));
+        let mut evaluator = Evaluator::new(self, item);
+        let inference = Inference::new(&mut evaluator, self.instance(item, &arguments)?);
+        let types = match &function.body {
+            Some(body) => inference.function(function, body)?,
+            None => inference.declaration(function)?,
+        };
+        Ok((types, evaluator.notes))
+    }
+
+    /// A `const` parameter was taken to be 1, so no type that may hold one can be written down.
+    fn for_every_instance(&self, item: ItemId, mut closures: Vec<ClosureNote>) -> Vec<ClosureNote> {
+        if self.all_generics(item).is_ok_and(|all| all.iter().any(|it| it.constant.is_some())) {
+            let texts = closures.iter_mut().flat_map(|it| it.parameters.iter_mut().chain(&mut it.element));
+            texts.filter(|text| text.contains(['[', '<'])).for_each(|text| "_".clone_into(text));
+        }
+        closures
+    }
+
+    /// Whether a body calls a function, or relies on an `impl`, that is for pipelines alone.
+    fn uses_restricted(&self, types: &Types, notes: &Notes, known: &mut Map<ItemId, HelperFacts>) -> bool {
+        let calls_one = types.meanings.values().any(|meaning| match *meaning {
+            Meaning::Function(callee, _) if self.is_library(callee) => self.is_for_pipelines(callee),
+            Meaning::Function(callee, _) => self.is_restricted(callee, known),
+            _ => false,
+        });
+        let blocks = notes.used.iter().filter(|&&item| self.trait_of(item).is_some());
+        let mut methods = blocks.flat_map(|&block| self.members_of(block));
+        calls_one || methods.any(|it| self.is_restricted(it, known) && self.facts(it, known).has_fixed_bounds)
+    }
+
+    /// A trait's method with no mark has no macro to keep ordinary Rust from calling it.
+    fn is_restricted(&self, item: ItemId, known: &mut Map<ItemId, HelperFacts>) -> bool {
+        let declared = self.declared(item);
+        (declared.is_marked || declared.membership.is_none()) && self.facts(item, known).is_ordinary == Some(false)
+    }
+
+    fn has_fixed_bounds(&self, item: ItemId, known: &mut Map<ItemId, HelperFacts>) -> bool {
+        let declared = self.declared(item);
+        let Some(block) = declared.membership.map(|it| it.parent) else {
+            return false;
+        };
+        let of_trait = self.trait_of(block);
+        let original = of_trait.and_then(|it| self.member(it, &declared.name, Namespace::Values));
+        matches!(self.item(block), Item::Impl(Ok(block)) if block.of_trait.is_some())
+            && !original.is_some_and(|it| self.is_restricted(it, known))
     }
 
     /// Whether a function of the library has no meaning outside a pipeline.

@@ -93,6 +93,8 @@ records! {
         pub is_ordinary: Option<bool>,
         /// It stands in an `impl` or a `trait`.
         pub is_member: bool,
+        /// It implements a trait's method that ordinary Rust can call, and so can take no other bound.
+        pub has_fixed_bounds: bool,
         /// For a pipeline with no error.
         pub code: Option<Code>,
     }

@@ -24,6 +24,11 @@ pub const fn repeated<T, const N: usize>(value: T) -> [T; N] {
     core::mem::forget(value);
     panic!("this stands for a part of a pipeline, which rustc checks but never runs")
 }
+/// The type that is assumed to have [`InPipeline`]. The lifetime makes rustc allow a false bound. The named
+/// constant keeps it from finding that out, after which it could not evaluate a length such as `2 * N`.
+pub type Caller<'a> = &'a [(); NONE];
+
+const NONE: usize = 0;
 
 /// Compiles only if two paths name the same function, since each function has a type of its own.
 pub const fn confirm<F>(written: F, read: F) -> F {

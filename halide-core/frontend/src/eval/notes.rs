@@ -2,7 +2,7 @@
 
 use super::Evaluator;
 use crate::cfg::Condition;
-use crate::index::{Definition, Item, ItemId, Namespace};
+use crate::index::{Item, ItemId};
 use crate::infer::support;
 use crate::{CallNote, Check, Placement, library};
 use halide_ir::{Map, Set};
@@ -92,14 +92,8 @@ impl Evaluator<'_> {
 
     pub fn impls_of(&mut self, wanted: ItemId) -> Rc<[ItemId]> {
         let index = self.index;
-        let is_of_it = |&block: &ItemId| match index.item(block) {
-            Item::Impl(Ok(block)) => block.of_trait.as_ref().is_some_and(|path| {
-                let found = index.resolve(path, path.names.len(), Namespace::Types);
-                found.definition == Definition::Item(wanted)
-            }),
-            _ => false,
-        };
-        let find = || {
+        let is_of_it = |&block: &ItemId| index.trait_of(block) == Some(wanted);
+let find = || {
             index
                 .trait_impls()
                 .iter()

@@ -321,6 +321,10 @@ fn handle(span: Span, value: &Value) -> Flow<Handle> {
             span,
             "this closure is an ordinary function, which has no loops: a stage takes only `i32`s, and is defined outside other stages"
         ),
+        Value::Either(..) => refuse!(
+            span,
+            "which stage this is depends on a value at run time: schedule each by its own name, or define a stage that reads this one"
+        ),
         _ => unexpected(span, "a stage"),
     }
 }

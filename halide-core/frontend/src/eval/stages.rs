@@ -350,6 +350,13 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn stage_method(&mut self, call: &Call, receiver: &Value) -> Flow<Value> {
+        if let Value::Either(condition, arms) = receiver
+            && self.context != Context::BuildTime
+        {
+            return self.branch(call.span, *condition, &mut |this, holds| {
+                this.stage_method(call, &arms[usize::from(!holds)])
+            });
+        }
         let dimension = match (call.name, call.arguments, receiver) {
             ("over", ..) => return self.window(call, receiver),
             ("width", ..) => 0,

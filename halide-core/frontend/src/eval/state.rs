@@ -100,8 +100,7 @@ struct Choice<'a> {
     algebra: &'a mut Algebra,
     condition: Expr,
     selects: usize,
-    /// In the step of an iteration, the choice of a stage waits for the end of the step.
-    is_in_step: bool,
+    
 }
 
 impl Zipper for Choice<'_> {
@@ -114,7 +113,7 @@ impl Zipper for Choice<'_> {
         let can_wait = |value: &Value| {
             use Value::*;
             places::is_reference(value)
-                || self.is_in_step && matches!(value, Stage(..))
+                || matches!(value, Stage(..) | Text(_))
                 || matches!(value, Closure(..) | Function(_) | Iter(..) | Either(..))
         };
         (can_wait(a) && can_wait(b))
@@ -356,7 +355,7 @@ impl Evaluator<'_> {
             return Ok(if holds == 1 { a } else { b }.clone());
         }
         let mut choice = Choice {
-            is_in_step: self.is_in_step(),
+            
             algebra: &mut self.algebra,
             condition,
             selects: 0,
@@ -367,7 +366,7 @@ impl Evaluator<'_> {
             Some(chosen) => Ok(chosen),
             None => refuse!(
                 span,
-                "this chooses between stages, or between lengths of a `Vec` or a slice, by a value that is known only at run time: use a constant, or make the choice inside a stage"
+                "this chooses between lengths of a `Vec` or a slice by a value that is known only at run time: use a constant, or an array of `Option`s"
             ),
         }
     }

@@ -201,7 +201,7 @@ impl<'i> Inference<'_, 'i> {
                 && !is_inside
                 && !seen.facts.captures.iter().any(|capture| capture.is_written)
                 && parameters.parts().iter().all(is_coordinate)
-                && self.is_data(result, 0);
+                && self.is_data(result);
             within_stage.push(is_inside || is_stage);
             seen.facts.element = is_stage.then(|| result.clone());
             let site = seen.closure.site;
@@ -218,29 +218,31 @@ impl<'i> Inference<'_, 'i> {
         }
     }
 
-    /// Whether a stage can have this value. `depth` stops at a type that holds itself.
-    pub fn is_data(&mut self, ty: &Ty, depth: usize) -> bool {
+    /// Whether a stage can have this value.
+    pub fn is_data(&mut self, ty: &Ty) -> bool {
+        self.has_scalars(ty, 0) == Some(true)
+    }
+
+    /// `None` if the type is not made of scalars alone. `depth` stops at a type that holds itself.
+    fn has_scalars(&mut self, ty: &Ty, depth: usize) -> Option<bool> {
         let record = ty.record().and_then(|item| self.index.record(item));
         let parts = match (ty.shape(), ty.parts(), record) {
-            _ if depth > halide_manifest::limits::CALLS => return false,
+            _ if depth > halide_manifest::limits::CALLS => return None,
             (Some(Shape::Tuple), parts, _) => parts.to_vec(),
             (Some(Shape::Array), [element, Ty::Count(1..)], _) => vec![element.clone()],
             (.., Some(record)) => {
                 let variants =
                     (0..record.variants.len()).map(|it| self.fields_of(Span::default(), ty, it));
-                let Ok(fields) = variants.collect::<Result<Vec<_>>>() else {
-                    return false;
-                };
+                let fields = variants.collect::<Result<Vec<_>>>().ok()?;
                 // An enum of several variants has its tag, if it has nothing else.
                 let tag = (fields.len() > 1).then_some(I32);
                 fields.into_iter().flatten().chain(tag).collect()
             }
-            _ => return ty.scalar().is_some(),
+            _ => return ty.scalar().map(|_| true),
         };
-        !parts.is_empty()
-            && parts.iter().all(|part| {
-                let part = self.unifier.resolve(part);
-                self.is_data(&part, depth + 1)
-            })
+        parts.iter().try_fold(false, |found, part| {
+            let part = self.unifier.resolve(part);
+            Some(found | self.has_scalars(&part, depth + 1)?)
+        })
     }
 }

@@ -94,6 +94,10 @@ impl<'i> Inference<'_, 'i> {
             (Some(Shape::Reference(mutability)), [target]) => {
                 for Step { ty, derefs } in self.steps(found, true) {
                     if !derefs.is_empty() && self.unifier.try_unify(&ty, target) {
+                        let shapes = [&ty, target].map(|ty| self.unifier.head(ty).shape());
+                        if shapes == [Some(Shape::Stage), Some(Shape::Function)] && mutability == Mutability::Shared {
+                            self.pass_stage_as_function(node, "&");
+                        }
                         self.adjust(node.id, derefs, Some(mutability));
                         return self.wake();
                     }
@@ -105,7 +109,7 @@ impl<'i> Inference<'_, 'i> {
                 if behind.shape() == Some(Shape::Stage)
                     && !matches!(node.syntax, Syntax::Closure(_))
                 {
-                    self.pass_stage_as_function(node);
+                    self.pass_stage_as_function(node, "");
                 }
                 return Ok(());
             }

@@ -32,8 +32,8 @@ pub fn support(name: &str) -> String {
 }
 
 fn checked(statements: &str) -> String {
-    let assumed = support("InPipeline");
-    format!("const _: () = {{ fn check() where for<'a> &'a (): {assumed} {{ {statements} }} }};")
+    let (caller, assumed) = (support("Caller"), support("InPipeline"));
+    format!("const _: () = {{ fn check() where for<'a> {caller}<'a>: {assumed} {{ {statements} }} }};")
 }
 
 /// An item that compiles only if two paths lead to the same item, of any kind and however generic: two
@@ -531,16 +531,34 @@ impl<'i> Inference<'_, 'i> {
     }
 
     /// To rustc a stage can be called, but has no `Fn` trait. So it is turned into a function.
-    pub(super) fn pass_stage_as_function(&mut self, node: &Node) {
+    pub(super) fn pass_stage_as_function(&mut self, node: &Node, borrow: &str) {
+        self.convert_for_rustc(node, borrow, "Passed");
+    }
+
+    /// In a schedule, the stages that a method or a helper gives are `AnyStage`s.
+    pub(super) fn enter_stages(&mut self, node: &'i Node, ty: &Ty) {
+        let (ty, around) = (ty.clone(), self.around.clone());
+        self.finally.push(Box::new(move |this| {
+            let is_stage = |part: &Ty| part.shape() == Some(Shape::Stage) && !part.parts().is_empty();
+            let is_own = matches!(this.types.meanings.get(&node.id), Some(&super::Meaning::Function(item, _))
+                if !this.index.is_library(item) || this.index.library_name(item) == Some("index"));
+            if is_own && this.unifier.resolve(&ty).contains(&is_stage) {
+                this.surrounded(around, |this| this.convert_for_rustc(node, "", "Entering"));
+            }
+            Ok(())
+        }));
+    }
+
+    fn convert_for_rustc(&mut self, node: &Node, borrow: &str, wrapper: &str) {
         if self.is_checked(node.span) {
             self.evaluator.add_check(Check {
                 owner: (self.around.instance.item).and_then(|item| self.index.owner_of(item)),
                 at: node.span,
                 placement: Placement::AroundStage,
                 code: format!(
-                    "({{ use {} as _; {}({}).__enter() }})",
+                    "({borrow}{{ use {} as _; {}({}).__enter() }})",
                     support("Unchanged"),
-                    support("Passed"),
+                    support(wrapper),
                     halide_manifest::TOKENS_IN_CHECKS
                 ),
             });

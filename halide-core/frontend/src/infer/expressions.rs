@@ -248,7 +248,7 @@ impl<'i> Inference<'_, 'i> {
     ) -> Result<Ty> {
         let (ty, variant) = self.variant_named(path)?;
         self.take_hint(&ty, hint)?;
-        self.refuse_drop(path.span, &self.unifier.head(&ty))?;
+        self.making(path.span, &self.unifier.head(&ty))?;
         let types = self.fields_of(path.span, &ty, variant)?;
         for (name, value) in fields {
             let place = self.field_named(value.span, &ty, variant, name)?;

@@ -96,6 +96,9 @@ impl<'i> Inference<'_, 'i> {
         let ty = self.record(node.id, ty);
         let (parameters, result) = (&ty.parts()[0].parts()[1..], &ty.parts()[1]);
         check_count(span, parameters.len(), call.arguments.len())?;
+        if self.around.in_schedule {
+            self.enter_stages(node, result);
+        }
         self.pass(&call.arguments, early, parameters, result, hint)
     }
 

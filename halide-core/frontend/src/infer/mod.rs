@@ -51,6 +51,8 @@ pub struct Types {
     /// rustc would refuse the body as it stands: it uses stages, or needs more of a generic
     /// argument than its bounds say.
     pub is_beyond_rust: bool,
+    /// It has the type of a stage, if only to pass one on.
+    pub names_stages: bool,
 }
 
 /// What a path, a pattern, a field, an operator, a method's call or a jump stands for.
@@ -201,11 +203,18 @@ impl<'a, 'i> Inference<'a, 'i> {
 
     /// The function must be the instance's item.
     pub fn function(mut self, function: &'i Function, body: &'i Node) -> Result<Types> {
-        let checked = self.signature_and_body(function, body);
+        let checked = (self.declare_parameters(function)).and_then(|result| self.expect(body, &result));
         self.finish(checked, function.span)
     }
 
-    fn signature_and_body(&mut self, function: &'i Function, body: &'i Node) -> Result<()> {
+    /// The same, for one that has no body.
+    pub fn declaration(mut self, function: &'i Function) -> Result<Types> {
+        let checked = self.declare_parameters(function).map(drop);
+        self.finish(checked, function.span)
+    }
+
+    /// Gives the type of the result.
+    fn declare_parameters(&mut self, function: &'i Function) -> Result<Ty> {
         self.assume_bounds()?;
         for parameter in &function.parameters {
             let ty = self.written(&parameter.ty)?;
@@ -217,7 +226,7 @@ impl<'a, 'i> Inference<'a, 'i> {
         }
         let result = self.written(&function.result)?;
         self.around.result = Some(result.clone());
-        self.expect(body, &result)
+        Ok(result)
     }
 
     /// An expression that stands alone. With no type given, it is an integer.

@@ -319,6 +319,9 @@ impl<'i> Inference<'_, 'i> {
                 _ if head.record().is_some() => {
                     let of = this.library_trait("Index", [head, at]);
                     let lent = this.call_trait(node, of, "index")?;
+                    if this.around.in_schedule {
+                        this.enter_stages(node, &lent);
+                    }
                     Ok(lent.parts()[0].clone())
                 }
                 _ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),

@@ -211,7 +211,7 @@ impl<'i> Inference<'_, 'i> {
     pub(super) fn constructor(&mut self, span: Span, ty: Ty, variant: usize) -> Result<Named> {
         let head = self.unifier.head(&ty);
         let style = head.record().and_then(|item| self.index.record(item));
-        self.refuse_drop(span, &head)?;
+        self.making(span, &head)?;
         let ty = match style.map(|record| record.variants[variant].style) {
             Some(Style::Unit) => ty,
             Some(Style::Numbered) => Ty::function(self.fields_of(span, &ty, variant)?, ty),
@@ -224,10 +224,21 @@ impl<'i> Inference<'_, 'i> {
         Ok((Meaning::Variant(variant), ty))
     }
 
-    /// Evaluation does not follow where values end, so it cannot run a destructor.
-    pub(super) fn refuse_drop(&mut self, span: Span, ty: &Ty) -> Result<()> {
-        let is_own = ty.record().is_some_and(|item| !self.index.is_library(item));
-        if is_own && self.may_hold(span, &self.library_trait("Drop", [ty.clone()])) {
+    /// Applies what is known of a struct or an enum whose value is about to be made.
+    pub(super) fn making(&mut self, span: Span, ty: &Ty) -> Result<()> {
+        let Some(item) = self.index.own_record(ty) else {
+            return Ok(());
+        };
+        // A closure or a stage that is put in such a field is wanted as a function.
+        for (place, argument) in ty.parts().iter().enumerate() {
+            if self.unifier.is_open(argument) && self.index.calls_parameter(item, place) {
+                let function = Ty::made(Shape::Function, [self.fresh(), self.fresh()]);
+                self.agree(span, &function, argument)?;
+            }
+        }
+        self.apply_bounds(span, item, ty.parts())?;
+        // Evaluation does not follow where values end, so it cannot run a destructor.
+        if self.may_hold(span, &self.library_trait("Drop", [ty.clone()])) {
             refuse!(
                 span,
                 "a pipeline cannot use `{}`, which implements `Drop`",

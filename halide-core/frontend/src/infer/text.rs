@@ -106,7 +106,10 @@ impl Index {
             Some(viewer) => self.path_to_item(item, viewer),
             None => Some(self.declared(item).name.to_string()),
         };
-        match (name, &self.arguments_text(item, arguments, viewer)[..]) {
+        let lifetimes = viewer.and(self.record(item)).map_or(0, |record| record.generics.lifetimes);
+        let mut all = vec!["'_".to_owned(); lifetimes];
+        all.extend(self.arguments_text(item, arguments, viewer));
+        match (name, &all[..]) {
             (None, _) => "_".to_owned(),
             (Some(name), []) => name,
             (Some(name), arguments) => format!("{name}<{}>", arguments.join(", ")),
@@ -116,6 +119,6 @@ impl Index {
 
 /// The text, unless a `_` stands for some part of it.
 pub fn complete(text: String) -> Option<String> {
-    let mut words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let mut words = text.split(|letter: char| !letter.is_alphanumeric() && !"_'".contains(letter));
     (!words.any(|word| word == "_")).then_some(text)
 }

@@ -233,9 +233,9 @@ impl<'i> Inference<'_, 'i> {
             };
             self.agree(span, &found, &expected)?;
         }
-        // rustc has checked the bound, so all that it can do here is tell of types.
+        // rustc has checked the bound, so all that it can do here is tell of types, and of the `impl`s in use.
         match of.arguments.len() {
-            1 => Ok(()),
+            1 if self.index.is_library(of.id) => Ok(()),
             _ => self.require(span, of, Otherwise::Lapses),
         }
     }

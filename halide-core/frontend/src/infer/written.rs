@@ -2,7 +2,7 @@
 
 use super::types::{ITEMS, NAMED, USIZE};
 use super::{Binding, Inference, Instance, Meaning, Shape, Ty};
-use crate::ast::{Bound, Generic, Node, Path, Type, TypeForm, Word};
+use crate::ast::{Bound, Generic, Generics, Impl, Node, Path, Type, TypeForm, Word};
 use crate::eval::Value;
 use crate::index::{Definition, Index, Item, ItemId, ModuleId, Namespace, Resolution, readable};
 use halide_ir::{Expr, Scalar};
@@ -38,6 +38,30 @@ impl Index {
             );
         }
         Ok(all)
+    }
+
+    /// The struct or the enum that a type is, unless it is `std`'s or the runtime's.
+    pub(crate) fn own_record(&self, ty: &Ty) -> Option<ItemId> {
+        ty.record().filter(|&item| !self.is_library(item))
+    }
+
+    /// Whether a struct, or some `impl` for it, bounds its generic parameter at `place` by `Fn(…)` or its kin.
+    pub(super) fn calls_parameter(&self, record: ItemId, place: usize) -> bool {
+        let calls = |generics: &Generics, name: &Word| {
+            generics.predicates.iter().any(|(bounded, bounds)| {
+                bounded.name() == Some(name) && bounds.iter().any(|bound| bound.call.is_some())
+            })
+        };
+        let in_impl = |block: &Impl| {
+            let TypeForm::Named(path) = &block.subject.form else {
+                return false;
+            };
+            let argument = path.generics.last().and_then(|given| given.get(place)?.name());
+            argument.is_some_and(|name| calls(&block.generics, &name.into()))
+                && self.resolve(path, path.names.len(), Namespace::Types).definition == Definition::Item(record)
+        };
+        let own = self.record(record).map(|record| &record.generics);
+        own.is_some_and(|own| calls(own, &own.parameters[place].name)) || self.impls().any(in_impl)
     }
 
     pub(crate) fn instance(&self, item: ItemId, arguments: &[Ty]) -> Result<Instance> {
@@ -288,8 +312,8 @@ impl<'i> Inference<'_, 'i> {
                 {
                     refuse!(span, "a stage or a buffer has 0 to {most} dimensions");
                 }
-                self.types.is_beyond_rust = true;
-                stage(&arguments)
+                self.types.names_stages = true;
+stage(&arguments)
             }
             "AnyStage" => Ty::any_stage(),
             "View" | "ViewMut" => Ty::made(Shape::View, [stage(&arguments)]),

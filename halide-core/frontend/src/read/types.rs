@@ -355,7 +355,7 @@ impl Reader<'_> {
 
     fn generic(&mut self, parameter: &syn::GenericParam, read: &mut Generics) -> Result<()> {
         let (attributes, ident, constant, default) = match parameter {
-            syn::GenericParam::Lifetime(_) => return Ok(()),
+            syn::GenericParam::Lifetime(_) => { read.lifetimes += 1; return Ok(()); }
             syn::GenericParam::Const(syn::ConstParam {
                 attrs,
                 const_token: _,
