@@ -27,14 +27,17 @@ pub fn first_findings(function: &Function, facts: Option<&HelperFacts>) -> Findi
             closures: Vec::from_iter(function.closures.iter().map(|bar| hint(note_at(*bar, closures)?))),
         })
     });
-    Findings {
-        answers: answers.collect(),
+    let mut findings = Findings { answers: answers.collect(),
         is_ordinary: facts.and_then(|facts| facts.is_ordinary),
         is_member: function.is_member,
 has_fixed_bounds: facts.is_some_and(|facts| facts.has_fixed_bounds),
         hints,
         ..Findings::default()
+    };
+    for conversion in facts.iter().flat_map(|facts| &facts.conversions) {
+        add_check(function, conversion, &mut findings);
     }
+    findings
 }
 
 /// Takes what the notes say of one function's types. Earlier notes win, since a body is checked at one

@@ -228,8 +228,10 @@ pub enum TypeForm {
     /// With no length, a slice.
     Array(Box<Type>, Option<Box<Node>>),
     Function(Vec<Type>, Box<Type>),
-    /// `impl Trait` in a result, or `dyn Trait`.
+    /// `impl Trait` in a result.
     Hidden(Vec<Bound>),
+    /// `dyn Trait`.
+    Dynamic(Vec<Bound>),
     /// The argument of a `const` parameter.
     Constant(Box<Node>),
 }
@@ -239,6 +241,8 @@ pub struct Bound {
     pub path: Path,
     /// As in `Item = u8`.
     pub associated: Vec<(Word, Type)>,
+    /// As in `Item: Ord`.
+    pub nested: Vec<(Word, Vec<Bound>)>,
     /// The function in `Fn(A) -> B`.
     pub call: Option<Type>,
 }

@@ -8,7 +8,7 @@ use crate::ast::{Function, TypeForm};
 use crate::eval::Evaluator;
 use crate::index::{Index, Item, ItemId, Namespace};
 use crate::infer::{Inference, Meaning, Ty, Types};
-use crate::{ClosureNote, Notes, library};
+use crate::{Check, ClosureNote, Notes, Placement, library};
 use halide_manifest::diagnostic::Result;
 use halide_ir::{Map, Numbering, Scalar};
 use halide_manifest::with_large_stack;
@@ -24,6 +24,8 @@ pub struct HelperFacts {
     pub closures: Option<Vec<ClosureNote>>,
     /// It implements a trait's method that ordinary Rust can call, and so can take no other bound.
     pub has_fixed_bounds: bool,
+    /// What rustc needs to accept the stages in it, whether or not a pipeline calls it.
+    pub conversions: Vec<Check>,
 }
 
 impl Index {
@@ -57,6 +59,8 @@ impl Index {
                     let uses_stages = types.names_stages && (defines_stages || !facts.has_fixed_bounds);
                     let is_restricted = types.is_beyond_rust || uses_stages || self.uses_restricted(&types, &notes, known);
                     facts.is_ordinary = Some(!is_restricted);
+                    let converts = |check: &Check| check.placement == Placement::AroundStage && check.owner == Some(function.span);
+                    facts.conversions = notes.checks.into_iter().filter(converts).collect();
                     facts.closures = Some(self.for_every_instance(item, notes.closures));
                 }
                 // Otherwise it is Rust that the language lacks, whatever the arguments.

@@ -147,8 +147,11 @@ impl Evaluator<'_> {
         })
     }
 
-    /// The same, where the type says whether an array is owned or borrowed.
+    /// The same, where the type says whether an array is owned or borrowed, and may be the program's own.
     pub(super) fn iterator_of(&mut self, span: Span, items: Value, ty: &Ty) -> Flow<Value> {
+        if self.is_own(ty) {
+            return self.own_iterator(span, items, ty);
+        }
         Ok(match self.iterator(span, items)? {
             Value::Iter(Adapter::Listing(_), parts) if ty.element().is_some() => {
                 Value::Iter(Adapter::Listing(Access::Owned), parts)
@@ -311,6 +314,11 @@ impl Evaluator<'_> {
                 let is_kept = scalar(span, &call(this, &item)?)?;
                 this.when(span, is_kept, &mut |this| sink(this, item.clone()))
             }),
+            // rustc allows it only of an iterator of the program's own type, which has become one of these.
+            Adapter::MapWhile if drive.backward => refuse!(
+                span,
+                "a pipeline runs an iterator of your own type through its `next` alone, and so not from its back: return `impl Iterator` from a helper"
+            ),
             Adapter::MapWhile | Adapter::TakeWhile => {
                 let is_over = if adapter == Adapter::TakeWhile {
                     self.scalar_at(span, &count)?

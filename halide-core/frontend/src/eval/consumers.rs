@@ -68,8 +68,8 @@ impl Evaluator<'_> {
             "take_while" => calling(Adapter::TakeWhile),
             "skip_while" => calling(Adapter::SkipWhile),
             "filter_map" => flat(calling(Adapter::Map), &Ty::unit()),
-            "flat_map" => flat(fused(calling(Adapter::Map)), &generics[1]),
-            "flatten" => flat(fused(items), item_type(&generics[0])),
+            "flat_map" => flat(fused(self.of_iterators(calling(Adapter::Map), &generics[1])), &generics[1]),
+            "flatten" => { let each = item_type(&generics[0]); flat(fused(self.of_iterators(items, each)), each) },
             "fuse" => fused(items),
             "rev" => Value::adapted(Adapter::Rev, [items]),
             "enumerate" => Value::adapted(Adapter::Enumerate, [items, Value::size(0)]),
@@ -87,7 +87,17 @@ impl Evaluator<'_> {
                 Adapter::Zip,
                 [items, self.iterator_of(span, given, &generics[1])?],
             ),
-            "chain" => Value::adapted(Adapter::Chain, [fused(items), self.iterator(span, given)?]),
+            "chain" => Value::adapted(Adapter::Chain, [fused(items), self.iterator_of(span, given, &generics[1])?]),
+            "sum" | "product" | "collect" if self.is_gathered_by_program(name, generics) => {
+                let method = match name {
+                    "sum" => ("Sum", name),
+                    "product" => ("Product", name),
+                    _ => ("FromIterator", "from_iter"),
+                };
+                let item = item_type(&generics[0]).clone();
+                let types = [generics[1].clone(), item, generics[0].clone()];
+                self.call_trait(span, method, &types, vec![items])?
+            }
             _ => {
                 // A function is always the last argument.
                 let function = arguments.pop().map(|last| self.kept(last));
@@ -95,6 +105,11 @@ impl Evaluator<'_> {
                 self.consume(span, name, generics, items, &arguments)?
             }
         })
+    }
+
+    /// Whether `sum`, `product` or `collect` leads to an `impl` of the program's own.
+    fn is_gathered_by_program(&self, name: &str, generics: &[Ty]) -> bool {
+        self.is_own(&generics[1]) || name != "collect" && self.is_own(item_type(&generics[0]))
     }
 
     fn consume(

@@ -7,7 +7,7 @@ use super::value::Value;
 use super::whiles::While;
 use super::{Evaluator, Flow, Stop, unexpected};
 use crate::ast::{Arm, Node, Pattern, Statement, Syntax};
-use crate::infer::Meaning;
+use crate::infer::{Meaning, Ty};
 use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
 use std::rc::Rc;
@@ -67,7 +67,7 @@ impl Evaluator<'_> {
                 self.jump(span, Jump::Continue(target), Value::unit())
             }
             (Syntax::Try(value), Some(Meaning::Variant(variant))) => {
-                self.question_mark(span, value, variant)
+                self.question_mark(span, value, variant, self.type_of(node.id).parts())
             }
             (Syntax::Assert(Some(condition), message), _) => {
                 let condition = self.eval_scalar(condition)?;
@@ -170,8 +170,8 @@ impl Evaluator<'_> {
         })
     }
 
-    /// `variant` is the one that goes on, of the two.
-    fn question_mark(&mut self, span: Span, value: &Node, variant: usize) -> Flow<Value> {
+    /// `variant` is the one that goes on, of the two. `conversion` has the types of any `From` for the error.
+    fn question_mark(&mut self, span: Span, value: &Node, variant: usize, conversion: &[Ty]) -> Flow<Value> {
         let Value::Enum(tag, payloads) = self.eval(value)? else {
             return unexpected(span, "an `Option` or a `Result`");
         };
@@ -181,7 +181,11 @@ impl Evaluator<'_> {
             match payloads[taken].parts().map(Rc::as_ref) {
                 Some(fields) if holds => Ok(fields[0].clone()),
                 Some(fields) => {
-                    this.jump(span, Jump::Return, Value::variant(taken, 2, fields.clone()))
+                    let fields = match conversion {
+                        [] => fields.clone(),
+                        types => vec![this.call_trait(span, ("From", "from"), types, fields.clone())?],
+                    };
+                    this.jump(span, Jump::Return, Value::variant(taken, 2, fields))
                 }
                 None => Err(Stop::Left),
             }

@@ -13,6 +13,14 @@ use std::rc::Rc;
 
 impl Evaluator<'_> {
     pub(super) fn eval(&mut self, node: &Node) -> Flow<Value> {
+        let value = self.adjusted(node)?;
+        match self.scope.types.own_iterators.get(&node.id).cloned() {
+            Some(ty) => self.iterator_of(self.located(node.span), value, &ty),
+            None => Ok(value),
+        }
+    }
+
+    fn adjusted(&mut self, node: &Node) -> Flow<Value> {
         if !places::is_place(node) && !self.scope.types.adjustments.contains_key(&node.id) {
             return self.value(node).inspect_err(|stop| {
                 if let super::Stop::Error(error) = stop {
@@ -61,6 +69,12 @@ impl Evaluator<'_> {
                 self.operation(span, node.id, *operator, a, b)
             }
             Syntax::Call(callee, arguments) => self.call_node(span, callee, arguments),
+            Syntax::Method(call) if self.scope.types.updates.contains(&node.id) => {
+                let mut result = Value::unit();
+                self.in_update(span, false, &mut |this| this.method_call(node, call).map(|value| result = value))?;
+                // What it gives would outlive the update that it was read in.
+                Ok(if self.nest.is_some() { result } else { Value::Unset })
+            }
             Syntax::Method(call) => self.method_call(node, call),
             Syntax::Block(statements, tail) => {
                 self.scoped(|this| this.block(statements, tail.as_deref()))

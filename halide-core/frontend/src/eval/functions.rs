@@ -10,7 +10,7 @@ use crate::ast::{Closure, Function, MethodCall, Mutability, Node, Pattern};
 use crate::index::{Item, ItemId, Namespace, readable};
 use crate::infer::{Capture, Inference, Instance, Meaning, Selection, Ty, Types};
 use halide_ir::Map;
-use halide_manifest::diagnostic::Span;
+use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 use halide_manifest::span::join;
 use std::rc::Rc;
@@ -270,6 +270,10 @@ impl<'i> Evaluator<'i> {
     ) -> Flow<Value> {
         let result = ty.parts().last().unwrap_or(ty);
         match meaning {
+            // Its result is one of the library's iterators, whatever the `impl` returns.
+            Meaning::Function(item, generics) if self.index.library_name(*item) == Some("into_iter") => {
+                self.iterator_of(span, arguments[0].clone(), &generics[0])
+            }
             Meaning::Function(item, generics) => self.call_item(span, *item, generics, arguments),
             Meaning::Numeric(method, this) => {
                 self.numeric_call(span, method, &arguments, this.scalar(), result.scalar())
@@ -326,7 +330,7 @@ impl<'i> Evaluator<'i> {
 
     /// Whether a method of iterators borrows a temporary, whose position nothing can ask for later.
     fn is_last_use(&self, method: &Meaning, receiver: &Node) -> bool {
-        let (Meaning::Function(item, _), Some(adjustment)) =
+        let (Meaning::Function(item, generics), Some(adjustment)) =
             (method, self.scope.types.adjustments.get(&receiver.id))
         else {
             return false;
@@ -336,6 +340,7 @@ impl<'i> Evaluator<'i> {
             .membership
             .is_some_and(|it| it.parent == self.index.known("Iterator"))
             && &*declared.name != "by_ref"
+            && !self.is_own(&generics[0])
             && adjustment.derefs.is_empty()
             && !places::is_place(receiver)
     }
@@ -416,6 +421,16 @@ impl<'i> Evaluator<'i> {
         }
     }
 
+    /// Which `impl` serves a trait for these types.
+    pub(super) fn selection(&mut self, span: Span, of: ItemId, types: &[Ty]) -> Flow<Selection> {
+        let key = (of, types.to_vec());
+        if let Some(known) = self.instances.selections.get(&key) {
+            return Ok(known.clone());
+        }
+        let found = Inference::new(self, Instance::default()).selected(span, of, types)?;
+        Ok(self.instances.selections.entry(key).or_insert(found).clone())
+    }
+
     /// Follows a member of a trait to that of the `impl` for its generic arguments.
     fn dispatch(&mut self, span: Span, item: ItemId, generics: &[Ty]) -> Flow<Dispatch> {
         let (index, declared) = (self.index, self.index.declared(item));
@@ -427,23 +442,11 @@ impl<'i> Evaluator<'i> {
         };
         let (of_trait, of_member) =
             generics.split_at(own.generics.parameters.len().min(generics.len()));
-        let key = (of, of_trait.to_vec());
-        let selection = match (index.library_name(of), self.instances.selections.get(&key)) {
-            // Only the library implements these, and it overrides nothing.
-            (Some("Iterator" | "IntoIterator" | "Extend"), _) => {
-                return Ok(Dispatch::Item(item, generics.to_vec()));
-            }
-            (_, Some(known)) => known.clone(),
-            (_, None) => {
-                let found =
-                    Inference::new(self, Instance::default()).selected(span, of, of_trait)?;
-                self.instances
-                    .selections
-                    .entry(key)
-                    .or_insert(found)
-                    .clone()
-            }
-        };
+        // The library's iterators override nothing.
+        if index.library_name(of) == Some("Iterator") && index.own_record(&of_trait[0]).is_none() {
+            return Ok(Dispatch::Item(item, generics.to_vec()));
+        }
+        let selection = self.selection(span, of, of_trait)?;
         let Selection::Impl(block, arguments) = selection else {
             return Ok(Dispatch::Builtin);
         };
@@ -463,6 +466,21 @@ impl<'i> Evaluator<'i> {
             ),
             (None, None) => Ok(Dispatch::Item(item, generics.to_vec())),
         }
+    }
+
+    /// The type that a function's body returns.
+    pub fn result_of(&mut self, span: Span, item: ItemId, generics: &[Ty]) -> Result<Ty> {
+        let index = self.index;
+        if let Dispatch::Item(item, generics) = self.dispatch(span, item, generics).map_err(|stop| stop.at(span))?
+            && let Item::Function(Ok(function @ Function { body: Some(body), .. })) = index.item(item)
+        {
+            self.enter(item, &generics, &function.name, span)?;
+            let types = self.types_of(item, (function, body), &generics);
+            self.leave();
+            let types = types.map_err(|stop| stop.at(span))?;
+            return Ok(types.result.clone().unwrap_or_else(Ty::unit));
+        }
+        refuse!(span, "the build script finds no body for `{}`", index.declared(item).name)
     }
 
     fn call_body(

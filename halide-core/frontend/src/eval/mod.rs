@@ -32,6 +32,7 @@ mod nest;
 mod noted;
 mod notes;
 mod numbers;
+mod own_iterators;
 mod panics;
 mod parts;
 mod patterns;

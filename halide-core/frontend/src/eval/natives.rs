@@ -6,7 +6,7 @@ use super::{Evaluator, Flow, scalar, unexpected};
 use crate::index::ItemId;
 use crate::infer::Ty;
 use halide_ir::numerics::Operator;
-use halide_ir::{Automatic, Expr};
+use halide_ir::{Automatic, Expr, Scalar};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
@@ -24,10 +24,16 @@ impl Evaluator<'_> {
             .membership
             .is_some_and(|it| it.parent == self.index.known("Iterator"))
         {
-            return self.iterator_method(span, name, generics, arguments);
+            return match self.is_own(&generics[0]) {
+                true => self.own_iterator_method(span, item, generics, arguments),
+                false => self.iterator_method(span, name, generics, arguments),
+            };
         }
         Ok(match (name, &arguments[..]) {
-            ("into_iter", [items]) => self.iterator_of(span, items.clone(), &generics[0])?,
+            ("extend", [list, items]) if self.is_own(&generics[1]) => {
+                let items = self.own_iterator(span, items.clone(), &generics[1])?;
+                self.change_array(span, name, &generics[0], &referent(span, list)?, &[items])?
+            }
             ("then_some", [present, content]) => {
                 Value::maybe(scalar(span, present)?, content.clone())
             }
@@ -45,6 +51,15 @@ impl Evaluator<'_> {
                     .collect::<Flow<_>>()
                     .and_then(|items| self.bounded(span, Value::array(items)))?
             }
+            ("size_of", []) => match size_of_type(&generics[0]) {
+                Some(bytes) => Value::size(bytes),
+                None => refuse!(
+                    span,
+                    "a pipeline has `size_of` only for numbers of a fixed width and arrays of them, and not for `{}`",
+                    self.index.describe(&generics[0])
+                ),
+            },
+            ("discriminant", [Value::Enum(tag, _)]) => Value::tuple(vec![self.algebra.tidy(tag.cast(Scalar::U32)).into()]),
             ("auto", []) => self
                 .schedule_automatically(span, Automatic::Cpu)
                 .map(|()| Value::unit())?,
@@ -167,5 +182,14 @@ impl Evaluator<'_> {
         let items = (0..self.length_at(span, array)?)
             .map(|at| array.clone().then(Step::Item(size(at))).into());
         self.bounded(span, Value::array(items.collect()))
+    }
+}
+
+/// The bytes of a type, if they are the same on every target and in every build.
+fn size_of_type(ty: &Ty) -> Option<usize> {
+    match (ty, ty.element(), ty.parts()) {
+        (Ty::Scalar(scalar), ..) => Some(scalar.bytes() as usize),
+        (_, Some(element), [_, Ty::Count(length)]) => size_of_type(element)?.checked_mul(*length as usize),
+        _ => None,
     }
 }

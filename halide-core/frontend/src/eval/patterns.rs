@@ -164,7 +164,7 @@ impl Evaluator<'_> {
 
     fn matches(&mut self, pattern: &Pattern, place: Place, cases: Cases) -> Flow<Vec<Match>> {
         let span = self.located(pattern.span);
-        let place = self.followed(span, pattern.id, place)?;
+        let place = self.followed(span, pattern.id, place, Mutability::Shared)?;
         match (&pattern.form, self.meaning(pattern.id)) {
             (Form::Any, _) => Ok(when(Expr::bool(true))),
             (Form::Typed(inner, _), _) => self.matches(inner, place, cases),

@@ -8,7 +8,7 @@ use super::state::Cell;
 use super::value::{Range, Value, Zipper, size};
 use super::{Evaluator, Flow, scalar, unexpected};
 use crate::ast::{Mutability, Node, NodeId, Syntax};
-use crate::infer::Meaning;
+use crate::infer::{Deref, Meaning, Ty};
 use halide_ir::{Expr, Source, StageId};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
@@ -135,15 +135,8 @@ impl Evaluator<'_> {
             return self.written_place(node, access);
         };
         let (span, own) = (self.located(node.span), adjustment.borrow.unwrap_or(access));
-        let place = self.written_place(
-            node,
-            if adjustment.derefs.is_empty() {
-                own
-            } else {
-                Mutability::Shared
-            },
-        )?;
-        let place = self.followed(span, node.id, place)?;
+        let place = self.written_place(node, access_before(&adjustment.derefs, own))?;
+        let place = self.followed(span, node.id, place, own)?;
         match adjustment.borrow {
             Some(mutability) => {
                 let reference = self.borrow(span, place, mutability)?;
@@ -154,16 +147,28 @@ impl Evaluator<'_> {
     }
 
     /// Follows the references that Rust looks through at an expression or a pattern.
-    pub(super) fn followed(&mut self, span: Span, id: NodeId, place: Place) -> Flow<Place> {
+    pub(super) fn followed(&mut self, span: Span, id: NodeId, mut place: Place, access: Mutability) -> Flow<Place> {
         let types = self.scope.types.clone();
-        let mut derefs = types
-            .adjustments
-            .get(&id)
-            .into_iter()
-            .flat_map(|it| &it.derefs);
-        derefs.try_fold(place, |place, &mutability| {
-            self.deref(span, &place, mutability)
-        })
+        let mut derefs = types.adjustments.get(&id).map_or(&[][..], |it| &it.derefs);
+        while let [first, rest @ ..] = derefs {
+            place = match first {
+                Deref::Reference(mutability) => self.deref(span, &place, *mutability)?,
+                Deref::Overloaded(ty) => self.target(span, place, ty, access_before(rest, access))?,
+            };
+            derefs = rest;
+        }
+        Ok(place)
+    }
+
+    /// What a value of a type that implements `Deref` leads to.
+    fn target(&mut self, span: Span, place: Place, ty: &Ty, access: Mutability) -> Flow<Place> {
+        let method = match access {
+            Mutability::Shared => ("Deref", "deref"),
+            Mutability::Mutable => ("DerefMut", "deref_mut"),
+        };
+        let borrowed = self.borrow(span, place, access)?;
+        let lent = self.call_trait(span, method, std::slice::from_ref(ty), vec![borrowed])?;
+        self.deref(span, &lent.into(), access)
     }
 
     fn holding(&mut self, value: Value, access: Mutability) -> Place {
@@ -183,6 +188,10 @@ impl Evaluator<'_> {
             (Syntax::Deref(inner), Some(&Meaning::Deref(mutability))) => {
                 let reference = self.place(inner, Mutability::Shared)?;
                 self.deref(span, &reference, mutability)
+            }
+            (Syntax::Deref(inner), Some(Meaning::OverloadedDeref(ty))) => {
+                let place = self.place(inner, access)?;
+                self.target(span, place, ty, access)
             }
             // A `Vec` is the same place as its slice.
             (Syntax::Deref(inner), _) => self.place(inner, access),
@@ -413,6 +422,14 @@ impl Evaluator<'_> {
                 Ok(())
             }
         }
+    }
+}
+
+/// What is asked of a place, if `access` is asked of what these steps lead to from it.
+fn access_before(derefs: &[Deref], access: Mutability) -> Mutability {
+    match derefs.iter().any(|step| matches!(step, Deref::Reference(_))) {
+        true => Mutability::Shared,
+        false => access,
     }
 }
 

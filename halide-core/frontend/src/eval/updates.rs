@@ -118,7 +118,7 @@ impl Evaluator<'_> {
             }
             _ => refuse!(
                 span,
-                "a stage cannot be updated from inside a stage, an iterator or a schedule: write a `for` loop after its definition"
+                "a stage cannot be updated from inside a stage, an iterator or a schedule, or by a helper that a loop calls: write a `for` loop around the assignment itself"
             ),
         }
     }
@@ -280,6 +280,9 @@ impl Evaluator<'_> {
 
     /// `stage[site]`, as a place.
     pub(super) fn site(&mut self, span: Span, stage: &Value, site: &[Value]) -> Flow<Root> {
+        if let Value::Either(..) = stage {
+            refuse!(span, "which stage this is depends on a value at run time: define a stage that reads it, and update that");
+        }
         let &Value::Stage(Source::Stage(stage), _) = stage else {
             refuse!(
                 span,

@@ -381,6 +381,8 @@ impl Index {
             return None;
         };
         match self.resolve(path, path.names.len(), Namespace::Types).definition {
+            // The library has one trait for these and `Iterator`.
+            _ if (path.names.last()).is_some_and(|name| matches!(&**name, "DoubleEndedIterator" | "ExactSizeIterator")) => None,
             Definition::Item(item) => Some(item),
             _ => None,
         }

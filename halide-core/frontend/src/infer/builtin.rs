@@ -53,7 +53,13 @@ impl Inference<'_, '_> {
                 || *ty != Ty::Char && ty.scalar().is_some_and(Scalar::is_integer)
         };
         let is_number = |ty: &Ty| self.unifier.is_scalar(&self.unifier.pointee(ty));
+        let has_own = |ty: &Ty| self.index.own_record(&self.unifier.pointee(ty)).is_some();
         Ok(match (name, &other) {
+            // Only its bounds count.
+            _ if self.unifier.is_rigid && subject == Ty::opaque() => (name == "Sized").into(),
+            ("Sum" | "Product" | "FromIterator", Some(item)) => {
+                (!has_own(&subject) && (name == "FromIterator" || !has_own(item))).into()
+            }
             ("Sized", _) => (subject.shape() != Some(Shape::Slice)).into(),
             ("Fn" | "FnMut" | "FnOnce", _) => self.unifier.pointee(&subject).is_callable().into(),
             ("Clone" | "Copy" | "Default" | "Eq" | "Ord", _) => {
@@ -63,7 +69,8 @@ impl Inference<'_, '_> {
                 true if self.unifier.is_open(other) => Applies::Maybe,
                 is_derived => (is_derived && self.are_comparable(&subject, other)).into(),
             },
-            ("AnyInteger", _) => is_integer(&subject).into(),
+            ("Declared", _) => subject.record().is_some().into(),
+("AnyInteger", _) => is_integer(&subject).into(),
             ("AnyFloat", _) => {
                 let is_float = self.unifier.class(&subject) == Some(Class::Float);
                 (is_float || subject.scalar().is_some_and(Scalar::is_float)).into()
@@ -82,13 +89,14 @@ impl Inference<'_, '_> {
             ("TryFrom", Some(from)) if self.unifier.is_open(from) => Applies::Maybe,
             ("TryFrom", Some(from)) => (is_integer(&subject) && is_integer(from)).into(),
             (_, Some(other)) if library::operator_of(name).is_some() => match is_number(&subject) {
+                false if self.unifier.is_open(&self.unifier.pointee(&subject)) => Applies::Maybe,
                 true if self.unifier.is_open(&self.unifier.pointee(other)) => Applies::Maybe,
                 has_operator => (has_operator && is_number(other)).into(),
             },
             ("FixedPoint" | "FloatFunctions" | "Lerp" | "SaturatingCast" | "Widening", _) => {
                 self.unifier.is_scalar(&subject).into()
             }
-            ("Send" | "Sync" | "Sum" | "FromIterator" | "Between", _) => Applies::Yes,
+            ("Send" | "Sync" | "Between", _) => Applies::Yes,
             _ => Applies::No,
         })
     }
@@ -179,7 +187,8 @@ impl Inference<'_, '_> {
     /// The `Output` of an operator on scalars, or the `Error` of a conversion between them.
     pub(super) fn builtin_type(&self, of: &TraitUse) -> Ty {
         match self.index.library_name(of.id) {
-            Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), []),
+            _ if self.unifier.head(&of.arguments[0]) == Ty::opaque() => Ty::opaque(),
+Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), []),
             _ => self.unifier.pointee(&of.arguments[0]),
         }
     }
@@ -191,12 +200,33 @@ impl Inference<'_, '_> {
             return Ok(false);
         };
         match name {
-            "Sum" => self.same_behind_references(span, item, subject)?,
-            "FromIterator" => self.agree(span, &Ty::made(VEC, [item.clone()]), subject)?,
+            "Sum" | "Product" | "FromIterator" => self.gather(span, of.clone())?,
             "Between" => self.expect_range_of(span, subject, item)?,
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// The items decide the type of their sum or their list, unless the program has an `impl` of its own.
+    fn gather(&mut self, span: Span, of: TraitUse) -> Result<()> {
+        let (subject, has_impls) = (of.arguments[0].clone(), !self.evaluator.impls_of(of.id).is_empty());
+        let decide = move |this: &mut Self| {
+            let (subject, item) = (&of.arguments[0], &of.arguments[1]);
+            let is_own = !this.unifier.is_open(subject) && this.builtin(span, &of)? == Applies::No;
+            match this.index.library_name(of.id) {
+                // A bound says that there is an `impl`, and it may be for any type.
+                _ if this.assumption(&of).is_some() => {}
+                _ if is_own => this.require_impl(span, of, Otherwise::Fails)?,
+                Some("FromIterator") => this.agree(span, &Ty::made(VEC, [item.clone()]), subject)?,
+                _ => this.same_behind_references(span, item, subject)?,
+            }
+            Ok(Ty::unit())
+        };
+        match has_impls {
+            true => self.after(span, &subject, (Need::Head, Otherwise::Guesses), decide),
+            false => decide(self),
+        }
+        .map(drop)
     }
 
     /// Makes what is behind the references of `found` the same as what is behind those of `expected`.

@@ -238,7 +238,7 @@ impl<'i> Inference<'_, 'i> {
                 let tag = (fields.len() > 1).then_some(I32);
                 fields.into_iter().flatten().chain(tag).collect()
             }
-            _ => return ty.scalar().map(|_| true),
+            _ => return (ty.scalar().is_some() || *ty == Ty::opaque()).then_some(true),
         };
         parts.iter().try_fold(false, |found, part| {
             let part = self.unifier.resolve(part);

@@ -466,43 +466,31 @@ impl<'i> Inference<'_, 'i> {
         }
     }
 
-    /// The type must have the trait, and no member of its own with the same name.
-    pub(super) fn confirm_trait_member(
-        &mut self,
-        span: Span,
-        site: Site,
-        member: ItemId,
-        this: &Ty,
-    ) {
-        let (index, this) = (self.index, this.clone());
-        let (declared, viewer) = (index.declared(member), self.viewer(site));
-        // Only `Self` is left to infer, and no other trait could be meant by the plain path.
-        let is_simple = index.all_generics(member).is_ok_and(|all| all.len() == 1)
-            && index.associated(&declared.name).len() == 1
-            && halide_ir::numerics::method(&declared.name).is_none()
-            && viewer == site.scope;
-        let parent = declared
-            .membership
-            .map(|it| it.parent)
-            .filter(|_| is_simple && self.is_checked(span));
-        let Some((parent, path)) =
-            parent.and_then(|it| Some((it, index.path_to_item(it, viewer)?)))
-        else {
+    /// A trait's member has been chosen, so the type must have none of its own by that name: one that a
+    /// macro has made, or one of `std`'s that the library lacks. Where no other trait is in scope, the name
+    /// then leads to a constant of the check's.
+    pub(super) fn confirm_trait_member(&mut self, span: Span, site: Site, member: ItemId, this: &Ty) {
+        if !self.is_checked(span) {
             return;
-        };
+        }
+        let (index, this, viewer) = (self.index, this.clone(), self.viewer(site));
         self.finally.push(Box::new(move |inference| {
-            let ty = inference.unifier.resolve(&this);
-            let is_own = ty.record().is_some_and(|item| !index.is_library(item));
-            if (is_own || !index.is_library(parent) && ty.scalar().is_some())
+            let (name, ty) = (&index.declared(member).name, inference.unifier.resolve(&this));
+            let may_have = index.own_record(&ty).is_some() || !index.is_library(member) && ty.as_reference().is_none();
+            if may_have
                 && !inference.unifier.has_generics(&this)
+                && !inference.has_inherent(span, &ty, name)
                 && let Some(ty) = index.exact_text(&ty, viewer)
-                && index.library_name(parent) != Some("Iterator")
             {
-                let (confirm, name) = (support("confirm"), &declared.name);
+                let (ty, same) = (from_child_module(&ty), support("MethodThatTheBuildScriptRead"));
                 let code = format!(
-                    "use {path} as _; {confirm}(<{ty}>::r#{name}, <{ty} as {path}>::r#{name});"
+                    "const _: () = {{ #[no_implicit_prelude] mod probe {{
+                        trait Probe {{ const r#{name}: {same} = {same}; }}
+                        impl<T: ?::core::marker::Sized> Probe for T {{}}
+                        const _: {same} = <{ty}>::r#{name};
+                    }} }};"
                 );
-                inference.add_check(span, site, checked(&code));
+                inference.add_check(span, site, code);
             }
             Ok(())
         }));
@@ -564,6 +552,13 @@ impl<'i> Inference<'_, 'i> {
             });
         }
     }
+}
+
+/// The text of a type, as a module inside the viewer's would write it.
+fn from_child_module(ty: &str) -> String {
+    let pieces = ty.split_inclusive([' ', '<', '(', '[', '&']);
+    let moved = |piece: &str| piece.strip_prefix("self::").map_or_else(|| piece.to_owned(), |rest| format!("super::{rest}"));
+    pieces.map(moved).collect()
 }
 
 fn member_text(name: &str) -> String {

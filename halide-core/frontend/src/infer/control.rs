@@ -77,7 +77,7 @@ impl<'i> Inference<'_, 'i> {
             Syntax::For(pattern, items, body) => {
                 let all = self.infer(items)?;
                 self.mark_whole(items, false);
-                let item = self.item_of(items.span, &all)?;
+                let item = self.iterate(items, &all)?;
                 self.enclosed(in_loop(body, &unit, true), |this| {
                     this.declare(pattern, &item, false)?;
                     this.infer(&body.block).map(drop)

@@ -177,7 +177,7 @@ impl<'i> Inference<'_, 'i> {
             &ty.clone(),
             (Need::Pointee, Otherwise::Fails),
             move |this| {
-                let (function, _) = this.follow_references(callee.id, &ty);
+                let function = this.follow_until(callee, &ty, &Ty::is_callable)?;
                 let (parameters, result) = this.signature(span, &function, arguments.len())?;
                 this.pass(arguments, early, &parameters, &result, hint.as_ref())
             },

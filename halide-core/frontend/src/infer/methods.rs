@@ -5,13 +5,14 @@
 //! type's own comes before one of a trait in scope. So a trait that takes the array by value wins
 //! over the slice's `last`.
 
+use super::assumptions::Assumption;
 use super::coerce::Step;
 use super::paths::Named;
 use super::traits::TraitUse;
 use super::waiting::{Need, Otherwise};
 use super::{Inference, Meaning, Shape, Ty, check_count};
 use crate::ast::{
-    Membership, MethodCall, Mutability, Node, Path, Receiver, Syntax, Type, TypeForm, Word,
+    Membership, MethodCall, Mutability, Node, Path, Receiver, Syntax, Type, Word,
 };
 use crate::index::{Item, ItemId, ModuleId};
 use crate::library;
@@ -26,6 +27,18 @@ enum Pick {
     Inherent(ItemId, Ty),
     OfTrait(ItemId, Ty),
 }
+
+impl Pick {
+    fn item(&self) -> Option<ItemId> {
+        match *self {
+            Pick::Inherent(item, _) | Pick::OfTrait(item, _) => Some(item),
+            Pick::Numeric(..) | Pick::OfStage(_) => None,
+        }
+    }
+}
+
+/// The ways to pass a receiver, in the order in which they are tried.
+const BORROWS: [Option<Mutability>; 3] = [None, Some(Mutability::Shared), Some(Mutability::Mutable)];
 
 /// One search for a member.
 struct Probe<'p> {
@@ -84,6 +97,9 @@ impl<'i> Inference<'_, 'i> {
     ) -> Result<Ty> {
         let span = call.name_span;
         let pick = self.pick_method(call, receiver)?;
+        if (self.types.adjustments.get(&call.receiver.id)).is_some_and(|it| it.borrow == Some(Mutability::Mutable)) {
+            self.note_update(node.id, &call.receiver);
+        }
         let (meaning, ty) = match pick {
             Pick::OfStage(stage) => {
                 let generics = self.all_written(&call.generics)?;
@@ -111,32 +127,34 @@ impl<'i> Inference<'_, 'i> {
                 scope: call.site.scope,
                 sees_arguments,
             };
-            // The last form of the receiver that has been ruled out.
-            let mut earlier = None;
-            for Step { ty, derefs } in self.steps(receiver, sees_arguments) {
-                for borrow in [None, Some(Mutability::Shared), Some(Mutability::Mutable)] {
-                    let passed =
-                        borrow.map_or_else(|| ty.clone(), |it| Ty::reference(it, ty.clone()));
-                    if self.is_hidden_by_edition(call, &passed) {
-                        continue;
-                    }
-                    if let Some(pick) = self.method_taking(&probe, &passed) {
-                        self.types.is_beyond_rust |= sees_arguments;
-                        if derefs.is_empty() && borrow.is_none() {
-                            self.mark_whole(&call.receiver, false);
-                        }
-                        self.adjust(call.receiver.id, derefs, borrow);
-                        if borrow == Some(Mutability::Mutable) {
-                            self.mark_written(&call.receiver);
-                        }
-                        self.confirm_method(call, receiver, earlier);
-                        self.confirm_pick(call.name_span, call.site, &pick);
-                        return Ok(pick);
-                    }
-                    let is_sized = self.unifier.head(&passed).shape() != Some(Shape::Slice);
-                    earlier = Some(passed).filter(|_| is_sized).or(earlier);
-                }
+            let steps = self.steps(call.name_span, receiver, sees_arguments)?;
+            let forms = Vec::from_iter(steps.iter().flat_map(|step| BORROWS.map(|borrow| (step, borrow))));
+            let passed = |&(step, borrow): &(&Step, Option<Mutability>)| {
+                borrow.map_or_else(|| step.ty.clone(), |it| Ty::reference(it, step.ty.clone()))
+            };
+            let found = self.surely(&probe, |this| {
+                forms.iter().map(passed).enumerate().find_map(|(place, passed)| {
+                    if this.is_hidden_by_edition(call, &passed) { return None; }
+Some((this.method_taking(&probe, &passed)?, place))
+                })
+            })?;
+            let Some((pick, place)) = found else {
+                continue;
+            };
+            let (Step { derefs, .. }, borrow) = forms[place];
+            self.types.is_beyond_rust |= sees_arguments;
+            if derefs.is_empty() && borrow.is_none() {
+                self.mark_whole(&call.receiver, false);
             }
+            self.adjust(call.receiver.id, derefs.clone(), borrow);
+            if borrow == Some(Mutability::Mutable) {
+                self.mark_written(&call.receiver);
+            }
+            let is_sized = |ty: &Ty| self.unifier.head(ty).shape() != Some(Shape::Slice);
+            let earlier = forms[..place].iter().map(passed).rfind(is_sized);
+            self.confirm_method(call, receiver, earlier);
+            self.confirm_pick(call.name_span, call.site, &pick);
+            return Ok(pick);
         }
         Err(self.no_member(
             call.name_span,
@@ -152,6 +170,27 @@ impl<'i> Inference<'_, 'i> {
             && self.index.edition_of(call.site.scope) < crate::Edition::Later
             && !matches!(self.unifier.shallow(passed), Ty::Generic(..))
             && self.unifier.head(passed).shape() == Some(Shape::Array)
+    }
+
+    /// Makes a search, unless a bound that the index cannot judge, such as `T: Display`, decides between two members.
+    fn surely<T: PartialEq>(
+        &mut self,
+        probe: &Probe,
+        search: impl Fn(&mut Self) -> Option<(Pick, T)>,
+    ) -> Result<Option<(Pick, T)>> {
+        let before = self.unseen_bounds;
+        let found = search(self);
+        if let Some((pick, form)) = found.as_ref().filter(|_| self.unseen_bounds > before)
+            && let Some((other, other_form)) = self.doubting(search)
+            && (other.item() != pick.item() || other_form != *form)
+        {
+            refuse!(
+                probe.span,
+                "which `{0}` this is depends on a bound whose trait the build script does not read: name its owner, as in `Trait::{0}(…)`",
+                probe.name
+            );
+        }
+        Ok(found)
     }
 
     /// The method whose `self` has exactly this type.
@@ -191,20 +230,16 @@ impl<'i> Inference<'_, 'i> {
                 _ => None,
             };
             if let Item::Trait(_) = index.item(parent) {
-                let is_bound = |it: &super::traits::Assumption| {
-                    it.of.id == parent && Some(&it.parameter) == generic.as_ref()
-                };
+                let is_bound = |it: &Assumption| it.of.id == parent && generic.is_some() && it.parameter == generic;
                 if self.assumptions.iter().any(is_bound) {
                     bounded = Some(Pick::OfTrait(item, this));
-                } else if self.trait_serves(probe, parent, &this, generic) {
+                } else if self.trait_serves(probe, parent, &this) {
                     of_traits.push((item, this));
                 }
-            } else if generic.is_none()
-                && index.sees(probe.scope, index.declared(item).private_to)
-                && self.might_serve(parent, &this)
-                && self
-                    .trial(|it| it.fit_impl(probe.span, parent, &this, &[]))
-                    .is_some()
+            } else if index.sees(probe.scope, index.declared(item).private_to)
+                && self.probing(probe, |it| {
+                    it.might_serve(parent, &this) && it.fit_impl(probe.span, parent, &this, &[]).is_some()
+                })
             {
                 inherent = Some(Pick::Inherent(item, this));
             }
@@ -243,52 +278,30 @@ impl<'i> Inference<'_, 'i> {
         (!is_opaque && self.has_numeric(&this, method)).then_some((method, this))
     }
 
-    /// `generic` is the parameter that `this` is, whose bounds do not have the trait.
-    fn trait_serves(
-        &mut self,
-        probe: &Probe,
-        id: ItemId,
-        this: &Ty,
-        generic: Option<Word>,
-    ) -> bool {
+    /// Whether the index has a member by this name that is the type's own.
+    pub(super) fn has_inherent(&mut self, span: Span, ty: &Ty, name: &Word) -> bool {
         let index = self.index;
-        let is_blanket = |&block: &ItemId| {
-            match index.item(block) {
-            Item::Impl(Ok(block)) => block.generics.parameters.iter().any(|parameter| {
-                matches!(&block.subject.form, TypeForm::Named(path) if path.word() == Some(&parameter.name))
-            }),
-            _ => false,
-        }
-        };
-        let is_known_to_rustc = match generic.as_deref() {
-            // A reference has the order of what it refers to.
-            None if matches!(
-                index.library_name(id),
-                Some("Ord" | "PartialEq" | "PartialOrd")
-            ) && !probe.sees_arguments =>
-            {
-                let mut steps = self.steps(this, false).into_iter();
-                let is_bounded = self.assumptions.iter().any(|it| it.of.id == id);
-                is_bounded
-                    || !steps.any(|step| matches!(self.unifier.shallow(&step.ty), Ty::Generic(..)))
-            }
-            None => true,
-            // An associated type has whatever bounds its trait gives it.
-            Some("") if !index.is_library(id) => true,
-            Some(_) => self.evaluator.impls_of(id).iter().any(is_blanket),
-        };
-        let is_being_defined = self
-            .enclosing_block()
-            .is_some_and(|block| block == id || self.evaluator.impls_of(id).contains(&block));
+        let mut blocks = index.associated(name).iter().filter_map(|&it| index.declared(it).membership);
+        let is_numeric = numerics::method(name).is_some_and(|it| it.form != Form::Extension && self.has_numeric(ty, it));
+        is_numeric
+            || library::associated_constant(ty, name).is_some()
+            || super::stages::has_method(ty, name)
+            || blocks.any(|it| self.trial(|this| this.fit_impl(span, it.parent, ty, &[])).is_some())
+    }
+
+    /// Runs a test on the types as the probe sees them, and takes back what it learns.
+    fn probing(&mut self, probe: &Probe, test: impl FnOnce(&mut Self) -> bool) -> bool {
+        self.trial(|this| this.rigidly(!probe.sees_arguments, test))
+    }
+
+    fn trait_serves(&mut self, probe: &Probe, id: ItemId, this: &Ty) -> bool {
         let holds = |it: &mut Self| {
             let arguments = it.instantiate(probe.span, id, vec![this.clone()], &[], false);
             arguments.is_ok_and(|arguments| it.may_hold(probe.span, &TraitUse { id, arguments }))
         };
-        is_known_to_rustc
-            && self.trial(holds)
-            && (is_being_defined
-                || generic.is_some_and(|it| it.is_empty())
-                || index.has_in_scope(probe.scope, id))
+        let is_being_defined = (self.enclosing_block())
+            .is_some_and(|block| block == id || self.evaluator.impls_of(id).contains(&block));
+        self.probing(probe, holds) && (is_being_defined || self.index.has_in_scope(probe.scope, id))
     }
 
     /// The member as a value, whose parameters begin with `self` if it has one.
@@ -349,7 +362,8 @@ impl<'i> Inference<'_, 'i> {
                 scope: path.site.scope,
                 sees_arguments,
             };
-            if let Some(pick) = self.member(&probe, &|_| Some(owner.clone())) {
+            let search = |this: &mut Self| Some((this.member(&probe, &|_| Some(owner.clone()))?, ()));
+            if let Some((pick, ())) = self.surely(&probe, search)? {
                 self.types.is_beyond_rust |= sees_arguments;
                 self.confirm_pick(span, path.site, &pick);
                 return self.picked(span, pick, &path.generics[last]);

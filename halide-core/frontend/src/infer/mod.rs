@@ -3,6 +3,7 @@
 //! It follows rustc, with one liberty: a step that needs a type not yet known waits for it (see
 //! `waiting`). That lets a closure's parameters take their types from its calls.
 
+mod assumptions;
 mod builtin;
 mod closures;
 mod coerce;
@@ -53,6 +54,10 @@ pub struct Types {
     pub is_beyond_rust: bool,
     /// It has the type of a stage, if only to pass one on.
     pub names_stages: bool,
+    /// Of a function, with the types that any `impl Trait` in it stands for.
+    pub result: Option<Ty>,
+    /// The iterators of the program's own types that stand where any iterator is wanted.
+    pub own_iterators: Map<NodeId, Ty>,
 }
 
 /// What a path, a pattern, a field, an operator, a method's call or a jump stands for.
@@ -80,6 +85,8 @@ pub enum Meaning {
     Field(usize),
     /// `*a`, or the pattern `&a`.
     Deref(Mutability),
+    /// `*a`, where `a` has this type, which implements `Deref`.
+    OverloadedDeref(Ty),
     /// The types of two operands that are compared, unless both are scalars.
     Compare(Ty, Ty),
     /// A compound assignment with a reference on its right, whose left side is evaluated first.
@@ -93,8 +100,15 @@ pub enum Meaning {
 /// What is done to a value without being written: references are followed, and one may be taken.
 #[derive(Clone, Default)]
 pub struct Adjustment {
-    pub derefs: Vec<Mutability>,
+    pub derefs: Vec<Deref>,
     pub borrow: Option<Mutability>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Deref {
+    Reference(Mutability),
+    /// Of a type that implements `Deref`.
+    Overloaded(Ty),
 }
 
 #[derive(Clone, Default)]
@@ -161,7 +175,15 @@ pub struct Inference<'a, 'i> {
     around: Around,
     queue: waiting::Queue<'a, 'i>,
     /// The bounds of the function's generic parameters.
-    assumptions: Vec<traits::Assumption>,
+    assumptions: Vec<assumptions::Assumption>,
+    /// The names of the generic types that are not parameters, once their bounds are among those.
+    projections: Set<Word>,
+    /// The `impl Trait`s in the result that is being read.
+    hidden: Vec<assumptions::Hidden<'i>>,
+    /// How often an `impl` has been taken to fit though the index lacks a trait in its bounds.
+    unseen_bounds: usize,
+    /// Such a bound is taken not to hold.
+    doubts_unseen: bool,
     /// How many trials are under way, whose findings will be thrown away.
     trials: usize,
     /// How many types, or traits, are being worked out inside each other.
@@ -190,7 +212,7 @@ impl<'a, 'i> Inference<'a, 'i> {
                 ..Around::default()
             },
             queue: waiting::Queue::default(),
-            assumptions: Vec::new(),
+            assumptions: Vec::new(), projections: Set::default(), hidden: Vec::new(), unseen_bounds: 0, doubts_unseen: false,
             trials: 0,
             depth: 0,
             closures: Vec::new(),
@@ -226,6 +248,7 @@ impl<'a, 'i> Inference<'a, 'i> {
         }
         let result = self.written(&function.result)?;
         self.around.result = Some(result.clone());
+self.types.result = Some(result.clone());
         Ok(result)
     }
 
@@ -265,7 +288,13 @@ impl<'a, 'i> Inference<'a, 'i> {
         self.classify_closures();
         let (mut types, unifier) = (std::mem::take(&mut self.types), &mut self.unifier);
         let mut resolve = |ty: &mut Ty| *ty = unifier.resolve(ty);
-        types.of.values_mut().for_each(&mut resolve);
+        let own_iterators = types.own_iterators.values_mut();
+        types.of.values_mut().chain(&mut types.result).chain(own_iterators).for_each(&mut resolve);
+        for step in types.adjustments.values_mut().flat_map(|it| &mut it.derefs) {
+            if let Deref::Overloaded(ty) = step {
+                resolve(ty);
+            }
+        }
         for meaning in types.meanings.values_mut() {
             match meaning {
                 Meaning::Associated(_, all)
@@ -274,7 +303,7 @@ impl<'a, 'i> Inference<'a, 'i> {
                     all.iter_mut().for_each(&mut resolve);
                 }
                 Meaning::Compare(left, right) => [left, right].into_iter().for_each(&mut resolve),
-                Meaning::Numeric(_, ty) | Meaning::Cast(ty) => resolve(ty),
+                Meaning::Numeric(_, ty) | Meaning::Cast(ty) | Meaning::OverloadedDeref(ty) => resolve(ty),
                 _ => {}
             }
         }

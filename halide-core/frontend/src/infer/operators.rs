@@ -1,9 +1,10 @@
 //! The types of operators, fields and indices.
 
+use super::coerce::Step;
 use super::types::{BOOL, USIZE};
 use super::waiting::{Need, Otherwise};
 use super::{Inference, Meaning, Shape, Ty};
-use crate::ast::{Assign, Mutability, Node, Syntax, Word};
+use crate::ast::{Assign, Mutability, Node, NodeId, Syntax, Word};
 use crate::index::Namespace;
 use crate::library::operator_trait;
 use halide_ir::numerics::Operator;
@@ -50,18 +51,8 @@ impl<'i> Inference<'_, 'i> {
         if assign.operator.is_none() {
             self.mark_whole(&assign.place, true);
         }
-        let mut place = &assign.place;
-        while let Syntax::Index(base, _) | Syntax::Field(base, _) | Syntax::Deref(base) =
-            &place.syntax
-        {
-            if let Some(ty) = self.indexed.get(&place.id) {
-                let around = self.around.enclosing.iter().filter(|it| it.may_update);
-                let nodes = around.map(|it| it.id).chain([node.id]);
-                self.assigned.push((nodes.collect(), ty.clone()));
-            }
-            place = base;
-        }
-        match assign.operator {
+        self.note_update(node.id, &assign.place);
+match assign.operator {
             None => self.expect(&assign.value, &left)?,
             Some(operator) => {
                 let operation = Operation {
@@ -76,6 +67,18 @@ impl<'i> Inference<'_, 'i> {
             }
         }
         Ok(Ty::unit())
+    }
+
+    /// A node that changes a place is an update, and so are the loops around it, if the place is in a stage.
+    pub(super) fn note_update(&mut self, id: NodeId, mut place: &Node) {
+        while let Syntax::Index(base, _) | Syntax::Field(base, _) | Syntax::Deref(base) = &place.syntax {
+            if let Some(ty) = self.indexed.get(&place.id) {
+                let around = self.around.enclosing.iter().filter(|it| it.may_update);
+                let nodes = around.map(|it| it.id).chain([id]);
+                self.assigned.push((nodes.collect(), ty.clone()));
+            }
+            place = base;
+        }
     }
 
     fn operation(&mut self, operation: Operation<'i>) -> Result<Ty> {
@@ -145,18 +148,19 @@ impl<'i> Inference<'_, 'i> {
             self.agree(span, &other, &self.unifier.pointee(left))?;
         }
         let this = self.unifier.pointee(left);
-        let is_plain = |ty| self.unifier.is_scalar(ty) || self.unifier.is_open(ty);
+        
         let is_generic = matches!(self.unifier.shallow(left), Ty::Generic(..));
         let (name, method) = Self::trait_name(&operation);
         let of = self.library_trait(&name, [left.clone(), right.clone()]);
-        let is_bounded = is_generic && self.assumptions.iter().any(|it| it.of.id == of.id);
+        let is_bounded = self.unifier.has_generics(left) && self.is_assumed(&of);
         if operator.compares() {
             self.needs_bound(left, &name);
             self.mean(node.id, Meaning::Compare(left.clone(), right.clone()));
             self.comparable(right_span, left, right)?;
             return Ok(BOOL);
         }
-        if is_plain(&this) && is_plain(&other) && !is_bounded {
+        let is_plain = |ty| self.unifier.is_scalar(ty) || self.unifier.is_open(ty);
+if is_plain(&this) && is_plain(&other) && !is_bounded {
             if assigns {
                 let right = right.clone();
                 self.finally.push(Box::new(move |this| {
@@ -171,7 +175,7 @@ impl<'i> Inference<'_, 'i> {
             }
             return Ok(if is_generic { left.clone() } else { this });
         }
-        if this.record().is_none() && other.record().is_none() && !is_generic {
+        if this.record().is_none() && other.record().is_none() && !is_generic && !is_bounded {
             if self.unifier.is_scalar(&this) {
                 self.agree(right_span, &other, &this)?;
             }
@@ -242,9 +246,10 @@ impl<'i> Inference<'_, 'i> {
         self.after(node.span, &ty.clone(), GUESSING, move |this| {
             let behind = this.unifier.pointee(&ty);
             this.needs_bound(&behind, name);
+let is_bounded = this.is_assumed(&this.library_trait(name, [ty.clone()])) && this.unifier.has_generics(&ty);
             match (this.unifier.shallow(&ty), behind.record()) {
-                (generic @ Ty::Generic(..), None) => Ok(generic),
-                (_, None) => Ok(behind),
+                (generic @ Ty::Generic(..), None) if !is_bounded => Ok(generic),
+                (_, None) if !is_bounded => Ok(behind),
                 _ => this.call_trait(node, this.library_trait(name, [ty]), &name.to_lowercase()),
             }
         })
@@ -257,6 +262,10 @@ impl<'i> Inference<'_, 'i> {
             &ty.clone(),
             (Need::Head, Otherwise::Fails),
             move |this| {
+                if let Some(target) = this.target_of(node.span, &ty)? {
+                    this.mean(node.id, Meaning::OverloadedDeref(ty));
+                    return Ok(target);
+                }
                 let head = this.unifier.head(&ty);
                 let (mutability, pointee) = match (head.as_reference(), head.shape()) {
                     (Some((mutability, pointee)), _) => (mutability, pointee.clone()),
@@ -273,7 +282,15 @@ impl<'i> Inference<'_, 'i> {
     pub(super) fn field(&mut self, node: &'i Node, base: &'i Node, name: &'i Word) -> Result<Ty> {
         let ty = self.infer(base)?;
         self.after(node.span, &ty.clone(), KNOWING, move |this| {
-            let (head, _) = this.follow_references(base.id, &ty);
+            let (index, item) = (this.index, this.around.instance.item);
+            let viewer = item.map_or(this.evaluator.scope_of_pipeline, |it| index.declared(it).scope);
+            // A field that is hidden here gives way to one of the type that it dereferences to.
+            let has_it = |ty: &Ty| {
+                let record = ty.record().and_then(|item| index.record(item)).filter(|it| !it.is_enum);
+                let mut fields = record.into_iter().flat_map(|it| &it.variants[0].fields);
+                fields.any(|field| field.name == *name && index.sees(viewer, field.private_to))
+            };
+            let head = this.follow_until(base, &ty, &has_it)?;
             let record = head.record().and_then(|item| this.index.record(item));
             let (place, fields) = match (head.shape(), record) {
                 (Some(Shape::Tuple), _) => (name.parse().ok(), head.parts().to_vec()),
@@ -304,8 +321,9 @@ impl<'i> Inference<'_, 'i> {
         let (ty, at) = (self.infer(base)?, self.infer(index)?);
         self.indexed.insert(node.id, ty.clone());
         self.after(node.span, &ty.clone(), KNOWING, move |this| {
-            let (head, _) = this.follow_references(base.id, &ty);
+            let head = this.follow_to_indexed(base, &ty, &at)?;
             match (head.element(), head.parts()) {
+                _ if this.has_own_index(node.span, &head, &at) => this.own_index(node, head, at),
                 (Some(element), _) => this.array_index(index.span, element.clone(), at),
                 _ if head.is_callable() && this.around.in_schedule => {
                     refuse!(node.span, "a schedule cannot read or update a stage")
@@ -316,17 +334,40 @@ impl<'i> Inference<'_, 'i> {
                     this.mean(node.id, Meaning::Site);
                     this.agree(index.span, &at, &site).map(|()| element.clone())
                 }
-                _ if head.record().is_some() => {
-                    let of = this.library_trait("Index", [head, at]);
-                    let lent = this.call_trait(node, of, "index")?;
-                    if this.around.in_schedule {
-                        this.enter_stages(node, &lent);
-                    }
-                    Ok(lent.parts()[0].clone())
-                }
-                _ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),
+                _ if head.record().is_some() || head == Ty::opaque() => this.own_index(node, head, at),
+_ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),
             }
         })
+    }
+
+    /// Dereferences a node until it is something that takes this index, and gives that type.
+    fn follow_to_indexed(&mut self, base: &Node, ty: &Ty, at: &Ty) -> Result<Ty> {
+        for Step { ty, derefs } in self.steps(base.span, ty, true)? {
+            if self.has_own_index(base.span, &ty, at) {
+                self.adjust(base.id, derefs, None);
+                return Ok(ty);
+            }
+        }
+        self.follow_until(base, ty, &|_| false)
+    }
+
+    /// Whether an `impl Index` of the program's own, or a bound, serves.
+    fn has_own_index(&mut self, span: Span, ty: &Ty, at: &Ty) -> bool {
+        let is_own = |ty: &Ty| self.index.own_record(&self.unifier.pointee(ty)).is_some();
+        let is_generic = matches!(self.unifier.shallow(ty), Ty::Generic(..));
+        if !is_generic && !is_own(ty) && !is_own(at) {
+            return false;
+        }
+        let of = self.library_trait("Index", [ty.clone(), at.clone()]);
+        self.rigidly(true, |this| this.may_hold(span, &of)) && self.may_hold(span, &of)
+    }
+
+    fn own_index(&mut self, node: &'i Node, ty: Ty, at: Ty) -> Result<Ty> {
+        let lent = self.call_trait(node, self.library_trait("Index", [ty, at]), "index")?;
+        if self.around.in_schedule {
+            self.enter_stages(node, &lent);
+        }
+        Ok(lent.parts()[0].clone())
     }
 
     fn array_index(&mut self, span: Span, element: Ty, at: Ty) -> Result<Ty> {
@@ -343,7 +384,7 @@ impl<'i> Inference<'_, 'i> {
         )
     }
 
-    /// `value?`, on an `Option` or on a `Result` with the function's own type of error.
+    /// `value?`, on an `Option` or a `Result`.
     pub(super) fn question_mark(&mut self, node: &'i Node, value: &'i Node) -> Result<Ty> {
         let ty = self.infer(value)?;
         self.after(
@@ -363,12 +404,28 @@ impl<'i> Inference<'_, 'i> {
                 };
                 let mut parts = head.parts().to_vec();
                 let content = std::mem::replace(&mut parts[0], this.fresh());
+                if let [_, error] = &mut parts[..] {
+                    *error = this.converted_error(node, error, &result)?;
+                }
                 this.agree(node.span, &Ty::made(shape, parts), &result)?;
                 // The variant that goes on.
                 this.mean(node.id, Meaning::Variant(usize::from(name == "Option")));
                 Ok(content)
             },
         )
+    }
+
+    /// The type of error that `?` returns. If that takes a `From`, the node's type is its two arguments.
+    fn converted_error(&mut self, node: &Node, error: &Ty, result: &Ty) -> Result<Ty> {
+        match self.unifier.head(result).parts() {
+            [_, wanted] if !self.trial(|this| this.unifier.unify(error, wanted)) => {
+                let types = [wanted.clone(), error.clone()];
+                self.require(node.span, self.library_trait("From", types.clone()), Otherwise::Fails)?;
+                self.record(node.id, Ty::tuple(types));
+                Ok(wanted.clone())
+            }
+            _ => Ok(error.clone()),
+        }
     }
 
     pub(super) fn borrow(

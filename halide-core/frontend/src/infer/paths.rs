@@ -271,7 +271,12 @@ impl<'i> Inference<'_, 'i> {
                 let parameters = function.parameters.iter();
                 let parameters = parameters.map(|parameter| this.written(&parameter.ty));
                 let parameters = parameters.collect::<Result<Vec<_>>>()?;
-                Ok(Ty::function(parameters, this.written(&function.result)?))
+                let (result, hidden) = this.with_hidden(|this| this.written(&function.result));
+                let ty = Ty::function(parameters, result?);
+                if !hidden.is_empty() {
+                    this.reveal(span, item, arguments.clone(), hidden)?;
+                }
+                Ok(ty)
             })
         });
         let ty = ty.map_err(|error| self.evaluator.at_use(error, span))?;

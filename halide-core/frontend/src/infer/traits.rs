@@ -5,25 +5,18 @@
 
 use super::builtin::Applies;
 use super::waiting::Otherwise;
-use super::{Binding, Inference, Ty};
+use super::{Inference, Ty};
 use crate::ast::{Bound, Path, Type, TypeForm, Word};
 use crate::index::{Definition, Item, ItemId, Namespace, readable};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use std::rc::Rc;
+
 
 /// A trait, with its `Self` and then its other generic arguments.
 #[derive(Clone)]
 pub struct TraitUse {
     pub id: ItemId,
     pub arguments: Vec<Ty>,
-}
-
-/// A bound on a generic parameter of the function being inferred.
-pub struct Assumption {
-    pub parameter: Word,
-    pub of: TraitUse,
-    associated: Vec<(Word, Ty)>,
 }
 
 #[derive(Clone)]
@@ -48,7 +41,7 @@ impl<'i> Inference<'_, 'i> {
         })
     }
 
-    fn trait_use(
+    pub(super) fn trait_use(
         &mut self,
         path: &'i Path,
         length: usize,
@@ -72,103 +65,6 @@ impl<'i> Inference<'_, 'i> {
                 path.text(path.names.len() - 1)
             ),
         }
-    }
-
-    /// The predicates of an item, and of its `trait` or `impl`.
-    fn predicates(&self, item: ItemId) -> Result<Vec<&'i (Type, Vec<Bound>)>> {
-        let parent = self.index.declared(item).membership.map(|it| it.parent);
-        let mut all = Vec::new();
-        for item in parent.into_iter().chain([item]) {
-            all.extend(
-                self.index
-                    .generics(item)?
-                    .into_iter()
-                    .flat_map(|own| &own.predicates),
-            );
-        }
-        Ok(all)
-    }
-
-    /// The traits that bound a generic parameter, or `Self`, with their supertraits.
-    fn bounds_on(
-        &mut self,
-        name: &Word,
-        subject: &Ty,
-    ) -> Result<Vec<(TraitUse, Option<&'i Bound>)>> {
-        let (mut found, Some(item)) = (Vec::new(), self.around.instance.item) else {
-            return Ok(Vec::new());
-        };
-        match self
-            .enclosing_block()
-            .map(|block| (block, self.index.item(block)))
-        {
-            Some((id, Item::Trait(Ok(declared)))) if &**name == "Self" => {
-                let count = declared.generics.parameters.len();
-                let bindings = self.around.instance.bindings.iter().take(count);
-                let arguments = bindings.map(|binding| binding.argument.clone()).collect();
-                found.push((TraitUse { id, arguments }, None));
-            }
-            Some((_, Item::Impl(Ok(block)))) if &**name == "Self" => {
-                if let Some(path) = &block.of_trait {
-                    let own = self.trait_use(path, path.names.len(), subject.clone())?;
-                    found.extend(own.map(|own| (own, None)));
-                }
-            }
-            _ => {}
-        }
-        for (bounded, bounds) in self.predicates(item)? {
-            if matches!(&bounded.form, TypeForm::Named(path) if path.word() == Some(name)) {
-                for bound in bounds {
-                    let (path, subject) = (&bound.path, subject.clone());
-                    let own = self.deeper(path.span, |this| {
-                        this.trait_use(path, path.names.len(), subject)
-                    })?;
-                    found.extend(own.map(|own| (own, Some(bound))));
-                }
-            }
-        }
-        for (own, _) in found.clone().iter().filter(|(own, _)| own.id != item) {
-            let inherited = self.inside(own.id, &own.arguments, |this| {
-                this.deeper(Span::default(), |this| {
-                    this.bounds_on(&"Self".into(), subject)
-                })
-            })?;
-            found.extend(inherited.into_iter().skip(1).map(|(of, _)| (of, None)));
-        }
-        Ok(found)
-    }
-
-    /// Marks the arguments of the instance as generic, and takes in their bounds.
-    pub(super) fn assume_bounds(&mut self) -> Result<()> {
-        let marked = self.around.instance.bindings.iter().map(|binding| Binding {
-            name: binding.name.clone(),
-            argument: match &binding.argument {
-                count @ Ty::Count(_) => count.clone(),
-                argument => Ty::Generic(binding.name.clone(), Rc::new(argument.clone())),
-            },
-        });
-        let mut bindings = Vec::from_iter(marked);
-        self.around.instance.bindings = bindings.clone().into();
-        for binding in &mut bindings {
-            for (of, bound) in self.bounds_on(&binding.name, &binding.argument)? {
-                // A function's own type would not say which of its parts are generic.
-                if let Some(function) = bound.and_then(|bound| bound.call.as_ref()) {
-                    let bounded = self.written(function)?;
-                    self.unifier.try_unify(&bounded, &binding.argument);
-                    binding.argument = bounded;
-                }
-                let associated = bound.iter().flat_map(|bound| &bound.associated);
-                let associated = associated.map(|(name, ty)| Ok((name.clone(), self.written(ty)?)));
-                let assumption = Assumption {
-                    parameter: binding.name.clone(),
-                    of,
-                    associated: associated.collect::<Result<_>>()?,
-                };
-                self.assumptions.push(assumption);
-            }
-        }
-        self.around.instance.bindings = bindings.into();
-        Ok(())
     }
 
     /// Applies the bounds of an item, or of its members' `impl`, to the unknown types of one use of it.
@@ -242,14 +138,18 @@ impl<'i> Inference<'_, 'i> {
 
     /// Learns what it can from the fact that a trait is implemented.
     pub(super) fn require(&mut self, span: Span, of: TraitUse, otherwise: Otherwise) -> Result<()> {
-        if self.constrain_by_library(span, &of)? {
-            return Ok(());
+        match self.constrain_by_library(span, &of)? {
+            true => Ok(()),
+            false => self.require_impl(span, of, otherwise),
         }
+    }
+
+    pub(super) fn require_impl(&mut self, span: Span, of: TraitUse, otherwise: Otherwise) -> Result<()> {
         match self.select(span, &of)? {
             Selection::Undecided => {
                 let unknowns = self.unifier.unknowns_in(&of.arguments);
                 self.wait(span, unknowns, Otherwise::Lapses, move |this, _| {
-                    this.require(span, of, otherwise)
+                    this.require_impl(span, of, otherwise)
                 });
                 Ok(())
             }
@@ -283,25 +183,7 @@ impl<'i> Inference<'_, 'i> {
         halide_manifest::diagnostic::Diagnostic::new(span, message)
     }
 
-    /// The bound that says that a generic parameter has this trait, if just one does.
-    fn assumption(&mut self, of: &TraitUse) -> Option<usize> {
-        let Ty::Generic(name, _) = self.unifier.shallow(&of.arguments[0]) else {
-            return None;
-        };
-        let fitting = Vec::from_iter((0..self.assumptions.len()).filter(|&place| {
-            let assumption = &self.assumptions[place];
-            let arguments = assumption.of.arguments.clone();
-            (assumption.of.id, &assumption.parameter) == (of.id, &name)
-                && self.trial(|this| this.unify_all(&arguments, &of.arguments))
-        }));
-        let first = self.assumptions[*fitting.first()?].of.arguments.clone();
-        let is_alone = fitting
-            .iter()
-            .all(|&other| self.assumptions[other].of.arguments == first);
-        (is_alone && self.unify_all(&first, &of.arguments)).then_some(fitting[0])
-    }
-
-    fn unify_all(&mut self, first: &[Ty], second: &[Ty]) -> bool {
+    pub(super) fn unify_all(&mut self, first: &[Ty], second: &[Ty]) -> bool {
         first
             .iter()
             .zip(second)
@@ -310,7 +192,8 @@ impl<'i> Inference<'_, 'i> {
 
     /// Picks the `impl`, and binds the unknown types to fit it.
     pub fn select(&mut self, span: Span, of: &TraitUse) -> Result<Selection> {
-        if self.assumption(of).is_some() && self.unifier.head(&of.arguments[0]) == Ty::opaque() {
+        let is_opaque = self.unifier.pointee(&of.arguments[0]) == Ty::opaque();
+        if (self.assumption(of).is_some() && is_opaque) || (self.unifier.is_rigid && self.is_assumed(of)) {
             return Ok(Selection::Builtin);
         }
         if self.unifier.is_open(&of.arguments[0]) {
@@ -319,12 +202,11 @@ impl<'i> Inference<'_, 'i> {
         let builtin = self.builtin(span, of)?;
         let mut candidates = Vec::new();
         if builtin != Applies::Yes {
-            for &block in self.evaluator.impls_of(of.id).iter() {
-                if self.might_serve(block, &of.arguments[0])
-                    && self.trial(|this| this.fit(span, block, of)).is_some()
-                {
-                    candidates.push(block);
-                }
+            let before = self.unseen_bounds;
+            candidates = self.fitting(span, of);
+            // No two `impl`s serve the same types, so one that surely does rules the others out.
+            if candidates.len() > 1 && self.unseen_bounds > before && self.unifier.unknowns_in(&of.arguments).is_empty() {
+                candidates = self.doubting(|this| this.fitting(span, of));
             }
         }
         // A macro may make another `impl`, which rustc would let a number's default pick.
@@ -337,6 +219,7 @@ impl<'i> Inference<'_, 'i> {
                 && this.index.macros_mention(&this.index.declared(of.id).name)
         };
         Ok(match (builtin, &candidates[..]) {
+            (Applies::Maybe, []) if self.unifier.is_open(&self.unifier.pointee(&of.arguments[0])) => Selection::Undecided,
             (Applies::Yes, _) | (Applies::Maybe, []) => {
                 self.constrain_builtin(span, of)?;
                 Selection::Builtin
@@ -346,7 +229,7 @@ impl<'i> Inference<'_, 'i> {
                 let Some(arguments) = self.fit(span, block, of) else {
                     return Ok(Selection::Absent);
                 };
-                self.refuse_own_iterator(span, block, of)?;
+                self.check_own_iterator(span, block, of)?;
                 self.note_use(block);
                 self.deeper(span, |this| this.apply_bounds(span, block, &arguments))?;
                 Selection::Impl(block, arguments)
@@ -355,18 +238,31 @@ impl<'i> Inference<'_, 'i> {
         })
     }
 
-    /// The evaluator knows iterators by their values, and so only its own.
-    fn refuse_own_iterator(&mut self, span: Span, block: ItemId, of: &TraitUse) -> Result<()> {
-        if let Some(name @ ("Iterator" | "IntoIterator" | "Extend")) =
-            self.index.library_name(of.id)
-            && !self.index.is_library(block)
-            && self.trials == 0
-        {
+    fn fitting(&mut self, span: Span, of: &TraitUse) -> Vec<ItemId> {
+        let blocks = self.evaluator.impls_of(of.id);
+        let fits = |&block: &ItemId| {
+            self.might_serve(block, &of.arguments[0]) && self.trial(|this| this.fit(span, block, of)).is_some()
+        };
+        blocks.iter().copied().filter(fits).collect()
+    }
+
+    /// Runs `work`, in which no bound holds whose trait the index lacks.
+    pub(super) fn doubting<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.doubts_unseen, true);
+        let result = work(self);
+        self.doubts_unseen = outer;
+        result
+    }
+
+    /// Only the `next` of an iterator is called, where `std` would call any other method that it overrides.
+    fn check_own_iterator(&mut self, span: Span, block: ItemId, of: &TraitUse) -> Result<()> {
+        if self.trials > 0 || self.index.is_library(block) || self.index.library_name(of.id) != Some("Iterator") {
+            return Ok(());
+        }
+        let mut names = self.index.members_of(block).map(|it| &*self.index.declared(it).name);
+        if let Some(name) = names.find(|name| !matches!(*name, "Item" | "next" | "size_hint")) {
             let ty = self.describe(&of.arguments[0]);
-            refuse!(
-                span,
-                "a pipeline cannot use `impl {name} for {ty}`: write a helper that returns `impl Iterator`"
-            );
+            refuse!(span, "a pipeline runs `{ty}` through its `next` alone: remove `{name}` from its `impl Iterator`");
         }
         Ok(())
     }
@@ -426,7 +322,14 @@ impl<'i> Inference<'_, 'i> {
                 for bound in bounds {
                     let (path, subject) = (&bound.path, this.written(bounded)?);
                     let of = this.trait_use(path, path.names.len(), subject)?;
-                    if of.is_some_and(|of| !this.may_hold(span, &of)) {
+                    let holds = match of {
+                        Some(of) => this.may_hold(span, &of),
+                        None => {
+                            this.unseen_bounds += 1;
+                            !this.doubts_unseen
+                        }
+                    };
+                    if !holds {
                         return Ok(false);
                     }
                 }
@@ -438,14 +341,22 @@ impl<'i> Inference<'_, 'i> {
 
     /// An associated type of a trait.
     pub(super) fn project(&mut self, span: Span, of: TraitUse, name: &Word) -> Result<Ty> {
-        let assumed = self
-            .assumption(&of)
-            .map(|place| &self.assumptions[place].associated);
-        if let Some((_, ty)) = assumed.into_iter().flatten().find(|(own, _)| own == name) {
+        self.project_with(span, of, name, Vec::new())
+    }
+
+    /// `own` are the arguments of the associated type's own generic parameters.
+    fn project_with(&mut self, span: Span, of: TraitUse, name: &Word, own: Vec<Ty>) -> Result<Ty> {
+        let assumed = self.assumption(&of);
+        let mut given = assumed.iter().flat_map(|&place| &self.assumptions[place].associated);
+        if let Some((_, ty)) = given.find(|(own, _)| own == name) {
             return Ok(ty.clone());
         }
-        let is_assumed = assumed.is_some();
-        let ty = match self.select(span, &of)? {
+        let is_rigid = self.unifier.is_rigid && assumed.is_none();
+        let ty = match self.rigidly(is_rigid, |this| this.select(span, &of))? {
+            // Every iterator of the library has one type.
+            Selection::Impl(block, _) if self.index.is_library(block) && &**name == "IntoIter" => {
+                Ty::made(super::ITEMS, [self.project(span, of.clone(), &"Item".into())?])
+            }
             Selection::Impl(block, arguments) => {
                 let alias = self.index.member(block, name, Namespace::Types);
                 let Some((alias, Item::Alias(read))) = alias.map(|it| (it, self.index.item(it)))
@@ -459,7 +370,7 @@ impl<'i> Inference<'_, 'i> {
                     refuse!(span, "`{name}` has no type");
                 };
                 self.note_use(alias);
-                self.inside(alias, &arguments, |this| {
+                self.inside(alias, &[arguments, own].concat(), |this| {
                     this.deeper(span, |this| this.written(ty))
                 })?
             }
@@ -484,7 +395,7 @@ impl<'i> Inference<'_, 'i> {
                 let name = name.clone();
                 let liberties = self.queue.liberties;
                 self.wait(span, unknowns, Otherwise::Fails, move |this, _| {
-                    let found = this.project(span, of, &name)?;
+                    let found = this.project_with(span, of, &name, own)?;
                     this.agree(span, &found, &promised)
                 });
                 // rustc waits for an associated type too.
@@ -493,20 +404,16 @@ impl<'i> Inference<'_, 'i> {
             }
         };
         self.wake()?;
-        let is_opaque = is_assumed && !matches!(self.unifier.shallow(&ty), Ty::Generic(..));
-        Ok(if is_opaque {
-            Ty::Generic("".into(), Rc::new(ty))
-        } else {
-            ty
-        })
+        match assumed {
+            Some(assumption) => self.generic_projection(assumption, name, ty),
+            None => Ok(ty),
+        }
     }
 
     /// An associated type of a trait or of one of its supertraits.
-    fn inherited_type(&mut self, span: Span, of: &TraitUse, name: &Word) -> Result<Option<Ty>> {
-        let (this, subject): (Word, _) = ("Self".into(), &of.arguments[0]);
-        self.inside(of.id, &of.arguments, |inner| {
-            inner.associated_type(span, Some(&this), subject, name)
-        })
+    pub(super) fn inherited_type(&mut self, span: Span, of: &TraitUse, name: &Word) -> Result<Option<Ty>> {
+        let owner = self.owner_of_type(of, name)?;
+        owner.map(|of| self.project(span, of, name)).transpose()
     }
 
     /// `T::Name`, where `parameter` is the name `T`.
@@ -515,17 +422,14 @@ impl<'i> Inference<'_, 'i> {
         span: Span,
         parameter: Option<&Word>,
         subject: &Ty,
-        name: &Word,
+        (name, given): (&Word, &'i [Type]),
     ) -> Result<Option<Ty>> {
         let Some(parameter) = parameter else {
             return Ok(None);
         };
-        let mut bounds = self.bounds_on(parameter, subject)?.into_iter();
-        let has_it = |of: &TraitUse| self.index.member(of.id, name, Namespace::Types).is_some();
-        let found = bounds.find(|(of, _)| has_it(of));
-        found
-            .map(|(of, _)| self.project(span, of, name))
-            .transpose()
+        let found = self.declaring_bound(parameter, subject, name)?;
+        let own = self.all_written(given)?;
+        found.map(|of| self.project_with(span, of, name, own)).transpose()
     }
 
     /// `<T as Trait>::Name`.
@@ -538,7 +442,9 @@ impl<'i> Inference<'_, 'i> {
             );
         }
         let of = self.qualifying_trait(path, subject)?;
-        self.project(path.span, of, &path.names[path.names.len() - 1])
+        let last = path.names.len() - 1;
+        let own = self.all_written(&path.generics[last])?;
+        self.project_with(path.span, of, &path.names[last], own)
     }
 
     pub(super) fn library_trait(&self, name: &str, arguments: impl Into<Vec<Ty>>) -> TraitUse {
@@ -549,7 +455,7 @@ impl<'i> Inference<'_, 'i> {
     }
 
     /// What iterating yields.
-    pub(super) fn item_of(&mut self, span: Span, items: &Ty) -> Result<Ty> {
+    pub fn item_of(&mut self, span: Span, items: &Ty) -> Result<Ty> {
         self.project(
             span,
             self.library_trait("IntoIterator", [items.clone()]),

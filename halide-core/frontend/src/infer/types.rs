@@ -20,7 +20,7 @@ pub enum Ty {
     ///
     /// It agrees with whatever the argument agrees with. But rustc reads the function once for all
     /// arguments, and so finds the methods of such a type among its bounds, and not among the argument's own.
-    /// An associated type of a parameter has an empty name.
+    /// An associated type of a parameter, and a returned `impl Trait`, have names that are made up.
     Generic(Word, Rc<Ty>),
 }
 

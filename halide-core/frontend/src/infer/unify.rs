@@ -26,6 +26,8 @@ pub struct Unifier {
     changes: Vec<(usize, State)>,
     /// In a schedule, every stage agrees with every other.
     pub erases_stages: bool,
+    /// A [`Ty::Generic`] agrees only with itself, as it does for rustc.
+    pub is_rigid: bool,
     /// The parts of types visited so far. A few `let`s can make a type of any size.
     work: usize,
 }
@@ -76,7 +78,8 @@ impl Unifier {
     /// The type with its outermost level filled in, as far as that is known.
     pub fn head(&self, ty: &Ty) -> Ty {
         match self.shallow(ty) {
-            Ty::Generic(_, argument) => self.head(&argument),
+            Ty::Generic(..) if self.is_rigid => Ty::opaque(),
+Ty::Generic(_, argument) => self.head(&argument),
             Ty::Made(Shape::Coordinates, count) => match self.head(&count[0]) {
                 Ty::Count(count @ 0..=64) => Ty::tuple(vec![I32; count as usize]),
                 _ => Ty::Made(Shape::Coordinates, count),
@@ -180,6 +183,11 @@ impl Unifier {
 
     pub fn unify(&mut self, given_a: &Ty, given_b: &Ty) -> bool {
         self.work += 1;
+        if self.is_rigid
+            && let (Ty::Generic(a, _), Ty::Generic(b, _)) = (self.shallow(given_a), self.shallow(given_b))
+        {
+            return a == b;
+        }
         let (a, b) = (self.head(given_a), self.head(given_b));
         match (&a, &b) {
             _ if self.is_exhausted() => false,

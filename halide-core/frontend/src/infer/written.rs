@@ -85,7 +85,10 @@ impl<'i> Inference<'_, 'i> {
         arguments: &[Ty],
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let instance = self.index.instance(item, arguments)?;
+        self.read_in(self.index.instance(item, arguments)?, work)
+    }
+
+    pub(super) fn read_in<T>(&mut self, instance: Instance, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.around.instance, instance);
         let result = work(self);
         self.around.instance = outer;
@@ -141,7 +144,14 @@ impl<'i> Inference<'_, 'i> {
             TypeForm::Function(parameters, result) => {
                 Ty::function(self.all_written(parameters)?, self.written(result)?)
             }
-            TypeForm::Hidden(bounds) => self.hidden(ty.span, bounds)?,
+            TypeForm::Hidden(bounds) => self.function_or_iterator(bounds)?.unwrap_or_else(|| self.hide(bounds)),
+            TypeForm::Dynamic(bounds) => match self.function_or_iterator(bounds)? {
+                Some(ty) => ty,
+                None => refuse!(
+                    ty.span,
+                    "a pipeline has `dyn` only for `Fn(…)` and `Iterator<Item = …>`: use a generic parameter, `impl Trait` or an enum"
+                ),
+            },
             TypeForm::Constant(value) => self.length(value, None)?,
             TypeForm::Named(path) => match self.type_named(path, path.names.len(), true)? {
                 Some(named) => named,
@@ -158,27 +168,23 @@ impl<'i> Inference<'_, 'i> {
         types.iter().map(|ty| self.written(ty)).collect()
     }
 
-    /// The type that `impl Trait` in a result, or `dyn Trait`, stands for.
-    fn hidden(&mut self, span: Span, bounds: &'i [Bound]) -> Result<Ty> {
-        for bound in bounds {
+    /// The type that has these bounds, if they are a function's or an iterator's.
+    fn function_or_iterator(&mut self, bounds: &'i [Bound]) -> Result<Option<Ty>> {
+for bound in bounds {
             let name = self.trait_named(&bound.path, bound.path.names.len())?;
             match (name.and_then(|it| self.index.library_name(it)), &bound.call) {
-                (_, Some(function)) => return self.written(function),
+                (_, Some(function)) => return self.written(function).map(Some),
                 (Some("Iterator" | "IntoIterator"), _) => {
                     if let [(_, item)] = &bound.associated[..] {
-                        return Ok(Ty::made(ITEMS, [self.written(item)?]));
+                        return Ok(Some(Ty::made(ITEMS, [self.written(item)?])));
                     }
                 }
                 _ => {}
             }
         }
-        refuse!(
-            span,
-            "a pipeline has `dyn` and a returned `impl` only for `Fn(…)` and `Iterator<Item = …>`: use a generic parameter, an enum, or the type's name"
-        )
-    }
+        Ok(None) }
 
-    pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
+pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
         let mut bindings = self.around.instance.bindings.iter();
         Some(
             bindings
@@ -237,7 +243,7 @@ impl<'i> Inference<'_, 'i> {
         };
         for place in used..length {
             let parameter = (place == 1 && used == 1).then(|| &path.names[0]);
-            match self.associated_type(path.span, parameter, &ty, &path.names[place])? {
+            match self.associated_type(path.span, parameter, &ty, (&path.names[place], &path.generics[place]))? {
                 Some(associated) => ty = associated,
                 None => return Ok(None),
             }

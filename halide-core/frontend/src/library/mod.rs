@@ -81,13 +81,28 @@ fn add_text(index: &mut Index, module: ModuleId, text: &str) {
     index.add_items(module, FILE, &file.items);
 }
 
-/// The declarations that follow one pattern: the operators' traits, and the numbers' modules.
+/// The declarations that follow one pattern: the operators' traits, their `impl`s for `Wrapping`, and the numbers' modules.
 fn generated() -> String {
     let mut operators = String::from(include_str!("ranges.rs.in"));
-    for (name, method) in numerics::Operator::ALL
-        .into_iter()
-        .filter_map(operator_trait)
-    {
+    operators += "use crate::num::Wrapping;";
+    for operator in numerics::Operator::ALL {
+        let Some((name, method)) = operator_trait(operator) else {
+            continue;
+        };
+        let (right, value) = match (operator.shifts(), name.starts_with("Bit")) {
+            (true, _) => ("usize", format!("self.0.wrapping_{method}(rhs as u32)")),
+            (_, true) => ("Self", format!("self.0 {} rhs.0", operator.symbol())),
+            _ => ("Self", format!("self.0.wrapping_{method}(rhs.0)")),
+        };
+        operators += &format!(
+            "impl<T> {name}<{right}> for Wrapping<T> {{
+                 type Output = Self;
+                 fn {method}(self, rhs: {right}) -> Self {{ Wrapping({value}) }}
+             }}
+             impl<T> {name}Assign<{right}> for Wrapping<T> {{
+                 fn {method}_assign(&mut self, rhs: {right}) {{ self.0 = {value} }}
+             }}"
+        );
         operators += &format!(
             "pub trait {name}<Rhs = Self> {{ type Output; fn {method}(self, rhs: Rhs) -> Self::Output; }}
              pub trait {name}Assign<Rhs = Self> {{ fn {method}_assign(&mut self, rhs: Rhs); }}"

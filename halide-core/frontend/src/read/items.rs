@@ -272,8 +272,8 @@ pub fn style_of(fields: &syn::Fields) -> Style {
 
 /// Takes the members out of an `impl` or a `trait`, each as the item that it would be by itself.
 ///
-/// A value or a type that a trait leaves open becomes `_`, and a missing body becomes `{ _ }`. A
-/// member that the parser keeps as tokens becomes a macro's call, since as little is known of it.
+/// A value or a type that a trait leaves open becomes `_`, a type's bounds a `where` clause, and a missing body `{ _ }`.
+/// A member that the parser keeps as tokens becomes a macro's call, since as little is known of it.
 pub fn take_members(block: &mut syn::Item) -> Vec<syn::Item> {
     let member = |tokens| syn::parse2(tokens).unwrap_or_else(|_| syn::parse_quote!(unknown! {}));
     let from_impl = |item| match item {
@@ -337,13 +337,14 @@ pub fn take_members(block: &mut syn::Item) -> Vec<syn::Item> {
             modifiers,
             type_token,
             ident,
-            generics,
+            mut generics,
             colon_token: _,
-            // They restrict the `impl`s, and pick nothing.
-            bounds: _,
+            bounds,
             default,
             semi_token,
         }) => {
+            let predicate = syn::parse_quote!(Self::#ident: #bounds);
+            generics.make_where_clause().predicates.push(predicate);
             let (eq_token, ty) = default.unwrap_or((Default::default(), syn::parse_quote!(_)));
             syn::Item::Type(syn::ItemType {
                 attrs,

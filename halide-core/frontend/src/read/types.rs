@@ -95,7 +95,7 @@ impl Reader<'_> {
                 attrs,
                 dyn_token: _,
                 bounds,
-            }) => (attrs, TypeForm::Hidden(self.bounds(bounds)?)),
+            }) => (attrs, TypeForm::Dynamic(self.bounds(bounds)?)),
             _ => refuse!(
                 span,
                 "a pipeline has no such type: use scalars, tuples, arrays, structs, enums, references, stages or `impl Fn(…) -> …`"
@@ -182,7 +182,7 @@ impl Reader<'_> {
                 PathArguments::None => Vec::new(),
                 PathArguments::AngleBracketed(list) => {
                     let (associated, plain): (Vec<_>, Vec<_>) = (listed(list).iter())
-                        .partition(|argument| matches!(argument, GenericArgument::AssocType(_)));
+                        .partition(|argument| matches!(argument, GenericArgument::AssocType(_) | GenericArgument::Constraint(_)));
                     last = associated.first().map(|_| arguments);
                     self.generic_arguments(plain)?
                 }
@@ -274,7 +274,7 @@ impl Reader<'_> {
 
     fn bound(&mut self, written: &syn::Path) -> Result<Bound> {
         let (path, last) = self.outside_key(|reader| reader.path_and_last(&None, written))?;
-        let (mut associated, mut call) = (Vec::new(), None);
+        let (mut associated, mut nested, mut call) = (Vec::new(), Vec::new(), None);
         match last {
             None | Some(PathArguments::None) => {}
             Some(PathArguments::Parenthesized(syn::ParenthesizedGenericArguments {
@@ -294,22 +294,22 @@ impl Reader<'_> {
                         ty,
                     }) = argument
                     {
-                        self.absent(generics, "generic associated types")?;
+                        self.absent(generics, "bounds on generic associated types")?;
                         // Of all associated types, source keys have an `Iterator`'s `Item` alone.
                         let ty = match path.names.last().is_some_and(|name| &**name == "Iterator") {
                             true => self.ty(ty)?,
                             false => self.outside_key(|reader| reader.ty(ty))?,
                         };
                         associated.push((word(ident), ty));
+                    } else if let GenericArgument::Constraint(syn::Constraint { ident, generics, colon_token: _, bounds }) = argument {
+                        self.absent(generics, "bounds on generic associated types")?;
+                        nested.push((word(ident), self.bounds(bounds)?));
                     }
                 }
             }
         }
         Ok(Bound {
-            path,
-            associated,
-            call,
-        })
+            path, associated, nested, call, })
     }
 
     pub(super) fn generics(&mut self, generics: &syn::Generics) -> Result<Generics> {
