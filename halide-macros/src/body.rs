@@ -9,7 +9,6 @@ use halide_manifest::{Signature, find_attribute};
 use proc_macro2::{Group, Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::visit::Visit;
-use syn::visit_mut::VisitMut;
 use syn::{Expr, GenericParam, Pat, parse_quote};
 
 /// `signature` is a pipeline's. A generic function is checked at one instance, since a bound such
@@ -111,29 +110,7 @@ pub fn rewritten(item: &Item, findings: Option<&Findings>) -> syn::ItemFn {
         );
     });
     schedule::rewrite(&function.sig, &mut function.block, &item.runtime);
-    Repeats(&item.runtime).visit_block_mut(&mut function.block);
     function
-}
-
-/// Writes `[value; length]` as a call. The length in that syntax inherits the bound of [`assume_pipeline`], under
-/// which rustc evaluates nothing. A generic argument does not.
-struct Repeats<'a>(&'a TokenStream);
-
-impl VisitMut for Repeats<'_> {
-    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
-
-    fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        syn::visit_mut::visit_expr_mut(self, expr);
-        if let Expr::Repeat(repeat) = expr
-            && !matches!(*repeat.len, Expr::Lit(_) | Expr::Infer(_))
-        {
-            let (runtime, value, length) = (self.0, &repeat.expr, &repeat.len);
-            let attributes = &repeat.attrs;
-            *expr = Expr::Verbatim(quote_spanned! {repeat.bracket_token.span.join()=>
-                #(#attributes)* #runtime::language::expansion::repeated::<_, { #length }>(#value)
-            });
-        }
-    }
 }
 
 /// Whether a helper is sure to be checked rightly with no word from the front end.

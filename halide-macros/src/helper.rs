@@ -1,7 +1,7 @@
 //! `#[helper]`, on a function or on every method of an `impl` or a `trait`.
 
-use crate::{Item, body, checks, error, expand_function, expand_too_deep, guard, manifest};
 use crate::manifest::Lookup;
+use crate::{Item, body, checks, error, expand_function, expand_too_deep, guard, manifest};
 use halide_manifest::{Findings, ItemTokens, find_attribute, for_each_closure};
 use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -23,7 +23,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
                 if let syn::TraitItem::Fn(declared @ syn::TraitItemFn { default: None, .. }) = own {
                     restrict_declaration(&options, declared);
                 } else if let Some(method) = unmarked_method(own) {
-                    *own = syn::TraitItem::Verbatim(expand_function(options.clone(), method, member));
+                    *own =
+                        syn::TraitItem::Verbatim(expand_function(options.clone(), method, member));
                 }
             }
             block.into_token_stream()
@@ -40,7 +41,9 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
 /// A method that has a mark of its own is left to that.
 fn unmarked_method(member: &impl ToTokens) -> Option<syn::ItemFn> {
     let method = syn::parse2::<syn::ItemFn>(member.to_token_stream()).ok()?;
-    find_attribute(&method.attrs, "helper").is_none().then_some(method)
+    find_attribute(&method.attrs, "helper")
+        .is_none()
+        .then_some(method)
 }
 
 /// The path of `halide-rt`, if the build script has found that a method is for pipelines alone, and
@@ -52,7 +55,8 @@ fn restriction(
 ) -> Option<TokenStream> {
     let tokens = ItemTokens::new(options.clone(), method);
     let Lookup { runtime, found } = manifest::look_up(&method.sig.ident, &tokens);
-    let applies = |(_, findings): &(_, Findings)| !is_ordinary(method, Some(findings)) && restricts(findings);
+    let applies =
+        |(_, findings): &(_, Findings)| !is_ordinary(method, Some(findings)) && restricts(findings);
     found.ok()?.iter().any(applies).then_some(runtime)
 }
 

@@ -34,8 +34,7 @@ pub fn expand(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Tok
         runtime: &item.runtime,
         code,
     };
-    let runs =
-        code.map(|code| wrappers::launches(item, &kernel.name, code, writer.parameters()));
+    let runs = code.map(|code| wrappers::launches(item, &kernel.name, code, writer.parameters()));
     let launches = [false, true].map(|on_device| writer.launch(on_device));
     let metadata = metadata::kernel_constants(&signature, code, &item.runtime);
     let doc = format!("The launches and metadata of the kernel `{}`.", kernel.name);

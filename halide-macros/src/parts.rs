@@ -64,7 +64,10 @@ impl Parts<'_> {
                 quote!(let _: &[_; #length] = &#place; #(#items)*)
             }
             Layout::Struct(own) => {
-                let fields = own.fields.iter().map(|(name, layout)| (member(name), layout));
+                let fields = own
+                    .fields
+                    .iter()
+                    .map(|(name, layout)| (member(name), layout));
                 (fields.map(|(name, layout)| self.assign(layout, &quote!(#place.#name)))).collect()
             }
             Layout::Option(content) => {
@@ -99,7 +102,10 @@ impl Parts<'_> {
     }
 
     fn assignment(&self, position: usize, value: &TokenStream) -> TokenStream {
-        let (name, value) = (&self.arguments[position].name, self.checked(position, value));
+        let (name, value) = (
+            &self.arguments[position].name,
+            self.checked(position, value),
+        );
         quote!(#name = #value;)
     }
 

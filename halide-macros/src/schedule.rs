@@ -209,8 +209,11 @@ impl VisitMut for Rewriter<'_> {
                 self.operator(&mut field.base);
                 self.enter(expr);
             }
-            Expr::Path(path) if self.schedule.is_some() && path.path.is_ident("self") => self.enter(expr),
-            Expr::Assign(syn::ExprAssign { left, right, .. }) | Expr::Binary(syn::ExprBinary { left, right, .. })
+            Expr::Path(path) if self.schedule.is_some() && path.path.is_ident("self") => {
+                self.enter(expr)
+            }
+            Expr::Assign(syn::ExprAssign { left, right, .. })
+            | Expr::Binary(syn::ExprBinary { left, right, .. })
                 if matches!(**left, Expr::Field(_)) =>
             {
                 // It may be assigned to, and so stays a place.

@@ -209,7 +209,12 @@ impl<'a> Wrappers<'a> {
         is_in_module: bool,
     ) -> Self {
         let buffer = |name, role, buffer: &BufferType| {
-            Argument::new(name, role, buffer.element.clone(), buffer.dimensions.clone())
+            Argument::new(
+                name,
+                role,
+                buffer.element.clone(),
+                buffer.dimensions.clone(),
+            )
         };
         let parameters = signature.parameters.iter().filter_map(|parameter| {
             let name = parameter.name.clone();
@@ -418,7 +423,9 @@ impl<'a> Wrappers<'a> {
         });
         // A part of a value is a buffer with no dimensions, and a list is never looked at.
         let results = with_role(&[Role::Returned, Role::List]).map(|argument| &argument.name);
-        let buffers = self.arguments.iter()
+        let buffers = self
+            .arguments
+            .iter()
             .filter(|argument| argument.role != Role::Value);
         let names = buffers.map(|buffer| &buffer.name);
         let inputs = with_role(&[Role::Input, Role::InOut]);
@@ -528,7 +535,8 @@ impl<'a> Wrappers<'a> {
         let fits = self.type_checks(&quote!(#place));
         let names = Vec::from_iter(self.generic_names());
         let types = self.generics.iter().zip(&names);
-        let types = types.filter_map(|(it, name)| matches!(it, GenericParam::Type(_)).then_some(name));
+        let types =
+            types.filter_map(|(it, name)| matches!(it, GenericParam::Type(_)).then_some(name));
         Some(quote! {
             #[doc(hidden)]
             pub const fn __instance #generics() -> usize {

@@ -20,7 +20,10 @@ mod shapes {
     pub enum Shape {
         Nothing,
         Disc(f32),
-        Band { r#in: (i32, i32), kind: Option<Kind> },
+        Band {
+            r#in: (i32, i32),
+            kind: Option<Kind>,
+        },
     }
 
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,7 +45,9 @@ fn shade(shape: &Shape, x: i32, y: i32) -> u8 {
     match shape {
         Shape::Nothing => 1,
         Shape::Disc(area) => (((x * x + y * y) as f32) < *area) as u8 * 2,
-        Shape::Band { r#in: (a, b), kind } if (*a..*b).contains(&y) => kind.map_or(4, |it| it as u8),
+        Shape::Band { r#in: (a, b), kind } if (*a..*b).contains(&y) => {
+            kind.map_or(4, |it| it as u8)
+        }
         Shape::Band { .. } => 0,
     }
 }
@@ -51,7 +56,9 @@ fn shade(shape: &Shape, x: i32, y: i32) -> u8 {
 fn draw(layers: [Shape; 2], extra: Option<&Shape>, #[range(1..=9)] gain: usize) -> Out<u8, 2> {
     let drawn = |x, y| {
         let all = layers.iter().chain(extra);
-        all.fold(0u8, |sum, shape| sum.wrapping_mul(gain as u8) ^ shade(shape, x, y))
+        all.fold(0u8, |sum, shape| {
+            sum.wrapping_mul(gain as u8) ^ shade(shape, x, y)
+        })
     };
     #[schedule(special)]
     {
@@ -219,7 +226,9 @@ fn uniforms_may_be_any_of_these() {
     let (input, mut output) = (bytes([33, 11]), Buffer::new([33, 11]));
     for shape in shapes() {
         stamp::for_each(&input, &shape, (3, 2), &mut output).unwrap();
-        assert_image(&output, |x, y| (input[[x, y]] / 3) ^ shade(&shape, x + 2, y));
+        assert_image(&output, |x, y| {
+            (input[[x, y]] / 3) ^ shade(&shape, x + 2, y)
+        });
         assert_eq!(stamp(9, 1, 4, &shape, (3, 2)), 3 ^ shade(&shape, 3, 4));
     }
     let slots = stamp::METADATA.uniforms.iter();
@@ -233,6 +242,9 @@ fn uniforms_may_be_any_of_these() {
         ("by.0", 24),
         ("by.1", 32),
     ];
-    assert_eq!(Vec::from_iter(slots.map(|it| (it.name, it.offset))), expected);
+    assert_eq!(
+        Vec::from_iter(slots.map(|it| (it.name, it.offset))),
+        expected
+    );
     assert_eq!(stamp::METADATA.uniform_bytes, 40);
 }

@@ -31,7 +31,10 @@ struct Gradient {
 impl Gradient {
     fn of(f: Stage<i32, 2>) -> Self {
         let across = |x, y| f(x + 1, y) - f(x - 1, y);
-        Self { across, down: |x, y| f(x, y + 1) - f(x, y - 1) }
+        Self {
+            across,
+            down: |x, y| f(x, y + 1) - f(x, y - 1),
+        }
     }
 
     fn size(self) -> Stage<i32, 2> {
@@ -88,7 +91,10 @@ fn coarse_edges(input: In<i32, 2>) -> Out<i32, 2> {
 #[test]
 fn a_struct_holds_stages_and_a_schedule_reaches_them() {
     let size = |x, y| (src(x + 1, y) - src(x - 1, y)).abs() + (src(x, y + 1) - src(x, y - 1)).abs();
-    assert_gives(|input, output| coarse_edges(input, output), |x, y| (0..4).map(|i| size(x / 4 * 4 + i, y)).sum());
+    assert_gives(
+        |input, output| coarse_edges(input, output),
+        |x, y| (0..4).map(|i| size(x / 4 * 4 + i, y)).sum(),
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -141,7 +147,10 @@ fn boost(input: In<i32, 2>) -> Out<i32, 2> {
 
 #[test]
 fn operators_define_stages() {
-    assert_gives(|input, output| boost(input, output), |x, y| src(x, y) * 5 / 2);
+    assert_gives(
+        |input, output| boost(input, output),
+        |x, y| src(x, y) * 5 / 2,
+    );
 }
 
 #[helper]
@@ -199,7 +208,10 @@ fn shift_twice(input: In<i32, 2>) -> Out<i32, 2> {
 #[test]
 fn a_trait_takes_stages_and_its_other_methods_stay_ordinary() {
     let reach = (Shift(3), Shift(-1)).reach();
-    assert_gives(|input, output| shift_twice(input, output), |x, y| -src(x + 2 * reach, y));
+    assert_gives(
+        |input, output| shift_twice(input, output),
+        |x, y| -src(x + 2 * reach, y),
+    );
 }
 
 struct Sampler<F> {
@@ -229,7 +241,10 @@ fn slopes(input: In<i32, 2>) -> Out<i32, 2> {
 #[test]
 fn a_stage_stands_for_a_function_in_a_field_and_behind_a_reference() {
     let sampler = Sampler { at: src, step: 2 };
-    assert_gives(|input, output| slopes(input, output), |x, y| sampler.slope(x, y) * src(y, x));
+    assert_gives(
+        |input, output| slopes(input, output),
+        |x, y| sampler.slope(x, y) * src(y, x),
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -250,7 +265,11 @@ impl Border {
 
 #[pipeline]
 fn left_of(input: In<i32, 2>, fill: i32) -> Out<i32, 2> {
-    let border = if fill < 0 { Border::Repeat } else { Border::Fill(fill) };
+    let border = if fill < 0 {
+        Border::Repeat
+    } else {
+        Border::Fill(fill)
+    };
     let around = border.around(input);
     let inside = around.repeat_edge_in((.., 1..3));
     |x, y| inside(x - 1, y)
@@ -260,14 +279,21 @@ fn left_of(input: In<i32, 2>, fill: i32) -> Out<i32, 2> {
 fn an_argument_chooses_between_stages() {
     let left = |x: i32, y: i32| src(x - 1, y.clamp(1, 2));
     assert_gives(|input, output| left_of(input, -1, output), left);
-    assert_gives(|input, output| left_of(input, 77, output), |x, y| if x == 0 { 77 } else { left(x, y) });
+    assert_gives(
+        |input, output| left_of(input, 77, output),
+        |x, y| if x == 0 { 77 } else { left(x, y) },
+    );
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Edge<Unit> {
     Flat,
     Weak(u8),
-    Strong { size: i32, rises: bool, unit: PhantomData<Unit> },
+    Strong {
+        size: i32,
+        rises: bool,
+        unit: PhantomData<Unit>,
+    },
 }
 
 #[helper]
@@ -276,7 +302,11 @@ impl Edge<()> {
         match step {
             0 => Self::Flat,
             1..=5 => Self::Weak(step as u8),
-            _ => Self::Strong { size: step.abs(), rises: step > 0, unit: PhantomData },
+            _ => Self::Strong {
+                size: step.abs(),
+                rises: step > 0,
+                unit: PhantomData,
+            },
         }
     }
 
@@ -284,7 +314,12 @@ impl Edge<()> {
         match (self, below) {
             (Edge::Weak(size), _) => size.into(),
             _ if self == below => 100,
-            (_, Edge::Strong { size, rises: true, .. }) => size,
+            (
+                _,
+                Edge::Strong {
+                    size, rises: true, ..
+                },
+            ) => size,
             _ => -1,
         }
     }
@@ -306,7 +341,10 @@ fn scores(input: In<i32, 2>) -> Out<i32, 2> {
 #[test]
 fn a_stored_stage_holds_an_enum() {
     let edge = |x, y| Edge::of(src(x + 1, y) - src(x, y));
-    assert_gives(|input, output| scores(input, output), |x, y| edge(x, y).score(edge(x, y + 1)));
+    assert_gives(
+        |input, output| scores(input, output),
+        |x, y| edge(x, y).score(edge(x, y + 1)),
+    );
 }
 
 #[derive(Clone, Copy, Default)]
@@ -350,7 +388,10 @@ fn operators_and_methods_update_a_stage() {
         bins[src(x, y) as usize & 3].count();
     }
     bins[0].count();
-    assert_gives(|input, output| binned(input, output), |x, y| bins[x as usize & 7].sum * 100 + bins[y as usize].count);
+    assert_gives(
+        |input, output| binned(input, output),
+        |x, y| bins[x as usize & 7].sum * 100 + bins[y as usize].count,
+    );
 }
 
 const RADIUS: usize = 2;

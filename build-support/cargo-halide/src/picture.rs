@@ -226,7 +226,7 @@ fn with_output(pipeline: &Pipeline, stage: StageId) -> Pipeline {
             .arguments
             .push(Argument::Output(pipeline.outputs.len()));
         pipeline.outputs.push(Output {
- variants: Vec::new(),
+            variants: Vec::new(),
             buffer,
             stage: StageId(pipeline.stages.len() - 1),
             in_place_of: None,

@@ -21,16 +21,25 @@ pub fn first_findings(function: &Function, facts: Option<&HelperFacts>) -> Findi
             false => Some(closure_hint(note)),
         };
         // rustc checks these where they stand, for all their generic arguments at once.
-        let closures = facts.closures.as_ref().filter(|_| is_ordinary || function.is_member)?;
+        let closures = facts
+            .closures
+            .as_ref()
+            .filter(|_| is_ordinary || function.is_member)?;
         Some(Hints {
             generics: Vec::new(),
-            closures: Vec::from_iter(function.closures.iter().map(|bar| hint(note_at(*bar, closures)?))),
+            closures: Vec::from_iter(
+                function
+                    .closures
+                    .iter()
+                    .map(|bar| hint(note_at(*bar, closures)?)),
+            ),
         })
     });
-    let mut findings = Findings { answers: answers.collect(),
+    let mut findings = Findings {
+        answers: answers.collect(),
         is_ordinary: facts.and_then(|facts| facts.is_ordinary),
         is_member: function.is_member,
-has_fixed_bounds: facts.is_some_and(|facts| facts.has_fixed_bounds),
+        has_fixed_bounds: facts.is_some_and(|facts| facts.has_fixed_bounds),
         hints,
         ..Findings::default()
     };

@@ -252,8 +252,8 @@ pub struct Generics {
     /// Each `impl Trait` among a function's parameters adds one, after those that are written.
     pub parameters: Vec<Generic>,
     pub predicates: Vec<(Type, Vec<Bound>)>,
-/// They mean nothing here, but a type that is written for rustc must have them.
-pub lifetimes: usize,
+    /// They mean nothing here, but a type that is written for rustc must have them.
+    pub lifetimes: usize,
 }
 
 #[derive(Debug)]

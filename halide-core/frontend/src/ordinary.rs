@@ -9,8 +9,8 @@ use crate::eval::Evaluator;
 use crate::index::{Index, Item, ItemId, Namespace};
 use crate::infer::{Inference, Meaning, Ty, Types};
 use crate::{Check, ClosureNote, Notes, Placement, library};
-use halide_manifest::diagnostic::Result;
 use halide_ir::{Map, Numbering, Scalar};
+use halide_manifest::diagnostic::Result;
 use halide_manifest::with_large_stack;
 
 /// The bounds that give a type no operations.
@@ -56,17 +56,27 @@ impl Index {
                 Ok((types, notes)) => {
                     // An `impl` such as that of `Clone` stays ordinary if it only passes stages on.
                     let defines_stages = types.closures.values().any(|it| it.element.is_some());
-                    let uses_stages = types.names_stages && (defines_stages || !facts.has_fixed_bounds);
-                    let is_restricted = types.is_beyond_rust || uses_stages || self.uses_restricted(&types, &notes, known);
+                    let uses_stages =
+                        types.names_stages && (defines_stages || !facts.has_fixed_bounds);
+                    let is_restricted = types.is_beyond_rust
+                        || uses_stages
+                        || self.uses_restricted(&types, &notes, known);
                     facts.is_ordinary = Some(!is_restricted);
-                    let converts = |check: &Check| check.placement == Placement::AroundStage && check.owner == Some(function.span);
+                    let converts = |check: &Check| {
+                        check.placement == Placement::AroundStage
+                            && check.owner == Some(function.span)
+                    };
                     facts.conversions = notes.checks.into_iter().filter(converts).collect();
                     facts.closures = Some(self.for_every_instance(item, notes.closures));
                 }
                 // Otherwise it is Rust that the language lacks, whatever the arguments.
                 Err(_) if has_bare_parameter(function) => {
-                    let serves = |scalar| self.infer_with(item, function, &Ty::Scalar(scalar)).is_ok();
-                    facts.is_ordinary = [Scalar::I32, Scalar::F32].into_iter().any(serves).then_some(false);
+                    let serves =
+                        |scalar| self.infer_with(item, function, &Ty::Scalar(scalar)).is_ok();
+                    facts.is_ordinary = [Scalar::I32, Scalar::F32]
+                        .into_iter()
+                        .any(serves)
+                        .then_some(false);
                 }
                 Err(_) => {}
             }
@@ -76,7 +86,12 @@ impl Index {
     }
 
     /// Infers a function with `argument` for each of its type parameters.
-    fn infer_with(&self, item: ItemId, function: &Function, argument: &Ty) -> Result<(Types, Notes)> {
+    fn infer_with(
+        &self,
+        item: ItemId,
+        function: &Function,
+        argument: &Ty,
+    ) -> Result<(Types, Notes)> {
         let generics = self.all_generics(item)?.into_iter();
         let arguments = Vec::from_iter(generics.map(|generic| match generic.constant {
             Some(_) => Ty::Count(1),
@@ -93,29 +108,49 @@ impl Index {
 
     /// A `const` parameter was taken to be 1, so no type that may hold one can be written down.
     fn for_every_instance(&self, item: ItemId, mut closures: Vec<ClosureNote>) -> Vec<ClosureNote> {
-        if self.all_generics(item).is_ok_and(|all| all.iter().any(|it| it.constant.is_some())) {
-            let texts = closures.iter_mut().flat_map(|it| it.parameters.iter_mut().chain(&mut it.element));
-            texts.filter(|text| text.contains(['[', '<'])).for_each(|text| "_".clone_into(text));
+        if self
+            .all_generics(item)
+            .is_ok_and(|all| all.iter().any(|it| it.constant.is_some()))
+        {
+            let texts = closures
+                .iter_mut()
+                .flat_map(|it| it.parameters.iter_mut().chain(&mut it.element));
+            texts
+                .filter(|text| text.contains(['[', '<']))
+                .for_each(|text| "_".clone_into(text));
         }
         closures
     }
 
     /// Whether a body calls a function, or relies on an `impl`, that is for pipelines alone.
-    fn uses_restricted(&self, types: &Types, notes: &Notes, known: &mut Map<ItemId, HelperFacts>) -> bool {
+    fn uses_restricted(
+        &self,
+        types: &Types,
+        notes: &Notes,
+        known: &mut Map<ItemId, HelperFacts>,
+    ) -> bool {
         let calls_one = types.meanings.values().any(|meaning| match *meaning {
-            Meaning::Function(callee, _) if self.is_library(callee) => self.is_for_pipelines(callee),
+            Meaning::Function(callee, _) if self.is_library(callee) => {
+                self.is_for_pipelines(callee)
+            }
             Meaning::Function(callee, _) => self.is_restricted(callee, known),
             _ => false,
         });
-        let blocks = notes.used.iter().filter(|&&item| self.trait_of(item).is_some());
+        let blocks = notes
+            .used
+            .iter()
+            .filter(|&&item| self.trait_of(item).is_some());
         let mut methods = blocks.flat_map(|&block| self.members_of(block));
-        calls_one || methods.any(|it| self.is_restricted(it, known) && self.facts(it, known).has_fixed_bounds)
+        calls_one
+            || methods
+                .any(|it| self.is_restricted(it, known) && self.facts(it, known).has_fixed_bounds)
     }
 
     /// A trait's method with no mark has no macro to keep ordinary Rust from calling it.
     fn is_restricted(&self, item: ItemId, known: &mut Map<ItemId, HelperFacts>) -> bool {
         let declared = self.declared(item);
-        (declared.is_marked || declared.membership.is_none()) && self.facts(item, known).is_ordinary == Some(false)
+        (declared.is_marked || declared.membership.is_none())
+            && self.facts(item, known).is_ordinary == Some(false)
     }
 
     fn has_fixed_bounds(&self, item: ItemId, known: &mut Map<ItemId, HelperFacts>) -> bool {

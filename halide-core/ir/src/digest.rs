@@ -153,7 +153,12 @@ macro_rules! by_variants {
 }
 
 by_hash!(ErrorCode, bool, u32, i64, usize, String, (String, Source));
-by_hash!(OutputForm, (StageId, Duty), halide_manifest::Passed, (String, i64));
+by_hash!(
+    OutputForm,
+    (StageId, Duty),
+    halide_manifest::Passed,
+    (String, i64)
+);
 by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 
 by_fields! {

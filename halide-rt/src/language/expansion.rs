@@ -19,11 +19,6 @@ pub extern crate alloc;
 )]
 pub trait InPipeline {}
 
-/// Stands for `[value; N]`.
-pub const fn repeated<T, const N: usize>(value: T) -> [T; N] {
-    core::mem::forget(value);
-    panic!("this stands for a part of a pipeline, which rustc checks but never runs")
-}
 /// The type that is assumed to have [`InPipeline`]. The lifetime makes rustc allow a false bound. The named
 /// constant keeps it from finding that out, after which it could not evaluate a length such as `2 * N`.
 pub type Caller<'a> = &'a [(); NONE];
@@ -146,7 +141,9 @@ tuples!(A B C D E F G H);
 
 /// Whether two types are the same to compiled code.
 pub const fn is_same_element<A: Element, B: Element>() -> bool {
-    A::SCALAR as u8 == B::SCALAR as u8 && A::COMPONENTS == B::COMPONENTS && A::IDENTITY == B::IDENTITY
+    A::SCALAR as u8 == B::SCALAR as u8
+        && A::COMPONENTS == B::COMPONENTS
+        && A::IDENTITY == B::IDENTITY
 }
 
 /// Whether an argument was compiled for `N` dimensions of `T`, or else for a list of them.

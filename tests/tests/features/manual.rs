@@ -418,6 +418,9 @@ fn structs_and_enums() -> Result<(), Error> {
     assert_eq!(output, [grey(0.5), grey(8.0)]);
     let names = develop::METADATA.arguments.iter().map(|it| it.name);
     let parts = ["curve", "curve.Gamma.0", "tint.is_some", "tint.value"];
-    assert_eq!(Vec::from_iter(names)[1..5], parts.map(|it| format!("look.{it}")));
+    assert_eq!(
+        Vec::from_iter(names)[1..5],
+        parts.map(|it| format!("look.{it}"))
+    );
     Ok(())
 }

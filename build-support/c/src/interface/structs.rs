@@ -194,7 +194,11 @@ impl Builder<'_> {
         let name = self.define_constants(own);
         if is_only_tag {
             let tag = self.add_member(place)?;
-            return Some(Declarator::plain(format!("{} {}", tag.base, comment(&name))));
+            return Some(Declarator::plain(format!(
+                "{} {}",
+                tag.base,
+                comment(&name)
+            )));
         }
         let mut fields = vec![self.add_member(&place.then(".tag"))?.field("tag")];
         let names = own.variants.iter().map(|(variant, _)| &*variant.name);
@@ -297,7 +301,8 @@ impl Builder<'_> {
         let is_struct = |text: &str| text.starts_with("struct");
         let mut name = wanted.to_owned();
         for number in 2.. {
-            let is_rival = |it: &&Definition| it.name == name && is_struct(&it.text) == is_struct(&text);
+            let is_rival =
+                |it: &&Definition| it.name == name && is_struct(&it.text) == is_struct(&text);
             match definitions.iter().find(is_rival) {
                 Some(rival) if rival.text == text => return name,
                 Some(_) => name = format!("{wanted}_{number}"),

@@ -296,16 +296,25 @@ impl<'a> Wrapper<'a> {
                 ),
             });
         }
-        let arguments = self.parameters.iter().enumerate().map(|(place, parameter)| {
-            match (self.member(place), &parameter.role) {
-                (Some(member), _) => Given::Scalars(member.values.clone(), Some(&member.pointer)),
-                (None, Role::Scalar { .. }) => {
-                    let components = 0..parameter.names().len();
-                    Given::Scalars(components.map(|at| format!("p{place}_{at}")).collect(), None)
-                }
-                (None, _) => Given::Pointer(format!("p{place}")),
-            }
-        });
+        let arguments = self
+            .parameters
+            .iter()
+            .enumerate()
+            .map(
+                |(place, parameter)| match (self.member(place), &parameter.role) {
+                    (Some(member), _) => {
+                        Given::Scalars(member.values.clone(), Some(&member.pointer))
+                    }
+                    (None, Role::Scalar { .. }) => {
+                        let components = 0..parameter.names().len();
+                        Given::Scalars(
+                            components.map(|at| format!("p{place}_{at}")).collect(),
+                            None,
+                        )
+                    }
+                    (None, _) => Given::Pointer(format!("p{place}")),
+                },
+            );
         let declaration = format!(
             "int {}{suffix}(\n    {})",
             export.name.word,
@@ -324,14 +333,20 @@ impl<'a> Wrapper<'a> {
     fn argv(&self) -> String {
         let mut places = usize::from(self.export.has_user_context)..;
         let mut next = |cast: &str| format!("{cast}halide_rt_argv[{}]", places.next().unwrap_or(0));
-        let arguments = self.parameters.iter().map(|parameter| match parameter.role {
-            Role::Buffer { .. } => Given::Pointer(next("")),
-            Role::List => Given::Pointer(next("*(struct halide_rt_list_t **)")),
-            Role::Scalar { .. } => {
-                let cast = format!("*({} *)", parameter.scalar_type());
-                Given::Scalars(parameter.names().iter().map(|_| next(&cast)).collect(), None)
-            }
-        });
+        let arguments = self
+            .parameters
+            .iter()
+            .map(|parameter| match parameter.role {
+                Role::Buffer { .. } => Given::Pointer(next("")),
+                Role::List => Given::Pointer(next("*(struct halide_rt_list_t **)")),
+                Role::Scalar { .. } => {
+                    let cast = format!("*({} *)", parameter.scalar_type());
+                    Given::Scalars(
+                        parameter.names().iter().map(|_| next(&cast)).collect(),
+                        None,
+                    )
+                }
+            });
         self.forward(CALL, "*(void **)halide_rt_argv[0]", arguments)
     }
 

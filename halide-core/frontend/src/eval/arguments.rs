@@ -245,7 +245,9 @@ impl<'i> Evaluator<'i> {
             vars.push(Vec::from_iter(zeros.iter().enumerate().map(fresh)));
         }
         self.algebra.arguments.extend(vars.iter().flatten());
-        let mut given = vars.iter().map(|it| it.iter().map(|var| var.expr()).collect());
+        let mut given = vars
+            .iter()
+            .map(|it| it.iter().map(|var| var.expr()).collect());
         let value = self.put_together(&layout, &zero, &mut given, Expr::bool(true));
 
         let (min, max) = match [&parameter.range, &parameter.multiple_of] {
@@ -380,7 +382,13 @@ impl<'i> Evaluator<'i> {
         Ok((range.start, max))
     }
 
-    pub(super) fn require(&mut self, condition: Expr, rule: String, wanted: Vec<MessagePart>, given: Expr) {
+    pub(super) fn require(
+        &mut self,
+        condition: Expr,
+        rule: String,
+        wanted: Vec<MessagePart>,
+        given: Expr,
+    ) {
         let message = [
             vec![rule.into()],
             wanted,

@@ -68,8 +68,14 @@ impl Evaluator<'_> {
             "take_while" => calling(Adapter::TakeWhile),
             "skip_while" => calling(Adapter::SkipWhile),
             "filter_map" => flat(calling(Adapter::Map), &Ty::unit()),
-            "flat_map" => flat(fused(self.of_iterators(calling(Adapter::Map), &generics[1])), &generics[1]),
-            "flatten" => { let each = item_type(&generics[0]); flat(fused(self.of_iterators(items, each)), each) },
+            "flat_map" => flat(
+                fused(self.of_iterators(calling(Adapter::Map), &generics[1])),
+                &generics[1],
+            ),
+            "flatten" => {
+                let each = item_type(&generics[0]);
+                flat(fused(self.of_iterators(items, each)), each)
+            }
             "fuse" => fused(items),
             "rev" => Value::adapted(Adapter::Rev, [items]),
             "enumerate" => Value::adapted(Adapter::Enumerate, [items, Value::size(0)]),
@@ -87,7 +93,10 @@ impl Evaluator<'_> {
                 Adapter::Zip,
                 [items, self.iterator_of(span, given, &generics[1])?],
             ),
-            "chain" => Value::adapted(Adapter::Chain, [fused(items), self.iterator_of(span, given, &generics[1])?]),
+            "chain" => Value::adapted(
+                Adapter::Chain,
+                [fused(items), self.iterator_of(span, given, &generics[1])?],
+            ),
             "sum" | "product" | "collect" if self.is_gathered_by_program(name, generics) => {
                 let method = match name {
                     "sum" => ("Sum", name),

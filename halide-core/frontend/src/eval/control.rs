@@ -171,7 +171,13 @@ impl Evaluator<'_> {
     }
 
     /// `variant` is the one that goes on, of the two. `conversion` has the types of any `From` for the error.
-    fn question_mark(&mut self, span: Span, value: &Node, variant: usize, conversion: &[Ty]) -> Flow<Value> {
+    fn question_mark(
+        &mut self,
+        span: Span,
+        value: &Node,
+        variant: usize,
+        conversion: &[Ty],
+    ) -> Flow<Value> {
         let Value::Enum(tag, payloads) = self.eval(value)? else {
             return unexpected(span, "an `Option` or a `Result`");
         };
@@ -183,7 +189,9 @@ impl Evaluator<'_> {
                 Some(fields) => {
                     let fields = match conversion {
                         [] => fields.clone(),
-                        types => vec![this.call_trait(span, ("From", "from"), types, fields.clone())?],
+                        types => {
+                            vec![this.call_trait(span, ("From", "from"), types, fields.clone())?]
+                        }
                     };
                     this.jump(span, Jump::Return, Value::variant(taken, 2, fields))
                 }

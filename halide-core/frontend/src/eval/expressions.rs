@@ -71,9 +71,15 @@ impl Evaluator<'_> {
             Syntax::Call(callee, arguments) => self.call_node(span, callee, arguments),
             Syntax::Method(call) if self.scope.types.updates.contains(&node.id) => {
                 let mut result = Value::unit();
-                self.in_update(span, false, &mut |this| this.method_call(node, call).map(|value| result = value))?;
+                self.in_update(span, false, &mut |this| {
+                    this.method_call(node, call).map(|value| result = value)
+                })?;
                 // What it gives would outlive the update that it was read in.
-                Ok(if self.nest.is_some() { result } else { Value::Unset })
+                Ok(if self.nest.is_some() {
+                    result
+                } else {
+                    Value::Unset
+                })
             }
             Syntax::Method(call) => self.method_call(node, call),
             Syntax::Block(statements, tail) => {

@@ -271,7 +271,9 @@ impl<'i> Evaluator<'i> {
         let result = ty.parts().last().unwrap_or(ty);
         match meaning {
             // Its result is one of the library's iterators, whatever the `impl` returns.
-            Meaning::Function(item, generics) if self.index.library_name(*item) == Some("into_iter") => {
+            Meaning::Function(item, generics)
+                if self.index.library_name(*item) == Some("into_iter") =>
+            {
                 self.iterator_of(span, arguments[0].clone(), &generics[0])
             }
             Meaning::Function(item, generics) => self.call_item(span, *item, generics, arguments),
@@ -428,7 +430,12 @@ impl<'i> Evaluator<'i> {
             return Ok(known.clone());
         }
         let found = Inference::new(self, Instance::default()).selected(span, of, types)?;
-        Ok(self.instances.selections.entry(key).or_insert(found).clone())
+        Ok(self
+            .instances
+            .selections
+            .entry(key)
+            .or_insert(found)
+            .clone())
     }
 
     /// Follows a member of a trait to that of the `impl` for its generic arguments.
@@ -471,8 +478,14 @@ impl<'i> Evaluator<'i> {
     /// The type that a function's body returns.
     pub fn result_of(&mut self, span: Span, item: ItemId, generics: &[Ty]) -> Result<Ty> {
         let index = self.index;
-        if let Dispatch::Item(item, generics) = self.dispatch(span, item, generics).map_err(|stop| stop.at(span))?
-            && let Item::Function(Ok(function @ Function { body: Some(body), .. })) = index.item(item)
+        if let Dispatch::Item(item, generics) = self
+            .dispatch(span, item, generics)
+            .map_err(|stop| stop.at(span))?
+            && let Item::Function(Ok(
+                function @ Function {
+                    body: Some(body), ..
+                },
+            )) = index.item(item)
         {
             self.enter(item, &generics, &function.name, span)?;
             let types = self.types_of(item, (function, body), &generics);
@@ -480,7 +493,11 @@ impl<'i> Evaluator<'i> {
             let types = types.map_err(|stop| stop.at(span))?;
             return Ok(types.result.clone().unwrap_or_else(Ty::unit));
         }
-        refuse!(span, "the build script finds no body for `{}`", index.declared(item).name)
+        refuse!(
+            span,
+            "the build script finds no body for `{}`",
+            index.declared(item).name
+        )
     }
 
     fn call_body(

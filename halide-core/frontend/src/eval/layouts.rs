@@ -1,7 +1,7 @@
 //! Finds the [`Layout`] of a parameter's or a result's type, or says why it has none.
 
-use super::value::{Value, tag};
 use super::Evaluator;
+use super::value::{Value, tag};
 use crate::ast::Mutability;
 use crate::index::{Definition, ItemId};
 use crate::infer::{Shape, Ty, VEC};
@@ -126,7 +126,10 @@ impl Evaluator<'_> {
     ) -> Result<(Layout, Value)> {
         let name = self.index.describe(ty);
         if count == 0 {
-            refuse!(walk.span, "`{name}` has no variant, so it has no value to pass");
+            refuse!(
+                walk.span,
+                "`{name}` has no variant, so it has no value to pass"
+            );
         }
         let (mut variants, mut zeros) = (Vec::new(), Vec::new());
         for (variant, discriminant) in self.discriminants(walk.span, ty)?.into_iter().enumerate() {

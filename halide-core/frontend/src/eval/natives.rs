@@ -59,7 +59,9 @@ impl Evaluator<'_> {
                     self.index.describe(&generics[0])
                 ),
             },
-            ("discriminant", [Value::Enum(tag, _)]) => Value::tuple(vec![self.algebra.tidy(tag.cast(Scalar::U32)).into()]),
+            ("discriminant", [Value::Enum(tag, _)]) => {
+                Value::tuple(vec![self.algebra.tidy(tag.cast(Scalar::U32)).into()])
+            }
             ("auto", []) => self
                 .schedule_automatically(span, Automatic::Cpu)
                 .map(|()| Value::unit())?,
@@ -189,7 +191,9 @@ impl Evaluator<'_> {
 fn size_of_type(ty: &Ty) -> Option<usize> {
     match (ty, ty.element(), ty.parts()) {
         (Ty::Scalar(scalar), ..) => Some(scalar.bytes() as usize),
-        (_, Some(element), [_, Ty::Count(length)]) => size_of_type(element)?.checked_mul(*length as usize),
+        (_, Some(element), [_, Ty::Count(length)]) => {
+            size_of_type(element)?.checked_mul(*length as usize)
+        }
         _ => None,
     }
 }

@@ -93,7 +93,7 @@ impl Evaluator<'_> {
     pub fn impls_of(&mut self, wanted: ItemId) -> Rc<[ItemId]> {
         let index = self.index;
         let is_of_it = |&block: &ItemId| index.trait_of(block) == Some(wanted);
-let find = || {
+        let find = || {
             index
                 .trait_impls()
                 .iter()

@@ -13,7 +13,6 @@ use crate::infer::{ITEMS, Inference, Instance, Meaning, Selection, Ty};
 use halide_ir::Expr;
 use halide_manifest::diagnostic::Span;
 
-
 impl Evaluator<'_> {
     /// Whether a type is one of the program's own, behind any references.
     pub(super) fn is_own(&self, ty: &Ty) -> bool {
@@ -44,9 +43,14 @@ impl Evaluator<'_> {
     ) -> Flow<Value> {
         let declared = self.index.declared(method);
         // The `next` of a `&mut` is that of what it refers to.
-if let ("next", Some((_, inner))) = (&*declared.name, generics[0].as_reference()) {
+        if let ("next", Some((_, inner))) = (&*declared.name, generics[0].as_reference()) {
             let inner_reference = self.load(span, &referent(span, &arguments[0])?)?;
-            return self.call_item(span, method, std::slice::from_ref(inner), vec![inner_reference]);
+            return self.call_item(
+                span,
+                method,
+                std::slice::from_ref(inner),
+                vec![inner_reference],
+            );
         }
         let passed = match declared.membership.and_then(|it| it.receiver) {
             Some(Receiver::Reference(mutability)) => Ty::reference(mutability, generics[0].clone()),
@@ -67,7 +71,17 @@ if let ("next", Some((_, inner))) = (&*declared.name, generics[0].as_reference()
         if !self.is_own(each) {
             return items;
         }
-        let convert = Meaning::Function(self.index.known_method("IntoIterator", "into_iter"), vec![each.clone()]);
-        Value::adapted(Adapter::Map, [items, Expr::bool(false).into(), self.function_value(convert, Ty::unit())])
+        let convert = Meaning::Function(
+            self.index.known_method("IntoIterator", "into_iter"),
+            vec![each.clone()],
+        );
+        Value::adapted(
+            Adapter::Map,
+            [
+                items,
+                Expr::bool(false).into(),
+                self.function_value(convert, Ty::unit()),
+            ],
+        )
     }
 }

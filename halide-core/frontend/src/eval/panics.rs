@@ -34,7 +34,9 @@ impl Evaluator<'_> {
                 Piece::Value(node) => {
                     match self.eval(node).and_then(|value| self.behind(span, value))? {
                         Value::Text(text) => (*text).into(),
-Value::Either(..) | Value::Tuple(_) | Value::Array(_) | Value::Enum(..) => "…".into(),
+                        Value::Either(..) | Value::Tuple(_) | Value::Array(_) | Value::Enum(..) => {
+                            "…".into()
+                        }
                         value => self.shown(scalar(node.span, &value)?),
                     }
                 }

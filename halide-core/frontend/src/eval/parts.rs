@@ -15,7 +15,12 @@ pub type PartValues = Vec<Vec<Expr>>;
 
 impl Evaluator<'_> {
     /// `zero` is that of the value's type.
-    pub(super) fn take_apart(&mut self, layout: &Layout, zero: &Value, value: &Value) -> PartValues {
+    pub(super) fn take_apart(
+        &mut self,
+        layout: &Layout,
+        zero: &Value,
+        value: &Value,
+    ) -> PartValues {
         let mut parts = Vec::new();
         self.add_parts(layout, &completed(value, zero), &mut parts);
         parts
@@ -23,7 +28,9 @@ impl Evaluator<'_> {
 
     fn add_parts(&mut self, layout: &Layout, value: &Value, parts: &mut PartValues) {
         match (layout, value) {
-            (Layout::Element | Layout::Size | Layout::Char, _) => return parts.push(value.leaves()),
+            (Layout::Element | Layout::Size | Layout::Char, _) => {
+                return parts.push(value.leaves());
+            }
             (Layout::Reference(pointee), _) => return self.add_parts(pointee, value, parts),
             (Layout::Option(_), &Value::Enum(is_some, _)) => parts.push(vec![is_some]),
             (Layout::Enum(own), &Value::Enum(variant, _)) => {
@@ -52,7 +59,8 @@ impl Evaluator<'_> {
         let mut layouts = members.iter().map(|&(_, layout)| layout);
         let mut fields_like = |this: &mut Self, zero: &Value, is_used| {
             let fields = members_of(zero).into_iter().zip(&mut layouts);
-            let fields = fields.map(|(zero, layout)| this.put_together(layout, zero, parts, is_used));
+            let fields =
+                fields.map(|(zero, layout)| this.put_together(layout, zero, parts, is_used));
             zero.with_parts(fields.collect())
         };
         match (layout, zero) {
@@ -128,7 +136,9 @@ fn discriminants(declared: &Enumeration) -> Vec<Expr> {
         false => Scalar::I32,
     };
     let values = declared.variants.iter().map(|&(_, value)| value);
-    values.map(|value| Expr::int(scalar, value.into())).collect()
+    values
+        .map(|value| Expr::int(scalar, value.into()))
+        .collect()
 }
 
 fn is_char(code: Expr) -> Expr {

@@ -147,13 +147,21 @@ impl Evaluator<'_> {
     }
 
     /// Follows the references that Rust looks through at an expression or a pattern.
-    pub(super) fn followed(&mut self, span: Span, id: NodeId, mut place: Place, access: Mutability) -> Flow<Place> {
+    pub(super) fn followed(
+        &mut self,
+        span: Span,
+        id: NodeId,
+        mut place: Place,
+        access: Mutability,
+    ) -> Flow<Place> {
         let types = self.scope.types.clone();
         let mut derefs = types.adjustments.get(&id).map_or(&[][..], |it| &it.derefs);
         while let [first, rest @ ..] = derefs {
             place = match first {
                 Deref::Reference(mutability) => self.deref(span, &place, *mutability)?,
-                Deref::Overloaded(ty) => self.target(span, place, ty, access_before(rest, access))?,
+                Deref::Overloaded(ty) => {
+                    self.target(span, place, ty, access_before(rest, access))?
+                }
             };
             derefs = rest;
         }
@@ -427,7 +435,10 @@ impl Evaluator<'_> {
 
 /// What is asked of a place, if `access` is asked of what these steps lead to from it.
 fn access_before(derefs: &[Deref], access: Mutability) -> Mutability {
-    match derefs.iter().any(|step| matches!(step, Deref::Reference(_))) {
+    match derefs
+        .iter()
+        .any(|step| matches!(step, Deref::Reference(_)))
+    {
         true => Mutability::Shared,
         false => access,
     }

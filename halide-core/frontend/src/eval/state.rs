@@ -100,7 +100,6 @@ struct Choice<'a> {
     algebra: &'a mut Algebra,
     condition: Expr,
     selects: usize,
-    
 }
 
 impl Zipper for Choice<'_> {
@@ -355,7 +354,6 @@ impl Evaluator<'_> {
             return Ok(if holds == 1 { a } else { b }.clone());
         }
         let mut choice = Choice {
-            
             algebra: &mut self.algebra,
             condition,
             selects: 0,

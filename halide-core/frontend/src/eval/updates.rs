@@ -281,7 +281,10 @@ impl Evaluator<'_> {
     /// `stage[site]`, as a place.
     pub(super) fn site(&mut self, span: Span, stage: &Value, site: &[Value]) -> Flow<Root> {
         if let Value::Either(..) = stage {
-            refuse!(span, "which stage this is depends on a value at run time: define a stage that reads it, and update that");
+            refuse!(
+                span,
+                "which stage this is depends on a value at run time: define a stage that reads it, and update that"
+            );
         }
         let &Value::Stage(Source::Stage(stage), _) = stage else {
             refuse!(

@@ -363,26 +363,44 @@ impl Index {
     }
 
     pub(crate) fn impls(&self) -> impl Iterator<Item = &Impl> {
-        self.items.iter().filter_map(|declared| match &declared.item {
-            Item::Impl(block) => block.as_ref().ok(),
-            _ => None,
-        })
+        self.items
+            .iter()
+            .filter_map(|declared| match &declared.item {
+                Item::Impl(block) => block.as_ref().ok(),
+                _ => None,
+            })
     }
 
     /// Every member of a `trait` or an `impl`.
     pub(crate) fn members_of(&self, parent: ItemId) -> impl Iterator<Item = ItemId> {
         let later = (parent.0 + 1..self.items.len()).map(ItemId);
-        later.filter(move |&item| self.declared(item).membership.is_some_and(|it| it.parent == parent))
+        later.filter(move |&item| {
+            self.declared(item)
+                .membership
+                .is_some_and(|it| it.parent == parent)
+        })
     }
 
     /// The trait that an `impl` is of, if the index has it.
     pub(crate) fn trait_of(&self, block: ItemId) -> Option<ItemId> {
-        let Item::Impl(Ok(Impl { of_trait: Some(path), .. })) = self.item(block) else {
+        let Item::Impl(Ok(Impl {
+            of_trait: Some(path),
+            ..
+        })) = self.item(block)
+        else {
             return None;
         };
-        match self.resolve(path, path.names.len(), Namespace::Types).definition {
+        match self
+            .resolve(path, path.names.len(), Namespace::Types)
+            .definition
+        {
             // The library has one trait for these and `Iterator`.
-            _ if (path.names.last()).is_some_and(|name| matches!(&**name, "DoubleEndedIterator" | "ExactSizeIterator")) => None,
+            _ if (path.names.last()).is_some_and(|name| {
+                matches!(&**name, "DoubleEndedIterator" | "ExactSizeIterator")
+            }) =>
+            {
+                None
+            }
             Definition::Item(item) => Some(item),
             _ => None,
         }

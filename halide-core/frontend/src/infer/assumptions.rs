@@ -29,7 +29,8 @@ pub struct Assumption {
 /// A trait that a type has, and the bound that says so, with the item and the arguments that it is read with.
 #[derive(Clone)]
 struct Implied<'i> {
-    of: TraitUse, bound: Option<(&'i Bound, super::Instance)>,
+    of: TraitUse,
+    bound: Option<(&'i Bound, super::Instance)>,
 }
 
 /// A returned `impl Trait` that stands for one of the program's own types.
@@ -45,7 +46,12 @@ impl<'i> Inference<'_, 'i> {
         let parent = self.index.declared(item).membership.map(|it| it.parent);
         let mut all = Vec::new();
         for item in parent.into_iter().chain([item]) {
-            all.extend(self.index.generics(item)?.into_iter().flat_map(|own| &own.predicates));
+            all.extend(
+                self.index
+                    .generics(item)?
+                    .into_iter()
+                    .flat_map(|own| &own.predicates),
+            );
         }
         Ok(all)
     }
@@ -59,7 +65,7 @@ impl<'i> Inference<'_, 'i> {
         if let Some(of) = self.own_trait(name, subject)? {
             // A trait has its supertraits among its own predicates.
             if self.enclosing_block() != Some(of.id) {
-found = self.supertraits(&of)?;
+                found = self.supertraits(&of)?;
             }
             found.insert(0, Implied { of, bound: None });
         }
@@ -72,13 +78,27 @@ found = self.supertraits(&of)?;
     }
 
     /// The bound of a generic parameter, or of `Self`, that declares an associated type.
-    pub(super) fn declaring_bound(&mut self, parameter: &Word, subject: &Ty, name: &Word) -> Result<Option<TraitUse>> {
+    pub(super) fn declaring_bound(
+        &mut self,
+        parameter: &Word,
+        subject: &Ty,
+        name: &Word,
+    ) -> Result<Option<TraitUse>> {
         let index = self.index;
         let declares = |id| index.member(id, name, Namespace::Types).is_some();
         // The other bounds may name this very type, as in `T: Pixel + Mul<T::Channel>`.
-        for (bounded, bounds) in self.around.instance.item.map_or(Ok(Vec::new()), |it| self.predicates(it))? {
+        for (bounded, bounds) in self
+            .around
+            .instance
+            .item
+            .map_or(Ok(Vec::new()), |it| self.predicates(it))?
+        {
             for Bound { path, .. } in bounds.iter().filter(|_| bounded.name() == Some(parameter)) {
-                if self.trait_named(path, path.names.len())?.is_some_and(declares) && &**parameter != "Self" {
+                if self
+                    .trait_named(path, path.names.len())?
+                    .is_some_and(declares)
+                    && &**parameter != "Self"
+                {
                     return self.trait_use(path, path.names.len(), subject.clone());
                 }
             }
@@ -87,7 +107,11 @@ found = self.supertraits(&of)?;
         if own.as_ref().is_some_and(|own| declares(own.id)) {
             return Ok(own);
         }
-        Ok(self.bounds_on(parameter, subject)?.into_iter().map(|it| it.of).find(|of| declares(of.id)))
+        Ok(self
+            .bounds_on(parameter, subject)?
+            .into_iter()
+            .map(|it| it.of)
+            .find(|of| declares(of.id)))
     }
 
     /// If the name is `Self`, the trait whose member, or whose `impl`'s member, is being read.
@@ -95,13 +119,22 @@ found = self.supertraits(&of)?;
         let block = self.enclosing_block().filter(|_| &**name == "Self");
         match block.map(|block| (block, self.index.item(block))) {
             Some((id, Item::Trait(Ok(declared)))) => {
-                let bindings = self.around.instance.bindings.iter().take(declared.generics.parameters.len());
+                let bindings = self
+                    .around
+                    .instance
+                    .bindings
+                    .iter()
+                    .take(declared.generics.parameters.len());
                 let arguments = bindings.map(|binding| binding.argument.clone()).collect();
                 Ok(Some(TraitUse { id, arguments }))
             }
-            Some((_, Item::Impl(Ok(Impl { of_trait: Some(path), .. })))) => {
-                self.trait_use(path, path.names.len(), subject.clone())
-            }
+            Some((
+                _,
+                Item::Impl(Ok(Impl {
+                    of_trait: Some(path),
+                    ..
+                })),
+            )) => self.trait_use(path, path.names.len(), subject.clone()),
             _ => Ok(None),
         }
     }
@@ -111,7 +144,9 @@ found = self.supertraits(&of)?;
         let (mut found, mut inherited) = (Vec::new(), Vec::new());
         for bound in bounds {
             let (path, subject) = (&bound.path, subject.clone());
-            let own = self.deeper(path.span, |this| this.trait_use(path, path.names.len(), subject))?;
+            let own = self.deeper(path.span, |this| {
+                this.trait_use(path, path.names.len(), subject)
+            })?;
             if let Some(of) = own {
                 inherited.extend(self.supertraits(&of)?);
                 let bound = Some((bound, self.around.instance.clone()));
@@ -124,7 +159,9 @@ found = self.supertraits(&of)?;
 
     fn supertraits(&mut self, of: &TraitUse) -> Result<Vec<Implied<'i>>> {
         let mut all = self.inside(of.id, &of.arguments, |this| {
-            this.deeper(Span::default(), |this| this.bounds_on(&"Self".into(), &of.arguments[0]))
+            this.deeper(Span::default(), |this| {
+                this.bounds_on(&"Self".into(), &of.arguments[0])
+            })
         })?;
         // The first is the trait itself.
         Ok(all.split_off(1.min(all.len())))
@@ -188,7 +225,11 @@ found = self.supertraits(&of)?;
                 _ => None,
             };
             let (of, associated) = (of.clone(), Vec::new());
-            self.assumptions.push(Assumption { parameter, of, associated });
+            self.assumptions.push(Assumption {
+                parameter,
+                of,
+                associated,
+            });
         }
         // Their associated types may name each other's.
         for (place, Implied { of, bound }) in (first..).zip(all) {
@@ -221,7 +262,11 @@ found = self.supertraits(&of)?;
         if has_it(of) {
             return Ok(Some(of.clone()));
         }
-        Ok(self.supertraits(of)?.into_iter().map(|it| it.of).find(has_it))
+        Ok(self
+            .supertraits(of)?
+            .into_iter()
+            .map(|it| it.of)
+            .find(has_it))
     }
 
     /// The bound that says that a generic type has this trait, if just one does.
@@ -229,11 +274,18 @@ found = self.supertraits(&of)?;
         if !self.unifier.has_generics(&of.arguments[0]) {
             return None;
         }
-        let fitting = Vec::from_iter((0..self.assumptions.len()).filter(|&place| self.is_assumed_at(place, of)));
+        let fitting = Vec::from_iter(
+            (0..self.assumptions.len()).filter(|&place| self.is_assumed_at(place, of)),
+        );
         let first = self.assumptions[*fitting.first()?].of.arguments.clone();
-        let is_alone = fitting.iter().all(|&other| self.assumptions[other].of.arguments == first);
+        let is_alone = fitting
+            .iter()
+            .all(|&other| self.assumptions[other].of.arguments == first);
         // Of those that say the same, one may give its associated types.
-        let fullest = fitting.into_iter().rev().max_by_key(|&it| self.assumptions[it].associated.len());
+        let fullest = fitting
+            .into_iter()
+            .rev()
+            .max_by_key(|&it| self.assumptions[it].associated.len());
         fullest.filter(|_| is_alone && self.unify_all(&first, &of.arguments))
     }
 
@@ -262,20 +314,34 @@ found = self.supertraits(&of)?;
 
     /// An associated type that is `actual` in this instance, of the trait of an assumption. It has the
     /// bounds that the trait gives it.
-    pub(super) fn generic_projection(&mut self, assumption: usize, name: &Word, actual: Ty) -> Result<Ty> {
+    pub(super) fn generic_projection(
+        &mut self,
+        assumption: usize,
+        name: &Word,
+        actual: Ty,
+    ) -> Result<Ty> {
         let of = self.assumptions[assumption].of.clone();
         // The same bound may be written twice.
         let is_same = |it: &Assumption| (it.of.id, &it.of.arguments) == (of.id, &of.arguments);
-        let number = self.assumptions.iter().position(is_same).unwrap_or(assumption);
+        let number = self
+            .assumptions
+            .iter()
+            .position(is_same)
+            .unwrap_or(assumption);
         let full: Word = format!("#{number}::{name}").into();
         let ty = Ty::Generic(full.clone(), Rc::new(actual));
         if let Some(alias) = self.index.member(of.id, name, Namespace::Types)
             && self.projections.insert(full)
         {
-            let declared = self.index.generics(alias)?.filter(|it| it.parameters.is_empty());
+            let declared = self
+                .index
+                .generics(alias)?
+                .filter(|it| it.parameters.is_empty());
             let predicates = declared.into_iter().flat_map(|it| &it.predicates);
             for (_, bounds) in predicates.filter(|(bounded, _)| bounded.name() == Some(name)) {
-                self.inside(alias, &of.arguments, |this| this.rigidly(false, |this| this.assume_of(&ty, bounds)))?;
+                self.inside(alias, &of.arguments, |this| {
+                    this.rigidly(false, |this| this.assume_of(&ty, bounds))
+                })?;
             }
         }
         Ok(ty)
@@ -284,15 +350,26 @@ found = self.supertraits(&of)?;
     /// What `impl Trait` in a result stands for, while that is not known.
     pub(super) fn hide(&mut self, bounds: &'i [Bound]) -> Ty {
         let seen = self.unifier.fresh(Class::Pending);
-        self.hidden.push(Hidden { bounds, seen: seen.clone() });
+        self.hidden.push(Hidden {
+            bounds,
+            seen: seen.clone(),
+        });
         seen
     }
 
     /// Finds the types behind the `impl Trait`s in the result of a function that is called, by inferring its body.
-    pub(super) fn reveal(&mut self, span: Span, item: ItemId, arguments: Vec<Ty>, hidden: Vec<Hidden<'i>>) -> Result<()> {
+    pub(super) fn reveal(
+        &mut self,
+        span: Span,
+        item: ItemId,
+        arguments: Vec<Ty>,
+        hidden: Vec<Hidden<'i>>,
+    ) -> Result<()> {
         let unknowns = self.unifier.unknowns_in(&arguments);
         if !unknowns.is_empty() {
-            self.wait(span, unknowns, Otherwise::Fails, move |this, _| this.reveal(span, item, arguments, hidden));
+            self.wait(span, unknowns, Otherwise::Fails, move |this, _| {
+                this.reveal(span, item, arguments, hidden)
+            });
             return Ok(());
         }
         let known = Vec::from_iter(arguments.iter().map(|ty| self.unifier.resolve(ty)));
@@ -316,7 +393,10 @@ found = self.supertraits(&of)?;
     }
 
     /// Runs `read`, and gives the `impl Trait`s that it has met.
-    pub(super) fn with_hidden<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> (T, Vec<Hidden<'i>>) {
+    pub(super) fn with_hidden<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> (T, Vec<Hidden<'i>>) {
         let outer = std::mem::take(&mut self.hidden);
         let result = read(self);
         (result, std::mem::replace(&mut self.hidden, outer))

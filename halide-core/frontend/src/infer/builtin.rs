@@ -70,7 +70,7 @@ impl Inference<'_, '_> {
                 is_derived => (is_derived && self.are_comparable(&subject, other)).into(),
             },
             ("Declared", _) => subject.record().is_some().into(),
-("AnyInteger", _) => is_integer(&subject).into(),
+            ("AnyInteger", _) => is_integer(&subject).into(),
             ("AnyFloat", _) => {
                 let is_float = self.unifier.class(&subject) == Some(Class::Float);
                 (is_float || subject.scalar().is_some_and(Scalar::is_float)).into()
@@ -188,7 +188,7 @@ impl Inference<'_, '_> {
     pub(super) fn builtin_type(&self, of: &TraitUse) -> Ty {
         match self.index.library_name(of.id) {
             _ if self.unifier.head(&of.arguments[0]) == Ty::opaque() => Ty::opaque(),
-Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), []),
+            Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), []),
             _ => self.unifier.pointee(&of.arguments[0]),
         }
     }
@@ -209,7 +209,10 @@ Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), 
 
     /// The items decide the type of their sum or their list, unless the program has an `impl` of its own.
     fn gather(&mut self, span: Span, of: TraitUse) -> Result<()> {
-        let (subject, has_impls) = (of.arguments[0].clone(), !self.evaluator.impls_of(of.id).is_empty());
+        let (subject, has_impls) = (
+            of.arguments[0].clone(),
+            !self.evaluator.impls_of(of.id).is_empty(),
+        );
         let decide = move |this: &mut Self| {
             let (subject, item) = (&of.arguments[0], &of.arguments[1]);
             let is_own = !this.unifier.is_open(subject) && this.builtin(span, &of)? == Applies::No;
@@ -217,7 +220,9 @@ Some("TryFrom") => Ty::made(Shape::Record(self.index.known("TryFromIntError")), 
                 // A bound says that there is an `impl`, and it may be for any type.
                 _ if this.assumption(&of).is_some() => {}
                 _ if is_own => this.require_impl(span, of, Otherwise::Fails)?,
-                Some("FromIterator") => this.agree(span, &Ty::made(VEC, [item.clone()]), subject)?,
+                Some("FromIterator") => {
+                    this.agree(span, &Ty::made(VEC, [item.clone()]), subject)?
+                }
                 _ => this.same_behind_references(span, item, subject)?,
             }
             Ok(Ty::unit())

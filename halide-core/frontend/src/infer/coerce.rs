@@ -22,7 +22,10 @@ impl<'i> Inference<'_, 'i> {
     pub(super) fn steps(&mut self, span: Span, ty: &Ty, sees_arguments: bool) -> Result<Vec<Step>> {
         let (mut ty, mut derefs, mut steps) = (ty.clone(), Vec::new(), Vec::new());
         while steps.len() < MOST_STEPS {
-            steps.push(Step { ty: ty.clone(), derefs: derefs.clone() });
+            steps.push(Step {
+                ty: ty.clone(),
+                derefs: derefs.clone(),
+            });
             if let Some(target) = self.target_of(span, &ty)? {
                 derefs.push(Deref::Overloaded(std::mem::replace(&mut ty, target)));
                 continue;
@@ -51,11 +54,18 @@ impl<'i> Inference<'_, 'i> {
         }
         let of = self.library_trait("Deref", [ty.clone()]);
         let has_it = self.rigidly(true, |this| this.may_hold(span, &of));
-        has_it.then(|| self.project(span, of, &"Target".into())).transpose()
+        has_it
+            .then(|| self.project(span, of, &"Target".into()))
+            .transpose()
     }
 
     /// Dereferences a node until its type passes a test, or as far as it can. It gives that type's head.
-    pub(super) fn follow_until(&mut self, node: &Node, ty: &Ty, test: &dyn Fn(&Ty) -> bool) -> Result<Ty> {
+    pub(super) fn follow_until(
+        &mut self,
+        node: &Node,
+        ty: &Ty,
+        test: &dyn Fn(&Ty) -> bool,
+    ) -> Result<Ty> {
         let mut steps = self.steps(node.span, ty, true)?;
         // An array counts as itself, and not as a slice.
         steps.dedup_by_key(|step| step.derefs.len());
@@ -76,15 +86,15 @@ impl<'i> Inference<'_, 'i> {
             derefs.push(mutability);
             head = self.unifier.head(pointee);
         }
-        self.adjust(id, derefs.iter().copied().map(Deref::Reference).collect(), None);
+        self.adjust(
+            id,
+            derefs.iter().copied().map(Deref::Reference).collect(),
+            None,
+        );
         (head, derefs)
     }
 
-    pub(super) fn adjust(
-        &mut self,
-        id: NodeId,
-        derefs: Vec<Deref>, borrow: Option<Mutability>,
-    ) {
+    pub(super) fn adjust(&mut self, id: NodeId, derefs: Vec<Deref>, borrow: Option<Mutability>) {
         // To follow one reference and take another of the same kind changes nothing.
         if !derefs.iter().cloned().eq(borrow.map(Deref::Reference)) {
             self.types
@@ -134,9 +144,13 @@ impl<'i> Inference<'_, 'i> {
         match (wanted.shape(), wanted.parts()) {
             (Some(Shape::Reference(mutability)), [target]) => {
                 for Step { ty, derefs } in self.steps(node.span, found, true)? {
-                    if matches!(derefs.first(), Some(Deref::Reference(_))) && self.unifier.try_unify(&ty, target) {
+                    if matches!(derefs.first(), Some(Deref::Reference(_)))
+                        && self.unifier.try_unify(&ty, target)
+                    {
                         let shapes = [&ty, target].map(|ty| self.unifier.head(ty).shape());
-                        if shapes == [Some(Shape::Stage), Some(Shape::Function)] && mutability == Mutability::Shared {
+                        if shapes == [Some(Shape::Stage), Some(Shape::Function)]
+                            && mutability == Mutability::Shared
+                        {
                             self.pass_stage_as_function(node, "&");
                         }
                         self.adjust(node.id, derefs, Some(mutability));

@@ -33,7 +33,9 @@ pub fn support(name: &str) -> String {
 
 fn checked(statements: &str) -> String {
     let (caller, assumed) = (support("Caller"), support("InPipeline"));
-    format!("const _: () = {{ fn check() where for<'a> {caller}<'a>: {assumed} {{ {statements} }} }};")
+    format!(
+        "const _: () = {{ fn check() where for<'a> {caller}<'a>: {assumed} {{ {statements} }} }};"
+    )
 }
 
 /// An item that compiles only if two paths lead to the same item, of any kind and however generic: two
@@ -469,20 +471,33 @@ impl<'i> Inference<'_, 'i> {
     /// A trait's member has been chosen, so the type must have none of its own by that name: one that a
     /// macro has made, or one of `std`'s that the library lacks. Where no other trait is in scope, the name
     /// then leads to a constant of the check's.
-    pub(super) fn confirm_trait_member(&mut self, span: Span, site: Site, member: ItemId, this: &Ty) {
+    pub(super) fn confirm_trait_member(
+        &mut self,
+        span: Span,
+        site: Site,
+        member: ItemId,
+        this: &Ty,
+    ) {
         if !self.is_checked(span) {
             return;
         }
         let (index, this, viewer) = (self.index, this.clone(), self.viewer(site));
         self.finally.push(Box::new(move |inference| {
-            let (name, ty) = (&index.declared(member).name, inference.unifier.resolve(&this));
-            let may_have = index.own_record(&ty).is_some() || !index.is_library(member) && ty.as_reference().is_none();
+            let (name, ty) = (
+                &index.declared(member).name,
+                inference.unifier.resolve(&this),
+            );
+            let may_have = index.own_record(&ty).is_some()
+                || !index.is_library(member) && ty.as_reference().is_none();
             if may_have
                 && !inference.unifier.has_generics(&this)
                 && !inference.has_inherent(span, &ty, name)
                 && let Some(ty) = index.exact_text(&ty, viewer)
             {
-                let (ty, same) = (from_child_module(&ty), support("MethodThatTheBuildScriptRead"));
+                let (ty, same) = (
+                    from_child_module(&ty),
+                    support("MethodThatTheBuildScriptRead"),
+                );
                 let code = format!(
                     "const _: () = {{ #[no_implicit_prelude] mod probe {{
                         trait Probe {{ const r#{name}: {same} = {same}; }}
@@ -557,7 +572,11 @@ impl<'i> Inference<'_, 'i> {
 /// The text of a type, as a module inside the viewer's would write it.
 fn from_child_module(ty: &str) -> String {
     let pieces = ty.split_inclusive([' ', '<', '(', '[', '&']);
-    let moved = |piece: &str| piece.strip_prefix("self::").map_or_else(|| piece.to_owned(), |rest| format!("super::{rest}"));
+    let moved = |piece: &str| {
+        piece
+            .strip_prefix("self::")
+            .map_or_else(|| piece.to_owned(), |rest| format!("super::{rest}"))
+    };
     pieces.map(moved).collect()
 }
 

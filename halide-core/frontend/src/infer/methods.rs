@@ -11,9 +11,7 @@ use super::paths::Named;
 use super::traits::TraitUse;
 use super::waiting::{Need, Otherwise};
 use super::{Inference, Meaning, Shape, Ty, check_count};
-use crate::ast::{
-    Membership, MethodCall, Mutability, Node, Path, Receiver, Syntax, Type, Word,
-};
+use crate::ast::{Membership, MethodCall, Mutability, Node, Path, Receiver, Syntax, Type, Word};
 use crate::index::{Item, ItemId, ModuleId};
 use crate::library;
 use halide_ir::numerics::{self, Form, Method};
@@ -38,7 +36,8 @@ impl Pick {
 }
 
 /// The ways to pass a receiver, in the order in which they are tried.
-const BORROWS: [Option<Mutability>; 3] = [None, Some(Mutability::Shared), Some(Mutability::Mutable)];
+const BORROWS: [Option<Mutability>; 3] =
+    [None, Some(Mutability::Shared), Some(Mutability::Mutable)];
 
 /// One search for a member.
 struct Probe<'p> {
@@ -97,7 +96,9 @@ impl<'i> Inference<'_, 'i> {
     ) -> Result<Ty> {
         let span = call.name_span;
         let pick = self.pick_method(call, receiver)?;
-        if (self.types.adjustments.get(&call.receiver.id)).is_some_and(|it| it.borrow == Some(Mutability::Mutable)) {
+        if (self.types.adjustments.get(&call.receiver.id))
+            .is_some_and(|it| it.borrow == Some(Mutability::Mutable))
+        {
             self.note_update(node.id, &call.receiver);
         }
         let (meaning, ty) = match pick {
@@ -128,15 +129,25 @@ impl<'i> Inference<'_, 'i> {
                 sees_arguments,
             };
             let steps = self.steps(call.name_span, receiver, sees_arguments)?;
-            let forms = Vec::from_iter(steps.iter().flat_map(|step| BORROWS.map(|borrow| (step, borrow))));
+            let forms = Vec::from_iter(
+                steps
+                    .iter()
+                    .flat_map(|step| BORROWS.map(|borrow| (step, borrow))),
+            );
             let passed = |&(step, borrow): &(&Step, Option<Mutability>)| {
                 borrow.map_or_else(|| step.ty.clone(), |it| Ty::reference(it, step.ty.clone()))
             };
             let found = self.surely(&probe, |this| {
-                forms.iter().map(passed).enumerate().find_map(|(place, passed)| {
-                    if this.is_hidden_by_edition(call, &passed) { return None; }
-Some((this.method_taking(&probe, &passed)?, place))
-                })
+                forms
+                    .iter()
+                    .map(passed)
+                    .enumerate()
+                    .find_map(|(place, passed)| {
+                        if this.is_hidden_by_edition(call, &passed) {
+                            return None;
+                        }
+                        Some((this.method_taking(&probe, &passed)?, place))
+                    })
             })?;
             let Some((pick, place)) = found else {
                 continue;
@@ -230,7 +241,9 @@ Some((this.method_taking(&probe, &passed)?, place))
                 _ => None,
             };
             if let Item::Trait(_) = index.item(parent) {
-                let is_bound = |it: &Assumption| it.of.id == parent && generic.is_some() && it.parameter == generic;
+                let is_bound = |it: &Assumption| {
+                    it.of.id == parent && generic.is_some() && it.parameter == generic
+                };
                 if self.assumptions.iter().any(is_bound) {
                     bounded = Some(Pick::OfTrait(item, this));
                 } else if self.trait_serves(probe, parent, &this) {
@@ -238,7 +251,8 @@ Some((this.method_taking(&probe, &passed)?, place))
                 }
             } else if index.sees(probe.scope, index.declared(item).private_to)
                 && self.probing(probe, |it| {
-                    it.might_serve(parent, &this) && it.fit_impl(probe.span, parent, &this, &[]).is_some()
+                    it.might_serve(parent, &this)
+                        && it.fit_impl(probe.span, parent, &this, &[]).is_some()
                 })
             {
                 inherent = Some(Pick::Inherent(item, this));
@@ -281,12 +295,19 @@ Some((this.method_taking(&probe, &passed)?, place))
     /// Whether the index has a member by this name that is the type's own.
     pub(super) fn has_inherent(&mut self, span: Span, ty: &Ty, name: &Word) -> bool {
         let index = self.index;
-        let mut blocks = index.associated(name).iter().filter_map(|&it| index.declared(it).membership);
-        let is_numeric = numerics::method(name).is_some_and(|it| it.form != Form::Extension && self.has_numeric(ty, it));
+        let mut blocks = index
+            .associated(name)
+            .iter()
+            .filter_map(|&it| index.declared(it).membership);
+        let is_numeric = numerics::method(name)
+            .is_some_and(|it| it.form != Form::Extension && self.has_numeric(ty, it));
         is_numeric
             || library::associated_constant(ty, name).is_some()
             || super::stages::has_method(ty, name)
-            || blocks.any(|it| self.trial(|this| this.fit_impl(span, it.parent, ty, &[])).is_some())
+            || blocks.any(|it| {
+                self.trial(|this| this.fit_impl(span, it.parent, ty, &[]))
+                    .is_some()
+            })
     }
 
     /// Runs a test on the types as the probe sees them, and takes back what it learns.
@@ -362,7 +383,8 @@ Some((this.method_taking(&probe, &passed)?, place))
                 scope: path.site.scope,
                 sees_arguments,
             };
-            let search = |this: &mut Self| Some((this.member(&probe, &|_| Some(owner.clone()))?, ()));
+            let search =
+                |this: &mut Self| Some((this.member(&probe, &|_| Some(owner.clone()))?, ()));
             if let Some((pick, ())) = self.surely(&probe, search)? {
                 self.types.is_beyond_rust |= sees_arguments;
                 self.confirm_pick(span, path.site, &pick);

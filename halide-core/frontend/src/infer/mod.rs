@@ -212,7 +212,11 @@ impl<'a, 'i> Inference<'a, 'i> {
                 ..Around::default()
             },
             queue: waiting::Queue::default(),
-            assumptions: Vec::new(), projections: Set::default(), hidden: Vec::new(), unseen_bounds: 0, doubts_unseen: false,
+            assumptions: Vec::new(),
+            projections: Set::default(),
+            hidden: Vec::new(),
+            unseen_bounds: 0,
+            doubts_unseen: false,
             trials: 0,
             depth: 0,
             closures: Vec::new(),
@@ -225,7 +229,8 @@ impl<'a, 'i> Inference<'a, 'i> {
 
     /// The function must be the instance's item.
     pub fn function(mut self, function: &'i Function, body: &'i Node) -> Result<Types> {
-        let checked = (self.declare_parameters(function)).and_then(|result| self.expect(body, &result));
+        let checked =
+            (self.declare_parameters(function)).and_then(|result| self.expect(body, &result));
         self.finish(checked, function.span)
     }
 
@@ -248,7 +253,7 @@ impl<'a, 'i> Inference<'a, 'i> {
         }
         let result = self.written(&function.result)?;
         self.around.result = Some(result.clone());
-self.types.result = Some(result.clone());
+        self.types.result = Some(result.clone());
         Ok(result)
     }
 
@@ -289,7 +294,12 @@ self.types.result = Some(result.clone());
         let (mut types, unifier) = (std::mem::take(&mut self.types), &mut self.unifier);
         let mut resolve = |ty: &mut Ty| *ty = unifier.resolve(ty);
         let own_iterators = types.own_iterators.values_mut();
-        types.of.values_mut().chain(&mut types.result).chain(own_iterators).for_each(&mut resolve);
+        types
+            .of
+            .values_mut()
+            .chain(&mut types.result)
+            .chain(own_iterators)
+            .for_each(&mut resolve);
         for step in types.adjustments.values_mut().flat_map(|it| &mut it.derefs) {
             if let Deref::Overloaded(ty) = step {
                 resolve(ty);
@@ -303,7 +313,9 @@ self.types.result = Some(result.clone());
                     all.iter_mut().for_each(&mut resolve);
                 }
                 Meaning::Compare(left, right) => [left, right].into_iter().for_each(&mut resolve),
-                Meaning::Numeric(_, ty) | Meaning::Cast(ty) | Meaning::OverloadedDeref(ty) => resolve(ty),
+                Meaning::Numeric(_, ty) | Meaning::Cast(ty) | Meaning::OverloadedDeref(ty) => {
+                    resolve(ty)
+                }
                 _ => {}
             }
         }

@@ -52,7 +52,7 @@ impl<'i> Inference<'_, 'i> {
             self.mark_whole(&assign.place, true);
         }
         self.note_update(node.id, &assign.place);
-match assign.operator {
+        match assign.operator {
             None => self.expect(&assign.value, &left)?,
             Some(operator) => {
                 let operation = Operation {
@@ -71,7 +71,9 @@ match assign.operator {
 
     /// A node that changes a place is an update, and so are the loops around it, if the place is in a stage.
     pub(super) fn note_update(&mut self, id: NodeId, mut place: &Node) {
-        while let Syntax::Index(base, _) | Syntax::Field(base, _) | Syntax::Deref(base) = &place.syntax {
+        while let Syntax::Index(base, _) | Syntax::Field(base, _) | Syntax::Deref(base) =
+            &place.syntax
+        {
             if let Some(ty) = self.indexed.get(&place.id) {
                 let around = self.around.enclosing.iter().filter(|it| it.may_update);
                 let nodes = around.map(|it| it.id).chain([id]);
@@ -148,7 +150,7 @@ match assign.operator {
             self.agree(span, &other, &self.unifier.pointee(left))?;
         }
         let this = self.unifier.pointee(left);
-        
+
         let is_generic = matches!(self.unifier.shallow(left), Ty::Generic(..));
         let (name, method) = Self::trait_name(&operation);
         let of = self.library_trait(&name, [left.clone(), right.clone()]);
@@ -160,7 +162,7 @@ match assign.operator {
             return Ok(BOOL);
         }
         let is_plain = |ty| self.unifier.is_scalar(ty) || self.unifier.is_open(ty);
-if is_plain(&this) && is_plain(&other) && !is_bounded {
+        if is_plain(&this) && is_plain(&other) && !is_bounded {
             if assigns {
                 let right = right.clone();
                 self.finally.push(Box::new(move |this| {
@@ -246,7 +248,8 @@ if is_plain(&this) && is_plain(&other) && !is_bounded {
         self.after(node.span, &ty.clone(), GUESSING, move |this| {
             let behind = this.unifier.pointee(&ty);
             this.needs_bound(&behind, name);
-let is_bounded = this.is_assumed(&this.library_trait(name, [ty.clone()])) && this.unifier.has_generics(&ty);
+            let is_bounded = this.is_assumed(&this.library_trait(name, [ty.clone()]))
+                && this.unifier.has_generics(&ty);
             match (this.unifier.shallow(&ty), behind.record()) {
                 (generic @ Ty::Generic(..), None) if !is_bounded => Ok(generic),
                 (_, None) if !is_bounded => Ok(behind),
@@ -283,10 +286,15 @@ let is_bounded = this.is_assumed(&this.library_trait(name, [ty.clone()])) && thi
         let ty = self.infer(base)?;
         self.after(node.span, &ty.clone(), KNOWING, move |this| {
             let (index, item) = (this.index, this.around.instance.item);
-            let viewer = item.map_or(this.evaluator.scope_of_pipeline, |it| index.declared(it).scope);
+            let viewer = item.map_or(this.evaluator.scope_of_pipeline, |it| {
+                index.declared(it).scope
+            });
             // A field that is hidden here gives way to one of the type that it dereferences to.
             let has_it = |ty: &Ty| {
-                let record = ty.record().and_then(|item| index.record(item)).filter(|it| !it.is_enum);
+                let record = ty
+                    .record()
+                    .and_then(|item| index.record(item))
+                    .filter(|it| !it.is_enum);
                 let mut fields = record.into_iter().flat_map(|it| &it.variants[0].fields);
                 fields.any(|field| field.name == *name && index.sees(viewer, field.private_to))
             };
@@ -334,8 +342,10 @@ let is_bounded = this.is_assumed(&this.library_trait(name, [ty.clone()])) && thi
                     this.mean(node.id, Meaning::Site);
                     this.agree(index.span, &at, &site).map(|()| element.clone())
                 }
-                _ if head.record().is_some() || head == Ty::opaque() => this.own_index(node, head, at),
-_ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),
+                _ if head.record().is_some() || head == Ty::opaque() => {
+                    this.own_index(node, head, at)
+                }
+                _ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),
             }
         })
     }
@@ -420,7 +430,11 @@ _ => refuse!(node.span, "`{}` cannot be indexed", this.describe(&head)),
         match self.unifier.head(result).parts() {
             [_, wanted] if !self.trial(|this| this.unifier.unify(error, wanted)) => {
                 let types = [wanted.clone(), error.clone()];
-                self.require(node.span, self.library_trait("From", types.clone()), Otherwise::Fails)?;
+                self.require(
+                    node.span,
+                    self.library_trait("From", types.clone()),
+                    Otherwise::Fails,
+                )?;
                 self.record(node.id, Ty::tuple(types));
                 Ok(wanted.clone())
             }

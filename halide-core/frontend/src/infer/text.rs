@@ -106,7 +106,9 @@ impl Index {
             Some(viewer) => self.path_to_item(item, viewer),
             None => Some(self.declared(item).name.to_string()),
         };
-        let lifetimes = viewer.and(self.record(item)).map_or(0, |record| record.generics.lifetimes);
+        let lifetimes = viewer
+            .and(self.record(item))
+            .map_or(0, |record| record.generics.lifetimes);
         let mut all = vec!["'_".to_owned(); lifetimes];
         all.extend(self.arguments_text(item, arguments, viewer));
         match (name, &all[..]) {

@@ -11,7 +11,6 @@ use crate::index::{Definition, Item, ItemId, Namespace, readable};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
-
 /// A trait, with its `Self` and then its other generic arguments.
 #[derive(Clone)]
 pub struct TraitUse {
@@ -144,7 +143,12 @@ impl<'i> Inference<'_, 'i> {
         }
     }
 
-    pub(super) fn require_impl(&mut self, span: Span, of: TraitUse, otherwise: Otherwise) -> Result<()> {
+    pub(super) fn require_impl(
+        &mut self,
+        span: Span,
+        of: TraitUse,
+        otherwise: Otherwise,
+    ) -> Result<()> {
         match self.select(span, &of)? {
             Selection::Undecided => {
                 let unknowns = self.unifier.unknowns_in(&of.arguments);
@@ -193,7 +197,9 @@ impl<'i> Inference<'_, 'i> {
     /// Picks the `impl`, and binds the unknown types to fit it.
     pub fn select(&mut self, span: Span, of: &TraitUse) -> Result<Selection> {
         let is_opaque = self.unifier.pointee(&of.arguments[0]) == Ty::opaque();
-        if (self.assumption(of).is_some() && is_opaque) || (self.unifier.is_rigid && self.is_assumed(of)) {
+        if (self.assumption(of).is_some() && is_opaque)
+            || (self.unifier.is_rigid && self.is_assumed(of))
+        {
             return Ok(Selection::Builtin);
         }
         if self.unifier.is_open(&of.arguments[0]) {
@@ -205,7 +211,10 @@ impl<'i> Inference<'_, 'i> {
             let before = self.unseen_bounds;
             candidates = self.fitting(span, of);
             // No two `impl`s serve the same types, so one that surely does rules the others out.
-            if candidates.len() > 1 && self.unseen_bounds > before && self.unifier.unknowns_in(&of.arguments).is_empty() {
+            if candidates.len() > 1
+                && self.unseen_bounds > before
+                && self.unifier.unknowns_in(&of.arguments).is_empty()
+            {
                 candidates = self.doubting(|this| this.fitting(span, of));
             }
         }
@@ -219,7 +228,13 @@ impl<'i> Inference<'_, 'i> {
                 && this.index.macros_mention(&this.index.declared(of.id).name)
         };
         Ok(match (builtin, &candidates[..]) {
-            (Applies::Maybe, []) if self.unifier.is_open(&self.unifier.pointee(&of.arguments[0])) => Selection::Undecided,
+            (Applies::Maybe, [])
+                if self
+                    .unifier
+                    .is_open(&self.unifier.pointee(&of.arguments[0])) =>
+            {
+                Selection::Undecided
+            }
             (Applies::Yes, _) | (Applies::Maybe, []) => {
                 self.constrain_builtin(span, of)?;
                 Selection::Builtin
@@ -241,7 +256,8 @@ impl<'i> Inference<'_, 'i> {
     fn fitting(&mut self, span: Span, of: &TraitUse) -> Vec<ItemId> {
         let blocks = self.evaluator.impls_of(of.id);
         let fits = |&block: &ItemId| {
-            self.might_serve(block, &of.arguments[0]) && self.trial(|this| this.fit(span, block, of)).is_some()
+            self.might_serve(block, &of.arguments[0])
+                && self.trial(|this| this.fit(span, block, of)).is_some()
         };
         blocks.iter().copied().filter(fits).collect()
     }
@@ -256,13 +272,22 @@ impl<'i> Inference<'_, 'i> {
 
     /// Only the `next` of an iterator is called, where `std` would call any other method that it overrides.
     fn check_own_iterator(&mut self, span: Span, block: ItemId, of: &TraitUse) -> Result<()> {
-        if self.trials > 0 || self.index.is_library(block) || self.index.library_name(of.id) != Some("Iterator") {
+        if self.trials > 0
+            || self.index.is_library(block)
+            || self.index.library_name(of.id) != Some("Iterator")
+        {
             return Ok(());
         }
-        let mut names = self.index.members_of(block).map(|it| &*self.index.declared(it).name);
+        let mut names = self
+            .index
+            .members_of(block)
+            .map(|it| &*self.index.declared(it).name);
         if let Some(name) = names.find(|name| !matches!(*name, "Item" | "next" | "size_hint")) {
             let ty = self.describe(&of.arguments[0]);
-            refuse!(span, "a pipeline runs `{ty}` through its `next` alone: remove `{name}` from its `impl Iterator`");
+            refuse!(
+                span,
+                "a pipeline runs `{ty}` through its `next` alone: remove `{name}` from its `impl Iterator`"
+            );
         }
         Ok(())
     }
@@ -347,7 +372,9 @@ impl<'i> Inference<'_, 'i> {
     /// `own` are the arguments of the associated type's own generic parameters.
     fn project_with(&mut self, span: Span, of: TraitUse, name: &Word, own: Vec<Ty>) -> Result<Ty> {
         let assumed = self.assumption(&of);
-        let mut given = assumed.iter().flat_map(|&place| &self.assumptions[place].associated);
+        let mut given = assumed
+            .iter()
+            .flat_map(|&place| &self.assumptions[place].associated);
         if let Some((_, ty)) = given.find(|(own, _)| own == name) {
             return Ok(ty.clone());
         }
@@ -355,7 +382,10 @@ impl<'i> Inference<'_, 'i> {
         let ty = match self.rigidly(is_rigid, |this| this.select(span, &of))? {
             // Every iterator of the library has one type.
             Selection::Impl(block, _) if self.index.is_library(block) && &**name == "IntoIter" => {
-                Ty::made(super::ITEMS, [self.project(span, of.clone(), &"Item".into())?])
+                Ty::made(
+                    super::ITEMS,
+                    [self.project(span, of.clone(), &"Item".into())?],
+                )
             }
             Selection::Impl(block, arguments) => {
                 let alias = self.index.member(block, name, Namespace::Types);
@@ -411,7 +441,12 @@ impl<'i> Inference<'_, 'i> {
     }
 
     /// An associated type of a trait or of one of its supertraits.
-    pub(super) fn inherited_type(&mut self, span: Span, of: &TraitUse, name: &Word) -> Result<Option<Ty>> {
+    pub(super) fn inherited_type(
+        &mut self,
+        span: Span,
+        of: &TraitUse,
+        name: &Word,
+    ) -> Result<Option<Ty>> {
         let owner = self.owner_of_type(of, name)?;
         owner.map(|of| self.project(span, of, name)).transpose()
     }
@@ -429,7 +464,9 @@ impl<'i> Inference<'_, 'i> {
         };
         let found = self.declaring_bound(parameter, subject, name)?;
         let own = self.all_written(given)?;
-        found.map(|of| self.project_with(span, of, name, own)).transpose()
+        found
+            .map(|of| self.project_with(span, of, name, own))
+            .transpose()
     }
 
     /// `<T as Trait>::Name`.

@@ -79,7 +79,7 @@ impl Unifier {
     pub fn head(&self, ty: &Ty) -> Ty {
         match self.shallow(ty) {
             Ty::Generic(..) if self.is_rigid => Ty::opaque(),
-Ty::Generic(_, argument) => self.head(&argument),
+            Ty::Generic(_, argument) => self.head(&argument),
             Ty::Made(Shape::Coordinates, count) => match self.head(&count[0]) {
                 Ty::Count(count @ 0..=64) => Ty::tuple(vec![I32; count as usize]),
                 _ => Ty::Made(Shape::Coordinates, count),
@@ -184,7 +184,8 @@ Ty::Generic(_, argument) => self.head(&argument),
     pub fn unify(&mut self, given_a: &Ty, given_b: &Ty) -> bool {
         self.work += 1;
         if self.is_rigid
-            && let (Ty::Generic(a, _), Ty::Generic(b, _)) = (self.shallow(given_a), self.shallow(given_b))
+            && let (Ty::Generic(a, _), Ty::Generic(b, _)) =
+                (self.shallow(given_a), self.shallow(given_b))
         {
             return a == b;
         }

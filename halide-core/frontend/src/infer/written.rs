@@ -56,9 +56,15 @@ impl Index {
             let TypeForm::Named(path) = &block.subject.form else {
                 return false;
             };
-            let argument = path.generics.last().and_then(|given| given.get(place)?.name());
+            let argument = path
+                .generics
+                .last()
+                .and_then(|given| given.get(place)?.name());
             argument.is_some_and(|name| calls(&block.generics, &name.into()))
-                && self.resolve(path, path.names.len(), Namespace::Types).definition == Definition::Item(record)
+                && self
+                    .resolve(path, path.names.len(), Namespace::Types)
+                    .definition
+                    == Definition::Item(record)
         };
         let own = self.record(record).map(|record| &record.generics);
         own.is_some_and(|own| calls(own, &own.parameters[place].name)) || self.impls().any(in_impl)
@@ -88,7 +94,11 @@ impl<'i> Inference<'_, 'i> {
         self.read_in(self.index.instance(item, arguments)?, work)
     }
 
-    pub(super) fn read_in<T>(&mut self, instance: Instance, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn read_in<T>(
+        &mut self,
+        instance: Instance,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = std::mem::replace(&mut self.around.instance, instance);
         let result = work(self);
         self.around.instance = outer;
@@ -144,7 +154,9 @@ impl<'i> Inference<'_, 'i> {
             TypeForm::Function(parameters, result) => {
                 Ty::function(self.all_written(parameters)?, self.written(result)?)
             }
-            TypeForm::Hidden(bounds) => self.function_or_iterator(bounds)?.unwrap_or_else(|| self.hide(bounds)),
+            TypeForm::Hidden(bounds) => self
+                .function_or_iterator(bounds)?
+                .unwrap_or_else(|| self.hide(bounds)),
             TypeForm::Dynamic(bounds) => match self.function_or_iterator(bounds)? {
                 Some(ty) => ty,
                 None => refuse!(
@@ -170,7 +182,7 @@ impl<'i> Inference<'_, 'i> {
 
     /// The type that has these bounds, if they are a function's or an iterator's.
     fn function_or_iterator(&mut self, bounds: &'i [Bound]) -> Result<Option<Ty>> {
-for bound in bounds {
+        for bound in bounds {
             let name = self.trait_named(&bound.path, bound.path.names.len())?;
             match (name.and_then(|it| self.index.library_name(it)), &bound.call) {
                 (_, Some(function)) => return self.written(function).map(Some),
@@ -182,9 +194,10 @@ for bound in bounds {
                 _ => {}
             }
         }
-        Ok(None) }
+        Ok(None)
+    }
 
-pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
+    pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
         let mut bindings = self.around.instance.bindings.iter();
         Some(
             bindings
@@ -243,7 +256,12 @@ pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
         };
         for place in used..length {
             let parameter = (place == 1 && used == 1).then(|| &path.names[0]);
-            match self.associated_type(path.span, parameter, &ty, (&path.names[place], &path.generics[place]))? {
+            match self.associated_type(
+                path.span,
+                parameter,
+                &ty,
+                (&path.names[place], &path.generics[place]),
+            )? {
                 Some(associated) => ty = associated,
                 None => return Ok(None),
             }
@@ -319,7 +337,7 @@ pub(super) fn binding(&self, name: &Word) -> Option<Ty> {
                     refuse!(span, "a stage or a buffer has 0 to {most} dimensions");
                 }
                 self.types.names_stages = true;
-stage(&arguments)
+                stage(&arguments)
             }
             "AnyStage" => Ty::any_stage(),
             "View" | "ViewMut" => Ty::made(Shape::View, [stage(&arguments)]),

@@ -181,8 +181,13 @@ impl Reader<'_> {
             generics.push(match arguments {
                 PathArguments::None => Vec::new(),
                 PathArguments::AngleBracketed(list) => {
-                    let (associated, plain): (Vec<_>, Vec<_>) = (listed(list).iter())
-                        .partition(|argument| matches!(argument, GenericArgument::AssocType(_) | GenericArgument::Constraint(_)));
+                    let (associated, plain): (Vec<_>, Vec<_>) =
+                        (listed(list).iter()).partition(|argument| {
+                            matches!(
+                                argument,
+                                GenericArgument::AssocType(_) | GenericArgument::Constraint(_)
+                            )
+                        });
                     last = associated.first().map(|_| arguments);
                     self.generic_arguments(plain)?
                 }
@@ -301,7 +306,13 @@ impl Reader<'_> {
                             false => self.outside_key(|reader| reader.ty(ty))?,
                         };
                         associated.push((word(ident), ty));
-                    } else if let GenericArgument::Constraint(syn::Constraint { ident, generics, colon_token: _, bounds }) = argument {
+                    } else if let GenericArgument::Constraint(syn::Constraint {
+                        ident,
+                        generics,
+                        colon_token: _,
+                        bounds,
+                    }) = argument
+                    {
                         self.absent(generics, "bounds on generic associated types")?;
                         nested.push((word(ident), self.bounds(bounds)?));
                     }
@@ -309,7 +320,11 @@ impl Reader<'_> {
             }
         }
         Ok(Bound {
-            path, associated, nested, call, })
+            path,
+            associated,
+            nested,
+            call,
+        })
     }
 
     pub(super) fn generics(&mut self, generics: &syn::Generics) -> Result<Generics> {
@@ -355,7 +370,10 @@ impl Reader<'_> {
 
     fn generic(&mut self, parameter: &syn::GenericParam, read: &mut Generics) -> Result<()> {
         let (attributes, ident, constant, default) = match parameter {
-            syn::GenericParam::Lifetime(_) => { read.lifetimes += 1; return Ok(()); }
+            syn::GenericParam::Lifetime(_) => {
+                read.lifetimes += 1;
+                return Ok(());
+            }
             syn::GenericParam::Const(syn::ConstParam {
                 attrs,
                 const_token: _,

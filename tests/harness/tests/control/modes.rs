@@ -1,7 +1,8 @@
 use crate::{check_body, pipeline};
 use halide_harness::{check, nest};
 
-const TYPES: &str = "enum Blend { Darken, Screen, Mix(u8) } enum Sparse { Low = -4, Middle = 9, High = 10 }\n";
+const TYPES: &str =
+    "enum Blend { Darken, Screen, Mix(u8) } enum Sparse { Low = -4, Middle = 9, High = 10 }\n";
 
 const BLENDED: &str = "let src = input.repeat_edge();
     let out = |x, y| {
@@ -17,9 +18,15 @@ const BLENDED: &str = "let src = input.repeat_edge();
 #[test]
 fn every_mode_gives_its_values() {
     let schedules = ["", "out.vectorize(x, 8).parallel(y);", "out.unroll(x, 2);"];
-    for parameters in ["blend: Blend, floor: Option<i32>", "floor: Option<i32>, blend: &Blend"] {
+    for parameters in [
+        "blend: Blend, floor: Option<i32>",
+        "floor: Option<i32>, blend: &Blend",
+    ] {
         let body = BLENDED.replace("weight as", "weight.clone() as");
-        check(&format!("{TYPES}{}", pipeline(parameters, &body, &schedules)));
+        check(&format!(
+            "{TYPES}{}",
+            pipeline(parameters, &body, &schedules)
+        ));
     }
     let body = "let out = |x, y| match (mode, level) {
         (Sparse::Low, _) => input(x, y) as i32,
@@ -27,7 +34,10 @@ fn every_mode_gives_its_values() {
         (_, 1) => -x,
         _ => input(x + 2, y) as i32 * mode as i32,
     };";
-    check(&format!("{TYPES}{}", pipeline("mode: Sparse, level: u8", body, &schedules)));
+    check(&format!(
+        "{TYPES}{}",
+        pipeline("mode: Sparse, level: u8", body, &schedules)
+    ));
 }
 
 #[test]
@@ -44,9 +54,14 @@ fn no_inner_loop_tests_a_mode() {
         &["out.vectorize(x, 8);"],
     );
     let code = nest(&format!("{TYPES}{source}"), "simplify the copies");
-    let stores = code.lines().filter(|line| line.trim_start().starts_with("out["));
+    let stores = code
+        .lines()
+        .filter(|line| line.trim_start().starts_with("out["));
     let stores = Vec::from_iter(stores);
     assert!(stores.len() >= 6, "{code}");
-    assert!(stores.iter().all(|store| !store.contains("select")), "{code}");
+    assert!(
+        stores.iter().all(|store| !store.contains("select")),
+        "{code}"
+    );
     assert!(!code.contains("arm["), "{code}");
 }
