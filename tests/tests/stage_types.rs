@@ -7,6 +7,7 @@ use std::ops::{Add, AddAssign, Deref, Index, Mul};
 type Pipeline = fn(&Buffer<i32, 2>, &mut Buffer<i32, 2>) -> Result<(), halide_rt::Error>;
 
 const SIZE: [i32; 2] = [19, 5];
+const EXTENTS: [usize; 2] = [SIZE[0] as usize, SIZE[1] as usize];
 
 /// The input, continued by its edges.
 fn src(x: i32, y: i32) -> i32 {
@@ -16,9 +17,12 @@ fn src(x: i32, y: i32) -> i32 {
 
 #[track_caller]
 fn assert_gives(pipeline: Pipeline, expected: impl Fn(i32, i32) -> i32) {
-    let (input, mut output) = (Buffer::from_fn(SIZE, |[x, y]| src(x, y)), Buffer::new(SIZE));
+    let (input, mut output) = (
+        Buffer::from_fn(EXTENTS, |[x, y]| src(x, y)),
+        Buffer::new(EXTENTS),
+    );
     pipeline(&input, &mut output).unwrap();
-    assert_eq!(output, Buffer::from_fn(SIZE, |[x, y]| expected(x, y)));
+    assert_eq!(output, Buffer::from_fn(EXTENTS, |[x, y]| expected(x, y)));
 }
 
 #[derive(Clone, Copy)]

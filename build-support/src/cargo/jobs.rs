@@ -9,7 +9,7 @@ use super::cache::digest;
 use super::faults;
 use super::settings::Settings;
 use halide_core::diagnostic::Diagnostic;
-use halide_core::ir::{Callee, Digest, Expr, Kind, Map, Pipeline, Schedule, Set, Target};
+use halide_core::ir::{Digest, Expr, Kind, Map, Pipeline, Schedule, Set, Target};
 use halide_core::manifest::{Reflection, Variant};
 #[cfg(feature = "llvm")]
 use halide_core::{

@@ -211,6 +211,8 @@ pub struct Path {
     pub names: Vec<Word>,
     /// For each name.
     pub generics: Vec<Vec<Type>>,
+    /// It names a field too, as in `Point { x }`.
+    pub is_shorthand: bool,
 }
 
 #[derive(Debug)]

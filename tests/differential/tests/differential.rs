@@ -112,7 +112,7 @@ fn answers_are_compared_without_rustc() {
 
 #[test]
 fn the_kept_cases_meet_their_marks() {
-    for name in ["bodies", "own-macros", "regressions", "types"] {
+    for name in ["bodies", "everyday", "own-macros", "regressions", "types"] {
         differential(&["check", &format!("cases/{name}.txt")], &[]).assert_succeeds();
     }
 }

@@ -97,7 +97,7 @@ impl Evaluator<'_> {
                 Adapter::Chain,
                 [fused(items), self.iterator_of(span, given, &generics[1])?],
             ),
-            "sum" | "product" | "collect" if self.is_gathered_by_program(name, generics) => {
+            "sum" | "product" | "collect" if Self::is_gathered_by_impl(name, generics) => {
                 let method = match name {
                     "sum" => ("Sum", name),
                     "product" => ("Product", name),
@@ -116,9 +116,10 @@ impl Evaluator<'_> {
         })
     }
 
-    /// Whether `sum`, `product` or `collect` leads to an `impl` of the program's own.
-    fn is_gathered_by_program(&self, name: &str, generics: &[Ty]) -> bool {
-        self.is_own(&generics[1]) || name != "collect" && self.is_own(item_type(&generics[0]))
+    /// Whether `sum`, `product` or `collect` leads to an `impl`.
+    fn is_gathered_by_impl(name: &str, generics: &[Ty]) -> bool {
+        let is_record = |ty: &Ty| ty.pointee().record().is_some();
+        is_record(&generics[1]) || name != "collect" && is_record(item_type(&generics[0]))
     }
 
     fn consume(

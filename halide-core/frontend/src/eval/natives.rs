@@ -69,6 +69,19 @@ impl Evaluator<'_> {
                 .schedule_automatically(span, Automatic::Gpu)
                 .map(|()| Value::unit())?,
             ("stage_named", [Value::Text(name), place]) => self.stage_named(span, name, place)?,
+            ("as_bytes", [Value::Text(text)]) => {
+                let bytes = text
+                    .bytes()
+                    .map(|byte| Expr::int(Scalar::U8, byte.into()).into());
+                self.bounded(span, Value::array(bytes.collect()))?
+            }
+            ("chars", [Value::Text(text)]) => {
+                let codes = text
+                    .chars()
+                    .map(|letter| Expr::int(Scalar::U32, u32::from(letter).into()).into());
+                self.bounded(span, Value::array(codes.collect()))
+                    .map(Value::listing)?
+            }
             ("extern_stage", _) => self.extern_stage(span, &arguments, &generics[0])?,
             ("assume_in_range", [value, range]) => self.assume_in_range(span, value, range)?,
             (_, [Value::Range(range), rest @ ..]) => self.range_method(span, name, *range, rest)?,

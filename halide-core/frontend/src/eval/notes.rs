@@ -2,7 +2,7 @@
 
 use super::Evaluator;
 use crate::cfg::Condition;
-use crate::index::{Item, ItemId};
+use crate::index::ItemId;
 use crate::infer::support;
 use crate::{CallNote, Check, Placement, library};
 use halide_ir::{Map, Set};

@@ -53,12 +53,12 @@ impl Inference<'_, '_> {
                 || *ty != Ty::Char && ty.scalar().is_some_and(Scalar::is_integer)
         };
         let is_number = |ty: &Ty| self.unifier.is_scalar(&self.unifier.pointee(ty));
-        let has_own = |ty: &Ty| self.index.own_record(&self.unifier.pointee(ty)).is_some();
+        let is_record = |ty: &Ty| self.unifier.pointee(ty).record().is_some();
         Ok(match (name, &other) {
             // Only its bounds count.
             _ if self.unifier.is_rigid && subject == Ty::opaque() => (name == "Sized").into(),
             ("Sum" | "Product" | "FromIterator", Some(item)) => {
-                (!has_own(&subject) && (name == "FromIterator" || !has_own(item))).into()
+                (!is_record(&subject) && (name == "FromIterator" || !is_record(item))).into()
             }
             ("Sized", _) => (subject.shape() != Some(Shape::Slice)).into(),
             ("Fn" | "FnMut" | "FnOnce", _) => self.unifier.pointee(&subject).is_callable().into(),
@@ -209,10 +209,10 @@ impl Inference<'_, '_> {
 
     /// The items decide the type of their sum or their list, unless the program has an `impl` of its own.
     fn gather(&mut self, span: Span, of: TraitUse) -> Result<()> {
-        let (subject, has_impls) = (
-            of.arguments[0].clone(),
-            !self.evaluator.impls_of(of.id).is_empty(),
-        );
+        let subject = of.arguments[0].clone();
+        // The library's `impl`s all gather items that are structs or enums.
+        let has_impls = self.unifier.pointee(&of.arguments[1]).record().is_some()
+            || (self.evaluator.impls_of(of.id).iter()).any(|&block| !self.index.is_library(block));
         let decide = move |this: &mut Self| {
             let (subject, item) = (&of.arguments[0], &of.arguments[1]);
             let is_own = !this.unifier.is_open(subject) && this.builtin(span, &of)? == Applies::No;

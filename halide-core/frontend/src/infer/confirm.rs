@@ -17,14 +17,14 @@
 
 use super::text::complete;
 use super::{Inference, Shape, Ty};
-use crate::ast::{MethodCall, Node, Path, Site, Style};
+use crate::ast::{MethodCall, Node, Path, Site, Style, Syntax};
 use crate::eval::Value;
 use crate::index::{Definition, Edition, ItemId, ModuleId, Namespace, Resolution, escaped};
 use crate::library;
 use crate::{Check, Placement};
-use halide_manifest::RUNTIME_IN_CHECKS;
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
+use halide_manifest::{RUNTIME_IN_CHECKS, TOKENS_IN_CHECKS};
 
 /// The path of a function of `halide-rt` that checks use.
 pub fn support(name: &str) -> String {
@@ -202,7 +202,7 @@ impl<'i> Inference<'_, 'i> {
                     owner: path.site.owner,
                     at: path.span,
                     placement: Placement::Around,
-                    code: format!("{confirm}({}, {meant})", halide_manifest::TOKENS_IN_CHECKS),
+                    code: format!("{}{confirm}({TOKENS_IN_CHECKS}, {meant})", field_of(path)),
                 });
             }
             return Ok(());
@@ -470,7 +470,7 @@ impl<'i> Inference<'_, 'i> {
 
     /// A trait's member has been chosen, so the type must have none of its own by that name: one that a
     /// macro has made, or one of `std`'s that the library lacks. Where no other trait is in scope, the name
-    /// then leads to a constant of the check's.
+    /// then leads to a constant of the check's. It stands in an `impl`, because the trait of the nearest one is always in scope.
     pub(super) fn confirm_trait_member(
         &mut self,
         span: Span,
@@ -502,7 +502,8 @@ impl<'i> Inference<'_, 'i> {
                     "const _: () = {{ #[no_implicit_prelude] mod probe {{
                         trait Probe {{ const r#{name}: {same} = {same}; }}
                         impl<T: ?::core::marker::Sized> Probe for T {{}}
-                        const _: {same} = <{ty}>::r#{name};
+                        struct Alone;
+                        impl Alone {{ const CHECK: {same} = <{ty}>::r#{name}; }}
                     }} }};"
                 );
                 inference.add_check(span, site, code);
@@ -553,19 +554,30 @@ impl<'i> Inference<'_, 'i> {
     }
 
     fn convert_for_rustc(&mut self, node: &Node, borrow: &str, wrapper: &str) {
+        let field = match &node.syntax {
+            Syntax::Path(path) => field_of(path),
+            _ => String::new(),
+        };
         if self.is_checked(node.span) {
             self.evaluator.add_check(Check {
                 owner: (self.around.instance.item).and_then(|item| self.index.owner_of(item)),
                 at: node.span,
                 placement: Placement::AroundStage,
                 code: format!(
-                    "({borrow}{{ use {} as _; {}({}).__enter() }})",
+                    "{field}({borrow}{{ use {} as _; {}({TOKENS_IN_CHECKS}).__enter() }})",
                     support("Unchanged"),
                     support(wrapper),
-                    halide_manifest::TOKENS_IN_CHECKS
                 ),
             });
         }
+    }
+}
+
+/// What must stand before an expression that takes the place of a path: in `Point { x }`, the field's name.
+fn field_of(path: &Path) -> String {
+    match path.is_shorthand {
+        true => format!("{TOKENS_IN_CHECKS}: "),
+        false => String::new(),
     }
 }
 

@@ -416,7 +416,9 @@ impl<'i> Inference<'_, 'i> {
                 "the build script finds no {what} `{name}` for `{described}`: it expands no macro, and reads no other crate"
             )
         } else {
-            format!("in a pipeline, `{described}` has no {what} `{name}`")
+            format!(
+                "in a pipeline, `{described}` has no {what} `{name}`: write it as a `#[helper]`, with loops and indices"
+            )
         };
         halide_manifest::diagnostic::Diagnostic::new(span, message)
     }

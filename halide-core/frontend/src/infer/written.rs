@@ -40,9 +40,13 @@ impl Index {
         Ok(all)
     }
 
-    /// The struct or the enum that a type is, unless it is `std`'s or the runtime's.
+    /// The struct or the enum that a type is, unless it is `std`'s or the runtime's. `Peekable` is written as a program's
+    /// own iterator would be, and counts as one.
     pub(crate) fn own_record(&self, ty: &Ty) -> Option<ItemId> {
-        ty.record().filter(|&item| !self.is_library(item))
+        ty.record().filter(|&item| {
+            self.library_name(item)
+                .is_none_or(|name| name == "Peekable")
+        })
     }
 
     /// Whether a struct, or some `impl` for it, bounds its generic parameter at `place` by `Fn(…)` or its kin.
@@ -402,6 +406,11 @@ impl<'i> Inference<'_, 'i> {
     /// Why a path leads to nothing that a pipeline can use.
     pub(super) fn missing(&mut self, path: &Path, namespace: Namespace) -> Diagnostic {
         let found = self.index.resolve(path, path.names.len(), namespace);
+        if let Definition::Outside(names) = &found.definition
+            && let Some(refusal) = crate::library::absent::refusal(names)
+        {
+            return Diagnostic::new(path.span, refusal);
+        }
         let mut conditions = found.trail.conditions.iter();
         let mut globs = found.trail.unread_globs.iter();
         let from_glob = globs
@@ -421,11 +430,6 @@ impl<'i> Inference<'_, 'i> {
             {
                 let reason = self.why_unread(path.site.scope, &names[0]);
                 format!("`{path}` comes from the crate `{}`, {reason}", names[0])
-            }
-            (_, Definition::Outside(names))
-                if names.len() > 1 && crate::library::is_standard(&names[0]) =>
-            {
-                format!("a pipeline cannot use `{}`", names.join("::"))
             }
             _ if found.trail.private.is_some() && path.names.len() > 1 => {
                 format!("`{path}` is private: a pipeline can name what Rust can name in its place")

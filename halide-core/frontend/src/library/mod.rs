@@ -8,6 +8,8 @@
 //! Each item stands at its real path, and each method has its real receiver and owner, because rustc is
 //! asked to confirm both.
 
+pub mod absent;
+
 use crate::index::{Index, ModuleId, Namespace};
 use crate::infer::Ty;
 use halide_ir::Expr;
@@ -27,8 +29,10 @@ pub const ALLOC_IN_CHECKS: &str = "__halide_rt::language::expansion::alloc";
 
 const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
 
-const STANDARD: [&str; 4] = [
+const STANDARD: [&str; 6] = [
     include_str!("traits.rs.in"),
+    include_str!("numbers.rs.in"),
+    include_str!("text.rs.in"),
     include_str!("options.rs.in"),
     include_str!("slices.rs.in"),
     include_str!("iterators.rs.in"),
@@ -81,38 +85,71 @@ fn add_text(index: &mut Index, module: ModuleId, text: &str) {
     index.add_items(module, FILE, &file.items);
 }
 
-/// The declarations that follow one pattern: the operators' traits, their `impl`s for `Wrapping`, and the numbers' modules.
+/// The declarations that follow one pattern: the operators' traits, their `impl`s for `Wrapping` and `Saturating`, and the
+/// numbers' modules and widths.
 fn generated() -> String {
     let mut operators = String::from(include_str!("ranges.rs.in"));
-    operators += "use crate::num::Wrapping;";
+    operators += "use crate::num::{Saturating, Wrapping};";
     for operator in numerics::Operator::ALL {
         let Some((name, method)) = operator_trait(operator) else {
             continue;
         };
-        let (right, value) = match (operator.shifts(), name.starts_with("Bit")) {
-            (true, _) => ("usize", format!("self.0.wrapping_{method}(rhs as u32)")),
-            (_, true) => ("Self", format!("self.0 {} rhs.0", operator.symbol())),
-            _ => ("Self", format!("self.0.wrapping_{method}(rhs.0)")),
-        };
-        operators += &format!(
-            "impl<T> {name}<{right}> for Wrapping<T> {{
-                 type Output = Self;
-                 fn {method}(self, rhs: {right}) -> Self {{ Wrapping({value}) }}
-             }}
-             impl<T> {name}Assign<{right}> for Wrapping<T> {{
-                 fn {method}_assign(&mut self, rhs: {right}) {{ self.0 = {value} }}
-             }}"
-        );
         operators += &format!(
             "pub trait {name}<Rhs = Self> {{ type Output; fn {method}(self, rhs: Rhs) -> Self::Output; }}
              pub trait {name}Assign<Rhs = Self> {{ fn {method}_assign(&mut self, rhs: Rhs); }}"
         );
+        for wrapper in ["Wrapping", "Saturating"] {
+            operators += &wrapped_operator(wrapper, operator, (name, method));
+        }
     }
     let modules = NUMBERS.map(|name| format!("pub mod {name} {{ pub mod consts {{}} }}"));
     let primitives = NUMBERS.join(", ");
     format!(
-        "pub mod ops {{ {operators} }} {} pub mod primitive {{ pub use {{bool, char, {primitives}}}; }}",
-        modules.concat()
+        "pub mod ops {{ {operators} }} {} {} pub mod primitive {{ pub use {{bool, char, {primitives}}}; }}",
+        modules.concat(),
+        NUMBERS.map(width).concat()
+    )
+}
+
+/// The `impl`s of an operator for `Wrapping` or `Saturating`.
+fn wrapped_operator(
+    wrapper: &str,
+    operator: numerics::Operator,
+    (name, method): (&str, &str),
+) -> String {
+    let (manner, symbol) = (wrapper.to_lowercase(), operator.symbol());
+    let (right, value) = match (wrapper, name) {
+        ("Saturating", "Shl" | "Shr") => return String::new(),
+        (_, "Shl" | "Shr") => ("usize", format!("self.0.{manner}_{method}(rhs as u32)")),
+        ("Saturating", "Rem") | (_, "BitAnd" | "BitOr" | "BitXor") => {
+            ("Self", format!("self.0 {symbol} rhs.0"))
+        }
+        _ => ("Self", format!("self.0.{manner}_{method}(rhs.0)")),
+    };
+    let mut impls = format!(
+        "impl<T> {name}<{right}> for {wrapper}<T> {{
+             type Output = Self;
+             fn {method}(self, rhs: {right}) -> Self {{ {wrapper}({value}) }}
+         }}
+         impl<T> {name}Assign<{right}> for {wrapper}<T> {{
+             fn {method}_assign(&mut self, rhs: {right}) {{ self.0 = {value} }}
+         }}"
+    );
+    if right == "Self" {
+        impls += &format!(
+            "impl<T> {name}Assign<T> for {wrapper}<T> {{
+                 fn {method}_assign(&mut self, rhs: T) {{ *self {symbol}= {wrapper}(rhs) }}
+             }}"
+        );
+    }
+    impls
+}
+
+fn width(number: &str) -> String {
+    let size = &number[1..];
+    let bytes = size.parse().map_or(8, |bits: usize| bits / 8);
+    format!(
+        "impl Width for {number} {{ type Signed = i{size}; type Unsigned = u{size}; type Bytes = [u8; {bytes}]; }}"
     )
 }
 
@@ -176,10 +213,14 @@ pub fn has_number(index: &Index, module: ModuleId, name: &str) -> bool {
 /// `u8::MAX` and its kin, with its type.
 pub fn associated_constant(owner: &Ty, name: &str) -> Option<(Expr, Ty)> {
     if *owner == Ty::Char {
-        let letter = [("MIN", char::MIN), ("MAX", char::MAX)]
-            .into_iter()
-            .find(|(own, _)| *own == name)?
-            .1;
+        let letter = [
+            ("MIN", char::MIN),
+            ("MAX", char::MAX),
+            ("REPLACEMENT_CHARACTER", char::REPLACEMENT_CHARACTER),
+        ]
+        .into_iter()
+        .find(|(own, _)| *own == name)?
+        .1;
         return Some((
             Expr::int(owner.scalar()?, u32::from(letter).into()),
             Ty::Char,

@@ -168,7 +168,13 @@ impl Reader<'_> {
                 self.absent(&dot2_token.filter(|_| rest.is_none()), "default fields")?;
                 let path = Box::new(self.path(qself, path)?);
                 let span = join(path.span, self.at(brace_token.span.close()));
-                let fields = self.field_values(fields, &mut Self::expr)?;
+                let written = fields.iter();
+                let mut fields = self.field_values(fields, &mut Self::expr)?;
+                for (written, (_, value)) in written.zip(&mut fields) {
+                    if let Syntax::Path(path) = &mut value.syntax {
+                        path.is_shorthand = written.colon_token.is_none();
+                    }
+                }
                 (
                     attrs,
                     span,

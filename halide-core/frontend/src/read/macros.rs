@@ -31,13 +31,19 @@ impl Reader<'_> {
                 }))
             }
             "matches" => self.matches(span, call)?,
-            "assert" | "assert_eq" | "assert_ne" | "panic" | "unreachable" => {
-                self.assertion(span, name, call)?
+            "assert" | "assert_eq" | "assert_ne" | "panic" | "unreachable" | "todo"
+            | "unimplemented" => self.assertion(span, name, call)?,
+            // As in a release build, it is typed and never runs.
+            "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
+                let assertion = self.assertion(span, &name["debug_".len()..], call)?;
+                let [never, assertion] =
+                    [Syntax::Bool(false), assertion].map(|it| Box::new(self.node(span, it)));
+                Syntax::If(never, assertion, None)
             }
             "dbg" => self.debug(span, call)?,
             _ => refuse!(
                 span,
-                "a pipeline cannot expand `{name}!`: its macros are `vec!`, `matches!`, `cfg!`, `dbg!`, `assert!`, `assert_eq!`, `assert_ne!`, `panic!` and `unreachable!`"
+                "a pipeline cannot expand `{name}!`: write a `#[helper]`. Its macros are `vec!`, `matches!`, `cfg!`, `dbg!`, and `assert!`, `panic!` and their kin"
             ),
         };
         Ok((
@@ -91,6 +97,8 @@ impl Reader<'_> {
 
         let (condition, stated, message) = match (name, &arguments[..]) {
             ("panic", message) => (None, "explicit panic".to_owned(), message),
+            ("todo", message) => (None, "not yet implemented".to_owned(), message),
+            ("unimplemented", message) => (None, "not implemented".to_owned(), message),
             ("unreachable", message) => (
                 None,
                 "internal error: entered unreachable code".to_owned(),

@@ -131,6 +131,7 @@ impl<'a> Reader<'a> {
             qualifier: None,
             names: vec![name],
             generics: vec![Vec::new()],
+            is_shorthand: false,
         }
     }
 

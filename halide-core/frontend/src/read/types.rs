@@ -204,6 +204,7 @@ impl Reader<'_> {
             qualifier: None,
             names,
             generics,
+            is_shorthand: false,
         };
         match qualifier {
             None => self.paths.add(&path.names, self.site.scope),
