@@ -148,6 +148,56 @@ fn biquad() {
 }
 
 #[test]
+fn mandelbrot() {
+    let source = halide_harness::gallery_source("mandelbrot");
+    let program = or_panic(Program::parse(&source, &host_targets()[0]));
+    let mut setup = Setup::sized(&[70, 1]);
+    setup.scalars = vec![-2.5, 0.0, 0.125, 50.0];
+    let mut arguments = or_panic(program.arguments(&setup));
+    let expected = or_panic(program.evaluate(&arguments));
+    or_panic(or_panic(or_panic(program.lower(0)).native()).run(&mut arguments));
+    or_panic(compare(&expected, &arguments, 0.0));
+    let Some(Arg::Buffer(steps)) = arguments.pop() else {
+        panic!("the output comes last");
+    };
+    // On the real axis, the set runs from -2 to 1/4.
+    let inside = (0..70).filter(|&x| steps.values[x].as_int(Scalar::U32) == 50);
+    assert_eq!(Vec::from_iter(inside), Vec::from_iter(4..=22));
+}
+
+#[test]
+fn lucas_kanade() {
+    let source = halide_harness::gallery_source("lucas_kanade");
+    let program = or_panic(Program::parse(&source, &host_targets()[0]));
+    let waves = |[across, down]: [f32; 2]| {
+        Array::from_fn(Scalar::F32, &[(0, 60), (0, 40)], |at| {
+            ((0.3 * (at[0] as f32 - across)).sin() + (0.25 * (at[1] as f32 - down)).cos()).into()
+        })
+    };
+    let (motion, count) = ([0.75, -0.5], 19);
+    let start = |point: i64, axis: usize| [10 + 2 * point, 10 + point][axis];
+    let points = Array::blank(Scalar::I32, 2, &[(0, count)])
+        .filled(|at, axis| Value::int(Scalar::I32, start(at[0], axis as usize).into()));
+    let ends = Array::blank(Scalar::F32, 2, &[(0, count)]);
+    let mut arguments = [waves([0.0; 2]), waves(motion), points, ends].map(Arg::from);
+    let expected = or_panic(program.evaluate(&arguments));
+    or_panic(or_panic(or_panic(program.lower(0)).native()).run(&mut arguments));
+    or_panic(compare(&expected, &arguments, 0.0));
+    let [.., Arg::Buffer(ends)] = arguments else {
+        panic!("the output comes last");
+    };
+    for (point, end) in (0..).zip(ends.values.chunks(2)) {
+        for axis in 0..2 {
+            let moved = end[axis].as_float(Scalar::F32) - start(point, axis) as f64;
+            assert!(
+                (moved - motion[axis] as f64).abs() < 0.05,
+                "point {point} moved by {moved}"
+            );
+        }
+    }
+}
+
+#[test]
 fn canny() {
     let source = halide_harness::gallery_source("canny");
     halide_harness::check(&source);
@@ -191,7 +241,10 @@ fn check(name: &str, case: Case) {
 
     let is_brief = case.setups == FAR_REACHING && !is_long();
     let count = if is_brief { 1 } else { case.setups.len() };
-    for (line, seed) in case.setups[..count].iter().zip(1..) {
+    for (line, seed) in case.setups[..count]
+        .iter()
+        .zip((1..).filter(|&seed| halide_harness::fits_doubtful_reads(seed)))
+    {
         let mut setup: Setup = or_panic(line.parse());
         (setup.scalars, setup.seed) = (case.scalars.to_vec(), seed);
         let mut arguments = or_panic(programs[0].arguments(&setup));

@@ -15,7 +15,7 @@ fn interval(stages: &str, index: &str) -> Result<(i64, i64), Vec<String>> {
         fn p(bytes: In<u8, 1>, words: In<i32, 1>, floats: In<f32, 1>,
              n: i32, scale: f32) -> Out<u8, 1> {{
             {stages}
-            let lut = |i: i32| i as u8;
+            let lut = |i: i32| bytes(i & 1);
             let out = |x: i32| lut({index});
             out
         }}"

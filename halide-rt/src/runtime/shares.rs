@@ -105,3 +105,39 @@ impl Seats {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_task_is_claimed_once_and_a_seat_begins_with_its_share() {
+        for (tasks, threads) in [(1, 1), (1, 8), (7, 3), (1000, 4), (100, 70), (33, 32)] {
+            let mut room = room();
+            let shares = Shares::new(&mut room, tasks, threads);
+            let mut claimers = Vec::from_iter((0..threads).map(|seat| shares.claims(seat)));
+            let mut claimed = Vec::new();
+            while shares.unclaimed(1) > 0 {
+                claimed.extend(claimers.iter_mut().filter_map(Iterator::next));
+            }
+            if (tasks, threads) == (1000, 4) {
+                assert_eq!([&claimed[1], &claimed[5]], [&(250..312), &(312..359)]);
+            }
+            let mut claimed = Vec::from_iter(claimed.into_iter().flatten());
+            claimed.sort();
+            assert_eq!(claimed, Vec::from_iter(0..tasks));
+        }
+    }
+
+    #[test]
+    fn helpers_take_different_seats_while_there_are_any() {
+        let (seats, mut held) = (Seats::default(), [0; 4]);
+        seats.hold(2, 3, |first| {
+            seats.hold(2, 3, |second| {
+                seats.hold(2, 3, |third| held = [first, second, third, 0])
+            })
+        });
+        seats.hold(1, 3, |again| held[3] = again);
+        assert_eq!(held, [2, 1, 2, 1]);
+    }
+}

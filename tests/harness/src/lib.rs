@@ -17,7 +17,7 @@ pub use halide_core::ir::Scalar;
 pub use halide_interpret::{Arg, Array, Counters, Interpreter, Region, Stop, Value};
 pub use native::Native;
 pub use program::{Failure, Lowered, Program};
-pub use setup::Setup;
+pub use setup::{Setup, fits_doubtful_reads};
 pub use trial::{Outcome, compare};
 
 use halide_core::ir::{Cpu, Target};

@@ -145,8 +145,8 @@ impl Program {
             }
         };
         let mut arguments: Vec<Arg> = pipeline.arguments.iter().map(first_guess).collect();
-        // Now and then, reads that may not happen get only what the first guess has of them.
-        let is_clear = pipeline.clearance.is_some_and(|it| it.covers_reads) && setup.seed % 4 != 3;
+        let is_clear =
+            pipeline.clearance.is_some_and(|it| it.covers_reads) && fits_doubtful_reads(setup.seed);
         for _ in 0..FITTING_ROUNDS {
             let required = self.regions_for(&arguments, is_clear)?.unwrap_or_default();
             let mut is_settled = true;
@@ -203,6 +203,11 @@ impl Program {
             .position(is_it)
             .expect("every input is passed")
     }
+}
+
+/// With some seeds, the reads that may not happen get only what the first guess has of them.
+pub fn fits_doubtful_reads(seed: u64) -> bool {
+    seed % 4 != 3
 }
 
 fn blank(buffer: &BufferArgument, regions: &[Region], number: usize) -> Arg {

@@ -78,7 +78,7 @@ fn statistics(input: In<u8, 2>) -> (Out<u32, 1>, Out<[i32; 2], 0>, Out<u32, 1>) 
             splats[(value & 7) as i32] += 2;
         }
     }
-    let means = |bin| bins(bin).0 / bins(bin).1;
+    let means = |bin| u32::checked_div(bins(bin).0, bins(bin).1).unwrap_or(0);
     (means, brightest, splats)
 }
 

@@ -81,6 +81,7 @@ impl Outcomes {
 fn alternatives(expr: Expr) -> Option<[Expr; 2]> {
     match *expr.kind() {
         Kind::Select(_, a, b) | Kind::Binary(BinOp::Min | BinOp::Max, a, b) => Some([a, b]),
+        Kind::Call(Callee::Print { .. } | Callee::Touch, ref operands) => Some([operands[0]; 2]),
         Kind::Intrinsic(intrinsic, ref operands) if intrinsic.extremum().is_some() => {
             Some([operands[0], operands[1]])
         }

@@ -25,7 +25,7 @@ use halide_ir::{
 use halide_manifest::diagnostic::Span;
 
 /// An input that data indexes is likely to hold every value of the index, up to this many.
-const SMALL_TABLE: i64 = 256;
+const SMALL_TABLE: i64 = 1 << 16;
 
 #[derive(Default)]
 pub struct Checks {

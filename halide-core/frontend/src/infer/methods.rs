@@ -415,6 +415,8 @@ impl<'i> Inference<'_, 'i> {
             format!(
                 "the build script finds no {what} `{name}` for `{described}`: it expands no macro, and reads no other crate"
             )
+        } else if head.is_callable() {
+            format!("in a pipeline, `{described}` has no {what} `{name}`")
         } else {
             format!(
                 "in a pipeline, `{described}` has no {what} `{name}`: write it as a `#[helper]`, with loops and indices"

@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = files! {
     "arrays" "control" "endless-loops" "long-arrays" "floats" "helpers" "integers" "options" "panics" "patterns" "structs" "vecs"
     "binding-patterns" "chars" "conversions" "derives" "destructuring" "enums" "generic-structs" "impls"
     "labelled-blocks" "let-else" "mem" "method-paths" "operators" "ordering" "question-mark" "scan" "traits"
+    "iterator-sources" "own-traits" "searches"
     "tuple-structs"
 };
 

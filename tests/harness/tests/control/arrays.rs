@@ -37,3 +37,19 @@ fn a_copy_keeps_its_items() {
     };",
     );
 }
+
+#[test]
+fn an_array_of_arrays_is_one_piece_of_memory() {
+    let body = "let out = |x, y| {
+        let v = input(x, y) as usize;
+        let mut grid = [[x; 7]; 5];
+        for i in 0..v % 6 {
+            grid[(v + i) % 5][(v / 3 + i) % 7] += y + 1;
+            if v % 2 == 0 { grid[i % 5] = grid[v % 5]; }
+        }
+        grid[v % 5].iter().sum::<i32>() + grid[v / 7 % 5][v % 7]
+    };";
+    check_body("", body);
+    let code = nest(&pipeline("", body, &[""]), "build loops");
+    assert!(code.contains("allocate array"), "{code}");
+}

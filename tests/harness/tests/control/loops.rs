@@ -100,3 +100,17 @@ fn arms_that_feed_each_other_keep_their_order() {
     };",
     );
 }
+
+#[test]
+fn a_stopped_lane_keeps_what_is_used_after_the_loop() {
+    for result in ["steps", "z as i32", "steps * 1000 + z as i32"] {
+        let body = format!(
+            "let out = |x, y| {{
+                let (mut z, mut steps) = (0.0f32, 0);
+                while steps < 40 && z * z < 900.0 {{ z = z * z + input(x, y) as f32 / 200.0; steps += 1; }}
+                {result}
+            }};"
+        );
+        check_body("", &body);
+    }
+}

@@ -54,14 +54,15 @@ fn no_inner_loop_tests_a_mode() {
         &["out.vectorize(x, 8);"],
     );
     let code = nest(&format!("{TYPES}{source}"), "simplify the copies");
-    let stores = code
-        .lines()
-        .filter(|line| line.trim_start().starts_with("out["));
-    let stores = Vec::from_iter(stores);
+    // The code for outputs narrower than a vector keeps its tests.
+    let (wide, _) = code.split_once("\n        else:").expect(&code);
+    let stores = Vec::from_iter(
+        wide.lines()
+            .filter(|line| line.trim_start().starts_with("out[")),
+    );
     assert!(stores.len() >= 6, "{code}");
     assert!(
         stores.iter().all(|store| !store.contains("select")),
         "{code}"
     );
-    assert!(!code.contains("arm["), "{code}");
 }

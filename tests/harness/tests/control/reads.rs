@@ -1,4 +1,4 @@
-use crate::{call, pipeline};
+use crate::{call, check_body, pipeline};
 use halide_harness::{check, counters};
 
 /// The values of a body on a 6 by 3 input of `10 * y + x`, for an output of a width.
@@ -119,4 +119,18 @@ fn a_stage_is_computed_only_in_the_rows_that_read_it() {
         counters(&pipeline("", body, &["f.compute_at(out, y);"]), &[10, 10]).stores["f.0"],
         50
     );
+}
+
+#[test]
+fn a_window_that_data_places_is_right_inside_and_across_the_edges() {
+    let body = "let src = input.repeat_edge();
+        let out = |x, y| {
+            let (u, v) = (x + src(x, y) as i32 % 5 - 2, y + src(x, y) as i32 % 2);
+            (0..3).map(|i| src(u + i, v) as i32 * (i + 1) - src(u + i, v + 1) as i32).sum()
+        };";
+    check_body("", body);
+    let source = pipeline("", body, &["out.vectorize(x, 8);"]);
+    let [before, after] =
+        ["copy edges", "unclamp interiors"].map(|pass| halide_harness::nest(&source, pass));
+    assert_ne!(before, after);
 }

@@ -164,7 +164,6 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
     let bodies = [
         "for _ in 0..n { f = |x| f(x - 1); }",
         "while f(0) > 0 { let g = |x| f(x) - 1; f = g; }",
-        "for _ in 0..4 { let g = |x| f(x) - 1; if g(0) > 0 { break; } f = g; }",
         "for _ in 0..n { let g = |x| f(x - 1); f = g.repeat_edge_in(..); }",
         "for k in 0..n { let g = |x| f(x - 1); f = g.repeat_edge_in(0..k); }",
         "for k in 0..n { let g = |x| f(x - 1); f = g.constant_exterior_in(f(0), 0..9); }",
@@ -186,7 +185,6 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
     expect![[r#"
         at `for _ in 0..n`: this loop runs at run time, so the stage that it assigns to `f` needs a boundary condition, which says how much of it to keep: write `f = next.repeat_edge_in((0..width, 0..height))` or the like
         at `while f(0) > 0`: this loop runs at run time, so the stage that it assigns to `f` needs a boundary condition, which says how much of it to keep: write `f = next.repeat_edge_in((0..width, 0..height))` or the like
-        at `for _ in 0..4`: this loop runs at run time, so the stage that it assigns to `f` needs a boundary condition, which says how much of it to keep: write `f = next.repeat_edge_in((0..width, 0..height))` or the like
         at `for _ in 0..n`: this loop keeps `f` from one step to the next, so it needs edges in every dimension: write a range in place of `..` in dimension 0
         at `repeat_edge_in`: a boundary condition is the same everywhere: make its edges and its value from arguments and constants
         at `for k in 0..n`: every stage that this loop assigns to `f` needs the same boundary condition, with the same edges
@@ -197,6 +195,17 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
         at `for x in f.domain()`: the points of `domain()` have no order, so this loop cannot `break` or change a variable outside it: declare the variable inside, or loop over a range
         at `for y in 0..k`: the range of this loop depends on `k`, which the update carries: loop over the longest range, and `break`
         at `for x in 0..n`: `sum` is used after this update, and depends on the stage that it changes: assign the value to a point of that stage, and read it there"#]].assert_eq(&bodies.map(refuse).join("\n"));
+}
+
+#[test]
+fn a_short_loop_that_data_ends_needs_no_edges() {
+    check(
+        "#[pipeline] fn p(input: In<u8, 1>) -> Out<u8, 1> {
+            let mut f = input.repeat_edge();
+            for _ in 0..4 { let g = |x| f(x + 1) - 40; if g(0) < 60 { break; } f = g; }
+            f
+        }",
+    );
 }
 
 #[test]

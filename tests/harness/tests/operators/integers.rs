@@ -56,6 +56,7 @@ pub fn standard() -> Vec<Case> {
                 a.trailing_zeros(); a.trailing_ones();
                 a.checked_ilog2().unwrap_or(0);
                 a.checked_ilog10().unwrap_or(0);
+                a.max(1).ilog2() + 256 * a.max(1).ilog10();
             });
             cases!(list, (a: $t, b: $t) -> $t {
                 a + b => a.wrapping_add(b);

@@ -79,7 +79,7 @@ fn each_error_says_what_to_write() {
         at `all[0]`: the items of this `Vec` exist only once it is returned, so a pipeline can ask only for its `len()`: do the rest with the iterator, before `collect`
         at `iter`: the items of this `Vec` exist only once it is returned, so a pipeline can ask only for its `len()`: do the rest with the iterator, before `collect`
         at `for x in 0..n`: this loop changes a stage, the length of a `Vec` or what a variable refers to, so its range can depend only on constants
-        at `n > 3`: this chooses between stages, or between lengths of a `Vec` or a slice, by a value that is known only at run time: use a constant, or make the choice inside a stage
+        at `n > 3`: this chooses between lengths of a `Vec` or a slice by a value that is known only at run time: use a constant, or an array of `Option`s
         at `compute_inline`: the compiler alone schedules `list.mask`, which gathers a list: schedule `list.keep`, or the stages that the list reads
         at `()`: the items of a list hold nothing: return their `count()`
         at `Vec<i32>`: a result cannot be a `Vec<i32>`: a stage or a list is returned alone or in a tuple, written as `Out<T, N>` or `Vec<T>`
