@@ -4,6 +4,8 @@
 pub mod control;
 pub mod gallery;
 pub mod lessons;
+#[cfg(feature = "control")]
+pub mod styles;
 #[cfg(feature = "unseen")]
 pub mod unseen;
 

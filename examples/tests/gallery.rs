@@ -177,7 +177,7 @@ fn lucas_kanade() {
     let (motion, count) = ([0.75, -0.5], 19);
     let start = |point: i64, axis: usize| [10 + 2 * point, 10 + point][axis];
     let points = Array::blank(Scalar::I32, 2, &[(0, count)])
-        .filled(|at, axis| Value::int(Scalar::I32, start(at[0], axis as usize).into()));
+        .filled(|at, axis| Value::int(Scalar::I32, start(at[0], axis).into()));
     let ends = Array::blank(Scalar::F32, 2, &[(0, count)]);
     let mut arguments = [waves([0.0; 2]), waves(motion), points, ends].map(Arg::from);
     let expected = or_panic(program.evaluate(&arguments));

@@ -19,6 +19,8 @@ mod process;
 #[cfg(feature = "control")]
 mod rivals;
 mod sections;
+#[cfg(feature = "control")]
+mod styles;
 mod table;
 mod timing;
 #[cfg(feature = "unseen")]
@@ -171,6 +173,10 @@ fn run(options: &Options) -> Result<()> {
             &options.workloads,
         )?;
         println!("{}", table.render(options.markdown));
+        if options.workloads.is_empty() {
+            let table = styles::measure(&format!("Two styles: {}", conditions(options)?))?;
+            println!("{}", table.render(options.markdown));
+        }
         return Ok(());
     }
     let workloads = workloads::select(&options.workloads)?;

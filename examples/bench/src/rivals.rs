@@ -312,7 +312,8 @@ fn canny(tasks: Tasks, input: Image<u8>, low: i16, high: i16, out: &mut [u8]) {
     while let Some(place) = pending.pop() {
         let (x, y) = (place % width, place / width);
         for y in y.saturating_sub(1)..height.min(y + 2) {
-            for place in y * width + x.saturating_sub(1)..y * width + width.min(x + 2) {
+            for x in x.saturating_sub(1)..width.min(x + 2) {
+                let place = y * width + x;
                 if out[place] == 1 {
                     out[place] = 255;
                     pending.push(place);

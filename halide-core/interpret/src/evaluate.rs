@@ -254,6 +254,8 @@ impl<'a> Evaluator<'a> {
     /// The items of a list, in the order in which its updates append them. The length and the
     /// places that compiled code goes by play no part, so that they can be judged.
     fn collect(&mut self, stage: StageId) -> Result<Vec<Value>, Stop> {
+        // The pure definition reports what failed before the list began.
+        self.point(stage, 0, &[])?;
         for number in 1..=self.pipeline.stage(stage).updates.len() {
             self.enter(stage, number, &[], |this, formula, nest| {
                 this.run_loops(formula, (stage, number), nest, 0)

@@ -6,7 +6,7 @@ use crate::signature::{BufferType, buffer_type};
 /// One result: the whole returned type, or a member of it if it is a tuple.
 #[derive(Clone)]
 pub enum Returned {
-    Grid(BufferType),
+    Grid(Box<BufferType>),
     /// A `Vec` of such items.
     List(syn::Type),
     Value(syn::Type),
@@ -27,7 +27,7 @@ impl Returned {
 
     fn of(file: u32, ty: &syn::Type) -> Result<Returned> {
         Ok(match (buffer_type(file, ty, "Out")?, content(ty, "Vec")) {
-            (Some(buffer), _) => Returned::Grid(buffer),
+            (Some(buffer), _) => Returned::Grid(Box::new(buffer)),
             (None, Some(item)) => Returned::List(item.clone()),
             (None, None) => Returned::Value(ty.clone()),
         })

@@ -20,7 +20,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let argument = env::args().nth(1).unwrap_or("1".to_owned());
     if let Some(&(name, extents)) = WORKLOADS.iter().find(|it| it.0 == argument) {
         println!("{}", seconds(name, extents)?);
-        return Ok(());
+        // Oclgrind preloads another LLVM, which shares a static with ours. At a normal exit both would destroy it.
+        // SAFETY: It only ends the process, and the line above has been written.
+        unsafe { libc::_exit(0) }
     }
     let (threads, program) = (argument.parse::<u32>()?.to_string(), env::current_exe()?);
     println!("workload  size            simulator   Oclgrind   ratio   ({threads} threads)");

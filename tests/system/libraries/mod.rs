@@ -1,7 +1,6 @@
 //! Helpers, kernels, constants and types from other packages.
 
 mod changes;
-mod cost;
 mod mistakes;
 mod names;
 mod sources;

@@ -11,6 +11,9 @@
 //!
 //! Whether a stage is itself needed all over its box is known only once its readers are. If one that is not
 //! has reads that were left to the entry checks, the pipeline is evaluated again, with those as doubtful.
+//!
+//! A call needs the whole box of an input, but an array fails it only at an index that is used. So the entry checks see to
+//! an array only if both ends of its box are sure to be read. Those of `x * x % 256` may not be.
 
 use super::algebra::within;
 use super::failures::{Cause, CauseKind};
@@ -33,6 +36,8 @@ pub struct Checks {
     pub doubtful_reads: Set<Span>,
     /// The stages that some reader may not need all over its box.
     doubtful_stages: Set<StageId>,
+    /// Those that may not be read at the ends of their boxes.
+    loose_stages: Set<StageId>,
     /// The reads that move with the coordinates of the present definition, and then those of each stage.
     pub unowned: Vec<Moving>,
     owned: Map<StageId, Vec<Moving>>,
@@ -49,6 +54,8 @@ pub enum Moving {
     Stage(StageId),
     /// One of an input or an array, which was left to the entry checks.
     Unchecked(Span),
+    /// The same, of an array alone. It is in doubt if its stage is loose, too.
+    UncheckedItem(Span),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +69,7 @@ impl Checks {
     /// Keeps only what is known of the first `count` stages.
     pub fn forget_from(&mut self, count: usize) {
         self.doubtful_stages.retain(|stage| stage.0 < count);
+        self.loose_stages.retain(|stage| stage.0 < count);
         self.owned.retain(|stage, _| stage.0 < count);
         self.bounds = None;
     }
@@ -107,6 +115,13 @@ impl Evaluator<'_> {
         let mut is_certain = read.is_certain;
         if !read.coords.iter().all(|&coord| self.is_of_ranges(coord)) {
             self.checks.unowned.push(Moving::Stage(stage));
+        }
+        if !read
+            .coords
+            .iter()
+            .all(|&coord| self.reaches_ends(coord, read.guard))
+        {
+            self.checks.loose_stages.insert(stage);
         }
         for coord in &mut read.coords {
             if self.is_endless(*coord) {
@@ -268,7 +283,14 @@ impl Evaluator<'_> {
             is_certain,
         } = self.narrowed(vec![index], false);
         let edges = Interval::new(Expr::index(0), Expr::index(length as i64 - 1));
+        let (is_certain, known) = (
+            is_certain && self.reaches_ends(index, guard),
+            self.checks.unowned.len(),
+        );
         let check = self.check_for(span, index, is_certain, edges, guard);
+        if self.checks.unowned.len() > known {
+            self.checks.unowned.push(Moving::UncheckedItem(span));
+        }
         if check == Check::OnEntry && guard.is_true() && coords[0] == index && is_table {
             return Ok(true);
         }
@@ -341,6 +363,16 @@ impl Evaluator<'_> {
             .vars()
             .into_iter()
             .all(|var| self.algebra.arguments.contains(&var) || is_ranged(var))
+    }
+
+    /// Whether an index is sure to take both ends of its interval, if the present stage's coordinates take theirs. A
+    /// stage may have gaps, so no two coordinates need be at their ends together, and none at the end that a guard gives it.
+    fn reaches_ends(&self, index: Expr, guard: Expr) -> bool {
+        let terms = Linear::of(index).terms.into_iter().map(|(term, _)| term);
+        let moving = Vec::from_iter(terms.filter(|&term| !self.algebra.is_of_arguments(term)));
+        let coordinates = moving.iter().filter(|&&term| !self.is_of_ranges(term));
+        moving.iter().all(|term| term.as_var().is_some())
+            && coordinates.count() <= usize::from(self.is_of_ranges(guard))
     }
 
     /// What holds here whatever the tests around say, and `known`.
@@ -440,15 +472,24 @@ impl Evaluator<'_> {
 
     /// The reads that were left to the entry checks in stages that may not be needed all over their boxes.
     pub fn newly_doubtful(&self) -> Set<Span> {
-        let (mut doubtful, mut stages) = (Set::default(), self.checks.doubtful_stages.clone());
-        let mut pending = Vec::from_iter(stages.iter().copied());
-        while let Some(stage) = pending.pop() {
-            for read in self.checks.owned.get(&stage).into_iter().flatten() {
-                match *read {
-                    Moving::Stage(producer) => {
-                        pending.extend(stages.insert(producer).then_some(producer))
+        let mut doubtful = Set::default();
+        for (stages, is_loose) in [
+            (&self.checks.doubtful_stages, false),
+            (&self.checks.loose_stages, true),
+        ] {
+            let (mut pending, mut stages) =
+                (Vec::from_iter(stages.iter().copied()), stages.clone());
+            while let Some(stage) = pending.pop() {
+                for read in self.checks.owned.get(&stage).into_iter().flatten() {
+                    match *read {
+                        Moving::Stage(producer) => {
+                            pending.extend(stages.insert(producer).then_some(producer))
+                        }
+                        Moving::Unchecked(_) if is_loose => {}
+                        Moving::Unchecked(span) | Moving::UncheckedItem(span) => {
+                            doubtful.extend([span])
+                        }
                     }
-                    Moving::Unchecked(span) => doubtful.extend([span]),
                 }
             }
         }
