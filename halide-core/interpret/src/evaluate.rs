@@ -269,7 +269,8 @@ impl<'a> Evaluator<'a> {
         if let Some(iteration) = self.pipeline.ended_by(stage) {
             self.iterate(iteration)?;
         }
-        for number in (1..=updates).rev() {
+        // An update that a later one overwrites still runs, since it can fail.
+        for number in 1..=updates {
             let definition = &mut self.definitions[stage.0][number];
             let slice: Vec<i64> = definition
                 .nest
@@ -283,11 +284,9 @@ impl<'a> Evaluator<'a> {
                     this.run_loops(formula, (stage, number), nest, 0)
                 })?;
             }
-            if let Some(&first) = self.definitions[stage.0][number].written.get(point) {
-                return Ok(first);
-            }
         }
-        if let Some(&first) = self.definitions[stage.0][0].written.get(point) {
+        let mut latest_first = self.definitions[stage.0][..=updates].iter().rev();
+        if let Some(&first) = latest_first.find_map(|it| it.written.get(point)) {
             return Ok(first);
         }
         let values = self.enter(stage, 0, point, |this, formula, nest| {
