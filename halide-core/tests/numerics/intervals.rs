@@ -22,7 +22,8 @@ fn interval(stages: &str, index: &str) -> Result<(i64, i64), Vec<String>> {
     );
     with_large_stack(|| {
         let parsed = syntax::parse_pipeline(&source, &Target::x86(Cpu::Baseline));
-        let (pipeline, _) = parsed.unwrap_or_else(|error| panic!("{index}: {error}"));
+        let (mut pipeline, _) = parsed.unwrap_or_else(|error| panic!("{index}: {error}"));
+        pipeline.remove_touches();
         let out = pipeline.stage(pipeline.outputs[0].stage);
         let Kind::Read(read) = out.values[0].without_reports().0.kind() else {
             panic!("{} is not a read", out.values[0]);

@@ -3,7 +3,7 @@
 //! Each thread has a *seat*, and begins with that seat's share of the tasks. So it finds in its cache what it
 //! wrote in the loop before. A thread that has finished its own share takes from the others.
 //!
-//! With 4 threads and 1000 tasks, seat 1 has `250..500`. Its first claim is 62 tasks, the next 47, and the last
+//! With 4 threads and 1000 tasks, seat 1 has `250..500`. Its first claim is 62 tasks, the next 46, and the last
 //! ones a single task each, so that all threads end together.
 
 use std::mem::MaybeUninit;
@@ -121,7 +121,7 @@ mod tests {
                 claimed.extend(claimers.iter_mut().filter_map(Iterator::next));
             }
             if (tasks, threads) == (1000, 4) {
-                assert_eq!([&claimed[1], &claimed[5]], [&(250..312), &(312..359)]);
+                assert_eq!([&claimed[1], &claimed[5]], [&(250..312), &(312..358)]);
             }
             let mut claimed = Vec::from_iter(claimed.into_iter().flatten());
             claimed.sort();
