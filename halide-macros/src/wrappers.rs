@@ -34,8 +34,18 @@ use syn::{GenericArgument, GenericParam};
 pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<TokenStream> {
     let syn::ItemFn { attrs, vis, .. } = &item.function;
     let (name, module) = (&signature.name, &signature.module);
-    let outside = Wrappers::new(item, signature, code, 0, false);
-    let unnamed = outside.run(name, 0);
+    // One function serves all the instances.
+    let conversions =
+        |instance| Wrappers::new(item, signature, code, instance, false).conversions();
+    let mut others = 1..signature.instances.len();
+    if code.is_some() && others.any(|instance| conversions(instance) != conversions(0)) {
+        let text = "the instances of this pipeline take or return different fields: let only the types of scalars, \
+            and the lengths of arrays of scalars, depend on its generic parameters";
+        let mut items = items(item, signature, None);
+        items.push(crate::error(name.span(), name.span(), text));
+        return items;
+    }
+    let unnamed = Wrappers::new(item, signature, code, 0, false).run(name, 0);
 
     let inside = Wrappers::new(item, signature, code, 0, true);
     let named = signature
@@ -59,17 +69,7 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
         #vis #unnamed
     };
     let contents = quote!(#(#named)* #required #metadata #instance #symbols);
-    let mut items = vec![function, self::module(vis, module, &doc, &contents)];
-    // One function serves all the instances.
-    let differs = |instance| {
-        Wrappers::new(item, signature, code, instance, false).conversions() != outside.conversions()
-    };
-    if code.is_some() && (1..signature.instances.len()).any(differs) {
-        let text = "the instances of this pipeline take or return different fields: let only the types of scalars, \
-            and the lengths of arrays of scalars, depend on its generic parameters";
-        items.push(crate::error(name.span(), name.span(), text));
-    }
-    items
+    vec![function, self::module(vis, module, &doc, &contents)]
 }
 
 pub fn module(

@@ -179,10 +179,11 @@ fn any_stage_can_be_saved_as_a_picture() {
     );
 
     // The code of a failure is no part of the picture.
-    project.write(
-        "src/lib.rs",
-        &SMOOTH.replace("as u16)", "as u16 / input(x, y) as u16)"),
-    );
+    let dividing = |by| SMOOTH.replace("as u16)", &format!("as u16 / {by} as u16)"));
+    project.write("src/lib.rs", &dividing("input(x, y)"));
+    let mut command = halide(&project, "picture smooth rows --image été.png");
+    assert_has(&fail(&mut command), "attempt to divide by zero");
+    project.write("src/lib.rs", &dividing("!input(x, y)"));
     output(&project, "picture smooth rows --image été.png");
     assert_eq!(open("rows.png").dimensions(), (36, 30));
 }

@@ -143,10 +143,10 @@ impl<'i> Inference<'_, 'i> {
                     .map(passed)
                     .enumerate()
                     .find_map(|(place, passed)| {
-                        if this.is_hidden_by_edition(call, &passed) {
-                            return None;
-                        }
-                        Some((this.method_taking(&probe, &passed)?, place))
+                        let pick = this.method_taking(&probe, &passed)?;
+                        let is_ours = pick.item().is_some_and(|it| this.index.is_library(it));
+                        let is_hidden = is_ours && this.is_hidden_by_edition(call, &passed);
+                        (!is_hidden).then_some((pick, place))
                     })
             })?;
             let Some((pick, place)) = found else {
@@ -163,6 +163,8 @@ impl<'i> Inference<'_, 'i> {
             }
             let is_sized = |ty: &Ty| self.unifier.head(ty).shape() != Some(Shape::Slice);
             let earlier = forms[..place].iter().map(passed).rfind(is_sized);
+            // The check is code of our own edition, in which nothing is hidden.
+            let earlier = earlier.filter(|form| !self.is_hidden_by_edition(call, form));
             self.confirm_method(call, receiver, earlier);
             self.confirm_pick(call.name_span, call.site, &pick);
             return Ok(pick);
