@@ -27,8 +27,8 @@ use crate::Facts;
 use crate::bounds::{Bounds, Interval};
 use accesses::{Group, Limit, summarize};
 use halide_ir::{
-    BufferArgument, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Scalar, Set, Source,
-    Stage, StageId, Var,
+    BufferArgument, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Read, Scalar, Set,
+    Source, Stage, StageId, Var,
 };
 use halide_manifest::diagnostic::{Diagnostic, Result};
 
@@ -569,6 +569,23 @@ impl<'a> Regions<'a> {
 
     fn unbounded_error(&self, what: &str, source: Source, chain: &[Expr]) -> Diagnostic {
         let pipeline = self.pipeline;
+        // A user reads a whole point, and never the component that holds the code of a failure.
+        let as_written = |&expr: &Expr| match *expr.kind() {
+            Kind::Read(
+                ref read @ Read {
+                    source: Source::Stage(id),
+                    ..
+                },
+            ) => {
+                let first = Read {
+                    component: 0,
+                    ..read.clone()
+                };
+                Expr::new(Kind::Read(first), pipeline.stage(id).values[0].ty())
+            }
+            _ => expr,
+        };
+        let chain = &Vec::from_iter(chain.iter().map(as_written));
         let has_data_index = |read: &&Expr| matches!(read.kind(), Kind::Read(read) if read.coords.iter().any(|coord| coord.has_reads()));
         let mut culprits = chain.iter().filter(has_data_index).chain(chain);
         let span = culprits
