@@ -35,6 +35,10 @@ pub fn measure(title: &str, chosen: &[String]) -> Result<Table> {
         chosen,
     };
     plain::pool()?.install(|| race.all(rivals))?;
+    ensure!(
+        !race.ratios.is_empty(),
+        "no program of `--control` has a name that starts so"
+    );
     let mean = (race.ratios.iter().map(|it| it.ln()).sum::<f64>() / race.ratios.len() as f64).exp();
     race.table.push(
         "geometric mean",
