@@ -40,6 +40,39 @@ fn a_while_loop_runs_until_it_ends() {
     );
 }
 
+// Each read of `steps` leaves its loop, and must not run on the zeros of a masked load.
+#[pipeline]
+fn weighted_hailstones(input: In<u8, 1>, count: i32, is_on: bool) -> Out<u32, 1> {
+    let steps = |x| hailstone(input(x) as u32);
+    let out = |x| {
+        let mut total = 0;
+        for weight in 0..count {
+            total += steps(x) * weight as u32;
+        }
+        for weight in 0..40 {
+            if is_on && input(x) > weight {
+                total += steps(x);
+            }
+        }
+        total
+    };
+    #[schedule]
+    {
+        out.vectorize(x, 8);
+    }
+    out
+}
+
+#[test]
+fn a_stage_that_a_loop_never_reads_does_not_run() {
+    let (input, mut output) = (Buffer::from_fn([20], |_| 3), Buffer::new([20]));
+    let steps = hailstone(3);
+    for (count, is_on, times) in [(0, false, 0), (5, false, 10), (0, true, 3), (5, true, 13)] {
+        weighted_hailstones(&input, count, is_on, &mut output).unwrap();
+        assert_eq!(output[[19]], steps * times);
+    }
+}
+
 #[helper]
 fn first_square_above(value: i32, limit: i32) -> i32 {
     for root in 0..limit {

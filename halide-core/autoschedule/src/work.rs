@@ -5,7 +5,7 @@ use super::sizes::{FEW, Sizes, length};
 use halide_ir::{
     BinOp, Costs, Expr, Fold, Kind, LoopRange, Map, Read, Scalar, Set, Source, StageId, UnOp, Var,
 };
-use halide_schedule::{Plan, Reduction};
+use halide_schedule::{Plan, Reduction, may_fail_where_only_written};
 
 /// The optimiser unrolls a fold of up to this many steps.
 pub const SHORT_LOOP: i64 = 9;
@@ -150,10 +150,8 @@ impl Work {
                     walker.work.site = (walker.work.site.0 | moves, walker.work.site.1 | wild);
                 }
                 let may_round = update.reassociate || plan.pipeline.fast_math;
-                let may_be_factored = !plan
-                    .pipeline
-                    .stage(stage)
-                    .may_fail_where_only_written(update);
+                let may_be_factored =
+                    !may_fail_where_only_written(&plan.pipeline, stage, definition);
                 walker.work.commutes = may_be_factored
                     && Reduction::of(stage, update).is_some_and(|it| {
                         it.commutes() && it.operands.len() == 1 && (may_round || !it.rounds())

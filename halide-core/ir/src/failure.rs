@@ -1,8 +1,8 @@
 //! How a call fails where Rust would panic, when no check on entry can tell.
 
 use crate::{
-    BinOp, Callee, ErrorCode, Expr, Kind, LoopRange, MessagePart, Pipeline, Rewriter, Scalar,
-    Stage, StageId, Update, Var,
+    BinOp, Callee, ErrorCode, Expr, Kind, MessagePart, Pipeline, Rewriter, Scalar, Stage, StageId,
+    Var,
 };
 
 /// The type of a failure's code, which is 0 if there is none.
@@ -80,15 +80,6 @@ impl Stage {
     /// Whether computing it can fail the call.
     pub fn reports(&self) -> bool {
         self.exprs().iter().any(|expr| expr.has_reports())
-    }
-
-    /// Whether its pure definition can fail at a point that an update writes and nothing needs.
-    pub fn may_fail_where_only_written(&self, update: &Update) -> bool {
-        let domains = update
-            .loops
-            .iter()
-            .filter(|each| matches!(each.range, LoopRange::Domain(_)));
-        self.values[0].has_reports() && domains.count() < self.vars.len()
     }
 }
 

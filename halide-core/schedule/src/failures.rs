@@ -10,8 +10,10 @@
 //! ```
 
 use super::{Level, Placement, Plan};
-use halide_analysis::regions::Regions;
-use halide_ir::{BinOp, Expr, Kind, LoopRange, Map, Pipeline, Set, Source, Stage, StageId, Var};
+use halide_analysis::regions::{Graph, Regions, sources_read};
+use halide_ir::{
+    BinOp, Expr, Kind, LoopRange, Map, Pipeline, Set, Source, Stage, StageId, Update, Var,
+};
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
 
@@ -138,15 +140,48 @@ pub fn place(plan: &mut Plan, with_gaps: &[StageId]) -> Result<()> {
     Ok(())
 }
 
+/// Whether a definition before an update can fail at a point that the update writes and nothing needs.
+/// `rfactor` would leave that point out.
+pub fn may_fail_where_only_written(pipeline: &Pipeline, stage: StageId, definition: usize) -> bool {
+    let own = pipeline.stage(stage);
+    let (earlier, update) = (&own.updates[..definition - 1], &own.updates[definition - 1]);
+    let slices = |update: &Update, dim| {
+        let mut ranges = update.loops.iter().map(|each| each.range);
+        ranges.any(|range| matches!(range, LoopRange::Domain(own) if own == dim))
+    };
+    let scattered = Vec::from_iter((0..own.vars.len()).filter(|&dim| !slices(update, dim)));
+    if scattered.is_empty() || !pipeline.stages.iter().any(Stage::reports) {
+        return false;
+    }
+    let grown = earlier
+        .iter()
+        .filter(|other| scattered.iter().any(|&dim| slices(other, dim)));
+    let exprs = Vec::from_iter(grown.flat_map(Update::exprs).chain(own.values.clone()));
+    exprs.iter().any(|expr| expr.has_reports()) || {
+        let producers = sources_read(&exprs).into_iter().filter_map(|it| match it {
+            Source::Stage(producer) if producer != stage => Some(producer),
+            _ => None,
+        });
+        reporter_among(pipeline, &Graph::of(pipeline), producers).is_some()
+    }
+}
+
+/// A stage that reports failures, of these and all that they depend on.
+pub fn reporter_among(
+    pipeline: &Pipeline,
+    graph: &Graph,
+    stages: impl IntoIterator<Item = StageId>,
+) -> Option<StageId> {
+    let mut upstream = graph.upstream(stages).into_iter();
+    upstream.find(|&stage| pipeline.stage(stage).reports())
+}
+
 /// A cache must not keep the values of a stage that has failed, and only the root can tell that one has.
 pub fn check_memoized(plan: &Plan) -> Result<()> {
     for (id, own) in plan.stages.iter().enumerate() {
         if let (Some(span), Some(Level::Loop { .. })) = (own.memoized, own.compute_level()) {
-            let upstream = super::Graph::of(&plan.pipeline).upstream([StageId(id)]);
-            if let Some(&failing) = upstream
-                .iter()
-                .find(|&&stage| plan.pipeline.stage(stage).reports())
-            {
+            let graph = Graph::of(&plan.pipeline);
+            if let Some(failing) = reporter_among(&plan.pipeline, &graph, [StageId(id)]) {
                 refuse!(
                     span,
                     "`{}` can fail, so this can be memoized only at the root",

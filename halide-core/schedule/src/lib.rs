@@ -26,6 +26,7 @@ mod rfactor;
 pub use apply::{apply_all, describe};
 pub use check::check;
 pub use duties::is_fixed;
+pub use failures::{may_fail_where_only_written, reporter_among};
 pub use halide_analysis::regions::{Graph, sources_read};
 pub use locals::first_carrier;
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};

@@ -3,6 +3,9 @@
 //! With `f(x) = g(x) + g(x + 1)` inlined, `f(x) + f(x + 1)` becomes
 //! `(g(x) + g(x + 1)) + (g(x + 1) + g(x + 2))`. Coordinates are put in canonical form on the way, so
 //! the two reads of `g(x + 1)` are one node. A read's guard passes on to the reads that replace it.
+//!
+//! Inlining can move work out of a fold. If `f` has a loop or an array, it runs before the loop of
+//! `(0..n).map(|r| f(x) * r).sum()`. The regions took it to be inside, so it gets the guard `0 < n`.
 
 use halide_analysis::Facts;
 use halide_analysis::guards::join;
@@ -18,11 +21,13 @@ pub struct Inliner<'a> {
     plan: &'a Plan,
     facts: Facts,
     /// A stage's values at some coordinates, under a guard.
-    instances: Map<(StageId, Vec<Expr>, Expr, Expr), Vec<Expr>>,
-    /// By a node, its guard, and the value of `runs` there.
-    done: Map<[Expr; 3], Expr>,
-    /// Where the folds around the present node have any steps.
-    runs: Expr,
+    instances: Map<(StageId, Vec<Expr>, Expr), Vec<Expr>>,
+    /// By a node and its guard.
+    done: Map<[Expr; 2], Expr>,
+    /// What [`Self::guard_new_invariants`] made of each fold, so that its results still share one loop.
+    folds: Map<&'static Fold, Fold>,
+    /// The invariants of a fold as it was written, where a coordinate with a loop of its own has added to them.
+    invariants: Map<&'static Fold, Vec<Expr>>,
     operations: usize,
 }
 
@@ -36,7 +41,8 @@ impl<'a> Inliner<'a> {
             facts: Facts::default(),
             instances: Map::default(),
             done: Map::default(),
-            runs: Expr::bool(true),
+            folds: Map::default(),
+            invariants: Map::default(),
             operations: 0,
         }
     }
@@ -48,7 +54,7 @@ impl<'a> Inliner<'a> {
         values: &[(Var, Expr)],
         reader: StageId,
     ) -> Result<Vec<Expr>> {
-        (self.operations, self.runs) = (0, Expr::bool(true));
+        self.operations = 0;
         // Inlining first lets every version of the reader's loops share the work.
         let inlined: Result<Vec<_>, _> = exprs
             .iter()
@@ -73,7 +79,7 @@ impl<'a> Inliner<'a> {
         if !expr.has_reads() {
             return Ok(expr);
         }
-        if let Some(&done) = self.done.get(&[expr, guard, self.runs]) {
+        if let Some(&done) = self.done.get(&[expr, guard]) {
             return Ok(done);
         }
         self.operations += match expr.kind() {
@@ -81,12 +87,6 @@ impl<'a> Inliner<'a> {
             _ => 1,
         };
         let mut failed = self.operations > MAX_OPERATIONS;
-        let outer = self.runs;
-        if let Kind::Fold(fold, _) = expr.kind()
-            && !failed
-        {
-            self.enter(fold, guard)?;
-        }
         let rebuilt = expr.map_children(&mut |child| {
             let inlined = if failed {
                 Err(TooLarge)
@@ -96,12 +96,18 @@ impl<'a> Inliner<'a> {
             failed = inlined.is_err();
             inlined.unwrap_or(child)
         });
-        self.runs = outer;
         if failed {
             return Err(TooLarge);
         }
-        let result = match rebuilt.kind() {
-            Kind::Read(read) => {
+        let result = match (expr.kind(), rebuilt.kind()) {
+            (Kind::Fold(written, _), Kind::Fold(inlined, component)) => {
+                if !self.folds.contains_key(inlined) {
+                    let guarded = self.guard_new_invariants(written, inlined, guard)?;
+                    self.folds.insert(inlined, guarded);
+                }
+                self.folds[inlined].result(*component)
+            }
+            (_, Kind::Read(read)) => {
                 let coords = read
                     .coords
                     .iter()
@@ -124,30 +130,62 @@ impl<'a> Inliner<'a> {
             }
             _ => rebuilt,
         };
-        self.done.insert([expr, guard, self.runs], result);
+        self.done.insert([expr, guard], result);
         Ok(result)
     }
 
-    /// Inlines the parts of a fold that come before its loop, and adds its having steps to `runs`.
-    fn enter(&mut self, fold: &Fold, guard: Expr) -> Result<(), TooLarge> {
-        let before = [
-            &[fold.start, fold.end],
-            &fold.initial[..],
-            &fold.invariants(),
-        ]
-        .concat();
-        let inlined = before
-            .iter()
-            .map(|&part| self.inline(part, guard))
-            .collect::<Result<Vec<_>, _>>()?;
-        let has_steps = self.canonical(inlined[0].lt(inlined[1]));
-        self.runs = join(self.runs, has_steps);
-        let keys = before.iter().map(|&part| [part, guard, self.runs]);
-        self.done.extend(
-            keys.zip(inlined)
-                .chain([([has_steps, guard, self.runs], has_steps)]),
-        );
-        Ok(())
+    /// Keeps the parts that only inlining has put before a fold's loop from running if it has no steps.
+    fn guard_new_invariants(
+        &mut self,
+        written: &Fold,
+        inlined: &Fold,
+        guard: Expr,
+    ) -> Result<Fold, TooLarge> {
+        let has_steps = self.canonical(inlined.start.lt(inlined.end));
+        let mut fold = inlined.clone();
+        if has_steps.is_true() {
+            return Ok(fold);
+        }
+        let old = self.invariants.get(written).cloned();
+        let old = old.unwrap_or_else(|| written.invariants()).into_iter();
+        let old = old.map(|part| self.inline(part, guard));
+        let old = old.collect::<Result<Vec<_>, _>>()?;
+        let mut new = inlined.invariants();
+        new.retain(|part| !old.contains(part));
+        // The guard may hold a copy of a fold that it is about to go inside.
+        let parts = match has_steps.has_folds() {
+            true => with_fresh_folds(&new),
+            false => new.clone(),
+        };
+        let changes = new.into_iter().zip(only_if(has_steps, &parts, &old));
+        let changes = Vec::from_iter(changes.chain(old.iter().map(|&part| (part, part))));
+        let mut guarding = Rewriter::replacing(&changes);
+        for part in fold.next.iter_mut().chain([&mut fold.goes_on]) {
+            *part = guarding.apply(*part);
+        }
+        Ok(fold)
+    }
+
+    /// Records the invariants of the folds in a stage's values, before `place` puts the coordinates into them.
+    fn note_invariants(
+        &mut self,
+        values: &[Expr],
+        coords: &[Expr],
+        place: &mut dyn FnMut(Expr) -> Expr,
+    ) {
+        let mut seen = Set::default();
+        for value in values {
+            value.walk_unseen(&mut seen, &mut |node| {
+                if let Kind::Fold(fold, _) = node.kind()
+                    && let Kind::Fold(placed, _) = place(node).kind()
+                {
+                    let parts = fold.invariants().into_iter().map(&mut *place);
+                    self.invariants
+                        .insert(placed, parts.chain(coords.iter().copied()).collect());
+                }
+                node.has_folds()
+            });
+        }
     }
 
     /// The form in which equal coordinates are one node, so that equal reads are too.
@@ -165,20 +203,7 @@ impl<'a> Inliner<'a> {
         coords: Vec<Expr>,
         guard: Expr,
     ) -> Result<Vec<Expr>, TooLarge> {
-        // A loop of the stage's may come to run before the loops around its read, even if those have no steps.
-        let has_loops = self
-            .plan
-            .pipeline
-            .stage(stage)
-            .values
-            .iter()
-            .any(|value| value.has_folds());
-        let guard = if has_loops {
-            join(guard, self.runs)
-        } else {
-            guard
-        };
-        let key = (stage, coords, guard, self.runs);
+        let key = (stage, coords, guard);
         if let Some(values) = self.instances.get(&key) {
             return Ok(values.clone());
         }
@@ -190,19 +215,53 @@ impl<'a> Inliner<'a> {
             .zip(key.1.iter().copied())
             .collect();
         // The coordinates are inlined already.
-        self.done.extend(
-            key.1
-                .iter()
-                .map(|&coord| ([coord, guard, self.runs], coord)),
-        );
+        self.done
+            .extend(key.1.iter().map(|&coord| ([coord, guard], coord)));
         let mut substitution = Rewriter::substituting(&values);
-        let values = with_fresh_folds(&own.values)
+        let values = with_fresh_folds(&own.values);
+        if key.1.iter().any(|it| it.has_folds() || it.has_arrays()) {
+            self.note_invariants(&values, &key.1, &mut |part| substitution.apply(part));
+        }
+        let values = values
             .into_iter()
             .map(|value| self.inline(substitution.apply(value), guard));
-        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let mut values = values.collect::<Result<Vec<_>, _>>()?;
+        // Where its loads are masked, a loop might never end.
+        if !guard.is_true() && own.values.iter().any(|value| value.has_loop_that_stops()) {
+            values = only_if(guard, &values, &key.1);
+        }
         self.instances.insert(key, values.clone());
         Ok(values)
     }
+}
+
+/// The expressions, reading nothing and running no loop that data ends unless `condition` holds.
+/// The parts in `kept` are computed anyway.
+fn only_if(condition: Expr, exprs: &[Expr], kept: &[Expr]) -> Vec<Expr> {
+    let kept = [kept, &condition.conjuncts()].concat();
+    let mut guarding = Rewriter::new(
+        |node| (node.has_reads() || node.has_folds()) && !kept.contains(&node),
+        |node| match node.kind() {
+            Kind::Read(read) => {
+                let guard = join(condition, read.guard);
+                let read = Read {
+                    guard,
+                    ..read.clone()
+                };
+                Expr::new(Kind::Read(read), node.ty())
+            }
+            Kind::Fold(fold, component) if fold.may_stop_early() => {
+                let goes_on = join(condition, fold.goes_on);
+                let fold = Fold {
+                    goes_on,
+                    ..fold.clone()
+                };
+                fold.result(*component)
+            }
+            _ => node,
+        },
+    );
+    exprs.iter().map(|&expr| guarding.apply(expr)).collect()
 }
 
 /// Renames the variables that folds bind, so that one copy of a fold can stand inside another.

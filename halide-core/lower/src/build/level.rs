@@ -9,7 +9,7 @@ use super::{Builder, Then};
 use halide_analysis::regions::{Flow, Needs, Region};
 use halide_ir::{Block, Expr, Loop, LoopKind, Source, StageId, Stmt, Var};
 use halide_manifest::diagnostic::Result;
-use halide_schedule::{Level, Plan};
+use halide_schedule::{Level, Plan, reporter_among};
 
 /// The stages that name one level.
 #[derive(Clone, Default)]
@@ -136,8 +136,11 @@ impl<'a> Builder<'a> {
                 .flatten()
                 .flatten();
             let waits = |other: &StageId| {
-                unit.iter()
-                    .any(|&stage| self.regions.graph.depends_on(stage, *other))
+                unit.iter().any(|&stage| {
+                    self.regions.graph.depends_on(stage, *other)
+                        || self.would_race_on_failure(stage, *other)
+                        || self.would_race_on_failure(*other, stage)
+                })
             };
             if !any_concurrent || is_ahead || others.clone().any(waits) {
                 self.close_wave(std::mem::replace(&mut wave, vec![Vec::new()]), &mut items);
@@ -150,6 +153,12 @@ impl<'a> Builder<'a> {
         }
         self.close_wave(wave, &mut items);
         self.open(&items, Context { flow, sliding }, then)
+    }
+
+    /// A memoized stage looks for a failure before it fills its cache, so nothing beside it may report one.
+    fn would_race_on_failure(&self, reader: StageId, writer: StageId) -> bool {
+        self.plan.of(reader).memoized.is_some()
+            && reporter_among(&self.plan.pipeline, &self.regions.graph, [writer]).is_some()
     }
 
     fn close_wave(&self, mut wave: Vec<Vec<Unit>>, items: &mut Vec<Item>) {

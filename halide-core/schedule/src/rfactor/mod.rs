@@ -18,6 +18,7 @@ mod pieces;
 
 use super::apply::describe;
 use super::dependence::{made_of, precedes};
+use super::failures::may_fail_where_only_written;
 use super::{AxisId, Factor, Nest, NestLoop, Plan, Reduction, Split, Step, sources_read};
 use halide_ir::{
     Assignment, Expr, LoopKind, LoopRange, Name, Rewriter, Source, Stage, StageId, Update,
@@ -64,7 +65,7 @@ pub fn rfactor(
         .filter(|each| matches!(each.range, LoopRange::Domain(_)))
         .count();
     let factored = nest.loops[at].axis;
-    let reduction = check(plan, stage, update, &nest, factored, domains).or_else(|reason| {
+    let reduction = check(plan, stage, definition, &nest, factored, domains).or_else(|reason| {
         refuse!(
             span,
             "{owner} cannot be factored over `{}`: {reason}",
@@ -213,11 +214,12 @@ pub fn rfactor(
 fn check(
     plan: &Plan,
     stage: StageId,
-    update: &Update,
+    definition: usize,
     nest: &Nest,
     factored: AxisId,
     domains: usize,
 ) -> Result<Reduction, &'static str> {
+    let update = &plan.pipeline.stage(stage).updates[definition - 1];
     let of_domain = |axis| (0..domains).any(|root| made_of(nest, axis, root));
     if of_domain(factored) {
         return Err("it is a `domain()` loop, whose iterations are independent already");
@@ -266,13 +268,9 @@ fn check(
     let Some(reduction) = Reduction::of(stage, update).filter(|_| !reads_itself) else {
         return Err("it is not a reduction such as `+=`, `min`, `max` or an argmax");
     };
-    if plan
-        .pipeline
-        .stage(stage)
-        .may_fail_where_only_written(update)
-    {
+    if may_fail_where_only_written(&plan.pipeline, stage, definition) {
         return Err(
-            "its stage's first values can fail, and it would no longer compute all that it writes to",
+            "its stage's earlier values can fail, and it would no longer compute all that it writes to",
         );
     }
     if reduction.rounds() && !update.reassociate && !plan.pipeline.fast_math {

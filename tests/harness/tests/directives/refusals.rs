@@ -189,3 +189,18 @@ fn inlining_has_a_limit() {
     }";
     assert!(refusal(source).contains("more than 100000 operations"));
 }
+
+#[test]
+fn rfactor_leaves_out_no_point_that_can_fail() {
+    let source = "#[pipeline] fn scatter(input: In<i32, 1>) -> Out<i32, 1> {
+        let mut inverse = |x| 240 / input(x);
+        inverse[0] += 1;
+        let mut out = |x| inverse(x);
+        for r in 0..9 {
+            out[r] += 1;
+        }
+        #[schedule] { out.update(0).rfactor(r, part); }
+        out
+    }";
+    assert!(refusal(source).contains("earlier values can fail"));
+}
