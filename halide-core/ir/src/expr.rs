@@ -165,7 +165,7 @@ pub enum Callee {
     /// Its value is its first operand. Unless the second, a [`FAILURE`](crate::FAILURE), is 0, the call
     /// fails with that cause. Building the loops removes it.
     Report,
-    /// Its value is its first operand. The second is a read that only the entry checks need.
+    /// Its value is its first operand. The second has reads that only the entry checks need.
     Touch,
     /// See [`Expr::item`].
     Item,

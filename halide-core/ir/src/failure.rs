@@ -74,6 +74,11 @@ impl Expr {
             _ => unreachable!("a report is inside {self}"),
         }
     }
+
+    /// The same value, for which the entry checks also see what `unused` reads.
+    pub fn touching(self, unused: Expr) -> Expr {
+        Expr::new(Kind::Call(Callee::Touch, vec![self, unused]), self.ty())
+    }
 }
 
 impl Stage {

@@ -125,9 +125,7 @@ impl Evaluator<'_> {
         *carrier = riders.into_iter().fold(*carrier, |value, rider| {
             let print = match rider {
                 Rider::Print(print) => print,
-                Rider::Touch(read) => {
-                    return Expr::new(Kind::Call(Callee::Touch, vec![value, read]), value.ty());
-                }
+                Rider::Touch(read) => return value.touching(read),
             };
             let mut message =
                 Message::new(format!("[{}, line {}] ", self.pipeline.name, print.line));

@@ -134,6 +134,10 @@ impl Evaluator<'_> {
     /// Notes a failure that counts if Rust gets here.
     fn raise(&mut self, failure: Failure) {
         let mut tests = self.state.tests();
+        // A test that narrows a read is exact, so it must be for that read's failures too.
+        for (test, _) in &mut tests {
+            *test = self.algebra.lift_condition(*test).0;
+        }
         tests.push((failure.when, true));
         let failure = Failure {
             when: self.all_hold(&tests),

@@ -425,6 +425,13 @@ impl Evaluator<'_> {
                 assign.tests.pop();
             } else if last.tests != assign.tests {
                 break;
+            } else if last.failure.is_some() {
+                // A failure outlives the values that are replaced, so the boxes of their reads must too.
+                for (new, &old) in assign.values.iter_mut().zip(&last.values) {
+                    if old.has_reads() && !new.contains(&mut |node| node == old) {
+                        *new = new.touching(old);
+                    }
+                }
             }
             assign.failure = last
                 .failure

@@ -12,7 +12,7 @@ use super::has_edge_arm;
 use halide_analysis::Linear;
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    BinOp, Block, CmpOp, Expr, Kind, Loop, Map, Scalar, Set, Stmt, UnOp, Var, for_each_expr,
+    BinOp, Block, CmpOp, Expr, Fold, Kind, Loop, Map, Scalar, Set, Stmt, UnOp, Var, for_each_expr,
     for_each_stmt,
 };
 
@@ -186,7 +186,9 @@ impl Finder {
 
     fn enter(&mut self, inner: &Loop) {
         let bounds = self.flags(inner.min) | self.flags(inner.extent);
-        if inner.partition || bounds & UNKNOWN != 0 {
+        // A margin at the end of an endless loop would overflow.
+        let is_endless = inner.flag.is_some() && inner.extent.contains(&mut Fold::is_endless_at);
+        if inner.partition || bounds & UNKNOWN != 0 || is_endless {
             return self.bind(inner.var, UNKNOWN);
         }
         let own = if iterates(inner.kind) && !inner.kind.is_thread() {
