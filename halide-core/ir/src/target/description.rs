@@ -140,7 +140,7 @@ pub struct Costs {
     pub store: f64,
     /// The operations that could start while one waits for its operand.
     pub latency: f64,
-    /// How long LLVM takes over each lane of an operation, against its time for x86-64.
+    /// How long LLVM takes over each lane of an operation, against its time for AVX2.
     pub compile_time: u64,
 }
 

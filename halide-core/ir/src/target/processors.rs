@@ -85,6 +85,11 @@ const X86_64: Description = Description {
     arch: "x86_64",
     is_for: |triple| !is_freestanding(triple),
     added_features: &["sse", "sse2"],
+    costs: Costs {
+        // It takes gathers, masks and comparisons of coordinates lane by lane.
+        compile_time: 4,
+        ..PLAIN.costs
+    },
     ..PLAIN
 };
 
@@ -115,6 +120,7 @@ const X86_64_V3: Description = Description {
         rounds_floats: true,
         ..X86_64.instructions
     },
+    costs: PLAIN.costs,
     ..X86_64
 };
 

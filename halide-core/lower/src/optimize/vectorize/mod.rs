@@ -20,8 +20,6 @@ use translate::Vectorizer;
 
 /// LLVM's time grows faster than the lanes of all a loop's operations, past about this many.
 const MOST_LANE_OPERATIONS: u64 = 150_000;
-/// A vector of this many lanes may be a single register, and is never cut.
-const REGISTER_LANES: i64 = 64;
 
 /// A masked access with a stride up to this becomes dense ones. A wider one is a gather or a scatter.
 const WIDEST_DENSE_STRIDE: i64 = 4;
@@ -118,7 +116,8 @@ fn obstacle(vector: &Loop) -> Option<String> {
 /// Whether the loop's code is so large that it is better run as several narrower vectors.
 fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
     let extent = extent_of(vector);
-    if extent < 2 || extent * lanes_needed(&vector.body) <= REGISTER_LANES {
+    // A vector that may be a single register is never cut.
+    if extent < 2 || extent * lanes_needed(&vector.body) <= target.vector_bytes().into() {
         return false;
     }
     let (mut operations, mut seen) = (0, Set::default());
