@@ -3,8 +3,8 @@
 use crate::{Failure, Lowered, Program, Setup};
 use halide_core::analysis::regions::Graph;
 use halide_core::ir::{
-    Action, Directive, ErrorCode, Function, InputId, MessagePart, Pipeline, Schedule, Stage, Stmt,
-    for_each_stmt,
+    Action, Directive, ErrorCode, Function, InputId, LoopRange, MessagePart, Pipeline, Schedule,
+    Stage, Stmt, Update, for_each_stmt,
 };
 use halide_core::with_large_stack;
 use halide_interpret::{Arg, Array, FaultKind, Interpreter, Stop, Value};
@@ -181,10 +181,14 @@ impl Program {
     /// `None` if the evaluator is over its budget.
     fn trial(&self, setup: &Setup) -> Result<Option<Trial>, Failure> {
         let arguments = self.arguments(setup)?;
-        let expected = match self
-            .shortfall(&arguments)?
-            .map_or_else(|| Ok(self.evaluate(&arguments)), Err)
+        let shortfall = self.shortfall(&arguments)?;
+        if shortfall.is_some()
+            && self.overstates_required(&arguments)
+            && self.evaluate(&arguments).is_ok()
         {
+            return Ok(None);
+        }
+        let expected = match shortfall.map_or_else(|| Ok(self.evaluate(&arguments)), Err) {
             Ok(Ok(expected)) => Ok(expected),
             Ok(Err(Stop::OverBudget)) => return Ok(None),
             Ok(Err(Stop::Refused {
@@ -205,6 +209,16 @@ impl Program {
             arguments,
             expected,
         }))
+    }
+
+    /// For an empty input, `required` includes the reads that may not happen, which the entry checks let pass.
+    fn overstates_required(&self, arguments: &[Arg]) -> bool {
+        let is_empty = |input| {
+            let array = arguments[self.argument_of(InputId(input))].array();
+            array.is_some_and(|array| array.region().iter().any(|side| side.1 == 0))
+        };
+        self.pipeline.clearance.is_some_and(|it| it.covers_reads)
+            && (0..self.pipeline.inputs.len()).any(is_empty)
     }
 
     /// Whether the evaluator has read outside an input. `required` says nothing of a table.
@@ -322,10 +336,21 @@ fn reports_over_boxes(pipeline: &Pipeline) -> bool {
     let has_slices = |stage: &Stage| {
         !stage.vars.is_empty() && !stage.updates.is_empty() && stage.values[0].has_reports()
     };
-    graph
-        .order
-        .iter()
-        .any(|id| pipeline.stage(*id).reports() && (is_read(id) || has_slices(pipeline.stage(*id))))
+    // An update that picks its own points widens the box of a sliced one before it.
+    let is_widened = |stage: &Stage| {
+        let sliced = |update: &Update| {
+            let ranges = update.loops.iter().map(|each| each.range);
+            ranges
+                .filter(|it| matches!(it, LoopRange::Domain(_)))
+                .count()
+        };
+        let later = stage.updates.iter().skip_while(|it| sliced(it) == 0);
+        later.skip(1).any(|it| sliced(it) < stage.vars.len())
+    };
+    graph.order.iter().any(|id| {
+        let stage = pipeline.stage(*id);
+        stage.reports() && (is_read(id) || has_slices(stage) || is_widened(stage))
+    })
 }
 
 /// Says where two lists of arguments first differ. See [`Program::tolerance`].
