@@ -130,6 +130,12 @@ impl Sizes {
         ((2..=FEW).contains(&count) && self.points(source) > SMALL_INPUT).then_some((0, count))
     }
 
+    /// Whether a value is the same throughout a call.
+    pub fn is_of_arguments(&self, expr: Expr) -> bool {
+        let is_argument = |var: &Var| self.arguments.iter().any(|(other, _)| other == var);
+        !expr.has_reads() && expr.vars().iter().all(is_argument)
+    }
+
     /// Refuses estimates that no call could have.
     pub fn check(&self, plan: &Plan, schedule: &Schedule) -> Result<()> {
         for directive in &schedule.directives {

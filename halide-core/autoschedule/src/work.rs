@@ -291,6 +291,18 @@ impl Walker<'_> {
                 }
                 self.note(node.scalar());
             }
+            // A mode leaves the loop, so only one arm runs, and the choice costs nothing.
+            &Kind::Select(mode, a, b) if self.reader.sizes.is_of_arguments(mode) => {
+                let [larger, smaller] = match a.tree_size() >= b.tree_size() {
+                    true => [a, b],
+                    false => [b, a],
+                };
+                axes = self.visit(larger, scope);
+                let counted = self.work.operations.clone();
+                axes |= self.visit(smaller, scope);
+                self.work.operations = counted;
+                self.note(node.scalar());
+            }
             kind => {
                 let mut bytes = node.scalar().bytes();
                 kind.for_each_child(&mut |child| {
