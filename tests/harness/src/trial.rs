@@ -68,8 +68,10 @@ impl Lowered<'_> {
             trials.iter().map(run).collect::<Result<Vec<_>, _>>()
         };
         let outcomes = interpret(&self.passes[self.passes.len() - 1]).map_err(|last| {
+            // Kernels cannot run until the next pass has given them their memory.
             self.passes
                 .iter()
+                .filter(|(pass, _)| *pass != "cut kernels")
                 .find_map(|pass| interpret(pass).err())
                 .unwrap_or(last)
         })?;
@@ -285,13 +287,22 @@ impl Trial {
             (Ok(()), Err(reason)) => {
                 Err(format!("the call is accepted: it should fail, as {reason}"))
             }
+            (
+                Err(Stop::Refused {
+                    code: ErrorCode::OutOfMemory,
+                    ..
+                }),
+                _,
+            ) if self.setup.is_far() => Ok(Outcome::OverBudget),
             (Err(Stop::Refused { message, .. }), Err(_)) => {
                 match compare(&self.arguments, after, 0.0) {
                     Ok(()) => Ok(Outcome::Refused(message)),
                     Err(_) if is_reported(&program.pipeline, &message) => {
                         Ok(Outcome::Refused(message))
                     }
-                    Err(change) => Err(format!("a refused call changes its output: {change}")),
+                    Err(change) => Err(format!(
+                        "a call that is refused with \"{message}\" changes its output: {change}"
+                    )),
                 }
             }
             (Err(Stop::Refused { message, .. }), Ok(_))
@@ -301,13 +312,6 @@ impl Trial {
                 Ok(Outcome::Refused(message))
             }
             (Err(Stop::OverBudget), _) => Ok(Outcome::OverBudget),
-            (
-                Err(Stop::Refused {
-                    code: ErrorCode::OutOfMemory,
-                    ..
-                }),
-                _,
-            ) if self.setup.is_far() => Ok(Outcome::OverBudget),
             (Err(stop), _) => Err(stop.to_string()),
         };
         judged.map_err(|message| Failure::wrong(culprit, message).under(&self.setup))

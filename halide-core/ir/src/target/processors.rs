@@ -87,7 +87,7 @@ const X86_64: Description = Description {
     added_features: &["sse", "sse2"],
     costs: Costs {
         // It takes gathers, masks and comparisons of coordinates lane by lane.
-        compile_time: 4,
+        compile_time: 2,
         ..PLAIN.costs
     },
     ..PLAIN

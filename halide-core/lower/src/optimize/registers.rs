@@ -78,35 +78,35 @@ fn place(mut allocation: Allocation, code: &mut Block) {
         allocation.memory = Memory::Register;
         return code.push(Stmt::Allocate(allocation));
     }
-    if !ends_in_branch(&allocation.body, buffer) {
-        return code.push(Stmt::Allocate(allocation));
-    }
     let mut body = std::mem::take(&mut allocation.body);
-    let user = body.iter_mut().find(|stmt| uses(stmt, buffer));
-    for inner in user.into_iter().flat_map(Stmt::blocks_mut) {
-        if inner.iter().any(|stmt| uses(stmt, buffer)) {
-            let body = std::mem::take(inner);
+    let Some(branch) = only_branch(&mut body, buffer) else {
+        return code.push(Stmt::Allocate(Allocation { body, ..allocation }));
+    };
+    for arm in branch.blocks_mut() {
+        if arm.iter().any(|stmt| uses(stmt, buffer)) {
+            let body = std::mem::take(arm);
             let copy = allocation.clone();
-            place(Allocation { body, ..copy }, inner);
+            place(Allocation { body, ..copy }, arm);
         }
     }
     append_copy(body, Vec::new(), code);
 }
 
-/// Whether all the uses of the buffer are in the arms of one `If` that runs at most once.
-fn ends_in_branch(block: &Block, buffer: Buffer) -> bool {
-    let mut users = block.iter().filter(|stmt| uses(stmt, buffer));
-    match (users.next(), users.next()) {
-        (Some(user), None) if accesses(user, buffer, &mut Set::default()).is_empty() => {
-            match user {
-                Stmt::If { .. } => true,
-                Stmt::Allocate(Allocation { body, .. }) | Stmt::Produce { body, .. } => {
-                    ends_in_branch(body, buffer)
-                }
-                _ => false,
-            }
+/// The `If` that runs at most once and has all the uses of the buffer in its arms, if there is one.
+fn only_branch(block: &mut Block, buffer: Buffer) -> Option<&mut Stmt> {
+    // Allocations can nest thousands deep, so one that stands alone is not searched.
+    let is_alone = block.len() == 1;
+    let mut users = block.iter_mut().filter(|it| is_alone || uses(it, buffer));
+    let user = users.next()?;
+    if users.next().is_some() || !accesses(user, buffer, &mut Set::default()).is_empty() {
+        return None;
+    }
+    match user {
+        Stmt::If { .. } => Some(user),
+        Stmt::Allocate(Allocation { body, .. }) | Stmt::Produce { body, .. } => {
+            only_branch(body, buffer)
         }
-        _ => false,
+        _ => None,
     }
 }
 
