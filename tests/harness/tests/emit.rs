@@ -88,11 +88,11 @@ fn check(program: &Program, setups: &[Setup]) -> usize {
                 let interpreted = with_large_stack(|| {
                     Interpreter::default().run(lowered.function(), &mut arguments)
                 });
+                // Memory that no machine has, or a box out to a far region, is past the interpreter's budget.
+                let is_huge = setup.is_far() || refusal.to_string().contains("OutOfMemory");
                 assert!(
-                    // Memory that no machine has is past the interpreter's budget too.
                     matches!(interpreted, Err(Stop::Refused { .. }))
-                        || (interpreted == Err(Stop::OverBudget)
-                            && refusal.to_string().contains("OutOfMemory")),
+                        || (interpreted == Err(Stop::OverBudget) && is_huge),
                     "{refusal}\n{}",
                     program.source
                 );

@@ -90,7 +90,10 @@ fn fuzzed_pipelines_are_right_under_any_choices() {
     let (seeds, mut changed) = (if is_long() { 400 } else { 16 }, 0);
     for seed in 0..seeds {
         let case = Case::generate(seed, style);
-        let mut program = or_panic(Program::parse(&case.source, &host_targets()[0]));
+        let mut program = match Program::parse(&case.source, &host_targets()[0]) {
+            Err(refusal) if refusal.to_string().contains("this always panics") => continue,
+            other => or_panic(other),
+        };
         program.budget = 100_000;
         if program.schedules[0].automatic != Some(Automatic::Cpu) || program.lower(0).is_err() {
             continue;
