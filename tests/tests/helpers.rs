@@ -105,3 +105,20 @@ fn a_pipeline_gives_the_same_values() {
         (expected.clone(), expected)
     );
 }
+
+#[helper]
+fn check(value: u8) -> u8 {
+    value / 2
+}
+
+#[pipeline]
+fn checked(input: In<u8, 2>) -> Out<u8, 2> {
+    |x, y| check(input(x, y))
+}
+
+#[test]
+fn the_expansion_hides_no_name_of_a_helper() {
+    let (input, mut output) = (Buffer::from_fn([9, 4], |_| 14), Buffer::new([9, 4]));
+    checked(&input, &mut output).unwrap();
+    assert_eq!(output[[8, 3]], 7);
+}

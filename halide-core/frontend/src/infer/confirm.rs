@@ -5,7 +5,7 @@
 //! finds the same thing. For a call of `gain` that came from `use base::*`, they are:
 //!
 //! ```text
-//! const _: () = { fn check() { confirm(gain, self::base::gain); } };
+//! const _: () = { fn __check() { confirm(gain, self::base::gain); } };
 //! ```
 //!
 //! Each function has a type of its own, so this fails if a macro has made another `gain`.
@@ -34,7 +34,7 @@ pub fn support(name: &str) -> String {
 fn checked(statements: &str) -> String {
     let (caller, assumed) = (support("Caller"), support("InPipeline"));
     format!(
-        "const _: () = {{ fn check() where for<'a> {caller}<'a>: {assumed} {{ {statements} }} }};"
+        "const _: () = {{ fn __check() where for<'a> {caller}<'a>: {assumed} {{ {statements} }} }};"
     )
 }
 
@@ -378,7 +378,7 @@ impl<'i> Inference<'_, 'i> {
                 .open_globs(path.site.scope, declared_in, &path.names[0])
             {
                 let code = format!(
-                    "struct Variable; let {name} = Variable; {{ use {glob}::*; let _: Variable = {name}; }}"
+                    "struct __Variable; let {name} = __Variable; {{ use {glob}::*; let _: __Variable = {name}; }}"
                 );
                 self.add_check(path.span, path.site, checked(&code));
             }
@@ -430,9 +430,9 @@ impl<'i> Inference<'_, 'i> {
                 let (name, same) = (&call.name, support("MethodThatTheBuildScriptRead"));
                 let code = format!(
                     "const _: () = {{
-                        trait Probe: Sized {{ fn r#{name}(self) -> {same} {{ {same} }} }}
-                        impl Probe for {earlier} {{}}
-                        fn check(mut value: {receiver}) {{ loop {{}} let _: {same} = value.r#{name}(); }}
+                        trait __Probe: Sized {{ fn r#{name}(self) -> {same} {{ {same} }} }}
+                        impl __Probe for {earlier} {{}}
+                        fn __check(mut value: {receiver}) {{ loop {{}} let _: {same} = value.r#{name}(); }}
                     }};"
                 );
                 this.add_check(call.name_span, call.site, code);
