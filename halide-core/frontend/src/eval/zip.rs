@@ -123,7 +123,7 @@ impl Evaluator<'_> {
         let is_unseen = !drive.is_kept
             && !a.has_effects()
             && self.as_run(span, &a, false, Ends::Wrapping)?.is_some();
-        let is_folded = !drive.is_kept && drive.stops.is_empty();
+        let is_folded = !drive.is_kept && !drive.backward && drive.stops.is_empty();
         let looks_ahead = is_unseen || trust.access == Access::Indexed;
         let may_look = is_folded && (trust.has_length || trust.access == Access::Owned);
         let (leader, follower) = (
@@ -160,7 +160,15 @@ impl Evaluator<'_> {
             let is_empty = is_empty(this)?;
             this.set(&is_over, is_empty.or(!present));
             Ok(())
-        })
+        })?;
+        // From the back, the step that finds the end asks both sides, and an inner `zip` can then take an item.
+        if drive.backward && trust.access != Access::Indexed && b.has_effects() {
+            let has_run_out = self.goes_on(span, &drive.stops)?;
+            self.when(span, has_run_out, &mut |this| {
+                this.pull(&sides[1], &pulling).map(drop)
+            })?;
+        }
+        Ok(())
     }
 
     /// Drops items from the back of the longer of two iterators.
