@@ -174,7 +174,7 @@ impl Evaluator<'_> {
         scalar(span, &self.load(span, place)?)
     }
 
-    fn put(&mut self, span: Span, place: &Place, value: Expr) -> Flow<()> {
+    pub(super) fn put(&mut self, span: Span, place: &Place, value: Expr) -> Flow<()> {
         let value = self.algebra.tidy(value);
         self.store(span, place, value.into())
     }
@@ -471,6 +471,11 @@ impl Evaluator<'_> {
             is_kept,
             ..drive.clone()
         };
+        self.drain_if_empty_take(place, drive)
+    }
+
+    fn drain_if_empty_take(&mut self, place: &Place, drive: &Drive) -> Flow<()> {
+        let span = drive.purpose.span;
         match self.load(span, place)? {
             Value::Iter(Adapter::Take, parts) if drive.is_kept || parts[INNER].has_effects() => {
                 let is_empty = self.algebra.tidy(scalar(span, &parts[COUNT])?.equals(0));
@@ -523,6 +528,10 @@ impl Evaluator<'_> {
         sink: Sink,
     ) -> Flow<()> {
         let span = drive.purpose.span;
+        // From the back, `take` and `step_by` call `nth_back`.
+        if drive.backward {
+            self.drain_if_empty_take(inner, &drive.dropping())?;
+        }
         self.drive_at(inner, &drive.dropping(), &mut |this, item| {
             let left = this.scalar_at(span, count)?;
             let passes = this.algebra.tidy(left.equals(0));

@@ -130,16 +130,23 @@ impl Evaluator<'_> {
             &sides[usize::from(is_unseen)],
             &sides[usize::from(!is_unseen)],
         );
-        let is_empty = |this: &mut Evaluator| -> Flow<Expr> {
-            let mut looks = Expr::bool(looks_ahead || may_look);
-            if looks.is_false() {
-                return Ok(looks);
+        // An iterator's state is not whole while it runs, so the pairs are counted down from here.
+        let pairs_left = match looks_ahead || may_look {
+            true => {
+                let length = self.length_of(span, if is_unseen { follower } else { place })?;
+                Some(self.temporary(length.into()))
             }
+            false => None,
+        };
+        let is_empty = |this: &mut Evaluator| -> Flow<Expr> {
+            let Some(pairs_left) = &pairs_left else {
+                return Ok(Expr::bool(false));
+            };
+            let mut looks = Expr::bool(true);
             for left in drive.pulled_first.iter().filter(|_| !looks_ahead) {
                 looks = looks.and(this.scalar_at(span, left)?.equals(0));
             }
-            let length = this.length_of(span, if is_unseen { follower } else { place })?;
-            Ok(looks.and(length.equals(0)))
+            Ok(looks.and(this.scalar_at(span, pairs_left)?.equals(0)))
         };
         let is_over = is_empty(self).map(|is_empty| self.flag(is_empty))?;
         let leading = Drive {
@@ -157,6 +164,10 @@ impl Evaluator<'_> {
             this.when(span, present, &mut |this| {
                 sink(this, Value::tuple(pair.map(Value::clone).into()))
             })?;
+            if let Some(pairs_left) = &pairs_left {
+                let before = this.scalar_at(span, pairs_left)?;
+                this.put(span, pairs_left, before - 1)?;
+            }
             let is_empty = is_empty(this)?;
             this.set(&is_over, is_empty.or(!present));
             Ok(())
