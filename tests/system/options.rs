@@ -122,7 +122,7 @@ fn spills_past_the_limit_of_the_stack_are_a_warning() {
         #[pipeline]
         pub fn shares(input: In<f64, 2>) -> Out<f64, 1> {
             let out = |x| {
-                let roots: [f64; 160] = std::array::from_fn(|y| input(x, y as i32).sqrt());
+                let roots: [f64; 160] = std::array::from_fn(|y| (input(x, 0) + y as f64).sqrt());
                 let total = roots.iter().sum::<f64>();
                 roots.iter().map(|root| root / total).product::<f64>()
             };
