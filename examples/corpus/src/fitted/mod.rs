@@ -1,0 +1,32 @@
+//! The programs that the cost model is fitted on.
+
+pub mod attention;
+pub mod cluster_colours;
+pub mod colour_grade;
+pub mod compressor;
+pub mod decimate;
+pub mod dehaze;
+pub mod distance_field;
+pub mod drop_shadow;
+pub mod exposure_fusion;
+pub mod gravity;
+pub mod guided_filter;
+pub mod lattice_fluid;
+pub mod layer_norm;
+pub mod life;
+pub mod local_contrast;
+pub mod match_template;
+pub mod mix_down;
+pub mod optical_flow;
+pub mod oriented_gradients;
+pub mod pitch;
+pub mod quantized_mlp;
+pub mod reaction_diffusion;
+pub mod seismic_wave;
+pub mod sobel;
+pub mod spectrogram;
+pub mod squeeze_excite;
+pub mod stem_layer;
+pub mod thumbnail;
+pub mod to_yuv420;
+pub mod vignette;
