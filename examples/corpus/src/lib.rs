@@ -14,3 +14,4 @@
 #![cfg(feature = "programs")]
 
 pub mod fitted;
+pub mod held_out;

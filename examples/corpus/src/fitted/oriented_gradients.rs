@@ -2,7 +2,6 @@
 //! After Dalal and Triggs.
 
 use halide_rt::prelude::*;
-use std::f32::consts::PI;
 
 const CELL: i32 = 8;
 const BINS: i32 = 9;
@@ -15,8 +14,12 @@ pub fn oriented_gradients(grey: In<u8, 2>) -> Out<f32, 3> {
     let strength = |x, y| (gx(x, y) * gx(x, y) + gy(x, y) * gy(x, y)).sqrt();
     let direction = |x, y| {
         let angle = gy(x, y).atan2(gx(x, y));
-        let folded = if angle < 0.0 { angle + PI } else { angle };
-        (folded * (BINS as f32 / PI)) as u8
+        let folded = if angle < 0.0 {
+            angle + std::f32::consts::PI
+        } else {
+            angle
+        };
+        (folded * (BINS as f32 / std::f32::consts::PI)) as u8
     };
     let mut votes = |bin, cx, cy| 0.0f32;
     for (_, cx, cy) in votes.domain() {

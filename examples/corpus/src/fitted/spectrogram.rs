@@ -1,7 +1,6 @@
 //! The power in decibels of overlapping frames of sound, by a 256-point transform in two passes of 16.
 
 use halide_rt::prelude::*;
-use std::f32::consts::TAU;
 
 const RADIX: i32 = 16;
 const SIZE: i32 = RADIX * RADIX;
@@ -19,7 +18,7 @@ fn plus(a: (f32, f32), b: (f32, f32)) -> (f32, f32) {
 
 #[helper]
 fn turn(steps: i32, whole: i32) -> (f32, f32) {
-    let (sin, cos) = (-TAU * (steps % whole) as f32 / whole as f32).sin_cos();
+    let (sin, cos) = (-std::f32::consts::TAU * (steps % whole) as f32 / whole as f32).sin_cos();
     (cos, sin)
 }
 
