@@ -50,10 +50,13 @@ pub fn drop_shadow(
         let lanes = target.lanes::<f32>();
         area.compute_root();
         weight.compute_root();
-        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        // The windows are folded for the largest radius, so only narrow ones stay in the cache.
+        output.split(x, band, x, 960).split(y, strip, row, 135);
+        output.reorder([x, row, band, strip]);
+        output.fuse(band, strip, task).parallel(task);
         output.vectorize(x, lanes);
         for (stage, vectors) in [(alpha, 1), (down, 4), (shadow, 4)] {
-            stage.store_at(output, strip).compute_at(output, row);
+            stage.store_at(output, task).compute_at(output, row);
             stage.vectorize(x, vectors * lanes);
         }
     }

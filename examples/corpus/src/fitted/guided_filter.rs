@@ -43,10 +43,13 @@ pub fn guided_filter(
     {
         // Several vectors at once hide the latency of each running sum.
         let width = 4 * target.lanes::<f32>();
-        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        // The windows are folded for the largest radius, so only narrow ones stay in the cache.
+        output.split(x, band, x, 480).split(y, strip, row, 68);
+        output.reorder([x, row, band, strip]);
+        output.fuse(band, strip, task).parallel(task);
         output.vectorize(x, width);
         for stage in [p, g, mean_g, mean_p, slope, offset] {
-            stage.store_at(output, strip).compute_at(output, row);
+            stage.store_at(output, task).compute_at(output, row);
             stage.vectorize(x, width);
         }
         let means = [
@@ -58,7 +61,7 @@ pub fn guided_filter(
             mean_offset,
         ];
         for stage in means {
-            let sums = stage.inner(column).store_at(output, strip);
+            let sums = stage.inner(column).store_at(output, task);
             sums.compute_at(output, row).vectorize(x, width);
         }
     }

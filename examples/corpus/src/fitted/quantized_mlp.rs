@@ -50,25 +50,13 @@ pub fn quantized_mlp(
         for (sums, layer) in [(first, hidden), (second, output)] {
             layer.vectorize(unit, lanes);
             sums.compute_at(output, block).vectorize(unit, lanes);
-            // Each lane sums four neighbouring products, which is what dot-product instructions do.
-            let update = sums
-                .update(0)
-                .split(k, ko, ki, 4 * lanes)
-                .split(ki, ki, quad, 4);
-            let partial = update.rfactor(ki, lane);
+            // Both operands are dense along the sum, so each dot product gets a vector of its own.
+            let update = sums.update(0);
             update.tile([unit, item], [uo, io], [unit, item], [4, items]);
-            update.reorder([ki, unit, item, uo, io]).vectorize_all(ki);
-            partial
-                .compute_at(sums, uo)
-                .reorder_storage([lane, unit, item]);
-            partial.reorder([lane, unit, item]);
-            partial
-                .update(0)
-                .reorder([quad, lane, unit, item, ko])
-                .vectorize_all(quad);
-            for stage in [partial, partial.update(0)] {
-                stage.vectorize_all(lane).unroll_all(unit).unroll_all(item);
-            }
+            update
+                .split(k, ko, ki, 2 * lanes)
+                .reorder([ki, unit, item, ko, uo, io]);
+            update.vectorize_all(ki).unroll_all(unit).unroll_all(item);
         }
     }
     output

@@ -48,10 +48,13 @@ pub fn top_hat(
     #[schedule(hand)]
     {
         let width = 4 * target.lanes::<u16>();
-        output.split_per_thread(y, strip, row, 2).parallel(strip);
+        // The windows are folded for the largest radius, so only narrow ones stay in the cache.
+        output.split(x, band, x, 960).split(y, strip, row, 135);
+        output.reorder([x, row, band, strip]);
+        output.fuse(band, strip, task).parallel(task);
         output.vectorize(x, width);
         for stage in [edged, thinned, eroded, widened] {
-            stage.store_at(output, strip).compute_at(output, row);
+            stage.store_at(output, task).compute_at(output, row);
             stage.vectorize(x, width);
         }
     }
