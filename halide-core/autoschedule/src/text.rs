@@ -105,7 +105,12 @@ impl Printer<'_> {
         self.source(handle.source) + &update.unwrap_or_default()
     }
 
-    /// `receiver` stands for the subject, inside a specialisation.
+    fn handles(&mut self, handles: &[Handle]) -> String {
+        let handles: Vec<_> = handles.iter().map(|&handle| self.handle(handle)).collect();
+        list(&handles, String::clone)
+    }
+
+    /// `receiver` stands for the first directive's subject, inside a specialisation.
     fn statements(
         &mut self,
         directives: &[Directive],
@@ -116,6 +121,7 @@ impl Printer<'_> {
             subject, action, ..
         } in directives
         {
+            let receiver = receiver.filter(|_| subject.source == directives[0].subject.source);
             let own = receiver.map_or_else(|| self.handle(*subject), str::to_owned);
             let call = self.call(action)?;
             if let Some((result, role)) = made_by(action) {
@@ -194,6 +200,17 @@ impl Printer<'_> {
                     format!("{}, {}, {}, {factors}", all(vars), all(outers), all(inners)),
                 )
             }
+            SplitAtRunTime {
+                vars,
+                outers,
+                inners,
+                factors,
+            } => {
+                let factors = factors.iter().map(|&factor| self.expr(factor));
+                let factors = factors.collect::<Option<Vec<_>>>()?.join(", ");
+                let loops = [vars, outers, inners].map(|names| all(names)).join(", ");
+                ("tile", format!("{loops}, [{factors}]"))
+            }
             Fuse {
                 inner,
                 outer,
@@ -232,6 +249,8 @@ impl Printer<'_> {
                 ..
             } => ("staged_for", self.handle(*reader)),
             CloneFor { consumer, .. } => ("clone_for", self.handle(*consumer)),
+            StagedForAll { consumers, .. } => ("staged_for_all", self.handles(consumers)),
+            CloneForAll { consumers, .. } => ("clone_for_all", self.handles(consumers)),
             Dims(names) => ("dims", all(names)),
             Bound { var, start, end } => (
                 "bound",
@@ -316,6 +335,15 @@ impl Printer<'_> {
                     BinOp::Rem => "%",
                     BinOp::And => "&",
                     BinOp::Or => "|",
+                    BinOp::Min => {
+                        return Some(format!("{}::min({a}, {b})", written(expr.scalar())));
+                    }
+                    BinOp::Max => {
+                        return Some(format!("{}::max({a}, {b})", written(expr.scalar())));
+                    }
+                    BinOp::DivEuclid => {
+                        return Some(format!("{}::div_euclid({a}, {b})", written(expr.scalar())));
+                    }
                     _ => return None,
                 };
                 format!("({a} {sign} {b})")
@@ -328,8 +356,12 @@ impl Printer<'_> {
 /// The stage that a directive makes, and a word for it.
 fn made_by(action: &Action) -> Option<(StageId, &'static str)> {
     match *action {
-        Action::Staged { result, .. } => Some((result, "copy")),
-        Action::CloneFor { result, .. } => Some((result, "clone")),
+        Action::Staged { result, .. } | Action::StagedForAll { result, .. } => {
+            Some((result, "copy"))
+        }
+        Action::CloneFor { result, .. } | Action::CloneForAll { result, .. } => {
+            Some((result, "clone"))
+        }
         Action::Rfactor { result, .. } => Some((result, "partial")),
         Action::AsUpdate { result, .. } => Some((result, "total")),
         _ => None,

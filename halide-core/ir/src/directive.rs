@@ -76,6 +76,14 @@ pub enum Action {
         inners: Vec<Name>,
         factors: Vec<i64>,
     },
+    /// A `tile`, or with lists of one a `split`, of which some factor is known only at run time.
+    /// Each factor is an `Index` expression of the arguments.
+    SplitAtRunTime {
+        vars: Vec<Name>,
+        outers: Vec<Name>,
+        inners: Vec<Name>,
+        factors: Vec<Expr>,
+    },
     Fuse {
         inner: Name,
         outer: Name,
@@ -122,6 +130,14 @@ pub enum Action {
         consumer: Handle,
         result: StageId,
     },
+    StagedForAll {
+        consumers: Vec<Handle>,
+        result: StageId,
+    },
+    CloneForAll {
+        consumers: Vec<Handle>,
+        result: StageId,
+    },
     Dims(Vec<Name>),
     /// `start..end`: two `Index` expressions of the arguments.
     Bound {
@@ -134,7 +150,8 @@ pub enum Action {
         extent: i64,
     },
     Estimate(Vec<i64>),
-    /// The directives are those given to the closure's parameter, and have this one's subject.
+    /// The directives are those in the closure. Each has this one's subject, or a stage that one of
+    /// them has made.
     Specialize {
         condition: Expr,
         directives: Vec<Directive>,

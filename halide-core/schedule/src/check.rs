@@ -154,9 +154,11 @@ fn check_level(
             .iter()
             .any(|variant| variant.find(&name.text).is_some())
     };
-    let candidates = definition.map_or(&nests[..], |only| &nests[only..=only]);
-    if !candidates.iter().any(has_loop) {
-        let definition = definition.unwrap_or(nests.len() - 1);
+    let is_named =
+        |&each: &usize| definition.is_none_or(|only| only == plan.of(owner).as_written(each));
+    let candidates = Vec::from_iter((0..nests.len()).filter(is_named));
+    if !candidates.iter().any(|&each| has_loop(&nests[each])) {
+        let definition = candidates[candidates.len() - 1];
         nests[definition].position(name, &describe(plan, owner, definition))?;
     }
     Ok(())
@@ -211,7 +213,10 @@ fn check_with(
         describe(plan, stage, definition),
         describe(plan, other, with.definition),
     );
-    if other == stage || graph.depends_on(stage, other) || graph.depends_on(other, stage) {
+    if (other, with.definition) == (stage, definition) {
+        refuse!(span, "{own_name} cannot share loops with itself");
+    }
+    if graph.depends_on(stage, other) || graph.depends_on(other, stage) {
         refuse!(
             span,
             "{own_name} and {other_name} cannot share loops, because one depends on the other"
@@ -272,12 +277,6 @@ fn check_with(
         refuse!(
             span,
             "{own_name} and {other_name} must share all their block loops or none; name the innermost"
-        );
-    }
-    if own.loops[..depth].iter().any(NestLoop::is_expanded) {
-        refuse!(
-            span,
-            "vectorised and unrolled loops cannot be shared; name a loop outside them"
         );
     }
     for (member, definition, nest) in [(stage, definition, own), (other, with.definition, theirs)] {

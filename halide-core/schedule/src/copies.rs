@@ -1,6 +1,6 @@
-//! `staged`, `staged_for` and `clone_for`: a new stage that some readers use instead of a source.
+//! `staged`, `staged_for`, `clone_for` and their kin: a new stage that some readers use instead of a source.
 
-use super::{Graph, Plan, sources_read};
+use super::{Graph, Plan, forks, sources_read};
 use halide_ir::{Expr, Kind, Read, Rewriter, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -43,38 +43,48 @@ pub fn make(
     stage.map_exprs(&mut |expr| rewriter.apply(expr));
     let made = plan.add_stage(stage);
     plan.meanings[made.0] = copy;
+    forks::copy(plan, id, made);
     made
 }
 
-/// Makes `consumer`, or else every stage, read `copy` instead of `source`. If the consumer reads
-/// the source only through other stages, it is they that change.
+/// Makes `consumers`, or every stage if there are none, read `copy` instead of `source`. If a consumer
+/// reads the source only through other stages, it is they that change.
 pub fn redirect(
     plan: &mut Plan,
     source: Source,
     copy: StageId,
-    consumer: Option<StageId>,
+    consumers: &[StageId],
     span: Span,
 ) -> Result<()> {
     let pipeline = &mut plan.pipeline;
     let reads_source = |id: &StageId| {
         Source::Stage(*id) != source && sources_read(&pipeline.stage(*id).exprs()).contains(&source)
     };
-    let graph = Graph::of(pipeline);
-    let mut readers = match consumer {
-        Some(consumer) if reads_source(&consumer) => vec![consumer],
-        Some(consumer) => graph.upstream([consumer]),
-        None => graph.order,
-    };
-    readers.retain(reads_source);
-    if readers.is_empty() {
-        let name = pipeline.name_of(source);
-        match consumer {
-            Some(id) => refuse!(span, "`{}` does not read `{name}`", pipeline.stage(id).name),
-            None => refuse!(
+    let (graph, name) = (Graph::of(pipeline), pipeline.name_of(source));
+    let mut readers = Vec::new();
+    for &consumer in consumers {
+        let mut own = match reads_source(&consumer) {
+            true => vec![consumer],
+            false => graph.upstream([consumer]),
+        };
+        own.retain(reads_source);
+        if own.is_empty() {
+            refuse!(
                 span,
-                "no stage reads `{name}`, so nothing would use a copy of it"
-            ),
+                "`{}` does not read `{name}`",
+                pipeline.stage(consumer).name
+            );
         }
+        readers.extend(own);
+    }
+    if consumers.is_empty() {
+        readers.extend(graph.order.into_iter().filter(reads_source));
+    }
+    if readers.is_empty() {
+        refuse!(
+            span,
+            "no stage reads `{name}`, so nothing would use a copy of it"
+        );
     }
     let mut rewriter = redirection(source, Source::Stage(copy));
     for reader in readers {

@@ -1,5 +1,5 @@
 //! Stages that an outside function computes. It has no loops to schedule, and it and the stages
-//! that it reads need plain, unfolded memory.
+//! that it reads need memory.
 
 use super::{Graph, Level, Placement, Plan, sources_read};
 use halide_ir::{Kind, Source, StageId};
@@ -83,16 +83,10 @@ pub fn place(plan: &mut Plan) -> Result<()> {
 /// Gives a stage memory that `symbol` can address, at `default` unless a directive has placed it.
 fn store(plan: &mut Plan, stage: StageId, default: Level, symbol: &str) -> Result<()> {
     let (own, definition) = (&mut plan.stages[stage.0], plan.pipeline.stage(stage));
-    let inlined = own.placed_by.filter(|_| own.compute_level().is_none());
-    let folded = own.store.as_ref().map(|(_, span)| *span).or(own
-        .folds
-        .values()
-        .next()
-        .map(|(_, span)| *span));
-    if let Some(span) = inlined.or(folded) {
+    if let Some(span) = own.placed_by.filter(|_| own.compute_level().is_none()) {
         refuse!(
             span,
-            "`{symbol}` works on the memory of `{}`, so that cannot be inlined, slide or fold",
+            "`{symbol}` works on the memory of `{}`, so that cannot be inlined",
             definition.name
         );
     }

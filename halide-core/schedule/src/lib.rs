@@ -5,7 +5,8 @@
 //! computed or stored (its [`StagePlan`]), or adds a stage. [`check()`] then refuses what could not
 //! take effect or could change a result. Nothing here knows a region or a size.
 //!
-//! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`.
+//! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`,
+//! unless a specialisation has [forked](StagePlan::forks) an update before it.
 
 mod apply;
 pub mod as_update;
@@ -15,6 +16,7 @@ mod dependence;
 mod duties;
 mod external;
 mod failures;
+mod forks;
 mod gpu;
 mod iteration;
 mod locals;
@@ -76,6 +78,9 @@ pub struct StagePlan {
     pub memoized: Option<Span>,
     /// The pure definition's loops, and then each update's.
     pub nests: Vec<Nest>,
+    /// The definitions that stand in for an earlier one where a specialisation with an `rfactor`
+    /// applies. Handles and levels do not count them.
+    pub forks: Vec<usize>,
     /// The first directive that means nothing unless the stage is stored.
     pub needs_storage: Option<Span>,
     /// The first directive that means nothing unless lowering chooses the stage's memory.
@@ -97,6 +102,7 @@ pub enum Level {
     /// Inside a loop of one definition of a stage, or of each.
     Loop {
         stage: StageId,
+        /// [As written](StagePlan::as_written).
         definition: Option<usize>,
         name: Name,
     },
@@ -184,6 +190,16 @@ impl StagePlan {
         }
     }
 
+    /// The number that a definition has in the algorithm. A fork has its original's.
+    pub fn as_written(&self, definition: usize) -> usize {
+        definition
+            - self
+                .forks
+                .iter()
+                .filter(|&&fork| fork <= definition)
+                .count()
+    }
+
     pub fn compute_level(&self) -> Option<&Level> {
         match &self.compute {
             Placement::Inline => None,
@@ -194,7 +210,8 @@ impl StagePlan {
 
 impl Level {
     /// The loop's name, if this level is in that definition.
-    pub fn loop_in(&self, stage: StageId, definition: usize) -> Option<&Name> {
+    pub fn loop_in(&self, plan: &Plan, stage: StageId, definition: usize) -> Option<&Name> {
+        let definition = plan.of(stage).as_written(definition);
         match self {
             Level::Loop {
                 stage: own,

@@ -11,7 +11,7 @@
 //!
 //! A loop's *position* is its place in `loops`. The *leaves* of `x` are the positions 0 and 2.
 
-use halide_ir::{Expr, LoopKind, Name, Source, StageId, Tail};
+use halide_ir::{Expr, LoopKind, Name, Source, StageId, Tail, Var};
 use halide_manifest::diagnostic::{Diagnostic, Result, Span};
 use halide_manifest::refuse;
 
@@ -39,6 +39,8 @@ pub struct Nest {
     /// Other nests for this definition. The first whose condition holds is used.
     pub specializations: Vec<(Expr, Nest)>,
     pub with: Option<With>,
+    /// The calls in which the definition has any effect. See [`StagePlan::forks`](crate::StagePlan::forks).
+    pub only_if: Expr,
     /// The last directive that changed the order of iterations.
     pub reordered_by: Span,
     /// How many steps the last directive added, if they are splits that `tail` may adjust.
@@ -84,6 +86,8 @@ pub enum Factor {
     Whole,
     /// Whatever gives each thread this many pieces.
     PerThread(i64),
+    /// An `Index` expression of the arguments, which may have any value.
+    AtRunTime(Expr),
 }
 
 #[derive(Clone, Debug)]
@@ -101,6 +105,17 @@ pub struct With {
     pub definition: usize,
     pub through: Name,
     pub span: Span,
+}
+
+impl Factor {
+    /// The size of each piece of an axis, from 1 to its extent, unless it is known at compile time.
+    pub fn at_run_time(self, extent: Expr, threads: Var) -> Option<Expr> {
+        match self {
+            Factor::Constant(_) | Factor::Whole => None,
+            Factor::PerThread(n) => Some(extent.div_ceil(threads.expr() * n).max(1)),
+            Factor::AtRunTime(n) => Some(n.min(extent).max(1)),
+        }
+    }
 }
 
 impl NestLoop {
@@ -132,6 +147,7 @@ impl Nest {
             prefetches: Vec::new(),
             specializations: Vec::new(),
             with: None,
+            only_if: Expr::bool(true),
             reordered_by: span,
             open_splits: 0,
         }

@@ -53,6 +53,8 @@ pub enum Memory {
 
 impl AnyStage {
     /// Replaces the loop `v` with `outer` and, inside it, `inner`, which runs `n` times.
+    ///
+    /// `n` may depend on the arguments, and then counts as 1 wherever it is less.
     pub fn split(self, v: Loop, outer: Loop, inner: Loop, n: impl Integer) -> AnyStage {
         self
     }
@@ -63,6 +65,7 @@ impl AnyStage {
     }
 
     /// Splits each loop by its size, and puts all the inner loops inside all the outer ones.
+    /// The sizes may depend on the arguments, as for [`split`](Self::split).
     pub fn tile<const K: usize>(
         self,
         loops: [Loop; K],
@@ -217,6 +220,17 @@ impl AnyStage {
 
     /// Returns a new stage with the same definition, which `consumer` reads in place of this one.
     pub fn clone_for(self, consumer: AnyStage) -> AnyStage {
+        self
+    }
+
+    /// Returns a new stage, one copy that all of `consumers` read in place of this one.
+    pub fn staged_for_all(self, consumers: impl IntoIterator<Item = AnyStage>) -> AnyStage {
+        self
+    }
+
+    /// Returns a new stage with the same definition, which all of `consumers` read in place of this
+    /// one.
+    pub fn clone_for_all(self, consumers: impl IntoIterator<Item = AnyStage>) -> AnyStage {
         self
     }
 

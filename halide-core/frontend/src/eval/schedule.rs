@@ -198,7 +198,7 @@ impl Evaluator<'_> {
                     Some(self.count(call.syntax.arguments[0].span, &call.arguments[0])?),
                 ));
             }
-            "specialize" => self.specialize(call, subject)?,
+            "specialize" => self.specialize(call, subject, made)?,
             "allow_races" if !self.is_unsafe => {
                 refuse!(span, "`allow_races` needs an `unsafe` block")
             }
@@ -213,6 +213,8 @@ impl Evaluator<'_> {
             action,
             Action::Staged { .. }
                 | Action::CloneFor { .. }
+                | Action::StagedForAll { .. }
+                | Action::CloneForAll { .. }
                 | Action::Rfactor { .. }
                 | Action::AsUpdate { .. }
         );
@@ -259,7 +261,8 @@ impl Evaluator<'_> {
         }
     }
 
-    fn specialize(&mut self, call: &Call, subject: Handle) -> Flow<Action> {
+    /// The stages that the closure makes are numbered from `first_made`.
+    fn specialize(&mut self, call: &Call, subject: Handle, first_made: StageId) -> Flow<Action> {
         let (span, at) = (call.span, call.syntax.arguments[0].span);
         let condition = scalar(at, &call.arguments[0])?;
         let condition = self.of_arguments(at, condition)?;
@@ -272,7 +275,8 @@ impl Evaluator<'_> {
         let directives =
             std::mem::replace(&mut self.open_schedule(span)?.schedule.directives, outer);
         if let Some(stray) = directives.iter().find(|own| {
-            (own.subject.source, own.subject.update) != (subject.source, subject.update)
+            let is_new = matches!(own.subject.source, Source::Stage(id) if id.0 >= first_made.0);
+            !is_new && (own.subject.source, own.subject.update) != (subject.source, subject.update)
         }) {
             refuse!(
                 stray.subject.span,
@@ -340,12 +344,7 @@ impl<'a> Arguments<'a, '_> {
     fn action(mut self, result: StageId) -> Flow<Action> {
         use Action::*;
         Ok(match self.call.name {
-            "split" => Split {
-                var: self.name()?,
-                outer: self.name()?,
-                inner: self.name()?,
-                factor: self.number()?,
-            },
+            "split" => self.split()?,
             "split_per_thread" => SplitPerThread {
                 var: self.name()?,
                 outer: self.name()?,
@@ -400,6 +399,14 @@ impl<'a> Arguments<'a, '_> {
                 consumer: self.stage()?,
                 result,
             },
+            "staged_for_all" => StagedForAll {
+                consumers: self.stages()?,
+                result,
+            },
+            "clone_for_all" => CloneForAll {
+                consumers: self.stages()?,
+                result,
+            },
             "dims" => Dims(self.names()?),
             "bound" => self.bound()?,
             "interleaved" => Interleaved {
@@ -428,9 +435,53 @@ impl<'a> Arguments<'a, '_> {
         })
     }
 
+    fn split(&mut self) -> Flow<Action> {
+        let (var, outer, inner) = (self.name()?, self.name()?, self.name()?);
+        let (span, value) = self.take();
+        let factor = self.factor(span, value)?;
+        Ok(match factor.as_i64() {
+            Some(factor) => Action::Split {
+                var,
+                outer,
+                inner,
+                factor,
+            },
+            None => Action::SplitAtRunTime {
+                vars: vec![var],
+                outers: vec![outer],
+                inners: vec![inner],
+                factors: vec![factor],
+            },
+        })
+    }
+
+    /// The factor of a split, as an `Index`. Only `gpu_tile` needs a constant.
+    fn factor(&mut self, span: Span, value: &Value) -> Flow<Expr> {
+        let mut factor = scalar(span, value)?;
+        let is_constant = self.evaluator.known(factor).is_some_and(Expr::is_constant);
+        if is_constant || self.call.name == "gpu_tile" {
+            return number(self.evaluator, span, value).map(Expr::index);
+        }
+        if !self.evaluator.algebra.is_of_arguments(factor) {
+            refuse!(
+                span,
+                "a factor can depend only on arguments and on the sizes of buffers"
+            );
+        }
+        // No loop is longer than this, and a wider value might not fit an `Index`.
+        if factor.scalar().limits().1 > i32::MAX.into() {
+            factor = factor.min(Expr::int(factor.scalar(), i32::MAX.into()));
+        }
+        Ok(self.evaluator.algebra.widen(factor))
+    }
+
     fn tile(&mut self) -> Flow<Action> {
-        let (vars, outers, inners, factors) =
-            (self.names()?, self.names()?, self.names()?, self.numbers()?);
+        let (vars, outers, inners) = (self.names()?, self.names()?, self.names()?);
+        let (span, list) = self.take();
+        let mut factors = Vec::new();
+        for value in self.evaluator.collect(span, list.clone())?.iter() {
+            factors.push(self.factor(span, value)?);
+        }
         if [outers.len(), inners.len(), factors.len()] != [vars.len(); 3] || vars.is_empty() {
             refuse!(
                 self.call.span,
@@ -438,6 +489,14 @@ impl<'a> Arguments<'a, '_> {
                 self.call.name
             );
         }
+        let Some(factors) = factors.iter().map(|factor| factor.as_i64()).collect() else {
+            return Ok(Action::SplitAtRunTime {
+                vars,
+                outers,
+                inners,
+                factors,
+            });
+        };
         Ok(match self.call.name {
             "tile" => Action::Tile {
                 vars,
@@ -486,6 +545,15 @@ impl<'a> Arguments<'a, '_> {
     fn stage(&mut self) -> Flow<Handle> {
         let (span, value) = self.take();
         handle(span, value)
+    }
+
+    fn stages(&mut self) -> Flow<Vec<Handle>> {
+        let (span, list) = self.take();
+        self.evaluator
+            .collect(span, list.clone())?
+            .iter()
+            .map(|value| handle(span, value))
+            .collect()
     }
 
     fn name(&mut self) -> Flow<Name> {

@@ -14,6 +14,7 @@ enum Parameter {
     Number,
     Numbers,
     Stage,
+    Stages,
     Condition,
     Range,
     Named(&'static str),
@@ -39,6 +40,7 @@ fn parameters(directive: &str) -> Option<&'static [Parameter]> {
         "compute_at" | "compute_with" | "store_at" | "hoist_storage" => &[Stage, Loop],
         "prefetch" => &[Stage, Loop, Number],
         "staged_for" | "clone_for" => &[Stage],
+        "staged_for_all" | "clone_for_all" => &[Stages],
         "bound" => &[Loop, Range],
         "interleaved" => &[Number, Number],
         "estimate" => &[Numbers],
@@ -139,6 +141,7 @@ impl<'i> Inference<'_, 'i> {
             Parameter::Number => number,
             Parameter::Numbers => return self.list_of(argument, number),
             Parameter::Stage => Ty::any_stage(),
+            Parameter::Stages => return self.list_of(argument, Ty::any_stage()),
             Parameter::Condition => BOOL,
             Parameter::Range => {
                 let found = self.infer(argument)?;

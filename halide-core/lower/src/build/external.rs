@@ -1,6 +1,11 @@
 //! Has an outside function compute a stage over a region.
+//!
+//! The function takes plain boxes of memory. A box of a stage that slides or folds may wrap around its
+//! storage, so it goes through a dense copy.
 
 use super::Builder;
+use super::snapshot::Snapshot;
+use crate::flatten::Flat;
 use halide_analysis::regions::{Needs, Region};
 use halide_ir::{
     Block, CallArgument, ErrorCode, Expr, Kind, Source, StageCall, StageId, Stmt, Window,
@@ -39,18 +44,24 @@ impl Builder<'_> {
         self.regions.add_stage(stage, region, &mut needs)?;
         let flow = self.flow(needs, &mut |_, region| Ok(region))?;
         let (mut block, mut arguments) = (Block::new(), Vec::new());
+        let mut copies = Vec::new();
         for &parameter in parameters {
             arguments.push(match parameter.kind() {
                 Kind::Read(read) if !self.available.contains_key(&read.source) => {
                     return Err(self.misplaced(stage, 0, &plan.of(stage).nests[0], read.source));
                 }
                 Kind::Read(read) => {
-                    self.window(read.source, &flow.needed[&read.source], symbol, &mut block)
+                    let region = &flow.needed[&read.source];
+                    let (flat, copy) = self.plain_memory(read.source, region);
+                    block.extend(copy.iter().flat_map(|copy| self.fill_copy(copy)));
+                    copies.extend(copy);
+                    self.window(read.source, &flat, region, symbol, &mut block)
                 }
                 _ => CallArgument::Value(parameter),
             });
         }
-        arguments.push(self.window(Source::Stage(stage), region, symbol, &mut block));
+        let (flat, result) = self.plain_memory(Source::Stage(stage), region);
+        arguments.push(self.window(Source::Stage(stage), &flat, region, symbol, &mut block));
         let failure = format!(
             "{}: `{symbol}` failed to compute `{}`, with code ",
             plan.pipeline.name,
@@ -61,23 +72,32 @@ impl Builder<'_> {
             arguments,
             failure,
         }));
-        Ok(block)
+        block.extend(result.iter().flat_map(|copy| self.write_back(stage, copy)));
+        let copies = copies.iter().chain(&result);
+        Ok(copies.fold(block, |block, copy| copy.around(block)))
+    }
+
+    /// Unfolded memory for a box of a source: its own, or else that of a copy, which comes second.
+    fn plain_memory(&self, source: Source, region: &Region) -> (Flat, Option<Snapshot>) {
+        let own = self.externals.get(&source).or(self.addressed.get(&source));
+        match own.filter(|flat| flat.dims.iter().all(|dim| dim.fold.is_none())) {
+            Some(flat) => (flat.clone(), None),
+            None => {
+                let copy = self.copy_of(source, region, "unfolded");
+                (copy.flat.clone(), Some(copy))
+            }
+        }
     }
 
     /// A box of a source's memory. `checks` gets those that it fits a `halide_buffer_t`.
     fn window(
         &mut self,
         source: Source,
+        flat: &Flat,
         region: &Region,
         symbol: &str,
         checks: &mut Block,
     ) -> CallArgument {
-        let flat = self
-            .externals
-            .get(&source)
-            .or(self.addressed.get(&source))
-            .expect("stored with an address")
-            .clone();
         let mins: Vec<_> = region
             .dims
             .iter()

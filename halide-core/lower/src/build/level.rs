@@ -34,6 +34,18 @@ impl Placed {
         );
     }
 
+    /// Adds the stages of another level that are not here already.
+    pub fn include(&mut self, other: &Placed) {
+        for (own, others) in [
+            (&mut self.computed, &other.computed),
+            (&mut self.stored, &other.stored),
+            (&mut self.hoisted, &other.hoisted),
+        ] {
+            own.retain(|stage| !others.contains(stage));
+            own.extend(others);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.computed.is_empty() && self.stored.is_empty() && self.hoisted.is_empty()
     }

@@ -17,7 +17,7 @@ use halide_analysis::regions::{Needs, Region, Scope};
 use halide_ir::{
     Block, Expr, GPU, Kind, Loop, LoopKind, LoopRange, Masks, Source, StageId, Stmt, Tail, Var,
 };
-use halide_manifest::diagnostic::{Result, Span};
+use halide_manifest::diagnostic::{Diagnostic, Result, Span};
 use halide_manifest::refuse;
 use halide_schedule::{
     Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Placement, Step, sources_read,
@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
             for (at, placed) in placed.iter_mut().enumerate().skip(1) {
                 let is_here = |level: &halide_schedule::Level| {
                     level
-                        .loop_in(stage, definition)
+                        .loop_in(self.plan, stage, definition)
                         .and_then(|name| nest.find(&name.text))
                         == Some(at - 1)
                 };
@@ -357,11 +357,7 @@ impl<'a> Builder<'a> {
         };
         let form = frame.forms[index];
         if self.mode == Mode::Fast && split.factor == Factor::Whole && form.factor.is_none() {
-            let (name, stage) = (&frame.nest.names[each.axis], self.plan.name(frame.stage));
-            refuse!(
-                each.span,
-                "loop `{name}` of `{stage}` has no constant bound of at most {MAX_UNROLLED}; split it, give it a `bound`, or compute `{stage}` in a tile"
-            );
+            return Err(self.no_constant_bound(frame, at));
         }
         if each.kind == LoopKind::Unrolled {
             let mut domains = (0..frame.roots.len()).filter(|&it| frame.roots[it].range.is_none());
@@ -401,6 +397,18 @@ impl<'a> Builder<'a> {
         Ok(form
             .factor
             .filter(|lanes| worthwhile && lanes.as_i64() > Some(1)))
+    }
+
+    /// The error for a vectorised or unrolled loop that may be of any length.
+    pub(super) fn no_constant_bound(&self, frame: &Frame, at: usize) -> Diagnostic {
+        let each = frame.nest.loops[at];
+        let (name, stage) = (&frame.nest.names[each.axis], self.plan.name(frame.stage));
+        Diagnostic::new(
+            each.span,
+            format!(
+                "loop `{name}` of `{stage}` has no constant bound of at most {MAX_UNROLLED}; split it, give it a `bound`, or compute `{stage}` in a tile"
+            ),
+        )
     }
 
     /// A loop through `0..extent`.

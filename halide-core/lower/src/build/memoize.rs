@@ -5,22 +5,13 @@
 //! stage needs of each source that is already available. On a miss the stage is computed and copied
 //! to a dense result, which the runtime keeps. Either way, the result is then copied to the stage.
 
+use super::snapshot::Snapshot;
 use super::{Builder, Then};
-use crate::arguments::for_each_point;
-use crate::flatten::{Flat, FlatDimension, allocate, component_buffers, loads_from};
+use crate::flatten::allocate;
 use halide_analysis::regions::{Needs, Region};
-use halide_ir::{Block, Buffer, Expr, Memory, Scalar, Source, StageId, Stmt, StoreMode};
+use halide_ir::{Block, Buffer, Expr, Memory, Scalar, Source, StageId, Stmt};
 use halide_manifest::diagnostic::Result;
 use std::hash::{DefaultHasher, Hash, Hasher};
-
-/// A dense copy of a box of a source, with one buffer for each component.
-struct Snapshot {
-    source: Source,
-    region: Region,
-    buffers: Vec<Buffer>,
-    extents: Vec<Expr>,
-    flat: Flat,
-}
 
 impl<'a> Builder<'a> {
     /// What `compute` builds, behind the cache if the stage is memoised.
@@ -69,18 +60,11 @@ impl<'a> Builder<'a> {
             results: result.sized(),
             body,
         });
-        block.extend(for_each_point(&region.dims, |site| {
-            let load = |component| result.flat.load(component, site, Expr::bool(true));
-            self.write(
-                stage,
-                site,
-                &(0..result.buffers.len()).map(load).collect::<Vec<_>>(),
-                StoreMode::Plain,
-            )
-        }));
-        let block = keys.iter().chain([&result]).fold(block, |block, copy| {
-            allocate(&copy.buffers, &copy.extents, Memory::Heap, block)
-        });
+        block.extend(self.write_back(stage, &result));
+        let block = keys
+            .iter()
+            .chain([&result])
+            .fold(block, |block, copy| copy.around(block));
         Ok(allocate(&[header], &[count], Memory::Stack, block))
     }
 
@@ -131,77 +115,5 @@ impl<'a> Builder<'a> {
             );
         }
         values
-    }
-
-    fn copy_of(&self, source: Source, region: &Region, role: &str) -> Snapshot {
-        let pipeline = &self.plan.pipeline;
-        let buffers = component_buffers(
-            &format!("{}.{role}", pipeline.name_of(source)),
-            &pipeline.components_of(source),
-        );
-        let mut extents: Vec<_> = (0..region.dims.len())
-            .map(|dim| region.used.select(region.extent(dim), 0))
-            .collect();
-        let dims =
-            region
-                .dims
-                .iter()
-                .zip(&extents)
-                .scan(Expr::index(1), |stride, (dim, &extent)| {
-                    Some(FlatDimension::new(
-                        dim.min,
-                        std::mem::replace(stride, *stride * extent),
-                    ))
-                });
-        let flat = Flat {
-            components: buffers.iter().map(|&buffer| (buffer, 0)).collect(),
-            dims: dims.collect(),
-        };
-        extents.push(region.used.select(Expr::index(1), 0));
-        Snapshot {
-            source,
-            region: region.clone(),
-            buffers,
-            extents,
-            flat,
-        }
-    }
-
-    fn fill_copy(&self, copy: &Snapshot) -> Block {
-        let mut loads = loads_from(&self.externals);
-        let each = |site: &[Expr]| {
-            let read = |(component, buffer): (usize, &Buffer)| {
-                loads.apply(Expr::read(
-                    copy.source,
-                    component,
-                    site.to_vec(),
-                    buffer.element(),
-                ))
-            };
-            copy.flat.store(
-                site,
-                &copy
-                    .buffers
-                    .iter()
-                    .enumerate()
-                    .map(read)
-                    .collect::<Vec<_>>(),
-                StoreMode::Plain,
-            )
-        };
-        Stmt::when(copy.region.used, for_each_point(&copy.region.dims, each))
-    }
-}
-
-impl Snapshot {
-    fn sized(&self) -> Vec<(Buffer, Expr)> {
-        let elements = self
-            .extents
-            .iter()
-            .fold(Expr::index(1), |product, &extent| product * extent);
-        self.buffers
-            .iter()
-            .map(|&buffer| (buffer, elements))
-            .collect()
     }
 }

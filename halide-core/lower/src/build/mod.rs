@@ -40,6 +40,7 @@ mod produce;
 mod room;
 mod shared;
 mod sliding;
+mod snapshot;
 mod statement;
 mod stopped;
 mod storage;

@@ -21,7 +21,7 @@ impl<'a> Builder<'a> {
         }
         let needed = |stage: StageId| &context.flow.needed[&Source::Stage(stage)];
         let (stage, region) = (unit[0], needed(unit[0]));
-        let mut body = if unit.len() > 1 {
+        let mut body = if unit.len() > 1 || self.shares_its_own_loops(stage) {
             self.produce_together(
                 &unit
                     .iter()
@@ -54,6 +54,11 @@ impl<'a> Builder<'a> {
             .join(" with ");
         block.push(Stmt::Produce { stage, name, body });
         Ok(block)
+    }
+
+    fn shares_its_own_loops(&self, stage: StageId) -> bool {
+        let mut links = self.plan.of(stage).nests.iter().flat_map(|nest| &nest.with);
+        links.any(|with| with.stage == stage)
     }
 
     fn must_stop_after(&self, stage: StageId) -> bool {
@@ -100,7 +105,9 @@ impl<'a> Builder<'a> {
             .skip(self.first_definition(stage))
         {
             let nest = &self.plan.of(stage).nests[definition];
-            let code = self.definition(stage, definition, nest, region, 0)?;
+            let code = self.when(nest.only_if, &mut |builder| {
+                builder.definition(stage, definition, nest, region, 0)
+            })?;
             self.follow(&mut block, code);
         }
         Ok(block)

@@ -104,15 +104,20 @@ impl Builder<'_> {
         self.facts.simplify(room)
     }
 
-    pub(super) fn memory(&self, stage: StageId, rooms: &[Expr]) -> Result<Memory> {
+    /// The size of a stage's storage, if that is a constant.
+    pub(super) fn bytes(&self, stage: StageId, rooms: &[Expr]) -> Option<i64> {
         let point: u32 = self
             .components(stage)
             .iter()
             .map(|scalar| scalar.bytes())
             .sum();
-        let bytes = rooms.iter().try_fold(i64::from(point), |bytes, room| {
+        rooms.iter().try_fold(i64::from(point), |bytes, room| {
             Some(bytes.saturating_mul(room.as_i64()?))
-        });
+        })
+    }
+
+    pub(super) fn memory(&self, stage: StageId, rooms: &[Expr]) -> Result<Memory> {
+        let bytes = self.bytes(stage, rooms);
         let name = self.plan.name(stage);
         Ok(match (self.plan.of(stage).memory, bytes) {
             (Some((Memory::Heap, _)), _) => Memory::Heap,

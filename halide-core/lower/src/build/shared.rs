@@ -1,4 +1,4 @@
-//! `compute_with`: definitions of independent stages in one set of loops.
+//! `compute_with`: several definitions in one set of loops.
 //!
 //! Two stages that share `y` become one loop that is as long as the longer of their own:
 //!
@@ -9,15 +9,21 @@
 //! ```
 //!
 //! The conditions are marked likely, so partitioning can take them out of the steps that both have.
+//!
+//! Each pair may share a different number of loops, so the definitions form a tree: at each position,
+//! those that are linked through the next loop go on together.
+//!
+//! Two definitions of one stage may share loops too, if each iteration covers the same slice of both.
+//! The later one then finds that slice as the earlier one left it, and neither touches another.
 
-use super::Builder;
 use super::frame::Frame;
 use super::level::Placed;
+use super::{Builder, Mode};
 use halide_analysis::regions::{Needs, Region};
-use halide_ir::{Block, Expr, StageId};
+use halide_ir::{Block, Expr, LoopKind, LoopRange, StageId, Tail};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use halide_schedule::{Graph, NestLoop, Plan};
+use halide_schedule::{AxisId, Graph, MAX_UNROLLED, NestLoop, Plan, Step, describe};
 
 /// A stage, and the number of one of its definitions.
 type Definition = (StageId, usize);
@@ -28,6 +34,20 @@ struct Link {
     /// How many loops they share.
     depth: usize,
     span: Span,
+}
+
+/// A definition in shared loops.
+#[derive(Clone)]
+struct Member<'a> {
+    frame: Frame<'a>,
+    /// Whether it takes part in the current iteration.
+    active: Expr,
+}
+
+impl Member<'_> {
+    fn definition(&self) -> Definition {
+        (self.frame.stage, self.frame.definition)
+    }
 }
 
 fn links(plan: &Plan, stages: &[StageId]) -> Vec<Link> {
@@ -107,170 +127,291 @@ pub fn units(plan: &Plan, graph: &Graph) -> Result<Vec<Vec<StageId>>> {
     Ok(units)
 }
 
+/// All that share the loop at `at` with a definition, which comes first.
+fn sharing(definition: Definition, links: &[Link], at: usize) -> Vec<Definition> {
+    let through = links.iter().filter(|link| link.depth > at);
+    connected(
+        definition,
+        &Vec::from_iter(through.map(|link| link.definitions)),
+    )
+}
+
+/// The members in groups that share the loop at `at`, in an order that runs each stage's definitions as written.
+fn groups<'a>(members: &[Member<'a>], links: &[Link], at: usize) -> Result<Vec<Vec<Member<'a>>>> {
+    let (mut pending, mut groups) = (members.to_vec(), Vec::new());
+    while !pending.is_empty() {
+        let is_ready = |group: &Vec<Definition>| {
+            let mut others = pending
+                .iter()
+                .map(Member::definition)
+                .filter(|it| !group.contains(it));
+            others.all(|(stage, other)| {
+                group
+                    .iter()
+                    .all(|&(own, number)| own != stage || number < other)
+            })
+        };
+        let mut candidates = pending
+            .iter()
+            .map(|member| sharing(member.definition(), links, at));
+        let Some(group) = candidates.find(is_ready) else {
+            refuse!(
+                links[0].span,
+                "these definitions cannot share loops and still run in the order written"
+            );
+        };
+        groups.push(Vec::from_iter(
+            pending.extract_if(.., |member| group.contains(&member.definition())),
+        ));
+    }
+    Ok(groups)
+}
+
+/// Whether two axes, of two definitions of one stage, are made of its dimensions in the same way.
+fn cut_alike(plan: &Plan, frames: [&Frame; 2], axes: [AxisId; 2]) -> bool {
+    let alike = |axes| cut_alike(plan, frames, axes);
+    match [0, 1].map(|side| frames[side].origin(axes[side]).map(|(_, step)| step)) {
+        [None, None] => {
+            let stage = plan.pipeline.stage(frames[0].stage);
+            let ranges = [0, 1].map(|side| stage.loops(frames[side].definition)[axes[side]].1);
+            matches!(ranges, [LoopRange::Domain(a), LoopRange::Domain(b)] if a == b)
+        }
+        [Some(Step::Split(a)), Some(Step::Split(b))] => {
+            a.factor == b.factor
+                && (a.outer == axes[0]) == (b.outer == axes[1])
+                && alike([a.old, b.old])
+        }
+        [
+            Some(Step::Fuse { inner, outer, .. }),
+            Some(Step::Fuse {
+                inner: other_inner,
+                outer: other_outer,
+                ..
+            }),
+        ] => alike([inner, other_inner]) && alike([outer, other_outer]),
+        _ => false,
+    }
+}
+
 impl<'a> Builder<'a> {
     /// Runs the definitions of each stage in order, and linked ones together.
-    pub(super) fn produce_together(&mut self, members: &[(StageId, &Region)]) -> Result<Block> {
+    pub(super) fn produce_together(&mut self, stages: &[(StageId, &Region)]) -> Result<Block> {
         let plan = self.plan;
-        let stages: Vec<_> = members.iter().map(|(stage, _)| *stage).collect();
-        let links = links(plan, &stages);
-        let pairs: Vec<_> = links.iter().map(|link| link.definitions).collect();
-        let mut pending: Vec<(Definition, Region)> = Vec::new();
-        for &(stage, needed) in members {
-            let regions = self
-                .regions
-                .definition_regions(stage, needed)?
-                .into_iter()
-                .enumerate();
-            pending.extend(
-                regions
-                    .skip(self.first_definition(stage))
-                    .map(|(definition, region)| ((stage, definition), region)),
-            );
+        let links = links(
+            plan,
+            &Vec::from_iter(stages.iter().map(|(stage, _)| *stage)),
+        );
+        let mut members = Vec::new();
+        for &(stage, needed) in stages {
+            let regions = self.regions.definition_regions(stage, needed)?;
+            for (definition, region) in regions
+                .iter()
+                .enumerate()
+                .skip(self.first_definition(stage))
+            {
+                let nest = &plan.of(stage).nests[definition];
+                let frame = self.frame(stage, definition, nest, region);
+                let member = Member {
+                    frame,
+                    active: region.used.and(nest.only_if),
+                };
+                members.push(self.join(member, &members, &links)?);
+            }
         }
         let mut block = Block::new();
-        while !pending.is_empty() {
-            let is_ready = |&(stage, definition): &Definition| {
-                pending
-                    .iter()
-                    .all(|((other, earlier), _)| *other != stage || *earlier >= definition)
-            };
-            let mut sets = pending
-                .iter()
-                .map(|(definition, _)| connected(*definition, &pairs));
-            let Some(set) = sets.find(|set| set.iter().all(is_ready)) else {
-                refuse!(
-                    links[0].span,
-                    "these definitions cannot share loops and still run in the order written"
-                );
-            };
-            let mut inner = links
-                .iter()
-                .filter(|link| set.contains(&link.definitions[0]));
-            let depth = inner.next().map_or(0, |link| link.depth);
-            if let Some(other) = inner.find(|link| link.depth != depth) {
-                refuse!(
-                    other.span,
-                    "all the stages that share loops must share them down to the same loop"
-                );
-            }
-            let mut frames: Vec<(Frame, Expr)> = Vec::new();
-            for ((stage, definition), region) in
-                pending.extract_if(.., |(definition, _)| set.contains(definition))
-            {
-                let mut frame = self.frame(
-                    stage,
-                    definition,
-                    &plan.of(stage).nests[definition],
-                    &region,
-                );
-                if let Some((first, _)) = frames.first() {
-                    frame.vars[..depth].copy_from_slice(&first.vars[..depth]);
-                    self.settle_factors(&mut frame, 0);
-                }
-                let from_data = frame.roots.iter().enumerate().any(|(axis, root)| {
-                    let is_computed = |end: Expr| end.has_reads() || end.has_folds();
-                    frame.nest.leaves(axis)[0] < depth
-                        && (is_computed(root.start) || is_computed(root.extent))
-                });
-                if from_data {
-                    refuse!(
-                        links[0].span,
-                        "a loop whose range comes from data cannot be shared"
-                    );
-                }
-                frames.push((frame, region.used));
-            }
-            let code = self.shared_level(&frames, 0, depth)?;
+        for group in groups(&members, &links, 0)? {
+            let code = self.shared_level(&group, &links, 0)?;
             self.follow(&mut block, code);
         }
         Ok(block)
     }
 
-    /// Position `at` of all the frames. Each takes part where its condition holds.
-    fn shared_level(
+    /// Gives a member the variables of the loops that it shares with earlier ones.
+    fn join(
         &mut self,
-        frames: &[(Frame<'a>, Expr)],
-        at: usize,
-        depth: usize,
-    ) -> Result<Block> {
+        mut member: Member<'a>,
+        earlier: &[Member<'a>],
+        links: &[Link],
+    ) -> Result<Member<'a>> {
+        let own = member.definition();
+        let frame = &mut member.frame;
+        for at in 0..frame.vars.len() {
+            let others = &sharing(own, links, at)[1..];
+            let Some(link) = links
+                .iter()
+                .find(|link| link.depth > at && link.definitions.contains(&own))
+            else {
+                break;
+            };
+            let from_data = frame.roots.iter().enumerate().any(|(axis, root)| {
+                let is_computed = |end: Expr| end.has_reads() || end.has_folds();
+                frame.nest.leaves(axis)[0] == at
+                    && (is_computed(root.start) || is_computed(root.extent))
+            });
+            if from_data {
+                refuse!(
+                    link.span,
+                    "a loop whose range comes from data cannot be shared"
+                );
+            }
+            for other in earlier
+                .iter()
+                .filter(|other| others.contains(&other.definition()))
+            {
+                frame.vars[at] = other.frame.vars[at];
+                if other.frame.stage == frame.stage {
+                    self.check_same_slices([&other.frame, frame], at, link.span)?;
+                }
+            }
+            // A step that moved back would undo what a later definition did in the step before.
+            if others.iter().any(|&(stage, _)| stage == frame.stage) {
+                for (index, split) in frame.splits() {
+                    if frame.nest.leaves(split.old).contains(&at) {
+                        frame.forms[index].tail = Tail::Guard;
+                    }
+                }
+            }
+        }
+        self.settle_factors(frame, 0);
+        Ok(member)
+    }
+
+    /// Checks that two definitions of one stage may share the loop at `at`.
+    fn check_same_slices(&self, frames: [&Frame; 2], at: usize, span: Span) -> Result<()> {
+        let [first, second] =
+            frames.map(|frame| describe(self.plan, frame.stage, frame.definition));
+        let axes = frames.map(|frame| frame.nest.loops[at].axis);
+        if !cut_alike(self.plan, frames, axes) {
+            refuse!(
+                span,
+                "{first} and {second} can share loop `{}` only if it is over the same `domain()` dimensions in both, split in the same way",
+                frames[0].nest.names[axes[0]]
+            );
+        }
+        if self.in_kernel() || frames.iter().any(|frame| frame.nest.is_on_gpu()) {
+            refuse!(
+                span,
+                "{first} and {second} are of one stage, so they cannot share loops on a GPU"
+            );
+        }
+        Ok(())
+    }
+
+    /// Position `at` of members that share all the loops outside it.
+    fn shared_level(&mut self, members: &[Member<'a>], links: &[Link], at: usize) -> Result<Block> {
         let (mut placed, mut needs) = (Placed::default(), Needs::default());
-        for Placed {
-            computed,
-            stored,
-            hoisted,
-        } in frames.iter().map(|(frame, _)| &frame.placed[at])
-        {
-            placed.computed.extend(computed);
-            placed.stored.extend(stored);
-            placed.hoisted.extend(hoisted);
+        for member in members {
+            placed.include(&member.frame.placed[at]);
         }
         if !placed.is_empty() {
-            (frames.iter()).try_for_each(|(frame, _)| self.check_inside_blocks(frame, at))?;
-            frames
-                .iter()
-                .try_for_each(|(frame, active)| self.add_needs(frame, at, *active, &mut needs))?;
+            for Member { frame, active } in members {
+                self.check_inside_blocks(frame, at)?;
+                self.add_needs(frame, at, *active, &mut needs)?;
+            }
         }
         let flow = self.flow(needs, &mut |_, region| Ok(region))?;
         self.open_level(&placed, &flow, None, &mut |builder| {
             let mut block = Block::new();
-            for (frame, active) in frames {
-                block.extend(builder.when(*active, &mut |builder| {
-                    let mut block = builder.prefetches(frame, at)?;
-                    if at == depth {
-                        block.extend(builder.inside(frame, at)?);
-                    }
-                    Ok(block)
-                })?);
-            }
-            if at < depth {
-                block.extend(builder.shared_loop(frames, at, depth)?);
+            for group in groups(members, links, at)? {
+                for Member { frame, active } in &group {
+                    block.extend(builder.when(*active, &mut |builder| {
+                        let mut block = builder.prefetches(frame, at)?;
+                        if group.len() == 1 {
+                            block.extend(builder.inside(frame, at)?);
+                        }
+                        Ok(block)
+                    })?);
+                }
+                if group.len() > 1 {
+                    block.extend(builder.shared_loop(&group, links, at)?);
+                }
             }
             Ok(block)
         })
     }
 
-    fn shared_loop(
+    /// The loop at `at`. A vectorised or unrolled one has a version for the steps in which every active
+    /// member is full, and is serial in the others.
+    fn shared_loop(&mut self, members: &[Member<'a>], links: &[Link], at: usize) -> Result<Block> {
+        let mut extents = Vec::new();
+        for Member { frame, .. } in members {
+            extents.push(self.facts.simplify(frame.extent(frame.nest.loops[at].axis)));
+        }
+        let each = members[0].frame.nest.loops[at];
+        let is_expanded = match each.kind {
+            LoopKind::Vectorized => self.mode != Mode::Plain,
+            LoopKind::Unrolled => self.mode == Mode::Fast,
+            kind => return self.emit_shared(members, links, at, kind, &extents),
+        };
+        let mut serial = |builder: &mut Self| {
+            builder.in_mode(Mode::Edge, &mut |builder| {
+                builder.emit_shared(members, links, at, LoopKind::Serial, &extents)
+            })
+        };
+        let (mut are_full, mut counts) = (Expr::bool(true), Vec::new());
+        for (member, &extent) in members.iter().zip(&extents) {
+            match self.constant_bound(extent, MAX_UNROLLED) {
+                Some(count) if is_expanded => {
+                    are_full = are_full.and((!member.active).or(extent.equals(count)));
+                    counts.push(Expr::index(count));
+                }
+                None if self.mode == Mode::Fast => {
+                    return Err(self.no_constant_bound(&member.frame, at));
+                }
+                _ => return serial(self),
+            }
+        }
+        let mut expanded =
+            |builder: &mut Self| builder.emit_shared(members, links, at, each.kind, &counts);
+        self.branch(are_full.likely(), &mut expanded, &mut serial)
+    }
+
+    /// One loop, in which each member takes part for its own extent.
+    fn emit_shared(
         &mut self,
-        frames: &[(Frame<'a>, Expr)],
+        members: &[Member<'a>],
+        links: &[Link],
         at: usize,
-        depth: usize,
+        kind: LoopKind,
+        extents: &[Expr],
     ) -> Result<Block> {
-        let (first, _) = &frames[0];
-        let (each, var) = (first.nest.loops[at], first.vars[at]);
+        let first = &members[0].frame;
+        let mut each = NestLoop {
+            kind,
+            ..first.nest.loops[at]
+        };
+        let var = first.vars[at];
         let (mut extent, mut inner) = (Expr::index(0), Vec::new());
-        for (frame, active) in frames {
-            let own = self.facts.simplify(frame.extent(frame.nest.loops[at].axis));
-            extent = extent.max(active.select(own, 0));
-            inner.push((
-                frame.clone(),
-                active
+        for (Member { frame, active }, &own) in members.iter().zip(extents) {
+            extent = extent.max(match each.is_expanded() {
+                true => own,
+                false => active.select(own, 0),
+            });
+            each.partition &= frame.nest.loops[at].partition;
+            inner.push(Member {
+                frame: frame.clone(),
+                active: active
                     .and(var.expr().lt(own).likely())
                     .and(frame.guard(at + 1)),
-            ));
-        }
-        let streams = frames
-            .iter()
-            .map(|(frame, _)| frame)
-            .find(|frame| self.plan.of(frame.stage).streams.is_some());
-        let partition = frames
-            .iter()
-            .all(|(frame, _)| frame.nest.loops[at].partition);
-        let extent = self.facts.simplify(extent);
-        if each.kind.is_gpu() {
-            return self.gpu_loop(first, at, extent, &mut |builder| {
-                builder.shared_level(&inner, at + 1, depth)
             });
         }
-        let frames: Vec<_> = frames.iter().map(|(frame, _)| frame).collect();
-        let waits = frames
-            .iter()
-            .find(|frame| self.threads_trade_points(frame, var));
+        let extent = self.facts.simplify(extent);
+        if each.is_expanded() && extent.as_i64() < Some(2) {
+            each.kind = LoopKind::Serial;
+        }
+        let mut body = |builder: &mut Self| builder.shared_level(&inner, links, at + 1);
+        if kind.is_gpu() {
+            return self.gpu_loop(first, at, extent, &mut body);
+        }
+        let frames = || members.iter().map(|member| &member.frame);
+        let streams = frames().find(|frame| self.plan.of(frame.stage).streams.is_some());
+        let waits = frames().find(|frame| self.threads_trade_points(frame, var));
         self.emit_loop(
-            waits.copied().or(streams).unwrap_or(first),
-            NestLoop { partition, ..each },
+            waits.or(streams).unwrap_or(first),
+            each,
             var,
             extent,
-            &mut |builder| builder.shared_level(&inner, at + 1, depth),
+            &mut body,
         )
     }
 }

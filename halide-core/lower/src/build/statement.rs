@@ -387,7 +387,7 @@ impl<'a> Builder<'a> {
             .unwrap_or(self.plan.pipeline.stage(stage).span);
         let named = own
             .compute_level()
-            .and_then(|level| level.loop_in(reader, definition));
+            .and_then(|level| level.loop_in(self.plan, reader, definition));
         if let Some(Err(error)) = named.map(|named| nest.position(named, &who)) {
             let message = format!("`{name}` is read by {who}, but {}", error.message);
             return Diagnostic { message, ..error };

@@ -7,7 +7,7 @@
 
 use super::sliding::{MAX_FOLD, Sliding, TAG_SLOT, state_slots};
 use super::{Builder, Mode, OpenLoop, Then};
-use crate::flatten::{Flat, allocate, component_buffers};
+use crate::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
 use crate::optimize::SHORT_REDUCTION;
 use halide_analysis::regions::Region;
 use halide_ir::{
@@ -273,7 +273,35 @@ impl<'a> Builder<'a> {
                     (Expr::index(fold), true);
             }
         }
-        self.fold_as_asked(realization, &store.live, &store.live_when_fast)
+        self.fold_as_asked(realization, &store.live, &store.live_when_fast)?;
+        self.fold_to_fit(realization, &store.live);
+        Ok(())
+    }
+
+    /// Folds each dimension that can be, if the stage would otherwise not fit the stack or the registers
+    /// that it asks for. Only one window is live at a time, whether or not it slides that way.
+    fn fold_to_fit(&self, realization: &mut Realization, live: &[Option<i64>]) {
+        let stage = realization.stage;
+        let rooms = Vec::from_iter(realization.dims.iter().map(|dim| dim.room));
+        let wants_stack = matches!(
+            self.plan.of(stage).memory,
+            Some((Memory::Stack | Memory::Register, _))
+        );
+        if !wants_stack
+            || self
+                .bytes(stage, &rooms)
+                .is_some_and(|bytes| bytes <= STACK_LIMIT)
+        {
+            return;
+        }
+        for (dim, live) in realization.dims.iter_mut().zip(live) {
+            let Some(fold) = live.map(|live| (live as u64).next_power_of_two() as i64) else {
+                continue;
+            };
+            if !dim.folded && dim.room.as_i64().is_none_or(|room| fold < room) {
+                (dim.room, dim.folded) = (Expr::index(fold), true);
+            }
+        }
     }
 
     fn fold_as_asked(

@@ -182,7 +182,7 @@ impl<'a> Builder<'a> {
             frame.forms[index].factor = match split.factor {
                 Factor::Constant(n) => Some(Expr::index(at_most(n).unwrap_or(n))),
                 Factor::Whole => at_most(MAX_UNROLLED).map(Expr::index),
-                Factor::PerThread(n) => Some(extent.div_ceil(self.plan.threads.expr() * n).max(1)),
+                other => other.at_run_time(extent, self.plan.threads),
             };
         }
     }

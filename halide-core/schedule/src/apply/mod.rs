@@ -6,8 +6,8 @@
 mod place;
 mod reshape;
 
-use super::{Bound, Level, Plan, copies, rfactor};
-use halide_ir::{Action, Directive, Handle, Map, Name, Source, StageId};
+use super::{Bound, Level, Plan, copies, forks, rfactor};
+use halide_ir::{Action, Directive, Expr, Handle, Map, Name, Source, StageId};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
@@ -23,6 +23,7 @@ pub fn apply_all(plan: &mut Plan, directives: &[Directive]) -> Result<()> {
         plan,
         copies: Map::default(),
         aliases: Map::default(),
+        open_forks: Vec::new(),
     };
     directives
         .iter()
@@ -35,22 +36,24 @@ struct Scheduler<'a> {
     copies: Map<CopyOf, StageId>,
     /// Handles to a copy that an earlier directive had made already.
     aliases: Map<StageId, StageId>,
+    /// The forks whose specialisations are being applied, outermost first.
+    open_forks: Vec<(StageId, usize)>,
 }
 
 /// What a directive asks to copy. Asking twice gives one copy.
 #[derive(PartialEq, Eq, Hash)]
 struct CopyOf {
     source: Source,
-    /// `None` for all the source's readers.
-    consumer: Option<StageId>,
+    /// In order of their numbers. Empty for all the source's readers.
+    consumers: Vec<StageId>,
     clone: bool,
 }
 
 /// How a message names a definition.
 pub fn describe(plan: &Plan, stage: StageId, definition: usize) -> String {
-    match definition {
+    match plan.of(stage).as_written(definition) {
         0 => format!("`{}`", plan.name(stage)),
-        _ => format!("`{}.update({})`", plan.name(stage), definition - 1),
+        written => format!("`{}.update({})`", plan.name(stage), written - 1),
     }
 }
 
@@ -73,19 +76,28 @@ impl Scheduler<'_> {
                  `{name}.staged()` makes a copy that has"
             );
         };
-        let updates = self.plan.pipeline.stage(id).updates.len();
-        match handle.update {
-            Some(index) if index >= updates => refuse!(
+        let own = self.plan.of(id);
+        let written = handle.update.map_or(0, |index| index.saturating_add(1));
+        let open = self.open_forks.iter().rev().copied();
+        let all = (0..own.nests.len()).map(|definition| (id, definition));
+        let is_named =
+            |&(stage, definition): &_| stage == id && own.as_written(definition) == written;
+        match open.chain(all).find(is_named) {
+            Some(definition) => Ok(definition),
+            None => refuse!(
                 handle.span,
-                "`{name}` has no update {index}: it has {updates}, numbered from 0"
+                "`{name}` has no update {}: it has {}, numbered from 0",
+                handle.update.unwrap_or(0),
+                own.as_written(own.nests.len() - 1)
             ),
-            update => Ok((id, update.map_or(0, |index| index + 1))),
         }
     }
 
     fn level(&self, handle: Handle, name: &Name) -> Result<Level> {
         let (stage, definition) = self.definition(handle)?;
-        let definition = handle.update.map(|_| definition);
+        let definition = handle
+            .update
+            .map(|_| self.plan.of(stage).as_written(definition));
         Ok(Level::Loop {
             stage,
             definition,
@@ -132,9 +144,25 @@ impl Scheduler<'_> {
         } = *directive;
         let source = self.source(subject);
         match *action {
-            Action::Staged { consumer, result } => self.copy(directive, consumer, result, false),
+            Action::Staged { consumer, result } => {
+                self.copy(directive, consumer.as_slice(), result, false)
+            }
             Action::CloneFor { consumer, result } => {
-                self.copy(directive, Some(consumer), result, true)
+                self.copy(directive, &[consumer], result, true)
+            }
+            Action::StagedForAll {
+                ref consumers,
+                result,
+            }
+            | Action::CloneForAll {
+                ref consumers,
+                result,
+            } => {
+                if consumers.is_empty() {
+                    refuse!(span, "the list is empty, so nothing would use the copy");
+                }
+                let clone = matches!(action, Action::CloneForAll { .. });
+                self.copy(directive, consumers, result, clone)
             }
             Action::Bound {
                 ref var,
@@ -194,6 +222,12 @@ impl Scheduler<'_> {
                 debug_assert_eq!(made, result);
                 Ok(())
             }
+            Action::Specialize {
+                condition,
+                ref directives,
+            } if subject.update.is_some() && has_rfactor(directives) => {
+                self.specialize_in_fork(subject, condition, directives)
+            }
             _ => {
                 let (stage, definition) = self.definition(subject)?;
                 let mut nest = self.plan.of(stage).nests[definition].clone();
@@ -211,18 +245,54 @@ impl Scheduler<'_> {
         }
     }
 
+    /// Applies a specialisation that changes what an update computes, and not just its loops.
+    fn specialize_in_fork(
+        &mut self,
+        subject: Handle,
+        condition: Expr,
+        directives: &[Directive],
+    ) -> Result<()> {
+        let (stage, definition) = self.definition(subject)?;
+        let fork = forks::fork(self.plan, stage, definition, condition);
+        self.open_forks.push((stage, fork));
+        for inner in directives {
+            let is_of_all_calls = matches!(
+                inner.action,
+                Action::Staged { .. }
+                    | Action::CloneFor { .. }
+                    | Action::StagedForAll { .. }
+                    | Action::CloneForAll { .. }
+                    | Action::Bound { .. }
+                    | Action::Interleaved { .. }
+                    | Action::Estimate(_)
+            );
+            if is_of_all_calls && inner.subject.source == subject.source {
+                refuse!(
+                    inner.span,
+                    "this directive is about all of `{}` in every call; move it out of the specialisation",
+                    self.plan.name(stage)
+                );
+            }
+            self.apply(inner)?;
+        }
+        self.open_forks.pop();
+        Ok(())
+    }
+
     fn copy(
         &mut self,
         directive: &Directive,
-        consumer: Option<Handle>,
+        handles: &[Handle],
         result: StageId,
         clone: bool,
     ) -> Result<()> {
         let source = self.source(directive.subject);
-        let consumer = consumer
-            .map(|handle| self.definition(handle))
-            .transpose()?
-            .map(|(id, _)| id);
+        let mut consumers = Vec::new();
+        for &handle in handles {
+            consumers.push(self.definition(handle)?.0);
+        }
+        consumers.sort();
+        consumers.dedup();
         let in_place = |id| {
             self.plan
                 .pipeline
@@ -255,7 +325,7 @@ impl Scheduler<'_> {
         debug_assert_eq!(copy, result);
         let key = CopyOf {
             source,
-            consumer,
+            consumers: consumers.clone(),
             clone,
         };
         if let Some(&earlier) = self.copies.get(&key) {
@@ -266,7 +336,7 @@ impl Scheduler<'_> {
         if !clone || !matches!(source, Source::Stage(_)) {
             self.plan.stages[copy.0].needs_storage = Some(directive.span);
         }
-        copies::redirect(self.plan, source, copy, consumer, directive.span)
+        copies::redirect(self.plan, source, copy, &consumers, directive.span)
     }
 
     fn interleave(&mut self, source: Source, dim: i64, extent: i64, span: Span) -> Result<()> {
@@ -297,6 +367,13 @@ impl Scheduler<'_> {
             .interleaved = Some((dim as usize, extent));
         Ok(())
     }
+}
+
+fn has_rfactor(directives: &[Directive]) -> bool {
+    directives.iter().any(|directive| match &directive.action {
+        Action::Specialize { directives, .. } => has_rfactor(directives),
+        action => matches!(action, Action::Rfactor { .. }),
+    })
 }
 
 fn check_count(count: i64, span: Span) -> Result<i64> {

@@ -87,6 +87,23 @@ impl Scheduler<'_> {
                     spread(nest, inners, threads)?;
                 }
             }
+            Action::SplitAtRunTime {
+                vars,
+                outers,
+                inners,
+                factors,
+            } => {
+                for (index, var) in vars.iter().enumerate() {
+                    let size = factors[index];
+                    let factor = size
+                        .as_i64()
+                        .map_or(Factor::AtRunTime(size), Factor::Constant);
+                    split(nest, var, &outers[index], &inners[index], factor)?;
+                }
+                if vars.len() > 1 {
+                    reorder(nest, &inners.iter().chain(outers).collect::<Vec<_>>())?;
+                }
+            }
             Action::Fuse {
                 inner,
                 outer,

@@ -21,8 +21,8 @@ use super::dependence::{made_of, precedes};
 use super::failures::may_fail_where_only_written;
 use super::{AxisId, Factor, Nest, NestLoop, Plan, Reduction, Split, Step, sources_read};
 use halide_ir::{
-    Assignment, Expr, LoopKind, LoopRange, Name, Rewriter, Source, Stage, StageId, Update,
-    UpdateLoop, Var,
+    Assignment, Expr, Kind, LoopKind, LoopRange, Name, Read, Rewriter, Source, Stage, StageId,
+    Update, UpdateLoop, Var,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -171,7 +171,22 @@ pub fn rfactor(
     }
     let site: Vec<_> = loops.iter().rev().map(|each| each.var.expr()).collect();
     let merged = Var::index(&var.text);
+    // The guard keeps a call that skips this update from computing the partial results.
+    let guarded = |partial: Expr| match partial.kind() {
+        Kind::Read(read) => {
+            let guard = nest.only_if;
+            Expr::new(
+                Kind::Read(Read {
+                    guard,
+                    ..read.clone()
+                }),
+                partial.ty(),
+            )
+        }
+        _ => partial,
+    };
     let partials = reads(partial_id, &[&site[..], &[merged.expr()]].concat());
+    let partials = Vec::from_iter(partials.into_iter().map(guarded));
     let values = reduction.combine(&reads(stage, &site), &partials);
     loops.push(UpdateLoop {
         var: merged,
@@ -179,7 +194,7 @@ pub fn rfactor(
     });
     let assignments = vec![Assignment {
         span,
-        condition: Expr::bool(true),
+        condition: nest.only_if,
         site,
         values,
     }];

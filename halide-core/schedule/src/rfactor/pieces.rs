@@ -50,8 +50,9 @@ impl Pieces {
                     let Some(at) = place(old) else { continue };
                     extents[inner] = match factor {
                         Factor::Constant(n) => Expr::index(n),
-                        Factor::PerThread(n) => extents[old].div_ceil(threads.expr() * n).max(1),
-                        Factor::Whole => unreachable!("refused before"),
+                        other => other
+                            .at_run_time(extents[old], threads)
+                            .expect("a whole axis was refused before"),
                     };
                     extents[outer] = simplify(extents[old].div_ceil(extents[inner]));
                     order.splice(at..=at, [outer, inner]);

@@ -7,6 +7,14 @@ use super::model::{Freedom, Loop};
 const MOST_COPIES: i64 = 4;
 const MOST_LANES: i64 = 64;
 
+/// What a definition is specialised on.
+pub(super) const CONDITIONS: [&str; 4] = [
+    "flag",
+    "n > 2",
+    "a.extent(0) % 4 == 0",
+    "a.extent(0) >= 8 && !flag",
+];
+
 pub(super) struct Shaper<'a> {
     pub dice: &'a mut Dice,
     /// Outermost first.
@@ -98,12 +106,7 @@ impl<'a> Shaper<'a> {
 
     /// Adds a version of the loops so far, which `shape` goes on with.
     pub fn specialize(&mut self, shape: impl FnOnce(&mut Shaper)) {
-        let condition = self.dice.pick(&[
-            "flag",
-            "n > 2",
-            "a.extent(0) % 4 == 0",
-            "a.extent(0) >= 8 && !flag",
-        ]);
+        let condition = self.dice.pick(&CONDITIONS);
         let mut special = Shaper::new(self.dice, self.loops.clone());
         special.daring = self.daring;
         shape(&mut special);
@@ -165,8 +168,15 @@ impl<'a> Shaper<'a> {
     }
 
     pub fn split(&mut self, at: usize) {
-        let factor = self.factor();
-        self.split_by(at, factor);
+        if self.dice.chance(88) {
+            let factor = self.factor();
+            return self.split_by(at, factor);
+        }
+        let factor = self
+            .dice
+            .pick(&["n", "a.extent(0) / 3", "n as usize", "(n - 1).clamp(2, 4)"]);
+        let (names, tail) = (self.divide(at, None).join(", "), self.tail());
+        self.calls.push(format!("split({names}, {factor}){tail}"));
     }
 
     pub fn split_by(&mut self, at: usize, factor: i64) {

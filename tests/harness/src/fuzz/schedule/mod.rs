@@ -7,7 +7,7 @@ mod device;
 use super::Style;
 use super::dice::Dice;
 use super::kernels::Within;
-use super::loops::Shaper;
+use super::loops::{CONDITIONS, Shaper};
 use super::model::{Definition, Freedom, Loop, Node, Role, Unit, depends_on};
 use halide_interpret::Region;
 use std::collections::BTreeMap;
@@ -151,7 +151,11 @@ impl Scheduler<'_> {
         let (name, mut dims) = (format!("c{}", self.nodes.len()), original.dims.clone());
         let method = self.dice.pick(&["staged", "staged_for", "clone_for"]);
         let mut call = "staged()".to_owned();
-        if method != "staged" {
+        if method != "staged" && self.dice.chance(35) {
+            readers.retain(|&other| other == reader || self.dice.chance(60));
+            let names = Vec::from_iter(readers.iter().map(|&reader| &*self.nodes[reader].name));
+            call = format!("{method}_all([{}])", names.join(", "));
+        } else if method != "staged" {
             (call, readers) = (
                 format!("{method}({})", self.nodes[reader].name),
                 vec![reader],
@@ -312,7 +316,36 @@ impl Scheduler<'_> {
                 self.shape(stage, 0);
             }
         }
-        (1..node.definitions.len()).for_each(|update| self.shape(stage, update));
+        let mut shares = partner.is_some() || self.dice.chance(15);
+        for update in 1..node.definitions.len() {
+            shares = shares && self.dice.chance(75) && self.share_slices(stage, update);
+            if !shares {
+                self.shape(stage, update);
+            }
+        }
+    }
+
+    /// Puts an update in some of the loops of its stage's pure definition, if it has all their dimensions.
+    fn share_slices(&mut self, stage: usize, update: usize) -> bool {
+        let node = &self.nodes[stage];
+        let (mut loops, own) = (
+            node.definitions[0].loops.clone(),
+            &node.definitions[update].loops,
+        );
+        let has_loop = |dim: &String| own.iter().any(|each| each.name == *dim);
+        if node.dims.is_empty() || !node.dims.iter().all(has_loop) {
+            return false;
+        }
+        let mut calls = self.calls.get(&stage).cloned().unwrap_or_default();
+        let through = &loops[self.dice.below(loops.len())].name;
+        calls.push(format!("compute_with({}, {through})", node.name));
+        loops.extend(
+            own.iter()
+                .filter(|each| !node.dims.contains(&each.name))
+                .cloned(),
+        );
+        self.adopt(stage, update, calls, loops);
+        true
     }
 
     /// A stage that is placed already, and could share its loops with this one.
@@ -334,10 +367,7 @@ impl Scheduler<'_> {
             self.nodes[partner].definitions[0].loops.clone(),
         );
         calls.iter().for_each(|call| self.say(stage, call));
-        let through = self
-            .dice
-            .below(loops.len())
-            .min(self.dice.below(loops.len()));
+        let through = self.dice.below(loops.len());
         self.say(
             stage,
             format!(
@@ -449,6 +479,11 @@ impl Scheduler<'_> {
             }
             return;
         }
+        for chance in [25, 8] {
+            if let (Some(at), true) = (reduction, self.dice.chance(chance)) {
+                self.rfactor_if(&handle, &loops, at);
+            }
+        }
         if self.style.gpu && self.shape_for_device(stage, definition) {
             return;
         }
@@ -537,6 +572,26 @@ impl Scheduler<'_> {
             .retain(|each| each.freedom == Freedom::Independent);
         merge.loops.push(factored);
         merge.reads = [place].into();
+    }
+
+    /// Factors an update in a specialisation, whose partial results are computed where they are read or at the root.
+    fn rfactor_if(&mut self, handle: &str, loops: &[Loop], mut at: usize) {
+        let condition = self.dice.pick(&CONDITIONS);
+        let partial = self.dice.pick(&[
+            "",
+            ".compute_root()",
+            ".compute_root().update(0).parallel(u)",
+        ]);
+        let mut shaper = Shaper::new(self.dice, loops.to_vec());
+        if shaper.dice.chance(60) {
+            shaper.split(at);
+            at += shaper.dice.below(2);
+        }
+        let calls = String::from_iter(shaper.calls.iter().map(|call| format!(".{call}")));
+        let name = &shaper.loops[at].name;
+        self.lines.push(format!(
+            "{handle}.specialize({condition}, |it| {{ it{calls}.rfactor({name}, u){partial}; }});"
+        ));
     }
 
     /// The directives that place nothing.
