@@ -50,7 +50,7 @@ fn loop_arguments(directive: &str) -> Range<usize> {
         "as_update" => 1..2,
         "reorder" | "parallel" | "vectorize" | "unroll" | "vectorize_all" | "unroll_all"
         | "partition" | "fold_storage" | "reorder_storage" | "align_storage" | "dims" | "bound"
-        | "gpu_blocks" | "gpu_threads" | "gpu_lanes" => 0..1,
+        | "align_bounds" | "gpu_blocks" | "gpu_threads" | "gpu_lanes" => 0..1,
         _ => 0..0,
     }
 }

@@ -235,9 +235,18 @@ impl Printer<'_> {
             StoreAt(host, var) => ("store_at", at(host, var)),
             HoistStorage(host, var) => ("hoist_storage", at(host, var)),
             HoistStorageRoot => ("hoist_storage_root", String::new()),
+            RingBuffer(slots) => ("ring_buffer", slots.to_string()),
             FoldStorage(var, n) => ("fold_storage", with(var, n)),
             ReorderStorage(names) => ("reorder_storage", all(names)),
             AlignStorage(var, n) => ("align_storage", with(var, n)),
+            AlignBounds {
+                var,
+                modulus,
+                remainder,
+            } => (
+                "align_bounds",
+                format!("{}, {remainder}", with(var, modulus)),
+            ),
             StoreIn(memory) => ("store_in", format!("Memory::{memory:?}")),
             Prefetch { source, var, ahead } => {
                 ("prefetch", format!("{}, {ahead}", at(source, var)))

@@ -111,9 +111,15 @@ pub enum Action {
     StoreAt(Handle, Name),
     HoistStorage(Handle, Name),
     HoistStorageRoot,
+    RingBuffer(i64),
     FoldStorage(Name, i64),
     ReorderStorage(Vec<Name>),
     AlignStorage(Name, i64),
+    AlignBounds {
+        var: Name,
+        modulus: i64,
+        remainder: i64,
+    },
     StoreIn(Memory),
     Prefetch {
         source: Handle,

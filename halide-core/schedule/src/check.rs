@@ -89,6 +89,20 @@ fn check_placement(plan: &Plan, graph: &Graph, stage: StageId) -> Result<()> {
     for (level, span) in compute.into_iter().chain(others) {
         check_level(plan, graph, stage, level, span)?;
     }
+    if let Some((_, span)) = own.ring {
+        if own.store.is_some() || !own.folds.is_empty() {
+            refuse!(
+                span,
+                "`{name}` slides or folds, and a ring buffer keeps each iteration's values apart; use one or the other"
+            );
+        }
+        if own.hoist.is_none() {
+            refuse!(
+                span,
+                "a ring buffer lasts for many iterations, so `{name}` needs `hoist_storage` outside the loop that computes it"
+            );
+        }
+    }
     if let Some(span) = own.streams.filter(|_| own.nests[0].is_on_gpu()) {
         refuse!(
             span,

@@ -35,6 +35,7 @@ pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch
 pub use once::compute_once;
 pub use reduction::{Combiner, Reduction};
 
+use halide_analysis::regions::Alignment;
 use halide_ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::{Result, Span};
 
@@ -68,6 +69,10 @@ pub struct StagePlan {
     pub storage_order: Vec<usize>,
     /// By dimension, the multiple that `align_storage` asks for.
     pub alignments: Map<usize, i64>,
+    /// By dimension, what `align_bounds` asks for.
+    pub aligned_bounds: Map<usize, Alignment>,
+    /// The slots that `ring_buffer` asks for, and that directive.
+    pub ring: Option<(i64, Span)>,
     /// By dimension, the size that `fold_storage` asks for, and that directive.
     pub folds: Map<usize, (i64, Span)>,
     /// What `store_in` asks for, and that directive.
@@ -198,6 +203,14 @@ impl StagePlan {
                 .iter()
                 .filter(|&&fork| fork <= definition)
                 .count()
+    }
+
+    /// How many iterations' values the stage keeps at once, if it works ahead of its consumer in a
+    /// ring buffer. A concurrent stage in hoisted storage has one without asking.
+    pub fn ring_slots(&self) -> Option<i64> {
+        let is_implied = self.concurrent.is_some() && self.hoist.is_some() && self.store.is_none();
+        let slots = self.ring.map(|(slots, _)| slots);
+        slots.or(is_implied.then_some(2)).filter(|&slots| slots > 1)
     }
 
     pub fn compute_level(&self) -> Option<&Level> {

@@ -178,6 +178,13 @@ impl AnyStage {
         self
     }
 
+    /// Gives hoisted storage `n` slots, which the iterations of the loop that computes the stage use
+    /// in turn. A [`concurrent`](Self::concurrent) stage fills half of them while its consumer reads
+    /// the others.
+    pub fn ring_buffer(self, n: impl Integer) -> AnyStage {
+        self
+    }
+
     /// Stores the dimension `v` as a ring of `n` places.
     pub fn fold_storage(self, v: Loop, n: impl Integer) -> AnyStage {
         self
@@ -190,6 +197,13 @@ impl AnyStage {
 
     /// Pads the dimension `v` in memory to a multiple of `n`.
     pub fn align_storage(self, v: Loop, n: impl Integer) -> AnyStage {
+        self
+    }
+
+    /// Widens the dimension `v`, wherever the stage is computed, to start at `remainder` more than a
+    /// multiple of `modulus` and to cover a multiple of `modulus`. Points beyond all that the call
+    /// needs are skipped.
+    pub fn align_bounds(self, v: Loop, modulus: impl Integer, remainder: impl Integer) -> AnyStage {
         self
     }
 

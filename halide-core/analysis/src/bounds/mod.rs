@@ -41,6 +41,11 @@ pub struct Interval {
 }
 
 impl Interval {
+    /// The points that are in both. If there are none, its `min` is above its `max`.
+    pub fn intersection(self, other: Interval) -> Interval {
+        Interval::new(self.min.max(other.min), self.max.min(other.max))
+    }
+
     pub fn new(min: Expr, max: Expr) -> Interval {
         Interval { min, max }
     }

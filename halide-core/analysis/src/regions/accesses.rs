@@ -3,10 +3,12 @@
 //! `f(x - 1, y) + f(x, y) + f(x + 1, y)` is one [`Access`], at `x + (-1..=1)` and `y`. So a stencil
 //! costs one interval for each dimension, however many taps it has.
 
+use super::Alignment;
 use crate::Linear;
 use crate::guards::Test;
 use halide_ir::{
-    BinOp, Expr, Fold, Kind, LoopRange, Pipeline, Rewriter, Scalar, Set, Source, StageId, Var,
+    BinOp, CmpOp, Expr, Fold, Kind, LoopRange, Pipeline, Rewriter, Scalar, Set, Source, StageId,
+    Var,
 };
 
 /// The accesses that happen inside the same loops and under the same guard.
@@ -24,6 +26,40 @@ pub struct Group {
     pub aliases: Vec<(Var, Expr)>,
     pub accesses: Vec<Access>,
     guard: Expr,
+}
+
+impl Group {
+    /// The same loops, with no guard and no accesses.
+    pub(super) fn unguarded(&self) -> Group {
+        Group {
+            depth: self.depth,
+            folds: self.folds.clone(),
+            limits: Vec::new(),
+            gaps: Vec::new(),
+            tests: Vec::new(),
+            aliases: self.aliases.clone(),
+            accesses: Vec::new(),
+            guard: Expr::bool(true),
+        }
+    }
+
+    /// The variables whose remainders the guard fixes, as `y % 2 == 0` does.
+    pub(super) fn remainders(&self) -> impl Iterator<Item = (Var, Alignment)> {
+        self.guard.conjuncts().into_iter().filter_map(|test| {
+            let Kind::Compare(op, left, right) = *test.kind() else {
+                return None;
+            };
+            let Kind::Binary(BinOp::RemEuclid, subject, by) = *left.kind() else {
+                return None;
+            };
+            let (modulus, remainder) = match (op, by.as_i64()?, right.as_i64()?) {
+                (CmpOp::Eq, modulus @ 2.., value) => (modulus, value),
+                (CmpOp::Ne, 2, value @ 0..=1) => (2, 1 - value),
+                _ => return None,
+            };
+            Some((subject.as_var()?, Alignment { modulus, remainder }))
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -55,6 +55,22 @@ pub struct FixedDim {
     pub interval: Interval,
 }
 
+/// Blocks of `modulus` points, each of which starts at `remainder` more than a multiple of that.
+#[derive(Clone, Copy, Debug)]
+pub struct Alignment {
+    pub modulus: i64,
+    pub remainder: i64,
+}
+
+/// A dimension of a stage that is computed in whole blocks, as far as those are `within` an interval.
+#[derive(Clone, Copy)]
+pub struct AlignedDim {
+    pub stage: StageId,
+    pub dim: usize,
+    pub alignment: Alignment,
+    pub within: Interval,
+}
+
 /// The intervals of a definition's variables.
 #[derive(Clone)]
 pub struct Scope {
@@ -82,10 +98,27 @@ pub struct Regions<'a> {
     pub graph: Graph,
     pub bounds: Bounds,
     pub fixed: Vec<FixedDim>,
+    pub aligned: Vec<AlignedDim>,
+    /// Whether reads of other sources count wherever their guards fail too. Regions are then simpler,
+    /// but may reach beyond the call's.
+    pub ignores_guards: bool,
     arguments: Set<Var>,
     summaries: Map<(StageId, usize), Rc<Vec<Group>>>,
     /// Knows nothing, so that regions hold for any value of a loop's variable.
     plain: Facts,
+}
+
+impl Alignment {
+    /// The start of the block that a point is in.
+    fn start_of(self, point: Expr) -> Expr {
+        (point - self.remainder).div_euclid(self.modulus) * self.modulus + self.remainder
+    }
+
+    /// The blocks that an interval touches.
+    pub fn widen(self, interval: Interval) -> Interval {
+        let last = self.start_of(interval.max) + (self.modulus - 1);
+        Interval::new(self.start_of(interval.min), last)
+    }
 }
 
 impl Region {
@@ -154,6 +187,8 @@ impl<'a> Regions<'a> {
             graph: Graph::of(pipeline),
             bounds: Bounds::by_definitions(pipeline, meanings),
             fixed: Vec::new(),
+            aligned: Vec::new(),
+            ignores_guards: false,
             arguments: pipeline.argument_vars(),
             summaries: Map::default(),
             plain: Facts::default(),
@@ -200,6 +235,12 @@ impl<'a> Regions<'a> {
             let mut needed = self.within_state(stage, needed);
             for fixed in self.fixed.iter().filter(|fixed| fixed.stage == stage) {
                 needed.dims[fixed.dim] = fixed.interval;
+            }
+            for aligned in self.aligned.iter().filter(|aligned| aligned.stage == stage) {
+                let blocks = aligned.alignment.widen(needed.dims[aligned.dim]);
+                let Interval { min, max } = blocks.intersection(aligned.within);
+                needed.dims[aligned.dim] =
+                    Interval::new(self.plain.simplify(min), self.plain.simplify(max));
             }
             let needed = adjust(stage, needed)?;
             flow.stored
@@ -372,7 +413,10 @@ impl<'a> Regions<'a> {
             if !group.accesses.iter().any(|access| wanted(access.source)) {
                 continue;
             }
-            let scope = self.narrow(scope, group);
+            let scope = match self.ignores_guards && !wanted(Source::Stage(stage)) {
+                true => self.unguarded(scope, group),
+                false => self.narrow(scope, group),
+            };
             for access in group.accesses.iter().filter(|access| wanted(access.source)) {
                 let mut region = Region::new(Vec::new(), scope.used[0]);
                 for (dim, coord) in access.coords.iter().enumerate() {
@@ -436,6 +480,24 @@ impl<'a> Regions<'a> {
             scope.used[0] = scope.used[0].and(self.may_hold(test, &scope));
         }
         scope
+    }
+
+    /// The scope of a group's accesses if they had no guard, except that a variable's ends move in to
+    /// the remainder that it must have. Those ends still rise with the variable, and may cross.
+    fn unguarded(&mut self, outer: &Scope, group: &Group) -> Scope {
+        let mut scope = outer.clone();
+        for (subject, alignment) in group.remainders() {
+            for (_, interval) in scope
+                .intervals
+                .iter_mut()
+                .filter(|(var, _)| *var == subject)
+            {
+                let first = alignment.start_of(interval.min + (alignment.modulus - 1));
+                let last = alignment.start_of(interval.max);
+                *interval = Interval::new(self.plain.simplify(first), self.plain.simplify(last));
+            }
+        }
+        self.narrow(&scope, &group.unguarded())
     }
 
     /// Adds the aliases that need the variables of just so many of the group's folds.

@@ -378,9 +378,15 @@ impl<'a> Arguments<'a, '_> {
             "store_at" => StoreAt(self.stage()?, self.name()?),
             "hoist_storage" => HoistStorage(self.stage()?, self.name()?),
             "hoist_storage_root" => HoistStorageRoot,
+            "ring_buffer" => RingBuffer(self.number()?),
             "fold_storage" => FoldStorage(self.name()?, self.number()?),
             "reorder_storage" => ReorderStorage(self.names()?),
             "align_storage" => AlignStorage(self.name()?, self.number()?),
+            "align_bounds" => AlignBounds {
+                var: self.name()?,
+                modulus: self.number()?,
+                remainder: self.number()?,
+            },
             "prefetch" => Prefetch {
                 source: self.stage()?,
                 var: self.name()?,

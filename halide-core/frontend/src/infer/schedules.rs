@@ -45,7 +45,8 @@ fn parameters(directive: &str) -> Option<&'static [Parameter]> {
         "interleaved" => &[Number, Number],
         "estimate" => &[Numbers],
         "specialize" => &[Condition, Directives],
-        "update" => &[Number],
+        "update" | "ring_buffer" => &[Number],
+        "align_bounds" => &[Loop, Number, Number],
         _ => return None,
     })
 }

@@ -143,6 +143,8 @@ impl<'a> Builder<'a> {
             .filter(|root| root.range.is_none())
             .count();
         for (axis, root) in frame.roots[..dims].iter().enumerate().rev() {
+            // The copy would take in the spare points of a block.
+            root.region.is_none().then_some(())?;
             let interval = frame.interval(axis, at, &mut Expr::bool(true));
             let min = interval.map_or(root.start, |interval| interval.min);
             let extent = self

@@ -44,6 +44,8 @@ pub struct Root {
     pub reversed: bool,
     /// The range as written, unless this is a dimension of the stage.
     pub range: Option<(Expr, Expr)>,
+    /// The points to compute, if `align_bounds` makes the loops cover more.
+    pub region: Option<Interval>,
 }
 
 /// How a split is built.
@@ -263,9 +265,16 @@ impl Frame<'_> {
 
     /// The values of a root's variable inside position `at`, unless all its loops are inside.
     pub fn interval(&self, root: AxisId, at: usize, runs: &mut Expr) -> Option<Interval> {
-        let counter = self.values_inside(root, at, runs)?;
+        let Some(counter) = self.values_inside(root, at, runs) else {
+            return self.roots[root].region;
+        };
         let [first, last] =
             [counter.min, counter.max].map(|end| simplify(self.coordinate_at(root, end)));
+        if let Some(region) = self.roots[root].region {
+            *runs = runs.and(simplify(first.le(region.max) & region.min.le(last)));
+            let Interval { min, max } = Interval::new(first, last).intersection(region);
+            return Some(Interval::new(simplify(min), simplify(max)));
+        }
         Some(if self.roots[root].reversed {
             Interval::new(last, first)
         } else {
@@ -305,6 +314,17 @@ impl Frame<'_> {
         Expr::all(shifted.filter_map(|(index, split)| {
             let first = self.value(split.outer) * self.forms[index].factor?;
             Some(first.le(self.value(split.old)).likely())
+        }))
+    }
+
+    /// The condition that skips the spare points of blocks, for the roots whose last loop ends at `at`.
+    pub fn in_region(&self, at: usize) -> Expr {
+        Expr::all(self.roots.iter().enumerate().filter_map(|(axis, root)| {
+            let region = root.region?;
+            (self.nest.leaves(axis).last()? + 1 == at).then(|| {
+                let point = self.coordinate(axis);
+                region.min.le(point).likely() & point.le(region.max).likely()
+            })
         }))
     }
 

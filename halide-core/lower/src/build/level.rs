@@ -46,6 +46,18 @@ impl Placed {
         }
     }
 
+    /// Those of these stages that are among `stages`.
+    pub fn among(&self, stages: &[StageId]) -> Placed {
+        let keep = |own: &[StageId]| {
+            Vec::from_iter(own.iter().copied().filter(|stage| stages.contains(stage)))
+        };
+        Placed {
+            computed: keep(&self.computed),
+            stored: keep(&self.stored),
+            hoisted: keep(&self.hoisted),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.computed.is_empty() && self.stored.is_empty() && self.hoisted.is_empty()
     }
@@ -225,6 +237,9 @@ impl<'a> Builder<'a> {
             if let Some(span) = self.plan.of(unit[0]).concurrent.filter(|_| forks) {
                 self.require_plain_host(span, "a concurrent stage")?;
             }
+            if !forks {
+                self.refuse_without_ring(unit[0])?;
+            }
             block.extend(self.produce(unit, context)?);
         }
         Ok(block)
@@ -232,7 +247,7 @@ impl<'a> Builder<'a> {
 }
 
 /// Runs blocks that do not depend on each other as the iterations of a parallel loop.
-fn side_by_side(mut tasks: Vec<Block>) -> Block {
+pub fn side_by_side(mut tasks: Vec<Block>) -> Block {
     let (var, count) = (Var::index("task"), tasks.len() as i64);
     let last = tasks.pop().unwrap_or_default();
     if tasks.is_empty() {

@@ -108,14 +108,13 @@ impl<'a> Builder<'a> {
         if is_few.is_false() {
             return build(self);
         }
-        let few = self.assuming(is_few, &mut |builder| {
-            builder.in_mode(Mode::Edge, &mut build)
-        })?;
-        Ok(Stmt::either(
-            is_few,
-            few,
-            self.assuming(!is_few, &mut build)?,
-        ))
+        self.among_others(&mut |builder| {
+            let few = builder.assuming(is_few, &mut |builder| {
+                builder.in_mode(Mode::Edge, &mut build)
+            })?;
+            let many = builder.assuming(!is_few, &mut build)?;
+            Ok(Stmt::either(is_few, few, many))
+        })
     }
 
     /// The loops from `at` inwards, with a flag if a `break` can end the root that begins there.
@@ -245,7 +244,7 @@ impl<'a> Builder<'a> {
         Ok((dims, rooms))
     }
 
-    fn in_vector(&self) -> bool {
+    pub(super) fn in_vector(&self) -> bool {
         self.path.iter().any(|it| it.kind == LoopKind::Vectorized)
     }
 

@@ -11,9 +11,10 @@
 use super::frame::{Frame, Root};
 use super::level::Placed;
 use super::sliding::Sliding;
+use super::versions::WithFrame;
 use super::{Builder, Mode, OpenLoop, Then};
 use halide_analysis::bounds::Interval;
-use halide_analysis::regions::{Needs, Region, Scope};
+use halide_analysis::regions::{Flow, Needs, Region, Scope};
 use halide_ir::{
     Block, Expr, GPU, Kind, Loop, LoopKind, LoopRange, Masks, Source, StageId, Stmt, Tail, Var,
 };
@@ -23,6 +24,18 @@ use halide_schedule::{
     Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Placement, Step, sources_read,
 };
 use std::rc::Rc;
+
+/// The steps that a loop makes: its own iterations, after any in which sliding windows fill.
+#[derive(Clone, Copy)]
+pub struct Steps<'b> {
+    /// Counts from 0. It is the loop's own variable unless the loop starts early.
+    pub counter: Var,
+    /// The sum of the next two.
+    pub count: Expr,
+    pub early: Expr,
+    pub extent: Expr,
+    pub sliding: Option<&'b Sliding>,
+}
 
 impl<'a> Builder<'a> {
     /// One definition over a region. Its specialisations from number `first` on are tried in order,
@@ -56,16 +69,15 @@ impl<'a> Builder<'a> {
         let loops = self.plan.pipeline.stage(stage).loops(definition);
         let mut root = |(var, range)| match range {
             LoopRange::Domain(dim) => {
-                let (start, extent) = (
-                    region.dims[dim].min,
-                    self.facts.simplify(region.extent(dim)),
-                );
+                let (start, extent) = self.covering(stage, region, dim);
+                let is_aligned = self.plan.of(stage).aligned_bounds.contains_key(&dim);
                 Root {
                     var,
                     start,
-                    extent,
+                    extent: self.facts.simplify(extent),
                     reversed: false,
                     range: None,
+                    region: is_aligned.then_some(region.dims[dim]),
                 }
             }
             LoopRange::Range {
@@ -80,6 +92,7 @@ impl<'a> Builder<'a> {
                     extent,
                     reversed,
                     range: Some((start, end)),
+                    region: None,
                 }
             }
         };
@@ -205,10 +218,70 @@ impl<'a> Builder<'a> {
 
     /// All that is inside the first `at` loops.
     fn position(&mut self, frame: &Frame<'a>, at: usize) -> Result<Block> {
+        self.enter(frame, at, &mut |builder, frame| {
+            builder.level(frame, at, None)
+        })
+    }
+
+    /// Builds `then` for the iterations at position `at` that are not spare, in each version of a tile.
+    fn enter(&mut self, frame: &Frame<'a>, at: usize, then: WithFrame<'a, '_>) -> Result<Block> {
         self.when(frame.guard(at), &mut |builder| {
-            builder.version_tile(frame, at, &mut |builder, frame| {
-                builder.level(frame, at, None)
+            builder.version_tile(frame, at, then)
+        })
+    }
+
+    /// The loop at `at`, which makes these steps.
+    pub(super) fn loop_of_steps(
+        &mut self,
+        frame: &Frame<'a>,
+        at: usize,
+        each: NestLoop,
+        steps: Steps,
+    ) -> Result<Block> {
+        if let Some(ring) = self.ring(frame, at, steps)? {
+            return self.ring_loop(frame, at, each, steps, &ring);
+        }
+        self.emit_loop(frame, each, steps.counter, steps.count, &mut |builder| {
+            builder.step(frame, at, steps, &mut |builder, frame| {
+                builder.level(frame, at + 1, steps.sliding)
             })
+        })
+    }
+
+    /// Builds `then` inside one step of the loop at `at`, whose counter is in scope.
+    pub(super) fn step(
+        &mut self,
+        frame: &Frame<'a>,
+        at: usize,
+        steps: Steps,
+        then: WithFrame<'a, '_>,
+    ) -> Result<Block> {
+        if steps.sliding.is_none() {
+            return self.enter(frame, at + 1, then);
+        }
+        let (var, mut block) = (frame.vars[at], Block::new());
+        if steps.counter != var {
+            self.facts.range(var, -steps.early, steps.extent - 1);
+            block.push(Stmt::Let(var, steps.counter.expr() - steps.early));
+        }
+        block.extend(then(self, frame)?);
+        Ok(block)
+    }
+
+    /// The regions to compute at position `at`.
+    pub(super) fn flow_at(
+        &mut self,
+        frame: &Frame,
+        at: usize,
+        sliding: Option<&Sliding>,
+    ) -> Result<Flow> {
+        let started = sliding.map_or(Expr::bool(true), |sliding| sliding.started);
+        let mut needs = Needs::default();
+        self.add_needs(frame, at, started, &mut needs)?;
+        self.flow(needs, &mut |stage, region| {
+            Ok(sliding
+                .and_then(|sliding| sliding.fresh(stage))
+                .unwrap_or(region))
         })
     }
 
@@ -221,7 +294,7 @@ impl<'a> Builder<'a> {
     ) -> Result<Block> {
         let started = sliding.map_or(Expr::bool(true), |sliding| sliding.started);
         let mut inside = |builder: &mut Self| {
-            builder.when(started, &mut |builder| {
+            builder.when(started.and(frame.in_region(at)), &mut |builder| {
                 Ok([builder.prefetches(frame, at)?, builder.inside(frame, at)?]
                     .into_iter()
                     .flatten()
@@ -232,13 +305,7 @@ impl<'a> Builder<'a> {
             return inside(self);
         }
         self.check_inside_blocks(frame, at)?;
-        let mut needs = Needs::default();
-        self.add_needs(frame, at, started, &mut needs)?;
-        let flow = self.flow(needs, &mut |stage, region| {
-            Ok(sliding
-                .and_then(|sliding| sliding.fresh(stage))
-                .unwrap_or(region))
-        })?;
+        let flow = self.flow_at(frame, at, sliding)?;
         self.open_level(&frame.placed[at], &flow, sliding, &mut inside)
     }
 
@@ -345,7 +412,14 @@ impl<'a> Builder<'a> {
                 builder.sliding_loop(frame, at, each, extent)
             });
         }
-        self.emit_loop(frame, each, var, extent, &mut body)
+        let steps = Steps {
+            counter: var,
+            count: extent,
+            extent,
+            early: Expr::index(0),
+            sliding: None,
+        };
+        self.loop_of_steps(frame, at, each, steps)
     }
 
     /// The lanes of a masked vector for a partial step of the loop at `at`, or its guarded copies,

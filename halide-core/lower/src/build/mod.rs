@@ -20,6 +20,7 @@
 //! the builder's facts describe the place being built, so that sizes and guards simplify at once.
 
 mod accumulators;
+mod alignment;
 mod arrays;
 mod branches;
 mod control;
@@ -35,8 +36,10 @@ mod lists;
 mod locals;
 mod loops;
 mod memoize;
+mod outer_sliding;
 mod prefetch;
 mod produce;
+mod ring;
 mod room;
 mod shared;
 mod sliding;
@@ -110,6 +113,9 @@ struct Builder<'a> {
     in_fast_kernel: bool,
     /// The enclosing loops, outermost first.
     path: Vec<OpenLoop>,
+    /// How many of those, from the outermost, also run other code that could compute the same stages:
+    /// another version of a tile, or another definition.
+    mixed_loops: usize,
     /// The memory of the inputs, outputs and tables.
     externals: Map<Source, Flat>,
     /// The memory of the stages that are prefetched, or passed to outside functions.
@@ -188,6 +194,7 @@ impl<'a> Builder<'a> {
             mode: Mode::Fast,
             in_fast_kernel: false,
             path: Vec::new(),
+            mixed_loops: 0,
             externals: Map::default(),
             addressed: Map::default(),
             available: Map::default(),
@@ -218,7 +225,9 @@ impl<'a> Builder<'a> {
         })?;
         let workings = self.open_buffers(lowering, &flow, &mut block);
         let placed = self.placed_at_root(None, &|_| true);
+        self.regions.aligned = self.aligned_dims(&flow);
         let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
+        self.regions.aligned.clear();
         self.available.clear();
         body = self.with_failure_cell(body);
         let mut known = plan.pipeline.argument_vars();
@@ -362,6 +371,14 @@ impl<'a> Builder<'a> {
         self.mode = outer.max(mode);
         let block = then(self);
         self.mode = outer;
+        block
+    }
+
+    /// Builds `then` as one of several alternatives or parts inside all the enclosing loops.
+    fn among_others(&mut self, then: Then<'a, '_>) -> Result<Block> {
+        let outer = std::mem::replace(&mut self.mixed_loops, self.path.len());
+        let block = then(self);
+        self.mixed_loops = outer;
         block
     }
 

@@ -29,7 +29,7 @@ impl Builder<'_> {
         let used = self.facts.simplify(region.used);
         let (mut dims, mut points) = (Vec::new(), 1i64);
         for dim in 0..region.dims.len() {
-            let needed = region.extent(dim);
+            let (min, needed) = self.covering(stage, region, dim);
             let rounded = rounded_multiples(self.plan, stage, dim)
                 .into_iter()
                 .map(|n| needed.div_ceil(n) * n);
@@ -46,7 +46,7 @@ impl Builder<'_> {
             let extent = self.facts.simplify(used.select(extent, 0));
             let room = self.padded(stage, dim, bound.map_or(extent, Expr::index));
             dims.push(StoredDimension {
-                min: self.facts.simplify(region.dims[dim].min),
+                min: self.facts.simplify(min),
                 extent,
                 room,
                 folded: false,

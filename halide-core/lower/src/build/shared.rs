@@ -392,14 +392,17 @@ impl<'a> Builder<'a> {
                 frame: frame.clone(),
                 active: active
                     .and(var.expr().lt(own).likely())
-                    .and(frame.guard(at + 1)),
+                    .and(frame.guard(at + 1))
+                    .and(frame.in_region(at + 1)),
             });
         }
         let extent = self.facts.simplify(extent);
         if each.is_expanded() && extent.as_i64() < Some(2) {
             each.kind = LoopKind::Serial;
         }
-        let mut body = |builder: &mut Self| builder.shared_level(&inner, links, at + 1);
+        let mut body = |builder: &mut Self| {
+            builder.among_others(&mut |builder| builder.shared_level(&inner, links, at + 1))
+        };
         if kind.is_gpu() {
             return self.gpu_loop(first, at, extent, &mut body);
         }

@@ -23,13 +23,18 @@
 //!
 //! The loop may be inside another, as when `y` is split into strips. Each run then records where its
 //! windows ended. If the next goes on from there, it *resumes*, with no warm-up.
+//!
+//! Guards on reads, as in `if y % 2 == 0`, can make a window jump about or vanish. It is then *widened*
+//! to what the reads would need with no guards, as far as the whole loop needs that.
 
 use super::Builder;
 use super::frame::Frame;
+use super::loops::Steps;
+use super::outer_sliding::Kept;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Flow, Needs, Region};
 use halide_analysis::{Facts, Monotonic};
-use halide_ir::{Block, Expr, LoopKind, Map, Source, StageId, Stmt, Var};
+use halide_ir::{Block, Expr, LoopKind, LoopRange, Map, Source, Stage, StageId, Stmt, Var};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::NestLoop;
 
@@ -65,12 +70,14 @@ pub struct Sliding {
 
 pub struct Member {
     /// All that the stage must hold for this iteration.
-    window: Region,
+    pub window: Region,
     /// What it computes in this iteration.
     fresh: Region,
     pub slide: Option<Slide>,
     /// How many points of the sliding dimension are live at once.
     pub live: Option<i64>,
+    /// What the storage keeps, if the stage slides along a loop further out too.
+    pub kept: Option<Kept>,
     is_ahead: bool,
 }
 
@@ -128,17 +135,57 @@ impl Slide {
     }
 }
 
-fn moves(interval: Interval, var: Var) -> bool {
+pub fn moves(interval: Interval, var: Var) -> bool {
     interval.min.uses(var) || interval.max.uses(var)
+}
+
+fn varies(region: &Region, var: Var) -> bool {
+    region.used.uses(var) || region.dims.iter().any(|&dim| moves(dim, var))
+}
+
+/// The part of a widened window that is inside `limit`. It is used whatever `var` is, and where that
+/// takes it outside the limit, its ends cross.
+fn confined(window: &Region, limit: &Region, var: Var) -> Region {
+    let mut part = limit.clone();
+    for (own, &wide) in part.dims.iter_mut().zip(&window.dims) {
+        // A side that stays still is the same in the whole loop, which also keeps it from being empty.
+        if moves(wide, var) {
+            *own = wide.intersection(*own);
+        }
+    }
+    part.map(&mut halide_analysis::simplify::simplify)
+}
+
+/// Whether each of a stage's updates loops over a dimension. Only then can a part of the stage be
+/// computed apart from the rest.
+pub fn is_sliced(stage: &Stage, dim: usize) -> bool {
+    stage.updates.iter().all(|update| {
+        let mut ranges = update.loops.iter().map(|each| each.range);
+        ranges.any(|range| matches!(range, LoopRange::Domain(own) if own == dim))
+    })
 }
 
 /// A stage that slides, and its window as a rising function of the loop's variable.
 #[derive(Clone, Copy)]
-struct Slider {
+pub struct Slider {
     stage: StageId,
-    slide: Slide,
-    window: Interval,
+    pub slide: Slide,
+    pub window: Interval,
     var: Var,
+}
+
+/// How the stages that are stored outside a loop move along it.
+struct Motion {
+    windows: Flow,
+    sliders: Vec<Slider>,
+    /// How many iterations early the loop starts, if a constant is enough.
+    warm_up: Option<i64>,
+    /// The concurrent stages that work an iteration ahead.
+    ahead: Vec<StageId>,
+    /// How many points of each sliding window are live at once, where a constant bounds that.
+    live: Map<StageId, i64>,
+    /// False if the windows have been widened.
+    is_exact: bool,
 }
 
 impl Slider {
@@ -153,12 +200,12 @@ impl Slider {
     }
 
     /// The first point that the previous iteration did not reach.
-    fn next(self) -> Expr {
+    pub fn next(self) -> Expr {
         self.leading(self.var.expr() - 1) + 1
     }
 
     /// `whole`, from `first` up to the leading edge.
-    fn part(self, whole: &Region, first: Expr) -> Region {
+    pub fn part(self, whole: &Region, first: Expr) -> Region {
         let mut part = whole.clone();
         part.dims[self.slide.dim] = self.slide.oriented(Interval::new(first, self.window.max));
         part.map(&mut halide_analysis::simplify::simplify)
@@ -174,42 +221,21 @@ impl<'a> Builder<'a> {
         each: NestLoop,
         extent: Expr,
     ) -> Result<Block> {
-        let (var, mut needs) = (frame.vars[at], Needs::default());
-        self.add_needs(frame, at + 1, Expr::bool(true), &mut needs)?;
-        let placed = &frame.placed[at + 1];
-        let stages: Vec<_> = placed
+        let var = frame.vars[at];
+        let stages: Vec<_> = frame.placed[at + 1]
             .computed
             .iter()
             .copied()
             .filter(|stage| self.stores.contains_key(stage))
             .collect();
-        let may_warm_up = each.kind == LoopKind::Serial;
-        let mut ahead: Vec<_> = stages
-            .iter()
-            .copied()
-            .filter(|&stage| may_warm_up && self.plan.of(stage).concurrent.is_some())
-            .collect();
-        // A concurrent stage can work an iteration ahead only if it slides and the loop warms up.
-        // If any cannot, the windows are found once more with none ahead.
-        let (windows, sliders, warm_up) = loop {
-            let windows = self.windows(needs.clone(), var, extent, &mut ahead)?;
-            let sliders: Vec<_> = stages
-                .iter()
-                .filter_map(|&stage| self.slider(stage, &windows, var))
-                .collect();
-            let warm_up = if may_warm_up {
-                self.warm_up(&sliders)
-            } else {
-                None
-            };
-            if ahead.iter().all(|&stage| {
-                warm_up.is_some() && sliders.iter().any(|slider| slider.stage == stage)
-            }) {
-                break (windows, sliders, warm_up);
-            }
-            ahead.clear();
-        };
-        let live = self.live_sizes(needs, &windows, &sliders, warm_up.is_some())?;
+        let Motion {
+            windows,
+            sliders,
+            warm_up,
+            ahead,
+            live,
+            is_exact,
+        } = self.best_motion(frame, at, each, extent, &stages)?;
 
         let (mut block, mut after) = (Block::new(), Block::new());
         let resumes = self.resumption(&sliders, &windows, extent, &mut block, &mut after);
@@ -243,12 +269,16 @@ impl<'a> Builder<'a> {
                 fresh.used = fresh.used.and(halide_analysis::simplify::simplify(
                     first.le(slider.window.max),
                 ));
-            } else if needed.used.uses(var) || needed.dims.iter().any(|&dim| moves(dim, var)) {
+            } else if varies(needed, var) {
                 continue;
             } else {
                 // The window stays still, so it is computed once, in the very first iteration.
                 fresh.used = fresh.used.and(counter.expr().equals(0));
             }
+            let kept = match is_exact {
+                true => self.slide_outside(frame, at, stage, &windows, &mut fresh),
+                false => None,
+            };
             let (window, slide) = (
                 windows.stored[&stage].clone(),
                 slider.map(|slider| slider.slide),
@@ -260,6 +290,7 @@ impl<'a> Builder<'a> {
                     fresh,
                     slide,
                     live: live.get(&stage).copied(),
+                    kept,
                     is_ahead: ahead.contains(&stage),
                 },
             );
@@ -273,26 +304,122 @@ impl<'a> Builder<'a> {
             members,
         };
         let count = self.facts.simplify(extent + early);
-        block.extend(self.emit_loop(frame, each, counter, count, &mut |builder| {
-            let mut body = Block::new();
-            if counter != var {
-                builder.facts.range(var, -early, extent - 1);
-                body.push(Stmt::Let(var, counter.expr() - early));
-            }
-            body.extend(builder.level(frame, at + 1, Some(&sliding))?);
-            Ok(body)
-        })?);
+        let steps = Steps {
+            counter,
+            count,
+            early,
+            extent,
+            sliding: Some(&sliding),
+        };
+        block.extend(self.loop_of_steps(frame, at, each, steps)?);
         block.extend(after);
         Ok(block)
     }
 
-    /// All that each stage must hold in one iteration. Those in `ahead` hold the next's too, and
-    /// any that cannot is taken out of it.
+    /// The motion with exact windows, unless widened ones let more of `stages` slide.
+    fn best_motion(
+        &mut self,
+        frame: &Frame<'a>,
+        at: usize,
+        each: NestLoop,
+        extent: Expr,
+        stages: &[StageId],
+    ) -> Result<Motion> {
+        let exact = self.motion(frame, at, each, extent, stages, None)?;
+        let var = frame.vars[at];
+        let slides =
+            |motion: &Motion, stage| motion.sliders.iter().any(|slider| slider.stage == stage);
+        let is_stuck = |&stage: &StageId| {
+            let window = exact.windows.stored.get(&stage);
+            !slides(&exact, stage) && window.is_some_and(|window| varies(window, var))
+        };
+        if !stages.iter().any(is_stuck) {
+            return Ok(exact);
+        }
+        let whole = self.flow_at(frame, at, None)?;
+        self.regions.ignores_guards = true;
+        let widened = self.motion(frame, at, each, extent, stages, Some(&whole));
+        self.regions.ignores_guards = false;
+        // It fails if only a guard bounds some read. A window that no constant bounds could be the
+        // whole region in every iteration, and a larger one must still fit the fold that was asked for.
+        let fits = |widened: &Motion, slider: &Slider| {
+            let fold = self.plan.of(slider.stage).folds.get(&slider.slide.dim);
+            let live = widened.live.get(&slider.stage);
+            live.is_some_and(|&live| fold.is_none_or(|&(fold, _)| live <= fold))
+        };
+        let gains = |widened: &Motion| {
+            widened.sliders.len() > exact.sliders.len()
+                && widened.sliders.iter().all(|slider| fits(widened, slider))
+                && exact
+                    .sliders
+                    .iter()
+                    .all(|slider| slides(widened, slider.stage))
+        };
+        Ok(widened.ok().filter(gains).unwrap_or(exact))
+    }
+
+    /// How `stages` move along the loop at `at`. Widened windows stay within the regions of `whole`.
+    fn motion(
+        &mut self,
+        frame: &Frame<'a>,
+        at: usize,
+        each: NestLoop,
+        extent: Expr,
+        stages: &[StageId],
+        whole: Option<&Flow>,
+    ) -> Result<Motion> {
+        let (var, mut needs) = (frame.vars[at], Needs::default());
+        self.add_needs(frame, at + 1, Expr::bool(true), &mut needs)?;
+        let limits = stages
+            .iter()
+            .filter_map(|&stage| Some((stage, whole?.needed.get(&Source::Stage(stage))?)));
+        let limits = Map::from_iter(limits);
+        let may_warm_up = each.kind == LoopKind::Serial;
+        let mut ahead: Vec<_> = stages
+            .iter()
+            .copied()
+            .filter(|&stage| may_warm_up && self.plan.of(stage).concurrent.is_some())
+            .collect();
+        // A concurrent stage can work an iteration ahead only if it slides and the loop warms up.
+        // If any cannot, the windows are found once more with none ahead.
+        let (windows, sliders, warm_up) = loop {
+            let windows = self.windows(needs.clone(), var, extent, &limits, &mut ahead)?;
+            let sliders: Vec<_> = stages
+                .iter()
+                .filter_map(|&stage| self.slider(stage, &windows, var))
+                .collect();
+            let warm_up = if may_warm_up {
+                self.warm_up(&sliders)
+            } else {
+                None
+            };
+            if ahead.iter().all(|&stage| {
+                warm_up.is_some() && sliders.iter().any(|slider| slider.stage == stage)
+            }) {
+                break (windows, sliders, warm_up);
+            }
+            ahead.clear();
+        };
+        let is_exact = whole.is_none();
+        let live = self.live_sizes(needs, &windows, &sliders, warm_up.is_some() && is_exact)?;
+        Ok(Motion {
+            windows,
+            sliders,
+            warm_up,
+            ahead,
+            live,
+            is_exact,
+        })
+    }
+
+    /// All that each stage must hold in one iteration, within its limit if it has one. Those in `ahead`
+    /// hold the next's too, and any that cannot is taken out of it.
     fn windows(
         &mut self,
         needs: Needs,
         var: Var,
         extent: Expr,
+        limits: &Map<StageId, &Region>,
         ahead: &mut Vec<StageId>,
     ) -> Result<Flow> {
         let (wanted, next) = (std::mem::take(ahead), (var.expr() + 1).min(extent - 1));
@@ -302,6 +429,9 @@ impl<'a> Builder<'a> {
             self.facts.clone()
         };
         self.flow(needs, &mut |stage, mut region| {
+            if let Some(limit) = limits.get(&stage) {
+                region = confined(&region, limit, var);
+            }
             if wanted.contains(&stage)
                 && let Some(slide) = Slide::of(&region, var, &mut facts)
             {
@@ -315,34 +445,20 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// How a stage slides along `var`, if it does. Each of its updates must loop over the sliding
-    /// dimension, since only then can a part of the stage be computed apart from the rest.
-    fn slider(&mut self, stage: StageId, windows: &Flow, var: Var) -> Option<Slider> {
+    /// How a stage slides along `var`, if it does.
+    pub(super) fn slider(&mut self, stage: StageId, windows: &Flow, var: Var) -> Option<Slider> {
         let (needed, stored) = (
             windows.needed.get(&Source::Stage(stage))?,
             windows.stored.get(&stage)?,
         );
         let slide = Slide::of(needed, var, &mut self.facts)?;
-        let is_independent = |update: &halide_ir::Update| {
-            update.loops.iter().any(
-                |each| matches!(each.range, halide_ir::LoopRange::Domain(dim) if dim == slide.dim),
-            )
-        };
         let others_stay = stored
             .dims
             .iter()
             .enumerate()
             .all(|(dim, &interval)| dim == slide.dim || !moves(interval, var));
         let window = slide.oriented(needed.dims[slide.dim]);
-        (others_stay
-            && self
-                .plan
-                .pipeline
-                .stage(stage)
-                .updates
-                .iter()
-                .all(is_independent))
-        .then_some(Slider {
+        (others_stay && is_sliced(self.plan.pipeline.stage(stage), slide.dim)).then_some(Slider {
             stage,
             slide,
             window,

@@ -41,6 +41,8 @@ pub struct OpenHoist {
     buffers: Vec<Buffer>,
     /// One for each dimension.
     rooms: Vec<HoistedRoom>,
+    /// How many boxes of that size it holds, which is 1 unless it is a ring buffer.
+    slots: i64,
 }
 
 /// What the storage inside a hoisted allocation asks of one dimension.
@@ -78,8 +80,11 @@ impl<'a> Builder<'a> {
         )?;
         let member = sliding.and_then(|sliding| sliding.member(stage));
         let slide = member.and_then(|member| Some((member.slide?.dim, member.live)));
-        let live = |dim| match slide {
-            Some((along, live)) if along == dim => live,
+        let kept = member.and_then(|member| Some((member.kept.as_ref()?, &member.window)));
+        let live = |dim| match (kept, slide) {
+            (Some((kept, _)), _) if kept.whole_dims.contains(&dim) => None,
+            (Some((_, window)), _) => self.constant_bound(window.extent(dim), MAX_FOLD),
+            (None, Some((along, live))) if along == dim => live,
             _ => self.constant_bound(region.extent(dim), MAX_FOLD),
         };
         let live: Vec<_> = (0..region.dims.len()).map(live).collect();
@@ -93,7 +98,10 @@ impl<'a> Builder<'a> {
         if self.mode == Mode::Fast {
             widen(&mut store.live_when_fast);
         }
-        store.sliding_dim = store.sliding_dim.or(slide.map(|(dim, _)| dim));
+        store.sliding_dim = store
+            .sliding_dim
+            .or(kept.map(|(kept, _)| kept.dim))
+            .or(slide.map(|(dim, _)| dim));
         store.remembers |= slide.is_none();
         Ok(if slide.is_none() {
             vec![Stmt::store(
@@ -173,19 +181,10 @@ impl<'a> Builder<'a> {
         }
         let rooms: Vec<_> = realization.dims.iter().map(|dim| dim.room).collect();
         if let Some((_, span)) = &own.hoist {
-            self.check_outer_level(
-                stage,
-                self.hoists.get(&stage).map(|hoist| hoist.depth),
-                *span,
-                "allocated",
-                "stored",
-            )?;
-            let hoist = self.hoists.get_mut(&stage).expect("checked above");
-            for (HoistedRoom { largest, varies }, room) in hoist.rooms.iter_mut().zip(&rooms) {
-                *largest = room.as_i64().unwrap_or(0).max(*largest);
-                *varies |= !room.is_constant();
+            if own.ring.is_some() {
+                self.refuse_without_ring(stage)?;
             }
-            realization.hoisted = Some(hoist.buffers.clone());
+            realization.hoisted = Some(self.take_hoisted(stage, *span, &rooms, 1)?);
         } else {
             realization.memory = self.memory(stage, &rooms)?;
         }
@@ -215,6 +214,25 @@ impl<'a> Builder<'a> {
             realization.memory,
             vec![Stmt::Realize(realization)],
         ))
+    }
+
+    /// Asks the allocation that the directive at `span` has hoisted for so many boxes, and gives its buffers.
+    pub(super) fn take_hoisted(
+        &mut self,
+        stage: StageId,
+        span: Span,
+        rooms: &[Expr],
+        slots: i64,
+    ) -> Result<Vec<Buffer>> {
+        let depth = self.hoists.get(&stage).map(|hoist| hoist.depth);
+        self.check_outer_level(stage, depth, span, "allocated", "stored")?;
+        let hoist = self.hoists.get_mut(&stage).expect("checked above");
+        for (HoistedRoom { largest, varies }, room) in hoist.rooms.iter_mut().zip(rooms) {
+            *largest = room.as_i64().unwrap_or(0).max(*largest);
+            *varies |= !room.is_constant();
+        }
+        hoist.slots = hoist.slots.max(slots);
+        Ok(hoist.buffers.clone())
     }
 
     /// Builds the body first, since how the stage slides there decides how its storage folds.
@@ -349,6 +367,7 @@ impl<'a> Builder<'a> {
                 depth: self.path.len(),
                 buffers,
                 rooms: vec![HoistedRoom::default(); region.dims.len()],
+                slots: 1,
             },
         );
         let body = then(self)?;
@@ -365,10 +384,12 @@ impl<'a> Builder<'a> {
                 .get(&dim)
                 .copied()
                 .unwrap_or(2 * self.line_bytes() * i64::from(self.is_row(stage, dim)));
+            let (_, extent) = self.covering(stage, region, dim);
             self.facts
-                .simplify((region.used.select(region.extent(dim), 0) + slack).max(largest))
+                .simplify((region.used.select(extent, 0) + slack).max(largest))
         };
-        let rooms: Vec<_> = hoist.rooms.iter().enumerate().map(room).collect();
+        let mut rooms: Vec<_> = hoist.rooms.iter().enumerate().map(room).collect();
+        rooms.extend((hoist.slots > 1).then(|| Expr::index(hoist.slots)));
         let memory = self.shared_among(stage, self.memory(stage, &rooms)?, &body);
         Ok(allocate(&hoist.buffers, &rooms, memory, body))
     }

@@ -355,10 +355,12 @@ impl<'a> Builder<'a> {
         if condition.is_false() {
             return then(self, &partial);
         }
-        let fast = self.assuming(condition, &mut |builder| then(builder, &full))?;
-        let edge = self.assuming(!condition, &mut |builder| {
-            builder.in_mode(Mode::Edge, &mut |builder| then(builder, &partial))
-        })?;
-        Ok(Stmt::either(condition, fast, edge))
+        self.among_others(&mut |builder| {
+            let fast = builder.assuming(condition, &mut |builder| then(builder, &full))?;
+            let edge = builder.assuming(!condition, &mut |builder| {
+                builder.in_mode(Mode::Edge, &mut |builder| then(builder, &partial))
+            })?;
+            Ok(Stmt::either(condition, fast, edge))
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Scheduler, check_count};
 use crate::{Level, Placement, StagePlan};
+use halide_analysis::regions::Alignment;
 use halide_ir::{Action, Directive, Name, Source};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -52,6 +53,21 @@ impl Scheduler<'_> {
             Action::Memoize => own.memoized = Some(span),
             Action::StreamStores => own.streams = Some(span),
             Action::StoreRoot => own.store = Some((Level::Root, span)),
+            &Action::AlignBounds {
+                ref var,
+                modulus,
+                remainder,
+            } => {
+                if !(0..check_count(modulus, span)?).contains(&remainder) {
+                    refuse!(
+                        span,
+                        "the remainder is {remainder}, but it must be from 0 to {}",
+                        modulus - 1
+                    );
+                }
+                own.aligned_bounds
+                    .insert(self.dim(source, var)?, Alignment { modulus, remainder });
+            }
             action => {
                 own.needs_own_memory.get_or_insert(span);
                 match action {
@@ -62,6 +78,7 @@ impl Scheduler<'_> {
                         own.hoist = Some((self.level(*handle, var)?, span))
                     }
                     Action::HoistStorageRoot => own.hoist = Some((Level::Root, span)),
+                    Action::RingBuffer(n) => own.ring = Some((check_count(*n, span)?, span)),
                     Action::FoldStorage(var, n) => {
                         own.folds
                             .insert(self.dim(source, var)?, (check_count(*n, span)?, span));

@@ -15,7 +15,7 @@ const DIRECTIVES: &str = "align_storage allow_races assume_in_range atomic auto 
     fold_storage fuse hoist_storage hoist_storage_root interleaved memoize parallel partition \
     prefetch rename reorder reorder_storage rfactor specialize split split_per_thread staged \
     staged_for store_at store_in store_root stream_stores tail tile unroll unroll_all vectorize \
-    vectorize_all fast_math clone_for_all split_at_run_time staged_for_all";
+    vectorize_all fast_math align_bounds clone_for_all ring_buffer split_at_run_time staged_for_all";
 
 /// What GPU schedules must cover: directives, and what their kernels then have in them.
 const GPU_DIRECTIVES: &str = "atomic auto_gpu compute_at gpu_blocks gpu_lanes gpu_threads gpu_tile \

@@ -53,6 +53,21 @@ const BRANCHES: Algorithm = Algorithm(
     }",
 );
 
+const STEPS: Algorithm = Algorithm(
+    "#[pipeline] fn steps(input: In<i32, 2>) -> Out<i32, 2> {
+        let base = |x, y| input(x, y) / 2;
+        let mut f = |x, y| base(x, y);
+        for (x, y) in f.domain() { f[(x, y)] = f(x, y) * 3 + base(x + 1, y); }
+        for (x, y) in f.domain() {
+            for r in 0..3 { f[(x, y)] = f(x, y) * 5 + r; }
+        }
+        let g = |x, y| base(x, y + 1) * 7;
+        let out = |x, y| f(x, y) - g(x + 1, y - 2);
+        #[schedule] {}
+        out
+    }",
+);
+
 const HISTOGRAM: Algorithm = Algorithm(
     "#[pipeline] fn histogram(input: In<u8, 2>) -> Out<u32, 1> {
         let mut counts = |bin| 0u32;

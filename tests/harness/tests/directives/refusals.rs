@@ -1,6 +1,6 @@
 //! Illegal schedules, and the tokens and message of each error.
 
-use crate::{Algorithm, BLUR, BRANCHES, DOT, HISTOGRAM, SCAN};
+use crate::{Algorithm, BLUR, BRANCHES, DOT, HISTOGRAM, SCAN, STEPS};
 use expect_test::expect_file;
 use halide_harness::refusal;
 
@@ -60,10 +60,22 @@ const OF_BLUR: &[&str] = &[
     "out.atomic();",
     "unsafe { out.allow_races(); }",
     "out.rfactor(x, u);",
+    "out.split(x, xo, xi, input(0, 0));",
+    "out.split(x, xo, xi, input.width()).vectorize_all(xi);",
+    "rows.align_bounds(x, 2, 0);",
+    "out.align_bounds(x, 0, 0);",
+    "out.align_bounds(x, 4, 4);",
+    "out.ring_buffer(2);",
+    "rows.compute_at(out, y).ring_buffer(2);",
+    "rows.compute_at(out, y).hoist_storage_root().ring_buffer(0);",
+    "rows.compute_at(out, x).store_at(out, y).hoist_storage_root().ring_buffer(2);",
+    "out.parallel(y); rows.compute_at(out, y).hoist_storage_root().ring_buffer(2);",
+    "out.split(y, yo, yi, 2).unroll_all(yi); rows.compute_at(out, yi).hoist_storage_root().concurrent();",
 ];
 
 const OF_BLUR_ON_A_GPU: &[&str] = &[
     "out.gpu_threads([x]);",
+    "out.gpu_tile([x], [xo], [xi], [input.width()]);",
     "out.gpu_blocks([x]).gpu_threads([y]);",
     "out.gpu_blocks([y]).gpu_threads([y]);",
     "out.gpu_blocks([y]).gpu_threads([x]).fuse(x, y, t);",
@@ -92,6 +104,15 @@ const OF_BRANCHES: &[&str] = &[
     "low.compute_root(); base.compute_root().compute_with(low, y);",
     "low.compute_root().parallel(y); high.compute_root().compute_with(low, y);",
     "low.compute_root().memoize(); high.compute_root().compute_with(low, y);",
+    "for f in [low, high] { f.compute_root().vectorize_all(x); } high.compute_with(low, x);",
+    "low.staged_for_all([out, high]).compute_root();",
+];
+
+const OF_STEPS: &[&str] = &[
+    "f.compute_root().compute_with(f, y);",
+    "f.compute_root(); f.update(1).compute_with(f, y);",
+    "f.compute_root().split(y, yo, yi, 2); f.update(0).split(y, yo, yi, 4).compute_with(f, yo);",
+    "f.compute_root().gpu_blocks([y]); f.update(0).gpu_blocks([y]).compute_with(f, y);",
 ];
 
 const OF_HISTOGRAM: &[&str] = &[
@@ -100,6 +121,8 @@ const OF_HISTOGRAM: &[&str] = &[
     "counts.update(0).compute_root();",
     "counts.stream_stores();",
     "counts.update(0).rfactor(y, bin);",
+    "counts.update(0).specialize(input.width() > 8, |s| { s.rfactor(y, u); s.estimate([4]); });",
+    "counts.update(0).specialize(input.width() > 8, |s| { s.rfactor(y, u); }); counts.update(1).parallel(y);",
 ];
 
 const OF_SCAN: &[&str] = &[
@@ -156,6 +179,7 @@ fn each_refusal_names_its_tokens_and_its_reason() {
         (BLUR, OF_BLUR),
         (BLUR, OF_BLUR_ON_A_GPU),
         (BRANCHES, OF_BRANCHES),
+        (STEPS, OF_STEPS),
         (HISTOGRAM, OF_HISTOGRAM),
         (SCAN, OF_SCAN),
         (DOT, OF_DOT),

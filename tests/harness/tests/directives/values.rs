@@ -1,6 +1,6 @@
 //! Schedules that combine directives in the ways that are easiest to get wrong.
 
-use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM, SCAN};
+use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM, SCAN, STEPS};
 use halide_harness::check;
 
 fn check_each(algorithm: Algorithm, schedules: &[&str]) {
@@ -43,6 +43,118 @@ fn shared_loops_cover_different_regions() {
             "for f in [low, high] { f.compute_root().split(y, yo, yi, 4).parallel(yo); }
          high.compute_with(low, yo); base.compute_at(high, yo);",
         ],
+    );
+}
+
+#[test]
+fn vectorised_and_unrolled_loops_are_shared() {
+    check_each(BRANCHES, &[
+        "for f in [low, high] { f.compute_root().split(x, xo, xi, 8).vectorize_all(xi); } high.compute_with(low, xi);",
+        "for f in [low, high] { f.compute_root().unroll(y, 2).vectorize(x, 4); } high.compute_with(low, x);",
+        "low.compute_root().split(x, xo, xi, 4).vectorize_all(xi);
+         high.compute_root().split(x, xo, xi, 8).tail(Tail::Guard).vectorize_all(xi).compute_with(low, xi);
+         base.compute_at(low, xo);",
+    ]);
+}
+
+#[test]
+fn definitions_of_one_stage_share_loops() {
+    check_each(STEPS, &[
+        "f.compute_root().compute_with(g, y); g.compute_root(); f.update(0).compute_with(g, y);",
+        "f.compute_root(); g.compute_root(); f.update(0).compute_with(g, x); f.update(1).compute_with(g, y);",
+        "f.compute_root(); f.update(0).compute_with(f, x); base.clone_for(f).compute_at(f, y);",
+        "f.compute_root();
+         for d in [f, f.update(0), f.update(1)] { d.split(x, xo, xi, 8).vectorize_all(xi).parallel(y); }
+         f.update(0).compute_with(f, xi); f.update(1).compute_with(f, xo);",
+    ]);
+}
+
+#[test]
+fn a_factor_from_the_arguments_may_have_any_value() {
+    check_each(
+        BLUR,
+        &[
+            "out.split(y, yo, yi, input.height() / 4).parallel(yo); rows.store_at(out, yo).compute_at(out, yi);",
+            "out.split(y, yo, yi, 3 - input.width()).reorder([x, yo, yi]); rows.compute_at(out, yo);",
+            "out.tile([x, y], [xo, yo], [xi, yi], [input.width() as u64 * (1 << 62), 2]).vectorize(xi, 8).unroll_all(yi);",
+            "out.split(x, xo, xi, input.height().clamp(2, 4)).vectorize_all(xi); rows.compute_at(out, xo);",
+        ],
+    );
+}
+
+#[test]
+fn specialisations_factor_an_update_each_in_its_own_way() {
+    check_each(HISTOGRAM, &[
+        "counts.update(0).specialize(input.width() > 20, |s| { s.unroll(x, 2); })
+             .specialize(input.height() > 4, |s| { s.split(y, yo, yi, input.height() / 3).rfactor(yo, u).compute_root().update(0).parallel(u); })
+             .specialize(input.width() > 4, |s| { s.rfactor(x, u).compute_at(s, x); s.vectorize(bin, 4); });",
+        "counts.update(0).specialize(input.width() > 4, |s| {
+             s.specialize(input.height() > 4, |t| { t.rfactor(y, u).compute_root(); }).unroll(x, 2);
+         });
+         counts.update(0).rfactor(x, v).compute_root();",
+    ]);
+    check(
+        "#[pipeline] fn scaled(input: In<u8, 2>) -> Out<u32, 1> {
+            let weight = |x| x as u32 + 1;
+            let mut total = |x| 0u32;
+            for x in total.domain() {
+                for r in input.range(1) { total[x] += input(x, r) as u32; }
+            }
+            for i in total.domain() { total[i] = total(i) * weight(i) + 1; }
+            #[schedule] {
+                weight.compute_at(total.update(1), i);
+                total.update(0).specialize(input.height() > 4, |s| { s.rfactor(r, u).compute_root(); });
+                total.update(1).vectorize(i, 4);
+            }
+            total
+        }",
+    );
+}
+
+#[test]
+fn windows_slide_in_two_dimensions() {
+    check_each(CHAIN, &[
+        "for f in [a, b, c] { f.store_root().compute_at(out, x); }",
+        "out.tile([x, y], [xo, yo], [xi, yi], [8, 3]).vectorize(xi, 4);
+         for f in [a, c] { f.store_root().compute_at(out, xo).vectorize(x, 4); } b.compute_at(out, xo);",
+        "out.split(y, yo, yi, 4).reorder([yi, x, yo]); c.store_root().compute_at(out, yi).concurrent();",
+        "out.unroll(y, 2); c.store_root().compute_at(out, x).fold_storage(x, 2); b.store_root().compute_at(out, x);",
+    ]);
+}
+
+#[test]
+fn ring_buffers_keep_iterations_apart() {
+    check_each(
+        CHAIN,
+        &[
+            "out.tile([x, y], [xo, yo], [xi, yi], [8, 4]).parallel(yo).vectorize_all(xi);
+         c.compute_at(out, xo).hoist_storage(out, yo).ring_buffer(5).concurrent().vectorize(x, 4);",
+            "for f in [a, c] { f.compute_at(out, y).hoist_storage_root().concurrent(); } b.compute_at(out, y);",
+            "b.compute_at(out, y).hoist_storage_root().ring_buffer(3).concurrent();
+         for f in [a, c] { f.store_root().compute_at(out, y); }",
+            "out.split(y, yo, yi, input.height() / 5); c.compute_at(out, yo).hoist_storage_root().ring_buffer(2);",
+        ],
+    );
+    check_each(
+        BRANCHES,
+        &[
+            "for f in [low, high] { f.compute_at(out, y).hoist_storage_root().concurrent(); } base.compute_at(out, y);",
+        ],
+    );
+}
+
+#[test]
+fn aligned_bounds_need_no_more_of_an_input() {
+    check_each(CHAIN, &[
+        "out.align_bounds(x, 4, 1).vectorize(x, 4); c.compute_at(out, x).align_bounds(x, 8, 0).vectorize(x, 8);",
+        "out.align_bounds(y, 2, 0).unroll(y, 2); c.store_root().compute_at(out, y).align_bounds(y, 3, 2);
+         b.store_root().compute_at(out, y);",
+        "out.tile([x, y], [xo, yo], [xi, yi], [5, 3]);
+         c.compute_at(out, xo).hoist_storage_root().align_bounds(x, 4, 0).vectorize_all(x);",
+    ]);
+    check_each(
+        DOT,
+        &["total.align_bounds(y, 4, 3).update(0).reorder([y, k, j]).vectorize(y, 4);"],
     );
 }
 

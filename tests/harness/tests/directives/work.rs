@@ -1,8 +1,8 @@
 //! The interpreter's counters show that each directive does its job.
 
-use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM};
+use crate::{Algorithm, BLUR, BRANCHES, CHAIN, DOT, HISTOGRAM, STEPS};
 use halide_core::ir::{Cpu, Target};
-use halide_harness::{Counters, Interpreter, Program, Setup, counters, or_panic};
+use halide_harness::{Counters, Interpreter, Program, Setup, counters, nest, or_panic};
 
 fn work(algorithm: Algorithm, schedule: &str) -> Counters {
     counters(&algorithm.under(schedule), &[40, 30])
@@ -87,6 +87,57 @@ fn sliding_works_along_rows_too() {
 }
 
 #[test]
+fn sliding_in_two_dimensions_computes_each_point_once() {
+    let source = reading("rows(x - 1, y) + rows(x, y - 1)");
+    for (loops, at, fold) in [
+        ("", "x", 2),
+        ("out.tile([x, y], [xo, yo], [xi, yi], [8, 7]);", "xo", 8),
+    ] {
+        let schedule = format!("{loops} rows.store_root().compute_at(out, {at});");
+        let done = work(Algorithm(&source), &schedule);
+        assert_eq!(
+            (done.stores["rows"], done.allocations["rows"][0]),
+            (41 * 31, 41 * fold)
+        );
+    }
+}
+
+#[test]
+fn a_window_slides_though_its_reads_are_guarded() {
+    let parity = Algorithm(
+        "#[pipeline] fn parity() -> Out<i32, 2> {
+            let rows = |x, y| x * y;
+            let out = |x, y| {
+                let first = 3 * (y >> 1);
+                if y & 1 == 0 { rows(x, first - 1) + rows(x, first + 1) } else { rows(x, first + 1) + rows(x, first + 2) }
+            };
+            #[schedule] {}
+            out
+        }",
+    );
+    for loops in ["", "out.unroll(y, 2);"] {
+        let schedule = format!(
+            "{loops} rows.store_root().compute_at(out, y).fold_storage(y, 8).concurrent();"
+        );
+        let done = work(parity, &schedule);
+        assert_eq!(done.stores["rows"], 40 * 46);
+        assert!(done.tasks >= 30);
+    }
+}
+
+#[test]
+fn registers_outside_the_loops_hold_one_window() {
+    let done = work(
+        Algorithm(&reading("rows(x, 2 * y) + rows(x + 3, 2 * y + 1)")),
+        "rows.store_root().compute_at(out, x).store_in(Memory::Stack);",
+    );
+    assert_eq!(
+        (done.stores["rows"], done.allocations["rows"][0]),
+        (43 * 60, 4 * 2)
+    );
+}
+
+#[test]
 fn each_stage_of_a_sliding_chain_holds_only_its_own_window() {
     let done = work(
         CHAIN,
@@ -132,6 +183,31 @@ fn aligned_storage_is_padded() {
         work(BLUR, "rows.compute_root().align_storage(x, 32);").allocations["rows"],
         [64 * 32]
     );
+}
+
+#[test]
+fn aligned_bounds_are_whole_blocks_within_the_call() {
+    let done = work(
+        BLUR,
+        "out.split(x, xo, xi, 10); rows.compute_at(out, xo).align_bounds(x, 8, 1);",
+    );
+    let blocks = [0..17, 9..25, 17..33, 25..40];
+    assert_eq!(
+        done.stores["rows"],
+        blocks.map(|block| block.len() as u64).iter().sum::<u64>() * 3 * 30
+    );
+}
+
+#[test]
+fn aligned_loops_know_the_parity_of_a_coordinate() {
+    let source = reading("if x.rem_euclid(2) == 0 { rows(x, y) } else { 7 }");
+    let tests_parity = |schedule| {
+        nest(&Algorithm(&source).under(schedule), "simplify the copies")
+            .lines()
+            .any(|line| line.contains("out[") && line.contains("mod 2"))
+    };
+    assert!(tests_parity("out.unroll(x, 2);"));
+    assert!(!tests_parity("out.align_bounds(x, 2, 0).unroll(x, 2);"));
 }
 
 #[test]
@@ -238,6 +314,81 @@ fn concurrent_stages_run_as_tasks() {
     let ahead = work(BLUR, "rows.store_root().compute_at(out, y).concurrent();");
     assert!(ahead.tasks >= 2 * 30);
     assert_eq!(ahead.stores["rows"], 40 * 32);
+}
+
+#[test]
+fn a_ring_buffer_forks_once_for_each_half_of_its_slots() {
+    for (ring, slots, rounds) in [
+        ("", 2, 31),
+        (".ring_buffer(2)", 2, 31),
+        (".ring_buffer(6)", 6, 11),
+    ] {
+        let done = work(
+            BLUR,
+            &format!("rows.compute_at(out, y).hoist_storage_root().concurrent(){ring};"),
+        );
+        assert_eq!(done.allocations["rows"], [slots * 40 * 3]);
+        assert_eq!((done.tasks, done.stores["rows"]), (2 * rounds, 40 * 3 * 30));
+    }
+}
+
+#[test]
+fn a_factor_can_come_from_an_argument() {
+    let schedule = "out.split(y, yo, yi, input.width() / 8).parallel(yo);";
+    let source = reading("rows(x, y)");
+    assert_eq!(work(Algorithm(&source), schedule).tasks, 6);
+}
+
+#[test]
+fn only_the_calls_of_a_specialisation_compute_its_partial_results() {
+    let run = |condition| {
+        let factored = "s.rfactor(y, row).compute_root().update(0).parallel(row);";
+        let schedule = format!("counts.update(0).specialize({condition}, |s| {{ {factored} }});");
+        let done = counters(&HISTOGRAM.under(&schedule), &[16]);
+        (done.tasks > 1, done.stores.contains_key("counts.partial"))
+    };
+    assert_eq!(
+        (run("input.height() > 1"), run("input.height() <= 1")),
+        ((true, true), (false, false))
+    );
+}
+
+#[test]
+fn definitions_that_share_loops_share_a_producer() {
+    let schedule = "f.compute_root(); base.clone_for(f).compute_at(f, y);";
+    let rows = |schedule: &str| work(STEPS, schedule).allocations["base.clone"].len();
+    assert_eq!(
+        (
+            rows(schedule),
+            rows(&format!("{schedule} f.update(0).compute_with(f, y);"))
+        ),
+        (60, 30)
+    );
+}
+
+#[test]
+fn a_shared_vector_loop_is_one_loop() {
+    let schedule = "for f in [low, high] { f.compute_root().split(x, xo, xi, 8).vectorize_all(xi); } high.compute_with(low, xi);";
+    assert_eq!(
+        nest(&BRANCHES.under(schedule), "build loops")
+            .matches("vectorized")
+            .count(),
+        1
+    );
+}
+
+#[test]
+fn several_readers_share_one_copy() {
+    let staged = work(
+        BRANCHES,
+        "base.compute_root(); base.staged_for_all([low, high]).compute_root();",
+    );
+    assert_eq!(
+        (staged.loads["base"], staged.loads["base.staged"]),
+        (42 * 31, 4 * 40 * 30)
+    );
+    let cloned = work(BRANCHES, "base.clone_for_all([low, high]).compute_root();");
+    assert_eq!(cloned.stores["base.clone"], 42 * 31);
 }
 
 #[test]

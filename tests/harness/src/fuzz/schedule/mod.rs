@@ -397,13 +397,20 @@ impl Scheduler<'_> {
                 self.say(stage, format!("fold_storage({dim}, {room})"));
             }
         }
-        if floor < depth && self.dice.chance(20) {
+        if floor < depth && self.dice.chance(35) {
             let outer = floor + self.dice.below(depth - floor);
             self.place(
                 stage,
                 ["hoist_storage_root", "hoist_storage"],
                 &site[..outer],
             );
+            if depth == site.len() && self.dice.chance(50) {
+                let slots = self.dice.pick(&[1, 2, 2, 3, 4, 7]);
+                self.say(stage, format!("ring_buffer({slots})"));
+            }
+            if self.dice.chance(50) {
+                self.say(stage, "concurrent()");
+            }
         }
         self.lay_out(stage);
         if self.dice.chance(10) {
@@ -607,6 +614,14 @@ impl Scheduler<'_> {
             }
             if node.is_output && self.dice.chance(3) {
                 self.say(place, format!("estimate({:?})", &[64, 48, 3][..rank]));
+            }
+            if is_stored && rank > 0 && self.dice.chance(7) {
+                let (dim, modulus) = (self.dice.pick(&node.dims), self.dice.pick(&[2, 2, 3, 4, 8]));
+                let remainder = self.dice.below(modulus);
+                self.say(
+                    place,
+                    format!("align_bounds({dim}, {modulus}, {remainder})"),
+                );
             }
             if is_stored && node.definitions.len() == 1 && self.dice.chance(4) {
                 self.say(place, "stream_stores()");
