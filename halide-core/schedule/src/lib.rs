@@ -39,6 +39,9 @@ use halide_analysis::regions::Alignment;
 use halide_ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::{Result, Span};
 
+/// The slots of a ring buffer that no directive sizes: one to fill, and one to read.
+pub const DEFAULT_SLOTS: i64 = 2;
+
 /// A pipeline with the stages that its schedule adds, and how to compute and store each.
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -210,7 +213,9 @@ impl StagePlan {
     pub fn ring_slots(&self) -> Option<i64> {
         let is_implied = self.concurrent.is_some() && self.hoist.is_some() && self.store.is_none();
         let slots = self.ring.map(|(slots, _)| slots);
-        slots.or(is_implied.then_some(2)).filter(|&slots| slots > 1)
+        slots
+            .or(is_implied.then_some(DEFAULT_SLOTS))
+            .filter(|&slots| slots > 1)
     }
 
     pub fn compute_level(&self) -> Option<&Level> {

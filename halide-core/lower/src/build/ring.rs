@@ -13,27 +13,39 @@
 //!
 //! Each side is the loop's ordinary level, with only the stages that it needs. A stage of that level that
 //! has no ring is computed by each side that reads it, in storage of that side's own.
+//!
+//! A concurrent stage that is not hoisted, and has no other stage to run beside, gets a ring just
+//! outside the loop.
 
 use super::frame::Frame;
 use super::level::side_by_side;
 use super::loops::Steps;
 use super::versions::WithFrame;
 use super::{Builder, Mode};
-use crate::flatten::Flat;
+use crate::flatten::{Flat, allocate, component_buffers};
 use halide_analysis::regions::Flow;
-use halide_ir::{Block, Expr, Loop, LoopKind, Memory, Realization, Source, StageId, Stmt, Var};
+use halide_ir::{
+    Block, Buffer, Expr, Loop, LoopKind, Memory, Realization, Source, StageId, Stmt, Var,
+};
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
-use halide_schedule::NestLoop;
+use halide_schedule::{DEFAULT_SLOTS, NestLoop};
 
 /// The stages that work ahead in one loop.
 pub struct Ring {
-    /// Each one's memory, in terms of the loop's counter.
-    layouts: Vec<(StageId, Flat)>,
+    members: Vec<Member>,
     /// Groups of them that do not read each other, with all else that each group computes.
     tasks: Vec<Vec<StageId>>,
     /// How many iterations make a round.
     round: i64,
+}
+
+struct Member {
+    stage: StageId,
+    /// Its slot, in terms of the loop's counter.
+    flat: Flat,
+    /// The memory to allocate around the loop, unless the stage is hoisted.
+    unhoisted: Option<(Vec<Buffer>, Vec<Expr>, Memory)>,
 }
 
 impl<'a> Builder<'a> {
@@ -63,10 +75,13 @@ impl<'a> Builder<'a> {
         steps: Steps,
     ) -> Result<Option<Ring>> {
         let (plan, var) = (self.plan, frame.vars[at]);
-        let mut stages = frame.placed[at + 1].computed.clone();
+        let computed = &frame.placed[at + 1].computed;
+        let mut stages = computed.clone();
         stages.retain(|&stage| {
             let own = plan.of(stage);
-            own.ring_slots().is_some() && own.folds.is_empty() && !own.dim_names.is_empty()
+            (own.ring_slots().is_some() || self.would_run_alone(stage, computed))
+                && own.folds.is_empty()
+                && !own.dim_names.is_empty()
         });
         if stages.is_empty()
             || frame.nest.loops[at].kind != LoopKind::Serial
@@ -80,7 +95,7 @@ impl<'a> Builder<'a> {
         stages.retain(|stage| flow.stored.contains_key(stage));
         let slots = stages
             .iter()
-            .filter_map(|&stage| plan.of(stage).ring_slots());
+            .map(|&stage| plan.of(stage).ring_slots().unwrap_or(DEFAULT_SLOTS));
         let Some(round) = slots.min().map(|slots| slots / 2) else {
             return Ok(None);
         };
@@ -92,15 +107,28 @@ impl<'a> Builder<'a> {
             return Ok(None);
         }
         let whole = self.flow_at(frame, at, None)?;
-        let mut layouts = Vec::new();
+        let mut members = Vec::new();
         for stage in stages {
-            layouts.push((stage, self.ring_layout(stage, var, steps, [&flow, &whole])?));
+            members.push(self.lay_out_ring(stage, var, steps, [&flow, &whole])?);
         }
         Ok(Some(Ring {
-            layouts,
+            members,
             tasks,
             round,
         }))
+    }
+
+    /// Whether a concurrent stage, whose storage no directive has placed, has none among `computed` to run beside.
+    fn would_run_alone(&self, stage: StageId, computed: &[StageId]) -> bool {
+        let (own, graph) = (self.plan.of(stage), &self.regions.graph);
+        let is_in_line = |&other: &StageId| {
+            other == stage || graph.depends_on(stage, other) || graph.depends_on(other, stage)
+        };
+        own.concurrent.is_some()
+            && own.compute_level().is_some()
+            && own.store.is_none()
+            && own.hoist.is_none()
+            && computed.iter().all(is_in_line)
     }
 
     /// Groups the stages so that each is with those that it reads, and adds what else they compute.
@@ -136,13 +164,13 @@ impl<'a> Builder<'a> {
     }
 
     /// The slot of a stage for one step. `flow` has the regions of that step, and `whole` those of the loop.
-    fn ring_layout(
+    fn lay_out_ring(
         &mut self,
         stage: StageId,
         var: Var,
         steps: Steps,
         [flow, whole]: [&Flow; 2],
-    ) -> Result<Flat> {
+    ) -> Result<Member> {
         let own = self.plan.of(stage);
         self.regions
             .require_bounded(Source::Stage(stage), &whole.stored[&stage])?;
@@ -160,9 +188,16 @@ impl<'a> Builder<'a> {
             }
         }
         let rooms = Vec::from_iter(dims.iter().map(|dim| dim.room));
-        let slots = own.ring_slots().expect("it has a ring");
-        let (_, span) = own.hoist.as_ref().expect("a ring is hoisted");
-        let buffers = self.take_hoisted(stage, *span, &rooms, slots)?;
+        let slots = own.ring_slots().unwrap_or(DEFAULT_SLOTS);
+        let (buffers, unhoisted) = match own.hoist {
+            Some((_, span)) => (self.take_hoisted(stage, span, &rooms, slots)?, None),
+            None => {
+                let buffers = component_buffers(self.plan.name(stage), &self.components(stage));
+                let extents = [&rooms[..], &[Expr::index(slots)]].concat();
+                let memory = self.memory(stage, &extents)?;
+                (buffers.clone(), Some((buffers, extents, memory)))
+            }
+        };
         let outermost = &mut dims[own.storage_order[rooms.len() - 1]];
         outermost.min = outermost.min - steps.counter.expr().rem_euclid(slots) * outermost.room;
         let realization = Realization {
@@ -177,7 +212,11 @@ impl<'a> Builder<'a> {
         };
         let flat = Flat::of(&realization, &buffers);
         crate::origins::note_layout(&mut self.origins, Source::Stage(stage), &flat, None);
-        Ok(flat)
+        Ok(Member {
+            stage,
+            flat,
+            unhoisted,
+        })
     }
 
     /// The loop at `at`, in rounds.
@@ -189,8 +228,8 @@ impl<'a> Builder<'a> {
         steps: Steps,
         ring: &Ring,
     ) -> Result<Block> {
-        let stages = Vec::from_iter(ring.layouts.iter().map(|(stage, _)| *stage));
-        for (stage, flat) in &ring.layouts {
+        let stages = Vec::from_iter(ring.members.iter().map(|member| member.stage));
+        for Member { stage, flat, .. } in &ring.members {
             self.externals.insert(Source::Stage(*stage), flat.clone());
         }
         let round = Var::index(&format!("{}.round", frame.vars[at].name()));
@@ -233,7 +272,10 @@ impl<'a> Builder<'a> {
         for stage in stages {
             self.externals.remove(&Source::Stage(stage));
         }
-        block
+        let unhoisted = ring.members.iter().flat_map(|member| &member.unhoisted);
+        Ok(unhoisted.fold(block?, |block, (buffers, extents, memory)| {
+            allocate(buffers, extents, *memory, block)
+        }))
     }
 
     /// Builds `then` in each step of one round, which has this number and at most this length.

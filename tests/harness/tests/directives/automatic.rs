@@ -161,6 +161,33 @@ fn each_kind_of_program_gets_its_kind_of_schedule_which_gives_the_same_code_past
 }
 
 #[test]
+fn directives_that_only_people_write_give_the_same_code_printed_and_pasted_in() {
+    let cases = [
+        (crate::BRANCHES, "out.split(y, yo, yi, input.height().min(9)).align_bounds(x, 4, 1);
+          base.staged_for_all([low, high]).compute_at(out, yi).hoist_storage(out, yo).ring_buffer(4);"),
+        (crate::HISTOGRAM, "counts.update(0).specialize(input.height() > 8, |s| {
+              s.rfactor(y, u).compute_root().update(0).parallel(u);
+              s.unroll(y, 2);
+          });"),
+    ];
+    for (algorithm, schedule) in cases {
+        let read = |schedule: &str| {
+            or_panic(Program::parse(
+                &algorithm.under(schedule),
+                &Target::x86(Cpu::X86V3),
+            ))
+        };
+        let program = read(schedule);
+        let block = auto::text(&program.pipeline, &program.schedules[0])
+            .expect("it can be written")
+            .join("\n");
+        let [own, pasted] =
+            [&program, &read(&block)].map(|it| or_panic(it.lower(0)).function().to_string());
+        assert!(own == pasted, "this gives other code:\n{block}");
+    }
+}
+
+#[test]
 fn automatic_schedules_compute_the_right_values() {
     for source in PROGRAMS.iter().chain([&PARTIAL]) {
         println!("{source}");

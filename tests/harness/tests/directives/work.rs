@@ -333,6 +333,15 @@ fn a_ring_buffer_forks_once_for_each_half_of_its_slots() {
 }
 
 #[test]
+fn a_concurrent_stage_with_none_beside_it_works_ahead() {
+    let done = work(BLUR, "rows.compute_at(out, y).concurrent();");
+    assert_eq!(
+        (done.tasks, &done.allocations["rows"][..]),
+        (2 * 31, &[2 * 40 * 3][..])
+    );
+}
+
+#[test]
 fn a_factor_can_come_from_an_argument() {
     let schedule = "out.split(y, yo, yi, input.width() / 8).parallel(yo);";
     let source = reading("rows(x, y)");

@@ -422,7 +422,7 @@ impl Scheduler<'_> {
             let memory = self.dice.pick(memories);
             self.say(stage, format!("store_in(Memory::{memory})"));
         }
-        for (call, chance) in [("concurrent()", 8), ("memoize()", 6)] {
+        for (call, chance) in [("concurrent()", 12), ("memoize()", 6)] {
             if self.dice.chance(chance) {
                 self.say(stage, call);
             }
