@@ -159,7 +159,7 @@ impl Nest {
             |(at, each): (usize, &NestLoop)| each.axis == at && each.kind == LoopKind::Serial;
         let extras = self.prefetches.len()
             + self.specializations.len()
-            + usize::from(self.with.is_some() || self.atomic.is_some());
+            + usize::from(self.with.is_some() || self.atomic.is_some() || !self.only_if.is_true());
         self.steps.is_empty() && self.loops.iter().enumerate().all(in_place) && extras == 0
     }
 

@@ -15,6 +15,7 @@ mod guard_runtime_radius;
 mod guard_scaled_coordinate;
 mod guard_window_update;
 mod rfactor_in_specialize;
+mod ring_of_shared_copy;
 mod skip_stage_argument;
 mod skip_stage_rows;
 mod slide_two_dimensions;

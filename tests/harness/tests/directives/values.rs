@@ -106,6 +106,10 @@ fn specialisations_factor_an_update_each_in_its_own_way() {
                 total.update(0).specialize(input.height() > 4, |s| { s.rfactor(r, u).compute_root(); });
                 total.update(1).vectorize(i, 4);
             }
+            #[schedule(automatic)] {
+                total.update(0).specialize(input.height() > 4, |s| { s.rfactor(r, u); });
+                auto();
+            }
             total
         }",
     );
