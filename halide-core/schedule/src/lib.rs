@@ -5,7 +5,8 @@
 //! computed or stored (its [`StagePlan`]), or adds a stage. [`check()`] then refuses what could not
 //! take effect or could change a result. Nothing here knows a region or a size.
 //!
-//! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`.
+//! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`,
+//! unless a specialisation has [forked](StagePlan::forks) an update before it.
 
 mod apply;
 pub mod as_update;
@@ -15,6 +16,7 @@ mod dependence;
 mod duties;
 mod external;
 mod failures;
+mod forks;
 mod gpu;
 mod iteration;
 mod locals;
@@ -33,8 +35,12 @@ pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch
 pub use once::compute_once;
 pub use reduction::{Combiner, Reduction};
 
+use halide_analysis::regions::Alignment;
 use halide_ir::{Expr, Map, Memory, Name, Pipeline, Schedule, Source, Stage, StageId, Var};
 use halide_manifest::diagnostic::{Result, Span};
+
+/// The slots of a ring buffer that no directive sizes: one to fill, and one to read.
+pub const DEFAULT_SLOTS: i64 = 2;
 
 /// A pipeline with the stages that its schedule adds, and how to compute and store each.
 #[derive(Clone, Debug)]
@@ -66,6 +72,10 @@ pub struct StagePlan {
     pub storage_order: Vec<usize>,
     /// By dimension, the multiple that `align_storage` asks for.
     pub alignments: Map<usize, i64>,
+    /// By dimension, what `align_bounds` asks for.
+    pub aligned_bounds: Map<usize, Alignment>,
+    /// The slots that `ring_buffer` asks for, and that directive.
+    pub ring: Option<(i64, Span)>,
     /// By dimension, the size that `fold_storage` asks for, and that directive.
     pub folds: Map<usize, (i64, Span)>,
     /// What `store_in` asks for, and that directive.
@@ -76,6 +86,9 @@ pub struct StagePlan {
     pub memoized: Option<Span>,
     /// The pure definition's loops, and then each update's.
     pub nests: Vec<Nest>,
+    /// The definitions that stand in for an earlier one where a specialisation with an `rfactor`
+    /// applies. Handles and levels do not count them.
+    pub forks: Vec<usize>,
     /// The first directive that means nothing unless the stage is stored.
     pub needs_storage: Option<Span>,
     /// The first directive that means nothing unless lowering chooses the stage's memory.
@@ -97,6 +110,7 @@ pub enum Level {
     /// Inside a loop of one definition of a stage, or of each.
     Loop {
         stage: StageId,
+        /// [As written](StagePlan::as_written).
         definition: Option<usize>,
         name: Name,
     },
@@ -184,6 +198,26 @@ impl StagePlan {
         }
     }
 
+    /// The number that a definition has in the algorithm. A fork has its original's.
+    pub fn as_written(&self, definition: usize) -> usize {
+        definition
+            - self
+                .forks
+                .iter()
+                .filter(|&&fork| fork <= definition)
+                .count()
+    }
+
+    /// How many iterations' values the stage keeps at once, if it works ahead of its consumer in a
+    /// ring buffer. A concurrent stage in hoisted storage has one without asking.
+    pub fn ring_slots(&self) -> Option<i64> {
+        let is_implied = self.concurrent.is_some() && self.hoist.is_some() && self.store.is_none();
+        let slots = self.ring.map(|(slots, _)| slots);
+        slots
+            .or(is_implied.then_some(DEFAULT_SLOTS))
+            .filter(|&slots| slots > 1)
+    }
+
     pub fn compute_level(&self) -> Option<&Level> {
         match &self.compute {
             Placement::Inline => None,
@@ -194,7 +228,8 @@ impl StagePlan {
 
 impl Level {
     /// The loop's name, if this level is in that definition.
-    pub fn loop_in(&self, stage: StageId, definition: usize) -> Option<&Name> {
+    pub fn loop_in(&self, plan: &Plan, stage: StageId, definition: usize) -> Option<&Name> {
+        let definition = plan.of(stage).as_written(definition);
         match self {
             Level::Loop {
                 stage: own,

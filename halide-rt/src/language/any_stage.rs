@@ -53,6 +53,8 @@ pub enum Memory {
 
 impl AnyStage {
     /// Replaces the loop `v` with `outer` and, inside it, `inner`, which runs `n` times.
+    ///
+    /// `n` may depend on the arguments, and then counts as 1 wherever it is less.
     pub fn split(self, v: Loop, outer: Loop, inner: Loop, n: impl Integer) -> AnyStage {
         self
     }
@@ -63,6 +65,7 @@ impl AnyStage {
     }
 
     /// Splits each loop by its size, and puts all the inner loops inside all the outer ones.
+    /// The sizes may depend on the arguments, as for [`split`](Self::split).
     pub fn tile<const K: usize>(
         self,
         loops: [Loop; K],
@@ -175,6 +178,13 @@ impl AnyStage {
         self
     }
 
+    /// Gives hoisted storage `n` slots, which the iterations of the loop that computes the stage use
+    /// in turn. A [`concurrent`](Self::concurrent) stage fills half of them while its consumer reads
+    /// the others.
+    pub fn ring_buffer(self, n: impl Integer) -> AnyStage {
+        self
+    }
+
     /// Stores the dimension `v` as a ring of `n` places.
     pub fn fold_storage(self, v: Loop, n: impl Integer) -> AnyStage {
         self
@@ -187,6 +197,13 @@ impl AnyStage {
 
     /// Pads the dimension `v` in memory to a multiple of `n`.
     pub fn align_storage(self, v: Loop, n: impl Integer) -> AnyStage {
+        self
+    }
+
+    /// Widens the dimension `v`, wherever the stage is computed, to start at `remainder` more than a
+    /// multiple of `modulus` and to cover a multiple of `modulus`. Points beyond all that the call
+    /// needs are skipped.
+    pub fn align_bounds(self, v: Loop, modulus: impl Integer, remainder: impl Integer) -> AnyStage {
         self
     }
 
@@ -217,6 +234,17 @@ impl AnyStage {
 
     /// Returns a new stage with the same definition, which `consumer` reads in place of this one.
     pub fn clone_for(self, consumer: AnyStage) -> AnyStage {
+        self
+    }
+
+    /// Returns a new stage, one copy that all of `consumers` read in place of this one.
+    pub fn staged_for_all(self, consumers: impl IntoIterator<Item = AnyStage>) -> AnyStage {
+        self
+    }
+
+    /// Returns a new stage with the same definition, which all of `consumers` read in place of this
+    /// one.
+    pub fn clone_for_all(self, consumers: impl IntoIterator<Item = AnyStage>) -> AnyStage {
         self
     }
 

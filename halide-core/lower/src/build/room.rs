@@ -29,7 +29,7 @@ impl Builder<'_> {
         let used = self.facts.simplify(region.used);
         let (mut dims, mut points) = (Vec::new(), 1i64);
         for dim in 0..region.dims.len() {
-            let needed = region.extent(dim);
+            let (min, needed) = self.covering(stage, region, dim);
             let rounded = rounded_multiples(self.plan, stage, dim)
                 .into_iter()
                 .map(|n| needed.div_ceil(n) * n);
@@ -46,7 +46,7 @@ impl Builder<'_> {
             let extent = self.facts.simplify(used.select(extent, 0));
             let room = self.padded(stage, dim, bound.map_or(extent, Expr::index));
             dims.push(StoredDimension {
-                min: self.facts.simplify(region.dims[dim].min),
+                min: self.facts.simplify(min),
                 extent,
                 room,
                 folded: false,
@@ -104,15 +104,20 @@ impl Builder<'_> {
         self.facts.simplify(room)
     }
 
-    pub(super) fn memory(&self, stage: StageId, rooms: &[Expr]) -> Result<Memory> {
+    /// The size of a stage's storage, if that is a constant.
+    pub(super) fn bytes(&self, stage: StageId, rooms: &[Expr]) -> Option<i64> {
         let point: u32 = self
             .components(stage)
             .iter()
             .map(|scalar| scalar.bytes())
             .sum();
-        let bytes = rooms.iter().try_fold(i64::from(point), |bytes, room| {
+        rooms.iter().try_fold(i64::from(point), |bytes, room| {
             Some(bytes.saturating_mul(room.as_i64()?))
-        });
+        })
+    }
+
+    pub(super) fn memory(&self, stage: StageId, rooms: &[Expr]) -> Result<Memory> {
+        let bytes = self.bytes(stage, rooms);
         let name = self.plan.name(stage);
         Ok(match (self.plan.of(stage).memory, bytes) {
             (Some((Memory::Heap, _)), _) => Memory::Heap,

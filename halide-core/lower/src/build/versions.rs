@@ -182,7 +182,7 @@ impl<'a> Builder<'a> {
             frame.forms[index].factor = match split.factor {
                 Factor::Constant(n) => Some(Expr::index(at_most(n).unwrap_or(n))),
                 Factor::Whole => at_most(MAX_UNROLLED).map(Expr::index),
-                Factor::PerThread(n) => Some(extent.div_ceil(self.plan.threads.expr() * n).max(1)),
+                other => other.at_run_time(extent, self.plan.threads),
             };
         }
     }
@@ -355,10 +355,12 @@ impl<'a> Builder<'a> {
         if condition.is_false() {
             return then(self, &partial);
         }
-        let fast = self.assuming(condition, &mut |builder| then(builder, &full))?;
-        let edge = self.assuming(!condition, &mut |builder| {
-            builder.in_mode(Mode::Edge, &mut |builder| then(builder, &partial))
-        })?;
-        Ok(Stmt::either(condition, fast, edge))
+        self.among_others(&mut |builder| {
+            let fast = builder.assuming(condition, &mut |builder| then(builder, &full))?;
+            let edge = builder.assuming(!condition, &mut |builder| {
+                builder.in_mode(Mode::Edge, &mut |builder| then(builder, &partial))
+            })?;
+            Ok(Stmt::either(condition, fast, edge))
+        })
     }
 }
