@@ -22,6 +22,9 @@ pub const LIST_ITEMS: i64 = i32::MAX as i64;
 pub const ITERATIONS: usize = 1 << 16;
 /// Tests of a `while` loop's condition, or of its `break`s, that are decided at run time.
 pub const UNDECIDED: usize = 256;
+/// The same, if the loop defines stages. Each pass may read those of any earlier one, so the time to
+/// unroll it grows with the cube of this.
+pub const UNDECIDED_STEPS: usize = 32;
 /// Expressions evaluated at build time, in the algorithm or in one schedule.
 pub const STEPS: usize = 2_000_000;
 /// Levels of nesting in the source, where each operator of `a + b + c` counts as one.

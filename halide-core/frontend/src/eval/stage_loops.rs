@@ -12,7 +12,7 @@ use super::noted::Noted;
 use super::runs::{Ends, Reach, Run};
 use super::state::{FrameKind, Jump, LoopExits};
 use super::value::Value;
-use super::whiles::While;
+use super::whiles::{Obstacle, While};
 use super::{Context, Evaluator, Flow, Stop, scalar};
 use halide_analysis::regions::sources_read;
 use halide_ir::{Action, Expr, Kind, Pipeline, Scalar, Schedule, Source, StageId};
@@ -61,6 +61,14 @@ enum Count {
     OfData,
     /// It is a `while` or a `loop`.
     Open,
+}
+
+/// How to evaluate a loop.
+enum Way {
+    /// One step of an iteration, after so many others.
+    Step(Expr),
+    /// All of it, as any other loop is.
+    Whole(Option<Obstacle>),
 }
 
 impl Evaluator<'_> {
@@ -150,9 +158,9 @@ impl Evaluator<'_> {
             None => Count::OfData,
         };
         let mut is_run = true;
-        self.either_way(span, count, &mut |this, steps| match steps {
-            Some(steps) => this.step_of_run(&run, count, steps, drive, sink),
-            None => {
+        self.either_way(span, count, &mut |this, way| match way {
+            Way::Step(steps) => this.step_of_run(&run, count, steps, drive, sink),
+            Way::Whole(_) => {
                 is_run = this.run_through(items, drive, sink)?;
                 Ok(Expr::bool(true))
             }
@@ -188,14 +196,14 @@ impl Evaluator<'_> {
     /// A `while` or a `loop`.
     pub(super) fn while_or_iterate(&mut self, the_loop: While) -> Flow<Value> {
         if self.context != Context::Stages {
-            return self.while_loop(the_loop);
+            return self.while_loop(the_loop, None);
         }
         let (span, exits) = (the_loop.span, self.loop_exits(None));
         let mut value = Value::unit();
-        let is_iteration = self.either_way(span, Count::Open, &mut |this, steps| match steps {
-            Some(_) => this.step_of_while(the_loop, &exits),
-            None => {
-                value = this.while_loop(the_loop)?;
+        let is_iteration = self.either_way(span, Count::Open, &mut |this, way| match way {
+            Way::Step(_) => this.step_of_while(the_loop, &exits),
+            Way::Whole(obstacle) => {
+                value = this.while_loop(the_loop, obstacle)?;
                 Ok(Expr::bool(true))
             }
         })?;
@@ -246,20 +254,20 @@ impl Evaluator<'_> {
         Ok(test)
     }
 
-    /// Evaluates a loop as an iteration or as any other, and says whether it is the first. Given the number
-    /// of earlier steps, `work` evaluates one step. Given nothing, it evaluates the whole loop.
+    /// Evaluates a loop as an iteration or as any other, and says whether it is the first.
     fn either_way(
         &mut self,
         span: Span,
         count: Count,
-        work: &mut dyn FnMut(&mut Evaluator, Option<Expr>) -> Flow<Expr>,
+        work: &mut dyn FnMut(&mut Evaluator, Way) -> Flow<Expr>,
     ) -> Flow<bool> {
         let mark = self.mark();
         let is_long = matches!(count, Count::Constant(steps) if steps > MOST_UNROLLED);
         let is_open = matches!(count, Count::Open);
+        let mut obstacle = None;
         if (is_long && !self.stage_loops.unrolls || is_open) && self.holds_a_stage() {
             let (result, _) = self.try_iteration(span, count, &mark, &mut |this, steps| {
-                work(this, Some(steps))
+                work(this, Way::Step(steps))
             });
             let is_better_unrolled = |this: &Self| match is_open {
                 true => this.is_ended_by_constants(),
@@ -271,11 +279,16 @@ impl Evaluator<'_> {
                 self.stage_loops.kept.extend(is_long.then_some(stages));
                 return Ok(true);
             }
+            if let Err(error @ Stop::Error(_)) = result
+                && self.defines_stages(&mark)
+            {
+                obstacle = Some(Obstacle::ToIteration(error));
+            }
             self.state.rewind();
             self.undo(&mark);
         }
         self.state.record();
-        let error = match work(self, None) {
+        let error = match work(self, Way::Whole(obstacle)) {
             // A jump out of the loop that has been noted cannot be undone.
             Err(Stop::Error(error)) if self.state.tests().len() == mark.tests => error,
             result => {
@@ -286,7 +299,7 @@ impl Evaluator<'_> {
         self.state.rewind();
         self.undo(&mark);
         let (result, is_meant) = self.try_iteration(span, count, &mark, &mut |this, steps| {
-            work(this, Some(steps))
+            work(this, Way::Step(steps))
         });
         if matches!(result, Ok(true)) {
             self.state.commit_recording();
@@ -317,13 +330,16 @@ impl Evaluator<'_> {
         };
         let result = self.iterate(span, most, body);
         let attempt = self.stage_loops.attempts.pop().unwrap_or_default();
-        // The first stage counts the steps.
-        let defines_stages = self.pipeline.stages.len() > mark.stages() + 1;
         let cannot_unroll = matches!(count, Count::OfArguments(_) | Count::OfData);
         (
             result,
-            attempt.reassigns || cannot_unroll && defines_stages && !attempt.is_update,
+            attempt.reassigns || cannot_unroll && self.defines_stages(mark) && !attempt.is_update,
         )
+    }
+
+    /// Whether an iteration that began at a mark has defined a stage. Its first only counts the steps.
+    fn defines_stages(&self, mark: &Mark) -> bool {
+        self.pipeline.stages.len() > mark.stages() + 1
     }
 
     /// Whether a variable that can change holds a stage.

@@ -24,10 +24,21 @@ pub struct While<'a> {
     pub body: &'a LoopBody,
 }
 
+/// Why a loop was not left to run time, which is the error if it cannot be unrolled either.
+pub enum Obstacle {
+    ToFold(Stop),
+    /// Its passes define stages.
+    ToIteration(Stop),
+}
+
 impl Evaluator<'_> {
-    pub(super) fn while_loop(&mut self, the_loop: While) -> Flow<Value> {
+    pub(super) fn while_loop(
+        &mut self,
+        the_loop: While,
+        mut obstacle: Option<Obstacle>,
+    ) -> Flow<Value> {
         if self.context == Context::BuildTime || self.scope.types.updates.contains(&the_loop.id) {
-            return self.unroll_while(the_loop, None);
+            return self.unroll_while(the_loop, obstacle);
         }
         // The frame gives a `break` its value.
         let exit = FrameKind::Target(Jump::Break(the_loop.id));
@@ -36,9 +47,12 @@ impl Evaluator<'_> {
             exit,
             &mut |this| match this.fold_while(the_loop) {
                 Ok(true) | Err(Stop::Left) => Err(Stop::Left),
-                Ok(false) => this.unroll_while(the_loop, None),
+                Ok(false) => this.unroll_while(the_loop, obstacle.take()),
                 // What cannot be left to run time, such as defining a stage, may yet be unrolled.
-                Err(error) => this.unroll_while(the_loop, Some(error)),
+                Err(error) => {
+                    let obstacle = obstacle.take().unwrap_or(Obstacle::ToFold(error));
+                    this.unroll_while(the_loop, Some(obstacle))
+                }
             },
         )
     }
@@ -68,20 +82,24 @@ impl Evaluator<'_> {
     }
 
     /// Each way out is an exit of one frame, so what follows an exit sees only the paths that stay, and
-    /// there a counter is still a constant that can end the loop. `obstacle` says why this is no fold.
-    fn unroll_while(&mut self, the_loop: While, mut obstacle: Option<Stop>) -> Flow<Value> {
+    /// there a counter is still a constant that can end the loop.
+    fn unroll_while(&mut self, the_loop: While, mut obstacle: Option<Obstacle>) -> Flow<Value> {
         let span = the_loop.span;
+        let most_tests = match obstacle {
+            Some(Obstacle::ToIteration(_)) => limits::UNDECIDED_STEPS,
+            _ => limits::UNDECIDED,
+        };
         self.in_frame(span, FrameKind::Target(Jump::Break(the_loop.id)), &mut |this| {
             let tests = this.state.tests().len();
             for count in 1.. {
                 this.pass_of_while(the_loop)?;
                 this.iterations(span, count)?;
-                if this.state.tests().len() - tests > limits::UNDECIDED {
+                if this.state.tests().len() - tests > most_tests {
                     break;
                 }
             }
-            if let Some(obstacle) = obstacle.take() {
-                return Err(obstacle);
+            if let Some(Obstacle::ToFold(error) | Obstacle::ToIteration(error)) = obstacle.take() {
+                return Err(error);
             }
             refuse!(
                 span,

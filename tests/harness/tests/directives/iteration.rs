@@ -174,6 +174,7 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
         "let mut sum = 0; for x in f.domain() { sum += 1; f[x] = sum; }",
         "let mut k = 1; for x in 0..n { for y in 0..k { f[y] = x; } k = (k * 2) & 7; }",
         "let mut sum = 0; for x in 0..n { sum += f(x); f[x] = sum; } let g = |x| f(x) + sum; f = g;",
+        "let mut k = 0; while k < n { k += 1; let mut g = |x| f(x) / f(x + 1); g[0] = 5 / 0; if input(k) > 0 { continue; } f = g.repeat_edge_in(0..9); }",
     ];
     let refuse = |body: &str| {
         refusal(&format!(
@@ -194,7 +195,8 @@ fn a_loop_that_cannot_be_compiled_says_what_to_write() {
         at `loop`: this loop never ends: give it a condition or a `break`
         at `for x in f.domain()`: the points of `domain()` have no order, so this loop cannot `break` or change a variable outside it: declare the variable inside, or loop over a range
         at `for y in 0..k`: the range of this loop depends on `k`, which the update carries: loop over the longest range, and `break`
-        at `for x in 0..n`: `sum` is used after this update, and depends on the stage that it changes: assign the value to a point of that stage, and read it there"#]].assert_eq(&bodies.map(refuse).join("\n"));
+        at `for x in 0..n`: `sum` is used after this update, and depends on the stage that it changes: assign the value to a point of that stage, and read it there
+        at `5 / 0`: this always panics: attempt to divide by zero"#]].assert_eq(&bodies.map(refuse).join("\n"));
 }
 
 #[test]
