@@ -246,6 +246,14 @@ impl Scheduler<'_> {
                 pipeline.name_of(source)
             );
         }
+        // It fails anywhere in one box around all its reads, which two smaller boxes need not cover.
+        if clone && matches!(source, Source::Stage(id) if pipeline.stage(id).reports()) {
+            refuse!(
+                directive.span,
+                "`{}` can fail at points that nothing reads, so it cannot be computed twice; use `staged_for`, or keep it from failing",
+                pipeline.name_of(source)
+            );
+        }
         let names = self
             .dim_names(source)
             .into_iter()

@@ -129,6 +129,16 @@ fn a_failing_update_with_unread_slices_is_computed_whole() {
 }
 
 #[test]
+fn a_stage_that_fails_over_its_box_is_not_cloned() {
+    let body = "let mut f = |x, y| 240 / input(x, y) as i32;
+                f[(0, 0)] = 1;
+                let g = |x, y| f(x + 9, y);
+                let out = |x, y| f(x, y) + g(x, y);";
+    let message = refusal(&pipeline("", body, &["f.clone_for(g);"]));
+    assert!(message.contains("cannot be computed twice"), "{message}");
+}
+
+#[test]
 fn checks_that_are_proved_or_made_on_entry_leave_nothing_in_the_loops() {
     let values = [
         "input(x, y) as i32 / d",
