@@ -269,7 +269,10 @@ impl<'a> Evaluator<'a> {
         if let Some(iteration) = self.pipeline.ended_by(stage) {
             self.iterate(iteration)?;
         }
-        // An update that a later one overwrites still runs, since it can fail.
+        // A definition that a later one overwrites still runs, since it can fail.
+        if updates > 0 && self.pipeline.stage(stage).values[0].has_reports() {
+            self.point(stage, 0, point)?;
+        }
         for number in 1..=updates {
             let definition = &mut self.definitions[stage.0][number];
             let slice: Vec<i64> = definition
