@@ -3,7 +3,7 @@
 use super::value::Value;
 use super::{Context, Evaluator, Flow};
 use crate::ast::Node;
-use halide_ir::{Callee, Expr, Kind, Scalar, Set, Source};
+use halide_ir::{Callee, Expr, Fold, Kind, Scalar, Set, Source};
 use halide_manifest::diagnostic::Span;
 use halide_manifest::refuse;
 
@@ -11,7 +11,7 @@ use halide_manifest::refuse;
 #[derive(Clone)]
 pub enum Rider {
     Print(Print),
-    /// A read that the entry checks must see, even if nothing uses its value.
+    /// A read, or a loop with reads, that the entry checks must see even if nothing uses its value.
     Touch(Expr),
 }
 
@@ -102,6 +102,14 @@ impl Evaluator<'_> {
         self.prints.push(Rider::Touch(read));
     }
 
+    /// Has one of `values` carry the touches from `first` on. The prints among them are dropped.
+    pub(super) fn touch_with(&mut self, first: usize, values: &mut [Expr]) {
+        let riders = self.prints.split_off(first.min(self.prints.len()));
+        let is_touch = |rider: &Rider| matches!(rider, Rider::Touch(_));
+        self.prints.extend(riders.into_iter().filter(is_touch));
+        self.print_with(first, &[], values);
+    }
+
     /// Has one of `values` make the prints from `first` on, each with the coordinates of `point`.
     pub(super) fn print_with(&mut self, first: usize, point: &[Expr], values: &mut [Expr]) {
         let mut riders = self.prints.split_off(first.min(self.prints.len()));
@@ -111,12 +119,12 @@ impl Evaluator<'_> {
         let mut places = Set::default();
         for value in values.iter() {
             value.walk(&mut |node| {
-                places.extend(place_read(node));
+                places.extend(Touched::by(node));
                 node.has_reads()
             });
         }
         riders.retain(|rider| match *rider {
-            Rider::Touch(read) => place_read(read).is_some_and(|place| places.insert(place)),
+            Rider::Touch(read) => Touched::by(read).is_some_and(|place| places.insert(place)),
             Rider::Print(_) => true,
         });
         let Some(carrier) = values.iter_mut().find(|it| !it.ty().is_vector()) else {
@@ -151,10 +159,20 @@ impl Evaluator<'_> {
     }
 }
 
-/// What a read has in common with those of the other components at its point.
-fn place_read(node: Expr) -> Option<(Source, &'static [Expr], Expr)> {
-    match node.kind() {
-        Kind::Read(read) => Some((read.source, &read.coords, read.guard)),
-        _ => None,
+/// What all the components of one read, or all the results of one loop, have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Touched {
+    /// With its coordinates and its guard.
+    Point(Source, &'static [Expr], Expr),
+    Loop(&'static Fold),
+}
+
+impl Touched {
+    fn by(node: Expr) -> Option<Touched> {
+        match node.kind() {
+            Kind::Read(read) => Some(Touched::Point(read.source, &read.coords, read.guard)),
+            Kind::Fold(fold, _) => Some(Touched::Loop(fold)),
+            _ => None,
+        }
     }
 }

@@ -249,6 +249,13 @@ impl Evaluator<'_> {
         });
     }
 
+    /// Whether a failure from `first` on is ruled out only by the box of a read.
+    pub(super) fn rests_on_boxes(&self, first: usize) -> bool {
+        let mut recent = self.failures.pending.iter().skip(first);
+        let clearance = self.pipeline.clearance;
+        clearance.is_some_and(|clear| recent.any(|failure| failure.needs == !clear.var.expr()))
+    }
+
     /// Gives a fold an accumulator for the failures from `first` on that differ from pass to pass.
     /// The result stands for them once the loop has run, with that accumulator for its code.
     pub(super) fn carry_failures(&mut self, first: usize, fold: &mut Fold) -> Option<Failure> {
@@ -428,7 +435,8 @@ impl Evaluator<'_> {
         {
             reporting.extend(sources_read(&stage.values[..1]));
         }
-        if let Some(failure) = outside_stages {
+        if let Some(mut failure) = outside_stages {
+            self.touch_with(0, std::slice::from_mut(&mut failure.code));
             // A value or a list is computed in every call, and the code cannot depend on it, as
             // it may on a grid. So one of those reports alone.
             let outputs = &self.pipeline.outputs[..];

@@ -276,6 +276,12 @@ impl Evaluator<'_> {
         let results: Vec<_> = (0..fold.next.len())
             .map(|place| fold.result(place))
             .collect();
+        // The failures that are the same in every pass outlive the loop, so the boxes of its reads must too.
+        if let Some(&result) = results.first()
+            && self.rests_on_boxes(failures)
+        {
+            self.touch(result);
+        }
         for &result in &results {
             self.pipeline
                 .spans

@@ -120,8 +120,7 @@ impl Evaluator<'_> {
                 );
             }
             if carried.len() == known {
-                self.prints.truncate(prints);
-                self.attach_failures(span, first)?;
+                self.attach_failures(span, first, prints)?;
                 return Ok(Scanned {
                     body: self
                         .nest

@@ -99,15 +99,15 @@ impl Evaluator<'_> {
                 work(self)
             }
             (Context::Stages, _) => {
-                let (failures, prints) = (self.failures.pending.len(), self.prints.len());
+                let failures = self.failures.pending.len();
+                // Those belong to failures outside stages, which count even if this stage is not needed.
+                let outer_touches = std::mem::take(&mut self.prints);
                 self.nest = Some(Nest::new(reassociate, failures));
                 let outer_reads = std::mem::take(&mut self.checks.certain);
                 let changes = self
                     .sealed(span, Context::Update, work)
-                    .and_then(|changes| {
-                        self.prints.truncate(prints);
-                        self.attach_failures(span, failures).map(|()| changes)
-                    });
+                    .and_then(|changes| self.attach_failures(span, failures, 0).map(|()| changes));
+                self.prints = outer_touches;
                 self.checks.certain = outer_reads;
                 let (nest, changes) = (self.nest.take(), changes?);
                 nest.map_or(Ok(()), |nest| {
@@ -123,14 +123,16 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Has the last assignment so far report the failures from `first` on, which came after it.
-    pub(super) fn attach_failures(&mut self, span: Span, first: usize) -> Flow<()> {
+    /// Has the last assignment so far report the failures from `first` on, which came after it,
+    /// and carry the touches from `prints` on.
+    pub(super) fn attach_failures(&mut self, span: Span, first: usize, prints: usize) -> Flow<()> {
         let Some(mut nest) = self.nest.take() else {
             return Ok(());
         };
         let is_in_loop = matches!(nest.steps.last(), Some(Step::Loop(_)));
         if let Some(last) = last_assignment(&mut nest.steps) {
             self.checks.own_reads(last.stage);
+            self.touch_with(prints, &mut last.values);
             let failure = self.failure_of_step(first, last.stage);
             // Inside that loop, its variables do not have their last values yet.
             let mut carried = nest.results.iter().map(|it| it.0).filter(|_| is_in_loop);
@@ -144,6 +146,7 @@ impl Evaluator<'_> {
             last.failure = last.failure.into_iter().chain(failure).reduce(Expr::max);
         } else {
             self.failures.pending.truncate(first);
+            self.prints.truncate(prints);
         }
         self.nest = Some(nest);
         Ok(())
