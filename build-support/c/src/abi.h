@@ -18,6 +18,7 @@ struct hl_mirror { void *host; };
 #endif
 
 enum { HL_FIRST_FORMS = 3, HL_FORMS = 3 };
+enum { HL_DECLINES = 1, HL_MOST_DIMENSIONS = 8, HL_MOST_OFFERED_ARGUMENTS = 64 };
 
 typedef int32_t hl_task(hl_caller *, const void *closure, int64_t index);
 
@@ -85,6 +86,23 @@ struct hl_shape {
     int64_t shared_bytes;
 };
 
+// One side of a box that is copied. The strides are in scalars.
+struct hl_copy_side {
+    int64_t extent;
+    int64_t to_stride;
+    int64_t from_stride;
+};
+
+// An argument of a call that is offered to the runtime. It is all zeros unless it is a buffer
+// that the offer is about, as every output is.
+struct hl_subject {
+    uint16_t scalar_bytes;
+    // The scalars in an element.
+    uint16_t components;
+    uint16_t rank;
+    uint16_t is_written;
+};
+
 // All that compiled code calls.
 struct hl_runtime {
     // Aligned to 64 bytes. Null on failure, which the runtime has then reported. Never for 0 bytes.
@@ -108,7 +126,7 @@ struct hl_runtime {
     // Returns as `use_on_host` does. Each value is stored, in its own type, at the start of its 8 bytes.
     int32_t (*launch)(hl_caller *, struct hl_kernel *kernel, const struct hl_shape *shape, struct hl_mirror *const *buffers, const uint64_t *values);
     // Only a function that is built for the simulator calls this, on entry. It goes on if the result
-    // is `SIMULATOR_DECLINES`, and otherwise returns that result.
+    // is `DECLINES`, and otherwise returns that result.
     int32_t (*simulate)(hl_caller *, const char *code, uint64_t length, const void *const *arguments);
     // Only a function that is built for the profiler calls this, with an `Event`. `place` points into
     // a text that has a line for the function and one for each stage: a name, a tab and the bytes on
@@ -117,6 +135,16 @@ struct hl_runtime {
     // Replaces the contents of the list that is the function's argument number `argument` with a
     // copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
     int32_t (*deliver)(hl_caller *, size_t argument, const void *items, size_t bytes);
+    // Copies a box with at most one side more than `MOST_DIMENSIONS`, which may be empty. No two of
+    // its scalars go to one place, or to one that is read. Returns as `parallel_for` does.
+    int32_t (*copy)(hl_caller *, void *to, const void *from, size_t scalar_bytes, const struct hl_copy_side *sides, size_t count);
+    // Offers the running call, which has `count` arguments and a subject for each. It treats all points
+    // alike along the subjects' first `dimensions`, so the runtime may call the function again with
+    // other names for them. The function goes on if the result is `DECLINES`, and otherwise returns it.
+    int32_t (*reorient)(hl_caller *, const void *const *arguments, const struct hl_subject *subjects, size_t count, size_t dimensions);
+    // As `reorient`, but the runtime may call the function on pieces of the outputs, even at once.
+    // `least` is the shortest that a piece should be in each dimension, or 0 where it must be whole.
+    int32_t (*divide)(hl_caller *, const void *const *arguments, const struct hl_subject *subjects, size_t count, size_t dimensions, const int64_t *least);
 };
 
 // Why a call failed. The numbers are Halide's, where it has one for the same cause.

@@ -17,6 +17,7 @@ mod expr;
 #[cfg(feature = "interface")]
 pub mod interface;
 mod launch;
+mod layouts;
 mod opencl;
 mod operations;
 mod reuse;

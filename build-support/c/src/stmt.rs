@@ -86,6 +86,8 @@ impl Writer {
             Stmt::Barrier => self.barrier("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"),
             &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
+            Stmt::Copy(copy) => self.copy_box(copy),
+            Stmt::Offer(offer) => self.offer(offer),
             &Stmt::Deliver(delivery) => self.deliver(delivery),
             Stmt::Produce { body, .. } => self.nested("", body),
             Stmt::For(_) | Stmt::Realize(_) | Stmt::Provide { .. } => {

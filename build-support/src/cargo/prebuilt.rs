@@ -15,8 +15,8 @@ use std::{fs, io};
 
 /// The version of an archive's format. Raise it when the layout changes, or when objects may need
 /// more of the runtime's table, and go on reading every version from 2.
-const FORMAT: u32 = 3;
-/// It has the same layout. Its objects return no lists, and so never ask the runtime to deliver one.
+const FORMAT: u32 = 4;
+/// Every version from this has the same layout. The earlier ones' objects use less of the table.
 const FIRST_FORMAT: u32 = 2;
 
 halide_core::records! {

@@ -432,6 +432,7 @@ fn names(stmt: &Stmt) -> Vec<Name> {
     let components = |stage, count| (0..count).map(move |place| Name::Component(stage, place));
     match stmt {
         Stmt::Store(store) => vec![Name::Buffer(store.buffer)],
+        Stmt::Copy(copy) => vec![Name::Buffer(copy.to), Name::Buffer(copy.from)],
         Stmt::Deliver(delivery) => vec![Name::Buffer(delivery.items)],
         Stmt::Free(buffer) | Stmt::UseOnHost { buffer, .. } => vec![Name::Buffer(*buffer)],
         Stmt::Allocate(allocation) => std::iter::once(allocation.buffer)

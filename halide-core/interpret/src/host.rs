@@ -185,7 +185,8 @@ impl<'a, 'o> Host<'a, 'o> {
                 let index = item.index(operands[0].first);
                 self.monitor.observer.prefetch(buffer.name(), index);
             }
-            Stmt::StreamFence => {}
+            Stmt::StreamFence | Stmt::Offer(_) => {}
+            Stmt::Copy(_) => self.copy(item, instruction)?,
             // Until kernels are cut, each loop over threads ends before the next statement begins.
             Stmt::Barrier if self.function.kernels.is_empty() => {}
             Stmt::Launch(launch) => self.launch(item, instruction, launch)?,
@@ -433,6 +434,29 @@ impl<'a, 'o> Host<'a, 'o> {
             Ok(())
         })?;
         self.delivered.push((argument, scalars));
+        Ok(())
+    }
+
+    /// Nothing runs beside a copy, so it has no races.
+    fn copy(&mut self, item: &Item, at: &Instruction) -> Result<(), Stop> {
+        let numbers = item.indices(&at.operands, "a box")?;
+        let (sides, _) = numbers[2..].as_chunks::<3>();
+        let scalars = sides.iter().map(|[extent, ..]| (*extent).max(0));
+        let scalars = scalars.fold(1, i64::saturating_mul);
+        self.spend(scalars.try_into().unwrap_or(usize::MAX))?;
+        for mut rest in 0..scalars {
+            let (mut to, mut from) = (numbers[0], numbers[1]);
+            for [extent, to_stride, from_stride] in sides {
+                to += rest % extent * to_stride;
+                from += rest % extent * from_stride;
+                rest /= extent;
+            }
+            let (place, found) = self.find(at.slots[1], (&[from], false), AccessKind::Load)?;
+            let lane = self.memory[place].cells[found.cell];
+            let (place, found) = self.find(at.slots[0], (&[to], false), AccessKind::Store)?;
+            let storage = &mut self.memory[place];
+            storage.set(found, storage.admit_at(&[to], lane)?);
+        }
         Ok(())
     }
 

@@ -134,10 +134,15 @@ impl<'a> Storage<'a> {
         if let StoreMode::Combine(op) | StoreMode::Atomic(op) = mode {
             lane = old.binary(op, lane, site.expr);
         }
+        self.admit_at(site.point, lane)
+    }
+
+    /// The lane, if this memory may hold it.
+    pub fn admit_at(&self, point: &[i64], lane: Lane) -> Result<Lane, Stop> {
         match self.role {
             Role::ReadOnly => return Err(read_only(self.name)),
             Role::Output if lane.flaw.is_some() => {
-                lane.used_as(&format!("the value for {}{:?}", self.name, site.point))?;
+                lane.used_as(&format!("the value for {}{point:?}", self.name))?;
             }
             Role::Output | Role::Scratch => {}
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use halide_manifest::HEADER_BYTES;
 
 /// Changes whenever the IR does. No prebuilt archive holds a payload.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// All that the simulator needs of a function.
 pub fn encode(function: &Function) -> Vec<u8> {
@@ -75,6 +75,9 @@ store_as! {
     Buffer as Var: |buffer| buffer.0, |var| Some(Buffer(var));
 }
 
+type SideOfCopy = abi::CopySide<Expr>;
+type SubjectOfOffer = abi::Subject<u32>;
+
 store_fields! {
     Type { scalar, lanes }
     Read { source, component, coords, guard }
@@ -84,6 +87,10 @@ store_fields! {
     StageCall { symbol, arguments, failure }
     Window { buffer, first, dims }
     Delivery { argument, items, scalars }
+    BoxCopy { to, from, to_first, from_first, sides }
+    Offer { rearrangement, subjects }
+    SideOfCopy { extent, to_stride, from_stride }
+    SubjectOfOffer { scalar_bytes, components, rank, is_written }
     Closure { vars, buffers }
     CapturedBuffer { buffer, read, written, elements }
     Allocation { buffer, extents, memory, alias, body }
@@ -135,8 +142,9 @@ store_variants! {
         Prefetch { buffer, index }, StreamFence, Memoize { keys, results, body }, Call(a),
         Launch(a), UseOnHost { buffer, writes }, Barrier, Exchange(a),
         Produce { stage, name, body }, Realize(a), Provide { stage, site, values, mode },
-        Deliver(a)
+        Deliver(a), Copy(a), Offer(a)
     }
+    Rearrangement { Reorient(dimensions), Divide(least) }
     StoreMode { Plain, Stream, Combine(op), Atomic(op) }
     LoopKind { Serial, Parallel, Vectorized, Unrolled, GpuBlock(axis), GpuThread(axis), GpuLane }
     CallArgument { Value(a), Buffer(a) }

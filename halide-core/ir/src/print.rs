@@ -304,6 +304,30 @@ impl Printer<'_> {
                 self.expr(delivery.scalars),
                 delivery.argument
             ),
+            Stmt::Copy(copy) => {
+                let sides = copy.sides.iter();
+                let sides =
+                    Vec::from_iter(sides.map(|it| format!("({})", self.list(&it.in_order()))));
+                format!(
+                    "copy to {}[{}] from {}[{}] over {}",
+                    self.buffer(copy.to),
+                    self.expr(copy.to_first),
+                    self.buffer(copy.from),
+                    self.expr(copy.from_first),
+                    sides.join(" ")
+                )
+            }
+            Stmt::Offer(offer) => match &offer.rearrangement {
+                Rearrangement::Reorient(dimensions) => {
+                    format!("offer to reorient {dimensions} dimensions")
+                }
+                Rearrangement::Divide(least) => {
+                    format!(
+                        "offer to divide into pieces of at least [{}]",
+                        self.list(least)
+                    )
+                }
+            },
             Stmt::Call(call) => {
                 let mut text = |argument: &CallArgument| match argument {
                     CallArgument::Value(value) => self.expr(*value),

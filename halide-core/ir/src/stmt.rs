@@ -1,5 +1,6 @@
 //! Statements of the lowered program.
 
+use super::abi::{CopySide, Subject};
 use super::{BinOp, Buffer, ErrorCode, Exchange, Expr, Launch, MessagePart, Scalar, StageId, Var};
 use halide_manifest::diagnostic::Span;
 
@@ -48,6 +49,8 @@ pub enum Stmt {
     /// Has an outside function fill a box of a stage.
     Call(StageCall),
     Deliver(Delivery),
+    Copy(BoxCopy),
+    Offer(Offer),
     Launch(Launch),
     /// Gives the host the latest contents of a mirrored buffer, waiting for the device if need be.
     /// The host may read it until the next launch that writes it. If `writes` is set, it may also
@@ -193,6 +196,35 @@ pub struct Delivery {
     pub items: Buffer,
     /// How many scalars to copy, as an `Index`.
     pub scalars: Expr,
+}
+
+/// Has the runtime copy a box of scalars to another buffer of the same type, in any order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BoxCopy {
+    pub to: Buffer,
+    pub from: Buffer,
+    /// The indices of the box's first corner, which need not exist if an extent is below 1.
+    pub to_first: Expr,
+    pub from_first: Expr,
+    /// At least one.
+    pub sides: Vec<CopySide<Expr>>,
+}
+
+/// A hint: the runtime may do the rest of the call by calling the function again with other buffers,
+/// and the function then returns. It stands outside all loops, before anything is written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    pub rearrangement: Rearrangement,
+    /// One for each of the function's parameters.
+    pub subjects: Vec<Subject<u32>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rearrangement {
+    /// Of so many leading dimensions, by [`Service::Reorient`](crate::abi::Service::Reorient).
+    Reorient(usize),
+    /// With a piece's least extents, by [`Service::Divide`](crate::abi::Service::Divide).
+    Divide(Vec<Expr>),
 }
 
 /// What a loop's body takes from outside it.

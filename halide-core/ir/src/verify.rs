@@ -12,8 +12,8 @@
 
 use crate::{
     Allocation, BinOp, Block, Buffer, Callee, Closure, Expr, Function, Kernel, Kind, Loop,
-    LoopKind, Map, Memory, Parameter, Scalar, Set, Stmt, Store, StoreMode, Type, UnOp, Var,
-    closure_of, for_each_expr, for_each_stmt,
+    LoopKind, Map, Memory, Parameter, Rearrangement, Scalar, Set, Stmt, Store, StoreMode, Type,
+    UnOp, Var, closure_of, for_each_expr, for_each_stmt,
 };
 
 type Verdict = Result<(), String>;
@@ -308,6 +308,20 @@ impl Verifier {
                 has_type(delivery.scalars, Scalar::Index)?;
                 self.buffer(delivery.items).map(drop)
             }
+            Stmt::Copy(copy) => {
+                all_indices(&[copy.to_first, copy.from_first])?;
+                (copy.sides.iter()).try_for_each(|side| all_indices(&side.in_order()))?;
+                require!(
+                    copy.to.element() == copy.from.element(),
+                    "a copy is between buffers of two types"
+                );
+                self.buffer(copy.to)?;
+                self.buffer(copy.from).map(drop)
+            }
+            Stmt::Offer(offer) => match &offer.rearrangement {
+                Rearrangement::Reorient(_) => Ok(()),
+                Rearrangement::Divide(least) => all_indices(least),
+            },
             Stmt::Call(call) => call
                 .buffers()
                 .try_for_each(|buffer| self.buffer(buffer).map(drop)),

@@ -1,8 +1,10 @@
 //! Walks over statements, and over the expressions and buffers that each names.
 
+use crate::abi::CopySide;
 use crate::{
-    Allocation, CallArgument, CapturedBuffer, Delivery, Exchange, Expr, Kind, Launch, Loop,
-    MessagePart, Realization, Set, StageCall, Stmt, Store, StoreMode, StoredDimension, Window,
+    Allocation, BoxCopy, CallArgument, CapturedBuffer, Delivery, Exchange, Expr, Kind, Launch,
+    Loop, MessagePart, Offer, Realization, Rearrangement, Set, StageCall, Stmt, Store, StoreMode,
+    StoredDimension, Window,
 };
 
 /// Lists a statement's own expressions, by shared or by unique reference.
@@ -83,6 +85,30 @@ macro_rules! own_exprs {
                 $visit(value);
                 $visit(lane);
             }
+            Stmt::Copy(BoxCopy {
+                to_first,
+                from_first,
+                sides,
+                ..
+            }) => {
+                $visit(to_first);
+                $visit(from_first);
+                for CopySide {
+                    extent,
+                    to_stride,
+                    from_stride,
+                } in sides
+                {
+                    $visit(extent);
+                    $visit(to_stride);
+                    $visit(from_stride);
+                }
+            }
+            Stmt::Offer(Offer { rearrangement, .. }) => {
+                if let Rearrangement::Divide(least) = rearrangement {
+                    least.$iter().for_each(|expr| $visit(expr));
+                }
+            }
             Stmt::ThreadCount(_)
             | Stmt::Free(_)
             | Stmt::StreamFence
@@ -115,6 +141,7 @@ impl Stmt {
             Stmt::UseOnHost { buffer, writes } => vec![used(*buffer, true, *writes)],
             Stmt::Launch(launch) => launch.buffers.clone(),
             Stmt::Deliver(delivery) => vec![used(delivery.items, true, false)],
+            Stmt::Copy(copy) => vec![used(copy.to, false, true), used(copy.from, true, false)],
             Stmt::Call(call) => {
                 let filled = call.buffers().last();
                 (call.buffers().map(|it| used(it, true, Some(it) == filled))).collect()

@@ -12,15 +12,19 @@
 //!     if !direct: copy input to working
 //!     the body, which reads working with stride 1
 //! ```
+//!
+//! The runtime makes the copies, so their vector code is in a program once. Before any is made, it is
+//! offered the chance to avoid them or to keep them small (`build/offers`).
 
 use super::entry::bind;
 use super::flatten::{Flat, FlatDimension};
 use halide_analysis::Facts;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::Region;
+use halide_ir::abi::CopySide;
 use halide_ir::{
-    Allocation, Argument, Block, Buffer, BufferArgument, Constant, Expr, Function, Loop, Map,
-    Memory, Parameter, ParameterDimension, Pipeline, Source, Stmt, StoreMode, TableId, Var,
+    Allocation, Argument, Block, BoxCopy, Buffer, BufferArgument, Constant, Expr, Function, Map,
+    Memory, Parameter, ParameterDimension, Pipeline, Source, Stmt, TableId, Var,
 };
 
 pub struct Arguments {
@@ -118,6 +122,8 @@ impl Arguments {
 /// One buffer in the layout that the body expects: the caller's own memory if that will do.
 pub struct Working {
     pub flat: Flat,
+    /// Whether the caller's strides are not the expected ones.
+    pub misfit: Expr,
     allocation: Allocation,
     before: Block,
     /// The statements inside the allocation that come before the body, and after it.
@@ -166,6 +172,7 @@ impl Working {
             given.dims[dim].stride.equals(dense[dim]) | argument.dims[dim].extent.expr().le(1)
         };
         let mut suits = Expr::all(fixed.iter().map(as_expected));
+        let misfit = !suits;
         if usage.written {
             let within = |(part, whole): (&Interval, &Interval)| {
                 whole.min.le(part.min) & part.max.le(whole.max)
@@ -205,15 +212,7 @@ impl Working {
         });
         let flat = Flat::adjacent(buffer, argument.components, dims.collect());
         let copy = |from: &Flat, to: &Flat, dims: &[Interval]| {
-            let each = |site: &[Expr]| {
-                let load = |component| from.load(component, site, Expr::bool(true));
-                to.store(
-                    site,
-                    &(0..argument.components).map(load).collect::<Vec<_>>(),
-                    StoreMode::Plain,
-                )
-            };
-            Stmt::when(!direct, for_each_point(dims, each))
+            Stmt::when(!direct, vec![Stmt::Copy(box_copy(from, to, dims))])
         };
         if usage.read {
             copy_in.extend(copy(given, &flat, &touched.dims));
@@ -236,6 +235,7 @@ impl Working {
         };
         Working {
             flat,
+            misfit,
             allocation,
             before,
             copy_in,
@@ -257,22 +257,25 @@ impl Working {
     }
 }
 
-/// Plain loops over a box, with dimension 0 innermost.
-pub fn for_each_point(dims: &[Interval], body: impl FnOnce(&[Expr]) -> Block) -> Block {
-    let vars: Vec<_> = (0..dims.len())
-        .map(|dim| Var::index(&format!("i{dim}")))
-        .collect();
-    let site: Vec<_> = vars
-        .iter()
-        .zip(dims)
-        .map(|(&var, dim)| dim.min + var)
-        .collect();
-    vars.iter()
-        .zip(dims)
-        .fold(body(&site), |body, (&var, dim)| {
-            vec![Stmt::For(Loop {
-                partition: false,
-                ..Loop::serial(var, dim.max - dim.min + 1, body)
-            })]
-        })
+/// Between two buffers in each of which a point's components are side by side.
+fn box_copy(from: &Flat, to: &Flat, dims: &[Interval]) -> BoxCopy {
+    let corner = Vec::from_iter(dims.iter().map(|dim| dim.min));
+    let components = CopySide {
+        extent: Expr::index(to.components.len() as i64),
+        to_stride: Expr::index(1),
+        from_stride: Expr::index(1),
+    };
+    let sides = dims.iter().enumerate().map(|(dim, interval)| CopySide {
+        extent: interval.max - interval.min + 1,
+        to_stride: to.dims[dim].stride,
+        from_stride: from.dims[dim].stride,
+    });
+    let components = (to.components.len() > 1 || dims.is_empty()).then_some(components);
+    BoxCopy {
+        to: to.buffer(),
+        from: from.buffer(),
+        to_first: to.address(0, &corner).1,
+        from_first: from.address(0, &corner).1,
+        sides: components.into_iter().chain(sides).collect(),
+    }
 }

@@ -5,9 +5,10 @@
 //! is, the second term is `y.rem_euclid(4) * 10`.
 
 use super::Lowering;
+use halide_analysis::bounds::Interval;
 use halide_ir::{
-    Allocation, Block, Buffer, Expr, Function, Kind, LoopKind, Map, Memory, Origins, Realization,
-    Rewriter, Source, Stmt, Store, StoreMode, Var,
+    Allocation, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Memory, Origins,
+    Realization, Rewriter, Source, Stmt, Store, StoreMode, Var,
 };
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
@@ -288,4 +289,24 @@ pub fn allocate(buffers: &[Buffer], extents: &[Expr], memory: Memory, body: Bloc
             body,
         })]
     })
+}
+
+/// Plain loops over a box, with dimension 0 innermost.
+pub fn for_each_point(dims: &[Interval], body: impl FnOnce(&[Expr]) -> Block) -> Block {
+    let vars: Vec<_> = (0..dims.len())
+        .map(|dim| Var::index(&format!("i{dim}")))
+        .collect();
+    let site: Vec<_> = vars
+        .iter()
+        .zip(dims)
+        .map(|(&var, dim)| dim.min + var)
+        .collect();
+    vars.iter()
+        .zip(dims)
+        .fold(body(&site), |body, (&var, dim)| {
+            vec![Stmt::For(Loop {
+                partition: false,
+                ..Loop::serial(var, dim.max - dim.min + 1, body)
+            })]
+        })
 }

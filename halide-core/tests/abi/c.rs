@@ -1,7 +1,10 @@
 //! The ABI as a header for C and C++.
 
 use crate::{WARNING, comment, snake_case};
-use halide_core::ir::abi::{Api, FIRST_FORMS, Item, NUMBERS, SERVICES, STRUCTURES};
+use halide_core::ir::abi::{
+    Api, DECLINES, FIRST_FORMS, Item, MOST_DIMENSIONS, MOST_OFFERED_ARGUMENTS, NUMBERS, SERVICES,
+    STRUCTURES,
+};
 
 pub fn text() -> String {
     let structures: String = STRUCTURES.iter().map(structure).collect();
@@ -29,6 +32,7 @@ struct hl_mirror {{ void *host; }};
 #endif
 
 enum {{ HL_FIRST_FORMS = {FIRST_FORMS}, HL_FORMS = {forms} }};
+enum {{ HL_DECLINES = {DECLINES}, HL_MOST_DIMENSIONS = {MOST_DIMENSIONS}, HL_MOST_OFFERED_ARGUMENTS = {MOST_OFFERED_ARGUMENTS} }};
 
 typedef int32_t hl_task(hl_caller *, const void *closure, int64_t index);
 {structures}

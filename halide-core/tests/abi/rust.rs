@@ -1,7 +1,10 @@
 //! The ABI as Rust.
 
 use crate::{WARNING, comment, snake_case};
-use halide_core::ir::abi::{FIRST_FORMS, Item, NUMBERS, SERVICES, SIMULATOR_DECLINES, STRUCTURES};
+use halide_core::ir::abi::{
+    DECLINES, FIRST_FORMS, Item, MOST_DIMENSIONS, MOST_OFFERED_ARGUMENTS, NUMBERS, SERVICES,
+    STRUCTURES,
+};
 
 pub fn text() -> String {
     let structures: String = STRUCTURES.iter().map(structure).collect();
@@ -15,7 +18,9 @@ use core::ffi::{{c_char, c_void}};
 use core::sync::atomic::{{AtomicPtr, AtomicUsize}};
 
 pub const FIRST_FORMS: usize = {FIRST_FORMS};
-pub const SIMULATOR_DECLINES: i32 = {SIMULATOR_DECLINES};
+pub const DECLINES: i32 = {DECLINES};
+pub const MOST_DIMENSIONS: usize = {MOST_DIMENSIONS};
+pub const MOST_OFFERED_ARGUMENTS: usize = {MOST_OFFERED_ARGUMENTS};
 
 /// A compiled function.
 pub type Entry = unsafe extern \"C\" fn(runtime: *const Runtime, arguments: *const *const c_void) -> i32;

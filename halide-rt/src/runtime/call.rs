@@ -2,6 +2,7 @@
 
 use super::abi::error_code::{self, EXTERNAL, OUT_OF_MEMORY};
 use super::abi::{Argument, Bytes, Entry, Part, RawBuffer, Runtime, Task, slice_or_empty};
+use super::layouts::{self, Phase};
 use super::platform::{self, Platform};
 use super::sync::{Mutex, lock};
 use super::{argument, kernels, memoize, settings};
@@ -14,6 +15,7 @@ use core::ffi::c_void;
 use core::ptr::{self, NonNull};
 #[cfg(not(feature = "std"))]
 use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 /// The code of a report that is a `dbg!`, and no failure.
 const PRINT: i32 = 0;
@@ -45,6 +47,7 @@ pub(super) unsafe fn call_with(
         device,
         error: Mutex::new(None),
         platform: Platform::current(),
+        phase: AtomicU8::new(Phase::AsGiven as u8),
     };
     // SAFETY: The processor runs the entry and the arguments fit it, by this function's contract.
     // The table is the first field of a `repr(C)` struct, so its address is that of the whole
@@ -110,10 +113,12 @@ pub(super) struct Call<'a> {
     pub name: &'a str,
     pub arguments: &'a [Argument],
     pub device: Option<&'a Device>,
-    entry: Entry,
+    pub entry: Entry,
     /// The first failure that was reported.
     error: Mutex<Option<Error>>,
-    platform: Platform,
+    pub platform: Platform,
+    /// A [`Phase`]. It changes only while no task is running.
+    phase: AtomicU8,
 }
 
 impl Call<'_> {
@@ -123,6 +128,22 @@ impl Call<'_> {
         // SAFETY: `call_with` made the pointer from a whole `Call`, which lives until the call
         // ends.
         unsafe { &*runtime.cast() }
+    }
+
+    pub fn enter(&self, phase: Phase) {
+        self.phase.store(phase as u8, Relaxed);
+    }
+
+    pub fn has_reached(&self, phase: Phase) -> bool {
+        self.phase.load(Relaxed) >= phase as u8
+    }
+
+    /// Runs a parallel loop, and returns 0 or the code of a task that failed.
+    pub fn run(&self, tasks: u64, body: &(dyn Fn(u64) -> i32 + Sync)) -> i32 {
+        if self.has_reached(Phase::DividedAmongThreads) {
+            return (0..tasks).map(body).find(|&code| code != 0).unwrap_or(0);
+        }
+        self.platform.run(tasks, body)
     }
 
     #[cold]
@@ -163,6 +184,9 @@ const TABLE: Runtime = Runtime {
     simulate: super::simulate::simulate,
     profile,
     deliver: super::results::deliver,
+    copy: layouts::copy,
+    reorient: layouts::reorient,
+    divide: layouts::divide,
 };
 
 unsafe extern "C" fn allocate(runtime: *const Runtime, bytes: usize) -> *mut c_void {
@@ -216,7 +240,7 @@ unsafe extern "C" fn parallel_for(
         // SAFETY: The closure outlives the loop, and the index is within it.
         unsafe { task(runtime, closure, min + step as i64) }
     };
-    call.platform.run(extent.max(0) as u64, &run)
+    call.run(extent.max(0) as u64, &run)
 }
 
 #[cfg(not(feature = "std"))]
@@ -225,8 +249,12 @@ extern "C" fn profile(_: *const Runtime, _: i32, _: *const u8, _: usize) -> *con
     &UNREAD
 }
 
-extern "C" fn thread_count(_: *const Runtime) -> i64 {
-    platform::thread_count() as i64
+unsafe extern "C" fn thread_count(runtime: *const Runtime) -> i64 {
+    // SAFETY: Compiled code passes the table that it was given.
+    match unsafe { Call::of(runtime) }.has_reached(Phase::DividedAmongThreads) {
+        true => 1,
+        false => platform::thread_count() as i64,
+    }
 }
 
 unsafe extern "C" fn report(runtime: *const Runtime, code: i32, parts: *const Part, count: usize) {

@@ -3,7 +3,8 @@
 //! A call first [`select`]s the entry for this processor. It turns each buffer into an operand
 //! (`host`, or `operands` if there are GPU kernels), and passes the entry a table of functions
 //! (`call`). Through that table, compiled code takes memory (`scratch`), runs parallel loops
-//! (`parallel`), launches kernels (`kernels`), hands over lists (`results`) and reports failures.
+//! (`parallel`), launches kernels (`kernels`), copes with unexpected strides (`layouts`), hands over
+//! lists (`results`) and reports failures.
 
 pub(crate) mod abi;
 mod call;
@@ -11,6 +12,7 @@ mod cpu;
 mod host;
 mod kernels;
 pub mod launch;
+mod layouts;
 mod memoize;
 mod operands;
 mod packing;

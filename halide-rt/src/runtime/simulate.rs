@@ -1,6 +1,6 @@
 //! The entry of the runtime's table that code built for the simulator calls first.
 
-use super::abi::{Argument, Runtime, SIMULATOR_DECLINES};
+use super::abi::{Argument, DECLINES, Runtime};
 
 #[cfg(not(feature = "sim"))]
 pub(super) extern "C" fn simulate(
@@ -9,7 +9,7 @@ pub(super) extern "C" fn simulate(
     _: u64,
     _: *const Argument,
 ) -> i32 {
-    SIMULATOR_DECLINES
+    DECLINES
 }
 
 #[cfg(feature = "sim")]
@@ -30,7 +30,7 @@ pub(super) unsafe extern "C" fn simulate(
         (call, outcome)
     };
     match outcome {
-        Ok(None) => SIMULATOR_DECLINES,
+        Ok(None) => DECLINES,
         Ok(Some(Err(Stop::Refused { code, message }))) => {
             call.fail(code as i32, message);
             code as i32

@@ -23,7 +23,7 @@ fn no_field_has_moved() {
     assert_offsets!(Runtime: allocate 0, release WORD, parallel_for 2 * WORD, thread_count 3 * WORD,
         report 4 * WORD, recall 5 * WORD, remember 6 * WORD, allocate_mirror 7 * WORD,
         release_mirror 8 * WORD, use_on_host 9 * WORD, launch 10 * WORD, simulate 11 * WORD,
-        profile 12 * WORD, deliver 13 * WORD);
+        profile 12 * WORD, deliver 13 * WORD, copy 14 * WORD, reorient 15 * WORD, divide 16 * WORD);
 
     let dims = [Dimension {
         min: 0,

@@ -65,6 +65,27 @@ static int32_t deliver(const struct hl_runtime *runtime, size_t argument, const 
     return 0;
 }
 
+static int32_t copy(const struct hl_runtime *runtime, void *to, const void *from, size_t scalar_bytes,
+                    const struct hl_copy_side *sides, size_t count) {
+    if (count == 0) memcpy(to, from, scalar_bytes);
+    for (int64_t step = 0; count > 0 && step < sides->extent; step++) {
+        int64_t bytes = step * (int64_t)scalar_bytes;
+        copy(runtime, (char *)to + bytes * sides->to_stride, (const char *)from + bytes * sides->from_stride,
+             scalar_bytes, sides + 1, count - 1);
+    }
+    return 0;
+}
+
+static int32_t reorient(const struct hl_runtime *runtime, const void *const *arguments,
+                        const struct hl_subject *subjects, size_t count, size_t dimensions) {
+    return HL_DECLINES;
+}
+
+static int32_t divide(const struct hl_runtime *runtime, const void *const *arguments,
+                      const struct hl_subject *subjects, size_t count, size_t dimensions, const int64_t *least) {
+    return HL_DECLINES;
+}
+
 static void receive(void *to, size_t bytes) {
     if (fread(to, 1, bytes, stdin) != bytes) exit(2);
 }
@@ -130,7 +151,7 @@ static void serve(void) {
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
     struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember,
-                                 .deliver = deliver};
+                                 .deliver = deliver, .copy = copy, .reorient = reorient, .divide = divide};
     int64_t code = entry(&runtime, arguments);
     // A code that changes on its way through the table shows a fault in the calling convention.
     if (reported != 0 && reported != code) exit(4);

@@ -1,7 +1,7 @@
 // What foreign.c does, for WebAssembly under Node. There are no guard pages here.
 const fs = require("fs");
 
-const MARGIN = 256, CANARY = 0xc5;
+const MARGIN = 256, CANARY = 0xc5, DECLINES = 1;
 
 // `x * y + z`, rounded once to a float with so many digits and that least unit.
 function fused(x, y, z, digits, leastExponent) {
@@ -56,6 +56,15 @@ function pointer(signature, body) {
   const place = table.grow(1);
   table.set(place, new WebAssembly.Instance(module, { "": { "": body } }).exports[""]);
   return place;
+}
+
+// `sides` has an extent and two strides for each side.
+function copy(to, from, scalarBytes, sides) {
+  if (sides.length === 0) return bytes(to, scalarBytes).set(bytes(from, scalarBytes));
+  const [extent, toStride, fromStride, ...rest] = sides;
+  for (let step = 0; step < extent; step++) {
+    copy(to + step * toStride * scalarBytes, from + step * fromStride * scalarBytes, scalarBytes, rest);
+  }
 }
 
 function receive(length) {
@@ -117,6 +126,12 @@ function serve() {
       lists[argument] = Buffer.from(bytes(length && items, length));
       return 0;
     }),
+    pointer("iiiiii:i", (_, to, from, scalarBytes, sides, count) => {
+      copy(to, from, scalarBytes, Array.from(new BigInt64Array(memory.buffer, sides, 3 * count), Number));
+      return 0;
+    }),
+    pointer("iiiii:i", () => DECLINES),
+    pointer("iiiiii:i", () => DECLINES),
   );
 
   const code = entry(store(runtime), store(Uint32Array.from(addresses)));

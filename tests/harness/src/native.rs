@@ -46,13 +46,9 @@ impl Native {
             let loaded = with_large_stack(|| Callable::load(function, target, &devices));
             Code::Loaded(loaded.map_err(|error| Failure::wrong("code generation", error))?)
         };
-        let mut memoizes = false;
-        for_each_stmt(&function.body, &mut |stmt| {
-            memoizes |= matches!(stmt, Stmt::Memoize { .. })
-        });
         Ok(Native {
             parameters: function.parameters.clone(),
-            memoizes,
+            memoizes: memoizes(function),
             watch,
             code,
         })
@@ -66,13 +62,18 @@ impl Native {
         }
     }
 
-    /// Runs other code for the same function, such as its C source, in place of LLVM's.
+    /// Other code for a function with no kernels, such as its C source, in place of LLVM's.
     ///
     /// # Safety
     /// As for [`Callable::at`].
-    pub unsafe fn replace_entry(&mut self, function: &Function, other: Entry) {
-        // SAFETY: The caller's promise.
-        self.code = Code::Loaded(unsafe { Callable::at(function, other) });
+    pub unsafe fn at(function: &Function, entry: Entry) -> Native {
+        Native {
+            parameters: function.parameters.clone(),
+            memoizes: memoizes(function),
+            watch: None,
+            // SAFETY: The caller's promise.
+            code: Code::Loaded(unsafe { Callable::at(function, entry) }),
+        }
     }
 
     /// Calls the code with poisoned scratch memory, and fills the outputs.
@@ -149,6 +150,14 @@ impl Drop for Native {
             halide_rt::clear_caches();
         }
     }
+}
+
+fn memoizes(function: &Function) -> bool {
+    let mut found = false;
+    for_each_stmt(&function.body, &mut |stmt| {
+        found |= matches!(stmt, Stmt::Memoize { .. })
+    });
+    found
 }
 
 fn call(

@@ -47,26 +47,17 @@ fn through_c(function: &Function, extra: &str) -> Native {
         String::from_utf8_lossy(&output.stderr)
     );
 
-    // Only the parameters of this are used.
-    let mut native = or_panic(Native::new(
-        &Function {
-            body: Block::new(),
-            ..function.clone()
-        },
-        &target(),
-    ));
     let path = CString::new(library.to_str().unwrap()).unwrap();
     // SAFETY: The library has no constructor and is never unloaded, and its `run` is an `Entry`.
     unsafe {
         let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
         assert!(!handle.is_null(), "the library loads");
         let entry = libc::dlsym(handle, c"run".as_ptr());
-        native.replace_entry(
+        Native::at(
             function,
             std::mem::transmute::<*mut libc::c_void, Option<Entry>>(entry).unwrap(),
-        );
+        )
     }
-    native
 }
 
 /// How many of the setups were computed, and so compared.

@@ -25,7 +25,8 @@ pub struct Source {
 }
 
 /// The runtime that all libraries can share, as two files with their stems. The first has the
-/// checks, the handlers, the thread pool and the cache. The second has all that is for devices.
+/// checks, the handlers, the thread pool, the cache and the copies between layouts. The
+/// second has all that is for devices.
 pub fn runtime() -> [(&'static str, Source); 2] {
     let common = [
         include_str!("runtime/platform.c"),
@@ -41,6 +42,12 @@ pub fn runtime() -> [(&'static str, Source); 2] {
         include_str!("runtime/memoize.c"),
         include_str!("runtime/cpu.c"),
         include_str!("runtime/table.c"),
+        include_str!("runtime/layouts/vectors.c"),
+        include_str!("runtime/layouts/plane.c"),
+        include_str!("runtime/layouts/copy.c"),
+        include_str!("runtime/layouts/offer.c"),
+        include_str!("runtime/layouts/reorient.c"),
+        include_str!("runtime/layouts/divide.c"),
         include_str!("runtime/buffers.c"),
         include_str!("runtime/call.c"),
     ];

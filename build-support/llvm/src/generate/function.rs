@@ -24,6 +24,7 @@ pub fn define(
     let b = &Builder::new(unit);
     let mut generator = Generator::new(b, shared);
     let arguments = b.fresh(Ty::POINTER);
+    generator.arguments = Some(arguments);
     generator.move_to(0);
     generator.enter_profile(Event::Begin, 0);
     if let Some(code) = simulated {
@@ -51,6 +52,7 @@ impl<'a> Generator<'a> {
             runs: Vec::new(),
             buffers: Default::default(),
             runtime: b.fresh(Ty::POINTER),
+            arguments: None,
             status: b.slot(4, 4),
             unwind: b.label(),
             fault: None,

@@ -106,7 +106,7 @@ impl Generator<'_> {
         ];
         let status = b.call(Ty::I32, self.service(Service::Simulate), &arguments);
         self.require(
-            b.compare("eq", status, Value::i32(abi::SIMULATOR_DECLINES)),
+            b.compare("eq", status, Value::i32(abi::DECLINES)),
             status,
             |_| {},
         );

@@ -21,6 +21,7 @@ mod kernel;
 mod known;
 mod lanes;
 mod launch;
+mod layouts;
 mod profile;
 mod rows;
 mod runtime;
@@ -134,6 +135,8 @@ pub struct Generator<'a> {
     buffers: Map<Buffer, Storage>,
     /// The runtime's table.
     runtime: Value,
+    /// The addresses of the arguments, in a pipeline's entry.
+    arguments: Option<Value>,
     /// The slot of the code that the function returns.
     status: Value,
     /// Where to go on failure: it frees the live allocations and returns `status`.

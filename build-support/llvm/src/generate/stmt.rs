@@ -86,6 +86,8 @@ impl Generator<'_> {
             &Stmt::Exchange(exchange) => self.exchange(exchange),
             Stmt::Call(call) => self.call_stage(call),
             &Stmt::Deliver(delivery) => self.deliver(delivery),
+            Stmt::Copy(copy) => self.copy_box(copy),
+            Stmt::Offer(offer) => self.offer(offer),
             Stmt::StreamFence => self.shared.arch.stream_fence(b),
             Stmt::Memoize {
                 keys,

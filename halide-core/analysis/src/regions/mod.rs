@@ -25,7 +25,8 @@ pub use graph::{Graph, sources_read};
 
 use crate::Facts;
 use crate::bounds::{Bounds, Interval};
-use accesses::{Group, Limit, summarize};
+pub use accesses::{Access, Group};
+use accesses::{Limit, summarize};
 use halide_ir::{
     BufferArgument, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Read, Scalar, Set,
     Source, Stage, StageId, Var,

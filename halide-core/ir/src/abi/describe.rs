@@ -39,6 +39,7 @@ macro_rules! structures {
             &[$(item!($name, [$($doc)*], [], $([$($field_doc)*] $field stringify!($ty),)*)),*];
         $(
             $(#[doc = $doc])*
+            #[derive(Clone, Copy, Debug, Default, PartialEq)]
             pub struct $name<T> { $($(#[doc = $field_doc])* pub $field: T,)* }
 
             impl<T> $name<T> {

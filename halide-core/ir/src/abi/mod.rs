@@ -94,6 +94,23 @@ structures! {
         threads: [i64; 3],
         shared_bytes: i64,
     }
+
+    /// One side of a box that is copied. The strides are in scalars.
+    struct CopySide {
+        extent: i64,
+        to_stride: i64,
+        from_stride: i64,
+    }
+
+    /// An argument of a call that is offered to the runtime. It is all zeros unless it is a buffer
+    /// that the offer is about, as every output is.
+    struct Subject {
+        scalar_bytes: u16,
+        /// The scalars in an element.
+        components: u16,
+        rank: u16,
+        is_written: u16,
+    }
 }
 
 services! {
@@ -118,7 +135,7 @@ services! {
     /// Returns as `use_on_host` does. Each value is stored, in its own type, at the start of its 8 bytes.
     Launch(kernel: *const Kernel, shape: *const Shape, buffers: *const *const Mirror, values: *const u64) -> i32;
     /// Only a function that is built for the simulator calls this, on entry. It goes on if the result
-    /// is `SIMULATOR_DECLINES`, and otherwise returns that result.
+    /// is `DECLINES`, and otherwise returns that result.
     Simulate(code: *const u8, length: u64, arguments: *const *const c_void) -> i32;
     /// Only a function that is built for the profiler calls this, with an `Event`. `place` points into
     /// a text that has a line for the function and one for each stage: a name, a tab and the bytes on
@@ -127,6 +144,16 @@ services! {
     /// Replaces the contents of the list that is the function's argument number `argument` with a
     /// copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
     Deliver(argument: usize, items: *const c_void, bytes: usize) -> i32;
+    /// Copies a box with at most one side more than `MOST_DIMENSIONS`, which may be empty. No two of
+    /// its scalars go to one place, or to one that is read. Returns as `parallel_for` does.
+    Copy(to: *mut c_void, from: *const c_void, scalar_bytes: usize, sides: *const CopySide, count: usize) -> i32;
+    /// Offers the running call, which has `count` arguments and a subject for each. It treats all points
+    /// alike along the subjects' first `dimensions`, so the runtime may call the function again with
+    /// other names for them. The function goes on if the result is `DECLINES`, and otherwise returns it.
+    Reorient(arguments: *const *const c_void, subjects: *const Subject, count: usize, dimensions: usize) -> i32;
+    /// As `reorient`, but the runtime may call the function on pieces of the outputs, even at once.
+    /// `least` is the shortest that a piece should be in each dimension, or 0 where it must be whole.
+    Divide(arguments: *const *const c_void, subjects: *const Subject, count: usize, dimensions: usize, least: *const i64) -> i32;
 }
 
 numbers! {
@@ -194,8 +221,12 @@ numbers! {
 pub const FIRST_FORMS: usize = 3;
 /// The [`Code::added_forms`] of what is compiled now.
 pub const ADDED_FORMS: usize = Api::ALL.len() - FIRST_FORMS;
-/// What [`Service::Simulate`] returns to leave a call to the machine code.
-pub const SIMULATOR_DECLINES: i32 = 1;
+/// What a service that could take a call over returns, to leave it to the machine code.
+pub const DECLINES: i32 = 1;
+/// The most dimensions of a buffer.
+pub const MOST_DIMENSIONS: usize = halide_manifest::limits::DIMENSIONS;
+/// The most arguments of a call that is offered to [`Service::Reorient`] or [`Service::Divide`].
+pub const MOST_OFFERED_ARGUMENTS: usize = 64;
 
 impl PartKind {
     pub fn of(scalar: Scalar) -> PartKind {

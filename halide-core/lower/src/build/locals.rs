@@ -14,7 +14,7 @@ use super::frame::Frame;
 use super::level::Placed;
 use super::versions::WithFrame;
 use super::{Builder, Mode};
-use crate::arguments::for_each_point;
+use crate::flatten::for_each_point;
 use crate::flatten::{Flat, FlatDimension, allocate};
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::Region;

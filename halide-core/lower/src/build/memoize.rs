@@ -6,7 +6,7 @@
 //! to a dense result, which the runtime keeps. Either way, the result is then copied to the stage.
 
 use super::{Builder, Then};
-use crate::arguments::for_each_point;
+use crate::flatten::for_each_point;
 use crate::flatten::{Flat, FlatDimension, allocate, component_buffers, loads_from};
 use halide_analysis::regions::{Needs, Region};
 use halide_ir::{Block, Buffer, Expr, Memory, Scalar, Source, StageId, Stmt, StoreMode};

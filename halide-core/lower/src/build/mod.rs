@@ -35,6 +35,7 @@ mod lists;
 mod locals;
 mod loops;
 mod memoize;
+mod offers;
 mod prefetch;
 mod produce;
 mod room;
@@ -216,6 +217,8 @@ impl<'a> Builder<'a> {
             ))
         })?;
         let workings = self.open_buffers(lowering, &flow, &mut block);
+        let misfits = workings.iter().map(|(source, it)| (*source, it.misfit));
+        block.extend(self.offers(lowering, &misfits.collect()));
         let placed = self.placed_at_root(None, &|_| true);
         let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
         self.available.clear();
@@ -233,7 +236,7 @@ impl<'a> Builder<'a> {
             workings
                 .into_iter()
                 .rev()
-                .fold(body, |body, working| working.around(body)),
+                .fold(body, |body, (_, working)| working.around(body)),
         );
         Ok(block)
     }
@@ -243,7 +246,7 @@ impl<'a> Builder<'a> {
         lowering: &Lowering,
         flow: &Flow,
         block: &mut Block,
-    ) -> Vec<Working> {
+    ) -> Vec<(Source, Working)> {
         let (pipeline, flats) = (&self.plan.pipeline, &lowering.arguments.flats);
         for (index, table) in pipeline.tables.iter().enumerate() {
             let source = Source::Table(TableId(index));
@@ -308,7 +311,7 @@ impl<'a> Builder<'a> {
                 self.externals.insert(input, working.flat.clone());
                 self.available.insert(input, region);
             }
-            workings.push(working);
+            workings.push((source, working));
         }
         workings
     }

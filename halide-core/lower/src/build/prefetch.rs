@@ -5,8 +5,8 @@
 
 use super::Builder;
 use super::frame::Frame;
-use crate::arguments::for_each_point;
 use crate::flatten::Flat;
+use crate::flatten::for_each_point;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{Needs, Region};
 use halide_ir::{BinOp, Block, Expr, Kind, LoopKind, Source, Stmt, Var};

@@ -5,7 +5,9 @@ use core::ffi::{c_char, c_void};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 pub const FIRST_FORMS: usize = 3;
-pub const SIMULATOR_DECLINES: i32 = 1;
+pub const DECLINES: i32 = 1;
+pub const MOST_DIMENSIONS: usize = 8;
+pub const MOST_OFFERED_ARGUMENTS: usize = 64;
 
 /// A compiled function.
 pub type Entry = unsafe extern "C" fn(runtime: *const Runtime, arguments: *const *const c_void) -> i32;
@@ -88,6 +90,27 @@ pub struct Shape {
     pub shared_bytes: i64,
 }
 
+/// One side of a box that is copied. The strides are in scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct CopySide {
+    pub extent: i64,
+    pub to_stride: i64,
+    pub from_stride: i64,
+}
+
+/// An argument of a call that is offered to the runtime. It is all zeros unless it is a buffer
+/// that the offer is about, as every output is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Subject {
+    pub scalar_bytes: u16,
+    /// The scalars in an element.
+    pub components: u16,
+    pub rank: u16,
+    pub is_written: u16,
+}
+
 /// All that compiled code calls. Each function takes the table that it came from.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -113,7 +136,7 @@ pub struct Runtime {
     /// Returns as `use_on_host` does. Each value is stored, in its own type, at the start of its 8 bytes.
     pub launch: unsafe extern "C" fn(*const Runtime, kernel: *const Kernel, shape: *const Shape, buffers: *const *const Mirror, values: *const u64) -> i32,
     /// Only a function that is built for the simulator calls this, on entry. It goes on if the result
-    /// is `SIMULATOR_DECLINES`, and otherwise returns that result.
+    /// is `DECLINES`, and otherwise returns that result.
     pub simulate: unsafe extern "C" fn(*const Runtime, code: *const u8, length: u64, arguments: *const *const c_void) -> i32,
     /// Only a function that is built for the profiler calls this, with an `Event`. `place` points into
     /// a text that has a line for the function and one for each stage: a name, a tab and the bytes on
@@ -122,6 +145,16 @@ pub struct Runtime {
     /// Replaces the contents of the list that is the function's argument number `argument` with a
     /// copy of these items. `items` may be anything if `bytes` is 0. Returns as `use_on_host` does.
     pub deliver: unsafe extern "C" fn(*const Runtime, argument: usize, items: *const c_void, bytes: usize) -> i32,
+    /// Copies a box with at most one side more than `MOST_DIMENSIONS`, which may be empty. No two of
+    /// its scalars go to one place, or to one that is read. Returns as `parallel_for` does.
+    pub copy: unsafe extern "C" fn(*const Runtime, to: *mut c_void, from: *const c_void, scalar_bytes: usize, sides: *const CopySide, count: usize) -> i32,
+    /// Offers the running call, which has `count` arguments and a subject for each. It treats all points
+    /// alike along the subjects' first `dimensions`, so the runtime may call the function again with
+    /// other names for them. The function goes on if the result is `DECLINES`, and otherwise returns it.
+    pub reorient: unsafe extern "C" fn(*const Runtime, arguments: *const *const c_void, subjects: *const Subject, count: usize, dimensions: usize) -> i32,
+    /// As `reorient`, but the runtime may call the function on pieces of the outputs, even at once.
+    /// `least` is the shortest that a piece should be in each dimension, or 0 where it must be whole.
+    pub divide: unsafe extern "C" fn(*const Runtime, arguments: *const *const c_void, subjects: *const Subject, count: usize, dimensions: usize, least: *const i64) -> i32,
 }
 
 /// Why a call failed. The numbers are Halide's, where it has one for the same cause.

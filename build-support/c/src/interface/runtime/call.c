@@ -1,6 +1,20 @@
 
 /* From a caller's arguments to a call of compiled code, or to an answer about bounds. */
 
+static const struct hl_runtime TABLE = {
+    .allocate = table_allocate,
+    .release = table_release,
+    .parallel_for = table_parallel_for,
+    .thread_count = table_thread_count,
+    .report = table_report,
+    .recall = table_recall,
+    .remember = table_remember,
+    .deliver = table_deliver,
+    .copy = table_copy,
+    .reorient = table_reorient,
+    .divide = table_divide,
+};
+
 /* Gives a buffer that asked for bounds its type and dense strides. */
 static int lay_out(Call *call, const struct halide_rt_parameter *wanted, halide_buffer_t *buffer) {
     int64_t stride = 1;
@@ -92,7 +106,7 @@ static int run_on_host(Call *call, const void **arguments, struct halide_rt_slot
 static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                const void **arguments, struct halide_rt_slot *slots, bool is_old) {
     Call call = {TABLE, user_context, pipeline, choose_level(pipeline),
-                 arguments, NULL, is_old, false};
+                 arguments, NULL, is_old, false, PHASE_AS_GIVEN};
     if (!call.level)
         return fail(&call, halide_error_code_generic_error,
                     "it was not compiled for this processor");
@@ -124,13 +138,13 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                                                           : status;
 }
 
-WEAK int halide_rt_call_3(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_4(void *user_context, const struct halide_rt_pipeline *pipeline,
                           const void **arguments, struct halide_rt_slot *slots) {
     return run(user_context, pipeline, arguments, slots, false);
 }
 
 /* Describes each `buffer_t` as a `halide_buffer_t`, and copies any answer about bounds back. */
-WEAK int halide_rt_call_old_3(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_old_4(void *user_context, const struct halide_rt_pipeline *pipeline,
                               const void **arguments, struct halide_rt_slot *slots) {
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];

@@ -3,6 +3,10 @@
 
 typedef struct halide_rt_call Call;
 
+/* How far the runtime has rearranged a call. It only goes forwards, so the calls within calls end.
+ * In the last there are so many pieces that each has a thread to itself. */
+enum Phase { PHASE_AS_GIVEN, PHASE_REORIENTED, PHASE_DIVIDED, PHASE_DIVIDED_AMONG_THREADS };
+
 struct halide_rt_call {
     /* The entries for kernels are null unless the code has some. */
     struct hl_runtime table;
@@ -16,6 +20,8 @@ struct halide_rt_call {
     bool is_old;
     /* Only the first failure is reported. */
     atomic_bool has_failed;
+    /* It changes only while no task is running. */
+    enum Phase phase;
 };
 
 static uint64_t scalar_bytes(struct halide_type_t type) {

@@ -13,7 +13,7 @@ struct halide_rt_slot;
 typedef int halide_rt_runner(struct halide_rt_call *, const void **arguments,
                              struct halide_rt_slot *);
 /* It is apart from the rest, so that a program with no kernels links no code for devices. */
-halide_rt_runner halide_rt_run_on_device_3;
+halide_rt_runner halide_rt_run_on_device_4;
 
 struct halide_rt_parameter {
     const char *name;
@@ -56,9 +56,9 @@ struct halide_rt_slot {
 };
 
 /* `arguments` points at each scalar, buffer or list, has room for one more, and is overwritten. */
-int halide_rt_call_3(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
+int halide_rt_call_4(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
                      struct halide_rt_slot *);
-int halide_rt_call_old_3(void *user_context, const struct halide_rt_pipeline *,
+int halide_rt_call_old_4(void *user_context, const struct halide_rt_pipeline *,
                          const void **arguments, struct halide_rt_slot *);
 
 #ifdef __cplusplus

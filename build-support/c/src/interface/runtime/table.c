@@ -97,8 +97,8 @@ static int run_iteration(void *user_context, int index, uint8_t *closure) {
 }
 
 /* The hook counts in `int`s, so a longer loop goes to it in pieces. */
-static int32_t table_parallel_for(Call *call, hl_task *task, const void *closure, int64_t min,
-                                  int64_t extent) {
+static int32_t share_among_threads(Call *call, hl_task *task, const void *closure, int64_t min,
+                                   int64_t extent) {
     int status = 0;
     for (int64_t done = 0; done < extent && status == 0; done += INT_MAX) {
         struct Loop loop = {call, task, closure, min + done};
@@ -108,9 +108,18 @@ static int32_t table_parallel_for(Call *call, hl_task *task, const void *closure
     return status;
 }
 
+static int32_t table_parallel_for(Call *call, hl_task *task, const void *closure, int64_t min,
+                                  int64_t extent) {
+    if (call->phase != PHASE_DIVIDED_AMONG_THREADS)
+        return share_among_threads(call, task, closure, min, extent);
+    int32_t status = 0;
+    for (int64_t done = 0; done < extent && status == 0; done++)
+        status = task(call, closure, min + done);
+    return status;
+}
+
 static int64_t table_thread_count(Call *call) {
-    (void)call;
-    return halide_get_num_threads();
+    return call->phase == PHASE_DIVIDED_AMONG_THREADS ? 1 : halide_get_num_threads();
 }
 
 static int32_t table_recall(Call *call, const struct hl_bytes *blocks, size_t keys,
@@ -140,14 +149,3 @@ static int32_t table_deliver(Call *call, size_t argument, const void *items, siz
     list->length = bytes / (scalars * (size_t)scalar_bytes(wanted->type));
     return 0;
 }
-
-static const struct hl_runtime TABLE = {
-    .allocate = table_allocate,
-    .release = table_release,
-    .parallel_for = table_parallel_for,
-    .thread_count = table_thread_count,
-    .report = table_report,
-    .recall = table_recall,
-    .remember = table_remember,
-    .deliver = table_deliver,
-};
