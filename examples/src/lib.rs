@@ -3,6 +3,8 @@
 #[cfg(feature = "control")]
 pub mod control;
 pub mod gallery;
+#[cfg(feature = "layouts")]
+pub mod layouts;
 pub mod lessons;
 #[cfg(feature = "control")]
 pub mod styles;

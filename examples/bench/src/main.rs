@@ -11,6 +11,8 @@ mod crates;
 mod cuda;
 mod gpu;
 mod kernel;
+#[cfg(feature = "layouts")]
+mod layouts;
 mod limits;
 mod peer;
 mod peer_build;
@@ -113,6 +115,9 @@ struct Sections {
     /// Programs with loops, state and lists, with no schedules, beside rayon loops compiled for this processor
     #[arg(long, conflicts_with_all = ["gpu", "auto", "unseen"])]
     control: bool,
+    /// Transposed, flipped, interleaved and narrow buffers beside dense ones
+    #[arg(long, conflicts_with_all = ["gpu", "auto", "unseen", "control"])]
+    layouts: bool,
     /// The distance from this machine's memory bandwidth, and from its peak arithmetic or cuBLAS
     #[arg(long)]
     limits: bool,
@@ -154,6 +159,11 @@ fn run(options: &Options) -> Result<()> {
             options.sections.control,
             cfg!(feature = "control"),
         ),
+        (
+            "layouts",
+            options.sections.layouts,
+            cfg!(feature = "layouts"),
+        ),
         ("cuda", options.gpu, cfg!(feature = "cuda")),
         ("auto", options.auto, cfg!(feature = "auto")),
         ("unseen", options.unseen, cfg!(feature = "unseen")),
@@ -177,6 +187,16 @@ fn run(options: &Options) -> Result<()> {
             let table = styles::measure(&format!("Two styles: {}", conditions(options)?))?;
             println!("{}", table.render(options.markdown));
         }
+        return Ok(());
+    }
+    #[cfg(feature = "layouts")]
+    if options.sections.layouts {
+        let title = format!(
+            "Each layout's time over the dense one's: {}",
+            conditions(options)?
+        );
+        let table = layouts::measure(&title, &options.workloads)?;
+        println!("{}", table.render(options.markdown));
         return Ok(());
     }
     let workloads = workloads::select(&options.workloads)?;
