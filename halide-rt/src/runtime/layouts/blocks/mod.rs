@@ -13,9 +13,13 @@
 mod vector;
 
 use super::plane::Plane;
-use vector::Vector;
+use vector::{Vector, prefetch};
 
 const VECTOR_BYTES: usize = 16;
+const LINE_BYTES: usize = 64;
+const LINE_VECTORS: usize = LINE_BYTES / VECTOR_BYTES;
+/// How far ahead reversed rows are asked for, which is about what is copied while memory answers.
+const PREFETCH_BYTES: usize = 4096;
 
 /// Says whether the plane has a shape that vectors suit, and so has been copied.
 ///
@@ -48,7 +52,7 @@ unsafe fn copy_sized<const SIZE: usize, const LANES: usize>(plane: &Plane) -> bo
     // SAFETY: The caller's promise, and each arm has tested for the shape that it needs.
     unsafe {
         match (along.extent, across.extent) {
-            (length, _) if along.from == -size && length >= LANES => reverse::<SIZE, LANES>(plane),
+            (length, _) if along.from == -size && length >= LANES => reverse::<SIZE>(plane),
             _ if !is_transposed => return false,
             (2, _) if to_channels => interleave::<SIZE, 4>(plane),
             (3, _) if to_channels => interleave::<SIZE, 6>(plane),
@@ -109,15 +113,28 @@ unsafe fn store<const COUNT: usize>(vectors: &[Vector; COUNT], address: impl Fn(
 
 /// # Safety
 /// The destination is dense along the plane, the source is dense backwards, and a row fills a vector.
-unsafe fn reverse<const SIZE: usize, const LANES: usize>(&plane: &Plane) {
-    for across in 0..plane.across.extent {
-        let (to, from) = plane.at(0, across);
-        for along in starts(plane.along.extent, LANES) {
-            // SAFETY: Both vectors are the same elements of one row.
-            unsafe {
-                let vector = Vector::load(from.sub((along + LANES - 1) * SIZE));
-                vector.reversed::<SIZE>().store(to.add(along * SIZE));
+unsafe fn reverse<const SIZE: usize>(&plane: &Plane) {
+    let bytes = plane.along.extent * SIZE;
+    let rows = plane.across.extent;
+    let ahead = PREFETCH_BYTES.div_ceil(bytes);
+    for across in 0..rows {
+        let (to, last) = plane.at(0, across);
+        let end = last.wrapping_add(SIZE);
+        let later = plane.at(0, (across + ahead).min(rows - 1)).1;
+        // SAFETY: Both vectors are the same elements of one row.
+        let copy_at = |done: usize| unsafe {
+            let vector = Vector::load(end.sub(done + VECTOR_BYTES));
+            vector.reversed::<SIZE>().store(to.add(done));
+        };
+        let lines = bytes / LINE_BYTES;
+        for done in (0..lines).map(|line| line * LINE_BYTES) {
+            prefetch(later.wrapping_sub(done));
+            for part in 0..LINE_VECTORS {
+                copy_at(done + part * VECTOR_BYTES);
             }
+        }
+        for done in (lines * LINE_BYTES..bytes).step_by(VECTOR_BYTES) {
+            copy_at(done.min(bytes - VECTOR_BYTES));
         }
     }
 }
@@ -126,7 +143,18 @@ unsafe fn reverse<const SIZE: usize, const LANES: usize>(&plane: &Plane) {
 /// The destination is dense along the plane and the source across it, and both sides fill a vector.
 unsafe fn transpose<const SIZE: usize, const LANES: usize>(&plane: &Plane) {
     for across in starts(plane.across.extent, LANES) {
+        // The source's rows are too many for a processor to foresee. A cache line lasts for several
+        // passes along the plane, and each pass asks for the next lines of some of a block's rows.
+        let first = across / LANES % LINE_VECTORS * LANES / LINE_VECTORS;
         for along in starts(plane.along.extent, LANES) {
+            for row in 0..LANES.div_ceil(LINE_VECTORS) {
+                prefetch(
+                    plane
+                        .at(along + first + row, across)
+                        .1
+                        .wrapping_add(LINE_BYTES),
+                );
+            }
             // SAFETY: The block is in the plane.
             unsafe {
                 let mut block = load::<LANES>(|row| plane.at(along + row, across).1);

@@ -75,3 +75,12 @@ impl Vector {
         })
     }
 }
+
+/// Asks for the cache line at an address, which need not exist.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: It is only a hint, which never faults and changes nothing.
+    unsafe {
+        core::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
+    }
+}

@@ -98,3 +98,10 @@ impl Vector {
         })
     }
 }
+
+/// Asks for the cache line at an address, which need not exist.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: It is only a hint, and every processor with SSE2 has it.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}

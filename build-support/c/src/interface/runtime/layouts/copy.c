@@ -49,7 +49,7 @@ static int32_t copy_tile(Call *call, const void *closure, int64_t task) {
 
 static int32_t table_copy(Call *call, void *to, const void *from, size_t scalar_bytes,
                           const struct hl_copy_side *sides, size_t count) {
-    struct Plane plane = {to, from, (ptrdiff_t)scalar_bytes, POINT, POINT};
+    struct Plane plane = {to, from, (ptrdiff_t)scalar_bytes, ONE_POINT, ONE_POINT};
     /* In order of their strides in the destination. The components of an element are one more. */
     struct Axis all[HL_MOST_DIMENSIONS + 1], *first = all, *end = all;
     for (size_t at = 0; at < count; at++) {

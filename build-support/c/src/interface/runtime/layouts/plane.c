@@ -7,7 +7,7 @@ struct Axis {
     ptrdiff_t extent, to, from;
 };
 
-static const struct Axis POINT = {1, 0, 0};
+static const struct Axis ONE_POINT = {1, 0, 0};
 
 struct Plane {
     char *to;
@@ -16,7 +16,7 @@ struct Plane {
     struct Axis along, across;
 };
 
-enum { SHORT_LOOP = 8, LINES_AT_ONCE = 32 };
+enum { SHORT_LOOP = 8, LINES_AT_ONCE = 32, PREFETCH_BYTES = 4096 };
 
 INLINED char *destination_at(struct Plane plane, ptrdiff_t along, ptrdiff_t across) {
     return plane.to + along * plane.along.to + across * plane.across.to;
@@ -55,20 +55,35 @@ INLINED void unriffle(int size, Vector *vectors, int count, int columns) {
     }
 }
 
+INLINED void reverse_vector(int size, char *to, const char *end, ptrdiff_t done) {
+    store_vector(to + done, reversed(size, load_vector(end - done - VECTOR_BYTES)));
+}
+
 INLINED void reverse_rows(struct Plane plane, int size) {
-    int lanes = VECTOR_BYTES / size;
-    for (ptrdiff_t across = 0; across < plane.across.extent; across++) {
-        FOR_BLOCKS(along, plane.along.extent, lanes) {
-            Vector vector = load_vector(source_at(plane, along + lanes - 1, across));
-            store_vector(destination_at(plane, along, across), reversed(size, vector));
+    ptrdiff_t bytes = plane.along.extent * size, rows = plane.across.extent;
+    ptrdiff_t ahead = (PREFETCH_BYTES - 1) / bytes + 1;
+    for (ptrdiff_t across = 0; across < rows; across++) {
+        char *to = destination_at(plane, 0, across);
+        const char *end = source_at(plane, 0, across) + size;
+        const char *later = source_at(plane, 0, across + ahead < rows ? across + ahead : rows - 1);
+        ptrdiff_t done = 0;
+        for (; done + LINE_BYTES <= bytes; done += LINE_BYTES) {
+            prefetch((uintptr_t)(later - done));
+            UNROLLED for (int part = 0; part < LINE_VECTORS; part++)
+                reverse_vector(size, to, end, done + part * VECTOR_BYTES);
         }
+        for (; done + VECTOR_BYTES < bytes; done += VECTOR_BYTES) reverse_vector(size, to, end, done);
+        if (done < bytes) reverse_vector(size, to, end, bytes - VECTOR_BYTES);
     }
 }
 
 INLINED void transpose(struct Plane plane, int size) {
-    int lanes = VECTOR_BYTES / size;
+    int lanes = VECTOR_BYTES / size, share = (lanes - 1) / LINE_VECTORS + 1;
     FOR_BLOCKS(across, plane.across.extent, lanes) {
+        ptrdiff_t first = across / lanes % LINE_VECTORS * lanes / LINE_VECTORS;
         FOR_BLOCKS(along, plane.along.extent, lanes) {
+            UNROLLED for (int row = 0; row < share; row++)
+                prefetch((uintptr_t)source_at(plane, along + first + row, across) + LINE_BYTES);
             Vector block[VECTOR_BYTES];
             UNROLLED for (int row = 0; row < lanes; row++)
                 block[row] = load_vector(source_at(plane, along + row, across));
@@ -154,7 +169,7 @@ INLINED void copy_one_by_one(struct Plane plane, size_t size) {
 static void copy_plane(struct Plane plane) {
     if (plane.along.to == plane.size && plane.along.from == plane.size) {
         plane.size *= plane.along.extent;
-        plane.along = POINT;
+        plane.along = ONE_POINT;
     }
     switch (plane.size) {
     case 1: if (!copy_blocks(plane, 1)) copy_one_by_one(plane, 1); break;

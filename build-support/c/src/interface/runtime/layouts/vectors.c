@@ -14,7 +14,7 @@
 #define UNROLLED
 #endif
 
-enum { VECTOR_BYTES = 16 };
+enum { VECTOR_BYTES = 16, LINE_BYTES = 64, LINE_VECTORS = LINE_BYTES / VECTOR_BYTES };
 
 #if defined(__SSE2__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define HAS_VECTORS 1
@@ -68,7 +68,11 @@ INLINED Vector reversed(int size, Vector all) {
     return _mm_shuffle_epi32(all, _MM_SHUFFLE(1, 0, 3, 2));
 }
 
-#elif defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
+INLINED void prefetch(uintptr_t address) {
+    _mm_prefetch((const char *)address, _MM_HINT_T0);
+}
+
+#elif defined(__aarch64__) && defined(__ARM_NEON) && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
 #define HAS_VECTORS 1
 #include <arm_neon.h>
 typedef uint8x16_t Vector;
@@ -104,6 +108,10 @@ INLINED Vector reversed(int size, Vector all) {
     if (size == 2) all = vreinterpretq_u8_u16(vrev64q_u16(vreinterpretq_u16_u8(all)));
     if (size == 4) all = vreinterpretq_u8_u32(vrev64q_u32(vreinterpretq_u32_u8(all)));
     return vextq_u8(all, all, 8);
+}
+
+INLINED void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address);
 }
 
 #else
