@@ -1,7 +1,7 @@
 //! Dense copies of a box of a source, for code that cannot follow the source's own layout.
 
 use super::Builder;
-use crate::arguments::for_each_point;
+use crate::flatten::for_each_point;
 use crate::flatten::{Flat, FlatDimension, allocate, component_buffers, loads_from};
 use halide_analysis::regions::Region;
 use halide_ir::{Block, Buffer, Expr, Memory, Source, StageId, Stmt, StoreMode};
