@@ -7,8 +7,7 @@ use halide_examples::gallery::blur::blur;
 use halide_examples::gallery::intrinsics::colour_matrix::colour_matrix;
 use halide_examples::gallery::unsharp::unsharp;
 use halide_examples::layouts::{brighten, sharpen};
-use halide_rt::{Buffer, Element, Error, View, ViewMut};
-use std::cell::RefCell;
+use halide_rt::{Buffer, Element, View, ViewMut};
 
 const SIZES: [[usize; 2]; 3] = [[64, 64], [1920, 1080], [8660, 5774]];
 const MATRIX: [[f32; 4]; 4] = [[0.3, 0.5, 0.2, 0.0]; 4];
@@ -45,8 +44,11 @@ struct Workload<T: Element> {
     /// Whether it gives the same pixels in an image of another shape.
     is_elementwise: bool,
     random: fn(&mut fastrand::Rng) -> T,
-    call: fn(View<T, 3>, ViewMut<T, 3>) -> Result<(), Error>,
+    /// The views are made beforehand, since that takes as long as a small call.
+    bind: for<'a> fn(View<'a, T, 3>, ViewMut<'a, T, 3>) -> Call<'a>,
 }
+
+type Call<'a> = Box<dyn FnMut() -> Result<()> + 'a>;
 
 /// `chosen` names the workloads, or is empty for all.
 pub fn measure(title: &str, chosen: &[String]) -> Result<Table> {
@@ -82,7 +84,7 @@ const BRIGHTEN: Workload<u8> = Workload {
     margin: 0,
     is_elementwise: true,
     random: |random| random.u8(..),
-    call: |input, mut output| brighten(&input, &mut output),
+    bind: |input, mut output| Box::new(move || Ok(brighten(&input, &mut output)?)),
 };
 
 const COLOUR_MATRIX: Workload<[u8; 4]> = Workload {
@@ -91,13 +93,22 @@ const COLOUR_MATRIX: Workload<[u8; 4]> = Workload {
     margin: 0,
     is_elementwise: true,
     random: |random| random.u32(..).to_le_bytes(),
-    call: |input, mut output| colour_matrix::for_each(&input, MATRIX, [0.0; 4], &mut output),
+    bind: |input, mut output| {
+        Box::new(move || {
+            Ok(colour_matrix::for_each(
+                &input,
+                MATRIX,
+                [0.0; 4],
+                &mut output,
+            )?)
+        })
+    },
 };
 
 const SHARPEN: Workload<u8> = Workload {
     name: "sharpen",
     is_elementwise: false,
-    call: |input, mut output| sharpen(&input, &mut output),
+    bind: |input, mut output| Box::new(move || Ok(sharpen(&input, &mut output)?)),
     ..BRIGHTEN
 };
 
@@ -107,7 +118,11 @@ const BLUR: Workload<u16> = Workload {
     margin: 2,
     is_elementwise: false,
     random: |random| random.u16(..1 << 14),
-    call: |input, output| blur(&input.slice(2, 0), &mut output.slice(2, 0)),
+    bind: |input, output| {
+        let input = input.slice(2, 0);
+        let mut output = output.slice(2, 0);
+        Box::new(move || Ok(blur(&input, &mut output)?))
+    },
 };
 
 const UNSHARP: Workload<f32> = Workload {
@@ -116,7 +131,7 @@ const UNSHARP: Workload<f32> = Workload {
     margin: 0,
     is_elementwise: false,
     random: |random| 0.1 + random.f32(),
-    call: |input, mut output| unsharp(&input, &mut output),
+    bind: |input, mut output| Box::new(move || Ok(unsharp(&input, &mut output)?)),
 };
 
 impl<T: Element + PartialEq> Workload<T> {
@@ -158,23 +173,15 @@ impl<T: Element + PartialEq> Workload<T> {
             from.view_mut(&mut arranged)?.copy_from(input);
         }
         let corner = [-(self.margin as i32), -(self.margin as i32), 0];
-        // Where a buffer lies in memory changes a time, so both sides write to the same.
-        let output = RefCell::new(Buffer::try_new(size)?);
-        let call = |input: View<T, 3>, layout: Layout| -> Result<()> {
-            let output = &mut output.borrow_mut();
-            Ok((self.call)(
-                input.with_min(corner),
-                layout.view_mut(output)?,
-            )?)
-        };
-        let mut dense = || call(Layout::Dense.view(input)?, Layout::Dense);
-        let mut other = || call(from.view(&arranged)?, to);
-        let seconds = race([&mut dense, &mut other])?;
-
-        dense()?;
-        let expected = output.replace(Buffer::try_new(size)?);
-        other()?;
-        let found = output.borrow();
+        let mut expected = Buffer::try_new(size)?;
+        let mut found = Buffer::try_new(size)?;
+        let seconds = race([
+            &mut (self.bind)(input.view().with_min(corner), expected.view_mut()),
+            &mut (self.bind)(
+                from.view(&arranged)?.with_min(corner),
+                to.view_mut(&mut found)?,
+            ),
+        ])?;
         let read_as = if to == Layout::OneWide {
             Layout::Dense
         } else {
