@@ -47,9 +47,9 @@ pub fn lower_observed(
 ) -> Result<Function> {
     let mut numbering = pipeline.numbering;
     numbering.run(|| {
-        let plan = schedule::plan(pipeline.clone(), schedule, target)?;
-        let (lowering, mut function) = Lowering::start(pipeline, &plan, target, symbol);
-        let pipeline = &plan.pipeline;
+        let plans = schedule::plans(pipeline, schedule, target)?;
+        let (lowering, mut function) = Lowering::start(pipeline, &plans, target, symbol);
+        let pipeline = &plans.otherwise.pipeline;
         let mut observe = |pass, time, function: &Function| {
             observe(&Step {
                 pass,

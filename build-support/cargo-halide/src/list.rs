@@ -78,12 +78,6 @@ fn kernel(reflection: &Reflection) -> String {
     text
 }
 
-/// The names among which a discriminant picks.
-pub fn variants(all: &[(String, i64)]) -> Option<String> {
-    let names = Vec::from_iter(all.iter().map(|(name, _)| name.as_str()));
-    (!names.is_empty()).then(|| names.join(" | "))
-}
-
 fn arguments(pipeline: &Pipeline) -> String {
     let element = |scalar: Scalar, components| match components {
         1 => scalar.to_string(),
@@ -101,13 +95,18 @@ fn arguments(pipeline: &Pipeline) -> String {
         Argument::Scalar(place) => {
             let own = &pipeline.scalars[place];
             let ty = element(own.vars[0].ty().scalar, own.vars.len());
-            format!("{}: {}", own.name, variants(&own.variants).unwrap_or(ty))
+            format!(
+                "{}: {}",
+                own.name,
+                crate::sample::variants(&own.variants).unwrap_or(ty)
+            )
         }
         Argument::Input(id) => buffer("In", &pipeline.inputs[id.0]),
         Argument::Output(place) => {
             let output = &pipeline.outputs[place];
             let (name, own) = (&output.buffer.name, &output.buffer);
-            let part = variants(&output.variants).unwrap_or(element(own.scalar, own.components));
+            let part = crate::sample::variants(&output.variants)
+                .unwrap_or(element(own.scalar, own.components));
             match output.form {
                 OutputForm::Grid => buffer(output.in_place_of.map_or("Out", |_| "InOut"), own),
                 OutputForm::Value => format!("{name}: returned {part}"),

@@ -4,6 +4,7 @@ use crate::sample::{self, Given, Sample};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_core::ir::{Argument, BufferArgument, Function, Map, Pipeline, Scalar};
+use halide_core::schedule::auto::Guesses;
 use halide_interpret::{
     Access, AccessKind, Arg, Array, Interpreter, Observer, Region, Stop, Value,
 };
@@ -100,7 +101,7 @@ fn sample_region(buffer: &BufferArgument, size: &[i64]) -> Region {
 /// Outputs have the sample's size. Inputs are zeros, of that size or as much more as is needed.
 fn sample_arguments(job: &Job, size: &[i64]) -> Result<Vec<Arg>> {
     let pipeline = &job.algorithm.pipeline;
-    let mut sample = Sample::new(pipeline, |_, buffer| {
+    let mut sample = Sample::new(pipeline, &Guesses::unaided(pipeline), |_, buffer| {
         sample_region(buffer, size)
             .iter()
             .map(|&(_, extent)| extent)

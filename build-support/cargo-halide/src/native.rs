@@ -2,18 +2,22 @@
 
 use crate::sample::{Given, Sample, Shape, buffer_of, scalars_in};
 use halide_build_support::cargo::Result;
-use halide_core::ir::{BufferArgument, Function, Pipeline, Scalar, Target};
+use halide_core::ir::{BufferArgument, Function, Parameter, Pipeline, Scalar, Target};
 use halide_interpret::Value;
 use halide_llvm::call::{Argument, Callable};
-use halide_llvm::device::Devices;
-use halide_rt::Buffer;
-use halide_rt::runtime::{Dimension, RawList};
+use halide_llvm::device::{Api, Devices};
+use halide_rt::runtime::{Dimension, Operand, RawList, call_on_device};
+use halide_rt::{Buffer, Device, DeviceApi};
 
 /// The most bytes in one argument.
 const MOST_BYTES: i128 = (1 << 31) - 1;
 
 /// A compiled function, loaded into this process.
-pub struct Code(Callable);
+pub struct Code {
+    callable: Callable,
+    /// If it has kernels: their device, and whether it writes each parameter.
+    device: Option<(Device, Vec<bool>)>,
+}
 
 /// An argument as compiled code takes it.
 #[derive(Clone)]
@@ -29,12 +33,58 @@ pub struct Memory {
 
 impl Code {
     pub fn load(function: Function, target: &Target) -> Result<Code> {
-        let loaded = Callable::load(&function, target, &Devices::default());
-        loaded.map(Code).map_err(|error| error.to_string())
+        let device = (!function.kernels.is_empty())
+            .then(Device::current)
+            .transpose();
+        let device = device.map_err(|error| format!("{error}; to run a GPU schedule, install cargo-halide with `--features cuda` or `opencl`"))?;
+        let apis = device.iter().map(|it| match it.info().api {
+            DeviceApi::Cuda => Api::Cuda,
+            DeviceApi::OpenCl => Api::OpenCl,
+            _ => Api::Simulator,
+        });
+        let callable = Callable::load(&function, target, &Devices::new(&Vec::from_iter(apis)));
+        let is_written = |it: &Parameter| matches!(it, Parameter::Buffer { written: true, .. });
+        Ok(Code {
+            callable: callable.map_err(|error| error.to_string())?,
+            device: device.map(|it| (it, function.parameters.iter().map(is_written).collect())),
+        })
+    }
+
+    /// Waits for the kernels that calls have launched.
+    pub fn finish(&self) -> Result<()> {
+        let outcome = self.device.as_ref().map_or(Ok(()), |it| it.0.sync());
+        outcome.map_err(|error| error.to_string())
+    }
+
+    /// The buffers stay on the device between calls, as a program's own do.
+    fn launch(&self, name: &str, memory: &mut [Memory], written: &[bool]) -> Result<()> {
+        let (mut lists, mut others) = (Vec::new(), Vec::new());
+        for each in memory {
+            lists.push(each.list.as_mut().map(RawList::new));
+            others.push((&mut each.bytes, each.dims.as_deref()));
+        }
+        let mut operands = Vec::new();
+        for (((bytes, dims), list), &is_written) in others.into_iter().zip(&lists).zip(written) {
+            // SAFETY: Scalars lie at the start of their bytes, and a buffer's bytes are exactly its dense grid.
+            operands.push(unsafe {
+                match (list, dims) {
+                    (Some(list), _) => Operand::value(list),
+                    (_, None) => Operand::at(bytes.as_slice().as_ptr().cast()),
+                    (_, Some(dims)) if is_written => Operand::in_out(bytes).shaped(dims),
+                    (_, Some(dims)) => Operand::input(&*bytes).shaped(dims),
+                }
+            });
+        }
+        // SAFETY: The entry is loaded for this processor, and the operands were made for its parameters.
+        unsafe { call_on_device(name, self.callable.entry(), &operands) }
+            .map_err(|error| error.to_string())
     }
 
     /// `memory` was made for the pipeline that this was lowered from.
     pub fn call(&self, name: &str, memory: &mut [Memory]) -> Result<()> {
+        if let Some((_, written)) = &self.device {
+            return self.launch(name, memory, written);
+        }
         let (mut arguments, mut lists) = (Vec::new(), Vec::new());
         for Memory {
             bytes,
@@ -60,7 +110,7 @@ impl Code {
             *argument = list.as_ref().map_or(*argument, Argument::List);
         }
         // SAFETY: Each argument has its own memory, of the parameter's type and with room for its dimensions.
-        unsafe { self.0.call(name, &arguments) }.map_err(|error| error.to_string())
+        unsafe { self.callable.call(name, &arguments) }.map_err(|error| error.to_string())
     }
 }
 
@@ -137,7 +187,11 @@ impl Memory {
             ));
         }
         let mut bytes = Buffer::try_new([size as usize]).map_err(|error| error.to_string())?;
-        let mut noise = fastrand::Rng::with_seed(size as u64);
+        // Inputs of one size must not be alike.
+        let seed = buffer.name.bytes().fold(size as u64, |seed, byte| {
+            seed.rotate_left(8) ^ u64::from(byte)
+        });
+        let mut noise = fastrand::Rng::with_seed(seed);
         let mut point = vec![0; dims.len()];
         // The value of full brightness. Integers of more than 16 bits are seldom used to their full
         // range.
@@ -189,6 +243,34 @@ impl Memory {
         scalars.map(|bytes| Value::from_bytes(self.scalar, bytes))
     }
 
+    /// Whether it has the same values, where any NaN is like any other.
+    pub fn is_same(&self, other: &Memory) -> bool {
+        let mut pairs = self.values().zip(other.values());
+        self.contents() == other.contents()
+            || self.contents().len() == other.contents().len()
+                && pairs.all(|(a, b)| a.matches(b, self.scalar))
+    }
+
+    /// Whether a result that need not be exact is near enough. All but one value in a thousand must be
+    /// off by at most a thousandth of the greatest value, or for integers by 1 if that is more.
+    pub fn is_close(&self, expected: &Memory) -> bool {
+        let greatest = expected
+            .numbers()
+            .map(f64::abs)
+            .filter(|size| size.is_finite())
+            .fold(0.0, f64::max);
+        let tolerance = (greatest / 1e3).max(if self.scalar.is_integer() { 1.0 } else { 0.0 });
+        let is_far = |&(a, b): &(f64, f64)| (a - b).abs() > tolerance || a.is_nan() != b.is_nan();
+        self.contents().len() == expected.contents().len()
+            && 1000
+                * self
+                    .numbers()
+                    .zip(expected.numbers())
+                    .filter(is_far)
+                    .count()
+                <= expected.values().count()
+    }
+
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
         self.values().map(|value| match self.scalar {
             Scalar::Bool => f64::from(u8::from(value.is_true())),
@@ -197,6 +279,12 @@ impl Memory {
             float => value.as_float(float),
         })
     }
+}
+
+/// Whether every schedule of a pipeline gives the same bits.
+pub fn is_exact(pipeline: &Pipeline) -> bool {
+    let mut updates = pipeline.stages.iter().flat_map(|stage| &stage.updates);
+    !pipeline.fast_math && !updates.any(|update| update.reassociate)
 }
 
 /// A dense layout of the shape: its innermost dimension first, and then the others in order.

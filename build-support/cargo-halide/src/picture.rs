@@ -6,7 +6,8 @@
 
 use crate::native::{Code, Memory};
 use crate::package::{self, option};
-use crate::sample::{self, Given, Sample, Shape};
+use crate::sample::{Given, Sample, Shape};
+use crate::sample_options;
 use crate::{print, schedule, select};
 use clap::{Arg, ArgMatches, Command};
 use halide_build_support::cargo::survey::Survey;
@@ -29,7 +30,7 @@ pub fn command() -> Command {
         .arg(select::argument("The schedule gives the default sizes"))
         .arg(Arg::new("stage").value_name("STAGE").required(true).help("Its name, or NAME#N for the Nth of that name, from 0"))
         .arg(option("output", "FILE", "Where to save it [default: STAGE.png]").short('o'))
-        .args(sample::options())
+        .args(sample_options::options())
 }
 
 pub fn run(options: &ArgMatches) -> Result<()> {
@@ -43,13 +44,8 @@ pub fn run(options: &ArgMatches) -> Result<()> {
             "`{name}` is a list, which has no picture: `list.keep` shows where its items are"
         ));
     }
-    let typical = schedule::propose(
-        &survey,
-        job,
-        &schedule::left_to_the_model(schedule::of(job)),
-        &[],
-    )?;
-    let mut sample = Sample::from_options(pipeline, &typical, options)?;
+    let typical = schedule::typical_call(&survey, job)?;
+    let mut sample = sample_options::changed(pipeline, &typical, options)?;
     let region = region_of(pipeline, stage, &sample)?;
     if region.iter().any(|&(_, extent)| extent <= 0) {
         return Err(format!("this call uses no point of `{name}`"));

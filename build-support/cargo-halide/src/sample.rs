@@ -6,12 +6,12 @@
 //! blur with no boundary condition, the output becomes `1..639` × `1..479`.
 
 use crate::native::{Code, Memory};
-use crate::package::{self, option};
-use clap::{Arg, ArgAction, ArgMatches};
 use halide_build_support::cargo::{Result, files};
-use halide_core::ir::{Action, Argument, BufferArgument, OutputForm, Pipeline, Scalar, Source};
+use halide_core::ir::{
+    Action, Argument, BufferArgument, OutputForm, Pipeline, Scalar, Schedule, Source,
+};
 use halide_core::lower::lower_required;
-use halide_core::schedule::auto::{Proposal, typical_value};
+use halide_core::schedule::auto::Guesses;
 use halide_interpret::{Region, Value};
 use halide_llvm::host_targets;
 use std::rc::Rc;
@@ -71,27 +71,6 @@ impl Image {
     }
 }
 
-pub fn options() -> [Arg; 3] {
-    [
-        option(
-            "size",
-            "[BUFFER=]WxH…",
-            "The extents of a buffer, or of each `Out`, or else of each input [default: the estimates]",
-        ),
-        option(
-            "image",
-            "[INPUT=]FILE",
-            "A PNG or JPEG for an input, or for the first [default: noise]",
-        ),
-        option(
-            "arg",
-            "NAME=VALUE[,…]",
-            "A scalar argument, a field such as settings.gain, or an enum by its variant [default: its #[default], or a typical value]",
-        ),
-    ]
-    .map(|option| option.action(ArgAction::Append))
-}
-
 pub fn buffer_of(pipeline: &Pipeline, argument: Argument) -> Option<(Source, &BufferArgument)> {
     match argument {
         Argument::Scalar(_) => None,
@@ -115,6 +94,7 @@ fn from_origin(extents: &[i64]) -> Region {
 impl Sample {
     pub fn new(
         pipeline: &Pipeline,
+        guesses: &Guesses,
         extents: impl Fn(Source, &BufferArgument) -> Vec<i64>,
     ) -> Sample {
         let given = |&argument: &Argument| match (argument, buffer_of(pipeline, argument)) {
@@ -125,8 +105,9 @@ impl Sample {
             }),
             (Argument::Scalar(place), _) => {
                 let scalar = &pipeline.scalars[place];
-                let values = (0..scalar.vars.len())
-                    .map(|part| Value::of(typical_value(scalar, part)).unwrap_or_default());
+                let values = guesses.scalars[place]
+                    .iter()
+                    .map(|&it| Value::of(it).unwrap_or_default());
                 Given::Scalars(scalar.vars[0].ty().scalar, values.collect())
             }
             _ => unreachable!("the other arguments are buffers"),
@@ -134,38 +115,24 @@ impl Sample {
         Sample(pipeline.arguments.iter().map(given).collect())
     }
 
-    /// The call that an automatic schedule plans for, as the command line changes it.
-    pub fn from_options(
-        pipeline: &Pipeline,
-        typical: &Proposal,
-        options: &ArgMatches,
-    ) -> Result<Sample> {
-        let mut sample = Sample::new(pipeline, |source, _| typical.extents[&source].clone());
+    /// The call that an automatic schedule plans for, with the layouts that `written` expects. It is yet
+    /// to be [fitted](Sample::fit).
+    pub fn typical(pipeline: &Pipeline, guesses: &Guesses, written: &Schedule) -> Sample {
+        let mut sample = Sample::new(pipeline, guesses, |source, _| {
+            guesses.extents[&source].clone()
+        });
         for (source, _, shape) in sample.shapes(pipeline) {
-            for directive in typical
-                .schedule
+            for directive in written
                 .directives
                 .iter()
-                .filter(|directive| directive.subject.source == source)
+                .filter(|it| it.subject.source == source)
             {
                 if let Action::Interleaved { dim, .. } = directive.action {
                     shape.innermost = dim as usize;
                 }
             }
         }
-        let typical = sample.clone();
-        for text in package::values(options, "arg") {
-            sample.set_scalar(pipeline, text)?;
-        }
-        for text in package::values(options, "image") {
-            sample.set_image(pipeline, text)?;
-        }
-        for text in package::values(options, "size") {
-            sample.set_size(pipeline, text)?;
-        }
-        sample.follow(&typical);
-        sample.fit(pipeline)?;
-        Ok(sample)
+        sample
     }
 
     pub fn shapes<'a>(
@@ -184,7 +151,7 @@ impl Sample {
             )
     }
 
-    fn set_scalar(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+    pub fn set_scalar(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
         let (name, numbers) = text.split_once('=').ok_or("write --arg NAME=VALUE")?;
         let mut scalars = pipeline.arguments.iter().zip(&mut self.0);
         let Some((variants, scalar, values)) = scalars.find_map(|pair| match pair {
@@ -204,7 +171,7 @@ impl Sample {
                 pipeline.name
             ));
         };
-        if let Some(choices) = crate::list::variants(variants) {
+        if let Some(choices) = self::variants(variants) {
             let (_, discriminant) = (variants.iter().find(|(variant, _)| variant == numbers))
                 .ok_or_else(|| format!("`{name}` is one of {choices}, not `{numbers}`"))?;
             *values = vec![Value::int(*scalar, (*discriminant).into())];
@@ -229,7 +196,7 @@ impl Sample {
         Ok(())
     }
 
-    fn set_size(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+    pub fn set_size(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
         let (name, size) = text
             .split_once('=')
             .map_or((None, text), |(name, size)| (Some(name), size));
@@ -262,7 +229,7 @@ impl Sample {
         })
     }
 
-    fn set_image(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
+    pub fn set_image(&mut self, pipeline: &Pipeline, text: &str) -> Result<()> {
         let names_input =
             |(name, _): &(&str, &str)| pipeline.inputs.iter().any(|input| input.name == *name);
         let (name, path) = text
@@ -319,7 +286,7 @@ impl Sample {
     /// A buffer whose size was not chosen changes as the first chosen one did, in each dimension
     /// where the two were about alike. If an input goes from 1922 to 642 wide, an output of 1920
     /// goes to 640, and a table of 256 stays as it is.
-    fn follow(&mut self, typical: &Sample) {
+    pub fn follow(&mut self, typical: &Sample) {
         let pairs = self
             .0
             .iter_mut()
@@ -417,4 +384,10 @@ impl Sample {
             .map(|input| input.dims.iter().map(|_| side()).collect())
             .collect())
     }
+}
+
+/// The names among which a discriminant picks.
+pub fn variants(all: &[(String, i64)]) -> Option<String> {
+    let names = Vec::from_iter(all.iter().map(|(name, _)| name.as_str()));
+    (!names.is_empty()).then(|| names.join(" | "))
 }

@@ -1,12 +1,14 @@
 //! `cargo halide schedule`
 
+use crate::sample::Sample;
 use crate::{package, print, select};
 use clap::{ArgMatches, Command};
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
+use halide_core::diagnostic;
 use halide_core::ir::{Action, Automatic, Schedule};
-use halide_core::schedule::auto::{self, Choice, Proposal};
+use halide_core::schedule::auto::{self, Scheduler};
 
 pub fn command() -> Command {
     Command::new("schedule")
@@ -25,11 +27,13 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         false => jobs.truncate(1),
     }
     for job in jobs {
-        let proposal = propose(&survey, job, &left_to_the_model(of(job)), &[])?;
+        let mut scheduler = scheduler(&survey, job, &left_to_the_model(of(job)))?;
+        let (written, notes) = guarded(&survey, job, || scheduler.explained())?;
+        let notes = String::from_iter(notes.iter().map(|line| format!("// {line}\n")));
         print(&format!(
-            "// {}\n{}\n",
+            "// {}\n{notes}{}\n",
             job.label(),
-            block(job, &proposal.schedule)?.join("\n")
+            block(job, &written)?.join("\n")
         ))?;
     }
     Ok(())
@@ -67,15 +71,30 @@ pub fn left_to_the_model(schedule: &Schedule) -> Schedule {
     schedule
 }
 
-pub fn propose(
+/// Reports an error, or a fault of the compiler, as a build would.
+pub fn guarded<T>(
     survey: &Survey,
     job: &Job,
-    schedule: &Schedule,
-    choices: &[Choice],
-) -> Result<Proposal> {
-    let proposal =
-        job.guarded(|| auto::propose(&job.algorithm.pipeline, schedule, &job.target, choices));
-    proposal.map_err(|error| survey.describe(&error))
+    work: impl FnOnce() -> diagnostic::Result<T>,
+) -> Result<T> {
+    job.guarded(work).map_err(|error| survey.describe(&error))
+}
+
+pub fn scheduler(survey: &Survey, job: &Job, schedule: &Schedule) -> Result<Scheduler> {
+    guarded(survey, job, || {
+        Scheduler::new(&job.algorithm.pipeline, schedule, &job.target)
+    })
+}
+
+/// The call that the automatic scheduler plans for.
+pub fn typical_call(survey: &Survey, job: &Job) -> Result<Sample> {
+    let mut scheduler = scheduler(survey, job, &left_to_the_model(of(job)))?;
+    let written = guarded(survey, job, || scheduler.best_schedule())?;
+    Ok(Sample::typical(
+        &job.algorithm.pipeline,
+        scheduler.guesses(),
+        &written,
+    ))
 }
 
 /// The lines of the attribute and its block.

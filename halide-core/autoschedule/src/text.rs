@@ -1,6 +1,6 @@
 //! Prints directives as the statements of a `#[schedule]` block.
 
-use super::sizes::buffers;
+use crate::model::sizes::buffers;
 use halide_ir::{
     Action, Automatic, BinOp, CmpOp, Directive, Expr, Handle, Kind, Map, Name, Pipeline, Scalar,
     Schedule, Source, StageId, UnOp,

@@ -29,15 +29,17 @@ pub use release::release_early;
 pub use stack::fit_stack;
 
 use arguments::Arguments;
-use halide_ir::{Function, Pipeline, Target};
+use halide_ir::{Expr, Function, Pipeline, Target};
 use halide_manifest::diagnostic::Result;
-use halide_schedule::Plan;
+use halide_schedule::{Plan, Plans};
 
 /// What the passes share.
 pub struct Lowering<'a> {
     /// The algorithm before the schedule added stages. It alone decides which calls are accepted.
     algorithm: &'a Pipeline,
+    /// The plan that has all the stages, and those that some calls take instead.
     plan: &'a Plan,
+    versions: &'a [(Expr, Plan)],
     target: &'a Target,
     arguments: Arguments,
 }
@@ -46,7 +48,7 @@ impl<'a> Lowering<'a> {
     /// What the passes share, and the function named `symbol` that they start from, which has no body.
     pub fn start(
         algorithm: &'a Pipeline,
-        plan: &'a Plan,
+        plans: &'a Plans,
         target: &'a Target,
         symbol: &str,
     ) -> (Self, Function) {
@@ -54,7 +56,8 @@ impl<'a> Lowering<'a> {
         let function = arguments.function(algorithm, symbol);
         let lowering = Lowering {
             algorithm,
-            plan,
+            plan: &plans.otherwise,
+            versions: &plans.versions,
             target,
             arguments,
         };

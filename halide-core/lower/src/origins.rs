@@ -27,7 +27,15 @@ pub(super) fn begin(function: &mut Function, mut origins: Origins, lowering: &Lo
     origins.names = (sources.map(|source| (source, pipeline.name_of(source).into()))).collect();
     origins.pipeline = pipeline.name.clone();
     origins.stages = pipeline.stages.clone();
-    origins.inlined = stages.map(|stage| plan.is_substituted(stage)).collect();
+    let plans = || lowering.versions.iter().map(|it| &it.1).chain([plan]);
+    // A plan before the one that adds a stage lacks it, and one after has it unused.
+    let is_inlined = |stage: StageId| match stage.0 < lowering.algorithm.stages.len() {
+        true => plans().any(|it| it.is_substituted(stage)),
+        false => plans()
+            .find(|it| stage.0 < it.stages.len())
+            .is_some_and(|it| it.is_substituted(stage)),
+    };
+    origins.inlined = stages.map(is_inlined).collect();
     origins.spans = pipeline.spans.clone();
     for_each_stmt(&function.body, &mut |stmt| match *stmt {
         Stmt::For(ref each) => _ = origins.extents.insert(each.var, each.extent),

@@ -58,6 +58,15 @@ pub struct Plan {
     pub threads: Var,
 }
 
+/// The plans of one function. A call takes the first whose condition on the arguments holds.
+///
+/// Each plan also has, unused, the stages that those before it added, so that a number means one stage.
+#[derive(Clone, Debug)]
+pub struct Plans {
+    pub versions: Vec<(Expr, Plan)>,
+    pub otherwise: Plan,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct StagePlan {
     pub compute: Placement,

@@ -112,6 +112,17 @@ impl<'a> Operand<'a> {
         Self::of(Place::Borrowed(elements), role)
     }
 
+    /// A whole buffer of bytes, as the memory of a grid with these dimensions.
+    ///
+    /// # Safety
+    /// The grid is dense, its elements fill the buffer, and any bytes are valid values of them.
+    pub unsafe fn shaped(mut self, shape: &'a [Dimension]) -> Self {
+        if let Place::Owned(_, dims) = &mut self.place {
+            *dims = Cow::Borrowed(shape);
+        }
+        self
+    }
+
     /// With three dimensions, as the compiled code of a `#[kernel]` function takes it.
     pub fn padded(mut self) -> Self {
         match &mut self.place {

@@ -1,20 +1,21 @@
-//! `cargo halide tune`: changes the model's decisions one at a time, and keeps what measures faster.
+//! `cargo halide tune`: times the automatic scheduler's best states, and keeps what measures faster.
 
 mod search;
 mod supervisor;
 mod worker;
 
 use crate::package::{self, flag, option};
-use crate::sample::{self, Sample};
-use crate::{print, schedule, select, source};
+use crate::sample::Sample;
+use crate::{print, sample_options, schedule, select, source};
 use clap::{ArgMatches, Command, value_parser};
 use halide_build_support::cargo::jobs::Job;
 use halide_build_support::cargo::survey::Survey;
 use halide_build_support::cargo::{Result, files};
-use halide_core::ir::{Action, Automatic, Directive, Handle, Schedule, Source};
-use halide_core::schedule::auto::{Choice, Proposal};
+use halide_core::ir::{Action, Directive, Handle, Schedule, Source};
+use halide_core::schedule::auto::{Scheduler, State};
 use indicatif::{ProgressBar, ProgressStyle};
 use search::Search;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -27,7 +28,7 @@ pub fn command() -> Command {
         .after_help("Ctrl-C ends the search and gives the best so far. Build cargo-halide for release, as `cargo install` does.")
         .arg(select::argument("With no schedule, the unnamed one"))
         .arg(option("time", "SECONDS", "How long to search").value_parser(value_parser!(u32).range(1..)).default_value("120"))
-        .args(sample::options())
+        .args(sample_options::options())
         .arg(flag("write", "Put a faster schedule into the source, in the place of the block that was tuned"))
         .arg(flag("worker", "").hide(true))
 }
@@ -36,8 +37,7 @@ pub fn command() -> Command {
 struct Subject<'a> {
     survey: &'a Survey,
     job: &'a Job,
-    /// What the model starts from.
-    start: Schedule,
+    scheduler: RefCell<Scheduler>,
     sample: Sample,
 }
 
@@ -46,17 +46,11 @@ impl<'a> Subject<'a> {
         let job = select::runnable(survey, package::values(options, "name")[0])?;
         let pipeline = &job.algorithm.pipeline;
         let mut start = schedule::left_to_the_model(schedule::of(job));
-        if start.automatic == Some(Automatic::Gpu) || job.algorithm.reflection.is_some() {
-            return Err(
-                "`tune` measures the CPU schedules of pipelines, not GPU schedules or kernels"
-                    .to_owned(),
-            );
+        if job.algorithm.reflection.is_some() {
+            return Err("`tune` measures the schedules of pipelines, not of kernels".to_owned());
         }
-        let mut sample = Sample::from_options(
-            pipeline,
-            &schedule::propose(survey, job, &start, &[])?,
-            options,
-        )?;
+        let mut sample =
+            sample_options::changed(pipeline, &schedule::typical_call(survey, job)?, options)?;
         // Sizes from the command line replace the estimates, so that the model plans for what is
         // timed.
         if sample.shapes(pipeline).any(|(.., shape)| shape.is_fixed) {
@@ -86,13 +80,15 @@ impl<'a> Subject<'a> {
         Ok(Subject {
             survey,
             job,
-            start,
+            scheduler: RefCell::new(schedule::scheduler(survey, job, &start)?),
             sample,
         })
     }
 
-    fn propose(&self, choices: &[Choice]) -> Result<Proposal> {
-        schedule::propose(self.survey, self.job, &self.start, choices)
+    fn schedule(&self, state: &State) -> Result<Schedule> {
+        schedule::guarded(self.survey, self.job, || {
+            self.scheduler.borrow_mut().schedule(state)
+        })
     }
 }
 
@@ -127,12 +123,12 @@ pub fn run(options: &ArgMatches) -> Result<()> {
     outcome?;
 
     let (label, measured) = (subject.job.label(), search.measured);
-    let Some((choices, Times { given, tuned })) = search.best() else {
+    let Some((state, Times { given, tuned })) = search.best() else {
         return print(&format!(
             "// {label}: none of {measured} candidates is faster than the present schedule\n"
         ));
     };
-    let block = schedule::block(subject.job, &subject.propose(choices)?.schedule)?;
+    let block = schedule::block(subject.job, &subject.schedule(state)?)?;
     let gain = given / tuned;
     print(&format!(
         "// {label}: {gain:.2}× as fast, from {given:.4} ms to {tuned:.4} ms, after {measured} candidates\n{}\n",

@@ -1,45 +1,31 @@
-//! The order in which the tuner tries its changes.
+//! The order in which the tuner times states. The cost function says what is worth a try, and the clock
+//! says what is kept.
 //!
-//! A candidate is a list of [`Choice`]s that override the model, such as "this stage's tile is 64
-//! wide". The search is a hill climb:
-//!
-//! 1. It opens two *lines*, the model's own schedule and the one with packing, and tries on each
-//!    the changes that affect the whole pipeline. It goes on with the faster line.
-//! 2. It tries each single change in turn, and keeps one if the result beats the line so far.
-//! 3. If a pass over them gained anything it makes another, since a change that lost may now win.
-//! 4. Then it tries random pairs of changes, and goes back to step 2 if one wins.
+//! 1. It times the best states that the automatic scheduler found, and goes on from the fastest.
+//! 2. It times that one's neighbours, from the one that is predicted fastest, and moves to the first that
+//!    wins. Then it begins this step again.
+//! 3. When no neighbour wins, it tries states that are two random moves away, and goes back to step 2 if
+//!    one wins.
 
 use super::Subject;
 use super::supervisor::Supervisor;
 use super::worker::{MARGIN, Times, Verdict};
 use crate::schedule;
 use halide_build_support::cargo::Result;
-use halide_core::schedule::auto::{Choice, Knob};
+use halide_core::schedule::auto::State;
 use indicatif::ProgressBar;
 
-/// Once no single change helps, it tries this many random pairs of them before it ends.
+/// Once no single move helps, it tries this many random pairs of them before it ends.
 const PAIRS: usize = 400;
 
 pub(super) struct Search<'a> {
     supervisor: Supervisor<'a>,
     bar: &'a ProgressBar,
     subject: &'a Subject<'a>,
-    /// The search goes on from the last.
-    lines: Vec<Line>,
+    /// The fastest state so far.
+    leader: Option<(State, Times)>,
     is_over: bool,
     pub measured: usize,
-}
-
-/// Changes to the model's choice, of which each after the first was a gain.
-struct Line {
-    choices: Vec<Choice>,
-    times: Times,
-}
-
-impl Line {
-    fn gain(&self) -> f64 {
-        self.times.given / self.times.tuned
-    }
 }
 
 impl<'a> Search<'a> {
@@ -48,97 +34,63 @@ impl<'a> Search<'a> {
             supervisor,
             bar,
             subject,
-            lines: Vec::new(),
+            leader: None,
             is_over: false,
             measured: 0,
         }
     }
 
-    /// What the model must be told to choose, and its line's times, if that beats the given schedule.
-    pub fn best(&self) -> Option<(&[Choice], Times)> {
-        let best = self
-            .lines
-            .iter()
-            .max_by(|a, b| a.gain().total_cmp(&b.gain()))?;
-        (best.gain() * MARGIN > 1.0).then_some((&best.choices, best.times))
+    /// The fastest state and its times, if it beats the given schedule.
+    pub fn best(&self) -> Option<(&State, Times)> {
+        let (state, times) = self.leader.as_ref()?;
+        (times.given * MARGIN > times.tuned).then_some((state, *times))
     }
 
     pub fn run(&mut self) -> Result<()> {
-        // Packing changes every layout, and may pay only beside other changes, so it opens a line
-        // of its own. A schedule by hand may lead both for a while.
-        let mut broad = self.subject.propose(&[])?.alternatives;
-        broad.retain(|choice| choice.stage.is_none());
-        let (packed, others): (Vec<_>, Vec<_>) = broad
-            .into_iter()
-            .partition(|choice| choice.knob == Knob::Pack);
-        for opening in [Vec::new(), packed] {
-            // The model's own line goes on even if its start could not be measured.
-            let untimed = opening.is_empty().then_some(Times {
-                given: 0.0,
-                tuned: 1.0,
-            });
-            let Some(times) = self.measure(&opening, &opening)?.or(untimed) else {
-                continue;
-            };
-            self.lines.push(Line {
-                choices: opening,
-                times,
-            });
-            for &change in &others {
-                self.extend(&[change])?;
-            }
+        let found = self.subject.scheduler.borrow_mut().search();
+        for state in &found {
+            self.wins(state)?;
         }
-        self.lines.sort_by(|a, b| a.gain().total_cmp(&b.gain()));
-        self.climb()
-    }
-
-    fn climb(&mut self) -> Result<()> {
-        let mut dice = fastrand::Rng::with_seed(0);
-        let mut alternatives = self.alternatives()?;
-        let mut tried = Vec::new();
-        // Whether a change has been kept since `tried` was last emptied.
-        let mut has_moved = false;
-        let mut pairs = 0;
-        while pairs < PAIRS && !alternatives.is_empty() && !self.is_over {
-            let changes = match alternatives.iter().find(|choice| !tried.contains(*choice)) {
-                Some(&choice) => vec![choice],
-                None if std::mem::take(&mut has_moved) => {
-                    tried.clear();
-                    continue;
+        let (mut dice, mut pairs) = (fastrand::Rng::with_seed(0), 0);
+        'moved: while !self.is_over {
+            let near = self.neighbours(self.leader.as_ref().map_or(&found[0], |it| &it.0));
+            for state in &near {
+                if self.wins(state)? {
+                    continue 'moved;
                 }
-                None => {
-                    pairs += 1;
-                    Vec::from_iter((0..2).filter_map(|_| dice.choice(&alternatives).copied()))
-                }
-            };
-            tried.extend(&changes);
-            if self.extend(&changes)? {
-                (alternatives, has_moved) = (self.alternatives()?, true);
             }
+            while pairs < PAIRS && !self.is_over {
+                pairs += 1;
+                // The first move is more often one that is predicted to lose little.
+                let first = near.get((dice.f64().powi(2) * near.len() as f64) as usize);
+                if let Some(state) = first.and_then(|it| dice.choice(self.neighbours(it)))
+                    && self.wins(&state)?
+                {
+                    continue 'moved;
+                }
+            }
+            break;
         }
         Ok(())
     }
 
-    fn alternatives(&self) -> Result<Vec<Choice>> {
-        let of = |line: &Line| Ok(self.subject.propose(&line.choices)?.alternatives);
-        self.lines.last().map_or(Ok(Vec::new()), of)
+    fn neighbours(&self, state: &State) -> Vec<State> {
+        self.subject.scheduler.borrow_mut().neighbours(state)
     }
 
-    /// Adds changes to the last line, if they make it faster.
-    fn extend(&mut self, changes: &[Choice]) -> Result<bool> {
-        let last = self.lines.len() - 1;
-        let rival = self.lines[last].choices.clone();
-        let choices = [&rival[..], changes].concat();
-        let Some(times) = self.measure(&rival, &choices)? else {
+    /// Makes a state the leader, if it is the first or the fastest.
+    fn wins(&mut self, state: &State) -> Result<bool> {
+        let rival = self.leader.as_ref().map_or(state, |it| &it.0).clone();
+        let Some(times) = self.measure(&rival, state)? else {
             return Ok(false);
         };
-        self.lines[last] = Line { choices, times };
+        self.leader = Some((state.clone(), times));
         Ok(true)
     }
 
     /// The candidate's times, if it beats its rival. A candidate that is its own rival is only
     /// timed.
-    fn measure(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<Times>> {
+    fn measure(&mut self, rival: &State, candidate: &State) -> Result<Option<Times>> {
         let gain = self
             .best()
             .map_or(1.0, |(_, Times { given, tuned })| given / tuned);
@@ -159,8 +111,8 @@ impl<'a> Search<'a> {
             Verdict::Fault(what) => {
                 let block = self
                     .subject
-                    .propose(candidate)
-                    .and_then(|proposal| schedule::block(self.subject.job, &proposal.schedule));
+                    .schedule(candidate)
+                    .and_then(|written| schedule::block(self.subject.job, &written));
                 let block = block.unwrap_or_default().join("\n");
                 self.bar.suspend(|| eprintln!("warning: a fault in the pipeline compiler, and not in your code; please report it: this schedule {what}\n{block}"));
             }

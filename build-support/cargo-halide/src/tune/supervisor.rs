@@ -2,7 +2,7 @@
 
 use super::worker::{self, READY, Verdict};
 use halide_build_support::cargo::Result;
-use halide_core::schedule::auto::Choice;
+use halide_core::schedule::auto::State;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -42,7 +42,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// `None` once the search is over.
-    pub fn ask(&mut self, rival: &[Choice], candidate: &[Choice]) -> Result<Option<Verdict>> {
+    pub fn ask(&mut self, rival: &State, candidate: &State) -> Result<Option<Verdict>> {
         let mut worker = match self.worker.take() {
             Some(worker) => worker,
             None => {

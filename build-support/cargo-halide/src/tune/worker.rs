@@ -6,12 +6,12 @@
 //! next.
 
 use super::Subject;
-use crate::native::{Code, Memory};
+use crate::native::{Code, Memory, is_exact};
 use crate::schedule;
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
-use halide_core::ir::{Argument, Set, StageId};
-use halide_core::schedule::auto::{Choice, Knob};
+use halide_core::ir::{Argument, Set};
+use halide_core::schedule::auto::State;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -69,33 +69,9 @@ impl Verdict {
     }
 }
 
-/// The line that asks for a verdict: the rival's choices, a `/`, and the candidate's. A choice is
-/// three numbers: its knob, its stage or -1, and its value.
-pub fn request(rival: &[Choice], candidate: &[Choice]) -> String {
-    let numbers = |choice: &Choice| {
-        format!(
-            "{} {} {} ",
-            choice.knob as usize,
-            choice.stage.map_or(-1, |stage| stage.0 as i64),
-            choice.value
-        )
-    };
-    [rival, candidate]
-        .map(|choices| choices.iter().map(numbers).collect::<String>())
-        .join("/")
-}
-
-fn choices(text: &str) -> Vec<Choice> {
-    let numbers = Vec::from_iter(
-        text.split_whitespace()
-            .filter_map(|number| number.parse::<i64>().ok()),
-    );
-    let choice = |&[knob, stage, value]: &[i64; 3]| Choice {
-        knob: Knob::ALL[knob as usize],
-        stage: stage.try_into().ok().map(StageId),
-        value,
-    };
-    numbers.as_chunks().0.iter().map(choice).collect()
+/// The line that asks for a verdict.
+pub fn request(rival: &State, candidate: &State) -> String {
+    serde_json::to_string(&[rival, candidate]).expect("a state is plain data")
 }
 
 pub fn serve(subject: &Subject) -> Result<()> {
@@ -106,8 +82,9 @@ pub fn serve(subject: &Subject) -> Result<()> {
     };
     say(READY)?;
     for line in std::io::stdin().lines().map_while(|line| line.ok()) {
-        let (rival, candidate) = line.split_once('/').unwrap_or_default();
-        let verdict = bench.judge(&choices(rival), &choices(candidate));
+        let states = serde_json::from_str(&line).map_err(|error| error.to_string());
+        let verdict =
+            states.and_then(|[rival, candidate]: [State; 2]| bench.judge(&rival, &candidate));
         say(&verdict
             .unwrap_or_else(|error| Verdict::Fault(format!("failed: {error}")))
             .line())?;
@@ -122,7 +99,7 @@ struct Bench<'a> {
     given: Rc<Code>,
     /// The last rival, which is kept so that it is compiled once.
     rival: Option<Rival>,
-    /// The text of each schedule that has been judged. Different choices can give the same one.
+    /// The text of each schedule that has been judged. Different states can give the same one.
     seen: Set<Vec<String>>,
     /// The calls between two readings of the clock.
     batch: u32,
@@ -138,7 +115,7 @@ struct Output {
 }
 
 struct Rival {
-    choices: Vec<Choice>,
+    state: State,
     code: Rc<Code>,
 }
 
@@ -182,16 +159,16 @@ impl<'a> Bench<'a> {
         Ok(bench)
     }
 
-    fn candidate(&self, choices: &[Choice]) -> Result<Job> {
-        let schedule = Some(self.subject.propose(choices)?.schedule);
+    fn candidate(&self, state: &State) -> Result<Job> {
+        let schedule = Some(self.subject.schedule(state)?);
         Ok(Job {
             schedule,
             ..self.subject.job.clone()
         })
     }
 
-    fn judge(&mut self, rival: &[Choice], choices: &[Choice]) -> Result<Verdict> {
-        let job = self.candidate(choices)?;
+    fn judge(&mut self, rival: &State, state: &State) -> Result<Verdict> {
+        let job = self.candidate(state)?;
         if !schedule::block(&job, schedule::of(&job)).is_ok_and(|block| self.seen.insert(block)) {
             return Ok(Verdict::Skipped);
         }
@@ -199,20 +176,20 @@ impl<'a> Bench<'a> {
         if let Some(verdict) = self.check(&code)? {
             return Ok(verdict);
         }
-        let rival = match self.rival.take().filter(|known| known.choices == rival) {
+        let rival = match self.rival.take().filter(|known| known.state == *rival) {
             Some(known) => known,
-            None if rival == choices => Rival {
-                choices: rival.to_vec(),
+            None if rival == state => Rival {
+                state: rival.clone(),
                 code: code.clone(),
             },
             None => Rival {
-                choices: rival.to_vec(),
+                state: rival.clone(),
                 code: compile(self.subject, &self.candidate(rival)?)?,
             },
         };
         let rival = self.rival.insert(rival).code.clone();
         let given = self.given.clone();
-        // The candidate that opens a line has nothing to beat.
+        // The first candidate has nothing to beat.
         let is_first = Rc::ptr_eq(&rival, &code);
         for (rounds, limit) in [(FIRST_ROUNDS, HOPELESS), (SECOND_ROUNDS, MARGIN)]
             .into_iter()
@@ -228,7 +205,7 @@ impl<'a> Bench<'a> {
             return Ok(Verdict::Slower);
         }
         self.rival = Some(Rival {
-            choices: choices.to_vec(),
+            state: state.clone(),
             code,
         });
         Ok(Verdict::Faster(Times { given, tuned: ours }))
@@ -244,24 +221,14 @@ impl<'a> Bench<'a> {
                 .copy_from_slice(before.bytes.as_slice());
         }
         code.call(&pipeline.name, &mut self.memory)?;
-        let mut updates = pipeline.stages.iter().flat_map(|stage| &stage.updates);
-        let is_exact = !pipeline.fast_math && !updates.any(|update| update.reassociate);
         for Output {
             place, expected, ..
         } in &self.outputs
         {
             let found = &self.memory[*place];
-            let is_as_long = found.contents().len() == expected.contents().len();
-            let mut pairs = found.values().zip(expected.values());
-            let is_same = found.contents() == expected.contents()
-                || is_as_long && pairs.all(|(a, b)| a.matches(b, found.scalar));
-            match is_same {
-                false if is_exact => {
-                    return Ok(Some(Verdict::Fault("gave a wrong result".to_owned())));
-                }
-                false if !is_as_long || !is_close(found, expected) => {
-                    return Ok(Some(Verdict::Skipped));
-                }
+            match (found.is_same(expected), is_exact(pipeline)) {
+                (false, true) => return Ok(Some(Verdict::Fault("gave a wrong result".to_owned()))),
+                (false, false) if !found.is_close(expected) => return Ok(Some(Verdict::Skipped)),
                 _ => {}
             }
         }
@@ -277,28 +244,11 @@ impl<'a> Bench<'a> {
                 for _ in 0..self.batch {
                     code.call("", &mut self.memory)?;
                 }
+                code.finish()?;
                 times.push(start.elapsed().as_secs_f64() * 1e3 / f64::from(self.batch));
             }
         }
         // Noise only adds time, so a low rank is steadier than the median.
         Ok(times.map(|mut times| *times.select_nth_unstable_by(rounds / 4, f64::total_cmp).1))
     }
-}
-
-/// Whether a result that need not be exact is near enough. All but one value in a thousand must be
-/// off by at most a thousandth of the greatest value, or for integers by 1 if that is more.
-fn is_close(found: &Memory, expected: &Memory) -> bool {
-    let greatest = expected
-        .numbers()
-        .map(f64::abs)
-        .filter(|size| size.is_finite())
-        .fold(0.0, f64::max);
-    let tolerance = (greatest / 1e3).max(if found.scalar.is_integer() { 1.0 } else { 0.0 });
-    let is_far = |&(a, b): &(f64, f64)| (a - b).abs() > tolerance || a.is_nan() != b.is_nan();
-    1000 * found
-        .numbers()
-        .zip(expected.numbers())
-        .filter(is_far)
-        .count()
-        <= expected.values().count()
 }

@@ -274,9 +274,13 @@ impl Bounds {
         if scalar.bits() == 64 {
             return exact;
         }
-        let (min, max) = limits(scalar);
+        let ((min, max), whole) = (limits(scalar), Range::whole(scalar));
+        // A narrow type bounds wide data, whatever can be proved of the coordinates that are added to it.
+        if exact.is_open() && !whole.is_open() {
+            return whole;
+        }
         let fits = exact.min.ge(min) & exact.max.le(max);
-        self.unless_unusual(fits, exact, Range::whole(scalar))
+        self.unless_unusual(fits, exact, whole)
     }
 
     /// Every value of a type, blamed on whatever opened the operands of `expr`.

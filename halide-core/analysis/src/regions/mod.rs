@@ -21,6 +21,7 @@ mod accesses;
 mod graph;
 mod iteration;
 
+pub use accesses::is_fixed;
 pub use graph::{Graph, sources_read};
 
 use crate::Facts;

@@ -1,6 +1,6 @@
 //! What the compiler knows of a kind of processor. The values are in `processors.rs`.
 
-use super::Cpu;
+use super::{Cpu, Prices};
 
 /// One level of one architecture, or the GPU.
 ///
@@ -18,7 +18,9 @@ pub struct Description {
     pub added_features: &'static [&'static str],
     pub registers: Registers,
     pub instructions: Instructions,
-    pub costs: Costs,
+    /// How long LLVM takes over each lane of an operation, against its time for AVX2.
+    pub compile_time: u64,
+    pub prices: Prices,
     pub caches: Caches,
 }
 
@@ -115,35 +117,6 @@ impl Instructions {
     }
 }
 
-/// Prices. The unit is one simple operation on a full vector, or on a GPU one thread's operation.
-#[derive(Clone, Copy, Debug)]
-pub struct Costs {
-    /// A simple operation on a scalar.
-    pub scalar: f64,
-    /// An operation on a vector, however few its lanes.
-    pub short_vector: f64,
-    /// A product of floats that joins the sum after it.
-    pub fused_product: f64,
-    pub division_by_constant: f64,
-    pub integer_division: f64,
-    pub float_division: f64,
-    pub square_root: f64,
-    /// A call of a function outside the pipeline.
-    pub call: f64,
-    /// A load that is the same in every lane.
-    pub uniform_load: f64,
-    /// Each 4 bytes of a load from scattered addresses.
-    pub gather: f64,
-    /// A lookup in a small table.
-    pub table_lookup: f64,
-    /// A store, with the loop around it and the cache that it takes.
-    pub store: f64,
-    /// The operations that could start while one waits for its operand.
-    pub latency: f64,
-    /// How long LLVM takes over each lane of an operation, against its time for AVX2.
-    pub compile_time: u64,
-}
-
 /// Sizes are what a pipeline can count on keeping there, which is less than any one chip has.
 #[derive(Clone, Copy, Debug)]
 pub struct Caches {
@@ -153,25 +126,7 @@ pub struct Caches {
     /// The level that costs nothing to reach.
     pub nearest_bytes: u32,
     /// The largest level that a core has to itself.
-    pub private: Cache,
+    pub private_bytes: u32,
     /// The level that all cores share.
-    pub shared: Cache,
-    /// The price of moving a byte between a core and memory.
-    pub memory_price: f64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Cache {
-    pub bytes: u32,
-    /// The price of moving a byte between it and a core.
-    pub price: f64,
-}
-
-impl Caches {
-    /// The price of moving one byte of a buffer of this size to or from a core.
-    pub fn price(&self, buffer_bytes: f64) -> f64 {
-        let mut levels = [self.private, self.shared].into_iter();
-        let nearest = levels.find(|level| buffer_bytes < level.bytes.into());
-        nearest.map_or(self.memory_price, |level| level.price)
-    }
+    pub shared_bytes: u32,
 }

@@ -28,8 +28,6 @@ pub struct GpuShape {
     /// Shared memory serves one word from each of its banks at a time.
     pub banks: u32,
     pub bank_bytes: u32,
-    /// The price of starting a kernel, in the unit of [`Costs`](super::Costs).
-    pub launch_price: f64,
 }
 
 /// What automatic schedules are priced for, and the simulator's profile counts by.
@@ -41,5 +39,4 @@ pub const TYPICAL_GPU: GpuShape = GpuShape {
     sector_bytes: 32,
     banks: 32,
     bank_bytes: 4,
-    launch_price: 6e7,
 };

@@ -1,11 +1,14 @@
 //! The machine that code is compiled for, and the one description of it that every layer reads.
 
 mod description;
+mod fitted;
 mod gpu;
+mod prices;
 mod processors;
 
 pub use description::*;
 pub use gpu::*;
+pub use prices::Prices;
 pub use processors::{GPU, PROCESSORS};
 
 use super::Scalar;

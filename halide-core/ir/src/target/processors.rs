@@ -1,9 +1,7 @@
 //! The description of every processor that the compiler knows.
-//!
-//! The prices were fitted on x86-64 and on NVIDIA's GPUs. Other CPUs borrow those of x86-64.
 
-use super::Cpu;
 use super::description::*;
+use super::{Cpu, fitted};
 
 /// Each architecture's levels, from the baseline up. A triple that has none here is `PLAIN`.
 pub const PROCESSORS: &[Description] = &[
@@ -44,35 +42,14 @@ pub(super) const PLAIN: Description = Description {
         rounds_floats: false,
         flushes_subnormals: false,
     },
-    costs: Costs {
-        scalar: 0.5,
-        short_vector: 0.6,
-        fused_product: 0.4,
-        division_by_constant: 2.0,
-        integer_division: 16.0,
-        float_division: 5.0,
-        square_root: 6.0,
-        call: 300.0,
-        uniform_load: 1.4,
-        gather: 2.0,
-        table_lookup: 12.0,
-        store: 6.0,
-        latency: 6.0,
-        compile_time: 1,
-    },
+    compile_time: 1,
+    prices: fitted::AVX2,
     caches: Caches {
         line_bytes: 64,
         set_period_bytes: KIB,
         nearest_bytes: 24 * KIB,
-        private: Cache {
-            bytes: 512 * KIB,
-            price: 0.04,
-        },
-        shared: Cache {
-            bytes: 16 * MIB,
-            price: 0.12,
-        },
-        memory_price: 0.3,
+        private_bytes: 512 * KIB,
+        shared_bytes: 16 * MIB,
     },
 };
 
@@ -85,11 +62,8 @@ const X86_64: Description = Description {
     arch: "x86_64",
     is_for: |triple| !is_freestanding(triple),
     added_features: &["sse", "sse2"],
-    costs: Costs {
-        // It takes gathers, masks and comparisons of coordinates lane by lane.
-        compile_time: 2,
-        ..PLAIN.costs
-    },
+    // It takes gathers, masks and comparisons of coordinates lane by lane.
+    compile_time: 2,
     ..PLAIN
 };
 
@@ -120,7 +94,7 @@ const X86_64_V3: Description = Description {
         rounds_floats: true,
         ..X86_64.instructions
     },
-    costs: PLAIN.costs,
+    compile_time: PLAIN.compile_time,
     ..X86_64
 };
 
@@ -145,6 +119,7 @@ const X86_64_V4: Description = Description {
         },
         ..X86_64_V3.instructions
     },
+    prices: fitted::AVX512,
     ..X86_64_V3
 };
 
@@ -183,11 +158,8 @@ const ARM: Description = Description {
         general: 15,
         ..PLAIN.registers
     },
-    costs: Costs {
-        // It takes floats lane by lane and coordinates in pairs of registers, and its scheduler is slow.
-        compile_time: 8,
-        ..PLAIN.costs
-    },
+    // It takes floats lane by lane and coordinates in pairs of registers, and its scheduler is slow.
+    compile_time: 8,
     ..PLAIN
 };
 
@@ -256,23 +228,9 @@ pub const GPU: Description = Description {
         rounds_floats: true,
         ..PLAIN.instructions
     },
-    costs: Costs {
-        uniform_load: 2.0,
-        gather: 16.0,
-        table_lookup: 6.0,
-        store: 8.0,
-        ..PLAIN.costs
-    },
+    prices: fitted::NVIDIA,
     caches: Caches {
-        private: Cache {
-            bytes: 512 * KIB,
-            price: 3.0,
-        },
-        shared: Cache {
-            bytes: 20 * MIB,
-            price: 3.0,
-        },
-        memory_price: 8.0,
+        shared_bytes: 20 * MIB,
         ..PLAIN.caches
     },
     ..PLAIN

@@ -137,34 +137,47 @@ struct Builder<'a> {
 type Then<'a, 'b> = &'b mut dyn FnMut(&mut Builder<'a>) -> Result<Block>;
 
 pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
-    let Lowering {
-        algorithm, plan, ..
-    } = *lowering;
+    let algorithm = lowering.algorithm;
     let mut facts = entry::argument_facts(algorithm);
     function.body = entry::check_preconditions(algorithm, &mut facts);
     let has_work = entry::has_work(algorithm);
     facts.assume(has_work);
-    facts.range(plan.threads, Expr::index(1), Expr::index(MAX_THREADS));
     let mut entry = Entry::new(algorithm, &mut facts)?;
     entry.check_sources()?;
     let (mut block, flow) = (entry.block, entry.flow);
 
-    let mut builder = Builder::new(lowering, facts)?;
-    let body = builder.expecting(lowering, &flow)?;
-    let mut counts_threads = false;
-    for_each_expr(&body, &mut |expr| {
-        counts_threads = counts_threads || expr.uses(plan.threads)
-    });
-    block.extend(counts_threads.then_some(Stmt::ThreadCount(plan.threads)));
-    block.extend(body);
+    let (mut origins, mut versions) = (Origins::default(), Vec::new());
+    let mut build = |plan: &Plan, mut facts: Facts| {
+        facts.range(plan.threads, Expr::index(1), Expr::index(MAX_THREADS));
+        let mut builder = Builder::new(lowering, plan, facts)?;
+        builder.origins = std::mem::take(&mut origins);
+        let mut body = builder.expecting(lowering, &flow)?;
+        let mut counts_threads = false;
+        for_each_expr(&body, &mut |expr| {
+            counts_threads = counts_threads || expr.uses(plan.threads)
+        });
+        body.splice(
+            ..0,
+            counts_threads.then_some(Stmt::ThreadCount(plan.threads)),
+        );
+        origins = builder.origins;
+        Result::<Block>::Ok(body)
+    };
+    for (condition, plan) in lowering.versions {
+        let mut own = facts.clone();
+        own.assume(*condition);
+        versions.push((*condition, build(plan, own)?));
+    }
+    let otherwise = build(lowering.plan, facts)?;
+    let choose = |rest, (condition, body)| Stmt::either(condition, body, rest);
+    block.extend(versions.into_iter().rev().fold(otherwise, choose));
     function.body.extend(Stmt::when(has_work, block));
-    super::origins::begin(function, builder.origins, lowering);
+    super::origins::begin(function, origins, lowering);
     Ok(())
 }
 
 impl<'a> Builder<'a> {
-    fn new(lowering: &Lowering<'a>, facts: Facts) -> Result<Self> {
-        let plan = lowering.plan;
+    fn new(lowering: &Lowering<'a>, plan: &'a Plan, facts: Facts) -> Result<Self> {
         let regions = Regions::new(&plan.pipeline, &plan.meanings);
         let mut guests: Map<_, Vec<_>> = Map::default();
         for &stage in &regions.graph.order {

@@ -6,6 +6,7 @@ mod iteration;
 mod manual;
 mod programs;
 mod refusals;
+mod shapes;
 mod tuned;
 mod values;
 mod work;

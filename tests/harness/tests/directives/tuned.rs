@@ -1,117 +1,148 @@
-//! The schedules that the model makes when the tuner decides some things for it.
+//! The other states of the automatic scheduler's space, which the tuner may time.
 
 use fastrand::Rng;
-use halide_core::ir::{Automatic, Cpu, Schedule, Target};
-use halide_core::schedule::auto::{self, Choice, Knob, Proposal};
+use halide_core::ir::{Cpu, Schedule, Target};
+use halide_core::schedule::auto::{self, Scheduler};
 use halide_core::with_large_stack;
 use halide_harness::fuzz::{Case, Style};
 use halide_harness::{Outcome, Program, Setup, host_targets, is_long, or_panic};
 
 /// Each pixel looks up both channels of a bin that its value picks.
-const BINNED: &str = "#[pipeline]
-fn binned(input: In<u8, 2>) -> Out<u32, 2> {
+const BINNED: &str = "fn binned(input: In<u8, 2>) -> Out<u32, 2> {
     let src = input.repeat_edge();
     let bins = |c, z, x, y| (src(8 * x, y) as u32 + z as u32).pow(3) ^ c as u32;
     let pair = |c, x, y| bins(c, src(x, y) as i32 / 16, x / 8, y);
-    let out = |x, y| pair(0, x, y) * pair(1, x, y);
-    #[schedule] { auto(); }
-    out
+    |x, y| pair(0, x, y) * pair(1, x, y)
+}";
+const SMOOTH: &str = "fn smooth(input: In<f32, 2>) -> Out<f32, 2> {
+    let roots = |x, y| input(x, y).sqrt().sin();
+    |x, y| roots(x, y - 1) + roots(x, y) + roots(x, y + 1)
+}";
+const MATCHED: &str = "fn matched(input: In<u8, 2>) -> Out<u16, 2> {
+    let gap = |x, y, d| input(x, y).abs_diff(input(x + d, y + 1)) as u16;
+    let mut best = |x, y| u16::MAX;
+    for (x, y) in best.domain() {
+        for shift in 0..12 {
+            best[(x, y)] = best(x, y).min(gap(x, y, shift) + gap(x + 1, y, shift));
+        }
+    }
+    |x, y| best(x, y) / 2
+}";
+const COUNTED: &str = "fn counted(input: In<u8, 2>) -> Out<u32, 1> {
+    let level = |x, y| (input(x, y) as f32).sqrt() as i32 & 15;
+    let mut counts = |bin| 0u32;
+    for y in input.range(1) {
+        for x in input.range(0) {
+            counts[level(x, y)] += 1;
+        }
+    }
+    |bin| counts(bin)
 }";
 
-fn propose(program: &Program, choices: &[Choice]) -> Proposal {
+/// The schedules of `walk`'s states, which it finds from the scheduler.
+fn schedules(
+    program: &Program,
+    walk: impl FnOnce(&mut Scheduler) -> Vec<auto::State> + Send,
+) -> Vec<Schedule> {
     let (pipeline, given, target) = (&program.pipeline, &program.schedules[0], &program.target);
     or_panic(with_large_stack(|| {
-        auto::propose(pipeline, given, target, choices)
+        let mut scheduler = Scheduler::new(pipeline, given, target)?;
+        walk(&mut scheduler)
+            .iter()
+            .map(|it| scheduler.schedule(it))
+            .collect::<Result<Vec<_>, _>>()
     }))
 }
 
 fn text(program: &Program, schedule: &Schedule) -> String {
-    format!("{:?}", auto::text(&program.pipeline, schedule))
-}
-
-fn for_all(choices: &[(Knob, i64)]) -> Vec<Choice> {
-    let choice = |&(knob, value)| Choice {
-        knob,
-        stage: None,
-        value,
-    };
-    choices.iter().map(choice).collect()
+    auto::text(&program.pipeline, schedule)
+        .unwrap_or_default()
+        .join("\n")
 }
 
 #[test]
-fn channels_are_packed_and_members_are_near() {
-    use Knob::*;
-    let program = or_panic(Program::parse(BINNED, &Target::x86(Cpu::X86V3)));
-    let cases: [(&[_], &[_]); 3] = [
-        (&[(Pack, 1)], &["vectorize_all(ci)", "vectorize_all(zi)"]),
-        (&[(Near, 1)], &["pair.compute_at(out, x"]),
+fn each_kind_of_decision_is_within_two_moves_and_gives_the_right_values() {
+    let cases = [
+        (BINNED, &["vectorize_all(zi)", "pair.compute_at(out"][..]),
         (
-            &[(Pack, 1), (Near, 8), (Rows, 8)],
-            &["pair.compute_at(out, x_run)"],
+            SMOOTH,
+            &[
+                "prefetch(input, ",
+                "store_at(",
+                "roots.compute_root()",
+                "split_per_thread",
+                "x_run",
+            ],
         ),
+        (
+            MATCHED,
+            &[
+                "compute_at(best.update(0), shift)",
+                "best.compute_at(output, xo)",
+            ],
+        ),
+        (COUNTED, &["rfactor(", "x_chunk"]),
     ];
-    for (choices, parts) in cases {
-        let schedule = propose(&program, &for_all(&[&[(Store, 1)], choices].concat())).schedule;
-        let block = text(&program, &schedule);
-        assert!(parts.iter().all(|part| block.contains(part)), "{block}");
-        let setups = [[3, 2], [301, 19]].map(|extents| Setup::sized(&extents));
-        let outcomes =
-            or_panic(or_panic(program.lower_under(&schedule)).check(&setups, &mut |_| ()));
-        assert_eq!(outcomes, [Outcome::Computed, Outcome::Computed], "{block}");
+    for (source, parts) in cases {
+        let program = or_panic(Program::parse(
+            &format!("#[pipeline] {source}"),
+            &Target::x86(Cpu::X86V3),
+        ));
+        let near = schedules(&program, |scheduler| {
+            let best = scheduler.search().swap_remove(0);
+            let first = scheduler.neighbours(&best);
+            let second = Vec::from_iter(
+                first
+                    .iter()
+                    .step_by(4)
+                    .flat_map(|it| scheduler.neighbours(it)),
+            );
+            [first, second].concat()
+        });
+        for part in parts {
+            let found = near.iter().find(|it| text(&program, it).contains(part));
+            let schedule = found.unwrap_or_else(|| panic!("no schedule has `{part}`:\n{source}"));
+            let setups = [[3, 2], [301, 19]].map(|extents| Setup::sized(&extents));
+            let outcomes =
+                or_panic(or_panic(program.lower_under(schedule)).check(&setups, &mut |_| ()));
+            assert_eq!(
+                outcomes,
+                [Outcome::Computed, Outcome::Computed],
+                "{}",
+                text(&program, schedule)
+            );
+        }
     }
 }
 
 #[test]
-fn a_strip_prefetches_its_input() {
-    let source = "#[pipeline]
-    fn smooth(input: In<f32, 2>) -> Out<f32, 2> {
-        let roots = |x, y| input(x, y).sqrt().sin();
-        let out = |x, y| roots(x, y - 1) + roots(x, y) + roots(x, y + 1);
-        #[schedule] { auto(); }
-        out
-    }";
-    let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V3)));
-    let [own, told] =
-        [0, 1].map(|value| propose(&program, &for_all(&[(Knob::Prefetch, value)])).schedule);
-    assert!(!text(&program, &own).contains("prefetch"));
-    let block = text(&program, &told);
-    assert!(block.contains("prefetch(input, "), "{block}");
-    let setups = [Setup::sized(&[70, 9])];
-    let outcomes = or_panic(or_panic(program.lower_under(&told)).check(&setups, &mut |_| ()));
-    assert_eq!(outcomes, [Outcome::Computed]);
-}
-
-#[test]
-fn fuzzed_pipelines_are_right_under_any_choices() {
-    let style = Style {
-        auto: true,
-        ..Style::default()
-    };
-    let (seeds, mut changed) = (if is_long() { 400 } else { 16 }, 0);
+fn fuzzed_pipelines_are_right_after_any_moves() {
+    let (seeds, mut changed) = (if is_long() { 600 } else { 24 }, 0);
     for seed in 0..seeds {
+        let style = Style {
+            auto: true,
+            gpu: seed % 6 == 0,
+            ..Style::default()
+        };
         let case = Case::generate(seed, style);
         let mut program = match Program::parse(&case.source, &host_targets()[0]) {
             Err(refusal) if refusal.to_string().contains("this always panics") => continue,
             other => or_panic(other),
         };
-        program.budget = 100_000;
-        if program.schedules[0].automatic != Some(Automatic::Cpu) || program.lower(0).is_err() {
+        (program.budget, program.runs_natively) = (100_000, !style.gpu);
+        if program.schedules[0].automatic.is_none() || program.lower(0).is_err() {
             continue;
         }
-        let (mut dice, own) = (Rng::with_seed(seed), propose(&program, &[]));
-        let mut choices = for_all(&[
-            (Knob::Store, 1),
-            (Knob::Root, 0),
-            (Knob::Pack, 1),
-            (Knob::Near, 4),
-            (Knob::Prefetch, 1),
-        ]);
-        choices.retain(|_| dice.u8(..4) > 0);
-        choices.extend(dice.choose_multiple(own.alternatives.iter().copied(), 3));
-        let schedule = propose(&program, &choices).schedule;
-        let block = text(&program, &schedule);
-        changed += u64::from(block != text(&program, &own.schedule));
-        let checked = (program.lower_under(&schedule))
+        let ends = schedules(&program, |scheduler| {
+            let (mut dice, best) = (Rng::with_seed(seed), scheduler.search().swap_remove(0));
+            let walked = (0..6).fold(best.clone(), |state, _| {
+                dice.choice(scheduler.neighbours(&state)).unwrap_or(state)
+            });
+            vec![best, walked]
+        });
+        let block = text(&program, &ends[1]);
+        changed += u64::from(block != text(&program, &ends[0]));
+        let checked = (program.lower_under(&ends[1]))
             .and_then(|lowered| lowered.check(&case.setups, &mut |_| ()));
         if let Err(failure) = checked {
             panic!("seed {seed}: {failure}\n{case}\n{block}");

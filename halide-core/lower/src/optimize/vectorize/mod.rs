@@ -127,7 +127,7 @@ fn is_oversized(vector: &Loop, code: &Block, target: &Target) -> bool {
             node.ty().is_vector() || node.has_loads()
         });
     });
-    operations * target.description().costs.compile_time > MOST_LANE_OPERATIONS
+    operations * target.description().compile_time > MOST_LANE_OPERATIONS
 }
 
 /// A serial loop over the fewest equal pieces of a vectorized one.

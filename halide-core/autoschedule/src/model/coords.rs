@@ -34,10 +34,15 @@ pub struct Coord {
     /// What it follows in no regular way, such as through data.
     pub wild: AxisSet,
     pub is_clamped: bool,
+    /// Whether it is regular inside an image, and may be anywhere at its edges.
+    pub is_wrapped: bool,
     /// Whether other arguments could make its slopes or its width quite different.
     pub is_elastic: bool,
+    /// Stands for an offset that an argument could make as large as it likes. Two coordinates may be
+    /// any distance apart unless they have the same.
+    pub shift: f64,
     /// Tells irregular coordinates apart.
-    tag: u64,
+    pub tag: u64,
 }
 
 pub fn members(set: AxisSet) -> impl Iterator<Item = usize> {
@@ -83,7 +88,9 @@ impl Coord {
         self.moves |= other.moves;
         self.wild |= other.wild;
         self.is_clamped |= other.is_clamped;
+        self.is_wrapped |= other.is_wrapped;
         self.is_elastic |= other.is_elastic;
+        self.shift += factor * other.shift;
         self.tag = self.tag.wrapping_add(other.tag);
     }
 
@@ -106,7 +113,11 @@ impl Coord {
     }
 
     pub fn over(&self, sides: &Sides) -> Side {
-        let mut side = (self.low, self.high);
+        let mut side = if self.is_wrapped {
+            (-FAR, FAR)
+        } else {
+            (self.low, self.high)
+        };
         for axis in members(self.moves) {
             let slope = self.slopes[axis];
             let (a, b) = (slope * sides[axis].0, slope * sides[axis].1);
@@ -125,6 +136,11 @@ impl Coord {
     pub fn key(&self) -> u64 {
         let ends = mix((self.low + 0.0).to_bits(), (self.high + 0.0).to_bits());
         mix(mix(self.direction(), self.tag), ends)
+    }
+
+    /// Whether it moves at all with the axis.
+    pub fn moves_with(&self, axis: usize) -> bool {
+        self.moves & (1 << axis) != 0
     }
 
     /// Whether it moves one point for each step of the axis.
@@ -170,16 +186,23 @@ impl Reader<'_> {
     }
 
     fn regular(&mut self, term: Expr, is_input: bool) -> Option<Coord> {
-        if term.has_reads() || term.has_folds() || term.tree_size() > 400 {
+        // Data may move a clamped coordinate as a whole, and leave neighbours side by side.
+        let is_edge = matches!(
+            term.kind(),
+            Kind::Binary(BinOp::Min | BinOp::Max, ..) | Kind::Select(..)
+        );
+        if term.has_reads() && !is_edge || term.has_folds() || term.tree_size() > 400 {
             return None;
         }
         if let Some((_, coord)) = self.vars.iter().rfind(|it| term.as_var() == Some(it.0)) {
             return Some(*coord);
         }
-        if !self.vars.iter().any(|it| term.uses(it.0)) {
+        if !term.has_reads() && !self.vars.iter().any(|it| term.uses(it.0)) {
             let value = self.sizes.number(term)?;
+            let is_far = self.sizes.has_no_limit(term);
             return Some(Coord {
                 is_elastic: true,
+                shift: f64::from(u8::from(is_far)) * f64::from(term.fingerprint() as u16 | 1),
                 ..Coord::between(value, value)
             });
         }
@@ -195,17 +218,24 @@ impl Reader<'_> {
                 let (free, limit) = if a.moves == 0 { (b, a) } else { (a, b) };
                 (limit.moves == 0 && free.moves != 0).then_some(Coord {
                     is_clamped: true,
+                    shift: 0.0,
                     ..free
                 })?
             }
             Kind::Select(condition, usual, _)
-                if is_input && matches!(condition.kind(), Kind::Unary(UnOp::Likely, _)) =>
+                if matches!(condition.kind(), Kind::Unary(UnOp::Likely, _)) =>
             {
-                self.coord(usual, is_input)
+                Coord {
+                    is_clamped: true,
+                    is_wrapped: !is_input,
+                    shift: 0.0,
+                    ..self.coord(usual, is_input)
+                }
             }
             _ => return None,
         };
-        (coord.wild == 0).then_some(coord)
+        (coord.wild == 0 || is_edge && coord.moves & !coord.wild & !INNER_LOOPS != 0)
+            .then_some(coord)
     }
 
     /// Measures an irregular term, by its intervals at the middle of the region and beside it.

@@ -1,26 +1,24 @@
 //! Typical sizes: the regions of a call whose arguments are as estimated.
 
+use super::guesses::Guesses;
 use halide_analysis::bounds::{Bounds, Interval};
-use halide_analysis::regions::{Graph, Needs, Region, Regions};
+use halide_analysis::regions::{Graph, Needs, Region, Regions, is_fixed};
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    Action, BufferArgument, Expr, InputId, Map, Pipeline, Scalar, ScalarArgument, Schedule, Set,
-    Source, Stage, StageId, Var,
+    Action, BufferArgument, Expr, InputId, Map, Pipeline, Schedule, Set, Source, StageId, Var,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
-use halide_schedule::Plan;
+use halide_schedule::{Expectations, Plan};
 
 /// A dimension up to this long counts channels.
 pub const FEW: i64 = 4;
+/// One up to this long may too, if the program tells its points apart.
+pub const MOST_CHANNELS: i64 = 9;
 /// Stands in for an extent that the estimates do not settle.
 const UNKNOWN_EXTENT: f64 = 1024.0;
-/// Stands in for an integer argument with no default, which is often a radius.
-const TYPICAL_COUNT: i128 = 8;
-const EXTENT_NAMES: [&str; 9] = [
-    "width", "height", "depth", "rows", "cols", "columns", "len", "length", "n",
-];
-const CHANNEL_NAMES: [&str; 4] = ["c", "ch", "chan", "channel"];
+/// An argument whose range is shorter cannot move a read far.
+const FAR_OFFSET: i64 = 512;
 /// An input with fewer points is not worth a guess at its layout.
 const SMALL_INPUT: f64 = 16384.0;
 /// No machine addresses more bytes.
@@ -38,13 +36,12 @@ pub struct Sizes {
     pub bounds: Bounds,
     /// A typical value for each argument's variables.
     arguments: Vec<(Var, Expr)>,
+    /// The variables that are the same throughout a call.
+    fixed: Set<Var>,
+    /// Those of the scalar arguments that may be very large.
+    unlimited: Set<Var>,
     /// What a typical call touches of each source.
     whole: Map<Source, Vec<Side>>,
-    /// The extents of each input and output.
-    pub extents: Map<Source, Vec<i64>>,
-    pub point_bytes: Map<Source, f64>,
-    /// The bytes of each source's widest component.
-    pub scalar_bytes: Map<Source, u32>,
     /// The stages that data may read anywhere.
     pub unbounded: Set<StageId>,
     /// The arguments whose channels are innermost in memory: that dimension, and its extent.
@@ -54,9 +51,9 @@ pub struct Sizes {
 }
 
 impl Sizes {
-    pub fn of(plan: &Plan) -> Result<Sizes> {
-        let (pipeline, mut extents) = (&plan.pipeline, Map::default());
-        let arguments = typical_arguments(plan, &mut extents);
+    pub fn of(plan: &Plan, guesses: &Guesses) -> Result<Sizes> {
+        let pipeline = &plan.pipeline;
+        let arguments = guesses.values(plan);
         let (mut regions, mut needs) = (Regions::new(pipeline, &plan.meanings), Needs::default());
         for output in &pipeline.outputs {
             let dims = output.buffer.dims.iter();
@@ -84,20 +81,15 @@ impl Sizes {
         let whole = stages.chain(others);
         let whole = whole.map(|(source, it)| (source, it.dims.iter().map(side).collect()));
         let whole: Map<_, _> = whole.collect();
-        let bytes = whole.keys().map(|&it| (it, point_bytes(pipeline, it)));
         let unbounded = flow.stored.iter().filter(|(_, it)| !it.is_bounded());
         let mut sizes = Sizes {
-            point_bytes: bytes.collect(),
-            scalar_bytes: whole
-                .keys()
-                .map(|&it| (it, scalar_bytes(pipeline, it)))
-                .collect(),
+            fixed: arguments.iter().map(|&(var, _)| var).collect(),
+            unlimited: unlimited(pipeline),
             whole,
             unbounded: unbounded.map(|(&stage, _)| stage).collect(),
             graph: regions.graph,
             bounds: regions.bounds,
             arguments,
-            extents,
             interleaved: Map::default(),
             are_given: plan.expectations.values().any(|it| it.estimate.is_some()),
         };
@@ -132,8 +124,12 @@ impl Sizes {
 
     /// Whether a value is the same throughout a call.
     pub fn is_of_arguments(&self, expr: Expr) -> bool {
-        let is_argument = |var: &Var| self.arguments.iter().any(|(other, _)| other == var);
-        !expr.has_reads() && expr.vars().iter().all(is_argument)
+        is_fixed(expr, &self.fixed)
+    }
+
+    /// Whether a value of the arguments could be very large.
+    pub fn has_no_limit(&self, expr: Expr) -> bool {
+        expr.vars().iter().any(|var| self.unlimited.contains(var))
     }
 
     /// Refuses estimates that no call could have.
@@ -167,7 +163,7 @@ impl Sizes {
                 "`{name}` has another estimate below; remove one of the two"
             );
         }
-        for (dim, expected) in fixed_extents(plan, source) {
+        for (dim, expected) in fixed_extents(plan.expectations.get(&source)) {
             if extents[dim] != expected {
                 refuse!(
                     span,
@@ -203,10 +199,6 @@ impl Sizes {
         self.whole.get(&source).map_or(&[], Vec::as_slice)
     }
 
-    pub fn extent(&self, stage: StageId, dim: usize) -> i64 {
-        length(self.whole(Source::Stage(stage))[dim]) as i64
-    }
-
     pub fn points(&self, source: Source) -> f64 {
         self.whole(source)
             .iter()
@@ -215,14 +207,26 @@ impl Sizes {
     }
 }
 
-fn point_bytes(pipeline: &Pipeline, source: Source) -> f64 {
+pub fn point_bytes(pipeline: &Pipeline, source: Source) -> f64 {
     let components = pipeline.components_of(source);
     components.iter().map(|it| f64::from(it.bytes())).sum()
 }
 
-fn scalar_bytes(pipeline: &Pipeline, source: Source) -> u32 {
-    let components = pipeline.components_of(source);
-    components.iter().map(|it| it.bytes()).max().unwrap_or(1)
+fn unlimited(pipeline: &Pipeline) -> Set<Var> {
+    let mut vars = Set::default();
+    for scalar in &pipeline.scalars {
+        let [min, max] = [scalar.min, scalar.max].map(|end| end.and_then(Expr::as_i64));
+        let is_limited = |var: &&Var| {
+            let own = var.ty().scalar;
+            let min = min.or((!own.is_signed()).then_some(0));
+            own.bytes() == 1
+                || min
+                    .zip(max)
+                    .is_some_and(|(min, max)| max.saturating_sub(min) < FAR_OFFSET)
+        };
+        vars.extend(scalar.vars.iter().filter(|var| !is_limited(var)));
+    }
+    vars
 }
 
 /// The outputs, and then the inputs.
@@ -233,101 +237,16 @@ pub fn buffers(pipeline: &Pipeline) -> impl Iterator<Item = (Source, &BufferArgu
     outputs.chain(inputs.map(|(index, input)| (Source::Input(InputId(index)), input)))
 }
 
-fn estimate_of(plan: &Plan, source: Source) -> Option<Vec<i64>> {
+pub fn estimate_of(plan: &Plan, source: Source) -> Option<Vec<i64>> {
     plan.expectations.get(&source)?.estimate.clone()
 }
 
 /// The dimensions that `bound` or `interleaved` gives a constant extent.
-fn fixed_extents(plan: &Plan, source: Source) -> Vec<(usize, i64)> {
-    let Some(expected) = plan.expectations.get(&source) else {
+pub fn fixed_extents(expected: Option<&Expectations>) -> Vec<(usize, i64)> {
+    let Some(expected) = expected else {
         return Vec::new();
     };
     let bounds = expected.bounds.iter();
     let bounds = bounds.filter_map(|it| Some((it.dim, simplify(it.end - it.start).as_i64()?)));
     bounds.chain(expected.interleaved).collect()
-}
-
-fn typical_arguments(plan: &Plan, all_extents: &mut Map<Source, Vec<i64>>) -> Vec<(Var, Expr)> {
-    let pipeline = &plan.pipeline;
-    let mut arguments = vec![(plan.threads, Expr::index(8))];
-    for scalar in &pipeline.scalars {
-        let vars = scalar.vars.iter().enumerate();
-        arguments.extend(vars.map(|(index, &var)| (var, typical_value(scalar, index))));
-    }
-    // A buffer with no estimate is like the first of its rank that has one, or like an output.
-    let mut models: Vec<_> = buffers(pipeline)
-        .filter_map(|(source, _)| estimate_of(plan, source))
-        .collect();
-    for (source, buffer) in buffers(pipeline) {
-        let rank = buffer.dims.len();
-        let like = models.iter().find(|model| model.len() == rank).cloned();
-        let mut extents = estimate_of(plan, source)
-            .or(like)
-            .unwrap_or_else(|| match source {
-                Source::Stage(stage) if rank == 1 && is_scattered(pipeline.stage(stage)) => {
-                    vec![256]
-                }
-                Source::Stage(stage) => default_extents(&plan.of(stage).dim_names, rank),
-                _ => default_extents(&[], rank),
-            });
-        for (dim, extent) in fixed_extents(plan, source) {
-            extents[dim] = extent.max(1);
-        }
-        for (dim, &extent) in buffer.dims.iter().zip(&extents) {
-            if arguments.iter().all(|(var, _)| *var != dim.min) {
-                arguments.extend([(dim.min, Expr::index(0)), (dim.extent, Expr::index(extent))]);
-            }
-        }
-        all_extents.insert(source, extents.clone());
-        models.push(extents);
-    }
-    arguments
-}
-
-/// Whether data decides where a stage is written, as in a histogram.
-fn is_scattered(stage: &Stage) -> bool {
-    let assignments = stage.updates.iter().flat_map(|it| &it.assignments);
-    assignments.flat_map(|it| &it.site).any(|it| it.has_reads())
-}
-
-/// The extents that a buffer has if nothing says otherwise: an image, or else a tensor.
-fn default_extents(names: &[String], rank: usize) -> Vec<i64> {
-    let is_channel = |name: &String| CHANNEL_NAMES.contains(&name.as_str());
-    match (rank, names.iter().position(is_channel)) {
-        // An index into rows or bins is far shorter than a signal.
-        (1, _)
-            if names
-                .first()
-                .is_some_and(|name| name == "y" || name == "row") =>
-        {
-            vec![1080]
-        }
-        (1, _) => vec![1 << 16],
-        (3, Some(0)) => vec![3, 1920, 1080],
-        (3, None) if !names.is_empty() => vec![256, 256, 64],
-        (..=3, _) => [1920, 1080, 3][..rank].to_vec(),
-        _ => (0..rank).map(|dim| if dim < 3 { 64 } else { 4 }).collect(),
-    }
-}
-
-/// The value that the model and the tuner give one component of a scalar argument.
-pub fn typical_value(argument: &ScalarArgument, component: usize) -> Expr {
-    if let Some(default) = &argument.default {
-        return default[component];
-    }
-    let ty = argument.vars[component].ty();
-    if let Some(&(_, first)) = argument.variants.first() {
-        return Expr::int(ty, first.into());
-    }
-    let value = match ty.scalar {
-        scalar if !scalar.is_integer() => 1,
-        scalar if scalar.bytes() > 1 && EXTENT_NAMES.contains(&argument.name.as_str()) => 1024,
-        _ => TYPICAL_COUNT,
-    };
-    let value = Expr::int(ty, value);
-    if ty.scalar == Scalar::Bool || ty.scalar.is_half() {
-        return value;
-    }
-    let value = argument.max.map_or(value, |max| value.min(max));
-    simplify(argument.min.map_or(value, |min| value.max(min)))
 }

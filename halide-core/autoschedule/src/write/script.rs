@@ -1,8 +1,9 @@
 //! Writes directives, and applies each at once so that the next can name what it made.
 
-use super::coords::FIRST_RANGE;
-use super::tiles::Tile;
-use super::work::{Def, Work};
+use crate::model::coords::FIRST_RANGE;
+use crate::model::sizes::FEW;
+use crate::model::work::Work;
+use crate::state::Tiling;
 use halide_ir::{Action, Directive, Handle, Name, Source, StageId};
 use halide_manifest::diagnostic::{Result, Span};
 use halide_schedule::{Nest, Plan, StagePlan, apply_all};
@@ -20,9 +21,13 @@ pub struct Loops(Vec<(usize, String)>);
 
 impl Loops {
     /// Also makes the definition the script's subject.
-    pub fn of(script: &mut Script, work: &Work, def: Def) -> Loops {
-        script.on(def);
-        Loops(work.axes().map(|it| (it.id, it.name.clone())).collect())
+    pub fn of(script: &mut Script, work: &Work, stage: StageId) -> Loops {
+        let (_, nest) = script.on(stage, work.definition).own();
+        Loops(
+            work.axes()
+                .map(|it| (it.id, nest.names[it.place].clone()))
+                .collect(),
+        )
     }
 
     pub fn find(&self, axis: usize) -> Option<&str> {
@@ -44,11 +49,9 @@ impl Loops {
         ranges.map(|it| it.1.clone()).collect()
     }
 
-    /// In order, but with one axis outermost.
-    pub fn domains(&self, last: Option<usize>) -> Vec<String> {
-        let mut domains: Vec<_> = self.0.iter().filter(|it| it.0 < FIRST_RANGE).collect();
-        domains.sort_by_key(|it| Some(it.0) == last);
-        domains.into_iter().map(|it| it.1.clone()).collect()
+    pub fn domains(&self) -> Vec<String> {
+        let domains = self.0.iter().filter(|it| it.0 < FIRST_RANGE);
+        domains.map(|it| it.1.clone()).collect()
     }
 }
 
@@ -79,13 +82,21 @@ impl Script {
     }
 
     /// Makes a definition the subject of the directives that follow.
-    pub fn on(&mut self, (stage, definition): Def) -> &mut Self {
+    pub fn on(&mut self, stage: StageId, definition: usize) -> &mut Self {
         self.on_source(Source::Stage(stage), definition)
     }
 
     pub fn on_source(&mut self, source: Source, definition: usize) -> &mut Self {
-        self.subject = self.handle(source, definition);
+        self.on_handle(self.handle(source, definition))
+    }
+
+    pub fn on_handle(&mut self, handle: Handle) -> &mut Self {
+        self.subject = handle;
         self
+    }
+
+    pub fn subject(&self) -> Handle {
+        self.subject
     }
 
     pub fn name(&self, text: &str) -> Name {
@@ -169,48 +180,54 @@ impl Script {
         Ok(outer)
     }
 
-    /// Splits a tile off the loops, and returns its own loops, innermost first.
-    pub fn tile(&mut self, loops: &mut Loops, tile: &Tile) -> Result<Vec<String>> {
-        let axes = tile
-            .across
-            .into_iter()
-            .chain(tile.unrolled.iter().map(|it| it.0));
+    /// Splits a tile off the loops, and returns its own with their axes, innermost first.
+    pub fn tile(
+        &mut self,
+        loops: &mut Loops,
+        work: &Work,
+        tiling: &Tiling,
+    ) -> Result<Vec<(usize, String)>> {
+        let mut axes = Vec::from_iter(work.axes().filter(|it| tiling.span(it.id) > 1));
+        // Vectors come first, then the channels that one pixel has, and the range last.
+        axes.sort_by_key(|it| {
+            let is_vector = tiling.across == Some(it.id) || it.id == 1 && tiling.packed > 1;
+            (
+                !is_vector,
+                it.id >= FIRST_RANGE,
+                !is_vector && it.extent > FEW,
+            )
+        });
         let mut inside = Vec::new();
-        for axis in axes.filter(|&axis| tile.span(axis) > 1) {
+        for axis in axes.into_iter().map(|it| it.id) {
             let var = loops.name(axis);
             let [outer, inner] = ["o", "i"].map(|part| self.fresh(&format!("{var}{part}")));
             self.add(Action::Split {
                 var: self.name(var),
                 outer: self.name(&outer),
                 inner: self.name(&inner),
-                factor: tile.span(axis),
+                factor: tiling.span(axis),
             })?;
             loops
                 .0
                 .iter_mut()
                 .filter(|it| it.0 == axis)
                 .for_each(|it| it.1 = outer.clone());
-            inside.push(inner);
+            inside.push((axis, inner));
         }
         Ok(inside)
     }
 
     /// Vectorises and unrolls the loops that [`Script::tile`] returned.
-    pub fn expand(&mut self, inside: &[String], tile: &Tile) -> Result<()> {
-        let has_vectors = tile.across.is_some_and(|axis| tile.span(axis) > 1);
-        let is_packed = tile.packed.is_some_and(|axis| tile.span(axis) > 1);
-        for (place, name) in self.names(inside).into_iter().enumerate() {
-            match place {
-                1 if is_packed => {
-                    self.add(Action::VectorizeAll(name))?;
-                    continue;
-                }
-                0 if has_vectors && (tile.vectors == 1 || tile.lanes == 1) => {
-                    self.add(Action::VectorizeAll(name))?;
-                    continue;
-                }
-                0 if has_vectors => self.add(Action::Vectorize(name.clone(), tile.lanes))?,
-                _ => {}
+    pub fn expand(&mut self, inside: &[(usize, String)], tiling: &Tiling) -> Result<()> {
+        for (axis, name) in inside {
+            let (name, copies) = (self.name(name), i64::from(tiling.unrolled[*axis]));
+            let lanes = tiling.span(*axis) / copies;
+            // A GPU's thread loads its neighbouring points as one vector.
+            if lanes > 1 && copies == 1 || lanes == 1 && tiling.across == Some(*axis) {
+                self.add(Action::VectorizeAll(name))?;
+                continue;
+            } else if lanes > 1 {
+                self.add(Action::Vectorize(name.clone(), lanes))?;
             }
             self.add(Action::UnrollAll(name))?;
         }

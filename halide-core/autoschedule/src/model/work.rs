@@ -1,9 +1,11 @@
 //! What one definition does in each iteration: its operations and its reads.
 
+use super::chains::{chain, unhidden};
 use super::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, Reader, Sides};
-use super::sizes::{FEW, Sizes, length};
+use super::sizes::{FEW, Side, Sizes, length};
+use halide_analysis::Linear;
 use halide_ir::{
-    BinOp, Costs, Expr, Fold, Kind, LoopRange, Map, Read, Scalar, Set, Source, StageId, UnOp, Var,
+    BinOp, Callee, Expr, Fold, Kind, LoopRange, Map, Read, Scalar, Set, Source, StageId, UnOp, Var,
 };
 use halide_schedule::{Plan, Reduction, may_fail_where_only_written};
 
@@ -14,26 +16,42 @@ const MOST_COPIES: f64 = 81.0;
 /// The most steps that a loop is taken to run if it can stop early.
 const STEPS_BEFORE_A_STOP: f64 = 1024.0;
 
-/// A stage, and the number of its definition.
-pub type Def = (StageId, usize);
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Axis {
     pub id: usize,
-    pub name: String,
+    /// Its place among the definition's loops, from the outermost.
+    pub place: usize,
     pub extent: i64,
     /// For a `domain()` loop, that no range depends on it. For a range, that its length is constant.
     pub is_fixed: bool,
 }
 
+/// The kinds of operation that have prices of their own.
+#[derive(Clone, Copy)]
+pub enum Class {
+    Simple,
+    /// A product of floats that joins the sum after it.
+    Fused,
+    /// A product of integers, or their quotient by a constant.
+    Product,
+    /// A change of width.
+    Conversion,
+    /// A quotient or a root of floats.
+    Quotient,
+    IntegerQuotient,
+    Call,
+}
+
+pub const CLASSES: usize = Class::Call as usize + 1;
+
 /// The operations that depend on the same axes.
 #[derive(Clone, Copy, Default)]
 pub struct Operations {
     pub axes: AxisSet,
-    /// How many run, with slow ones counted several times.
-    pub count: f64,
-    /// The same, each times the bytes of its result.
-    pub bytes: f64,
+    /// How many of each [`Class`] run.
+    pub counts: [f64; CLASSES],
+    /// The same, each times the bytes of its widest operand.
+    pub bytes: [f64; CLASSES],
     /// How many are in the code.
     pub size: f64,
 }
@@ -41,6 +59,8 @@ pub struct Operations {
 #[derive(Clone)]
 pub struct Access {
     pub source: Source,
+    /// The [node](super::Node) that is read, once the model has numbered them.
+    pub node: usize,
     pub coords: Vec<Coord>,
     pub repeats: f64,
     /// The axes of the conditions that narrow it.
@@ -51,6 +71,9 @@ pub struct Access {
 
 #[derive(Default)]
 pub struct Work {
+    /// The [node](super::Node) that it defines, and which of that one's definitions it is.
+    pub node: usize,
+    pub definition: usize,
     /// The `domain()` loops from dimension 0, and the ranges from the innermost.
     pub domains: Vec<Axis>,
     pub ranges: Vec<Axis>,
@@ -62,16 +85,20 @@ pub struct Work {
     pub widths: (u32, u32),
     /// Whether it writes only the point that its `domain()` loops name.
     pub is_pointwise: bool,
-    /// The axes that decide where it writes, and those that do so irregularly.
-    pub site: (AxisSet, AxisSet),
-    /// The axes that it compares with constants.
+    /// Where it writes.
+    pub site: Vec<Coord>,
+    /// The cycles from one iteration's result to that of the next, which waits for it.
+    pub chain: f64,
+    /// The same for all the steps of its folds, in one iteration.
+    pub fold_chain: f64,
+    /// The axes that it compares with constants, or chooses constants by.
     pub switches: AxisSet,
-    /// Whether it is a reduction whose iterations may run in any order.
+    /// Whether it is a reduction of one value, whose iterations may run in any order.
     pub commutes: bool,
+    /// Whether parts of its outermost range may have partial results of their own.
+    pub may_factor: bool,
     /// Whether it carries locals, and makes all its assignments in every iteration.
     pub is_plain_scan: bool,
-    /// Whether it has a fold that may stop early.
-    pub may_stop: bool,
     /// The steps of each fold that is inside no other, with those of the folds inside it.
     pub fold_steps: Map<Var, f64>,
     /// The folds that read along one axis irregularly and along another regularly, as a resampling does.
@@ -81,10 +108,10 @@ pub struct Work {
 impl Work {
     pub fn of(
         plan: &Plan,
-        costs: &Costs,
         sizes: &mut Sizes,
         probes: &mut u32,
-        (stage, definition): Def,
+        stage: StageId,
+        definition: usize,
     ) -> Work {
         let own = plan.pipeline.stage(stage);
         let whole = sizes.whole(Source::Stage(stage)).to_vec();
@@ -96,25 +123,30 @@ impl Work {
                 probes,
             },
             stage,
-            costs,
             fuses: plan.pipeline.fast_math,
             work: Work {
+                node: stage.0,
+                definition,
                 widths: (8, 1),
+                site: (0..own.vars.len()).map(Coord::along).collect(),
                 ..Work::default()
             },
+            lengths: Vec::new(),
             known: Set::default(),
         };
-        let (loops, names) = (
-            own.loops(definition),
-            &plan.of(stage).nests[definition].names,
-        );
+        let loops = own.loops(definition);
         let ends = loops.iter().flat_map(|(_, range)| match *range {
             LoopRange::Range { start, end, .. } => vec![start, end],
             LoopRange::Domain(_) => Vec::new(),
         });
         let ends: Vec<Expr> = ends.collect();
-        for (at, (&(var, range), name)) in loops.iter().zip(names).enumerate() {
-            let Walker { reader, work, .. } = &mut walker;
+        for (at, &(var, range)) in loops.iter().enumerate() {
+            let Walker {
+                reader,
+                work,
+                lengths,
+                ..
+            } = &mut walker;
             let (id, side, coord, is_fixed) = match range {
                 LoopRange::Domain(dim) => {
                     let is_free = !ends.iter().any(|end| end.uses(var));
@@ -123,6 +155,7 @@ impl Work {
                 LoopRange::Range { start, end, .. } => {
                     let id = (FIRST_RANGE + loops.len() - 1 - at).min(AXES - 1);
                     let (mut coord, steps, is_constant) = run_of(reader, start, end);
+                    lengths.extend(Linear::difference(end, start).map(|length| (var, length)));
                     coord.add(&Coord::along(id), 1.0);
                     (id, (0.0, steps - 1.0), coord, is_constant)
                 }
@@ -131,7 +164,7 @@ impl Work {
             reader.vars.push((var, coord));
             let axis = Axis {
                 id,
-                name: name.clone(),
+                place: at,
                 extent: length(side) as i64,
                 is_fixed,
             };
@@ -145,17 +178,38 @@ impl Work {
         let exprs = match definition.checked_sub(1).map(|index| &own.updates[index]) {
             None => own.values.clone(),
             Some(update) => {
-                for &coord in update.assignments.iter().flat_map(|each| &each.site) {
-                    let Coord { moves, wild, .. } = walker.reader.coord(coord, false);
-                    walker.work.site = (walker.work.site.0 | moves, walker.work.site.1 | wild);
+                for (place, assignment) in update.assignments.iter().enumerate() {
+                    for (dim, &coord) in assignment.site.iter().enumerate() {
+                        let coord = walker.reader.coord(coord, false);
+                        let site = &mut walker.work.site[dim];
+                        match place {
+                            0 => *site = coord,
+                            _ => {
+                                (site.moves, site.wild) =
+                                    (site.moves | coord.moves, site.wild | coord.wild)
+                            }
+                        }
+                    }
                 }
+                let is_carried = |node: Expr| match node.kind() {
+                    Kind::Read(read) => {
+                        read.source == Source::Stage(stage)
+                            || matches!(read.source, Source::Local(_))
+                    }
+                    _ => false,
+                };
+                walker.work.chain = chain(&update.exprs(), &is_carried, walker.fuses);
                 let may_round = update.reassociate || plan.pipeline.fast_math;
-                let may_be_factored =
-                    !may_fail_where_only_written(&plan.pipeline, stage, definition);
-                walker.work.commutes = may_be_factored
-                    && Reduction::of(stage, update).is_some_and(|it| {
-                        it.commutes() && it.operands.len() == 1 && (may_round || !it.rounds())
-                    });
+                let reduction = Reduction::of(stage, update)
+                    .filter(|it| it.commutes() && (may_round || !it.rounds()))
+                    .filter(|_| !may_fail_where_only_written(&plan.pipeline, stage, definition));
+                walker.work.commutes = reduction.as_ref().is_some_and(|it| it.operands.len() == 1);
+                walker.work.may_factor = reduction.is_some()
+                    && !walker.work.ranges.is_empty()
+                    && ends.iter().all(|it| !it.has_reads() && !it.has_folds())
+                    && walker.work.domains.iter().all(|axis| axis.is_fixed)
+                    // The partial results, and a GPU's threads, are further dimensions.
+                    && own.vars.len() + 2 <= FIRST_RANGE;
                 let mut assignments = update.assignments.iter();
                 walker.work.is_plain_scan =
                     !update.locals.is_empty() && assignments.all(|it| it.condition.is_true());
@@ -172,6 +226,41 @@ impl Work {
         work.is_pointwise = work.domains.len() == own.vars.len();
         work.iterations = work.axes().map(|axis| axis.extent as f64).product();
         work
+    }
+
+    /// The work of a node that copies another, point by point.
+    pub fn copying(node: usize, source: Source, from: usize, whole: &[Side], width: u32) -> Work {
+        let mut work = Work {
+            node,
+            widths: (width, width),
+            is_pointwise: true,
+            site: (0..whole.len()).map(Coord::along).collect(),
+            iterations: whole.iter().map(|&side| length(side)).product(),
+            ..Work::default()
+        };
+        for (id, &side) in whole.iter().enumerate() {
+            work.sides[id] = side;
+            work.domains.push(Axis {
+                id,
+                place: whole.len() - 1 - id,
+                extent: length(side) as i64,
+                is_fixed: true,
+            });
+        }
+        work.reads.push(Access {
+            source,
+            node: from,
+            coords: work.site.clone(),
+            repeats: 1.0,
+            guard: 0,
+            is_stretched: false,
+        });
+        work
+    }
+
+    /// The axes that decide where it writes, and those that do so irregularly.
+    pub fn site_axes(&self) -> (AxisSet, AxisSet) {
+        (self.site.iter()).fold((0, 0), |all, it| (all.0 | it.moves, all.1 | it.wild))
     }
 
     pub fn axes(&self) -> impl Iterator<Item = &Axis> {
@@ -205,12 +294,15 @@ impl Work {
 /// Where a range starts, its typical length, and whether that is a constant.
 fn run_of(reader: &mut Reader, start: Expr, end: Expr) -> (Coord, f64, bool) {
     let (mut first, last) = (reader.coord(start, false), reader.coord(end, false));
-    let constant = halide_analysis::Linear::difference(end, start).filter(|it| it.terms.is_empty());
+    let constant = Linear::difference(end, start).filter(|it| it.terms.is_empty());
     let steps = match &constant {
         Some(length) => length.constant as f64,
         None => (reader.middle(&last) - reader.middle(&first)).max((last.high - last.low) / 2.0),
     };
-    first.is_elastic |= constant.is_none();
+    if constant.is_none() {
+        // The loop itself covers the distance.
+        (first.is_elastic, first.shift) = (true, 0.0);
+    }
     (first, steps.clamp(1.0, 1e9).ceil(), constant.is_some())
 }
 
@@ -241,10 +333,11 @@ impl Scope {
 struct Walker<'a> {
     reader: Reader<'a>,
     stage: StageId,
-    costs: &'a Costs,
     /// Whether a product may join the sum after it.
     fuses: bool,
     work: Work,
+    /// The ranges and folds so far, with their lengths.
+    lengths: Vec<(Var, Linear)>,
     /// The reads so far, by source and coordinates.
     known: Set<(Source, Vec<u64>)>,
 }
@@ -282,6 +375,12 @@ impl Walker<'_> {
                 {
                     axes = self.work.axes().fold(axes, |all, it| all | 1 << it.id);
                 } else {
+                    // An index into a table of constants chooses among them.
+                    self.work.switches |= if matches!(read.source, Source::Table(_)) {
+                        axes
+                    } else {
+                        0
+                    };
                     let guard = self.visit(read.guard, scope);
                     self.read(
                         read,
@@ -327,7 +426,7 @@ impl Walker<'_> {
         let mut is_of_coordinates = scalar == Scalar::Index;
         node.kind()
             .for_each_child(&mut |child| is_of_coordinates |= child.scalar() == Scalar::Index);
-        let weight = match node.kind() {
+        let class = match node.kind() {
             // Arithmetic on coordinates is mostly hoisted, or folded into addresses.
             _ if axes == 0
                 || matches!(scalar, Scalar::Index | Scalar::Bool) && !node.has_reads() =>
@@ -336,23 +435,29 @@ impl Walker<'_> {
             }
             Kind::Binary(BinOp::Div | BinOp::Rem | BinOp::DivEuclid | BinOp::RemEuclid, _, by) => {
                 match (scalar.is_float(), by.is_constant()) {
-                    (false, true) => self.costs.division_by_constant,
-                    (false, false) => self.costs.integer_division,
-                    (true, true) if self.fuses => 1.0,
-                    (true, _) => self.costs.float_division,
+                    (false, true) => Class::Product,
+                    (false, false) => Class::IntegerQuotient,
+                    (true, true) if self.fuses => Class::Simple,
+                    (true, _) => Class::Quotient,
                 }
             }
-            Kind::Binary(BinOp::Mul, ..) if self.fuses && scalar.is_float() => {
-                self.costs.fused_product
+            Kind::Binary(BinOp::Mul, ..) if !scalar.is_float() => Class::Product,
+            Kind::Binary(BinOp::Mul, ..) if self.fuses => Class::Fused,
+            Kind::Cast(from) | Kind::CastInRange(from)
+                if !is_of_coordinates && from.scalar().bytes() != scalar.bytes() =>
+            {
+                Class::Conversion
             }
-            Kind::Unary(UnOp::Sqrt, _) => self.costs.square_root,
-            Kind::Call(..) => self.costs.call,
-            _ => 1.0,
-        };
+            Kind::Unary(UnOp::Sqrt, _) => Class::Quotient,
+            Kind::Call(Callee::Function { .. }, _) => Class::Call,
+            // Each lane has its own array.
+            Kind::Call(Callee::Item | Callee::WithItem, _) => Class::IntegerQuotient,
+            _ => Class::Simple,
+        } as usize;
         if !is_of_coordinates {
             self.note(scalar);
         }
-        let count = weight * if axes & FOLD == 0 { 1.0 } else { scope.repeats };
+        let count = if axes & FOLD == 0 { 1.0 } else { scope.repeats };
         let all = &mut self.work.operations;
         let at = all
             .iter()
@@ -364,8 +469,8 @@ impl Walker<'_> {
                 });
                 all.len() - 1
             });
-        all[at].count += count;
-        all[at].bytes += count * f64::from(if is_of_coordinates { 4 } else { bytes });
+        all[at].counts[class] += count;
+        all[at].bytes[class] += count * f64::from(if is_of_coordinates { 4 } else { bytes });
         all[at].size += 1.0;
     }
 
@@ -376,24 +481,41 @@ impl Walker<'_> {
             .iter()
             .map(|&it| self.reader.coord(it, is_input));
         let coords: Vec<Coord> = coords.collect();
-        let mut is_product = |node: Expr| match *node.kind() {
-            Kind::Binary(BinOp::Mul, a, b) => {
-                node.scalar() == Scalar::Index && !a.is_constant() && !b.is_constant()
-            }
-            _ => false,
-        };
         if self
             .known
             .insert((read.source, coords.iter().map(Coord::key).collect()))
         {
             self.work.reads.push(Access {
                 source: read.source,
+                node: 0,
                 coords,
                 repeats,
                 guard,
-                is_stretched: read.coords.iter().any(|it| it.contains(&mut is_product)),
+                is_stretched: read.coords.iter().any(|&it| self.skips(it)),
             });
         }
+    }
+
+    /// Whether a coordinate goes in steps that only a call decides, with no loop to fill the gaps as in
+    /// `x * factor + i` for `i` in `0..factor`.
+    fn skips(&self, coord: Expr) -> bool {
+        let fills = |factor: Expr| {
+            self.lengths.iter().any(|(var, length)| {
+                let times = length.coefficient(factor);
+                let is_plain = length.terms.len() == 1 && length.constant >= 0;
+                times > 0 && is_plain && Linear::of(coord).coefficient(var.expr()).abs() == 1
+            })
+        };
+        coord.contains(&mut |node| match *node.kind() {
+            Kind::Binary(BinOp::Mul, a, b) => {
+                node.scalar() == Scalar::Index
+                    && !a.is_constant()
+                    && !b.is_constant()
+                    && !fills(a)
+                    && !fills(b)
+            }
+            _ => false,
+        })
     }
 
     fn fold(&mut self, fold: &Fold, scope: &mut Scope) -> AxisSet {
@@ -407,7 +529,8 @@ impl Walker<'_> {
         let before = fold.invariants().into_iter();
         let before = Vec::from_iter(before.map(|part| (part, self.visit(part, scope))));
         let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
-        self.work.may_stop |= fold.may_stop_early();
+        self.lengths
+            .extend(Linear::difference(fold.end, fold.start).map(|length| (fold.var, length)));
         let steps = if fold.may_stop_early() {
             steps.min(STEPS_BEFORE_A_STOP)
         } else {
@@ -417,7 +540,7 @@ impl Walker<'_> {
             is_constant && steps <= SHORT_LOOP as f64 && scope.copies * steps <= MOST_COPIES;
         let (outer, in_loop) = (self.reader.vars.len(), scope.repeats > 1.0);
         // The accumulators depend on all that the body does.
-        let mut total = Coord::default();
+        let mut total = Coord::between(-1e9, 1e9);
         total.moves = if is_short && !in_loop {
             axes
         } else {
@@ -428,7 +551,7 @@ impl Walker<'_> {
                 total.moves |= coord.moves;
             }
         }
-        (total.low, total.high, total.wild) = (-1e9, 1e9, total.moves);
+        total.wild = total.moves;
         let (mut inner_steps, earlier_reads) = (1.0, self.work.reads.len());
         for step in 0..if is_short { steps as i64 } else { 1 } {
             let (mut coord, mut body) = (first, Scope::new(scope.repeats * steps, scope.copies));
@@ -448,6 +571,14 @@ impl Walker<'_> {
             }
             self.reader.vars.truncate(outer);
             inner_steps = body.inner_steps;
+        }
+        if !is_short {
+            let is_carried = |node: Expr| {
+                node.as_var()
+                    .is_some_and(|it| fold.accumulators.contains(&it))
+            };
+            let cycles = chain(&fold.next, &is_carried, self.fuses);
+            self.work.fold_chain += scope.repeats * cycles * unhidden(steps);
         }
         let resamples = |read: &Access| match &read.coords[..] {
             [first, others @ ..] => {

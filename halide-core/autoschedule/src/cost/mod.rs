@@ -1,0 +1,182 @@
+//! The cost function: the time of one group, from the target's description and its fitted prices.
+//!
+//! [`tree`] finds each definition's [`loops`] and the boxes that they touch. [`instructions`] prices
+//! the arithmetic, the [`accesses`], the spills and the chains of dependences, and [`traffic`] the trips
+//! through each cache. This file shares the sum out among a CPU's threads, and [`gpu`] among a GPU's.
+
+pub mod accesses;
+pub mod friction;
+mod gpu;
+mod instructions;
+pub mod loops;
+mod risk;
+pub mod traffic;
+pub mod tree;
+
+use crate::bodies::Bodies;
+use crate::model::Model;
+use crate::model::coords::{Coord, FIRST_RANGE};
+use crate::model::sizes::FEW;
+use crate::state::State;
+use accesses::{Lanes, Passage};
+use std::ops::Add;
+use tree::Tree;
+
+/// The most instructions in an unrolled body, for each vector register. More are slow to compile.
+const MOST_SIZE_PER_REGISTER: f64 = 24.0;
+/// What a definition's storage, and each of its loops, add to the code, in instructions.
+const SIZE_OF_VISIT: f64 = 40.0;
+const SIZE_OF_LOOP: f64 = 25.0;
+/// Code of this many instructions must halve the time, to be worth its time to compile.
+const DOUBLING_SIZE: f64 = 60_000.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// In nanoseconds.
+    pub time: f64,
+    /// The instructions in the code.
+    pub size: f64,
+    /// The time that it is likely to lose, for its [`risk`].
+    pub risk: f64,
+}
+
+impl Cost {
+    /// What the search makes least.
+    pub fn score(self) -> f64 {
+        (self.time + self.risk) * (1.0 + self.size / DOUBLING_SIZE)
+    }
+}
+
+impl Add for Cost {
+    type Output = Cost;
+
+    fn add(self, other: Cost) -> Cost {
+        Cost {
+            time: self.time + other.time,
+            size: self.size + other.size,
+            risk: self.risk + other.risk,
+        }
+    }
+}
+
+/// A state, with the bodies that its inlining gives.
+pub struct Pricer<'a> {
+    pub model: &'a Model,
+    pub bodies: &'a Bodies,
+    pub friction: &'a [Vec<f64>],
+    pub state: &'a State,
+    /// Each definition's place among the bodies.
+    pub body_of: &'a [usize],
+}
+
+/// The time of two things that go on at once, where a share of the shorter still counts.
+fn overlapped(a: f64, b: f64, share: f64) -> f64 {
+    a.max(b) + share.min(1.0) * a.min(b)
+}
+
+impl Pricer<'_> {
+    pub fn tree(&self, anchor: usize) -> Option<Tree> {
+        Tree::of(self.model, self.bodies, self.state, self.body_of, anchor)
+    }
+
+    /// Whether a definition's vectors lie across the rows of something that this axis goes along.
+    pub fn crosses(&self, def: usize, axis: usize) -> bool {
+        let is_crossed = |node: usize, coords: &[Coord]| {
+            let own = &self.model.nodes[node];
+            let passage = Passage {
+                machine: &self.model.machine,
+                node: own,
+                dense: self.state.dense[node],
+                tiling: &self.state.tilings[def],
+            };
+            passage.lanes(coords) == Lanes::Crossed(axis)
+        };
+        let work = &self.model.works[def];
+        let mut loads = self.bodies.all[self.body_of[def]]
+            .loads
+            .iter()
+            .map(|&it| &self.bodies.loads[it]);
+        is_crossed(work.node, &work.site)
+            || loads.any(|loads| {
+                loads
+                    .patterns
+                    .iter()
+                    .any(|it| is_crossed(loads.node, &it.coords))
+            })
+    }
+
+    /// The cost of each visit, or `None` if the group cannot or should not be compiled.
+    pub fn costs(&self, tree: &Tree) -> Option<Vec<Cost>> {
+        let machine = &self.model.machine;
+        let most = MOST_SIZE_PER_REGISTER * f64::from(machine.description.registers.vectors);
+        let mut all = Vec::with_capacity(tree.visits.len());
+        for visit in &tree.visits {
+            let (own, tiling) = (instructions::of(self, visit), &visit.loops.tiling);
+            // A few channels share enough to be worth it, and interleaved ones must be stored together.
+            let axes = self.model.works[visit.def].axes();
+            let mut axes = axes.filter(|it| it.extent > FEW);
+            if own.size > most && axes.any(|it| tiling.unrolled[it.id] > 1) {
+                return None;
+            }
+            all.push(own);
+        }
+        let times = match machine.is_gpu {
+            true => gpu::times(self, tree, &all)?,
+            false => self.times(tree, &all),
+        };
+        let (common, mut costs) = (risk::of_group(self, tree), Vec::with_capacity(all.len()));
+        for ((visit, own), time) in tree.visits.iter().zip(all).zip(times) {
+            let tiling = &visit.loops.tiling;
+            let splits = tiling
+                .cut
+                .iter()
+                .chain([&tiling.step, &tiling.run, &tiling.chunk])
+                .filter(|it| **it != 0)
+                .count();
+            costs.push(Cost {
+                time,
+                size: own.size + SIZE_OF_VISIT + SIZE_OF_LOOP * splits as f64,
+                risk: time * (common + risk::of_visit(self, tree, visit)),
+            });
+        }
+        costs[0].risk += risk::of_scratch(self, tree);
+        Some(costs)
+    }
+
+    fn times(&self, tree: &Tree, all: &[instructions::Instructions]) -> Vec<f64> {
+        let (machine, anchor) = (&self.model.machine, &tree.visits[0]);
+        let (prices, tasks) = (&machine.prices, anchor.loops.tasks);
+        let threads = machine.threads.min(tasks);
+        let (traffic, ahead) = traffic::of(self, tree, threads);
+        let mut times = Vec::with_capacity(all.len());
+        for (own, traffic) in all.iter().zip(traffic) {
+            let busy = overlapped(own.issue + traffic.near, own.chain, prices.chain_overlap);
+            times.push(overlapped(busy, traffic.far, prices.traffic_overlap));
+        }
+        let work: f64 = times.iter().sum();
+        times[0] += overlapped(work + ahead.near, ahead.far, prices.prefetch_overlap) - work;
+        if tasks == 1.0 {
+            return times;
+        }
+        let waiting = 1.0 + prices.imbalance * threads / tasks;
+        times[0] += anchor.times * tasks * prices.task;
+        times.iter_mut().for_each(|time| *time *= waiting / threads);
+        times[0] += anchor.times * (prices.wake + self.merge(tree));
+        times
+    }
+
+    /// The time to clear the partial results of a factored update, and to merge them.
+    fn merge(&self, tree: &Tree) -> f64 {
+        let (machine, anchor) = (&self.model.machine, &tree.visits[0]);
+        let node = &self.model.nodes[self.model.works[anchor.def].node];
+        if anchor.loops.tiling.cut[FIRST_RANGE..]
+            .iter()
+            .all(|&it| it == 0)
+        {
+            return 0.0;
+        }
+        let vectors = (node.total_bytes() / machine.vector_bytes()).max(node.components);
+        let each = 2.0 * machine.prices.dense_store + 2.0 * machine.prices.dense_load;
+        anchor.loops.tasks * (vectors * each + node.total_bytes() * machine.prices.shared_byte)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a schedule must be predicted to gain, for each way in which it is unusual.
+//!
+//! The cost function is often a sixth out, and the search is drawn to where it is too low. That is seldom
+//! the plain form, of strips with members that slide down them, which also suits the most sizes of call.
+//! These shares are no part of a predicted time, and are not fitted.
+
+use super::Pricer;
+use super::tree::{Tree, Visit};
+use crate::model::coords::FIRST_RANGE;
+use crate::model::sizes::FEW;
+use crate::state::{Level, Place};
+
+/// Each doubling of a tile, since more calls then end in a partial one.
+const TILE: f64 = 0.02;
+/// Tasks that have part of each row, and each halving of that part below [`WIDE_COLUMN`] bytes.
+const COLUMNS: f64 = 0.04;
+const WIDE_COLUMN: f64 = 2048.0;
+/// A loop over runs, or ranges around the tiles of a reduction.
+const REORDERED: f64 = 0.03;
+/// A member that is outside its anchor's steps, or inside another member.
+const UNSLID: f64 = 0.08;
+/// A layout other than that of the stage's own dimensions.
+const TURNED: f64 = 0.08;
+/// Tasks of a fixed size, over their number. A machine may have far more cores than are priced.
+const MANY_CORES: f64 = 1.5;
+/// Strips for each thread, which wait for the slowest core, and wake them all for the smallest image.
+const PER_THREAD: f64 = 0.04;
+/// Those two are this many times as much if the size is a guess.
+const SMALLER: f64 = 2.0;
+
+/// The share for all of a group.
+pub fn of_group(pricer: &Pricer, tree: &Tree) -> f64 {
+    let (model, anchor) = (pricer.model, &tree.visits[0]);
+    let (work, tiling) = (&model.works[anchor.def], &anchor.loops.tiling);
+    let mut share = 0.0;
+    if model.machine.is_gpu {
+        return share;
+    }
+    let smaller = if model.sizes.are_given { 1.0 } else { SMALLER };
+    share += match tiling.cut.iter().any(|&it| it < 0) {
+        true => PER_THREAD * smaller,
+        false => (MANY_CORES * smaller / anchor.loops.tasks).min(1.0),
+    };
+    // A reduction's tile, or a scan, has its own reasons for columns.
+    let has_ranges = tree
+        .visits
+        .iter()
+        .any(|it| model.works[it.def].steps() > 16.0 * FEW as f64);
+    if let (Some(along), Some(_)) = tiling.directions(work)
+        && tiling.cut[along] > 0
+        && !has_ranges
+    {
+        let bytes = f64::from(tiling.cut[along]) * model.nodes[work.node].bytes;
+        share += COLUMNS * (1.0 + (WIDE_COLUMN / bytes).log2().max(0.0));
+    }
+    share
+}
+
+/// The share for one definition.
+pub fn of_visit(pricer: &Pricer, tree: &Tree, visit: &Visit) -> f64 {
+    let (model, state) = (pricer.model, pricer.state);
+    let (work, tiling) = (&model.works[visit.def], &visit.loops.tiling);
+    let node = &model.nodes[work.node];
+    let axes = work
+        .axes()
+        .filter(|it| !model.sizes.are_given || it.extent > FEW || it.id == FIRST_RANGE);
+    let mut share = TILE
+        * axes
+            .map(|it| f64::from(tiling.unrolled[it.id]))
+            .product::<f64>()
+            .log2();
+    if model.machine.is_gpu {
+        // A thread's loads are only in flight together if its loop is unrolled.
+        return share - TILE * f64::from(tiling.unrolled[FIRST_RANGE]).log2();
+    }
+    if tiling.run > 0 || tiling.swept > 0 && work.is_reduction() {
+        share += REORDERED;
+    }
+    if let Place::At(host, level) = state.places[work.node]
+        && node.defs.len() == 1
+        && !node.is_copy
+        && (level == Level::Task || host != tree.visits[0].def)
+    {
+        share += UNSLID;
+    }
+    if !node.is_argument
+        && node
+            .dense_dims
+            .iter()
+            .any(|&it| it < state.dense[work.node] && node.extent(it) > FEW)
+    {
+        share += TURNED;
+    }
+    share
+}
+
+/// The time that a group is likely to lose by leaving its result in memory. A benchmark keeps that in the
+/// shared cache from call to call, but a program has other uses for the cache, and for the memory.
+pub fn of_scratch(pricer: &Pricer, tree: &Tree) -> f64 {
+    let (model, anchor) = (pricer.model, &tree.visits[0]);
+    let (work, machine) = (&model.works[anchor.def], &model.machine);
+    let node = &model.nodes[work.node];
+    if machine.is_gpu
+        || node.is_argument
+        || node.total_bytes() < machine.description.caches.private_bytes.into()
+    {
+        return 0.0;
+    }
+    let bytes = work.iterations.min(node.points) * node.bytes;
+    anchor.times * bytes * machine.prices.memory_byte / machine.threads
+}

@@ -1,0 +1,151 @@
+//! Writes a state as ordinary directives.
+
+mod cpu;
+pub mod factoring;
+mod gpu;
+mod script;
+
+pub use script::Script;
+
+use crate::cost::Pricer;
+use crate::cost::tree::Tree;
+use crate::model::guesses::Guesses;
+use crate::model::{Role, sizes};
+use crate::state::Place;
+use halide_ir::{Action, Expr, Source, StageId};
+use halide_manifest::diagnostic::Result;
+
+struct Writer<'a> {
+    pricer: &'a Pricer<'a>,
+    script: &'a mut Script,
+    /// Each node's source in the script's plan. A copy that is not made has its original's.
+    sources: Vec<Option<Source>>,
+}
+
+pub fn write(script: &mut Script, pricer: &Pricer, guesses: &Guesses) -> Result<()> {
+    let (model, state) = (pricer.model, pricer.state);
+    let mut writer = Writer {
+        pricer,
+        script,
+        sources: model.nodes.iter().map(|it| it.source).collect(),
+    };
+    writer.expect(guesses)?;
+    for &node in model
+        .order
+        .iter()
+        .filter(|&&it| model.nodes[it].is_copy && state.places[it] != Place::Inline)
+    {
+        let script = writer
+            .script
+            .on_source(writer.sources[node].expect("a copy has an original"), 0);
+        let copy = script.add_stage(|result| Action::Staged {
+            consumer: None,
+            result,
+        })?;
+        writer.sources[node] = Some(Source::Stage(copy));
+    }
+    for &node in model
+        .order
+        .iter()
+        .filter(|&&it| state.places[it] == Place::Root)
+    {
+        writer.root(node)?;
+    }
+    Ok(())
+}
+
+impl Writer<'_> {
+    fn stage(&self, node: usize) -> StageId {
+        match self.sources[node] {
+            Some(Source::Stage(stage)) => stage,
+            _ => unreachable!("only a stage is computed"),
+        }
+    }
+
+    fn root(&mut self, node: usize) -> Result<()> {
+        let (model, stage) = (self.pricer.model, self.stage(node));
+        let (own, is_gpu) = (&model.nodes[node], model.machine.is_gpu);
+        let is_placed = self.script.plan.of(stage).placed_by.is_some() || model.is_output(node);
+        if !is_placed && model.rights.may_be_root(stage) {
+            self.script.on(stage, 0).add(Action::ComputeRoot)?;
+        }
+        let has_room =
+            own.role != Role::Pinned || cpu::has_room_for_vectors(&self.script.plan, stage);
+        if own.role == Role::Untouched || own.role == Role::Pinned && is_gpu && has_room {
+            return Ok(());
+        } else if has_room {
+            self.lay_out(node)?;
+        }
+        for def in own.defs.clone() {
+            let tree = self.pricer.tree(def).expect("the state has been priced");
+            match (has_room, is_gpu) {
+                (false, _) => return gpu::pinned(self, &tree),
+                (true, true) => gpu::kernel(self, &tree)?,
+                (true, false) => cpu::group(self, &tree)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the chosen dimension the dense one.
+    fn lay_out(&mut self, node: usize) -> Result<()> {
+        let (stage, dense) = (self.stage(node), self.pricer.state.dense[node]);
+        let own = self.script.plan.of(stage);
+        if self.pricer.model.is_output(node)
+            || own
+                .storage_order
+                .first()
+                .is_none_or(|&first| first == dense)
+        {
+            return Ok(());
+        }
+        let order = [dense].into_iter().chain(0..dense);
+        let order = Vec::from_iter(order.map(|dim| own.dim_names[dim].clone()));
+        let script = self.script.on(stage, 0);
+        script.add(Action::ReorderStorage(script.names(&order)))
+    }
+
+    /// Tells the compiler of the layouts that were guessed, and of channels whose choices it can then
+    /// make at compile time.
+    fn expect(&mut self, guesses: &Guesses) -> Result<()> {
+        let (model, plan) = (self.pricer.model, &self.pricer.model.plan);
+        let is_few = |extent: &i64| (2..=sizes::MOST_CHANNELS).contains(extent);
+        let mut works = model.works.iter();
+        let has_switch = works.any(|work| {
+            work.domains
+                .iter()
+                .any(|it| work.switches & (1 << it.id) != 0 && is_few(&it.extent))
+        });
+        for (source, _) in sizes::buffers(&plan.pipeline) {
+            let given = plan.expectations.get(&source).cloned().unwrap_or_default();
+            let (script, extents) = (self.script.on_source(source, 0), &guesses.extents[&source]);
+            let is_known =
+                |dim: usize| given.estimate.is_some() || guesses.channels.contains(&(source, dim));
+            if let (Some(&(dim, extent)), None) =
+                (model.sizes.interleaved.get(&source), given.interleaved)
+            {
+                script.add(Action::Interleaved {
+                    dim: dim as i64,
+                    extent,
+                })?;
+            } else if let (Source::Stage(stage), None) = (source, given.interleaved)
+                && let Some(dim) = extents.iter().position(is_few).filter(|&dim| is_known(dim))
+                && has_switch
+                && given.bounds.is_empty()
+                && model.rights.has_free_loops(plan, stage)
+                && plan.of(stage).nests.len() == 1
+                && plan.pipeline.outputs.len() == 1
+            {
+                let var = script.name(&plan.of(stage).dim_names[dim]);
+                let [start, end] = [0, extents[dim]].map(Expr::index);
+                script.add(Action::Bound { var, start, end })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a visit is a member's first, which places it.
+    fn is_first_visit(&self, tree: &Tree, visit: usize) -> bool {
+        visit > 0 && self.pricer.model.works[tree.visits[visit].def].definition == 0
+    }
+}

@@ -1,0 +1,106 @@
+//! The automatic schedules of programs beside those by hand.
+
+use crate::programs::{self, Program};
+use crate::timing::{Call, compile};
+use anyhow::{Context, Result, anyhow};
+use halide_core::ir::Schedule;
+use halide_core::schedule::auto;
+use std::time::Instant;
+
+/// The time that each schedule is run for.
+const SECONDS: f64 = 0.25;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    subject: crate::Subject,
+    /// Prints the automatic schedules, and times nothing
+    #[arg(long)]
+    show: bool,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let subject = &options.subject;
+    let prices = crate::prices(&subject.level, subject.prices.as_ref())?;
+    let mut shares = Vec::new();
+    println!("The time by hand, and that over the time with no schedule and with estimates");
+    println!("{:28} threads       ms  unaided estimate", "program");
+    for name in programs::names(&subject.programs)? {
+        let program = Program::read(&name, &subject.level)?;
+        let bare = Schedule {
+            directives: Vec::new(),
+            ..program.estimated.clone()
+        };
+        let (mut schedules, mut guesses) = (Vec::new(), None);
+        for given in [&bare, &program.estimated] {
+            let start = Instant::now();
+            let mut scheduler = program.scheduler(given, prices)?;
+            let (written, notes) = scheduler
+                .explained()
+                .map_err(|it| anyhow!("{name}: {}", it.message))?;
+            if options.show {
+                let lines = auto::text(&program.pipeline, &written).unwrap_or_default();
+                println!(
+                    "{name}, in {:.0?}\n// {}\n{}\n",
+                    start.elapsed(),
+                    notes.join("\n// "),
+                    lines.join("\n")
+                );
+            }
+            // A build would add versions for other shapes, which only the compiler's own prices can.
+            schedules.push(if given.directives.is_empty() && subject.prices.is_none() {
+                given.clone()
+            } else {
+                written
+            });
+            guesses = Some(scheduler.guesses().clone());
+        }
+        if options.show {
+            continue;
+        }
+        let mut call = Call::new(
+            &program,
+            &guesses.context("it has estimates")?,
+            &schedules[1],
+        )?;
+        let automatic = schedules.len();
+        schedules.extend(program.by_hand.iter().cloned());
+        let codes = compile(&program, &schedules)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()
+            .context(name.clone())?;
+        codes
+            .iter()
+            .rev()
+            .try_for_each(|code| call.check(code))
+            .context(name.clone())?;
+        for &threads in &subject.threads {
+            let times = call.race(&Vec::from_iter(&codes), threads, SECONDS)?;
+            let hand = times[automatic..]
+                .iter()
+                .copied()
+                .reduce(f64::min)
+                .unwrap_or(times[automatic - 1]);
+            let own = Vec::from_iter(times[..automatic].iter().map(|it| hand / it));
+            println!("{name:28} {threads:7} {:8.3} {}", hand * 1e3, row(&own));
+            shares.push((threads, own));
+        }
+    }
+    for &threads in subject.threads.iter().filter(|_| !shares.is_empty()) {
+        let rows = Vec::from_iter(shares.iter().filter(|it| it.0 == threads).map(|it| &it.1));
+        let mean = |column: usize| {
+            (rows.iter().map(|it| it[column].ln()).sum::<f64>() / rows.len() as f64).exp()
+        };
+        println!(
+            "{:28} {threads:7} {:8} {}",
+            "geometric mean",
+            "",
+            row(&Vec::from_iter((0..rows[0].len()).map(mean)))
+        );
+    }
+    Ok(())
+}
+
+fn row(shares: &[f64]) -> String {
+    shares.iter().map(|share| format!("{share:9.2}")).collect()
+}
