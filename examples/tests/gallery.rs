@@ -232,8 +232,9 @@ fn check(name: &str, case: Case) {
         let schedules = program.schedules.iter();
         // The automatic ones take long to compile, so only a long run tries them, at one level.
         let tries_automatic = is_long() && natives.is_empty();
-        let is_tried =
-            |name: &str| !name.ends_with("gpu") && (name != "estimated" || tries_automatic);
+        let is_tried = |name: &str| {
+            !name.ends_with("gpu") && (!["unaided", "estimated"].contains(&name) || tries_automatic)
+        };
         for schedule in schedules.filter(|it| it.name.as_deref().is_none_or(is_tried)) {
             natives.push(or_panic(or_panic(program.lower_under(schedule)).native()));
         }

@@ -2,7 +2,7 @@
 
 use crate::sections::{Bench, Row, check};
 use crate::timing::race;
-use crate::workloads::Workload;
+use crate::workloads::{Schedule, Workload};
 use anyhow::{Context, Result, ensure};
 use std::env;
 use std::path::Path;
@@ -11,7 +11,8 @@ use std::process::{Command, Stdio};
 /// A workload that none of Halide's autoschedulers can do has no row.
 pub fn compare(bench: &Bench, peer: &Path) -> Result<Vec<Row>> {
     let rows = bench.each("timing", |by_hand| {
-        let (workload, mut arguments) = (by_hand.automatic(), bench.arguments(by_hand)?);
+        let (workload, mut arguments) =
+            (by_hand.with(Schedule::Estimated), bench.arguments(by_hand)?);
         let (reference, tolerance) = (
             bench.peer.bind(workload.name, &mut arguments)?,
             bench.peer.description(workload.name)?.tolerance,
@@ -54,7 +55,7 @@ fn time_apart(workload: &Workload, rival: &str, peer: &Path) -> Result<Option<[f
 /// Our seconds on the first workload, and those of one autoscheduler's code.
 pub fn time(bench: &Bench, rival: &str) -> Result<[f64; 2]> {
     let by_hand = bench.workloads[0];
-    let (workload, mut arguments) = (by_hand.automatic(), bench.arguments(by_hand)?);
+    let (workload, mut arguments) = (by_hand.with(Schedule::Estimated), bench.arguments(by_hand)?);
     let mut rivals = bench.peer.bind_automatic(workload.name, &mut arguments)?;
     rivals.retain(|(name, _)| *name == rival);
     let (_, peer) = rivals

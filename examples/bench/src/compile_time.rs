@@ -180,7 +180,7 @@ fn create_crate(root: &Path) -> Result<()> {
     fs::copy(checkout().join("Cargo.lock"), root.join("Cargo.lock"))?;
     fs::write(
         root.join("build.rs"),
-        script(&["estimated", "estimated_gpu"]),
+        script(&["unaided", "estimated", "estimated_gpu"]),
     )?;
     let gallery = checkout().join("examples/src/gallery");
     for file in files_in(&gallery)? {

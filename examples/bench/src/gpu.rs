@@ -6,7 +6,7 @@ use crate::peer::Call;
 use crate::sections::{Bench, Row};
 use crate::table::{Table, figure, ratio};
 use crate::timing::{race_batches, repeat};
-use crate::workloads::{self, Arithmetic, Resident, Workload};
+use crate::workloads::{self, Arithmetic, Resident, Schedule, Workload};
 use anyhow::Result;
 use halide_rt::Device;
 use std::time::Instant;
@@ -15,11 +15,11 @@ use std::time::Instant;
 const LARGE_COPY_BYTES: usize = 2 << 30;
 
 /// Checks each workload against the peer's, and times the two.
-pub fn compare(bench: &Bench) -> Result<Vec<Row>> {
+pub fn compare(bench: &Bench, schedule: Schedule) -> Result<Vec<Row>> {
     bench.each("timing", |workload| {
         Ok(Row::new(
             workload,
-            Rivals::checked(bench, workload)?.race()?,
+            Rivals::checked(bench, &workload.with(schedule))?.race()?,
         ))
     })
 }
@@ -27,7 +27,7 @@ pub fn compare(bench: &Bench) -> Result<Vec<Row>> {
 /// As [`compare`], for the workloads that Halide's autoscheduler can do.
 pub fn compare_automatic(bench: &Bench) -> Result<Vec<Row>> {
     let rows = bench.each("timing", |workload| {
-        let mut rivals = Rivals::checked(bench, &workload.automatic())?;
+        let mut rivals = Rivals::checked(bench, &workload.with(Schedule::Estimated))?;
         let automatic = bench
             .peer
             .bind_automatic(workload.name, &mut rivals.arguments)?

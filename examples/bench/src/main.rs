@@ -38,6 +38,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs};
 use table::Table;
+use workloads::Schedule;
 
 /// Times the gallery beside Halide 21, on the same inputs and threads.
 #[derive(Parser)]
@@ -65,10 +66,13 @@ struct Options {
     /// Time the automatic schedules, beside the best of Halide's autoschedulers (the first run takes a quarter of an hour)
     #[arg(long, conflicts_with_all = ["Sections", "report"])]
     auto: bool,
+    /// Time ours with no schedule and no estimates, beside Halide's schedules by hand (with --gpu, ours has estimates)
+    #[arg(long, conflicts_with_all = ["Sections", "report", "auto", "unseen"])]
+    no_schedule: bool,
     /// Print only the times of ours and of this autoscheduler
     #[arg(long, hide = true, requires = "auto")]
     rival: Option<String>,
-    /// Time the autoscheduler on six pipelines that it was not developed on
+    /// Time the autoscheduler on six further pipelines
     #[arg(long, conflicts_with_all = ["Sections", "Travel", "report", "json", "chart", "gpu", "auto", "workloads"])]
     unseen: bool,
     /// The threads of each side [default: one for each core, or HALIDE_THREADS]
@@ -165,7 +169,11 @@ fn run(options: &Options) -> Result<()> {
             cfg!(feature = "layouts"),
         ),
         ("cuda", options.gpu, cfg!(feature = "cuda")),
-        ("auto", options.auto, cfg!(feature = "auto")),
+        (
+            "auto",
+            options.auto || options.no_schedule,
+            cfg!(feature = "auto"),
+        ),
         ("unseen", options.unseen, cfg!(feature = "unseen")),
     ];
     let needed = features.iter().filter(|(_, is_needed, _)| *is_needed);
@@ -217,6 +225,7 @@ fn run(options: &Options) -> Result<()> {
         let flags = [
             options.gpu.then_some("--gpu "),
             options.auto.then_some("--auto "),
+            options.no_schedule.then_some("--no-schedule "),
         ];
         return peer_build::pack(
             &directory,
@@ -268,9 +277,11 @@ fn run(options: &Options) -> Result<()> {
     if chart.is_some() || !is_any_asked {
         let rows = match (options.gpu, options.auto) {
             (true, true) => gpu::compare_automatic(&bench)?,
-            (true, false) => gpu::compare(&bench)?,
+            (true, false) if options.no_schedule => gpu::compare(&bench, Schedule::Estimated)?,
+            (true, false) => gpu::compare(&bench, Schedule::ByHand)?,
             (false, true) => automatic::compare(&bench, &directory)?,
-            (false, false) => bench.compare()?,
+            (false, false) if options.no_schedule => bench.compare(Schedule::Unaided)?,
+            (false, false) => bench.compare(Schedule::ByHand)?,
         };
         ensure!(
             !rows.is_empty(),

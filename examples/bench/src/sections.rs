@@ -5,7 +5,7 @@ use crate::peer::{Call, Peer};
 use crate::process;
 use crate::table::{Table, figure, ratio};
 use crate::timing::race;
-use crate::workloads::{self, Workload};
+use crate::workloads::{self, Schedule, Workload};
 use anyhow::{Context, Result};
 use halide_examples::{checkout, gallery};
 use halide_rt::runtime::Probe;
@@ -29,8 +29,9 @@ pub struct Row {
 
 impl Bench {
     /// Checks each workload against the peer's, and times the two.
-    pub fn compare(&self) -> Result<Vec<Row>> {
+    pub fn compare(&self, schedule: Schedule) -> Result<Vec<Row>> {
         self.each("timing", |workload| {
+            let workload = &workload.with(schedule);
             let description = self.peer.description(workload.name)?;
             let mut arguments = Arguments::new(&description.arguments)?;
             let peer = self.peer.bind(workload.name, &mut arguments)?;

@@ -12,10 +12,19 @@ pub struct Workload {
     axes: &'static [&'static str],
     /// The additions and multiplications for each element of the output, if they outweigh memory.
     pub arithmetic: Option<Arithmetic>,
-    /// By hand, and then automatic.
-    calls: [Call; 2],
+    /// One for each [`Schedule`].
+    calls: [Call; 3],
     on_device: [OnDevice; 2],
-    is_automatic: bool,
+    schedule: Schedule,
+}
+
+#[derive(Clone, Copy)]
+pub enum Schedule {
+    ByHand,
+    /// Automatic, with estimates.
+    Estimated,
+    /// Automatic, with none. A GPU has no such schedule.
+    Unaided,
 }
 
 pub type Call = fn(&[Argument], &mut Array) -> Result<()>;
@@ -60,12 +69,13 @@ macro_rules! workload {
             calls: [
                 call!($name::$name, $($place $form),*),
                 call!($name::$name::estimated, $($place $form),*),
+                call!($name::$name::unaided, $($place $form),*),
             ],
             on_device: [
                 on_device!($name::$name::gpu, $($place $form),*),
                 on_device!($name::$name::estimated_gpu, $($place $form),*),
             ],
-            is_automatic: false,
+            schedule: Schedule::ByHand,
         }
     };
 }
@@ -154,21 +164,17 @@ pub fn select(names: &[String]) -> Result<Vec<&'static Workload>> {
 }
 
 impl Workload {
-    /// The same algorithm under its automatic schedules.
-    pub fn automatic(&self) -> Workload {
-        Workload {
-            is_automatic: true,
-            ..*self
-        }
+    pub fn with(&self, schedule: Schedule) -> Workload {
+        Workload { schedule, ..*self }
     }
 
     pub fn run(&self, arguments: &mut Arguments) -> Result<()> {
-        self.calls[usize::from(self.is_automatic)](&arguments.inputs, &mut arguments.output)
+        self.calls[self.schedule as usize](&arguments.inputs, &mut arguments.output)
     }
 
     /// The GPU schedule, with copies of the arguments.
     pub fn on_device(&self, inputs: &[Argument], output: &mut Array) -> Result<Box<dyn Resident>> {
-        self.on_device[usize::from(self.is_automatic)](inputs, output)
+        self.on_device[self.schedule as usize](inputs, output)
     }
 
     /// The declarations for an output of another width and height. Inputs keep their margins.

@@ -121,6 +121,10 @@ pub fn bilateral_grid(source: In<f32, 2>) -> Out<f32, 2> {
             stage.vectorize_all(c).unroll_all(y);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560]);

@@ -29,6 +29,10 @@ pub fn blur(source: In<u16, 2>) -> Out<u16, 2> {
             in_registers(stage, output, xt, 4);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([2568, 1922]);

@@ -66,6 +66,10 @@ pub fn conv_layer(source: In<f32, 4>, weights: In<f32, 4>, bias: In<f32, 1>) -> 
         deal(patch, 32, 4);
         in_registers(patch.staged(), total, ki, 4);
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([128, 102, 82, 5]);

@@ -101,6 +101,10 @@ pub fn demosaic(
             in_registers(stage.unroll_all(c), output, xt, 1);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         raw.estimate([2592, 1968]);

@@ -88,6 +88,10 @@ pub fn equalize(source: In<u8, 3>) -> Out<u8, 3> {
             in_registers(stage, output, xt, 8);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560, 3]);

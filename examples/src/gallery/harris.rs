@@ -45,6 +45,10 @@ pub fn harris(source: In<f32, 3>) -> Out<f32, 2> {
             in_registers(stage, output, xt, 1);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1540, 2564, 3]);

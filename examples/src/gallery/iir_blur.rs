@@ -65,6 +65,10 @@ pub fn iir_blur(source: In<f32, 3>, alpha: f32) -> Out<f32, 3> {
         }
         turned.compute_root();
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560, 3]);

@@ -144,6 +144,10 @@ pub fn local_laplacian(source: In<u16, 3>, detail: f32, contrast: f32) -> Out<u1
         kernel(output, [32, 4], [2, 2]);
         in_registers(gain, output, xt, 1);
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560, 3]);

@@ -1,6 +1,7 @@
 //! Real pipelines, one to a file. Each accepts any size.
 //!
-//! The schedules `estimated` and `estimated_gpu` are automatic, and compiled with the feature `auto`.
+//! The schedules `unaided`, `estimated` and `estimated_gpu` are automatic, and compiled with the feature
+//! `auto`. The first is what a pipeline with no schedule gets.
 
 pub mod bilateral_grid;
 pub mod biquad;

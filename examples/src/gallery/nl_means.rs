@@ -106,6 +106,10 @@ pub fn nl_means(source: In<f32, 3>, sigma: f32) -> Out<f32, 3> {
         column.gpu_threads([x]).unroll_all(y).unroll_all(dx);
         in_registers(squared, column, dx, 1);
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560, 3]);

@@ -51,6 +51,10 @@ pub fn sgemm(a: In<f32, 2>, b: In<f32, 2>) -> Out<f32, 2> {
             in_registers(panel.staged(), total, ki, 4);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         a.estimate([1024, 1024]);

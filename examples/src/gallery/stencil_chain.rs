@@ -46,6 +46,10 @@ pub fn stencil_chain(source: In<u16, 2>) -> Out<u16, 2> {
             in_registers(before.staged(), after, xt, 4);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560]);

@@ -44,6 +44,10 @@ pub fn unsharp(source: In<f32, 3>) -> Out<f32, 3> {
             in_registers(stage, output, xt, 1);
         }
     }
+    #[schedule(unaided)]
+    {
+        auto();
+    }
     #[schedule(estimated)]
     {
         source.estimate([1536, 2560, 3]);
