@@ -32,7 +32,12 @@ pub fn versions(pipeline: &Pipeline, schedule: &Schedule) -> Vec<Version> {
         return Vec::new();
     }
     let likeliest = Guesses::unaided(pipeline);
-    let Some(Doubt { output, dim }) = likeliest.doubt else {
+    let Some(Doubt {
+        output,
+        dim,
+        is_tested,
+    }) = likeliest.doubt
+    else {
         return Vec::new();
     };
     let output = &pipeline.outputs[output];
@@ -51,6 +56,7 @@ pub fn versions(pipeline: &Pipeline, schedule: &Schedule) -> Vec<Version> {
         dim,
         likeliest.extents[&source][dim],
     ) {
+        (.., count) if is_tested => vec![exactly(count)],
         // Only rows that are interleaved need their exact number.
         (2, 0, _) => vec![exactly(STEREO)],
         (2, ..) => vec![version(

@@ -12,6 +12,8 @@ use crate::state::{Level, Place};
 
 /// Each doubling of a tile, since more calls then end in a partial one.
 const TILE: f64 = 0.02;
+/// Each doubling of a vector past two registers, unless a fold waits on it.
+const WIDE: f64 = 0.06;
 /// Tasks that have part of each row, and each halving of that part below [`WIDE_COLUMN`] bytes.
 const COLUMNS: f64 = 0.04;
 const WIDE_COLUMN: f64 = 2048.0;
@@ -22,11 +24,11 @@ const UNSLID: f64 = 0.08;
 /// A layout other than that of the stage's own dimensions.
 const TURNED: f64 = 0.08;
 /// Tasks of a fixed size, over their number. A machine may have far more cores than are priced.
-const MANY_CORES: f64 = 1.5;
+const MANY_CORES: f64 = 1.2;
 /// Strips for each thread, which wait for the slowest core, and wake them all for the smallest image.
-const PER_THREAD: f64 = 0.04;
+const PER_THREAD: f64 = 0.03;
 /// Those two are this many times as much if the size is a guess.
-const SMALLER: f64 = 2.0;
+const SMALLER: f64 = 1.5;
 
 /// The share for all of a group.
 pub fn of_group(pricer: &Pricer, tree: &Tree) -> f64 {
@@ -72,6 +74,12 @@ pub fn of_visit(pricer: &Pricer, tree: &Tree, visit: &Visit) -> f64 {
     if model.machine.is_gpu {
         // A thread's loads are only in flight together if its loop is unrolled.
         return share - TILE * f64::from(tiling.unrolled[FIRST_RANGE]).log2();
+    }
+    let body = &pricer.bodies.all[pricer.body_of[visit.def]];
+    if body.fold_chain == 0.0 {
+        let registers =
+            f64::from(tiling.lanes) * f64::from(body.widths.1) / model.machine.vector_bytes();
+        share += WIDE * (registers / 2.0).log2().max(0.0);
     }
     if tiling.run > 0 || tiling.swept > 0 && work.is_reduction() {
         share += REORDERED;

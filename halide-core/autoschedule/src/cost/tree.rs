@@ -27,6 +27,8 @@ use crate::state::{Level, Place, State};
 const MOST_VISITS: usize = 40;
 /// The bytes that a read at a place which data chooses is taken to bring in.
 const SCATTERED_BYTES: f64 = 16.0;
+/// A stage of up to this many bytes is as near to every core at the root.
+const SMALL_TABLE_BYTES: f64 = 16384.0;
 /// A window that moves by less than this for each row is not worth sliding.
 const SLOWEST: f64 = 1.0 / 16.0;
 
@@ -123,7 +125,7 @@ impl Scope {
 }
 
 impl Tree {
-    /// `None` if a member is at a level that its host lacks.
+    /// `None` if a member is at a level that its host lacks, or has no business there.
     pub fn of(
         model: &Model,
         bodies: &Bodies,
@@ -210,6 +212,11 @@ impl Grower<'_> {
                 .iter()
                 .map(|&it| length(it))
                 .product::<f64>();
+        // A small table gains nothing from being made again and again.
+        let is_all = stored_bytes >= own.total_bytes() && stored_bytes <= SMALL_TABLE_BYTES;
+        if is_all && !model.machine.is_gpu && self.tree.scopes[home].runs > own.repeats() {
+            return None;
+        }
         let (mut times, mut slides) = (self.tree.scopes[home].runs, false);
         if let Motion::Along(dim, speed) = course.motion
             && level == Level::Step

@@ -3,7 +3,7 @@
 use super::sizes::{Side, Sizes};
 use halide_analysis::Linear;
 use halide_analysis::bounds::Interval;
-use halide_ir::{BinOp, Expr, Kind, UnOp, Var};
+use halide_ir::{BinOp, Expr, Kind, Scalar, UnOp, Var};
 
 /// A definition's loops are its *axes*. A `domain()` loop has its dimension's number, and the
 /// ranges follow from here, innermost first.
@@ -22,6 +22,8 @@ pub type Sides = [Side; AXES];
 
 /// Beyond any coordinate.
 const FAR: f64 = 1e10;
+/// Beyond the side of any image, and of any table.
+const VAST: f64 = 1e7;
 
 /// `Σ slope × axis + low..=high`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,6 +38,8 @@ pub struct Coord {
     pub is_clamped: bool,
     /// Whether it is regular inside an image, and may be anywhere at its edges.
     pub is_wrapped: bool,
+    /// Whether it is part of a warp that no clamp holds, whose box may be vast where its points are few.
+    pub is_warped: bool,
     /// Whether other arguments could make its slopes or its width quite different.
     pub is_elastic: bool,
     /// Stands for an offset that an argument could make as large as it likes. Two coordinates may be
@@ -89,6 +93,7 @@ impl Coord {
         self.wild |= other.wild;
         self.is_clamped |= other.is_clamped;
         self.is_wrapped |= other.is_wrapped;
+        self.is_warped |= other.is_warped;
         self.is_elastic |= other.is_elastic;
         self.shift += factor * other.shift;
         self.tag = self.tag.wrapping_add(other.tag);
@@ -186,6 +191,11 @@ impl Reader<'_> {
     }
 
     fn regular(&mut self, term: Expr, is_input: bool) -> Option<Coord> {
+        if let Kind::Select(condition, usual, _) = *term.kind()
+            && Some(condition) == self.sizes.clear
+        {
+            return Some(self.coord(usual, is_input));
+        }
         // Data may move a clamped coordinate as a whole, and leave neighbours side by side.
         let is_edge = matches!(
             term.kind(),
@@ -218,6 +228,7 @@ impl Reader<'_> {
                 let (free, limit) = if a.moves == 0 { (b, a) } else { (a, b) };
                 (limit.moves == 0 && free.moves != 0).then_some(Coord {
                     is_clamped: true,
+                    is_warped: false,
                     shift: 0.0,
                     ..free
                 })?
@@ -277,7 +288,26 @@ impl Reader<'_> {
             result.tag = mix(result.tag, coord.key());
         }
         result.wild = result.moves;
+        result.is_warped = self.is_warp(term, result.moves);
         result.is_elastic = true;
         result
+    }
+
+    /// Whether a term mixes axes or divides by one, and grows without limit as they do.
+    fn is_warp(&mut self, term: Expr, axes: AxisSet) -> bool {
+        let varies = |expr: Expr| self.vars.iter().any(|it| expr.uses(it.0));
+        let divides = term.contains(&mut |node| matches!(*node.kind(), Kind::Binary(BinOp::Div | BinOp::DivEuclid, _, by) if varies(by)));
+        if !divides && (axes & !INNER_LOOPS).count_ones() < 2 {
+            return false;
+        }
+        let everywhere = Interval::new(Expr::index(-VAST as i64), Expr::index(VAST as i64));
+        let used = self
+            .vars
+            .iter()
+            .filter(|it| it.0.ty().scalar == Scalar::Index && term.uses(it.0));
+        let scope = Vec::from_iter(used.map(|it| (it.0, everywhere)));
+        let found = self.sizes.bounds.of(term, &scope).ok();
+        let ends = found.and_then(|it| self.sizes.number(it.min).zip(self.sizes.number(it.max)));
+        ends.is_none_or(|(low, high)| high - low > VAST / 8.0)
     }
 }

@@ -139,6 +139,15 @@ impl Families {
             && dims
                 .iter()
                 .all(|it| !it.is_spatial && it.ranks.count_ones() == 1);
+        if let Some(dim) = dims.iter().position(|it| {
+            it.is_channels(rank) && it.tested.count_ones() > 1 && it.given_constants == 0
+        }) {
+            return Some(Doubt {
+                output,
+                dim,
+                is_tested: true,
+            });
+        }
         let dim = match dims[..] {
             _ if is_alike || dims.iter().any(|it| it.is_channels(rank)) => return None,
             [first, _, _] if !first.is_spatial => 0,
@@ -146,7 +155,11 @@ impl Families {
             [first, second] if first.is_spatial && !second.is_spatial && has_loops => 1,
             _ => return None,
         };
-        Some(Doubt { output, dim })
+        Some(Doubt {
+            output,
+            dim,
+            is_tested: false,
+        })
     }
 
     pub fn head(&self, mut dim: Dim) -> Dim {
@@ -292,6 +305,12 @@ impl Families {
             _ => dims
                 .iter()
                 .for_each(|&it| self.note(it, |it| it.is_spatial = true)),
+        }
+        if let ([(_, -1)], true) = (&linear.terms[..], is_plain) {
+            self.note(dim, |it| {
+                (it.constants, it.given_constants) =
+                    ((2 << linear.constant) - 1, (2 << linear.constant) - 1)
+            });
         }
         // An update that runs along its own stage is a scan, and one along an input may sum features.
         let is_scan = dims.is_empty() && matches!(dim.0, Source::Stage(_));

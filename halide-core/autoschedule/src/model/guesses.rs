@@ -41,6 +41,8 @@ pub struct Guesses {
 pub struct Doubt {
     pub output: usize,
     pub dim: usize,
+    /// Whether the pipeline tells its first few points apart. It is then quicker if there are no more.
+    pub is_tested: bool,
 }
 
 impl Guesses {
@@ -104,7 +106,7 @@ impl Guesses {
                 let family = evidence.entry(*head).or_default();
                 family.extent = family.extent.or(Some(extents[dim]));
                 if family.is_channels(rank) && family.given_constants != 0
-                    || dim == 0 && family.supposed.flatten().is_some()
+                    || (dim == 0 || family.tested != 0) && family.supposed.flatten().is_some()
                 {
                     guesses.channels.insert((source, dim));
                 }
@@ -123,6 +125,8 @@ impl Guesses {
     /// A value for each of the arguments' variables.
     pub(crate) fn values(&self, plan: &Plan) -> Vec<(Var, Expr)> {
         let mut values = vec![(plan.threads, Expr::index(THREADS))];
+        // In a typical call, no read is out of bounds.
+        values.extend(plan.pipeline.clearance.map(|it| (it.var, Expr::bool(true))));
         for (scalar, typical) in plan.pipeline.scalars.iter().zip(&self.scalars) {
             values.extend(scalar.vars.iter().copied().zip(typical.iter().copied()));
         }
@@ -159,6 +163,7 @@ fn usual_extents(dims: &[Evidence]) -> Vec<i64> {
     let mut extents = Vec::from_iter(dims.iter().map(channels));
     let open = Vec::from_iter((0..rank).filter(|&dim| extents[dim].is_none()));
     let flat = Vec::from_iter(open.iter().filter(|&&dim| !dims[dim].is_spatial));
+    let is_weights = dims.iter().all(|it| !it.is_spatial) || dims.iter().any(|it| it.is_window);
     let usual = match (open.len(), &flat[..]) {
         (3, _) if dims[0].supposed.is_some() => vec![FEATURES, MAP, MAP],
         // These weigh a few channels, each with a few others.
@@ -183,7 +188,13 @@ fn usual_extents(dims: &[Evidence]) -> Vec<i64> {
         }
         (3, _) => vec![IMAGE[0], IMAGE[1], CHANNELS],
         (count, _) => (0..count)
-            .map(|dim| if dim < 3 { FEATURES } else { BATCH })
+            .map(|dim| {
+                if dim < 3 || is_weights {
+                    FEATURES
+                } else {
+                    BATCH
+                }
+            })
             .collect(),
     };
     for (dim, extent) in open.into_iter().zip(usual) {

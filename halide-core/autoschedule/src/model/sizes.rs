@@ -46,6 +46,8 @@ pub struct Sizes {
     pub unbounded: Set<StageId>,
     /// The arguments whose channels are innermost in memory: that dimension, and its extent.
     pub interleaved: Map<Source, (usize, i64)>,
+    /// What holds in a call whose doubtful reads are all in bounds, as a typical one's are.
+    pub clear: Option<Expr>,
     /// Whether the user gave any estimate.
     pub are_given: bool,
 }
@@ -91,6 +93,7 @@ impl Sizes {
             bounds: regions.bounds,
             arguments,
             interleaved: Map::default(),
+            clear: pipeline.clearance.map(|it| it.var.expr()),
             are_given: plan.expectations.values().any(|it| it.estimate.is_some()),
         };
         for (source, buffer) in buffers(pipeline) {

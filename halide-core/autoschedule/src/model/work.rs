@@ -65,7 +65,7 @@ pub struct Access {
     pub repeats: f64,
     /// The axes of the conditions that narrow it.
     pub guard: AxisSet,
-    /// Whether it skips by a factor that is known only at run time.
+    /// Whether it skips by a factor that is known only at run time, or is a warp.
     pub is_stretched: bool,
 }
 
@@ -381,7 +381,10 @@ impl Walker<'_> {
                     } else {
                         0
                     };
-                    let guard = self.visit(read.guard, scope);
+                    let guard = match *read.guard.kind() {
+                        Kind::Binary(BinOp::Or, a, _) if Some(a) == self.reader.sizes.clear => 0,
+                        _ => self.visit(read.guard, scope),
+                    };
                     self.read(
                         read,
                         guard,
@@ -481,6 +484,8 @@ impl Walker<'_> {
             .iter()
             .map(|&it| self.reader.coord(it, is_input));
         let coords: Vec<Coord> = coords.collect();
+        let is_stretched =
+            coords.iter().any(|it| it.is_warped) || read.coords.iter().any(|&it| self.skips(it));
         if self
             .known
             .insert((read.source, coords.iter().map(Coord::key).collect()))
@@ -491,7 +496,7 @@ impl Walker<'_> {
                 coords,
                 repeats,
                 guard,
-                is_stretched: read.coords.iter().any(|&it| self.skips(it)),
+                is_stretched,
             });
         }
     }

@@ -128,6 +128,24 @@ fn each_version_is_right_and_copies_nothing() {
 }
 
 #[test]
+fn a_warp_stores_its_source_only_behind_a_clamp() {
+    let source = |clamp: &str| {
+        format!(
+            "fn f(input: In<f32, 2>, tilt: f32) -> Out<f32, 2> {{
+                let src = input.repeat_edge();
+                let costly = |x, y| src(x, y).exp().sin().ln();
+                |x, y| {{
+                    let u = ((x as f32 + tilt * y as f32) as i32){clamp};
+                    (0..4).map(|i| costly(u + i, y)).sum::<f32>()
+                }}
+            }}"
+        )
+    };
+    assert!(printed(&source(".clamp(0, 1000)")).contains("costly."));
+    assert!(!printed(&source("")).contains("costly."));
+}
+
+#[test]
 fn reads_that_an_argument_may_set_far_apart_are_not_boxed() {
     let source = |range: &str| {
         format!(
