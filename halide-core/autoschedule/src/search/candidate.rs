@@ -199,8 +199,8 @@ impl Space {
             );
         }
         self.priced(candidate.clone(), changed.clone()).or_else(|| {
-            // A reader's body may have grown too long to unroll.
-            hosts.iter().for_each(|&host| {
+            // A body may have grown too long to unroll.
+            hosts.iter().chain(&own).for_each(|&host| {
                 tilings::roll_up(&self.model.works[host], &mut candidate.state.tilings[host])
             });
             self.priced(candidate, changed)
