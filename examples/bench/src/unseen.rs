@@ -1,4 +1,4 @@
-//! The autoscheduler on pipelines that it was not developed on, beside three rivals.
+//! The autoscheduler on six further pipelines, beside three rivals.
 
 use crate::arguments::Arguments;
 use crate::peer::Peer;

@@ -1,4 +1,4 @@
-//! Six pipelines that the autoscheduler was not developed on, for `bench --unseen`.
+//! Six further pipelines to judge automatic schedules by, for `bench --unseen`.
 //!
 //! Each has an automatic schedule, one by `hand`, and what two minutes of `cargo halide tune` made
 //! of the first on a Zen 3 with two cores.

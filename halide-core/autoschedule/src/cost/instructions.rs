@@ -334,7 +334,14 @@ impl Counter<'_> {
         let copies = self.copies(&[1.0; AXES]);
         // A longer expression holds more partial results.
         let mut live = self.width() * (1.0 + (self.size / copies / self.width()).sqrt() / 2.0);
-        if self.work.is_reduction() && self.tiling.swept < self.work.ranges.len() {
+        if self.work.is_reduction()
+            && self
+                .visit
+                .loops
+                .all
+                .last()
+                .is_some_and(|it| it.axis >= FIRST_RANGE)
+        {
             let sums = copies / f64::from(self.tiling.unrolled[FIRST_RANGE]);
             // The shorter side of the tile is loaded once, and kept for the longer.
             let longest = self.tiling.unrolled[..FIRST_RANGE]

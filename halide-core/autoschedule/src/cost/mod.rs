@@ -124,7 +124,10 @@ impl Pricer<'_> {
             true => gpu::times(self, tree, &all)?,
             false => self.times(tree, &all),
         };
-        let (common, mut costs) = (risk::of_group(self, tree), Vec::with_capacity(all.len()));
+        let (common, mut costs) = (
+            risk::of_group(self, tree, times.iter().sum()),
+            Vec::with_capacity(all.len()),
+        );
         for ((visit, own), time) in tree.visits.iter().zip(all).zip(times) {
             let tiling = &visit.loops.tiling;
             let splits = tiling

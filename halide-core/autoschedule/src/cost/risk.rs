@@ -27,11 +27,15 @@ const TURNED: f64 = 0.08;
 const MANY_CORES: f64 = 1.2;
 /// Strips for each thread, which wait for the slowest core, and wake them all for the smallest image.
 const PER_THREAD: f64 = 0.03;
-/// Those two are this many times as much if the size is a guess.
+/// Each doubling of a task past so many nanoseconds, if there is one long dimension and its length is a
+/// guess. A list of points may be a thousand times shorter than a signal.
+const LONG_TASK: f64 = 0.02;
+const ENOUGH_FOR_A_TASK: f64 = 30_000.0;
+/// The shares for tasks of a fixed size, and for strips, are this many times as much if the size is a guess.
 const SMALLER: f64 = 1.5;
 
-/// The share for all of a group.
-pub fn of_group(pricer: &Pricer, tree: &Tree) -> f64 {
+/// The share for all of a group, which takes this time.
+pub fn of_group(pricer: &Pricer, tree: &Tree, time: f64) -> f64 {
     let (model, anchor) = (pricer.model, &tree.visits[0]);
     let (work, tiling) = (&model.works[anchor.def], &anchor.loops.tiling);
     let mut share = 0.0;
@@ -43,6 +47,13 @@ pub fn of_group(pricer: &Pricer, tree: &Tree) -> f64 {
         true => PER_THREAD * smaller,
         false => (MANY_CORES * smaller / anchor.loops.tasks).min(1.0),
     };
+    if !model.sizes.are_given
+        && work.long_domains().count() == 1
+        && tiling.cut.iter().all(|&it| it >= 0)
+    {
+        let each = time * model.machine.threads / anchor.loops.tasks / anchor.times;
+        share += LONG_TASK * (each / ENOUGH_FOR_A_TASK).log2().max(0.0);
+    }
     // A reduction's tile, or a scan, has its own reasons for columns.
     let has_ranges = tree
         .visits

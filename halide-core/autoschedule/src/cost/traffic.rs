@@ -14,7 +14,7 @@ const STREAMS: f64 = 32.0;
 /// So many cost nothing more than one.
 const EASY_STREAMS: f64 = 6.0;
 /// If the length of an argument's rows is a guess, it is taken to be a multiple of this many bytes.
-const LIKELY_PERIOD: f64 = 512.0;
+const LIKELY_PERIOD: f64 = 2048.0;
 /// The sets of the nearest cache repeat after this many bytes.
 const LONGEST_PERIOD: f64 = 4096.0;
 /// A source of fewer bytes stays in a core's own cache, and is not worth asking for early.

@@ -15,6 +15,8 @@ pub const SHORT_LOOP: i64 = 9;
 const MOST_COPIES: f64 = 81.0;
 /// The most steps that a loop is taken to run if it can stop early.
 const STEPS_BEFORE_A_STOP: f64 = 1024.0;
+/// The cycles that each of its steps then waits to learn whether any lane goes on.
+const STOP_TEST: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
@@ -582,7 +584,12 @@ impl Walker<'_> {
                 node.as_var()
                     .is_some_and(|it| fold.accumulators.contains(&it))
             };
-            let cycles = chain(&fold.next, &is_carried, self.fuses);
+            let test = if fold.may_stop_early() {
+                STOP_TEST
+            } else {
+                0.0
+            };
+            let cycles = chain(&fold.next, &is_carried, self.fuses) + test;
             self.work.fold_chain += scope.repeats * cycles * unhidden(steps);
         }
         let resamples = |read: &Access| match &read.coords[..] {

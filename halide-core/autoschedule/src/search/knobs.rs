@@ -14,6 +14,8 @@ use halide_ir::MAX_BLOCK_DEPTH;
 
 /// A wider tile would leave the rows of a small image without a single full one.
 const MOST_SPAN: i64 = 128;
+/// The most registers that one of a fold's values is widened to.
+const WIDEST_VALUE: f64 = 4.0;
 /// The share of the registers that a tile of sums may fill.
 const SUMS_SHARE: f64 = 0.75;
 /// The side of the largest block that is transposed in registers.
@@ -146,6 +148,10 @@ pub fn all(model: &Model, def: usize, tiling: &Tiling, dense: usize, is_root: bo
             knobs.extend([Knob::Serial, Knob::Columns, Knob::Prefetches, Knob::Streams]);
         }
     }
+    // A task may then have just one point.
+    if !is_gpu && is_open(model, work) {
+        knobs.retain(|it| !matches!(it, Knob::Unroll(..FIRST_RANGE) | Knob::Sums(_) | Knob::Run));
+    }
     knobs
 }
 
@@ -182,7 +188,10 @@ pub fn turned(
             tiling.lanes = rung(&[2, 4, 8, 16, 32, MOST_LANES], tiling.lanes, up)
                 .filter(|&it| i64::from(it) <= extent)?;
             // Only the steps of a fold, or of a sum across lanes, gain more from width than from unrolling.
-            let is_chained = body.fold_chain > 0.0 || tiling.across == Some(FIRST_RANGE);
+            let registers =
+                f64::from(tiling.lanes * body.widths.1 as i32) / model.machine.vector_bytes();
+            let is_chained = body.fold_chain > 0.0 && registers <= WIDEST_VALUE
+                || tiling.across == Some(FIRST_RANGE);
             if up
                 && !is_chained
                 && f64::from(tiling.lanes * body.widths.0 as i32) > model.machine.vector_bytes()
