@@ -4,13 +4,15 @@ use crate::sample::{Given, Sample, Shape, buffer_of, scalars_in};
 use halide_build_support::cargo::Result;
 use halide_core::ir::{BufferArgument, Function, Parameter, Pipeline, Scalar, Target};
 use halide_interpret::Value;
-use halide_llvm::call::{Argument, Callable};
-use halide_llvm::device::{Api, Devices};
+use halide_llvm::call::{Argument, Callable, code_for};
 use halide_rt::runtime::{Dimension, Operand, RawList, call_on_device};
-use halide_rt::{Buffer, Device, DeviceApi};
+use halide_rt::{Buffer, Device};
 
 /// The most bytes in one argument.
 const MOST_BYTES: i128 = (1 << 31) - 1;
+
+/// Noise repeats after this many scalars, which is quicker to make. It is prime, so rows differ.
+const NOISE_PERIOD: usize = 262_139;
 
 /// A compiled function, loaded into this process.
 pub struct Code {
@@ -37,12 +39,7 @@ impl Code {
             .then(Device::current)
             .transpose();
         let device = device.map_err(|error| format!("{error}; to run a GPU schedule, install cargo-halide with `--features cuda` or `opencl`"))?;
-        let apis = device.iter().map(|it| match it.info().api {
-            DeviceApi::Cuda => Api::Cuda,
-            DeviceApi::OpenCl => Api::OpenCl,
-            _ => Api::Simulator,
-        });
-        let callable = Callable::load(&function, target, &Devices::new(&Vec::from_iter(apis)));
+        let callable = Callable::load(&function, target, &code_for(device.as_ref()));
         let is_written = |it: &Parameter| matches!(it, Parameter::Buffer { written: true, .. });
         Ok(Code {
             callable: callable.map_err(|error| error.to_string())?,
@@ -200,11 +197,12 @@ impl Memory {
         } else {
             f64::from((1 << (scalar.bits() - u32::from(scalar.is_signed()))) - 1)
         };
-        for (offset, place) in bytes
-            .as_mut_slice()
-            .chunks_mut(scalar.bytes() as usize)
-            .enumerate()
-        {
+        let period = match shape.image {
+            Some(_) => size as usize,
+            None => (size as usize).min(NOISE_PERIOD * scalar.bytes() as usize),
+        };
+        let (first, rest) = bytes.as_mut_slice().split_at_mut(period);
+        for (offset, place) in first.chunks_mut(scalar.bytes() as usize).enumerate() {
             let brightness = shape.image.as_ref().map_or_else(
                 || noise.f32(),
                 |image| {
@@ -222,6 +220,9 @@ impl Memory {
                 _ => Value::float(Scalar::F32, brightness.into()).cast(Scalar::F32, scalar),
             };
             value.to_bytes(place);
+        }
+        for part in rest.chunks_mut(period.max(1)) {
+            part.copy_from_slice(&first[..part.len()]);
         }
         Ok(Memory {
             scalar,
@@ -279,12 +280,6 @@ impl Memory {
             float => value.as_float(float),
         })
     }
-}
-
-/// Whether every schedule of a pipeline gives the same bits.
-pub fn is_exact(pipeline: &Pipeline) -> bool {
-    let mut updates = pipeline.stages.iter().flat_map(|stage| &stage.updates);
-    !pipeline.fast_math && !updates.any(|update| update.reassociate)
 }
 
 /// A dense layout of the shape: its innermost dimension first, and then the others in order.

@@ -7,11 +7,9 @@
 
 use crate::native::{Code, Memory};
 use halide_build_support::cargo::{Result, files};
-use halide_core::ir::{
-    Action, Argument, BufferArgument, OutputForm, Pipeline, Scalar, Schedule, Source,
-};
+use halide_core::ir::{Argument, BufferArgument, OutputForm, Pipeline, Scalar, Source};
 use halide_core::lower::lower_required;
-use halide_core::schedule::auto::Guesses;
+use halide_core::schedule::auto::{Guesses, Scheduler};
 use halide_interpret::{Region, Value};
 use halide_llvm::host_targets;
 use std::rc::Rc;
@@ -115,22 +113,14 @@ impl Sample {
         Sample(pipeline.arguments.iter().map(given).collect())
     }
 
-    /// The call that an automatic schedule plans for, with the layouts that `written` expects. It is yet
-    /// to be [fitted](Sample::fit).
-    pub fn typical(pipeline: &Pipeline, guesses: &Guesses, written: &Schedule) -> Sample {
+    /// The call that an automatic schedule plans for. It is yet to be [fitted](Sample::fit).
+    pub fn typical(pipeline: &Pipeline, scheduler: &Scheduler) -> Sample {
+        let guesses = scheduler.guesses();
         let mut sample = Sample::new(pipeline, guesses, |source, _| {
             guesses.extents[&source].clone()
         });
         for (source, _, shape) in sample.shapes(pipeline) {
-            for directive in written
-                .directives
-                .iter()
-                .filter(|it| it.subject.source == source)
-            {
-                if let Action::Interleaved { dim, .. } = directive.action {
-                    shape.innermost = dim as usize;
-                }
-            }
+            shape.innermost = scheduler.innermost(source);
         }
         sample
     }

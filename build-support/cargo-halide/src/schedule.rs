@@ -27,8 +27,15 @@ pub fn run(options: &ArgMatches) -> Result<()> {
         false => jobs.truncate(1),
     }
     for job in jobs {
-        let mut scheduler = scheduler(&survey, job, &left_to_the_model(of(job)))?;
-        let (written, notes) = guarded(&survey, job, || scheduler.explained())?;
+        let given = left_to_the_model(of(job));
+        let mut scheduler = scheduler(&survey, job, &given)?;
+        let (written, mut notes) = guarded(&survey, job, || scheduler.explained())?;
+        let versions = || auto::labels(&job.algorithm.pipeline, &given, &job.target);
+        for label in guarded(&survey, job, versions)? {
+            notes.push(format!(
+                "not shown: the schedule for calls in which {label}"
+            ));
+        }
         let notes = String::from_iter(notes.iter().map(|line| format!("// {line}\n")));
         print(&format!(
             "// {}\n{notes}{}\n",
@@ -88,13 +95,8 @@ pub fn scheduler(survey: &Survey, job: &Job, schedule: &Schedule) -> Result<Sche
 
 /// The call that the automatic scheduler plans for.
 pub fn typical_call(survey: &Survey, job: &Job) -> Result<Sample> {
-    let mut scheduler = scheduler(survey, job, &left_to_the_model(of(job)))?;
-    let written = guarded(survey, job, || scheduler.best_schedule())?;
-    Ok(Sample::typical(
-        &job.algorithm.pipeline,
-        scheduler.guesses(),
-        &written,
-    ))
+    let scheduler = scheduler(survey, job, &left_to_the_model(of(job)))?;
+    Ok(Sample::typical(&job.algorithm.pipeline, &scheduler))
 }
 
 /// The lines of the attribute and its block.

@@ -1,10 +1,21 @@
 //! Calls compiled code whose parameters are known only at run time, on the threads and memory that
 //! a program's own call has.
 
-use crate::device::Devices;
+use crate::device::{Api, Devices};
 use crate::{Entry, Error, Jit, jit_for};
 use halide_ir::{Function, Module, Parameter, Target};
 use halide_rt::runtime::{self, Borrowed, Dimension, Operand, RawBuffer, RawList, Role};
+use halide_rt::{Device, DeviceApi};
+
+/// The forms that kernels need, to run on a device.
+pub fn code_for(device: Option<&Device>) -> Devices {
+    let api = device.map(|it| match it.info().api {
+        DeviceApi::Cuda => Api::Cuda,
+        DeviceApi::OpenCl => Api::OpenCl,
+        _ => Api::Simulator,
+    });
+    Devices::new(api.as_slice())
+}
 
 /// A function's machine code, in this process.
 pub struct Callable {

@@ -222,9 +222,7 @@ impl Bodies {
             }
             self.effort += sites.len();
             let mut seen = Set::default();
-            sites.retain(|site| {
-                seen.insert(site.coords.iter().fold(0, |all, it| mix(all, it.key())))
-            });
+            sites.retain(|site| seen.insert(key(site)));
             if sites.len() > MOST_SITES {
                 let stands_for = sites.len() as f64 / MOST_SITES as f64;
                 sites.truncate(MOST_SITES);
@@ -277,6 +275,19 @@ fn add_operations(body: &mut Body, work: &Work, loads: &Loads) {
                 size: operations.size * pattern.size,
             });
         }
+    }
+}
+
+fn key(site: &Access) -> u64 {
+    site.coords.iter().fold(0, |all, it| mix(all, it.key()))
+}
+
+impl Loads {
+    /// The share of these that another body makes too.
+    pub fn share_among(&self, others: &Loads) -> f64 {
+        let keys = Set::from_iter(others.sites.iter().map(key));
+        let shared = self.sites.iter().filter(|it| keys.contains(&key(it)));
+        shared.count() as f64 / self.sites.len() as f64
     }
 }
 

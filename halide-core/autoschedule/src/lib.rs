@@ -4,7 +4,7 @@
 //! schedule: where each stage is computed, how it lies in memory, and the loops of each definition.
 //! [`search`] looks for the state of least [`cost`], with the [`bodies`] that its inlining gives, and
 //! [`write`](mod@write) turns that into ordinary directives. Where the shape of a call is in doubt, all
-//! that is done for each of a few [`versions`](mod@versions).
+//! that is done for each of a few [`versions`].
 #![allow(
     rustdoc::private_intra_doc_links,
     reason = "this is a map of the folder"
@@ -24,11 +24,11 @@ pub use model::Machine;
 pub use model::guesses::Guesses;
 pub use state::State;
 pub use text::text;
-pub use versions::{Version, versions};
+pub use versions::{labels, plans};
 
-use halide_ir::{Action, Automatic, Callee, Kind, Numbering, Pipeline, Schedule, Target};
+use halide_ir::{Action, Automatic, Callee, Kind, Numbering, Pipeline, Schedule, Source, Target};
 use halide_manifest::diagnostic::Result;
-use halide_schedule::{Plan, apply_all, as_directed};
+use halide_schedule::{Plan, as_directed};
 use model::work::SHORT_LOOP;
 use model::{Model, folds};
 use search::{Candidate, Space};
@@ -49,49 +49,31 @@ pub struct Scheduler {
     numbering: Numbering,
 }
 
-/// Adds the directives that `auto()` or `auto_gpu()` stands for, if the schedule has one. They are for
-/// a [`Version`]'s shape of call, or else for the likeliest.
-pub fn complete(
-    plan: &mut Plan,
-    schedule: &Schedule,
-    target: &Target,
-    version: Option<&Version>,
-) -> Result<()> {
-    if schedule.automatic.is_none() {
-        return Ok(());
-    }
-    // Pasted in, the same directives must meet the same variables' numbers.
-    let mut scheduler = Scheduler::of_plan(plan, schedule, target, version, Numbering::current())?;
-    let written = scheduler.best_schedule()?;
-    apply_all(plan, &written.directives[schedule.directives.len()..])
-}
-
 impl Scheduler {
     /// For a schedule that is wholly or partly automatic.
     pub fn new(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Scheduler> {
-        let (mut numbering, mut usual) = (pipeline.numbering, pipeline.clone());
-        let plan = numbering.run(|| {
-            usual.assume_reads_clear();
-            as_directed(usual, schedule)
-        })?;
+        let mut numbering = pipeline.numbering;
+        let plan = numbering.run(|| as_directed(pipeline.clone(), schedule))?;
         Scheduler::of_plan(&plan, schedule, target, None, numbering)
     }
 
+    /// Without `guesses`, it is for the likeliest call.
     fn of_plan(
         plan: &Plan,
         schedule: &Schedule,
         target: &Target,
-        version: Option<&Version>,
+        guesses: Option<Guesses>,
         mut numbering: Numbering,
     ) -> Result<Scheduler> {
         let machine = Machine::new(target, schedule.automatic == Some(Automatic::Gpu));
         let (guesses, spaces) = numbering.run(|| {
-            let guesses = version.map_or_else(
-                || Guesses::of(&plan.pipeline, &plan.expectations),
-                |it| it.guesses.clone(),
-            );
+            let is_likeliest = guesses.is_none();
+            let guesses =
+                guesses.unwrap_or_else(|| Guesses::of(&plan.pipeline, &plan.expectations));
             let first = Model::of(plan, machine, &guesses)?;
-            first.sizes.check(plan, schedule)?;
+            if is_likeliest {
+                first.sizes.check(plan, schedule)?;
+            }
             let is_changed = first.order.len() <= MANY_STAGES && !prints(&first);
             let mut spaces = vec![(Script::new(plan.clone()), Space::new(first))];
             for steps in LONG_FOLDS.into_iter().filter(|_| is_changed) {
@@ -121,6 +103,12 @@ impl Scheduler {
     /// The call that it plans for.
     pub fn guesses(&self) -> &Guesses {
         &self.guesses
+    }
+
+    /// The dimension of an input or an output that it expects to be innermost in memory.
+    pub fn innermost(&self, source: Source) -> usize {
+        let interleaved = &self.spaces[0].1.model.sizes.interleaved;
+        interleaved.get(&source).map_or(0, |it| it.0)
     }
 
     /// Changes the prices, or the number of threads, that later answers are for.
@@ -162,28 +150,23 @@ impl Scheduler {
     /// The schedule that a build uses, and lines for people that say what was assumed and what each
     /// stage is predicted to cost.
     pub fn explained(&mut self) -> Result<(Schedule, Vec<String>)> {
-        if prints(&self.spaces[0].1.model) {
-            return Ok((self.best_schedule()?, Vec::new()));
-        }
-        let (best, guesses) = (self.search().swap_remove(0), self.guesses.clone());
-        let notes = self
-            .candidate(&best)
-            .map(|(space, candidate)| explain::lines(space, &candidate, &guesses));
-        let others = versions(&self.spaces[0].1.model.plan.pipeline, &self.given).into_iter();
-        let others =
-            others.map(|it| format!("not shown: the schedule for calls in which {}", it.label));
-        Ok((
-            self.schedule(&best)?,
-            notes.into_iter().flatten().chain(others).collect(),
-        ))
+        let (schedule, best) = self.best()?;
+        let notes =
+            best.map(|it| explain::lines(&self.spaces[it.state.model].1, &it, &self.guesses));
+        Ok((schedule, notes.unwrap_or_default()))
     }
 
     /// The schedule that a build uses.
     pub fn best_schedule(&mut self) -> Result<Schedule> {
+        Ok(self.best()?.0)
+    }
+
+    /// The same, with the state that it is written from, unless it was not searched for.
+    fn best(&mut self) -> Result<(Schedule, Option<Candidate>)> {
         let (script, space) = &self.spaces[0];
         if !prints(&space.model) {
             let best = self.search().swap_remove(0);
-            return self.schedule(&best);
+            return Ok((self.schedule(&best)?, self.candidate(&best).map(|it| it.1)));
         }
         // Every stage is whole and in order, so that a `dbg!` prints once for each point.
         let (mut script, model) = (script.clone(), &space.model);
@@ -195,7 +178,7 @@ impl Scheduler {
                 script.on(stage, 0).add(Action::ComputeRoot)?;
             }
         }
-        Ok(self.with(script))
+        Ok((self.with(script), None))
     }
 
     /// A state as a schedule with nothing left to the model.

@@ -89,6 +89,9 @@ pub struct Tiling {
     pub streams: bool,
     /// Whether each step asks for what the next will read from memory.
     pub prefetches: bool,
+    /// A sibling whose loops it shares: at the root its tasks, and elsewhere all those around a tile.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub leader: Option<usize>,
 }
 
 /// An axis up to this long is a vector or two, and no more.
@@ -110,6 +113,7 @@ impl Tiling {
         chunk: 0,
         streams: false,
         prefetches: false,
+        leader: None,
     };
 
     /// How many points of an axis a tile has.
@@ -148,6 +152,11 @@ impl Tiling {
             .is_some_and(|outermost| self.cut[outermost.id] != 0)
     }
 
+    pub fn led_by(mut self, leader: Option<usize>) -> Tiling {
+        self.leader = leader;
+        self
+    }
+
     pub fn has_tasks(&self) -> bool {
         self.cut != [0; AXES]
     }
@@ -159,6 +168,15 @@ impl State {
         while let Place::At(host, _) = self.places[model.works[def].node] {
             def = host;
         }
-        def
+        self.tilings[def].leader.unwrap_or(def)
+    }
+
+    pub(crate) fn is_anchor(&self, model: &Model, def: usize) -> bool {
+        self.places[model.works[def].node] == Place::Root && self.tilings[def].leader.is_none()
+    }
+
+    /// The definitions that share this one's loops.
+    pub(crate) fn followers(&self, def: usize) -> impl Iterator<Item = usize> {
+        (0..self.tilings.len()).filter(move |&it| self.tilings[it].leader == Some(def))
     }
 }

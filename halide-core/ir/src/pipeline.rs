@@ -339,6 +339,12 @@ impl Pipeline {
             .collect()
     }
 
+    /// Whether every schedule gives the same bits.
+    pub fn is_exact(&self) -> bool {
+        let mut updates = self.stages.iter().flat_map(|stage| &stage.updates);
+        !self.fast_math && !updates.any(|update| update.reassociate)
+    }
+
     pub fn output_of(&self, stage: StageId) -> Option<&Output> {
         self.outputs.iter().find(|output| output.stage == stage)
     }

@@ -28,12 +28,10 @@ pub(super) fn begin(function: &mut Function, mut origins: Origins, lowering: &Lo
     origins.pipeline = pipeline.name.clone();
     origins.stages = pipeline.stages.clone();
     let plans = || lowering.versions.iter().map(|it| &it.1).chain([plan]);
-    // A plan before the one that adds a stage lacks it, and one after has it unused.
+    // The plans that did not add a stage lack it, or have it unused.
     let is_inlined = |stage: StageId| match stage.0 < lowering.algorithm.stages.len() {
         true => plans().any(|it| it.is_substituted(stage)),
-        false => plans()
-            .find(|it| stage.0 < it.stages.len())
-            .is_some_and(|it| it.is_substituted(stage)),
+        false => plans().all(|it| stage.0 >= it.stages.len() || it.is_substituted(stage)),
     };
     origins.inlined = stages.map(is_inlined).collect();
     origins.spans = pipeline.spans.clone();

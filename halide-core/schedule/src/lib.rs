@@ -2,7 +2,7 @@
 //!
 //! A plan starts with every stage inlined and every loop serial. [`apply_all`] carries out the
 //! directives in order. Each one reshapes a definition's loops (its [`Nest`]), says where a stage is
-//! computed or stored (its [`StagePlan`]), or adds a stage. [`check()`] then refuses what could not
+//! computed or stored (its [`StagePlan`]), or adds a stage. [`finish`] then refuses what could not
 //! take effect or could change a result. Nothing here knows a region or a size.
 //!
 //! A stage's *definitions* are numbered: 0 is its pure definition, and `n + 1` is `.update(n)`,
@@ -24,15 +24,14 @@ mod nest;
 mod once;
 mod reduction;
 mod rfactor;
+pub mod steps;
 
 pub use apply::{apply_all, describe};
-pub use check::check;
 pub use duties::is_fixed;
 pub use failures::{may_fail_where_only_written, reporter_among};
 pub use halide_analysis::regions::{Graph, sources_read};
 pub use locals::first_carrier;
 pub use nest::{AxisId, Factor, MAX_LANES, MAX_UNROLLED, Nest, NestLoop, Prefetch, Split, Step};
-pub use once::compute_once;
 pub use reduction::{Combiner, Reduction};
 
 use halide_analysis::regions::Alignment;
@@ -60,7 +59,7 @@ pub struct Plan {
 
 /// The plans of one function. A call takes the first whose condition on the arguments holds.
 ///
-/// Each plan also has, unused, the stages that those before it added, so that a number means one stage.
+/// A number means one stage in all of them, and `otherwise` has every stage, even if it does not use it.
 #[derive(Clone, Debug)]
 pub struct Plans {
     pub versions: Vec<(Expr, Plan)>,
@@ -164,6 +163,40 @@ pub fn as_directed(mut pipeline: Pipeline, schedule: &Schedule) -> Result<Plan> 
     Ok(plan)
 }
 
+/// Completes a plan that has all its directives, and refuses any that cannot take effect or could change a result.
+pub fn finish(plan: &mut Plan) -> Result<()> {
+    once::compute_once(plan);
+    check::check(plan)
+}
+
+impl Plans {
+    pub fn new(otherwise: Plan) -> Plans {
+        Plans {
+            versions: Vec::new(),
+            otherwise,
+        }
+    }
+
+    /// The algorithm that a further version starts from, in which the numbers so far are taken.
+    pub fn start_of_version(&self, algorithm: &Pipeline) -> Pipeline {
+        let mut pipeline = algorithm.clone();
+        let added = &self.otherwise.pipeline.stages[algorithm.stages.len()..];
+        pipeline.stages.extend_from_slice(added);
+        pipeline
+    }
+
+    /// Takes the same numbers in a version that has the stages of the user's own directives, and no others yet.
+    pub fn reserve_in(&self, plan: &mut Plan) {
+        plan.extend_to(&self.otherwise);
+    }
+
+    /// Adds a version, at this place in the order in which they are tried.
+    pub fn insert(&mut self, place: usize, condition: Expr, plan: Plan) {
+        self.otherwise.extend_to(&plan);
+        self.versions.insert(place, (condition, plan));
+    }
+}
+
 impl Plan {
     pub fn of(&self, stage: StageId) -> &StagePlan {
         &self.stages[stage.0]
@@ -182,6 +215,13 @@ impl Plan {
     pub fn uses_gpu(&self) -> bool {
         let mut nests = self.stages.iter().flat_map(|own| &own.nests);
         nests.any(Nest::is_on_gpu)
+    }
+
+    /// Adds, unused, the stages that another plan has beyond these.
+    fn extend_to(&mut self, other: &Plan) {
+        for stage in &other.pipeline.stages[self.stages.len()..] {
+            self.add_stage(stage.clone());
+        }
     }
 
     fn add_stage(&mut self, stage: Stage) -> StageId {

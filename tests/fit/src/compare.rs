@@ -3,7 +3,6 @@
 use crate::programs::{self, Program};
 use crate::timing::{Call, compile};
 use anyhow::{Context, Result, anyhow};
-use halide_core::ir::Schedule;
 use halide_core::schedule::auto;
 use std::time::Instant;
 
@@ -27,42 +26,40 @@ pub fn run(options: &Options) -> Result<()> {
     println!("{:28} threads       ms  unaided estimate", "program");
     for name in programs::names(&subject.programs)? {
         let program = Program::read(&name, &subject.level)?;
-        let bare = Schedule {
-            directives: Vec::new(),
-            ..program.estimated.clone()
-        };
-        let (mut schedules, mut guesses) = (Vec::new(), None);
+        let bare = program.unaided();
+        let mut schedules = Vec::new();
         for given in [&bare, &program.estimated] {
             let start = Instant::now();
             let mut scheduler = program.scheduler(given, prices)?;
-            let (written, notes) = scheduler
+            let (written, mut notes) = scheduler
                 .explained()
                 .map_err(|it| anyhow!("{name}: {}", it.message))?;
             if options.show {
-                let lines = auto::text(&program.pipeline, &written).unwrap_or_default();
-                println!(
-                    "{name}, in {:.0?}\n// {}\n{}\n",
+                let (lines, time) = (
+                    auto::text(&program.pipeline, &written).unwrap_or_default(),
                     start.elapsed(),
+                );
+                let versions = auto::labels(&program.pipeline, given, &program.target);
+                let versions = versions.map_err(|it| anyhow!("{name}: {}", it.message))?;
+                notes.extend(versions.iter().map(|it| format!("a version where {it}")));
+                println!(
+                    "{name}, in {time:.0?}, and {:.0?} with its versions\n// {}\n{}\n",
+                    start.elapsed() - time,
                     notes.join("\n// "),
                     lines.join("\n")
                 );
             }
             // A build would add versions for other shapes, which only the compiler's own prices can.
-            schedules.push(if given.directives.is_empty() && subject.prices.is_none() {
+            schedules.push(if subject.prices.is_none() {
                 given.clone()
             } else {
                 written
             });
-            guesses = Some(scheduler.guesses().clone());
         }
         if options.show {
             continue;
         }
-        let mut call = Call::new(
-            &program,
-            &guesses.context("it has estimates")?,
-            &schedules[1],
-        )?;
+        let mut call = Call::typical(&program, &program.scheduler(&program.estimated, prices)?)?;
         let automatic = schedules.len();
         schedules.extend(program.by_hand.iter().cloned());
         let codes = compile(&program, &schedules)

@@ -7,6 +7,7 @@ mod fit;
 mod generated;
 mod programs;
 mod sample;
+mod shapes;
 mod timing;
 
 use anyhow::{Context, Result};
@@ -31,6 +32,8 @@ enum Command {
     Fit(fit::Options),
     /// Times each program with no schedule, with estimates and by hand
     Compare(compare::Options),
+    /// Times each program with no schedule at three sizes, and in other layouts
+    Shapes(shapes::Options),
 }
 
 /// What to compile, and for which machine.
@@ -80,5 +83,6 @@ fn main() -> Result<()> {
         Command::Sample(options) => sample::run(&options),
         Command::Fit(options) => fit::run(&options),
         Command::Compare(options) => compare::run(&options),
+        Command::Shapes(options) => shapes::run(&options),
     })
 }

@@ -120,6 +120,14 @@ impl Program {
         })
     }
 
+    /// The automatic schedule with no estimates.
+    pub fn unaided(&self) -> Schedule {
+        Schedule {
+            directives: Vec::new(),
+            ..self.estimated.clone()
+        }
+    }
+
     pub fn scheduler(&self, schedule: &Schedule, prices: Prices) -> Result<Scheduler> {
         let scheduler = Scheduler::new(&self.pipeline, schedule, &self.target);
         let mut scheduler = scheduler.map_err(|it| anyhow!("{}: {}", self.name, it.message))?;

@@ -61,7 +61,7 @@ fn sample(options: &Options, program: &Program, prices: Prices, mut dice: Rng) -
         .iter()
         .map(|it| scheduler.schedule(it).map_err(|it| anyhow!(it.message)));
     let schedules = schedules.collect::<Result<Vec<_>>>()?;
-    let mut call = Call::new(program, scheduler.guesses(), &schedules[0])?;
+    let mut call = Call::typical(program, &scheduler)?;
     let mut sound = Vec::new();
     for (state, code) in states.into_iter().zip(compile(program, &schedules)) {
         match code.and_then(|code| call.check(&code).map(|()| code)) {

@@ -2,11 +2,11 @@
 
 use crate::programs::Program;
 use anyhow::{Error, Result, anyhow, ensure};
-use cargo_halide::native::{Code, Memory, is_exact};
+use cargo_halide::native::{Code, Memory};
 use cargo_halide::sample::Sample;
 use halide_core::ir::{Argument, Schedule};
 use halide_core::lower::lower;
-use halide_core::schedule::auto::Guesses;
+use halide_core::schedule::auto::Scheduler;
 use rayon::prelude::*;
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ const BATCH: f64 = 5e-4;
 /// Every schedule has this many turns, and the quick ones up to that many.
 const TURNS: (usize, usize) = (2, 25);
 
-/// The arguments of a program's estimated call.
+/// The arguments of one call of a program.
 pub struct Call<'a> {
     program: &'a Program,
     memory: Vec<Memory>,
@@ -34,11 +34,15 @@ pub fn compile(program: &Program, schedules: &[Schedule]) -> Vec<Result<Code>> {
 }
 
 impl<'a> Call<'a> {
-    /// `written` says which layouts are expected.
-    pub fn new(program: &'a Program, guesses: &Guesses, written: &Schedule) -> Result<Self> {
-        let mut sample = Sample::typical(&program.pipeline, guesses, written);
+    /// The call that a scheduler plans for.
+    pub fn typical(program: &'a Program, scheduler: &Scheduler) -> Result<Self> {
+        let mut sample = Sample::typical(&program.pipeline, scheduler);
         sample.fit(&program.pipeline).map_err(Error::msg)?;
-        let memory = Memory::of(&program.pipeline, &sample).map_err(Error::msg)?;
+        Call::new(program, &sample)
+    }
+
+    pub fn new(program: &'a Program, sample: &Sample) -> Result<Self> {
+        let memory = Memory::of(&program.pipeline, sample).map_err(Error::msg)?;
         Ok(Call {
             program,
             before: memory.clone(),
@@ -62,7 +66,7 @@ impl<'a> Call<'a> {
         let expected = self.expected.get_or_insert_with(|| self.memory.clone());
         for (found, expected) in outputs.map(|it| (&self.memory[it], &expected[it])) {
             let is_right = found.contents() == expected.contents()
-                || !is_exact(pipeline) && found.is_close(expected)
+                || !pipeline.is_exact() && found.is_close(expected)
                 || found.is_same(expected);
             ensure!(is_right, "its output differs");
         }

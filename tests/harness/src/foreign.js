@@ -1,7 +1,7 @@
 // What foreign.c does, for WebAssembly under Node. There are no guard pages here.
 const fs = require("fs");
 
-const MARGIN = 256, CANARY = 0xc5, DECLINES = 1;
+const MARGIN = 256, CANARY = 0xc5, DECLINES = 1, PART_BYTES = 24;
 
 // `x * y + z`, rounded once to a float with so many digits and that least unit.
 function fused(x, y, z, digits, leastExponent) {
@@ -67,6 +67,17 @@ function copy(to, from, scalarBytes, sides) {
   }
 }
 
+// The text of `count` of the ABI's parts, each a kind, a value or a length, and a pointer.
+function report(parts, count) {
+  const text = (_, at) => {
+    const part = new DataView(memory.buffer, parts + at * PART_BYTES);
+    const bits = part.getBigInt64(8, true);
+    const isText = part.getBigInt64(0, true) === 0n;
+    return isText ? Buffer.from(bytes(part.getUint32(16, true), Number(bits))).toString("latin1") : bits;
+  };
+  return Array.from({ length: count }, text).join("");
+}
+
 function receive(length) {
   const data = Buffer.alloc(length);
   for (let done = 0, count; done < length; done += count) {
@@ -117,7 +128,7 @@ function serve() {
       return code;
     }),
     pointer("i:l", () => 3n),
-    pointer("iiii:", (_, code) => (message = `code ${code}`)),
+    pointer("iiii:", (_, code, parts, count) => (message += report(parts, count))),
     pointer("iiii:i", () => 0),
     pointer("iiii:", () => {}),
     // The entries for devices, the simulator and the profiler.
@@ -140,7 +151,7 @@ function serve() {
     const length = BigInt64Array.of(BigInt(lists[at]?.length ?? -1));
     return [bytes(...block), new Uint8Array(length.buffer), lists[at] ?? Buffer.of()];
   });
-  send(Buffer.concat([new Uint8Array(results.buffer), Buffer.from(message), ...contents]));
+  send(Buffer.concat([new Uint8Array(results.buffer), Buffer.from(message, "latin1"), ...contents]));
 }
 
 for (send(Buffer.of(0)); ; ) serve();

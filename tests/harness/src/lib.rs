@@ -3,6 +3,7 @@
 //! Most tests need one of the functions here, which panic on a failure. [`Program`], [`Lowered`]
 //! and [`Native`] are the steps that they are made of.
 
+mod c_library;
 mod foreign;
 pub mod fuzz;
 mod guarded;
@@ -11,6 +12,7 @@ mod program;
 mod setup;
 mod trial;
 
+pub use c_library::CLibrary;
 pub use foreign::host_targets;
 pub use guarded::GuardedMemory;
 pub use halide_core::ir::Scalar;

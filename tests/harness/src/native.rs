@@ -7,7 +7,6 @@ use halide_core::with_large_stack;
 use halide_interpret::{Arg, Array, FaultKind, Stop, Value};
 use halide_llvm::Entry;
 use halide_llvm::call::{Argument, Callable};
-use halide_llvm::device::{Api, Devices};
 use halide_rt::runtime::{self, DeviceProbe, Dimension, Probe, RawList, Usage, Watch};
 use halide_rt::{Device, DeviceApi, ErrorKind};
 use std::ops::Range;
@@ -31,12 +30,7 @@ enum Code {
 impl Native {
     pub fn new(function: &Function, target: &Target) -> Result<Native, Failure> {
         let watch = (!function.kernels.is_empty()).then(watch).transpose()?;
-        let apis = watch.iter().map(|watch| match watch.device.info().api {
-            DeviceApi::Cuda => Api::Cuda,
-            DeviceApi::OpenCl => Api::OpenCl,
-            _ => Api::Simulator,
-        });
-        let devices = Devices::new(&apis.collect::<Vec<_>>());
+        let devices = halide_llvm::call::code_for(watch.as_ref().map(|it| &it.device));
         let code = if Foreign::is_needed(target) {
             let module = Module::new(target.clone(), vec![function.clone()]);
             Code::Emulated(

@@ -58,14 +58,13 @@ impl Program {
     }
 
     pub fn new(pipeline: Pipeline, schedules: Vec<Schedule>, target: &Target) -> Program {
-        let mut updates = pipeline.stages.iter().flat_map(|stage| &stage.updates);
-        let is_loose = pipeline.fast_math || updates.any(|update| update.reassociate);
+        let tolerance = if pipeline.is_exact() { 0.0 } else { 1e-3 };
         Program {
             source: String::new(),
             target: target.clone(),
             pipeline,
             schedules,
-            tolerance: if is_loose { 1e-3 } else { 0.0 },
+            tolerance,
             budget: 1 << 28,
             runs_natively: true,
             required: Default::default(),

@@ -4,12 +4,10 @@ use halide_c::c_source;
 use halide_core::ir::*;
 use halide_core::with_large_stack;
 use halide_harness::fuzz::Case;
-use halide_harness::{Failure, Native, Program, Setup, compare, is_long, or_panic};
+use halide_harness::{CLibrary, Failure, Native, Program, Setup, compare, is_long, or_panic};
 use halide_interpret::{Interpreter, Stop};
 use halide_llvm::Entry;
 use halide_rt::runtime::Probe;
-use std::ffi::CString;
-use std::process::Command;
 
 fn target() -> Target {
     halide_llvm::host_targets().remove(0)
@@ -19,40 +17,17 @@ fn target() -> Target {
 fn through_c(function: &Function, extra: &str) -> Native {
     let module = Module::new(target(), vec![function.clone()]);
     let source = or_panic(with_large_stack(|| c_source(&module)));
-    let folder = tempfile::tempdir().unwrap();
-    let (file, library) = (folder.path().join("run.c"), folder.path().join("run.so"));
-    std::fs::write(&file, source + extra).unwrap();
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-std=c11",
-        "-pedantic-errors",
-        "-shared",
-        "-fPIC",
+    let options = [
         if is_long() { "-O2" } else { "-O0" },
-    ]);
-    cc.args([
         "-fsanitize=signed-integer-overflow,shift,integer-divide-by-zero,float-cast-overflow",
-    ]);
-    // No call may use more than 64 KiB of the stack.
-    cc.arg("-Werror=frame-larger-than=61440");
-    cc.arg("-fsanitize-undefined-trap-on-error")
-        .arg(&file)
-        .arg("-o")
-        .arg(&library)
-        .arg("-lm");
-    let output = cc.output().expect("these tests need `cc`");
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-
-    let path = CString::new(library.to_str().unwrap()).unwrap();
-    // SAFETY: The library has no constructor and is never unloaded, and its `run` is an `Entry`.
+        "-fsanitize-undefined-trap-on-error",
+        // No call may use more than 64 KiB of the stack.
+        "-Werror=frame-larger-than=61440",
+        "-lm",
+    ];
+    let entry = CLibrary::build(&(source + extra), &options).address(c"run");
+    // SAFETY: The library is never unloaded, and its `run` is an `Entry`.
     unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
-        assert!(!handle.is_null(), "the library loads");
-        let entry = libc::dlsym(handle, c"run".as_ptr());
         Native::at(
             function,
             std::mem::transmute::<*mut libc::c_void, Option<Entry>>(entry).unwrap(),

@@ -6,7 +6,7 @@
 //! next.
 
 use super::Subject;
-use crate::native::{Code, Memory, is_exact};
+use crate::native::{Code, Memory};
 use crate::schedule;
 use halide_build_support::cargo::Result;
 use halide_build_support::cargo::jobs::Job;
@@ -226,7 +226,7 @@ impl<'a> Bench<'a> {
         } in &self.outputs
         {
             let found = &self.memory[*place];
-            match (found.is_same(expected), is_exact(pipeline)) {
+            match (found.is_same(expected), pipeline.is_exact()) {
                 (false, true) => return Ok(Some(Verdict::Fault("gave a wrong result".to_owned()))),
                 (false, false) if !found.is_close(expected) => return Ok(Some(Verdict::Skipped)),
                 _ => {}

@@ -226,7 +226,14 @@ impl Counter<'_> {
             }
             _ => self.loads_in(loads, state.dense[loads.node]),
         };
-        (self.memory, self.size) = (self.memory + time, self.size + size);
+        let shared = self.leader().map_or(0.0, |it| {
+            let theirs = self
+                .pricer
+                .bodies
+                .loads_of(self.pricer.body_of[it], loads.node);
+            theirs.map_or(0.0, |it| loads.share_among(it))
+        });
+        (self.memory, self.size) = (self.memory + time * (1.0 - shared), self.size + size);
         let Some(across) = self.tiling.across else {
             return 0.0;
         };
@@ -366,6 +373,12 @@ impl Counter<'_> {
         (live, 0.0)
     }
 
+    /// The definition that it shares all its loops with.
+    fn leader(&self) -> Option<usize> {
+        let is_member = self.pricer.state.places[self.work.node] != Place::Root;
+        self.tiling.leader.filter(|_| is_member)
+    }
+
     fn overhead(&self) -> f64 {
         let prices = &self.pricer.model.machine.prices;
         let (mut entries, mut runs) = (0.0, self.visit.times);
@@ -378,7 +391,7 @@ impl Counter<'_> {
             .iter()
             .map(|&it| self.pricer.bodies.loads[it].patterns.len());
         let entry = prices.entry + prices.entry_load * patterns.sum::<usize>() as f64;
-        match self.visit.loops.all.is_empty() {
+        match self.visit.loops.all.is_empty() || self.leader().is_some() {
             true => 0.0,
             false => {
                 self.tiles * prices.iteration + entries * entry + self.visit.times * prices.visit

@@ -176,6 +176,24 @@ pub fn task_points(machine: &Machine, work: &Work, tiling: &Tiling, axis: usize)
     (cut + multiple - 1) / multiple * multiple
 }
 
+/// A definition's tiling with the same tasks as its leader's. `None` unless those cut one axis, into whole
+/// tiles of both.
+pub fn following(
+    machine: &Machine,
+    (work, mut tiling): (&Work, Tiling),
+    (leader, theirs): (&Work, &Tiling),
+) -> Option<Tiling> {
+    let mut cut = (0..AXES).filter(|&it| theirs.cut[it] != 0);
+    let axis = cut.next().filter(|_| cut.next().is_none())?;
+    tiling.cut = theirs.cut;
+    if theirs.cut[axis] < 0 {
+        return Some(tiling);
+    }
+    let points = task_points(machine, leader, theirs, axis);
+    tiling.cut[axis] = points as i32;
+    (points > 1 && task_points(machine, work, &tiling, axis) == points).then_some(tiling)
+}
+
 /// The `domain()` loops over tiles, from the outermost. Those that a range depends on come first.
 pub fn tile_order(work: &Work, tiling: &Tiling) -> Vec<usize> {
     let (along, down) = tiling.directions(work);

@@ -19,7 +19,7 @@ use crate::model::coords::{Coord, FIRST_RANGE};
 use crate::model::sizes::FEW;
 use crate::state::State;
 use accesses::{Lanes, Passage};
-use std::ops::Add;
+use std::iter::Sum;
 use tree::Tree;
 
 /// The most instructions in an unrolled body, for each vector register. More are slow to compile.
@@ -47,15 +47,13 @@ impl Cost {
     }
 }
 
-impl Add for Cost {
-    type Output = Cost;
-
-    fn add(self, other: Cost) -> Cost {
-        Cost {
-            time: self.time + other.time,
-            size: self.size + other.size,
-            risk: self.risk + other.risk,
-        }
+impl Sum for Cost {
+    fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
+        costs.fold(Cost::default(), |all, it| Cost {
+            time: all.time + it.time,
+            size: all.size + it.size,
+            risk: all.risk + it.risk,
+        })
     }
 }
 
@@ -139,10 +137,10 @@ impl Pricer<'_> {
             costs.push(Cost {
                 time,
                 size: own.size + SIZE_OF_VISIT + SIZE_OF_LOOP * splits as f64,
-                risk: time * (common + risk::of_visit(self, tree, visit)),
+                risk: time * (common + risk::of_visit(self, tree, visit))
+                    + risk::of_scratch(self, visit),
             });
         }
-        costs[0].risk += risk::of_scratch(self, tree);
         Some(costs)
     }
 

@@ -113,18 +113,19 @@ pub fn of_visit(pricer: &Pricer, tree: &Tree, visit: &Visit) -> f64 {
     share
 }
 
-/// The time that a group is likely to lose by leaving its result in memory. A benchmark keeps that in the
+/// The time that a definition is likely to lose by leaving its result in memory. A benchmark keeps that in the
 /// shared cache from call to call, but a program has other uses for the cache, and for the memory.
-pub fn of_scratch(pricer: &Pricer, tree: &Tree) -> f64 {
-    let (model, anchor) = (pricer.model, &tree.visits[0]);
-    let (work, machine) = (&model.works[anchor.def], &model.machine);
+pub fn of_scratch(pricer: &Pricer, visit: &Visit) -> f64 {
+    let model = pricer.model;
+    let (work, machine) = (&model.works[visit.def], &model.machine);
     let node = &model.nodes[work.node];
     if machine.is_gpu
         || node.is_argument
+        || pricer.state.places[work.node] != Place::Root
         || node.total_bytes() < machine.description.caches.private_bytes.into()
     {
         return 0.0;
     }
     let bytes = work.iterations.min(node.points) * node.bytes;
-    anchor.times * bytes * machine.prices.memory_byte / machine.threads
+    node.repeats * bytes * machine.prices.memory_byte / machine.threads
 }

@@ -15,7 +15,7 @@
 //!         x      138720               16×1       18×1
 //! ```
 
-use super::loops::{Loops, Setting};
+use super::loops::{Loops, Setting, following};
 use crate::bodies::{Bodies, Pattern};
 use crate::model::Model;
 use crate::model::coords::{AXES, Coord, FIRST_RANGE, FOLD, Sides};
@@ -153,16 +153,20 @@ impl Tree {
             anchor,
             None,
             &model.works[anchor].sides,
-            node.repeats(),
+            node.repeats,
             course,
         );
+        for follower in state.followers(anchor) {
+            grower.follower(follower)?;
+        }
         while let Some(at) =
             (0..grower.waiting.len()).min_by_key(|&at| model.nodes[grower.waiting[at]].rank)
         {
             let member = grower.waiting.swap_remove(at);
             grower.member(member)?;
         }
-        Some(grower.tree)
+        let mut visits = grower.tree.visits.iter();
+        (visits.all(|it| grower.is_like_leader(it))).then_some(grower.tree)
     }
 
     /// The scope of each task, or of the whole group if it has one task.
@@ -188,6 +192,48 @@ fn sides_over(work: &Work, region: &Region) -> Sides {
 }
 
 impl Grower<'_> {
+    /// Adds a definition at the root that shares the anchor's tasks.
+    fn follower(&mut self, def: usize) -> Option<()> {
+        let (model, anchor) = (self.model, &self.tree.visits[0]);
+        let (work, leader) = (&model.works[def], &model.works[anchor.def]);
+        let own = self.state.tilings[def];
+        following(&model.machine, (work, own), (leader, &anchor.loops.tiling))?;
+        let (home, course) = (anchor.levels[Level::Task as usize]?, anchor.course);
+        let sides_in = |scope: &Scope| Some(sides_over(work, &scope.touch(leader.node)?.region));
+        let (index, mut outer) = (self.tree.visits.len(), Some(home));
+        while let Some(scope) = outer {
+            let sides = sides_in(&self.tree.scopes[scope])?;
+            self.read(def, index, scope, &sides, course);
+            self.write(work, index, scope, &sides);
+            outer = self.tree.scopes[scope].parent;
+        }
+        let task = &self.tree.scopes[home];
+        self.visit(def, Some(home), &sides_in(task)?, task.runs, course);
+        Some(())
+    }
+
+    /// Whether a member that shares loops has the same ones as its leader, with nothing else in them.
+    fn is_like_leader(&self, visit: &Visit) -> bool {
+        let (model, state) = (self.model, self.state);
+        let (tiling, node) = (visit.loops.tiling, model.works[visit.def].node);
+        let Some(leader) = tiling.leader.filter(|_| state.places[node] != Place::Root) else {
+            return true;
+        };
+        let outline = |visit: &Visit| {
+            let node = model.works[visit.def].node;
+            let points = visit.stored_bytes / model.nodes[node].bytes;
+            let names = &model.plan.stages[node].dim_names;
+            let shape = (visit.loops.tiling.led_by(None), visit.times, points);
+            (names, shape, visit.slides, state.places[node])
+        };
+        let is_inside =
+            |it: &Place| matches!(*it, Place::At(host, _) if [leader, visit.def].contains(&host));
+        let mut others = self.tree.visits.iter();
+        others.any(|it| it.def == leader && outline(it) == outline(visit))
+            && visit.levels[Level::Tile as usize].is_some()
+            && !state.places.iter().any(is_inside)
+    }
+
     fn member(&mut self, node: usize) -> Option<()> {
         let (model, own) = (self.model, &self.model.nodes[node]);
         let Place::At(host, level) = self.state.places[node] else {
@@ -214,7 +260,7 @@ impl Grower<'_> {
                 .product::<f64>();
         // A small table gains nothing from being made again and again.
         let is_all = stored_bytes >= own.total_bytes() && stored_bytes <= SMALL_TABLE_BYTES;
-        if is_all && !model.machine.is_gpu && self.tree.scopes[home].runs > own.repeats() {
+        if is_all && !model.machine.is_gpu && self.tree.scopes[home].runs > own.repeats {
             return None;
         }
         let (mut times, mut slides) = (self.tree.scopes[home].runs, false);
@@ -285,7 +331,7 @@ impl Grower<'_> {
             .for_each(|axis| extents[axis.id] = length(sides[axis.id]));
         let setting = match self.state.places[work.node] {
             Place::At(_, Level::Tile) if course.is_rigid => Setting::Registers,
-            Place::At(..) => Setting::Inner,
+            _ if parent.is_some() => Setting::Inner,
             _ => Setting::Root,
         };
         let loops = Loops::of(

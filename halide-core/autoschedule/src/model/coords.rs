@@ -38,7 +38,9 @@ pub struct Coord {
     pub is_clamped: bool,
     /// Whether it is regular inside an image, and may be anywhere at its edges.
     pub is_wrapped: bool,
-    /// Whether it is part of a warp that no clamp holds, whose box may be vast where its points are few.
+    /// Whether it is irregular, and other arguments could spread its points far wider.
+    pub is_scaled: bool,
+    /// The same, for one that mixes axes or divides by one. A strip's box may then be the whole image's.
     pub is_warped: bool,
     /// Whether other arguments could make its slopes or its width quite different.
     pub is_elastic: bool,
@@ -93,6 +95,7 @@ impl Coord {
         self.wild |= other.wild;
         self.is_clamped |= other.is_clamped;
         self.is_wrapped |= other.is_wrapped;
+        self.is_scaled |= other.is_scaled;
         self.is_warped |= other.is_warped;
         self.is_elastic |= other.is_elastic;
         self.shift += factor * other.shift;
@@ -168,7 +171,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// `is_input` says that only the usual case matters, since no region will be computed from it.
     pub fn coord(&mut self, expr: Expr, is_input: bool) -> Coord {
-        let linear = Linear::of(expr);
+        let linear = Linear::of(self.sizes.with_known(expr));
         let mut sum = Coord::between(linear.constant as f64, linear.constant as f64);
         for &(term, factor) in &linear.terms {
             let regular = self.regular(term, is_input);
@@ -191,11 +194,6 @@ impl Reader<'_> {
     }
 
     fn regular(&mut self, term: Expr, is_input: bool) -> Option<Coord> {
-        if let Kind::Select(condition, usual, _) = *term.kind()
-            && Some(condition) == self.sizes.clear
-        {
-            return Some(self.coord(usual, is_input));
-        }
         // Data may move a clamped coordinate as a whole, and leave neighbours side by side.
         let is_edge = matches!(
             term.kind(),
@@ -228,7 +226,6 @@ impl Reader<'_> {
                 let (free, limit) = if a.moves == 0 { (b, a) } else { (a, b) };
                 (limit.moves == 0 && free.moves != 0).then_some(Coord {
                     is_clamped: true,
-                    is_warped: false,
                     shift: 0.0,
                     ..free
                 })?
@@ -254,6 +251,7 @@ impl Reader<'_> {
         let middles = self.middles();
         let used = self.vars.iter().filter(|it| term.uses(it.0));
         let used: Vec<_> = used.map(|it| (it.0, it.1, it.1.over(&middles))).collect();
+        let mut is_scaled = false;
         let mut measure = |widened: Option<(Var, f64)>| {
             *self.probes = self.probes.checked_sub(1)?;
             let scope = used.iter().map(|&(var, _, (low, high))| {
@@ -262,6 +260,7 @@ impl Reader<'_> {
                 (var, Interval::new(ends[0], ends[1]))
             });
             let found = self.sizes.bounds.of(term, &Vec::from_iter(scope)).ok()?;
+            is_scaled |= self.sizes.may_grow(found.min) || self.sizes.may_grow(found.max);
             Some((self.sizes.number(found.min)?, self.sizes.number(found.max)?))
         };
         let mut result = Coord::between(-FAR, FAR);
@@ -288,17 +287,20 @@ impl Reader<'_> {
             result.tag = mix(result.tag, coord.key());
         }
         result.wild = result.moves;
-        result.is_warped = self.is_warp(term, result.moves);
+        result.is_scaled = is_scaled;
+        result.is_warped = self.is_warp(term, &result);
         result.is_elastic = true;
         result
     }
 
-    /// Whether a term mixes axes or divides by one, and grows without limit as they do.
-    fn is_warp(&mut self, term: Expr, axes: AxisSet) -> bool {
+    /// Whether a term mixes axes or divides by one, and grows without limit as they or the arguments do.
+    fn is_warp(&mut self, term: Expr, coord: &Coord) -> bool {
         let varies = |expr: Expr| self.vars.iter().any(|it| expr.uses(it.0));
         let divides = term.contains(&mut |node| matches!(*node.kind(), Kind::Binary(BinOp::Div | BinOp::DivEuclid, _, by) if varies(by)));
-        if !divides && (axes & !INNER_LOOPS).count_ones() < 2 {
+        if !divides && (coord.moves & !INNER_LOOPS).count_ones() < 2 {
             return false;
+        } else if coord.is_scaled && !term.has_reads() {
+            return true;
         }
         let everywhere = Interval::new(Expr::index(-VAST as i64), Expr::index(VAST as i64));
         let used = self

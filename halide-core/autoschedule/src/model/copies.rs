@@ -31,7 +31,7 @@ pub fn offer(model: &mut Model) {
             is_copy: true,
             role: Role::Free,
             may_inline: true,
-            may_join: true,
+            may_join: !own.reach.is_displaced,
             is_argument: false,
             interleaved: None,
             stride: 1.0,
@@ -71,7 +71,7 @@ fn may_gain(model: &Model, id: usize, source: Source) -> bool {
     };
     !model.machine.is_gpu
         && !node.whole.is_empty()
-        && !node.is_sparse
+        && !(model.is_wary && node.reach.is_sparse)
         && !node.is_guarded
         && node.readers.iter().all(is_ours)
         && works.any(gains)

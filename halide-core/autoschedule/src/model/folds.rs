@@ -22,7 +22,6 @@ pub fn into_updates(script: &mut Script, model: &Model, steps: f64) -> Result<()
         if !is_root
             || !model.rights.has_free_loops(&model.plan, stage)
             || !model.rights.may_be_root(stage)
-            || node.is_sparse
             || node.demand < DENSE * node.points
         {
             continue;

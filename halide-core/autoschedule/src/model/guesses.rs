@@ -25,7 +25,7 @@ const COUNT: i128 = 8;
 const THREADS: i64 = 8;
 
 /// The call that a schedule is made for.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Guesses {
     /// The extents of each input and output.
     pub extents: Map<Source, Vec<i64>>,
@@ -34,6 +34,14 @@ pub struct Guesses {
     /// The dimensions of outputs whose uses show that they hold a few channels.
     pub(crate) channels: Set<Dim>,
     pub(crate) doubt: Option<Doubt>,
+    /// The rest is what a [version](crate::versions) supposes. These variables have these very values.
+    pub(crate) known: Vec<(Var, Expr)>,
+    /// The [sparse](super::reach) stages are read far apart.
+    pub(crate) is_wary: bool,
+    /// All the outputs that are grids have one region.
+    pub(crate) are_outputs_alike: bool,
+    /// For some iterations, how many of the steps as written each of its own makes.
+    pub(crate) steps_at_once: Map<usize, i64>,
 }
 
 /// A dimension of an output that may count a few channels, or very many points, for all that its uses show.
@@ -73,9 +81,7 @@ impl Guesses {
         }
         let mut guesses = Guesses {
             doubt: families.doubt(pipeline, &evidence),
-            extents: Map::default(),
-            scalars: Vec::new(),
-            channels: Set::default(),
+            ..Guesses::default()
         };
         // What is estimated goes first, and then what has the most dimensions to tell by.
         let mut arguments = Vec::from_iter(buffers(pipeline));
@@ -122,10 +128,27 @@ impl Guesses {
         guesses
     }
 
+    /// For the calls in which these variables of the arguments have these values.
+    pub(crate) fn knowing(&self, pipeline: &Pipeline, known: Vec<(Var, Expr)>) -> Guesses {
+        let mut guesses = self.clone();
+        let value_of = |var: Var| Some(known.iter().find(|it| it.0 == var)?.1);
+        for (scalar, values) in pipeline.scalars.iter().zip(&mut guesses.scalars) {
+            for (&var, value) in scalar.vars.iter().zip(values) {
+                *value = value_of(var).unwrap_or(*value);
+            }
+        }
+        for (source, buffer) in buffers(pipeline) {
+            let extents = guesses.extents.get_mut(&source).into_iter().flatten();
+            for (dim, extent) in buffer.dims.iter().zip(extents) {
+                *extent = (value_of(dim.extent).and_then(Expr::as_i64)).unwrap_or(*extent);
+            }
+        }
+        Guesses { known, ..guesses }
+    }
+
     /// A value for each of the arguments' variables.
     pub(crate) fn values(&self, plan: &Plan) -> Vec<(Var, Expr)> {
         let mut values = vec![(plan.threads, Expr::index(THREADS))];
-        // In a typical call, no read is out of bounds.
         values.extend(plan.pipeline.clearance.map(|it| (it.var, Expr::bool(true))));
         for (scalar, typical) in plan.pipeline.scalars.iter().zip(&self.scalars) {
             values.extend(scalar.vars.iter().copied().zip(typical.iter().copied()));

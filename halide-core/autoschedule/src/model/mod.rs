@@ -10,7 +10,7 @@ mod families;
 pub mod folds;
 pub mod guesses;
 mod layouts;
-mod reach;
+pub mod reach;
 mod rights;
 pub mod sizes;
 pub mod work;
@@ -19,6 +19,7 @@ use guesses::Guesses;
 use halide_ir::{Description, GPU, Map, Prices, Source, StageId, Target};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
+use reach::Reach;
 use rights::Rights;
 use sizes::{Side, Sizes, length, point_bytes};
 use std::ops::Range;
@@ -107,10 +108,11 @@ pub struct Node {
     pub rank: usize,
     /// The step of an iteration that it is in.
     pub step: Option<usize>,
+    /// How many times a call computes it, if it is stored.
+    pub repeats: f64,
     /// How many of its points a call reads.
     pub demand: f64,
-    /// Whether some call could read only a few of its points, far apart.
-    pub is_sparse: bool,
+    pub reach: Reach,
     /// Whether a condition narrows some read of it.
     pub is_guarded: bool,
 }
@@ -123,15 +125,10 @@ impl Node {
     pub fn total_bytes(&self) -> f64 {
         self.points * self.bytes
     }
-
-    /// How many times a call computes it, if it is stored.
-    pub fn repeats(&self) -> f64 {
-        self.step.map_or(1.0, |_| TYPICAL_STEPS)
-    }
 }
 
 pub struct Model {
-    /// As the user left it, but for folds that became updates.
+    /// As the user left it, but for folds that became updates and for the checks of doubtful reads.
     pub plan: Plan,
     pub machine: Machine,
     pub sizes: Sizes,
@@ -142,11 +139,17 @@ pub struct Model {
     pub order: Vec<usize>,
     /// The bytes of all the inputs and outputs.
     pub argument_bytes: f64,
+    /// As in the [`Guesses`].
+    pub is_wary: bool,
+    pub are_outputs_alike: bool,
 }
 
 impl Model {
     pub fn of(plan: &Plan, machine: Machine, guesses: &Guesses) -> Result<Model> {
-        let sizes = Sizes::of(plan, guesses)?;
+        // In a typical call, no read is out of bounds.
+        let mut plan = plan.clone();
+        plan.pipeline.assume_reads_clear();
+        let (plan, sizes) = (&plan, Sizes::of(&plan, guesses)?);
         let mut model = Model {
             plan: plan.clone(),
             machine,
@@ -155,6 +158,8 @@ impl Model {
             works: Vec::new(),
             order: sizes.graph.order.iter().rev().map(|it| it.0).collect(),
             argument_bytes: 0.0,
+            is_wary: guesses.is_wary,
+            are_outputs_alike: guesses.are_outputs_alike,
             sizes,
         };
         let (mut probes, mut given) = (PROBES, Map::default());
@@ -174,14 +179,22 @@ impl Model {
                 }
                 model.works.push(work);
             }
+            let step = model.sizes.graph.steps[stage.0];
+            let at_once = |it| guesses.steps_at_once.get(&it).map_or(1.0, |&it| it as f64);
             model.nodes[stage.0] = Node {
                 defs: first..model.works.len(),
-                step: model.sizes.graph.steps[stage.0],
+                step,
+                repeats: step.map_or(1.0, |it| TYPICAL_STEPS / at_once(it)),
                 ..model.node_of(Source::Stage(stage))
             };
         }
         model.link();
         reach::find(&mut model);
+        for stage in model.sizes.graph.order.clone() {
+            if model.is_wary && model.nodes[stage.0].reach.is_sparse {
+                model.rights.confine(stage);
+            }
+        }
         // A stage may also be needed for a range, or by an outside function, which no work shows.
         let mut is_seen = vec![true; plan.stages.len()];
         for &stage in &model.sizes.graph.order {
@@ -216,6 +229,7 @@ impl Model {
             components: scalars.len() as f64,
             scalar_bytes: scalars.iter().map(|it| it.bytes()).max().unwrap_or(1),
             is_argument: buffer.is_some(),
+            repeats: 1.0,
             interleaved,
             stride: interleaved.map_or(1.0, |it| it.1 as f64)
                 * buffer.map_or(1.0, |it| it.1.components as f64),
@@ -256,7 +270,7 @@ impl Model {
         let is_root = is_output || matches!(own.compute_level(), Some(Level::Root));
         let may_be_root = rights.may_be_root(stage);
         let role = match own.compute_level() {
-            _ if may_inline && (is_placed || node.is_sparse || !may_be_root) => Role::Inlined,
+            _ if may_inline && (is_placed || !may_be_root) => Role::Inlined,
             _ if may_inline && !has_free_loops => Role::Inlined,
             _ if !has_free_loops => Role::Untouched,
             _ if is_root || !is_placed && may_be_root && own.needs_storage.is_some() => Role::Root,
@@ -268,7 +282,7 @@ impl Model {
         let is_laid_out = own.needs_own_memory.is_some() || own.memoized.is_some() || !is_seen;
         let node = &mut self.nodes[stage.0];
         (node.role, node.may_inline) = (role, may_inline);
-        node.may_join = role == Role::Free && is_seen;
+        node.may_join = role == Role::Free && is_seen && !node.reach.is_displaced;
         node.dense_dims = match role {
             _ if has_layout => return,
             _ if is_laid_out || role == Role::Untouched => vec![own.storage_order[0]],

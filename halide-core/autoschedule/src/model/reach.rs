@@ -2,64 +2,110 @@
 //!
 //! A stored stage is computed over the box around all that is read of it. Some calls could make that
 //! box far larger than what they need: `f(x * step)`, or `f(x) + f(x + distance)`. Such a stage is
-//! *sparse*, and is inlined whatever the typical call would gain.
+//! *sparse*. A typical call may still gain by storing it, and those calls then get
+//! [a version](crate::versions) that computes it where it is read.
 
 use super::Model;
+use super::work::Access;
+use halide_ir::{OutputForm, StageId};
 
-/// A stage that is read at more places than this would lose more by inlining than a box is likely to.
-const MOST_PLACES: f64 = 40.0;
+/// No more offsets than this are told apart.
+const MOST_SHIFTS: usize = 8;
 
-/// How one node is read, if the sparse stages after it are inlined.
+/// How one node is read, if the sparse stages after it are computed where they are read.
 #[derive(Clone, Default)]
-struct Reads {
+pub struct Reach {
+    pub is_sparse: bool,
+    /// Whether the box of a strip or a tile may be sparse even if the whole call's is not.
+    pub is_displaced: bool,
+    /// How many copies of it the code of one stored reader would have.
+    pub places: f64,
+    /// The stored nodes that it would be computed for, and how often for each of their points.
+    pub uses: Vec<(usize, f64)>,
+    /// Whether those numbers rest on the typical length of a loop.
+    pub is_repeated: bool,
     /// The offsets without a limit at which it is read, with all dimensions in one number.
     shifts: Vec<f64>,
-    /// How many times it would be evaluated for one point of a stored reader.
-    places: f64,
-    is_stretched: bool,
 }
 
-/// Sets each node's `demand`, `is_sparse` and `is_guarded`.
+/// Sets each node's `demand`, `reach` and `is_guarded`.
 pub fn find(model: &mut Model) {
-    let mut all = vec![Reads::default(); model.nodes.len()];
-    for &id in &model.order {
-        let mut own = std::mem::take(&mut all[id]);
+    for id in model.order.clone() {
+        let own = as_reader(model, id);
         let node = &mut model.nodes[id];
         let is_pure = node.defs.len() == 1 && !node.is_argument;
-        node.is_sparse =
-            is_pure && (own.is_stretched || own.shifts.len() > 1 && own.places <= MOST_PLACES);
         node.demand = if is_pure {
             node.demand.min(node.points)
         } else {
             node.points
         };
-        if !node.is_sparse {
-            own = Reads {
-                shifts: vec![0.0],
-                places: 1.0,
-                is_stretched: false,
-            };
-        }
-        let (share, is_guarded) = (node.demand / node.points, node.is_guarded);
+        let (points, share) = (node.points, node.demand / node.points);
+        let is_guarded = node.is_guarded;
         for work in &model.works[node.defs.clone()] {
             for read in &work.reads {
-                let (source, reads) = (&mut model.nodes[read.node], &mut all[read.node]);
+                let source = &mut model.nodes[read.node];
                 source.demand += share * work.iterations * read.repeats;
                 source.is_guarded |= is_guarded || read.guard != 0;
-                reads.places += own.places;
-                reads.is_stretched |= own.is_stretched || read.is_stretched;
-                let shift = read.coords.iter().fold(0.0, |all, it| all * 3.5 + it.shift);
-                for before in &own.shifts {
-                    let shift = before + shift;
-                    if reads.shifts.len() <= MOST_PLACES as usize && !reads.shifts.contains(&shift)
-                    {
-                        reads.shifts.push(shift);
-                    }
-                }
+                source.reach.is_repeated |= work.ranges.iter().any(|it| !it.is_fixed);
+                (source.reach).add(&own, read, work.iterations / points * read.repeats);
             }
         }
     }
-    for (node, reads) in model.nodes.iter_mut().zip(all) {
-        node.is_sparse |= reads.is_stretched || reads.shifts.len() > 1;
+}
+
+/// Settles a stage's own reach, and returns the one that its producers inherit.
+fn as_reader(model: &mut Model, id: usize) -> Reach {
+    let (plan, stage) = (&model.plan, StageId(id));
+    let (node, own) = (&mut model.nodes[id], plan.of(stage));
+    let mut works = model.works[node.defs.clone()].iter();
+    // A stage with updates is computed over the box around all that one point reads of it.
+    let has_points =
+        node.defs.len() == 1 || works.all(|it| it.is_pointwise) && node.reach.shifts.len() <= 1;
+    let is_unplaced = own.compute_level().is_none() && own.needs_storage.is_none();
+    node.reach.is_sparse &= has_points && is_unplaced && !node.is_argument;
+    if node.reach.is_sparse {
+        return node.reach.clone();
+    }
+    let mut shifts = node.reach.shifts.clone();
+    shifts.truncate(1);
+    // One output may lie anywhere beside another.
+    let is_grid = (plan.pipeline.output_of(stage)).is_some_and(|it| it.form == OutputForm::Grid);
+    if is_grid && !model.are_outputs_alike {
+        shifts = vec![std::f64::consts::PI * id as f64];
+    }
+    shifts.resize(1, 0.0);
+    Reach {
+        places: 1.0,
+        uses: vec![(id, 1.0)],
+        shifts,
+        ..Reach::default()
+    }
+}
+
+impl Reach {
+    /// Notes a read, which a reader makes so many times for each of its points.
+    fn add(&mut self, reader: &Reach, read: &Access, times: f64) {
+        for &(stored, count) in &reader.uses {
+            match self.uses.iter_mut().find(|it| it.0 == stored) {
+                Some(known) => known.1 += count * times,
+                None => self.uses.push((stored, count * times)),
+            }
+        }
+        self.places += reader.places;
+        self.is_repeated |= reader.is_repeated || read.is_repeated;
+        let shift = read.coords.iter().fold(0.0, |all, it| all * 3.5 + it.shift);
+        // A table, or what is behind a clamp, stays where it is however its reader is moved.
+        let mut coords = read.coords.iter();
+        let follows = coords.any(|it| !it.is_clamped && it.slopes.iter().any(|&it| it != 0.0));
+        for before in &reader.shifts {
+            let shift = shift + if follows { *before } else { 0.0 };
+            if self.shifts.len() < MOST_SHIFTS && !self.shifts.contains(&shift) {
+                self.shifts.push(shift);
+            }
+        }
+        self.is_displaced |= reader.is_displaced && follows
+            || self.shifts.len() > 1
+            || read.coords.iter().any(|it| it.is_warped);
+        self.is_sparse |= self.is_displaced || reader.is_sparse && follows || read.is_stretched;
     }
 }

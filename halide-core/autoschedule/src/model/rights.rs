@@ -21,6 +21,11 @@ impl Rights {
         Rights { hosts, confined }
     }
 
+    /// Leaves a stage to be computed where it is read.
+    pub fn confine(&mut self, stage: StageId) {
+        self.confined.insert(stage);
+    }
+
     pub fn is_host(&self, stage: StageId) -> bool {
         self.hosts.contains(&stage)
     }

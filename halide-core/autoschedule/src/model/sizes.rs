@@ -5,7 +5,8 @@ use halide_analysis::bounds::{Bounds, Interval};
 use halide_analysis::regions::{Graph, Needs, Region, Regions, is_fixed};
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    Action, BufferArgument, Expr, InputId, Map, Pipeline, Schedule, Set, Source, StageId, Var,
+    Action, BufferArgument, Expr, InputId, Map, Pipeline, Scalar, Schedule, Set, Source, StageId,
+    Var,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
@@ -46,8 +47,8 @@ pub struct Sizes {
     pub unbounded: Set<StageId>,
     /// The arguments whose channels are innermost in memory: that dimension, and its extent.
     pub interleaved: Map<Source, (usize, i64)>,
-    /// What holds in a call whose doubtful reads are all in bounds, as a typical one's are.
-    pub clear: Option<Expr>,
+    /// The arguments' variables that have these very values in every call that the schedule is for.
+    known: Vec<(Var, Expr)>,
     /// Whether the user gave any estimate.
     pub are_given: bool,
 }
@@ -93,7 +94,7 @@ impl Sizes {
             bounds: regions.bounds,
             arguments,
             interleaved: Map::default(),
-            clear: pipeline.clearance.map(|it| it.var.expr()),
+            known: guesses.known.clone(),
             are_given: plan.expectations.values().any(|it| it.estimate.is_some()),
         };
         for (source, buffer) in buffers(pipeline) {
@@ -130,9 +131,23 @@ impl Sizes {
         is_fixed(expr, &self.fixed)
     }
 
+    /// An expression with the arguments that are known put in.
+    pub fn with_known(&self, expr: Expr) -> Expr {
+        match expr.substitute_all(&self.known) {
+            same if same == expr || same.has_reads() => same,
+            changed => simplify(changed),
+        }
+    }
+
     /// Whether a value of the arguments could be very large.
     pub fn has_no_limit(&self, expr: Expr) -> bool {
         expr.vars().iter().any(|var| self.unlimited.contains(var))
+    }
+
+    /// The same, or with the size of a buffer.
+    pub fn may_grow(&self, expr: Expr) -> bool {
+        let is_of_region = |var: &Var| var.ty().scalar == Scalar::Index;
+        self.has_no_limit(expr) || expr.vars().iter().any(is_of_region)
     }
 
     /// Refuses estimates that no call could have.

@@ -1,7 +1,7 @@
 //! What one definition does in each iteration: its operations and its reads.
 
 use super::chains::{chain, unhidden};
-use super::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, Reader, Sides};
+use super::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, INNER_LOOPS, Reader, Sides};
 use super::sizes::{FEW, Side, Sizes, length};
 use halide_analysis::Linear;
 use halide_ir::{
@@ -67,8 +67,18 @@ pub struct Access {
     pub repeats: f64,
     /// The axes of the conditions that narrow it.
     pub guard: AxisSet,
-    /// Whether it skips by a factor that is known only at run time, or is a warp.
+    /// Whether it skips by a factor that is known only at run time, or is [scaled](Coord::is_scaled).
     pub is_stretched: bool,
+    /// Whether it is in a loop whose length is known only at run time.
+    pub is_repeated: bool,
+}
+
+/// A loop over the neighbours of a point, whose length an argument decides.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub length: Expr,
+    /// Whether the next point's window starts where this one ends, as in a box filter that shrinks.
+    pub is_stride: bool,
 }
 
 #[derive(Default)]
@@ -105,6 +115,7 @@ pub struct Work {
     pub fold_steps: Map<Var, f64>,
     /// The folds that read along one axis irregularly and along another regularly, as a resampling does.
     pub resamplings: Set<Var>,
+    pub windows: Vec<Window>,
 }
 
 impl Work {
@@ -157,7 +168,7 @@ impl Work {
                 LoopRange::Range { start, end, .. } => {
                     let id = (FIRST_RANGE + loops.len() - 1 - at).min(AXES - 1);
                     let (mut coord, steps, is_constant) = run_of(reader, start, end);
-                    lengths.extend(Linear::difference(end, start).map(|length| (var, length)));
+                    lengths.extend(length_of(reader, start, end).map(|length| (var, length)));
                     coord.add(&Coord::along(id), 1.0);
                     (id, (0.0, steps - 1.0), coord, is_constant)
                 }
@@ -256,6 +267,7 @@ impl Work {
             repeats: 1.0,
             guard: 0,
             is_stretched: false,
+            is_repeated: false,
         });
         work
     }
@@ -293,10 +305,14 @@ impl Work {
     }
 }
 
+fn length_of(reader: &Reader, start: Expr, end: Expr) -> Option<Linear> {
+    Linear::difference(reader.sizes.with_known(end), reader.sizes.with_known(start))
+}
+
 /// Where a range starts, its typical length, and whether that is a constant.
 fn run_of(reader: &mut Reader, start: Expr, end: Expr) -> (Coord, f64, bool) {
     let (mut first, last) = (reader.coord(start, false), reader.coord(end, false));
-    let constant = Linear::difference(end, start).filter(|it| it.terms.is_empty());
+    let constant = length_of(reader, start, end).filter(|it| it.terms.is_empty());
     let steps = match &constant {
         Some(length) => length.constant as f64,
         None => (reader.middle(&last) - reader.middle(&first)).max((last.high - last.low) / 2.0),
@@ -383,10 +399,7 @@ impl Walker<'_> {
                     } else {
                         0
                     };
-                    let guard = match *read.guard.kind() {
-                        Kind::Binary(BinOp::Or, a, _) if Some(a) == self.reader.sizes.clear => 0,
-                        _ => self.visit(read.guard, scope),
-                    };
+                    let guard = self.visit(read.guard, scope);
                     self.read(
                         read,
                         guard,
@@ -486,8 +499,27 @@ impl Walker<'_> {
             .iter()
             .map(|&it| self.reader.coord(it, is_input));
         let coords: Vec<Coord> = coords.collect();
-        let is_stretched =
-            coords.iter().any(|it| it.is_warped) || read.coords.iter().any(|&it| self.skips(it));
+        let is_stretched = coords.iter().any(|it| it.is_scaled || it.is_warped)
+            || read.coords.iter().any(|&it| self.skips(it));
+        let mut is_repeated = false;
+        for (var, length) in self.lengths.iter().filter(|it| !it.1.terms.is_empty()) {
+            let length = length.to_expr();
+            for (written, coord) in read.coords.iter().zip(&coords) {
+                is_repeated |= written.uses(*var);
+                let is_window = written.uses(*var) && coord.moves & !INNER_LOOPS != 0;
+                if is_window && coord.wild == 0 && self.reader.sizes.is_of_arguments(length) {
+                    self.work.windows.push(Window {
+                        length,
+                        is_stride: false,
+                    });
+                } else if is_window && self.is_stride(*written, length) {
+                    self.work.windows.push(Window {
+                        length,
+                        is_stride: true,
+                    });
+                }
+            }
+        }
         if self
             .known
             .insert((read.source, coords.iter().map(Coord::key).collect()))
@@ -499,8 +531,17 @@ impl Walker<'_> {
                 repeats,
                 guard,
                 is_stretched,
+                is_repeated,
             });
         }
+    }
+
+    /// Whether a coordinate multiplies something by this value of the arguments.
+    fn is_stride(&self, coord: Expr, length: Expr) -> bool {
+        self.reader.sizes.is_of_arguments(length)
+            && coord.contains(&mut |node| {
+                matches!(*node.kind(), Kind::Binary(BinOp::Mul, a, b) if a == length || b == length)
+            })
     }
 
     /// Whether a coordinate goes in steps that only a call decides, with no loop to fill the gaps as in
@@ -513,6 +554,7 @@ impl Walker<'_> {
                 times > 0 && is_plain && Linear::of(coord).coefficient(var.expr()).abs() == 1
             })
         };
+        let coord = self.reader.sizes.with_known(coord);
         coord.contains(&mut |node| match *node.kind() {
             Kind::Binary(BinOp::Mul, a, b) => {
                 node.scalar() == Scalar::Index
@@ -536,8 +578,8 @@ impl Walker<'_> {
         let before = fold.invariants().into_iter();
         let before = Vec::from_iter(before.map(|part| (part, self.visit(part, scope))));
         let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
-        self.lengths
-            .extend(Linear::difference(fold.end, fold.start).map(|length| (fold.var, length)));
+        let length = length_of(&self.reader, fold.start, fold.end);
+        self.lengths.extend(length.map(|it| (fold.var, it)));
         let steps = if fold.may_stop_early() {
             steps.min(STEPS_BEFORE_A_STOP)
         } else {

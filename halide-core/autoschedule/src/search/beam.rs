@@ -17,7 +17,6 @@ impl Space {
     /// Whole states, the best first. It spends about `budget`, or what a hasty choice for each node takes.
     /// What the undecided nodes will add is taken to be `caution` times their [`outlook`].
     pub fn beam(&mut self, index: usize, budget: usize, caution: f64) -> Vec<Candidate> {
-        self.friction = crate::cost::friction::of(&self.model);
         let (order, spent) = (self.model.order.clone(), self.effort());
         let (mut beam, outlooks) = (vec![self.start(index)], outlook::of(&self.model, caution));
         let weights = Vec::from_iter(order.iter().map(|&it| usize::from(!self.is_trivial(it))));
@@ -72,7 +71,11 @@ impl Space {
         }
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         ranked.dedup_by(|a, b| {
-            a.1.state.places == b.1.state.places && a.1.state.dense == b.1.state.dense
+            let [a, b] = [&a.1.state, &b.1.state];
+            let mut tilings = a.tilings.iter().zip(&b.tilings);
+            a.places == b.places
+                && a.dense == b.dense
+                && tilings.all(|it| it.0.leader == it.1.leader)
         });
         let (best, mut places) = (ranked[0].0, Vec::new());
         for (prospect, candidate) in &mut ranked {

@@ -3,7 +3,6 @@
 use super::tilings;
 use crate::bodies::Bodies;
 use crate::cost::{Cost, Pricer};
-use crate::model::coords::AXES;
 use crate::model::{Model, Role};
 use crate::state::{Level, Place, State, Tiling};
 
@@ -15,14 +14,19 @@ pub struct Candidate {
     /// For each definition at the root, the cost of its group.
     costs: Vec<Cost>,
     pub total: Cost,
-    pub score: f64,
+}
+
+impl Candidate {
+    pub fn score(&self) -> f64 {
+        self.total.score()
+    }
 }
 
 /// One model, and all that has been worked out about it.
 pub struct Space {
     pub model: Model,
     pub bodies: Bodies,
-    /// For the prices of the last beam, since only undecided nodes have any.
+    /// For the prices of the last search, since only undecided nodes have any.
     pub(super) friction: Vec<Vec<f64>>,
     /// The definitions that have been priced.
     pricings: usize,
@@ -79,7 +83,6 @@ impl Space {
             body_of: (0..defs).collect(),
             costs: vec![Cost::default(); defs],
             total: Cost::default(),
-            score: 0.0,
         }
     }
 
@@ -96,7 +99,7 @@ impl Space {
             .filter(|&def| state.places[self.model.works[def].node] != Place::Inline);
         let stored = Vec::from_iter(stored);
         self.embody(&mut candidate, &stored)?;
-        self.priced(candidate, stored)
+        self.price(&mut candidate, &stored).then_some(candidate)
     }
 
     fn embody(&mut self, candidate: &mut Candidate, defs: &[usize]) -> Option<()> {
@@ -109,30 +112,28 @@ impl Space {
         Some(())
     }
 
-    /// Prices the groups that these definitions are in now, or used to anchor.
-    fn priced(&mut self, mut candidate: Candidate, mut changed: Vec<usize>) -> Option<Candidate> {
-        for def in &mut changed {
-            candidate.costs[*def] = Cost::default();
-            *def = candidate.state.anchor(&self.model, *def);
+    /// Prices the groups that these definitions are in now, or used to anchor. It is false if one of them
+    /// cannot be compiled.
+    fn price(&mut self, candidate: &mut Candidate, changed: &[usize]) -> bool {
+        let mut anchors = Vec::with_capacity(changed.len());
+        for &def in changed {
+            candidate.costs[def] = Cost::default();
+            anchors.push(candidate.state.anchor(&self.model, def));
         }
-        changed.sort_unstable();
-        changed.dedup();
-        for anchor in changed {
-            if candidate.state.places[self.model.works[anchor].node] == Place::Root {
-                let pricer = self.pricer(&candidate);
+        anchors.sort_unstable();
+        anchors.dedup();
+        for anchor in anchors {
+            if candidate.state.is_anchor(&self.model, anchor) {
+                let pricer = self.pricer(candidate);
                 let tree = pricer.tree(anchor);
                 let costs = tree.as_ref().and_then(|tree| pricer.costs(tree));
                 self.pricings += tree.map_or(1, |it| it.visits.len());
-                candidate.costs[anchor] =
-                    costs?.into_iter().fold(Cost::default(), |all, it| all + it);
+                let Some(costs) = costs else { return false };
+                candidate.costs[anchor] = costs.into_iter().sum();
             }
         }
-        candidate.total = candidate
-            .costs
-            .iter()
-            .fold(Cost::default(), |all, &it| all + it);
-        candidate.score = candidate.total.score();
-        Some(candidate)
+        candidate.total = candidate.costs.iter().copied().sum();
+        true
     }
 
     pub fn with_tilings(
@@ -148,7 +149,7 @@ impl Space {
             candidate.state.tilings[def] = tiling;
             changed.push(def);
         }
-        self.priced(candidate, changed)
+        self.price(&mut candidate, &changed).then_some(candidate)
     }
 
     /// Moves a node, and those of its producers that its readers' loops are then no longer around.
@@ -169,6 +170,13 @@ impl Space {
         let anchors = own.iter().map(|&def| before.state.anchor(&self.model, def));
         let mut changed = Vec::from_iter(anchors.chain(hosts.iter().chain(&own).copied()));
         (candidate.state.places[node], candidate.state.dense[node]) = (place, dense);
+        for def in own
+            .iter()
+            .flat_map(|&it| before.state.followers(it).chain([it]))
+        {
+            candidate.state.tilings[def].leader = None;
+            changed.push(def);
+        }
         if was == Place::Undecided && place == Place::Inline {
             for &host in &hosts {
                 if self.bodies.loads_of(before.body_of[host], node).is_some() {
@@ -198,13 +206,14 @@ impl Space {
                 &mut changed,
             );
         }
-        self.priced(candidate.clone(), changed.clone()).or_else(|| {
+        if !self.price(&mut candidate, &changed) {
             // A body may have grown too long to unroll.
             hosts.iter().chain(&own).for_each(|&host| {
                 tilings::roll_up(&self.model.works[host], &mut candidate.state.tilings[host])
             });
-            self.priced(candidate, changed)
-        })
+            return self.price(&mut candidate, &changed).then_some(candidate);
+        }
+        Some(candidate)
     }
 
     /// Finds new places for the members that these definitions read, and that need them.
@@ -253,8 +262,7 @@ impl Space {
             return Place::Root;
         };
         let places = self.places_for(candidate, node);
-        let is_root =
-            |def: usize| candidate.state.places[self.model.works[def].node] == Place::Root;
+        let is_root = |def: usize| candidate.state.is_anchor(&self.model, def);
         // Only an anchor has tasks, and only its steps let a member slide.
         let is_alike =
             |it: &&(usize, Level)| it.1 == level && (level != Level::Step || is_root(it.0));
@@ -267,10 +275,7 @@ impl Space {
     /// The stored definitions that may read a node, themselves or through what is inlined.
     pub fn hosts(&self, state: &State, node: usize) -> Vec<usize> {
         let (mut hosts, mut seen, mut next) = (Vec::new(), vec![node], 0);
-        while let Some(&node) = seen
-            .get(next)
-            .filter(|_| next == 0 || state.places[seen[next]] == Place::Inline)
-        {
+        while let Some(&node) = seen.get(next) {
             for &reader in &self.model.nodes[node].readers {
                 if state.places[reader] != Place::Inline {
                     hosts.extend(self.model.nodes[reader].defs.clone());
@@ -305,6 +310,8 @@ impl Space {
             {
                 around.push((host, level));
             }
+            let leader = state.tilings[around[around.len() - 1].0].leader;
+            around.extend(leader.map(|it| (it, Level::Task)));
             let common = common.get_or_insert_with(|| around.clone());
             common.retain_mut(|(host, level)| {
                 let other = around.iter().find(|it| it.0 == *host);
@@ -319,7 +326,7 @@ impl Space {
             if !matches!(holder.role, Role::Free | Role::Root) || holder.step != own.step {
                 continue;
             }
-            let is_root = state.places[work.node] == Place::Root;
+            let is_root = state.is_anchor(model, host);
             let (along, down) = tiling.directions(work);
             let is_possible = |level: &Level| match level {
                 Level::Task if model.machine.is_gpu => {
@@ -329,7 +336,7 @@ impl Space {
                     is_root && own.defs.len() == 2 && work.ranges.is_empty()
                 }
                 _ if model.machine.is_gpu => false,
-                Level::Task => is_root && tiling.cut != [0; AXES],
+                Level::Task => is_root && tiling.has_tasks(),
                 Level::Step => down.is_some(),
                 Level::Run => along.is_some(),
                 Level::Sweep => !work.ranges.is_empty() && work.long_domains().next().is_some(),

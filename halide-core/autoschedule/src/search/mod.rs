@@ -4,6 +4,7 @@
 //! node inlined, at the root and in each loop around its readers, in each layout. The promising ones are
 //! *polished*: each [knob](knobs) of the loops that they touch is turned for as long as that gains.
 //! The best whole states then get the same moves for any node, until none gains or the budget is spent.
+//! [`siblings`] may also share their loops.
 
 mod beam;
 mod candidate;
@@ -11,10 +12,12 @@ mod knobs;
 mod outlook;
 mod places;
 mod polish;
+mod siblings;
 mod tilings;
 
 pub use candidate::{Candidate, Space};
 
+use crate::cost::friction;
 use crate::model::Role;
 use crate::state::Place;
 use places::Care;
@@ -34,6 +37,9 @@ pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
     let spent = |spaces: &[&mut Space]| spaces.iter().map(|it| it.effort()).sum::<usize>();
     let (start, each) = (spent(spaces), budget * 2 / 3 / spaces.len());
     let (mut leaders, mut others) = (Vec::new(), Vec::new());
+    for space in spaces.iter_mut() {
+        space.friction = friction::of(&space.model);
+    }
     for caution in CAUTIONS {
         if spent(spaces) - start > budget / 2 {
             break;
@@ -58,11 +64,14 @@ pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
         }
     }
     sort(&mut found);
+    let joined = spaces[found[0].state.model].with_members_joined(found[0].clone());
+    found.push(joined);
+    sort(&mut found);
     found
 }
 
 fn sort(candidates: &mut Vec<Candidate>) {
-    candidates.sort_by(|a, b| a.score.total_cmp(&b.score));
+    candidates.sort_by(|a, b| a.score().total_cmp(&b.score()));
     candidates.dedup_by(|a, b| a.state == b.state);
 }
 
@@ -71,7 +80,7 @@ impl Space {
     fn improve(&mut self, mut best: Candidate, budget: usize) -> Candidate {
         let end = self.effort() + budget;
         loop {
-            let (before, mut done) = (best.score, vec![false; self.model.nodes.len()]);
+            let (before, mut done) = (best.score(), vec![false; self.model.nodes.len()]);
             for def in self.by_cost(&best) {
                 if self.effort() >= end
                     || best.state.places[self.model.works[def].node] == Place::Inline
@@ -87,12 +96,12 @@ impl Space {
                         best = options
                             .into_iter()
                             .next()
-                            .filter(|it| it.score < GAIN * best.score)
+                            .filter(|it| it.score() < GAIN * best.score())
                             .unwrap_or(best);
                     }
                 }
             }
-            if best.score >= GAIN * before || self.effort() >= end {
+            if best.score() >= GAIN * before || self.effort() >= end {
                 return best;
             }
         }
@@ -123,8 +132,8 @@ impl Space {
     /// Each stored definition, with its time.
     pub fn times(&self, candidate: &Candidate) -> Vec<(usize, f64)> {
         let (pricer, mut times) = (self.pricer(candidate), Vec::new());
-        for (def, work) in self.model.works.iter().enumerate() {
-            if candidate.state.places[work.node] == Place::Root
+        for def in 0..self.model.works.len() {
+            if candidate.state.is_anchor(&self.model, def)
                 && let Some(tree) = pricer.tree(def)
             {
                 let costs = pricer.costs(&tree).into_iter().flatten();
@@ -141,7 +150,8 @@ impl Space {
 
     /// Every state that is one move away, the best first.
     pub fn neighbours(&mut self, before: &Candidate) -> Vec<Candidate> {
-        let mut all = Vec::new();
+        let before = &self.with_members_parted(before);
+        let mut all = vec![self.with_members_joined(before.clone())];
         for def in self.by_cost(before) {
             for knob in self.knobs(before, def) {
                 all.extend(

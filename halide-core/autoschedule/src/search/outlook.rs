@@ -123,7 +123,7 @@ impl Space {
                 }
             }
         }
-        let (mut prospect, mut trees) = (candidate.score, Map::default());
+        let (mut prospect, mut trees) = (candidate.score(), Map::default());
         for (node, anchor, is_shared, reads) in frontier {
             let apart = outlooks[node].if_shared(model, node, reads);
             let tree = (!is_shared).then(|| {
@@ -154,5 +154,5 @@ fn recomputed(model: &Model, tree: &Tree, id: usize) -> Option<f64> {
         }
     };
     let points: f64 = (0..node.whole.len()).map(|dim| length(side(dim))).product();
-    Some((task.runs / node.repeats() * points / node.points - 1.0).max(0.0))
+    Some((task.runs / node.repeats * points / node.points - 1.0).max(0.0))
 }

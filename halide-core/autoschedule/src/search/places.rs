@@ -54,20 +54,21 @@ impl Space {
         sort(&mut polished);
         // In a reader's loops it would save its trips through memory, and little else.
         let floor = if before.state.places[node] == Place::Undecided {
-            before.score
+            before.score()
         } else {
             0.0
         };
         let most = polished
             .first()
-            .map_or(0.0, |best| floor + HOPELESS * (best.score - floor).abs());
+            .map_or(0.0, |best| floor + HOPELESS * (best.score() - floor).abs());
         for root in polished
             .into_iter()
             .take(2)
             .enumerate()
-            .filter(|it| it.0 == 0 || it.1.score < most && floor > 0.0)
+            .filter(|it| it.0 == 0 || it.1.score() < most && floor > 0.0)
         {
             options.extend(self.members(before, &root.1, node, care));
+            options.extend(self.followings(&root.1, node));
             options.push(root.1);
         }
         options

@@ -6,8 +6,8 @@ use crate::state::{Level, Place, Tiling};
 
 /// A change that makes less code need only not lose.
 fn beats(changed: &Candidate, best: &Candidate) -> bool {
-    changed.score
-        < best.score
+    changed.score()
+        < best.score()
             * if changed.total.size < best.total.size {
                 1.0
             } else {
@@ -23,7 +23,7 @@ impl Space {
             def,
             &state.tilings[def],
             state.dense[node],
-            state.places[node] == Place::Root,
+            state.is_anchor(&self.model, def),
         );
         knobs.retain(
             |it| !matches!(*it, Knob::Square(axis) if !self.pricer(candidate).crosses(def, axis)),
@@ -57,14 +57,14 @@ impl Space {
             let (knob, across) = (knobs[next % knobs.len()], best.state.tilings[def].across);
             (next, unchanged) = (next + 1, unchanged + 1);
             for up in [true, false].into_iter().filter(|_| is_wanted(knob)) {
-                let before = best.score;
+                let before = best.score();
                 while let Some(better) = self
                     .tried(&best, def, knob, up)
                     .filter(|it| beats(it, &best))
                 {
                     best = better;
                 }
-                if best.score < before {
+                if best.score() < before {
                     unchanged = 1;
                     break;
                 }
@@ -96,7 +96,7 @@ impl Space {
         squares
             .into_iter()
             .chain([turned])
-            .min_by(|a, b| a.score.total_cmp(&b.score))
+            .min_by(|a, b| a.score().total_cmp(&b.score()))
     }
 
     /// The same rows unrolled in an anchor and in all that is computed at its steps, since a step can
@@ -135,7 +135,7 @@ impl Space {
             for rows in [1, 2, 4] {
                 best = self
                     .with_rows(&best, def, rows)
-                    .filter(|it| it.score < GAIN * best.score)
+                    .filter(|it| it.score() < GAIN * best.score())
                     .unwrap_or(best);
             }
         }

@@ -87,12 +87,7 @@ pub fn first(model: &Model, def: usize, body: &Body, dense: usize) -> Tiling {
     if !is_ours {
         return tiling;
     }
-    if let Some((dim, channels)) = node
-        .interleaved
-        .filter(|it| may_unroll(work, it.0) && tiling.across != Some(it.0))
-    {
-        tiling.unrolled[dim] = channels.clamp(1, 2 * FEW) as u8;
-    }
+    unroll_channels(model, work, &mut tiling);
     if !work.is_pointwise && tiling.across.is_some() {
         tiling.swept = work.ranges.len();
     }
@@ -108,6 +103,16 @@ pub fn first(model: &Model, def: usize, body: &Body, dense: usize) -> Tiling {
     tiling
 }
 
+/// An argument's interleaved channels are stored together.
+fn unroll_channels(model: &Model, work: &Work, tiling: &mut Tiling) {
+    if let Some((dim, channels)) = model.nodes[work.node].interleaved
+        && may_unroll(work, dim)
+        && tiling.across != Some(dim)
+    {
+        tiling.unrolled[dim] = channels.clamp(1, 2 * FEW) as u8;
+    }
+}
+
 fn first_block(model: &Model, work: &Work, dense: usize) -> Tiling {
     let mut tiling = Tiling::PLAIN;
     let across = work
@@ -121,12 +126,7 @@ fn first_block(model: &Model, work: &Work, dense: usize) -> Tiling {
         return tiling;
     }
     work.domains.iter().for_each(|it| tiling.cut[it.id] = 1);
-    if let Some((dim, channels)) = model.nodes[work.node]
-        .interleaved
-        .filter(|it| may_unroll(work, it.0) && tiling.across != Some(it.0))
-    {
-        tiling.unrolled[dim] = channels.clamp(1, 2 * FEW) as u8;
-    }
+    unroll_channels(model, work, &mut tiling);
     let others = work
         .long_domains()
         .filter(|it| Some(it.id) != tiling.across);

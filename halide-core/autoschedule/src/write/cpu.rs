@@ -2,7 +2,7 @@
 
 use super::script::{Loops, Script};
 use super::{Writer, factoring};
-use crate::cost::loops::{task_points, tile_order};
+use crate::cost::loops::{following, task_points, tile_order};
 use crate::cost::traffic::prefetched;
 use crate::cost::tree::{Tree, Visit};
 use crate::model::Model;
@@ -16,6 +16,9 @@ use halide_schedule::Plan;
 /// Storage of up to this many bytes may be kept in registers, and is left where it is.
 const REGISTER_BYTES: f64 = 2048.0;
 
+/// The name of the tasks that siblings share.
+pub const SHARED_LOOP: &str = "joint_task";
+
 /// A definition that has been given its loops.
 struct Host {
     handle: Handle,
@@ -24,7 +27,7 @@ struct Host {
 }
 
 pub fn group(writer: &mut Writer, tree: &Tree) -> Result<()> {
-    let (model, mut hosts) = (writer.pricer.model, Vec::new());
+    let (model, state, mut hosts) = (writer.pricer.model, writer.pricer.state, Vec::new());
     for (index, visit) in tree.visits.iter().enumerate() {
         let work = &model.works[visit.def];
         let stage = writer.stage(work.node);
@@ -32,22 +35,35 @@ pub fn group(writer: &mut Writer, tree: &Tree) -> Result<()> {
             place(writer, tree, &hosts, visit)?;
             writer.lay_out(work.node)?;
         }
-        let holds = |level| {
-            writer
-                .pricer
-                .state
-                .places
-                .contains(&Place::At(visit.def, level))
-        };
-        let holds_tiles = holds(Level::Tile);
-        hosts.push(nest(
-            writer.script,
-            model,
-            work,
-            stage,
-            &visit.loops.tiling,
-            holds_tiles,
-        )?);
+        let is_root = state.places[work.node] == Place::Root;
+        let mut tiling = visit.loops.tiling;
+        if is_root && index > 0 {
+            let anchor = &tree.visits[0];
+            let leader = (&model.works[anchor.def], &anchor.loops.tiling);
+            tiling = following(&model.machine, (work, tiling), leader).expect("it has been priced");
+        }
+        let holds_tiles = state.places.contains(&Place::At(visit.def, Level::Tile));
+        let mut host = nest(writer.script, model, work, stage, &tiling, holds_tiles)?;
+        if is_root && state.followers(tree.visits[0].def).next().is_some() {
+            rename_tasks(writer.script, &mut host)?;
+        }
+        hosts.push(host);
+    }
+    for (visit, host) in tree.visits.iter().zip(&hosts) {
+        if let Some(leader) = visit.loops.tiling.leader {
+            let level = match state.places[model.works[visit.def].node] {
+                Place::Root => Level::Task,
+                _ => Level::Tile,
+            };
+            let name = host.levels[level as usize]
+                .as_ref()
+                .expect("it has been priced");
+            let script = writer.script.on_handle(host.handle);
+            script.add(Action::ComputeWith(
+                host_of(tree, &hosts, leader).handle,
+                script.name(name),
+            ))?;
+        }
     }
     let Some(step) = &hosts[0].levels[Level::Step as usize] else {
         return Ok(());
@@ -67,23 +83,42 @@ pub fn group(writer: &mut Writer, tree: &Tree) -> Result<()> {
     Ok(())
 }
 
+/// Loops that are shared must have the same name.
+fn rename_tasks(script: &mut Script, host: &mut Host) -> Result<()> {
+    let old = host.levels[Level::Task as usize].clone();
+    for level in host.levels.iter_mut().filter(|it| **it == old) {
+        *level = Some(SHARED_LOOP.to_owned());
+    }
+    script.add(Action::Rename {
+        var: script.name(&old.expect("siblings share tasks")),
+        new: script.name(SHARED_LOOP),
+    })
+}
+
+fn host_of<'a>(tree: &Tree, hosts: &'a [Host], def: usize) -> &'a Host {
+    let place = tree.visits.iter().position(|it| it.def == def);
+    &hosts[place.expect("a host is in its member's group")]
+}
+
 fn place(writer: &mut Writer, tree: &Tree, hosts: &[Host], visit: &Visit) -> Result<()> {
     let node = writer.pricer.model.works[visit.def].node;
     let Place::At(host, level) = writer.pricer.state.places[node] else {
         unreachable!("a member is in a loop")
     };
-    let host = &hosts[tree
-        .visits
-        .iter()
-        .position(|it| it.def == host)
-        .expect("a host comes first")];
+    let mut outermost = host;
+    while let Place::At(next, _) =
+        writer.pricer.state.places[writer.pricer.model.works[outermost].node]
+    {
+        outermost = next;
+    }
+    let (host, outermost) = (host_of(tree, hosts, host), host_of(tree, hosts, outermost));
     let stage = writer.stage(node);
     let script = writer.script.on(stage, 0);
-    if let Some(task) = hosts[0].levels[Level::Task as usize]
+    if let Some(task) = outermost.levels[Level::Task as usize]
         .as_ref()
         .filter(|_| level != Level::Task)
     {
-        let (anchor, task) = (hosts[0].handle, script.name(task));
+        let (anchor, task) = (outermost.handle, script.name(task));
         if visit.slides {
             script.add(Action::StoreAt(anchor, task))?;
         } else if !visit.course.is_wild && visit.stored_bytes > REGISTER_BYTES {

@@ -5,6 +5,7 @@ pub mod factoring;
 mod gpu;
 mod script;
 
+pub use cpu::SHARED_LOOP;
 pub use script::Script;
 
 use crate::cost::Pricer;
@@ -76,7 +77,8 @@ impl Writer<'_> {
         } else if has_room {
             self.lay_out(node)?;
         }
-        for def in own.defs.clone() {
+        let state = self.pricer.state;
+        for def in own.defs.clone().filter(|&it| state.is_anchor(model, it)) {
             let tree = self.pricer.tree(def).expect("the state has been priced");
             match (has_room, is_gpu) {
                 (false, _) => return gpu::pinned(self, &tree),
@@ -146,6 +148,7 @@ impl Writer<'_> {
 
     /// Whether a visit is a member's first, which places it.
     fn is_first_visit(&self, tree: &Tree, visit: usize) -> bool {
-        visit > 0 && self.pricer.model.works[tree.visits[visit].def].definition == 0
+        let work = &self.pricer.model.works[tree.visits[visit].def];
+        work.definition == 0 && self.pricer.state.places[work.node] != Place::Root
     }
 }

@@ -360,6 +360,7 @@ impl<'a> Builder<'a> {
                 .map(|end| Var::index(&format!("{}.{end}", frame.nest.names[axis])));
             let mut block = vec![Stmt::Let(start, ends[0]), Stmt::Let(extent, ends[1])];
             builder.facts.define(extent, ends[1]);
+            builder.strays.note_range(start, ends);
             (frame.roots[axis].start, frame.roots[axis].extent) = (start.expr(), extent.expr());
             builder.settle_factors(&mut frame, at);
             block.extend(builder.with_ranges(&frame, at, then)?);

@@ -48,6 +48,7 @@ mod snapshot;
 mod statement;
 mod stopped;
 mod storage;
+mod strays;
 mod versions;
 
 use super::Lowering;
@@ -98,8 +99,7 @@ struct Builder<'a> {
     units: Vec<Vec<StageId>>,
     /// For each stage, those that are computed, stored or allocated in one of its loops.
     guests: Map<StageId, Vec<StageId>>,
-    /// Which expressions are computed from floats.
-    from_floats: Map<Expr, bool>,
+    strays: strays::Strays,
     origins: Origins,
     /// The variables that a call fixes.
     arguments: Rc<Set<Var>>,
@@ -200,7 +200,7 @@ impl<'a> Builder<'a> {
             regions,
             inliner: Inliner::new(plan),
             guests,
-            from_floats: Map::default(),
+            strays: Default::default(),
             origins: Origins::default(),
             arguments: Rc::new(plan.pipeline.argument_vars()),
             failure: failures::cell_for(&plan.pipeline),

@@ -6,8 +6,8 @@ use crate::flatten::{evaluate_now, loads_from};
 use crate::optimize::overwritten;
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    BinOp, Block, BuiltNest, Expr, Kind, LoopKind, Read, Rewriter, Source, StageId, Stmt,
-    StoreMode, Update,
+    Block, BuiltNest, Expr, Kind, LoopKind, Read, Rewriter, Source, StageId, Stmt, StoreMode,
+    Update,
 };
 use halide_manifest::diagnostic::{Diagnostic, Result};
 use halide_schedule::{Combiner, Nest, Reduction, describe};
@@ -213,11 +213,7 @@ impl<'a> Builder<'a> {
     ) -> Block {
         let source = Source::Stage(frame.stage);
         let safe = |(dim, (&written, &coord))| {
-            if self.is_from_floats(written) {
-                self.confined(source, dim, coord)
-            } else {
-                coord
-            }
+            self.confined((source, dim), [written, coord], Expr::bool(true))
         };
         let site: Vec<_> = written.iter().zip(coords).enumerate().map(safe).collect();
         self.write(frame.stage, &site, values, mode)
@@ -270,6 +266,7 @@ impl<'a> Builder<'a> {
                 .concat())
             });
         }
+        self.strays.note_folds(exprs);
         let mut missing = None;
         let mut confine = Rewriter::new(Expr::has_reads, |node| {
             let Kind::Read(read) = node.kind() else {
@@ -279,14 +276,10 @@ impl<'a> Builder<'a> {
                 missing.get_or_insert(read.source);
                 return node;
             }
-            let is_local = matches!(read.source, Source::Local(_));
-            let safe = |(dim, &coord)| {
-                if !is_local && self.is_from_floats(coord) {
-                    self.confined(read.source, dim, coord)
-                } else {
-                    coord
-                }
-            };
+            if matches!(read.source, Source::Local(_)) {
+                return node;
+            }
+            let safe = |(dim, &coord)| self.confined((read.source, dim), [coord; 2], read.guard);
             let coords = read.coords.iter().enumerate().map(safe).collect();
             Expr::new(Kind::Read(Read { coords, ..*read }), node.ty())
         });
@@ -301,69 +294,6 @@ impl<'a> Builder<'a> {
         control::extract(&exprs, &self.arguments.clone(), &mut |exprs| {
             then(self, exprs)
         })
-    }
-
-    /// Clamps a coordinate to the region that was inferred for it. Floats may round differently
-    /// here than they did there, or be NaN.
-    fn confined(&self, source: Source, dim: usize, coord: Expr) -> Expr {
-        let interval = self.available[&source].dims[dim];
-        coord.clamp(interval.min, interval.max)
-    }
-
-    /// Whether the bounds of an integer rest on those of a float.
-    fn is_from_floats(&mut self, expr: Expr) -> bool {
-        if let Some(&known) = self.from_floats.get(&expr) {
-            return known;
-        }
-        // An update may read its own stage.
-        self.from_floats.insert(expr, false);
-        let mut operands = Vec::new();
-        match expr.kind() {
-            Kind::Read(Read {
-                source: Source::Stage(stage),
-                component,
-                ..
-            }) => {
-                let own = self.plan.pipeline.stage(*stage);
-                let assignments = own.updates.iter().flat_map(|update| &update.assignments);
-                operands.extend(
-                    assignments
-                        .map(|each| each.values[*component])
-                        .chain([own.values[*component]]),
-                );
-            }
-            Kind::Read(_) | Kind::Compare(..) | Kind::Bitcast(_) => {}
-            kind => kind.for_each_child(&mut |child| operands.push(child)),
-        }
-        let result = expr.scalar().is_float()
-            || (operands
-                .into_iter()
-                .any(|operand| self.is_from_floats(operand))
-                && !self.is_clamped(expr));
-        self.from_floats.insert(expr, result);
-        result
-    }
-
-    /// Whether an integer's bounds are just the constant limits of its own clamp.
-    fn is_clamped(&mut self, expr: Expr) -> bool {
-        let Kind::Binary(outer @ (BinOp::Min | BinOp::Max), inner, first) = *expr.kind() else {
-            return false;
-        };
-        let Kind::Binary(op @ (BinOp::Min | BinOp::Max), _, second) = *inner.kind() else {
-            return false;
-        };
-        let limits = if outer == BinOp::Max {
-            [first, second]
-        } else {
-            [second, first]
-        }
-        .map(|limit| simplify(limit).as_int());
-        let bounds = self
-            .regions
-            .bounds
-            .of(expr, &[])
-            .map(|interval| [interval.min.as_int(), interval.max.as_int()]);
-        op != outer && !limits.contains(&None) && bounds == Ok(limits)
     }
 
     /// Says why a stage has not been computed where a definition reads it.

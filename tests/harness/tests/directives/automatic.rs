@@ -157,7 +157,10 @@ fn each_kind_of_program_gets_its_kind_of_schedule_which_gives_the_same_code_past
         assert!(pasted.schedules[0].automatic.is_none());
         let [own, pasted] =
             [&program, &pasted].map(|it| or_panic(it.lower(0)).function().to_string());
-        let has_versions = !auto::versions(&program.pipeline, &program.schedules[0]).is_empty();
+        let has_versions = !or_panic(with_large_stack(|| {
+            auto::labels(&program.pipeline, &program.schedules[0], &program.target)
+        }))
+        .is_empty();
         assert!((own == pasted) != has_versions, "pasted in:\n{block}");
     }
     expect_file!["automatic.txt"].assert_eq(&report);

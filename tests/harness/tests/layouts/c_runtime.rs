@@ -1,11 +1,10 @@
 //! Runs machine code on the C interface's runtime, in this process.
 
 use halide_core::ir::Function;
-use halide_harness::Native;
+use halide_harness::{CLibrary, Native};
 use halide_llvm::Entry;
 use halide_rt::runtime;
-use std::ffi::{CStr, CString, c_void};
-use std::process::Command;
+use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex};
 
 /// An entry that calls `chosen` with the C runtime's table, in place of the one that it is given.
@@ -30,28 +29,14 @@ static LIBRARY: LazyLock<Mutex<Library>> = LazyLock::new(|| Mutex::new(build()))
 
 fn build() -> Library {
     let [(_, source), _] = halide_c::interface::runtime();
-    let folder = tempfile::tempdir().unwrap();
-    let (file, library) = (folder.path().join("rt.c"), folder.path().join("rt.so"));
-    std::fs::write(&file, source.text + FORWARDER).unwrap();
-    let options = "-std=c11 -O2 -Wall -Wextra -Werror -pedantic-errors -shared -fPIC -pthread -o";
-    let mut cc = Command::new("cc");
-    cc.arg(&file).args(options.split(' ')).arg(&library);
-    let output = cc.output().expect("these tests need `cc`");
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    let path = CString::new(library.to_str().unwrap()).unwrap();
-    // SAFETY: The library has no constructor and is never unloaded, and `FORWARDER` gives the two
-    // symbols these types.
+    let options = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread"];
+    let library = CLibrary::build(&(source.text + FORWARDER), &options);
+    let [chosen, forward] = [c"chosen", c"forward"].map(|it| library.address(it));
+    // SAFETY: The library is never unloaded, and `FORWARDER` gives the two symbols these types.
     unsafe {
-        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
-        assert!(!handle.is_null(), "the library loads");
-        let symbol = |name: &CStr| libc::dlsym(handle, name.as_ptr());
         Library {
-            chosen: &mut *symbol(c"chosen").cast(),
-            forward: std::mem::transmute::<*mut c_void, Option<Entry>>(symbol(c"forward")).unwrap(),
+            chosen: &mut *chosen.cast(),
+            forward: std::mem::transmute::<*mut c_void, Option<Entry>>(forward).unwrap(),
         }
     }
 }

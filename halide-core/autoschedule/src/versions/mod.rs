@@ -1,0 +1,163 @@
+//! The further shapes of call that an automatic schedule is compiled for. Each gets a plan of its own,
+//! and a call picks by a test of its arguments.
+//!
+//! | Module | The calls in which |
+//! |---|---|
+//! | [`sparse`] | a stored stage's box would be far larger than what is read of it |
+//! | [`channels`] | a dimension has a few channels, or many points, against the likeliest guess |
+//! | [`windows`] | a window is as short as a kernel often is |
+//! | [`joined`] | several outputs, or several steps of an iteration, can share their tiles |
+
+mod channels;
+mod joined;
+mod sparse;
+mod windows;
+
+use crate::Scheduler;
+use crate::model::guesses::Guesses;
+use crate::search::Candidate;
+use halide_ir::{Action, Automatic, Cpu, Expr, Numbering, Pipeline, Schedule, Target};
+use halide_manifest::diagnostic::Result;
+use halide_schedule::{Plan, Plans, apply_all, as_directed, finish};
+
+/// The most versions that are only for speed, for a pipeline of up to so many stages.
+const MOST_VERSIONS: [(usize, usize); 2] = [(12, 4), (120, 1)];
+/// An optional version must be predicted to take at most this share of the time.
+const WORTHWHILE: f64 = 0.88;
+
+/// A shape of call, other than the likeliest.
+struct Version {
+    /// A test of the arguments.
+    condition: Expr,
+    /// The same, for people.
+    label: String,
+    guesses: Guesses,
+    /// Whether the likeliest plan was made for the same sizes, so that their times can be compared.
+    is_optional: bool,
+}
+
+/// A plan, and how it was chosen.
+struct Choice {
+    plan: Plan,
+    scheduler: Scheduler,
+    /// `None` if there was no search.
+    best: Option<Candidate>,
+}
+
+/// A plan for each shape of call that an automatic schedule tells apart, and just one for any other.
+pub fn plans(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Plans> {
+    Ok(labelled(pipeline, schedule, target)?.0)
+}
+
+/// For people: the calls that each further version is for, in the order in which they are tried.
+pub fn labels(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Vec<String>> {
+    let mut numbering = pipeline.numbering;
+    Ok(numbering.run(|| labelled(pipeline, schedule, target))?.1)
+}
+
+fn labelled(
+    pipeline: &Pipeline,
+    schedule: &Schedule,
+    target: &Target,
+) -> Result<(Plans, Vec<String>)> {
+    if schedule.automatic.is_none() {
+        let mut plan = as_directed(pipeline.clone(), schedule)?;
+        finish(&mut plan)?;
+        return Ok((Plans::new(plan), Vec::new()));
+    }
+    let likeliest = choose(pipeline.clone(), schedule, target, None)?;
+    let (mut plans, mut labels) = (Plans::new(likeliest.plan.clone()), Vec::new());
+    let mut are_sparse = Vec::from_iter(sparse::condition(&likeliest)?);
+    let stages = pipeline.stages.len();
+    let most = MOST_VERSIONS.iter().find(|it| stages <= it.0);
+    for version in for_speed(pipeline, schedule, target, &likeliest) {
+        if labels.len() >= most.map_or(0, |it| it.1) {
+            break;
+        }
+        let mut own = plans.start_of_version(pipeline);
+        joined::join_steps(&mut own, &version.guesses);
+        let choice = choose(own, schedule, target, Some(version.guesses))?;
+        if !version.is_optional || choice.time() < WORTHWHILE * likeliest.time() {
+            let is_sparse = sparse::condition(&choice)?;
+            are_sparse.extend(is_sparse.filter(|it| !are_sparse.contains(it)));
+            plans.insert(labels.len(), version.condition, choice.plan);
+            labels.push(version.label);
+        }
+    }
+    if let Some(condition) = are_sparse.into_iter().reduce(Expr::or) {
+        let guesses = Guesses {
+            is_wary: true,
+            ..likeliest.scheduler.guesses
+        };
+        // The stages that the user's directives add have the numbers that follow the algorithm's.
+        let mut plan = as_directed(pipeline.clone(), schedule)?;
+        plans.reserve_in(&mut plan);
+        let choice = complete(plan, schedule, target, Some(guesses))?;
+        plans.insert(0, condition, choice.plan);
+        labels.insert(0, sparse::LABEL.to_owned());
+    }
+    Ok((plans, labels))
+}
+
+/// The versions that might be quicker for some calls, those that matter most first.
+fn for_speed(
+    pipeline: &Pipeline,
+    schedule: &Schedule,
+    target: &Target,
+    likeliest: &Choice,
+) -> Vec<Version> {
+    let mut actions = schedule.directives.iter().map(|it| &it.action);
+    let is_open = actions.all(|it| matches!(it, Action::Estimate(_) | Action::Interleaved { .. }));
+    // Few machines run the code for the oldest x86 processors.
+    let is_fallback = target.arch() == "x86_64" && target.cpu == Cpu::Baseline;
+    let is_searched = schedule.automatic == Some(Automatic::Cpu) && likeliest.best.is_some();
+    if !is_open || is_fallback || !is_searched {
+        return Vec::new();
+    }
+    let (model, guesses) = (
+        &likeliest.scheduler.spaces[0].1.model,
+        &likeliest.scheduler.guesses,
+    );
+    let mut versions = Vec::new();
+    if schedule.directives.is_empty() {
+        versions.extend(channels::versions(pipeline, guesses));
+    }
+    versions.extend(joined::steps(model, guesses));
+    versions.extend(joined::outputs(model, guesses));
+    versions.extend(windows::versions(model, guesses));
+    versions
+}
+
+fn choose(
+    pipeline: Pipeline,
+    schedule: &Schedule,
+    target: &Target,
+    guesses: Option<Guesses>,
+) -> Result<Choice> {
+    complete(as_directed(pipeline, schedule)?, schedule, target, guesses)
+}
+
+/// Adds the directives that `auto()` or `auto_gpu()` stands for.
+fn complete(
+    mut plan: Plan,
+    schedule: &Schedule,
+    target: &Target,
+    guesses: Option<Guesses>,
+) -> Result<Choice> {
+    // Pasted in, the same directives must meet the same variables' numbers.
+    let mut scheduler = Scheduler::of_plan(&plan, schedule, target, guesses, Numbering::current())?;
+    let (written, best) = scheduler.best()?;
+    apply_all(&mut plan, &written.directives[schedule.directives.len()..])?;
+    finish(&mut plan)?;
+    Ok(Choice {
+        plan,
+        scheduler,
+        best,
+    })
+}
+
+impl Choice {
+    fn time(&self) -> f64 {
+        self.best.as_ref().map_or(f64::MAX, |it| it.total.time)
+    }
+}
