@@ -3,7 +3,7 @@
 use crate::process;
 use anyhow::Result;
 use halide_examples::target_directory;
-use halide_rt::runtime;
+use halide_rt::runtime::{self, CpuLevel};
 use libloading::Library;
 use std::env::consts::DLL_SUFFIX;
 use std::fs;
@@ -18,11 +18,17 @@ pub fn compile(name: &str, text: &str) -> Result<&'static Library> {
     );
     fs::create_dir_all(&folder)?;
     fs::write(&source, text)?;
+    // A limit on our side's instructions is one on the rival's too.
+    let processor = match runtime::cpu_level() {
+        level if level == CpuLevel::detect() => "-Ctarget-cpu=native",
+        CpuLevel::X86V3 => "-Ctarget-cpu=x86-64-v3",
+        _ => "-Ctarget-cpu=generic",
+    };
     let options = [
         "--edition=2024",
         "--crate-type=cdylib",
         "-Copt-level=3",
-        "-Ctarget-cpu=native",
+        processor,
         "-o",
     ];
     process::run(

@@ -24,7 +24,7 @@ const NOISE_PERIOD: usize = 65_521;
 
 #[test]
 fn fitted() {
-    check_folder("fitted", 30);
+    check_folder("fitted", 40);
 }
 
 #[test]

@@ -11,6 +11,8 @@
 //! ```
 //!
 //! Four unrolled rows then take `6 × (1 + 3 × 1/3) = 12` loads. No tile needs the body made again.
+//!
+//! What is read at `y >> 1` has a *pace* of 1/2: four rows that start at an even one are two steps of it.
 
 use crate::model::Model;
 use crate::model::coords::{AXES, AxisSet, Coord, FOLD, axes_at, members, mix};
@@ -26,6 +28,31 @@ const RESOLUTION: f64 = 1024.0;
 /// For each axis, a share.
 pub type Shares = [f64; AXES];
 
+/// How something is shared among the copies of a body.
+#[derive(Clone, Copy)]
+pub struct Sharing {
+    /// What is new at each of its steps.
+    pub fresh: Shares,
+    /// Its steps for each one of the axis.
+    pub pace: Shares,
+}
+
+impl Sharing {
+    pub const NONE: Sharing = Sharing {
+        fresh: [1.0; AXES],
+        pace: [1.0; AXES],
+    };
+
+    /// What is new at each step of an axis, wherever that is.
+    fn each_step(&self, axis: usize) -> f64 {
+        if self.pace[axis] < 1.0 {
+            1.0
+        } else {
+            self.fresh[axis]
+        }
+    }
+}
+
 /// The places at which something is evaluated that differ only by constants.
 #[derive(Clone)]
 pub struct Pattern {
@@ -35,7 +62,7 @@ pub struct Pattern {
     /// How many are in the code, and how many run.
     pub size: f64,
     pub count: f64,
-    pub fresh: Shares,
+    pub sharing: Sharing,
     /// The axes of the conditions that narrow it.
     pub guard: AxisSet,
 }
@@ -44,7 +71,7 @@ pub struct Pattern {
 #[derive(Clone)]
 pub struct Term {
     pub axes: AxisSet,
-    pub fresh: Shares,
+    pub sharing: Sharing,
     pub counts: [f64; CLASSES],
     pub bytes: [f64; CLASSES],
     pub size: f64,
@@ -71,6 +98,8 @@ pub struct Body {
     /// The bytes of the narrowest and the widest value.
     pub widths: (u32, u32),
     pub fold_chain: f64,
+    /// For each axis, the least pace of anything that it reads or inlines.
+    pub pace: Shares,
 }
 
 /// Every body that the search has met. The first ones are the definitions' own.
@@ -98,16 +127,19 @@ impl Bodies {
                 carried: [0.0; AXES],
                 widths: work.widths,
                 fold_chain: work.fold_chain,
+                pace: Sharing::NONE.pace,
             };
             for operations in &work.operations {
                 let mut fresh = [0.0; AXES];
                 members(operations.axes).for_each(|axis| fresh[axis] = 1.0);
                 body.add(Term {
                     axes: operations.axes,
-                    fresh: if operations.axes & FOLD == 0 {
-                        fresh
-                    } else {
-                        [1.0; AXES]
+                    sharing: match operations.axes & FOLD {
+                        0 => Sharing {
+                            fresh,
+                            ..Sharing::NONE
+                        },
+                        _ => Sharing::NONE,
                     },
                     counts: operations.counts,
                     bytes: operations.bytes,
@@ -173,7 +205,10 @@ impl Bodies {
         let mut inherited = [0.0; AXES];
         for (axis, share) in inherited.iter_mut().enumerate() {
             body.carried[axis] += loads.carried[axis];
-            let fresh = loads.patterns.iter().map(|it| it.count * it.fresh[axis]);
+            let fresh = loads
+                .patterns
+                .iter()
+                .map(|it| it.count * it.sharing.each_step(axis));
             *share = (fresh.sum::<f64>() / count).min(loads.inherited[axis]);
         }
         body.fold_chain += count * work.fold_chain;
@@ -234,6 +269,7 @@ impl Bodies {
             for pattern in &patterns {
                 for axis in 0..AXES {
                     carried[axis] += model.nodes[node].bytes * pattern.kept(axis, inherited[axis]);
+                    body.pace[axis] = body.pace[axis].min(pattern.sharing.pace[axis]);
                 }
             }
             body.loads.push(self.loads.len());
@@ -265,10 +301,10 @@ fn add_operations(body: &mut Body, work: &Work, loads: &Loads) {
             let is_in_fold = operations.axes & FOLD != 0;
             body.add(Term {
                 axes: pattern.axes | operations.axes & FOLD,
-                fresh: if is_in_fold {
-                    [1.0; AXES]
+                sharing: if is_in_fold {
+                    Sharing::NONE
                 } else {
-                    pattern.fresh
+                    pattern.sharing
                 },
                 counts: operations.counts.map(|it| it * pattern.count),
                 bytes: operations.bytes.map(|it| it * pattern.count),
@@ -294,14 +330,17 @@ impl Loads {
 impl Body {
     fn add(&mut self, term: Term) {
         let mut terms = self.terms.iter_mut();
-        let Some(known) = terms.find(|it| it.axes == term.axes) else {
+        let Some(known) =
+            terms.find(|it| it.axes == term.axes && it.sharing.pace == term.sharing.pace)
+        else {
             return self.terms.push(term);
         };
         let [before, added] = [&*known, &term].map(|it| it.counts.iter().sum::<f64>());
         // What is the same along an axis is not in this term at all, so shares may be averaged.
         for axis in members(term.axes) {
-            known.fresh[axis] =
-                (before * known.fresh[axis] + added * term.fresh[axis]) / (before + added);
+            let (own, new) = (&mut known.sharing, &term.sharing);
+            own.fresh[axis] =
+                (before * own.fresh[axis] + added * new.fresh[axis]) / (before + added);
         }
         for class in 0..CLASSES {
             known.counts[class] += term.counts[class];
@@ -315,7 +354,7 @@ impl Pattern {
     /// How many of its values one copy keeps for the next along an axis. It need not keep those that
     /// only the kept values of its reader were made from.
     fn kept(&self, axis: usize, reader: f64) -> f64 {
-        match (self.fresh[axis], reader) {
+        match (self.sharing.each_step(axis), reader) {
             (_, 0.0) => 0.0,
             (0.0, _) => self.size,
             (own, _) => self.size * (1.0 - own / reader).max(0.0),
@@ -354,7 +393,7 @@ fn patterns(sites: &[Access], dims: AxisSet) -> Vec<Pattern> {
                     axes,
                     size: 0.0,
                     count: 0.0,
-                    fresh: [1.0; AXES],
+                    sharing: Sharing::NONE,
                     guard: 0,
                 };
                 found.push((direction, pattern, Set::default()));
@@ -370,6 +409,7 @@ fn patterns(sites: &[Access], dims: AxisSet) -> Vec<Pattern> {
             let all = &mut pattern.coords[dim];
             (all.low, all.high) = (all.low.min(new.low), all.high.max(new.high));
             all.wild |= new.wild;
+            all.halved &= new.halved;
             all.is_clamped |= new.is_clamped;
             all.is_wrapped |= new.is_wrapped;
             all.is_elastic |= new.is_elastic;
@@ -379,7 +419,7 @@ fn patterns(sites: &[Access], dims: AxisSet) -> Vec<Pattern> {
         // Each copy of a body has its own folds.
         for axis in (0..AXES).filter(|_| pattern.axes & FOLD == 0) {
             if pattern.axes & (1 << axis) == 0 {
-                pattern.fresh[axis] = 0.0;
+                pattern.sharing.fresh[axis] = 0.0;
                 continue;
             }
             let coords = pattern
@@ -387,14 +427,17 @@ fn patterns(sites: &[Access], dims: AxisSet) -> Vec<Pattern> {
                 .iter()
                 .enumerate()
                 .filter(|it| dims & (1 << it.0) != 0);
+            let moving = coords.clone().filter(|it| it.1.moves_with(axis));
+            let pace = moving.map(|it| it.1.pace(axis)).fold(0.0, f64::max);
+            pattern.sharing.pace[axis] = pace;
             if keys.len() > 1 && coords.clone().all(|(_, it)| it.wild & (1 << axis) == 0) {
                 let step = coords.fold(0u64, |all, (dim, it)| {
-                    all.wrapping_add(weigh(dim, it.slopes[axis]))
+                    all.wrapping_add(weigh(dim, it.slopes[axis] / pace))
                 });
                 let fresh = keys
                     .iter()
                     .filter(|key| !keys.contains(&key.wrapping_add(step)));
-                pattern.fresh[axis] = fresh.count() as f64 / pattern.size;
+                pattern.sharing.fresh[axis] = fresh.count() as f64 / pattern.size;
             }
         }
         pattern

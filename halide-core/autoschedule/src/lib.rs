@@ -150,24 +150,38 @@ impl Scheduler {
     /// The schedule that a build uses, and lines for people that say what was assumed and what each
     /// stage is predicted to cost.
     pub fn explained(&mut self) -> Result<(Schedule, Vec<String>)> {
-        let (schedule, best) = self.best()?;
-        let notes =
-            best.map(|it| explain::lines(&self.spaces[it.state.model].1, &it, &self.guesses));
-        Ok((schedule, notes.unwrap_or_default()))
+        let best = self.best();
+        let notes = (best.as_ref())
+            .map(|it| explain::lines(&self.spaces[it.state.model].1, it, &self.guesses));
+        Ok((self.written(best.as_ref())?, notes.unwrap_or_default()))
     }
 
     /// The schedule that a build uses.
     pub fn best_schedule(&mut self) -> Result<Schedule> {
-        Ok(self.best()?.0)
+        let best = self.best();
+        self.written(best.as_ref())
     }
 
-    /// The same, with the state that it is written from, unless it was not searched for.
-    fn best(&mut self) -> Result<(Schedule, Option<Candidate>)> {
-        let (script, space) = &self.spaces[0];
-        if !prints(&space.model) {
-            let best = self.search().swap_remove(0);
-            return Ok((self.schedule(&best)?, self.candidate(&best).map(|it| it.1)));
+    /// `None` for a pipeline that prints, which has no choices.
+    fn best(&mut self) -> Option<Candidate> {
+        let best = (!prints(&self.spaces[0].1.model)).then(|| self.search().swap_remove(0))?;
+        Some(self.candidate(&best)?.1)
+    }
+
+    /// A state of the same pipeline at other sizes, if it means the same and is legal at these.
+    fn carried_over(&mut self, other: &Scheduler, state: &State) -> Option<Candidate> {
+        let [own, theirs] = [self.spaces.get(state.model)?, &other.spaces[state.model]];
+        let actions = |script: &Script| script.directives.len();
+        let is_alike =
+            actions(&own.0) == actions(&theirs.0) && own.1.model.is_like(&theirs.1.model);
+        Some(self.candidate(state).filter(|_| is_alike)?.1)
+    }
+
+    fn written(&mut self, best: Option<&Candidate>) -> Result<Schedule> {
+        if let Some(best) = best {
+            return self.schedule(&best.state);
         }
+        let (script, space) = &self.spaces[0];
         // Every stage is whole and in order, so that a `dbg!` prints once for each point.
         let (mut script, model) = (script.clone(), &space.model);
         for &stage in &model.sizes.graph.order {
@@ -178,7 +192,7 @@ impl Scheduler {
                 script.on(stage, 0).add(Action::ComputeRoot)?;
             }
         }
-        Ok((self.with(script), None))
+        Ok(self.with(script))
     }
 
     /// A state as a schedule with nothing left to the model.

@@ -36,6 +36,15 @@ impl Numbering {
         CURRENT.get()
     }
 
+    /// Runs `work`, and takes back the numbers that it took unless it has a result.
+    pub fn on_trial<T, E>(work: impl FnOnce() -> Result<Option<T>, E>) -> Result<Option<T>, E> {
+        let (before, result) = (CURRENT.get(), work());
+        if !matches!(result, Ok(Some(_))) {
+            CURRENT.set(before);
+        }
+        result
+    }
+
     /// Runs `work`, whose fresh variables take their numbers from here.
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let outer = CURRENT.replace(*self);

@@ -60,14 +60,13 @@ pub fn join(pipeline: &mut Pipeline, index: usize, stages: &[StageId], count: i6
             pipeline.stages.push(stage);
         }
         let is_made = left.ge(Expr::int(Scalar::I64, (count - copy + 1).into()));
-        for &Carried { state, next, .. } in &iteration.carried {
+        for carried in &iteration.carried {
+            let Carried { state, next, .. } = *carried;
             let before = latest.get(&state).copied().unwrap_or(state);
             // A next value that no step changes is not among the step's stages.
             let after = names.get(&next).copied().unwrap_or(next);
             let name = format!("{}.after{copy}", pipeline.stage(next).name);
-            let held = pointwise(pipeline, name, next, &|read| {
-                is_made.select(read(after), read(before))
-            });
+            let held = either(pipeline, name, carried, is_made, [after, before]);
             latest.insert(state, held);
         }
     }
@@ -106,18 +105,25 @@ fn count_down(pipeline: &mut Pipeline, index: usize, steps: Expr, count: i64) ->
     left
 }
 
-/// Adds a stage of the shape of `like`. `value` makes each component from those of other stages at the same point.
-fn pointwise(
+/// Adds a stage that has the values of `after` if a step is made, and otherwise those of `before`.
+fn either(
     pipeline: &mut Pipeline,
     name: String,
-    like: StageId,
-    value: &dyn Fn(&dyn Fn(StageId) -> Expr) -> Expr,
+    carried: &Carried,
+    is_made: Expr,
+    [after, before]: [StageId; 2],
 ) -> StageId {
-    let own = pipeline.stage(like);
+    let own = pipeline.stage(carried.next);
     let vars = Vec::from_iter(own.vars.iter().map(|var| Var::index(var.name())));
     let point = Vec::from_iter(vars.iter().map(|var| var.expr()));
+    // With the same clamp as the step's own reads, the window of `before` has a provable size.
+    let inside = (0..vars.len()).map(|dim| point[dim].clamp(carried.first[dim], carried.last[dim]));
+    let inside = Vec::from_iter(inside);
     let component = |(at, like): (usize, &Expr)| {
-        value(&|stage| Expr::read(Source::Stage(stage), at, point.clone(), like.scalar()))
+        let read = |stage, coords: &[Expr]| {
+            Expr::read(Source::Stage(stage), at, coords.to_vec(), like.scalar())
+        };
+        is_made.select(read(after, &point), read(before, &inside))
     };
     pipeline.stages.push(Stage {
         name,

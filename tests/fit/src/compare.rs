@@ -1,6 +1,7 @@
 //! The automatic schedules of programs beside those by hand.
 
 use crate::programs::{self, Program};
+use crate::sample;
 use crate::timing::{Call, compile};
 use anyhow::{Context, Result, anyhow};
 use halide_core::schedule::auto;
@@ -16,14 +17,21 @@ pub struct Options {
     /// Prints the automatic schedules, and times nothing
     #[arg(long)]
     show: bool,
+    /// Also times so many other states of the search, and takes the fastest if it beats the schedules by hand
+    #[arg(long, default_value_t = 0)]
+    tuned: usize,
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let subject = &options.subject;
     let prices = crate::prices(&subject.level, subject.prices.as_ref())?;
     let mut shares = Vec::new();
-    println!("The time by hand, and that over the time with no schedule and with estimates");
-    println!("{:28} threads       ms  unaided estimate", "program");
+    println!("The time by hand, and that over the time with no schedule and with estimates.");
+    println!("Then the MiB of scratch memory with no schedule, with estimates and by hand.");
+    println!(
+        "{:28} threads       ms  unaided estimate  unaided estimate     hand",
+        "program"
+    );
     for name in programs::names(&subject.programs)? {
         let program = Program::read(&name, &subject.level)?;
         let bare = program.unaided();
@@ -59,9 +67,20 @@ pub fn run(options: &Options) -> Result<()> {
         if options.show {
             continue;
         }
-        let mut call = Call::typical(&program, &program.scheduler(&program.estimated, prices)?)?;
+        let mut scheduler = program.scheduler(&program.estimated, prices)?;
+        let mut call = Call::typical(&program, &scheduler)?;
         let automatic = schedules.len();
         schedules.extend(program.by_hand.iter().cloned());
+        if options.tuned > 0 {
+            let dice = &mut fastrand::Rng::with_seed(0);
+            for state in sample::states(&mut scheduler, prices, options.tuned, dice) {
+                schedules.push(
+                    scheduler
+                        .schedule(&state)
+                        .map_err(|it| anyhow!(it.message))?,
+                );
+            }
+        }
         let codes = compile(&program, &schedules)
             .into_iter()
             .collect::<Result<Vec<_>>>()
@@ -71,6 +90,13 @@ pub fn run(options: &Options) -> Result<()> {
             .rev()
             .try_for_each(|code| call.check(code))
             .context(name.clone())?;
+        let mut scratch = String::new();
+        for code in codes.iter().take(automatic + 1) {
+            scratch += &format!(
+                "{:9.1}",
+                call.scratch_bytes(code)? as f64 / f64::from(1 << 20)
+            );
+        }
         for &threads in &subject.threads {
             let times = call.race(&Vec::from_iter(&codes), threads, SECONDS)?;
             let hand = times[automatic..]
@@ -79,7 +105,11 @@ pub fn run(options: &Options) -> Result<()> {
                 .reduce(f64::min)
                 .unwrap_or(times[automatic - 1]);
             let own = Vec::from_iter(times[..automatic].iter().map(|it| hand / it));
-            println!("{name:28} {threads:7} {:8.3} {}", hand * 1e3, row(&own));
+            println!(
+                "{name:28} {threads:7} {:8.3} {}{scratch}",
+                hand * 1e3,
+                row(&own)
+            );
             shares.push((threads, own));
         }
     }

@@ -94,7 +94,13 @@ fn sample(options: &Options, program: &Program, prices: Prices, mut dice: Rng) -
     Ok(())
 }
 
-fn states(scheduler: &mut Scheduler, prices: Prices, count: usize, dice: &mut Rng) -> Vec<State> {
+/// The search's best state, and then others near it or near the best under shaken prices.
+pub fn states(
+    scheduler: &mut Scheduler,
+    prices: Prices,
+    count: usize,
+    dice: &mut Rng,
+) -> Vec<State> {
     let mut start = scheduler.search().swap_remove(0);
     let limit = scheduler.time(&start).map(|it| SLOWEST * it);
     let mut states = vec![start.clone()];

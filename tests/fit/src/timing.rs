@@ -7,6 +7,7 @@ use cargo_halide::sample::Sample;
 use halide_core::ir::{Argument, Schedule};
 use halide_core::lower::lower;
 use halide_core::schedule::auto::Scheduler;
+use halide_rt::runtime::Probe;
 use rayon::prelude::*;
 use std::time::Instant;
 
@@ -71,6 +72,12 @@ impl<'a> Call<'a> {
             ensure!(is_right, "its output differs");
         }
         Ok(())
+    }
+
+    /// The most scratch memory that a call holds.
+    pub fn scratch_bytes(&mut self, code: &Code) -> Result<usize> {
+        let (result, usage) = Probe::default().run(|| self.run(code, 1));
+        result.map(|_| usage.peak_bytes)
     }
 
     fn run(&mut self, code: &Code, calls: u32) -> Result<f64> {

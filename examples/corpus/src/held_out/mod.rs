@@ -1,13 +1,13 @@
 //! The programs that the cost model is judged by. Whoever works on the model must not read them, or
 //! their schedules.
 
-pub mod blobs;
-pub mod gated_cell;
-pub mod lens_correction;
-pub mod oil_paint;
-pub mod project_smoke;
-pub mod resample;
-pub mod shallow_water;
-pub mod top_hat;
-pub mod upscale;
-pub mod wavelet_denoise;
+pub mod cloth;
+pub mod depth_of_field;
+pub mod fuse_depth;
+pub mod graph_layer;
+pub mod hough_lines;
+pub mod jpeg_preview;
+pub mod locate_sound;
+pub mod neural_texture;
+pub mod neutron_shield;
+pub mod reverb;

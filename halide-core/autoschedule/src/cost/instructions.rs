@@ -3,7 +3,7 @@
 use super::accesses::{Lanes, Passage};
 use super::tree::Visit;
 use super::{Pricer, overlapped};
-use crate::bodies::{Body, Loads, Pattern, Shares};
+use crate::bodies::{Body, Loads, Pattern, Sharing};
 use crate::model::chains::unhidden;
 use crate::model::coords::{AXES, AxisSet, FIRST_RANGE, FOLD, members};
 use crate::model::work::{CLASSES, Class, Work};
@@ -131,16 +131,17 @@ impl Counter<'_> {
     }
 
     /// How many copies of something unrolling makes.
-    fn copies(&self, fresh: &Shares) -> f64 {
+    fn copies(&self, sharing: &Sharing) -> f64 {
         let mut copies = 1.0;
         for axis in members(self.unrolled) {
-            // Neighbouring vectors are too far apart to have anything but invariants in common.
-            let share = if self.vectorized & (1 << axis) != 0 {
-                fresh[axis].ceil()
-            } else {
-                fresh[axis]
+            let (count, fresh) = (f64::from(self.tiling.unrolled[axis]), sharing.fresh[axis]);
+            let block = self.pricer.block(self.visit, axis) as f64;
+            copies *= match sharing.pace[axis] {
+                // Neighbouring vectors are too far apart to have anything but invariants in common.
+                _ if self.vectorized & (1 << axis) != 0 => 1.0 + (count - 1.0) * fresh.ceil(),
+                pace if pace < 1.0 && block == 1.0 => count,
+                pace => 1.0 + (count * pace.max(1.0 / block) - 1.0) * fresh,
             };
-            copies *= 1.0 + f64::from(self.tiling.unrolled[axis] - 1) * share;
         }
         copies
     }
@@ -172,7 +173,7 @@ impl Counter<'_> {
             prices.integer_quotient,
             prices.call,
         ];
-        let beside = self.width() * self.copies(&[1.0; AXES]);
+        let beside = self.width() * self.copies(&Sharing::NONE);
         for term in &self.body.terms {
             let (per_byte, share) = match term.axes & self.vectorized {
                 _ if machine.is_gpu => (0.25, 1.0),
@@ -194,7 +195,7 @@ impl Counter<'_> {
                     (instructions, count) = (instructions + own, count + term.counts[class]);
                 }
             }
-            let (runs, copies) = (self.runs_of(term.axes), self.copies(&term.fresh));
+            let (runs, copies) = (self.runs_of(term.axes), self.copies(&term.sharing));
             self.arithmetic += runs * copies * time * share;
             self.size += copies * term.size * instructions / count;
         }
@@ -259,7 +260,7 @@ impl Counter<'_> {
                     prices.entry_clamp / trips
                 };
                 let each = at_edges * self.lanes().sqrt() * prices.edge + search;
-                edges += self.tiles * pattern.count * self.copies(&pattern.fresh) * each;
+                edges += self.tiles * pattern.count * self.copies(&pattern.sharing) * each;
             }
         }
         edges
@@ -280,7 +281,7 @@ impl Counter<'_> {
                 ),
                 _ => passage.load(&pattern.coords, pattern.size),
             };
-            let copies = self.copies(&pattern.fresh);
+            let copies = self.copies(&pattern.sharing);
             time += self.runs_of(pattern.axes) * copies * pattern.count * price;
             size += copies * pattern.size * instructions;
         }
@@ -338,7 +339,7 @@ impl Counter<'_> {
         } else {
             (self.lanes() / machine.vector_bytes()).max(0.25)
         };
-        let copies = self.copies(&[1.0; AXES]);
+        let copies = self.copies(&Sharing::NONE);
         // A longer expression holds more partial results.
         let mut live = self.width() * (1.0 + (self.size / copies / self.width()).sqrt() / 2.0);
         if self.work.is_reduction()
@@ -401,7 +402,7 @@ impl Counter<'_> {
 
     fn chain(&self) -> f64 {
         let (work, prices) = (self.work, &self.pricer.model.machine.prices);
-        let folds = self.tiles * self.copies(&[1.0; AXES]) * self.body.fold_chain * prices.cycle;
+        let folds = self.tiles * self.copies(&Sharing::NONE) * self.body.fold_chain * prices.cycle;
         let all = &self.visit.loops.all;
         let Some(range) = all.iter().rposition(|it| it.axis >= FIRST_RANGE) else {
             return folds;

@@ -32,8 +32,10 @@ pub struct Loops {
     pub tasks: f64,
     /// The share of the tiles that are partial ones, which run slower code.
     pub partial: f64,
-    /// The points that the loops so far leave to those inside.
+    /// The points of the region, and those that the loops so far leave to those inside.
+    extents: Extents,
     left: Extents,
+    is_gpu: bool,
 }
 
 /// Where a definition is computed, which decides how its tiling applies.
@@ -60,7 +62,9 @@ impl Loops {
             depths: [None; Level::ALL.len()],
             tasks: 1.0,
             partial: 0.0,
+            extents: *extents,
             left: *extents,
+            is_gpu: machine.is_gpu,
         };
         let (along, down) = tiling.directions(work);
         if tiling.has_tasks() {
@@ -154,12 +158,27 @@ impl Loops {
     }
 
     fn tiles(&mut self, work: &Work, axis: usize) {
-        let (extent, span) = (self.left[axis], self.tiling.span(axis) as f64);
-        let trips = ((extent - 0.01) / span).ceil().max(1.0);
-        if (work.definition > 0 || span > NARROW_TILE) && trips * span - extent >= 1.0 {
-            self.partial += 1.0 / trips;
+        let (left, span) = (self.left[axis], self.tiling.span(axis) as f64);
+        // Groups of whole tiles leave what is over to the last of them.
+        let extent = if left % span == 0.0 && !self.is_gpu {
+            self.extents[axis]
+        } else {
+            left
+        };
+        let tiles = ((extent - 0.01) / span).ceil().max(1.0);
+        let has_room = span <= NARROW_TILE && (extent == left || extent % left >= span);
+        if (work.definition > 0 || !has_room) && tiles * span - extent >= 1.0 {
+            self.partial += 1.0 / tiles;
         }
-        self.add(axis, span, trips);
+        self.add(
+            axis,
+            span,
+            if left > span {
+                tiles * left / extent
+            } else {
+                1.0
+            },
+        );
     }
 }
 

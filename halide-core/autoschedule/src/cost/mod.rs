@@ -14,13 +14,13 @@ pub mod traffic;
 pub mod tree;
 
 use crate::bodies::Bodies;
-use crate::model::Model;
 use crate::model::coords::{Coord, FIRST_RANGE};
 use crate::model::sizes::FEW;
+use crate::model::{Model, Role};
 use crate::state::State;
 use accesses::{Lanes, Passage};
 use std::iter::Sum;
-use tree::Tree;
+use tree::{Tree, Visit};
 
 /// The most instructions in an unrolled body, for each vector register. More are slow to compile.
 const MOST_SIZE_PER_REGISTER: f64 = 24.0;
@@ -101,6 +101,26 @@ impl Pricer<'_> {
                     .iter()
                     .any(|it| is_crossed(loads.node, &it.coords))
             })
+    }
+
+    /// The multiple at which a visit's tiles are made to start along an axis. That settles `x >> 1` and
+    /// `x & 1` within each.
+    pub fn block(&self, visit: &Visit, axis: usize) -> i64 {
+        let (work, tiling) = (&self.model.works[visit.def], &visit.loops.tiling);
+        let pace = self.bodies.all[self.body_of[visit.def]].pace[axis];
+        let node = &self.model.nodes[work.node];
+        let is_ours = pace < 1.0
+            && self.state.is_anchor(self.model, visit.def)
+            && node.defs.len() == 1
+            && node.step.is_none()
+            && (node.role == Role::Free
+                || self.model.is_output(work.node) && node.role == Role::Root)
+            && tiling.cut[axis] >= 0
+            && work.extent(axis) > FEW;
+        match is_ours {
+            true => (1 << tiling.span(axis).trailing_zeros()).min(1 << (1.0 / pace).log2() as u32),
+            false => 1,
+        }
     }
 
     /// The cost of each visit, or `None` if the group cannot or should not be compiled.

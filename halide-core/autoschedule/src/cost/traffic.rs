@@ -6,6 +6,8 @@
 
 use super::Pricer;
 use super::tree::{Motion, Scope, Touch, Tree};
+use crate::bodies::{Loads, Pattern};
+use crate::model::coords::FIRST_RANGE;
 use crate::model::sizes::length;
 use crate::state::Place;
 
@@ -136,6 +138,32 @@ pub fn prefetched(pricer: &Pricer, tree: &Tree) -> Vec<usize> {
             && !it.course.is_wild
             && pricer.model.nodes[it.node].total_bytes() >= PREFETCHED_BYTES
     });
+    wanted.map(|it| it.node).collect()
+}
+
+/// The nodes that a scan down a narrow column asks for some rows ahead, since the hardware cannot guess them.
+pub fn scanned(pricer: &Pricer, tree: &Tree, visit: usize) -> Vec<usize> {
+    let (model, own) = (pricer.model, &tree.visits[visit]);
+    let work = &model.works[own.def];
+    if work.is_pointwise || work.ranges.len() != 1 || own.loops.tiling.swept == 0 {
+        return Vec::new();
+    }
+    let loads = pricer.bodies.all[pricer.body_of[own.def]].loads.iter();
+    let is_wanted = |loads: &&Loads| {
+        let (node, dense) = (&model.nodes[loads.node], pricer.state.dense[loads.node]);
+        let goes_down = |pattern: &Pattern| {
+            let mut coords = pattern.coords.iter().enumerate();
+            pattern.guard == 0
+                && coords.clone().all(|(_, it)| it.wild == 0 && !it.is_wrapped)
+                && coords.any(|(dim, it)| dim != dense && it.follows(FIRST_RANGE))
+        };
+        let touch = tree.scopes[own.deepest].touch(loads.node);
+        pricer.state.places[loads.node] == Place::Root
+            && node.total_bytes() >= PREFETCHED_BYTES
+            && loads.patterns.iter().all(goes_down)
+            && touch.is_some_and(|it| run_bytes(pricer, tree, it) < LONGEST_PERIOD)
+    };
+    let wanted = loads.map(|&it| &pricer.bodies.loads[it]).filter(is_wanted);
     wanted.map(|it| it.node).collect()
 }
 

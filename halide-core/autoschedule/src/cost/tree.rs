@@ -239,7 +239,14 @@ impl Grower<'_> {
         let Place::At(host, level) = self.state.places[node] else {
             return None;
         };
-        let levels = self.tree.visits.iter().find(|it| it.def == host)?.levels;
+        let holder = self.tree.visits.iter().find(|it| it.def == host)?;
+        // In a tile that is cut short, a member's own is too.
+        let partial = if level >= Level::Tile {
+            holder.loops.partial
+        } else {
+            0.0
+        };
+        let levels = holder.levels;
         let home = levels[level as usize].filter(|_| self.tree.visits.len() < MOST_VISITS)?;
         let (works, first) = (&model.works[own.defs.clone()], self.tree.visits.len());
         let is_free = |dim: usize| works.iter().all(|it| it.axis(dim).is_some());
@@ -312,6 +319,7 @@ impl Grower<'_> {
             );
             let visit = self.tree.visits.last_mut()?;
             (visit.stored_bytes, visit.slides) = (stored_bytes, slides);
+            visit.loops.partial += partial;
         }
         Some(())
     }

@@ -20,6 +20,8 @@ pub const INNER_LOOPS: AxisSet = !0 << FIRST_RANGE;
 /// A side for each axis.
 pub type Sides = [Side; AXES];
 
+/// No tile is so long that it would gain from a slower [pace](Coord::pace).
+const SLOWEST_PACE: f64 = 0.125;
 /// Beyond any coordinate.
 const FAR: f64 = 1e10;
 /// Beyond the side of any image, and of any table.
@@ -35,6 +37,8 @@ pub struct Coord {
     pub moves: AxisSet,
     /// What it follows in no regular way, such as through data.
     pub wild: AxisSet,
+    /// The axes that it divides by a power of two, so that it stands still for some of their steps.
+    pub halved: AxisSet,
     pub is_clamped: bool,
     /// Whether it is regular inside an image, and may be anywhere at its edges.
     pub is_wrapped: bool,
@@ -93,6 +97,7 @@ impl Coord {
         self.high += a.max(b);
         self.moves |= other.moves;
         self.wild |= other.wild;
+        self.halved |= other.halved;
         self.is_clamped |= other.is_clamped;
         self.is_wrapped |= other.is_wrapped;
         self.is_scaled |= other.is_scaled;
@@ -108,6 +113,7 @@ impl Coord {
             slopes: [0.0; AXES],
             moves: self.moves & FOLD,
             wild: self.wild & FOLD,
+            halved: axes_at(self.halved, at),
             ..*self
         };
         for dim in members(self.moves) {
@@ -149,6 +155,14 @@ impl Coord {
     /// Whether it moves at all with the axis.
     pub fn moves_with(&self, axis: usize) -> bool {
         self.moves & (1 << axis) != 0
+    }
+
+    /// The share of an axis's steps at which it moves.
+    pub fn pace(&self, axis: usize) -> f64 {
+        match self.halved & !self.wild & (1 << axis) {
+            0 => 1.0,
+            _ => self.slopes[axis].abs().clamp(SLOWEST_PACE, 0.5),
+        }
     }
 
     /// Whether it moves one point for each step of the axis.
@@ -219,6 +233,9 @@ impl Reader<'_> {
                 let divisor = b.as_i64().filter(|&b| b > 0)? as f64;
                 let mut quotient = Coord::between(1.0 / divisor - 1.0, 0.0);
                 quotient.add(&self.coord(a, is_input), 1.0 / divisor);
+                if divisor > 1.0 && divisor.log2().fract() == 0.0 {
+                    quotient.halved |= quotient.moves & !INNER_LOOPS;
+                }
                 quotient
             }
             Kind::Binary(BinOp::Min | BinOp::Max, a, b) => {

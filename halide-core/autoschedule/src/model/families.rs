@@ -80,6 +80,15 @@ fn small_constant(expr: Expr) -> Option<u16> {
         .map(|it| 1 << it)
 }
 
+fn vars_outside_reads(expr: Expr) -> Vec<Var> {
+    let mut vars = Vec::new();
+    expr.walk_unseen(&mut Set::default(), &mut |node| {
+        vars.extend(node.as_var());
+        !matches!(node.kind(), Kind::Read(_))
+    });
+    vars
+}
+
 impl Families {
     pub fn of(pipeline: &Pipeline) -> Families {
         let mut families = Families::default();
@@ -257,15 +266,19 @@ impl Families {
     }
 
     fn access(&mut self, source: Source, coords: &[Expr]) {
+        let points = Vec::from_iter(coords.iter().map(|&it| self.unclamped(it)));
         for (at, &coord) in coords.iter().enumerate() {
             let dim = (source, at);
-            if coord.has_reads() {
+            // A channel that also moves the point, as in a colour fringe, is still a channel.
+            let is_own = |var: &&Var| var.expr() == points[at] || !points.contains(&var.expr());
+            let vars = vars_outside_reads(coord);
+            let runs = vars.iter().filter(is_own);
+            let runs = Vec::from_iter(runs.filter_map(|var| self.loops.get(var).copied()));
+            if coord.has_reads() && !runs.iter().any(|it| matches!(it, Runs::Dim(_))) {
                 self.note(dim, |it| it.is_lookup = true);
                 continue;
             }
-            let runs = coord.vars();
-            let runs = Vec::from_iter(runs.iter().filter_map(|var| self.loops.get(var).copied()));
-            let point = self.unclamped(coord);
+            let point = points[at];
             let constants = match runs[..] {
                 [] => small_constant(point),
                 [Runs::Few(count)] if point.as_var().is_some() => Some((1 << count) - 1),

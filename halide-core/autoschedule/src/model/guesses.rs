@@ -36,6 +36,8 @@ pub struct Guesses {
     pub(crate) doubt: Option<Doubt>,
     /// The rest is what a [version](crate::versions) supposes. These variables have these very values.
     pub(crate) known: Vec<(Var, Expr)>,
+    /// The sizes are about these, as if they were estimates.
+    pub(crate) are_certain: bool,
     /// The [sparse](super::reach) stages are read far apart.
     pub(crate) is_wary: bool,
     /// All the outputs that are grids have one region.

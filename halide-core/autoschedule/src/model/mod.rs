@@ -290,6 +290,26 @@ impl Model {
         };
     }
 
+    /// Whether another model has the same nodes, with the same loops and rights.
+    pub fn is_like(&self, other: &Model) -> bool {
+        let outline = |model: &Model| {
+            let nodes = model.nodes.iter();
+            let nodes = nodes.map(|it| {
+                (
+                    it.is_copy,
+                    it.role,
+                    it.may_join,
+                    it.interleaved,
+                    it.producers.clone(),
+                )
+            });
+            let works = model.works.iter();
+            let works = works.map(|it| (it.node, it.ranges.len(), it.may_factor, it.site_axes()));
+            (Vec::from_iter(nodes), Vec::from_iter(works))
+        };
+        outline(self) == outline(other)
+    }
+
     pub fn is_output(&self, node: usize) -> bool {
         self.nodes[node].is_argument && self.nodes[node].role != Role::Given
     }

@@ -69,9 +69,10 @@ fn as_reader(model: &mut Model, id: usize) -> Reach {
     let mut shifts = node.reach.shifts.clone();
     shifts.truncate(1);
     // One output may lie anywhere beside another.
-    let is_grid = (plan.pipeline.output_of(stage)).is_some_and(|it| it.form == OutputForm::Grid);
-    if is_grid && !model.are_outputs_alike {
-        shifts = vec![std::f64::consts::PI * id as f64];
+    let outputs = plan.pipeline.outputs.iter();
+    let mut grids = outputs.filter(|it| it.form == OutputForm::Grid);
+    if let Some(place) = grids.position(|it| it.stage == stage && !model.are_outputs_alike) {
+        shifts = vec![std::f64::consts::PI * place as f64];
     }
     shifts.resize(1, 0.0);
     Reach {

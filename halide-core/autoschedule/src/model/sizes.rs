@@ -95,7 +95,8 @@ impl Sizes {
             arguments,
             interleaved: Map::default(),
             known: guesses.known.clone(),
-            are_given: plan.expectations.values().any(|it| it.estimate.is_some()),
+            are_given: guesses.are_certain
+                || plan.expectations.values().any(|it| it.estimate.is_some()),
         };
         for (source, buffer) in buffers(pipeline) {
             let layout = sizes.channels(plan, source, buffer);

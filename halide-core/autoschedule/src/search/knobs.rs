@@ -22,6 +22,8 @@ const SUMS_SHARE: f64 = 0.75;
 const TRANSPOSED: i32 = 16;
 /// The fewest and the most partial results of a factored update.
 const PARTS: (i64, i64) = (8, 64);
+/// The most bytes in all of those.
+const PARTIAL_BYTES: f64 = 8e6;
 /// The most threads in a block.
 const MOST_THREADS: i32 = 256;
 /// With fewer threads side by side, a warp would use only part of each line.
@@ -285,7 +287,8 @@ pub fn turned(
                 parts / 2
             };
             tiling.cut = [0; AXES];
-            if parts > PARTS.1.min(extent) || !up && !before.is_factored(work) {
+            let most = PARTS.1.min((PARTIAL_BYTES / node.total_bytes()) as i64);
+            if parts > most.min(extent) || !up && !before.is_factored(work) {
                 return None;
             } else if parts >= PARTS.0 {
                 tiling.cut[axis] = (extent / parts) as i32;
@@ -353,7 +356,7 @@ pub fn turned(
 
 fn unrolled(model: &Model, work: &Work, tiling: &Tiling, axis: usize, up: bool) -> Option<u8> {
     let (own, node) = (work.axis(axis)?, &model.nodes[work.node]);
-    let room = own.extent * i64::from(tiling.unrolled[axis]) / tiling.span(axis);
+    let room = (own.extent * i64::from(tiling.unrolled[axis]) / tiling.span(axis)).max(1);
     let is_short = if axis == FIRST_RANGE {
         own.is_fixed && room <= SHORT_LOOP
     } else {

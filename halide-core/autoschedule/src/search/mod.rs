@@ -18,7 +18,7 @@ mod tilings;
 pub use candidate::{Candidate, Space};
 
 use crate::cost::friction;
-use crate::model::Role;
+use crate::model::{Model, Role};
 use crate::state::Place;
 use places::Care;
 
@@ -26,6 +26,8 @@ use places::Care;
 const BUDGET: usize = 6000;
 const BUDGET_PER_STAGE: usize = 1000;
 const MOST_BUDGET: usize = 70_000;
+/// Adapting a state to other sizes gets one part in this many.
+const ADAPTING: usize = 6;
 /// Each beam trusts the outlook this much, for as long as half of the budget is left.
 const CAUTIONS: [f64; 3] = [2.0, 0.5, 8.0];
 /// A change must gain this share, so that ties go to what was tried first.
@@ -33,7 +35,7 @@ const GAIN: f64 = 0.998;
 
 /// The best whole states of some models of one pipeline, from the best.
 pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
-    let budget = (BUDGET + BUDGET_PER_STAGE * spaces[0].model.order.len()).min(MOST_BUDGET);
+    let budget = budget(&spaces[0].model);
     let spent = |spaces: &[&mut Space]| spaces.iter().map(|it| it.effort()).sum::<usize>();
     let (start, each) = (spent(spaces), budget * 2 / 3 / spaces.len());
     let (mut leaders, mut others) = (Vec::new(), Vec::new());
@@ -70,12 +72,23 @@ pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
     found
 }
 
+fn budget(model: &Model) -> usize {
+    (BUDGET + BUDGET_PER_STAGE * model.order.len()).min(MOST_BUDGET)
+}
+
 fn sort(candidates: &mut Vec<Candidate>) {
     candidates.sort_by(|a, b| a.score().total_cmp(&b.score()));
     candidates.dedup_by(|a, b| a.state == b.state);
 }
 
 impl Space {
+    /// What a few single changes make of a state that was found for other sizes.
+    pub fn adapt(&mut self, start: Candidate) -> Candidate {
+        let parted = self.with_members_parted(&start);
+        let improved = self.improve(parted, budget(&self.model) / ADAPTING);
+        self.with_members_joined(improved)
+    }
+
     /// Makes single changes to a whole state for as long as they gain, and the budget lasts.
     fn improve(&mut self, mut best: Candidate, budget: usize) -> Candidate {
         let end = self.effort() + budget;

@@ -4,7 +4,7 @@
 //! network's hundred features, and the best loops for one are several times too slow for the other. So
 //! each gets a schedule of its own, and a call picks by one extent.
 
-use super::Version;
+use super::{Version, Worth};
 use crate::model::guesses::{Doubt, Guesses};
 use crate::model::sizes::FEW;
 use halide_ir::Pipeline;
@@ -32,7 +32,7 @@ pub fn versions(pipeline: &Pipeline, likeliest: &Guesses) -> Vec<Version> {
         condition,
         label: format!("dimension {dim} of `{}` {relation}", output.buffer.name),
         guesses: Guesses::supposing(pipeline, (source, dim), assumed),
-        is_optional: false,
+        worth: Worth::Always,
     };
     let exactly = |count: i64| version(extent.equals(count), format!("is {count}"), Some(count));
     match (

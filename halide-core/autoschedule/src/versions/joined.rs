@@ -1,11 +1,13 @@
 //! The versions in which one pass over memory does the work of several.
 
-use super::Version;
+use super::{Version, Worth};
 use crate::model::Model;
 use crate::model::guesses::Guesses;
 use halide_ir::{Expr, OutputForm, Pipeline, Source};
 use halide_schedule::{Graph, steps};
 
+/// One of these must be predicted to take at most this share of the time.
+const WORTHWHILE: f64 = 0.88;
 /// So many steps are made at once, if a step has up to so many stages that compute something.
 const AT_ONCE: [(i64, usize); 2] = [(4, 4), (2, 12)];
 
@@ -19,7 +21,12 @@ pub fn steps(model: &Model, likeliest: &Guesses) -> Option<Version> {
         };
         let works = stages.iter().map(|it| model.nodes[it.0].defs.clone());
         let works = works.flat_map(|it| &model.works[it]);
-        let busy = works.filter(|it| !it.operations.is_empty()).count();
+        let busy = works.clone().filter(|it| !it.operations.is_empty()).count();
+        // A strip at the edge of a torus would need the other edge, and all that is between.
+        let mut coords = works.flat_map(|it| &it.reads).flat_map(|it| &it.coords);
+        if coords.any(|it| it.is_wrapped) {
+            continue;
+        }
         if let Some(&(count, _)) = AT_ONCE.iter().find(|it| busy <= it.1) {
             guesses.steps_at_once.insert(index, count);
             conditions.extend(iteration.count.map(|it| it.ge(count)));
@@ -33,7 +40,7 @@ pub fn steps(model: &Model, likeliest: &Guesses) -> Option<Version> {
         condition: Expr::all(Expr::all(conditions).conjuncts()),
         label: format!("a loop has {most} steps or more, which are made at once"),
         guesses,
-        is_optional: true,
+        worth: Worth::IfQuicker(WORTHWHILE),
     })
 }
 
@@ -70,6 +77,6 @@ pub fn outputs(model: &Model, likeliest: &Guesses) -> Option<Version> {
             are_outputs_alike: true,
             ..likeliest.clone()
         },
-        is_optional: true,
+        worth: Worth::IfQuicker(WORTHWHILE),
     })
 }

@@ -7,9 +7,11 @@
 //! | [`channels`] | a dimension has a few channels, or many points, against the likeliest guess |
 //! | [`windows`] | a window is as short as a kernel often is |
 //! | [`joined`] | several outputs, or several steps of an iteration, can share their tiles |
+//! | [`sizes`] | the images are tiny, or huge |
 
 mod channels;
 mod joined;
+mod sizes;
 mod sparse;
 mod windows;
 
@@ -21,9 +23,7 @@ use halide_manifest::diagnostic::Result;
 use halide_schedule::{Plan, Plans, apply_all, as_directed, finish};
 
 /// The most versions that are only for speed, for a pipeline of up to so many stages.
-const MOST_VERSIONS: [(usize, usize); 2] = [(12, 4), (120, 1)];
-/// An optional version must be predicted to take at most this share of the time.
-const WORTHWHILE: f64 = 0.88;
+const MOST_VERSIONS: [(usize, usize); 3] = [(12, 4), (40, 2), (120, 1)];
 
 /// A shape of call, other than the likeliest.
 struct Version {
@@ -32,8 +32,17 @@ struct Version {
     /// The same, for people.
     label: String,
     guesses: Guesses,
-    /// Whether the likeliest plan was made for the same sizes, so that their times can be compared.
-    is_optional: bool,
+    worth: Worth,
+}
+
+/// When a version is worth its code.
+#[derive(Clone, Copy)]
+enum Worth {
+    Always,
+    /// If it is predicted to take at most this share of the likeliest plan's time, at the same sizes.
+    IfQuicker(f64),
+    /// The same at its own sizes, with no more than single changes to the likeliest plan.
+    IfAdapted(f64),
 }
 
 /// A plan, and how it was chosen.
@@ -65,7 +74,14 @@ fn labelled(
         finish(&mut plan)?;
         return Ok((Plans::new(plan), Vec::new()));
     }
-    let likeliest = choose(pipeline.clone(), schedule, target, None)?;
+    let mut likeliest = Choice::new(
+        as_directed(pipeline.clone(), schedule)?,
+        schedule,
+        target,
+        None,
+    )?;
+    likeliest.best = likeliest.scheduler.best();
+    likeliest.write()?;
     let (mut plans, mut labels) = (Plans::new(likeliest.plan.clone()), Vec::new());
     let mut are_sparse = Vec::from_iter(sparse::condition(&likeliest)?);
     let stages = pipeline.stages.len();
@@ -74,10 +90,15 @@ fn labelled(
         if labels.len() >= most.map_or(0, |it| it.1) {
             break;
         }
-        let mut own = plans.start_of_version(pipeline);
-        joined::join_steps(&mut own, &version.guesses);
-        let choice = choose(own, schedule, target, Some(version.guesses))?;
-        if !version.is_optional || choice.time() < WORTHWHILE * likeliest.time() {
+        let choice = Numbering::on_trial(|| {
+            let mut own = plans.start_of_version(pipeline);
+            joined::join_steps(&mut own, &version.guesses);
+            let plan = as_directed(own, schedule)?;
+            let mut choice = Choice::new(plan, schedule, target, Some(version.guesses))?;
+            Result::<_>::Ok(choice.is_worth(version.worth, &likeliest).then_some(choice))
+        });
+        if let Some(mut choice) = choice? {
+            choice.write()?;
             let is_sparse = sparse::condition(&choice)?;
             are_sparse.extend(is_sparse.filter(|it| !are_sparse.contains(it)));
             plans.insert(labels.len(), version.condition, choice.plan);
@@ -92,7 +113,9 @@ fn labelled(
         // The stages that the user's directives add have the numbers that follow the algorithm's.
         let mut plan = as_directed(pipeline.clone(), schedule)?;
         plans.reserve_in(&mut plan);
-        let choice = complete(plan, schedule, target, Some(guesses))?;
+        let mut choice = Choice::new(plan, schedule, target, Some(guesses))?;
+        choice.best = choice.scheduler.best();
+        choice.write()?;
         plans.insert(0, condition, choice.plan);
         labels.insert(0, sparse::LABEL.to_owned());
     }
@@ -125,39 +148,55 @@ fn for_speed(
     versions.extend(joined::steps(model, guesses));
     versions.extend(joined::outputs(model, guesses));
     versions.extend(windows::versions(model, guesses));
+    if schedule.directives.is_empty() {
+        versions.extend(sizes::versions(model, guesses));
+    }
     versions
 }
 
-fn choose(
-    pipeline: Pipeline,
-    schedule: &Schedule,
-    target: &Target,
-    guesses: Option<Guesses>,
-) -> Result<Choice> {
-    complete(as_directed(pipeline, schedule)?, schedule, target, guesses)
-}
-
-/// Adds the directives that `auto()` or `auto_gpu()` stands for.
-fn complete(
-    mut plan: Plan,
-    schedule: &Schedule,
-    target: &Target,
-    guesses: Option<Guesses>,
-) -> Result<Choice> {
-    // Pasted in, the same directives must meet the same variables' numbers.
-    let mut scheduler = Scheduler::of_plan(&plan, schedule, target, guesses, Numbering::current())?;
-    let (written, best) = scheduler.best()?;
-    apply_all(&mut plan, &written.directives[schedule.directives.len()..])?;
-    finish(&mut plan)?;
-    Ok(Choice {
-        plan,
-        scheduler,
-        best,
-    })
-}
-
 impl Choice {
-    fn time(&self) -> f64 {
-        self.best.as_ref().map_or(f64::MAX, |it| it.total.time)
+    /// With nothing chosen yet.
+    fn new(
+        plan: Plan,
+        schedule: &Schedule,
+        target: &Target,
+        guesses: Option<Guesses>,
+    ) -> Result<Choice> {
+        // Pasted in, the same directives must meet the same variables' numbers.
+        let scheduler = Scheduler::of_plan(&plan, schedule, target, guesses, Numbering::current())?;
+        Ok(Choice {
+            plan,
+            scheduler,
+            best: None,
+        })
+    }
+
+    /// Searches, and says whether a version has gained enough.
+    fn is_worth(&mut self, worth: Worth, likeliest: &Choice) -> bool {
+        let (mut before, scheduler) = (likeliest.best.clone(), &mut self.scheduler);
+        self.best = match worth {
+            Worth::IfAdapted(_) => {
+                before =
+                    before.and_then(|it| scheduler.carried_over(&likeliest.scheduler, &it.state));
+                (before.clone()).map(|it| scheduler.spaces[it.state.model].1.adapt(it))
+            }
+            _ => scheduler.best(),
+        };
+        match (worth, self.best.as_ref().zip(before)) {
+            (Worth::Always, _) => true,
+            (Worth::IfQuicker(share) | Worth::IfAdapted(share), times) => {
+                times.is_some_and(|(now, before)| now.total.time < share * before.total.time)
+            }
+        }
+    }
+
+    /// Gives the plan the directives that `auto()` or `auto_gpu()` stands for.
+    fn write(&mut self) -> Result<()> {
+        let written = self.scheduler.written(self.best.as_ref())?;
+        apply_all(
+            &mut self.plan,
+            &written.directives[self.scheduler.given.directives.len()..],
+        )?;
+        finish(&mut self.plan)
     }
 }

@@ -1,17 +1,19 @@
 //! The versions for small kernels whose size is an argument. With a constant size their loops are
 //! unrolled, so neighbouring rows share loads and the weights stay in registers.
 
-use super::Version;
+use super::{Version, Worth};
 use crate::model::Model;
 use crate::model::guesses::Guesses;
 use crate::model::sizes::{buffers, estimate_of};
-use crate::model::work::{SHORT_LOOP, Window};
+use crate::model::work::Window;
 use halide_analysis::simplify::simplify;
 use halide_ir::{Expr, Var};
 
 /// The usual lengths of a kernel, and of the boxes that shrink an image.
 const KERNELS: [i64; 2] = [3, 5];
 const STRIDES: [i64; 2] = [2, 4];
+/// A longer window gains little from being unrolled.
+const LONGEST: i64 = 7;
 
 pub fn versions(model: &Model, likeliest: &Guesses) -> Vec<Version> {
     let of_images = model
@@ -38,7 +40,7 @@ pub fn versions(model: &Model, likeliest: &Guesses) -> Vec<Version> {
             condition,
             label: Vec::from_iter(labels).join(" and "),
             guesses: likeliest.knowing(&model.plan.pipeline, known),
-            is_optional: false,
+            worth: Worth::Always,
         });
     }
     versions
@@ -58,8 +60,8 @@ fn value_for(model: &Model, window: &Window, var: Var, choice: usize) -> Option<
     };
     let [least, most] = [scalar.and_then(|it| it.min), scalar.and_then(|it| it.max)]
         .map(|end| end.and_then(Expr::as_i64));
-    let values = least.unwrap_or(0).max(0)..=most.unwrap_or(SHORT_LOOP).min(SHORT_LOOP);
-    let mut values = values.filter(|_| length <= SHORT_LOOP && var.ty().scalar.is_integer());
+    let values = least.unwrap_or(0).max(0)..=most.unwrap_or(LONGEST).min(LONGEST);
+    let mut values = values.filter(|_| length <= LONGEST && var.ty().scalar.is_integer());
     values.find_map(|value| {
         let value = Expr::int(var.ty(), value.into());
         let own = simplify(window.length.substitute_all(&[(var, value)]));

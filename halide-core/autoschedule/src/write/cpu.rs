@@ -3,7 +3,7 @@
 use super::script::{Loops, Script};
 use super::{Writer, factoring};
 use crate::cost::loops::{following, task_points, tile_order};
-use crate::cost::traffic::prefetched;
+use crate::cost::traffic::{prefetched, scanned};
 use crate::cost::tree::{Tree, Visit};
 use crate::model::Model;
 use crate::model::coords::FIRST_RANGE;
@@ -15,6 +15,9 @@ use halide_schedule::Plan;
 
 /// Storage of up to this many bytes may be kept in registers, and is left where it is.
 const REGISTER_BYTES: f64 = 2048.0;
+
+/// How far a scan's prefetches lead it.
+const ROWS_AHEAD: i64 = 8;
 
 /// The name of the tasks that siblings share.
 pub const SHARED_LOOP: &str = "joint_task";
@@ -65,20 +68,32 @@ pub fn group(writer: &mut Writer, tree: &Tree) -> Result<()> {
             ))?;
         }
     }
-    let Some(step) = &hosts[0].levels[Level::Step as usize] else {
-        return Ok(());
-    };
-    for source in prefetched(writer.pricer, tree)
-        .into_iter()
-        .filter_map(|it| writer.sources[it])
-    {
-        let script = writer.script.on_handle(hosts[0].handle);
-        let (source, var) = (script.handle(source, 0), script.name(step));
-        script.add(Action::Prefetch {
-            source,
-            var,
-            ahead: 1,
-        })?;
+    prefetch(
+        writer,
+        &hosts[0],
+        Level::Step,
+        &prefetched(writer.pricer, tree),
+        1,
+    )?;
+    for (index, host) in hosts.iter().enumerate() {
+        let nodes = scanned(writer.pricer, tree, index);
+        prefetch(writer, host, Level::Sweep, &nodes, ROWS_AHEAD)?;
+    }
+    Ok(())
+}
+
+fn prefetch(
+    writer: &mut Writer,
+    host: &Host,
+    level: Level,
+    nodes: &[usize],
+    ahead: i64,
+) -> Result<()> {
+    let sources = nodes.iter().filter_map(|&it| writer.sources[it]);
+    for (source, name) in sources.zip(host.levels[level as usize].iter().cycle()) {
+        let script = writer.script.on_handle(host.handle);
+        let (source, var) = (script.handle(source, 0), script.name(name));
+        script.add(Action::Prefetch { source, var, ahead })?;
     }
     Ok(())
 }

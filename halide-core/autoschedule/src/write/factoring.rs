@@ -5,9 +5,12 @@ use super::script::{Loops, Script};
 use crate::cost::loops::task_points;
 use crate::model::Model;
 use crate::model::coords::FIRST_RANGE;
+use crate::model::sizes::point_bytes;
 use crate::model::work::Work;
 use crate::state::Tiling;
-use halide_ir::{Action, StageId, WARP_LANES};
+use halide_analysis::regions::Regions;
+use halide_analysis::simplify::simplify;
+use halide_ir::{Action, Source, StageId, WARP_LANES};
 use halide_manifest::diagnostic::Result;
 
 /// The blocks that fill a GPU, and the threads in each.
@@ -18,6 +21,11 @@ const FEWEST_POINTS: f64 = 8192.0;
 /// The iterations that make a part worth a block, and how many there must be for each point to merge.
 const PART_WORK: f64 = 5000.0;
 const WORK_PER_POINT: f64 = 8.0;
+/// The most bytes of bins that are counted in shared memory, the blocks that then fill a GPU, and the
+/// points that each thread loads before it counts them.
+const SHARED_BINS_BYTES: f64 = 16384.0;
+const BLOCKS_OF_BINS: i64 = 1024;
+const POINTS_IN_FLIGHT: i64 = 2;
 /// The lanes in which the partial results are cleared and merged.
 const MERGED_LANES: i64 = 16;
 
@@ -91,7 +99,10 @@ pub fn on_gpu(
         (loops.name(FIRST_RANGE), loops.name(last.id), last.extent);
     let points = (work.iterations / work.steps()) as i64;
     let scatters = work.site_axes().0 >> FIRST_RANGE != 0;
-    if points >= 2 * WARP_LANES {
+    if scatters && work.domains.is_empty() && work.ranges.len() > 1 && has_few_bins(script, stage)?
+    {
+        return in_shared_bins(script, [innermost, outermost], extent);
+    } else if points >= 2 * WARP_LANES {
         // Each point gets a warp that reads along its row, or else threads that each take a strip.
         let (partial, dim) = if is_along_rows && !scatters {
             script.split(innermost, "turn", WARP_LANES)?;
@@ -137,4 +148,43 @@ pub fn on_gpu(
     merges
         .into_iter()
         .try_for_each(|merge| gpu::plain_kernel(script, merge, None))
+}
+
+/// Whether a stage is one row of a constant length, which fits in a block's shared memory.
+fn has_few_bins(script: &Script, stage: StageId) -> Result<bool> {
+    let (pipeline, source) = (&script.plan.pipeline, Source::Stage(stage));
+    let flow = Regions::new(pipeline, &script.plan.meanings).of_call()?;
+    let row = flow.stored.get(&stage).filter(|it| it.dims.len() == 1);
+    let bins = row.and_then(|it| simplify(it.extent(0)).as_i64());
+    Ok(bins.is_some_and(|it| it as f64 * point_bytes(pipeline, source) <= SHARED_BINS_BYTES))
+}
+
+/// Each block counts a strip into bins of its own, in shared memory, and adds those to the subject's.
+fn in_shared_bins(script: &mut Script, [across, down]: [&str; 2], rows: i64) -> Result<()> {
+    let (merge, strips) = (script.subject(), BLOCKS_OF_BINS.min(rows));
+    let strip = script.split(down, "strip", (rows + strips - 1) / strips)?;
+    let (var, new) = (script.name(&strip), script.fresh_name("part"));
+    let partial = script.add_stage(|result| Action::Rfactor { var, new, result })?;
+    let bins = script.plan.of(partial).dim_names[0].clone();
+    let spread = |script: &mut Script, name: &str, outside: &[String]| {
+        script.split(name, "turn", GPU_THREADS)?;
+        let mut order = script.loop_names();
+        order.retain(|it| it != name && !outside.contains(it));
+        script.reorder(&[&order[..], &[name.to_owned()], outside].concat())?;
+        script.add(Action::GpuThreads(vec![script.name(name)]))
+    };
+    script.on_handle(merge).add(Action::Atomic)?;
+    let own_bins = script.loop_names().into_iter().find(|it| *it != strip);
+    let own_bins = own_bins.expect("the merge has a loop over the bins");
+    spread(script, &own_bins, std::slice::from_ref(&strip))?;
+    script.add(Action::GpuBlocks(vec![script.name(&strip)]))?;
+    let level = script.name(&strip);
+    script.on(partial, 0).add(Action::ComputeAt(merge, level))?;
+    spread(script, &bins, &[])?;
+    script.on(partial, 1).add(Action::Atomic)?;
+    let run = script.split(across, "run", GPU_THREADS * POINTS_IN_FLIGHT)?;
+    spread(script, across, &[])?;
+    let mut turns = script.loop_names().into_iter();
+    let turns = turns.next().filter(|it| *it != run);
+    turns.map_or(Ok(()), |it| script.add(Action::UnrollAll(script.name(&it))))
 }

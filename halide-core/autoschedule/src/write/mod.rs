@@ -9,7 +9,7 @@ pub use cpu::SHARED_LOOP;
 pub use script::Script;
 
 use crate::cost::Pricer;
-use crate::cost::tree::Tree;
+use crate::cost::tree::{Tree, Visit};
 use crate::model::guesses::Guesses;
 use crate::model::{Role, sizes};
 use crate::state::Place;
@@ -80,10 +80,30 @@ impl Writer<'_> {
         let state = self.pricer.state;
         for def in own.defs.clone().filter(|&it| state.is_anchor(model, it)) {
             let tree = self.pricer.tree(def).expect("the state has been priced");
+            self.align(&tree.visits[0])?;
             match (has_room, is_gpu) {
                 (false, _) => return gpu::pinned(self, &tree),
                 (true, true) => gpu::kernel(self, &tree)?,
                 (true, false) => cpu::group(self, &tree)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes an anchor's tiles start where they were priced to.
+    fn align(&mut self, anchor: &Visit) -> Result<()> {
+        let work = &self.pricer.model.works[anchor.def];
+        let stage = self.stage(work.node);
+        for dim in work.domains.iter().map(|it| it.id) {
+            let (modulus, script) = (self.pricer.block(anchor, dim), self.script.on(stage, 0));
+            let own = script.plan.of(stage);
+            if modulus > 1 && !own.aligned_bounds.contains_key(&dim) {
+                let var = script.name(&own.dim_names[dim]);
+                script.add(Action::AlignBounds {
+                    var,
+                    modulus,
+                    remainder: 0,
+                })?;
             }
         }
         Ok(())

@@ -23,6 +23,7 @@ mod accumulators;
 mod alignment;
 mod arrays;
 mod branches;
+mod clamped;
 mod control;
 mod expectations;
 mod external;

@@ -28,6 +28,7 @@
 //! to what the reads would need with no guards, as far as the whole loop needs that.
 
 use super::Builder;
+use super::clamped::widest_gap;
 use super::frame::Frame;
 use super::loops::Steps;
 use super::outer_sliding::Kept;
@@ -522,10 +523,14 @@ impl<'a> Builder<'a> {
             })?;
         }
         let size = |slider: &Slider| {
-            Some((
-                slider.stage,
-                self.constant_bound(slider.window.max - oldest[&slider.stage] + 1, MAX_FOLD)?,
-            ))
+            let Interval { min, max } = slider.window;
+            let live = self
+                .constant_bound(max - oldest[&slider.stage] + 1, MAX_FOLD)
+                .or_else(|| {
+                    let length = widest_gap(&mut self.facts, max + 1, min, slider.var)?;
+                    (length <= MAX_FOLD.into()).then(|| length.max(1) as i64)
+                });
+            Some((slider.stage, live?))
         };
         Ok(sliders.iter().filter_map(size).collect())
     }

@@ -9,6 +9,7 @@ mod refusals;
 mod shapes;
 mod tuned;
 mod values;
+mod versions;
 mod work;
 
 /// A pipeline whose schedule block is empty.

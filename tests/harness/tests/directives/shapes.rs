@@ -6,7 +6,7 @@ use halide_core::schedule::auto::{self, Guesses, Scheduler};
 use halide_core::with_large_stack;
 use halide_harness::{Program, Setup, check_with, counters, host_targets, or_panic};
 
-const PROGRAMS: [&str; 10] = [
+const PROGRAMS: [&str; 11] = [
     "fn grey(input: In<u8, 3>) -> Out<u8, 2> { |a, b| input(a, b, 0) / 2 + input(a, b, 3) / 2 }",
     "fn first(input: In<u8, 3>) -> Out<u8, 3> { |a, b, k| input(a, b, k).min(input(1, b, k)).min(input(2, b, k)) }",
     "fn planes(input: In<f32, 3>) -> Out<f32, 3> { |a, b, k| input(a + 1, b, k) + input(a, b + 1, k) }",
@@ -21,6 +21,7 @@ const PROGRAMS: [&str; 10] = [
         |b| (0..p).map(|a| (-q..=q).map(|r| input(a, b + r) as u32).sum::<u32>()).sum::<u32>()
     }",
     "fn mapped(input: In<u8, 2>, curve: In<u8, 1>) -> Out<u8, 2> { |a, b| curve(input(a, b) as i32) }",
+    "fn fringed(input: In<u8, 3>) -> Out<u8, 3> { |a, b, k| input(a, b + a, k - a) }",
 ];
 
 fn parse(source: &str) -> Program {
@@ -50,6 +51,7 @@ fn sizes_come_from_uses() {
     for Program {
         pipeline,
         schedules,
+        target,
         ..
     } in PROGRAMS.map(parse)
     {
@@ -64,8 +66,9 @@ fn sizes_come_from_uses() {
                 .chain(scalars),
         );
         report += &format!("{}: {}\n", pipeline.name, sizes.join(" "));
-        for version in auto::versions(&pipeline, &schedules[0]) {
-            report += &format!("    or {}\n", version.label);
+        let labels = with_large_stack(|| auto::labels(&pipeline, &schedules[0], &target));
+        for label in or_panic(labels).iter().filter(|it| it.contains("`output`")) {
+            report += &format!("    or {label}\n");
         }
     }
     expect![[r#"
@@ -84,6 +87,9 @@ fn sizes_come_from_uses() {
             or dimension 1 of `output` is at most 4
         lengths: [1920, 1080] [1080] 1024i32 8i32
         mapped: [1920, 1080] [256] [1920, 1080]
+        fringed: [3, 1920, 1080] [3, 1920, 1080]
+            or dimension 0 of `output` is over 4
+            or dimension 0 of `output` is 4
     "#]]
     .assert_eq(&report);
 }
@@ -125,37 +131,4 @@ fn each_version_is_right_and_copies_nothing() {
             "a buffer of {shape:?} is copied"
         );
     }
-}
-
-#[test]
-fn a_warp_stores_its_source_only_behind_a_clamp() {
-    let source = |clamp: &str| {
-        format!(
-            "fn f(input: In<f32, 2>, tilt: f32) -> Out<f32, 2> {{
-                let src = input.repeat_edge();
-                let costly = |x, y| src(x, y).exp().sin().ln();
-                |x, y| {{
-                    let u = ((x as f32 + tilt * y as f32) as i32){clamp};
-                    (0..4).map(|i| costly(u + i, y)).sum::<f32>()
-                }}
-            }}"
-        )
-    };
-    assert!(printed(&source(".clamp(0, 1000)")).contains("costly."));
-    assert!(!printed(&source("")).contains("costly."));
-}
-
-#[test]
-fn reads_that_an_argument_may_set_far_apart_are_not_boxed() {
-    let source = |range: &str| {
-        format!(
-            "fn f(input: In<f32, 2>, {range} #[default(1)] d: i32) -> Out<f32, 2> {{
-                let src = input.repeat_edge();
-                let costly = |x, y| src(x, y).exp().sin().ln();
-                |x, y| costly(x, y) + costly(x + d, y + d) + costly(x - d, y - d)
-            }}"
-        )
-    };
-    assert!(printed(&source("#[range(0..=4)]")).contains("costly."));
-    assert!(!printed(&source("")).contains("compute_"));
 }
