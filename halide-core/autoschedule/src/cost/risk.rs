@@ -14,7 +14,7 @@ use crate::state::{Level, Place};
 const TILE: f64 = 0.02;
 /// Each doubling of a vector past two registers, unless a fold waits on it.
 const WIDE: f64 = 0.06;
-/// Tasks that have part of each row, and each halving of that part below [`WIDE_COLUMN`] bytes.
+/// Tasks or runs that have part of each of several rows, and each halving of that part below [`WIDE_COLUMN`] bytes.
 const COLUMNS: f64 = 0.04;
 const WIDE_COLUMN: f64 = 2048.0;
 /// A loop over runs, or ranges around the tiles of a reduction.
@@ -59,12 +59,16 @@ pub fn of_group(pricer: &Pricer, tree: &Tree, time: f64) -> f64 {
         .visits
         .iter()
         .any(|it| model.works[it.def].steps() > 16.0 * FEW as f64);
-    if let (Some(along), Some(_)) = tiling.directions(work)
-        && tiling.cut[along] > 0
-        && !has_ranges
-    {
-        let bytes = f64::from(tiling.cut[along]) * model.nodes[work.node].bytes;
-        share += COLUMNS * (1.0 + (WIDE_COLUMN / bytes).log2().max(0.0));
+    if let ((Some(along), Some(_)), false) = (tiling.directions(work), has_ranges) {
+        // Runs that hold a member keep it in the nearest cache.
+        let holds = (pricer.state.places).contains(&Place::At(anchor.def, Level::Run));
+        let runs =
+            i64::from(tiling.run) * tiling.span(along) * i64::from(tiling.step != 1 && !holds);
+        let widths = [tiling.cut[along].into(), runs].into_iter();
+        if let Some(width) = widths.filter(|&it| it > 0).min() {
+            let bytes = width as f64 * model.nodes[work.node].bytes;
+            share += COLUMNS * (1.0 + (WIDE_COLUMN / bytes).log2().max(0.0));
+        }
     }
     share
 }

@@ -11,7 +11,9 @@ const IMAGE: [i64; 2] = [1920, 1080];
 const CHANNELS: i64 = 3;
 const SIGNAL: i64 = 1 << 18;
 const BINS: i64 = 256;
+/// The side of an image's kernel, and the taps of a signal's filter.
 const WINDOW: i64 = 5;
+const FILTER: i64 = 64;
 const MIXED: i64 = 8;
 const VOLUME: [i64; 3] = [256, 256, 64];
 /// A network's features, the sides of its maps, and its batch.
@@ -99,9 +101,11 @@ impl Guesses {
             let mut extents = estimate_of(source).unwrap_or_else(|| {
                 let like = estimates.iter().find(|it| it.len() == rank).cloned();
                 let usual = like.unwrap_or_else(|| usual_extents(&own));
+                let is_signal = guesses.extents.values().flatten().any(|&it| it == SIGNAL);
+                let window = if is_signal { FILTER } else { WINDOW };
                 let known = own
                     .iter()
-                    .map(|it| it.extent.or(it.is_window.then_some(WINDOW)));
+                    .map(|it| it.extent.or(it.is_window.then_some(window)));
                 known
                     .zip(usual)
                     .map(|(known, usual)| known.unwrap_or(usual))

@@ -1,13 +1,13 @@
 //! The versions in which one pass over memory does the work of several.
 
-use super::{Version, Worth};
+use super::{Version, WORTHWHILE, Worth, bytes_of, number};
 use crate::model::Model;
 use crate::model::guesses::Guesses;
 use halide_ir::{Expr, OutputForm, Pipeline, Source};
 use halide_schedule::{Graph, steps};
 
-/// One of these must be predicted to take at most this share of the time.
-const WORTHWHILE: f64 = 0.88;
+/// A state that fills a core's cache fewer times than this is near enough at each step.
+const LARGE_STATE: f64 = 8.0;
 /// So many steps are made at once, if a step has up to so many stages that compute something.
 const AT_ONCE: [(i64, usize); 2] = [(4, 4), (2, 12)];
 
@@ -33,12 +33,26 @@ pub fn steps(model: &Model, likeliest: &Guesses) -> Option<Version> {
             let sides = iteration.carried.iter();
             let sides = sides.flat_map(|it| it.first.iter().zip(&it.last));
             conditions.extend(sides.map(|(&first, &last)| first.le(last)));
+            let bytes = iteration.carried.iter().map(|it| {
+                let sides = it.first.iter().zip(&it.last);
+                bytes_of(
+                    pipeline,
+                    Source::Stage(it.state),
+                    sides.map(|it| *it.1 - *it.0 + 1),
+                )
+            });
+            let least = LARGE_STATE * f64::from(model.machine.description.caches.private_bytes);
+            conditions.extend(
+                bytes
+                    .reduce(|all, it| all + it)
+                    .map(|it| it.ge(number(least))),
+            );
         }
     }
     let most = *guesses.steps_at_once.values().max()?;
     Some(Version {
         condition: Expr::all(Expr::all(conditions).conjuncts()),
-        label: format!("a loop has {most} steps or more, which are made at once"),
+        label: format!("a loop has a large state and {most} steps or more, which are made at once"),
         guesses,
         worth: Worth::IfQuicker(WORTHWHILE),
     })

@@ -17,13 +17,18 @@ mod windows;
 
 use crate::Scheduler;
 use crate::model::guesses::Guesses;
+use crate::model::sizes::point_bytes;
 use crate::search::Candidate;
-use halide_ir::{Action, Automatic, Cpu, Expr, Numbering, Pipeline, Schedule, Target};
+use halide_ir::{
+    Action, Automatic, Cpu, Expr, Numbering, Pipeline, Scalar, Schedule, Source, Target,
+};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Plan, Plans, apply_all, as_directed, finish};
 
 /// The most versions that are only for speed, for a pipeline of up to so many stages.
 const MOST_VERSIONS: [(usize, usize); 3] = [(12, 4), (40, 2), (120, 1)];
+/// A version must be predicted to take at most this share of the time, if that can be compared.
+const WORTHWHILE: f64 = 0.88;
 
 /// A shape of call, other than the likeliest.
 struct Version {
@@ -39,9 +44,9 @@ struct Version {
 #[derive(Clone, Copy)]
 enum Worth {
     Always,
-    /// If it is predicted to take at most this share of the likeliest plan's time, at the same sizes.
+    /// If it is predicted to take at most this share of the time that the likeliest plan would, for its calls.
     IfQuicker(f64),
-    /// The same at its own sizes, with no more than single changes to the likeliest plan.
+    /// The same, with no more than single changes to the likeliest plan, which are quicker to find.
     IfAdapted(f64),
 }
 
@@ -174,12 +179,12 @@ impl Choice {
     /// Searches, and says whether a version has gained enough.
     fn is_worth(&mut self, worth: Worth, likeliest: &Choice) -> bool {
         let (mut before, scheduler) = (likeliest.best.clone(), &mut self.scheduler);
-        self.best = match worth {
-            Worth::IfAdapted(_) => {
-                before =
-                    before.and_then(|it| scheduler.carried_over(&likeliest.scheduler, &it.state));
-                (before.clone()).map(|it| scheduler.spaces[it.state.model].1.adapt(it))
-            }
+        if scheduler.guesses.are_certain {
+            before = before.and_then(|it| scheduler.carried_over(&likeliest.scheduler, &it.state));
+        }
+        self.best = match (worth, before.clone()) {
+            (_, None) => return false,
+            (Worth::IfAdapted(_), Some(it)) => Some(scheduler.spaces[it.state.model].1.adapt(it)),
             _ => scheduler.best(),
         };
         match (worth, self.best.as_ref().zip(before)) {
@@ -199,4 +204,17 @@ impl Choice {
         )?;
         finish(&mut self.plan)
     }
+}
+
+/// The tests of sizes are in floats, which cannot overflow.
+fn number(value: f64) -> Expr {
+    Expr::float(Scalar::F64, value)
+}
+
+fn product(extents: impl Iterator<Item = Expr>) -> Expr {
+    extents.fold(number(1.0), |all, it| all * it.cast(Scalar::F64))
+}
+
+fn bytes_of(pipeline: &Pipeline, source: Source, extents: impl Iterator<Item = Expr>) -> Expr {
+    product(extents) * number(point_bytes(pipeline, source))
 }

@@ -9,12 +9,12 @@
 //!
 //! That also tells a resampling that shrinks a great deal from one that does not.
 
-use super::Choice;
+use super::{Choice, number, product};
 use crate::model::sizes::buffers;
 use crate::model::{Model, Node};
 use crate::state::Place;
 use halide_analysis::regions::{Region, Regions};
-use halide_ir::{Expr, Scalar, Source};
+use halide_ir::{Expr, Source};
 use halide_manifest::diagnostic::Result;
 
 pub const LABEL: &str = "a stored stage would be read at only a few of its points";
@@ -77,15 +77,9 @@ fn weight(model: &Model, node: &Node) -> f64 {
     each.sum()
 }
 
-/// As a float, which cannot overflow.
 fn points(region: &Region) -> Expr {
-    let sides = (0..region.dims.len()).map(|dim| region.extent(dim).cast(Scalar::F64));
-    let product = sides.fold(number(1.0), |all, it| all * it);
-    region.used.select(product, number(0.0))
-}
-
-fn number(value: f64) -> Expr {
-    Expr::float(Scalar::F64, value)
+    let extents = (0..region.dims.len()).map(|dim| region.extent(dim));
+    region.used.select(product(extents), number(0.0))
 }
 
 fn sum(terms: impl IntoIterator<Item = Expr>) -> Expr {

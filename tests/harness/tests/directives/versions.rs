@@ -1,11 +1,12 @@
 //! The further versions of an automatic schedule: when there is one, and that its calls are right and cheap.
 
-use halide_core::ir::{Cpu, Target};
-use halide_core::schedule::{Plan, auto};
+use halide_core::ir::{Cpu, Scalar, Schedule, Target};
+use halide_core::schedule::{Graph, Plan, auto, steps};
 use halide_core::with_large_stack;
 use halide_harness::{
-    Counters, Interpreter, Outcome, Program, Setup, check_with, compare, or_panic,
+    Arg, Array, Counters, Interpreter, Outcome, Program, Setup, Value, compare, or_panic,
 };
+use halide_rt::runtime::{Probe, thread_count};
 
 const COSTLY: &str = "let src = input.repeat_edge();
     let costly = |x, y| src(x, y).abs().sqrt().exp().sin();";
@@ -219,43 +220,74 @@ fn a_radius_or_a_factor_gets_its_usual_values_or_else_its_default() {
     assert_eq!(known("n: i32", shrink), ["`n` is 2", "`n` is 4"]);
 }
 
+fn diffusion(boundary: &str) -> Program {
+    parse(&format!(
+        "fn f(input: In<u32, 2>, steps: i32) -> Out<u32, 2> {{
+            let mut heat = input.repeat_edge();
+            for step in 0..steps {{
+                let next = |x, y| heat(x - 1, y) + heat(x + 1, y) + heat(x, y - 1) + heat(x, y + 1) + step as u32;
+                heat = next.{boundary}(input.range(0), input.range(1)));
+            }}
+            heat
+        }}"
+    ))
+}
+
 #[test]
-fn steps_are_made_several_at_once_whatever_their_count() {
-    let boundaries = [
+fn steps_that_are_made_at_once_give_the_values_of_single_ones() {
+    for boundary in [
         "repeat_edge_in(",
         "constant_exterior_in(9, ",
         "mirror_interior_in(",
-    ];
-    for boundary in boundaries {
-        let source = format!(
-            "fn f(input: In<u32, 2>, steps: i32) -> Out<u32, 2> {{
-                let mut heat = input.repeat_edge();
-                for step in 0..steps {{
-                    let next = |x, y| heat(x - 1, y) + heat(x + 1, y) + heat(x, y - 1) + heat(x, y + 1) + step as u32;
-                    heat = next.{boundary}(input.range(0), input.range(1)));
-                }}
-                heat
-            }}"
-        );
-        let program = parse(&source);
-        let call = |steps| format!("outputs=-1..21,-1..7 inputs=0..20,0..6 scalars={steps} seed=1");
-        let setups = Vec::from_iter((-1..=9).map(|it| or_panic(call(it).parse())));
-        check_with(
-            &program.source,
-            std::slice::from_ref(&program.target),
-            &setups,
-        );
-        if boundary == boundaries[0] {
-            let passes = |steps| {
-                work(&program, &call(steps))
-                    .stores
-                    .iter()
-                    .filter(|it| it.0.ends_with("_state"))
-                    .map(|it| it.1)
-                    .sum::<u64>()
-            };
-            assert!(passes(8) < passes(3), "{:?}", labels(&program));
+    ] {
+        let program = diffusion(boundary);
+        for at_once in [2, 4] {
+            let (mut joined, mut numbering) =
+                (program.pipeline.clone(), program.pipeline.numbering);
+            let stages = steps::joinable(&joined, &Graph::of(&joined), 0).expect("it is counted");
+            numbering.run(|| steps::join(&mut joined, 0, &stages, at_once));
+            joined.numbering = numbering;
+            let joined = Program::new(joined, program.schedules.clone(), &program.target);
+            for count in -1..=9 {
+                let call = format!("outputs=-1..21,-1..7 inputs=0..20,0..6 scalars={count} seed=1");
+                let arguments = or_panic(program.arguments(&or_panic(call.parse())));
+                let [single, several] =
+                    [&program, &joined].map(|it| or_panic(it.evaluate(&arguments)));
+                or_panic(compare(&single, &several, 0.0));
+            }
         }
+    }
+}
+
+#[test]
+fn a_large_state_takes_several_steps_at_once_in_little_more_memory() {
+    const SIDE: i64 = 1100;
+    let program = diffusion("repeat_edge_in(");
+    assert!(labels(&program)[0].ends_with("4 steps or more, which are made at once"));
+    let input = Array::from_fn(Scalar::U32, &[(0, SIDE); 2], |at| {
+        Value::int(Scalar::U32, (at[0] * at[1] + 7).into())
+    });
+    let single = Schedule {
+        automatic: None,
+        ..program.schedules[0].clone()
+    };
+    let lowered = [program.lower(0), program.lower_under(&single)].map(or_panic);
+    let codes = lowered.each_ref().map(|it| or_panic(it.native()));
+    for count in [4, 7] {
+        let [(several, usage), (single, _)] = codes.each_ref().map(|code| {
+            let output = Array::blank(Scalar::U32, 1, &[(0, SIDE); 2]);
+            let steps = Arg::scalar(Value::int(Scalar::I32, count));
+            let mut arguments = vec![Arg::Buffer(input.clone()), steps, Arg::Buffer(output)];
+            let (result, usage) = code.probe(&mut arguments, Probe::default(), true);
+            or_panic(result);
+            (arguments, usage)
+        });
+        or_panic(compare(&single, &several, 0.0));
+        let two_states = (2 * 4 * SIDE * SIDE) as usize;
+        assert!(
+            usage.peak_bytes < two_states + thread_count() * 300_000 + 200_000,
+            "{usage:?}"
+        );
     }
 }
 
