@@ -335,7 +335,11 @@ impl<'a> Wrappers<'a> {
                 let Results { before, after, .. } = &self.results;
                 let (lent, value) = (self.lend_results(), self.results.value());
                 let taken_apart = &self.taken_apart;
-                quote!(#taken_apart #before { #lent #call } #after ::core::result::Result::Ok(#value))
+                let refusals = self.refuse_parts(|instance| instance.schedules.get(schedule), |buffer| {
+                    let (pipeline, name, ty) = (&self.name, &buffer.name, buffer.generics());
+                    quote!(#runtime::runtime::launch::region::#ty(#pipeline, &*#name)?)
+                });
+                quote!(#refusals #taken_apart #before { #lent #call } #after ::core::result::Result::Ok(#value))
             },
         );
         let returned = self.results.ty();
@@ -344,6 +348,28 @@ impl<'a> Wrappers<'a> {
                 #body
             }
         }
+    }
+
+    /// Statements that refuse each buffer that is `within` a larger image, if the code that `pick`
+    /// gives is too old for that. `region` gives the expression for a buffer's region.
+    fn refuse_parts(
+        &self,
+        pick: impl Fn(&Instance) -> Option<&Vec<Variant>>,
+        region: impl Fn(&Argument) -> TokenStream,
+    ) -> TokenStream {
+        let instances = self.code.iter().flat_map(|code| &code.instances);
+        if instances
+            .filter_map(pick)
+            .flatten()
+            .all(|it| it.takes_parts)
+        {
+            return TokenStream::new();
+        }
+        let (pipeline, runtime) = (&self.name, self.runtime);
+        let is_buffer =
+            |it: &&Argument| matches!(it.role, Role::Input | Role::InOut | Role::Output);
+        let regions = self.arguments.iter().filter(is_buffer).map(region);
+        quote!(#(#runtime::runtime::refuse_part(#pipeline, #regions)?;)*)
     }
 
     /// Statements that give the parts of values and lists the forms that a call takes.
@@ -438,15 +464,20 @@ impl<'a> Wrappers<'a> {
             |instance| Some(&instance.required),
             |entry, _| quote!(#taken_apart unsafe { #runtime::runtime::required(#pipeline, #entry, #values, 0 #(+ #ranks)*) }),
         );
+        let refusals = self.refuse_parts(
+            |instance| Some(&instance.required),
+            |Argument { name, .. }| quote!(#name),
+        );
         let found = Ident::new("found", Span::mixed_site());
         quote! {
             /// The region that the pipeline needs of each `In` and `InOut`, when its buffers have these regions.
             pub fn required #generics(#(#parameters),*)
                 -> ::core::result::Result<(#(#runtime::Region<#ranks>),*), #runtime::Error>
             {
+                #refusals
                 #(let #results = #runtime::Region::<0>::new([]);)*
                 #(
-                    let #names = #runtime::runtime::RawRegion::new(#names);
+                    let #names = #runtime::runtime::RawRegion::new(#pipeline, #names)?;
                     let #names = #runtime::runtime::RawRegion::buffer(&#names);
                 )*
                 let #found: ::core::result::Result<#runtime::runtime::RequiredRegions, #runtime::Error> = #call;

@@ -37,6 +37,9 @@ struct hl_buffer {
     const struct hl_dimension *dims;
     // Null unless the function has kernels.
     struct hl_mirror *mirror;
+    // The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
+    // larger one. Unless the buffer is empty, it lies inside this.
+    const struct hl_dimension *whole;
 };
 
 // A piece of a message.

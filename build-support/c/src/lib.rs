@@ -201,13 +201,16 @@ impl Writer {
                     self.name_mirror(*buffer, &format!("{given}->mirror"));
                 }
                 for (at, dim) in dims.iter().enumerate() {
-                    for (var, field) in [
-                        (dim.min, "min"),
-                        (dim.extent, "extent"),
-                        (dim.stride, "stride"),
-                    ] {
+                    let fields = [
+                        ("dims", "min"),
+                        ("dims", "extent"),
+                        ("dims", "stride"),
+                        ("whole", "min"),
+                        ("whole", "extent"),
+                    ];
+                    for (var, (region, field)) in dim.vars().zip(fields) {
                         self.line(format_args!(
-                            "const int64_t {} = {given}->dims[{at}].{field};",
+                            "const int64_t {} = {given}->{region}[{at}].{field};",
                             var_name(var)
                         ));
                     }

@@ -141,14 +141,6 @@ fn extended(
     let mut numbering = pipeline.numbering;
     numbering.run(|| {
         let (mut copy, own) = (pipeline.clone(), pipeline.stage(stage));
-        let dims = own
-            .vars
-            .iter()
-            .map(|_| Dimension {
-                min: Var::index("min"),
-                extent: Var::index("extent"),
-            })
-            .collect();
         add(
             &mut copy,
             BufferArgument {
@@ -156,7 +148,8 @@ fn extended(
                 span: own.span,
                 scalar: Scalar::F32,
                 components: pipeline.own_values(stage).len(),
-                dims,
+                dims: Dimension::fresh(&own.name, own.vars.len()),
+                part: Dimension::fresh(&format!("{}.part", own.name), own.vars.len()),
             },
         );
         copy.numbering = Numbering::current();

@@ -81,6 +81,22 @@ impl Callable {
     /// Each argument has memory of its parameter's type for all its elements, and nothing else uses
     /// one that is written.
     pub unsafe fn call(&self, name: &str, arguments: &[Argument]) -> Result<(), halide_rt::Error> {
+        // SAFETY: The contract is the same, and no buffer is a part.
+        unsafe { self.call_within(name, arguments, &[]) }
+    }
+
+    /// As [`Self::call`], where each buffer that has a whole at its place in `wholes` is a part of that.
+    ///
+    /// # Safety
+    /// As for [`Self::call`]. A whole is a valid region with as many dimensions as its buffer, which
+    /// is empty or inside it.
+    pub unsafe fn call_within(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+        wholes: &[Option<&[Dimension]>],
+    ) -> Result<(), halide_rt::Error> {
+        let whole = |place: usize| wholes.get(place).copied().flatten();
         assert_eq!(
             arguments.len(),
             self.parameters.len(),
@@ -93,17 +109,19 @@ impl Callable {
             );
         }
         if self.has_kernels {
-            // SAFETY: Each argument has memory for its parameter, by this function's contract.
-            let operand = |(argument, parameter)| unsafe { Argument::operand(argument, parameter) };
-            let operands: Vec<_> = arguments
-                .iter()
-                .zip(&self.parameters)
-                .map(operand)
-                .collect();
+            // SAFETY: By this function's contract, each argument has memory for its parameter, and
+            // fits its whole.
+            let operand = |at: usize| unsafe {
+                arguments[at]
+                    .operand(&self.parameters[at])
+                    .within(whole(at))
+            };
+            let operands: Vec<_> = (0..arguments.len()).map(operand).collect();
             // SAFETY: The processor runs the entry, and the operands are as its parameters say.
             return unsafe { runtime::call_on_device(name, self.entry, &operands) };
         }
-        let buffers: Vec<_> = arguments.iter().map(Argument::raw).collect();
+        let raw = |at: usize| arguments[at].raw().within(whole(at));
+        let buffers: Vec<_> = (0..arguments.len()).map(raw).collect();
         let address = |(argument, buffer): (&Argument, &RawBuffer)| match argument {
             Argument::Scalars(first) => first.cast(),
             Argument::Buffer { .. } => runtime::argument(buffer),

@@ -264,6 +264,7 @@ impl Compiler<'_> {
             Object {
                 symbol,
                 has_kernels,
+                takes_parts: true,
                 bytes,
             },
             remarks,

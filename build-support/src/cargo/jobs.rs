@@ -55,6 +55,8 @@ halide_core::records! {
     pub struct Object {
         pub symbol: String,
         pub has_kernels: bool,
+        /// Whether it looks at the whole image that a buffer may be a part of.
+        pub takes_parts: bool,
         pub bytes: Box<[u8]>,
     }
 }
@@ -146,6 +148,7 @@ impl Job {
             cpu: format!("{:?}", self.target.cpu),
             symbol: object.symbol.clone(),
             has_kernels: object.has_kernels,
+            takes_parts: object.takes_parts,
         })
     }
 

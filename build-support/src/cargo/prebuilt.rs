@@ -15,8 +15,8 @@ use std::{fs, io};
 
 /// The version of an archive's format. Raise it when the layout changes, or when objects may need
 /// more of the runtime's table, and go on reading every version from 2.
-const FORMAT: u32 = 4;
-/// Every version from this has the same layout. The earlier ones' objects use less of the table.
+const FORMAT: u32 = 5;
+/// Every version from this until [`FORMAT`] is an [`EarlyArchive`].
 const FIRST_FORMAT: u32 = 2;
 
 halide_core::records! {
@@ -24,6 +24,31 @@ halide_core::records! {
         /// The symbol for each source key.
         pub symbols: Vec<(String, String)>,
         pub objects: Vec<Object>,
+    }
+
+    /// Its objects know nothing of parts of larger images.
+    pub struct EarlyArchive {
+        pub symbols: Vec<(String, String)>,
+        pub objects: Vec<EarlyObject>,
+    }
+
+    pub struct EarlyObject {
+        pub symbol: String,
+        pub has_kernels: bool,
+        pub bytes: Box<[u8]>,
+    }
+}
+
+impl From<EarlyArchive> for Archive {
+    fn from(EarlyArchive { symbols, objects }: EarlyArchive) -> Archive {
+        let objects = objects.into_iter().map(|object| Object {
+            symbol: object.symbol,
+            has_kernels: object.has_kernels,
+            takes_parts: false,
+            bytes: object.bytes,
+        });
+        let objects = objects.collect();
+        Archive { symbols, objects }
     }
 }
 
@@ -42,7 +67,7 @@ pub fn read(settings: &Settings) -> Result<Archive> {
     })?;
     let decoded = match manifest::decode_as(FORMAT, &bytes) {
         Err(Unreadable::Version(older @ FIRST_FORMAT..FORMAT)) => {
-            manifest::decode_as(older, &bytes)
+            manifest::decode_as::<EarlyArchive>(older, &bytes).map(Archive::from)
         }
         decoded => decoded,
     };

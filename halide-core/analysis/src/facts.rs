@@ -114,8 +114,12 @@ impl Facts {
         let mut facts = Facts::default();
         for parameter in &function.parameters {
             if let Parameter::Buffer { dims, .. } = parameter {
-                dims.iter()
-                    .for_each(|dim| facts.dimension(dim.min, dim.extent));
+                for dim in dims {
+                    if let Some(whole) = dim.whole {
+                        facts.dimension(whole.min, whole.extent);
+                    }
+                    facts.dimension(dim.min, dim.extent);
+                }
             }
         }
         facts

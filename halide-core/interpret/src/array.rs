@@ -1,7 +1,7 @@
 //! Arguments whose types are known only at run time.
 
-use super::Value;
-use halide_ir::Scalar;
+use super::{Stop, Value, malformed};
+use halide_ir::{ParameterDimension, Scalar, Var};
 
 /// What a caller passes for one parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Array {
     /// Adjacent scalars in each element.
     pub components: usize,
     pub axes: Vec<Axis>,
+    /// The `(min, extent)` of each dimension of the larger image that this is a part of, if any.
+    pub within: Option<Vec<(i64, i64)>>,
     /// Dense whatever the strides are: components first, then dimension 0, and so on.
     pub values: Vec<Value>,
     /// False for an output that the callee must fill, and may not use before that.
@@ -71,6 +73,7 @@ impl Array {
             scalar,
             components,
             axes,
+            within: None,
             values,
             initialized: false,
         }
@@ -107,6 +110,39 @@ impl Array {
         self.axes
             .iter()
             .map(|axis| (axis.min, axis.extent))
+            .collect()
+    }
+
+    /// The region that a pipeline sees.
+    pub fn whole(&self) -> Vec<(i64, i64)> {
+        self.within.clone().unwrap_or_else(|| self.region())
+    }
+
+    /// Checks what a runtime guarantees of the argument at `place`.
+    pub(crate) fn check_inside_whole(&self, place: usize) -> Result<(), Stop> {
+        let whole = self.whole();
+        let is_empty = self.axes.iter().any(|axis| axis.extent == 0);
+        let is_inside = |(axis, &(min, extent)): (&Axis, &(i64, i64))| {
+            min <= axis.min && axis.min + axis.extent <= min + extent
+        };
+        if whole.len() == self.axes.len()
+            && (is_empty || self.axes.iter().zip(&whole).all(is_inside))
+        {
+            return Ok(());
+        }
+        Err(malformed(format!(
+            "argument {place} is not within its whole"
+        )))
+    }
+
+    /// The value of each variable that a parameter with these dimensions binds.
+    pub fn bindings(&self, dims: &[ParameterDimension]) -> Vec<(Var, i64)> {
+        let given = self.axes.iter().zip(self.whole());
+        let values =
+            given.map(|(axis, (min, extent))| [axis.min, axis.extent, axis.stride, min, extent]);
+        let pairs = dims.iter().zip(values);
+        pairs
+            .flat_map(|(dim, values)| dim.vars().zip(values))
             .collect()
     }
 

@@ -105,8 +105,7 @@ impl<'a> Code<'a> {
                 Parameter::List(_) => Vec::new(),
                 Parameter::Buffer { buffer, dims, .. } => {
                     decoder.slot(Name::Buffer(*buffer));
-                    let vars = dims.iter().map(|dim| [dim.min, dim.extent, dim.stride]);
-                    vars.flatten().collect()
+                    dims.iter().flat_map(|dim| dim.vars()).collect()
                 }
             };
             vars.iter()

@@ -174,8 +174,9 @@ impl<'a> Evaluator<'a> {
             {
                 return Err(mismatch());
             }
-            for (dim, axis) in dims.iter().zip(&array.axes) {
-                scalars.extend([(dim.min, axis.min.into()), (dim.extent, axis.extent.into())]);
+            array.check_inside_whole(place)?;
+            for (dim, (min, extent)) in dims.iter().zip(array.whole()) {
+                scalars.extend([(dim.min, min.into()), (dim.extent, extent.into())]);
             }
             inputs.extend(input.map(|id| (id.0, array)));
         }

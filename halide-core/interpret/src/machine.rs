@@ -138,10 +138,9 @@ fn bind(
                 },
                 Arg::Buffer(array),
             ) if dims.len() == array.axes.len() && buffer.element() == array.scalar => {
-                for (dim, axis) in dims.iter().zip(&array.axes) {
-                    item.set(code.lane_of(dim.min), axis.min);
-                    item.set(code.lane_of(dim.extent), axis.extent);
-                    item.set(code.lane_of(dim.stride), axis.stride);
+                array.check_inside_whole(place)?;
+                for (var, value) in array.bindings(dims) {
+                    item.set(code.lane_of(var), value);
                 }
                 let role = [Role::ReadOnly, Role::Output][usize::from(*written)];
                 memory.push(Storage {

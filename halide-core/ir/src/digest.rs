@@ -167,7 +167,7 @@ by_fields! {
         preconditions, failures, carriers, clearance, spans, numbering, duties, parameters, results
     }
     ScalarArgument { name, span, vars, min, max, default, variants }
-    BufferArgument { name, span, scalar, components, dims }
+    BufferArgument { name, span, scalar, components, dims, part }
     Dimension { min, extent }
     Output { buffer, stage, in_place_of, form, variants }
     Table { name, span, scalar, extents, values }

@@ -170,6 +170,30 @@ pub struct ParameterDimension {
     pub min: Var,
     pub extent: Var,
     pub stride: Var,
+    /// Those that receive the same dimension of the whole image, if the function wants it.
+    pub whole: Option<crate::Dimension>,
+}
+
+impl ParameterDimension {
+    /// For a buffer that stands alone, with new variables that are named after it.
+    pub fn fresh(buffer: &str) -> Self {
+        let [min, extent, stride] =
+            ["min", "extent", "stride"].map(|what| Var::index(&format!("{buffer}.{what}")));
+        ParameterDimension {
+            min,
+            extent,
+            stride,
+            whole: None,
+        }
+    }
+
+    /// The min, the extent and the stride, and then any min and extent of the whole.
+    pub fn vars(&self) -> impl Iterator<Item = Var> + use<> {
+        let whole = self.whole.into_iter().flat_map(crate::Dimension::vars);
+        [self.min, self.extent, self.stride]
+            .into_iter()
+            .chain(whole)
+    }
 }
 
 /// A read-only buffer in the compiled code.

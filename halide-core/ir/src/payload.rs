@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use halide_manifest::HEADER_BYTES;
 
 /// Changes whenever the IR does. No prebuilt archive holds a payload.
-const VERSION: u32 = 4;
+const VERSION: u32 = 5;
 
 /// All that the simulator needs of a function.
 pub fn encode(function: &Function) -> Vec<u8> {
@@ -100,7 +100,8 @@ store_fields! {
     SharedBuffer { buffer, offset, elements }
     Launch { kernel, grid, threads, shared_bytes, values, buffers }
     Exchange { result, value, lane, width }
-    ParameterDimension { min, extent, stride }
+    ParameterDimension { min, extent, stride, whole }
+    Dimension { min, extent }
     Constant { buffer, values }
     Stage { name, span, vars, values, updates }
     Update { span, loops, assignments, reassociate, locals, breaks }

@@ -97,7 +97,11 @@ pub struct BufferArgument {
     pub scalar: Scalar,
     /// Adjacent scalars in each element: 4 for `[u8; 4]`.
     pub components: usize,
+    /// The region of the whole image, which is the only one that the algorithm sees.
     pub dims: Vec<Dimension>,
+    /// The region that is in memory. A call may read only this of an input, and computes only this
+    /// of an output. The caller guarantees that it is empty or inside `dims`.
+    pub part: Vec<Dimension>,
 }
 
 /// `Index` variables that hold a buffer's region. The caller guarantees that `min`, `extent` and
@@ -109,12 +113,25 @@ pub struct Dimension {
 }
 
 impl Dimension {
+    /// New variables for a region of so many dimensions, named as in `input.extent.1`.
+    pub fn fresh(region: &str, count: usize) -> Vec<Dimension> {
+        let dimension = |at| Dimension {
+            min: Var::index(&format!("{region}.min.{at}")),
+            extent: Var::index(&format!("{region}.extent.{at}")),
+        };
+        (0..count).map(dimension).collect()
+    }
+
     pub fn max(self) -> Expr {
         self.min.expr() + self.extent - 1
     }
+
+    pub fn vars(self) -> [Var; 2] {
+        [self.min, self.extent]
+    }
 }
 
-/// A buffer that receives a stage over its own region. No two outputs share a stage.
+/// A buffer that receives a stage over its [part](BufferArgument::part). No two outputs share a stage.
 #[derive(Clone, Debug)]
 pub struct Output {
     pub buffer: BufferArgument,
@@ -329,8 +346,8 @@ impl Pipeline {
             .iter()
             .chain(self.outputs.iter().map(|output| &output.buffer));
         let regions = buffers
-            .flat_map(|buffer| &buffer.dims)
-            .flat_map(|dim| [dim.min, dim.extent]);
+            .flat_map(|buffer| buffer.dims.iter().chain(&buffer.part))
+            .flat_map(|dim| dim.vars());
         self.scalars
             .iter()
             .flat_map(|scalar| scalar.vars.clone())

@@ -696,9 +696,7 @@ impl Display for Function {
                     dims,
                     written,
                 } => {
-                    let vars = dims
-                        .iter()
-                        .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
+                    let vars = dims.iter().flat_map(|dim| dim.vars());
                     let dims = printer.list(&vars.map(Var::expr).collect::<Vec<_>>());
                     let role = if *written { "output" } else { "input" };
                     format!(

@@ -39,7 +39,7 @@ pub fn verify(function: &Function) -> Verdict {
                 written,
             } => {
                 verifier.declare(*buffer, *written, None)?;
-                let mut vars = dims.iter().flat_map(|d| [d.min, d.extent, d.stride]);
+                let mut vars = dims.iter().flat_map(|dim| dim.vars());
                 vars.try_for_each(|var| verifier.bind(var))?;
             }
         }

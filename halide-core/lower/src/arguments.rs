@@ -79,13 +79,14 @@ impl Arguments {
     fn add_buffer(&mut self, source: Source, argument: &BufferArgument) {
         let buffer = Buffer::fresh(&argument.name, argument.scalar);
         let dims = argument
-            .dims
+            .part
             .iter()
             .enumerate()
             .map(|(index, dim)| ParameterDimension {
                 min: dim.min,
                 extent: dim.extent,
                 stride: Var::index(&format!("{}.stride{index}", argument.name)),
+                whole: Some(argument.dims[index]),
             });
         let dims: Vec<_> = dims.collect();
         let flat = dims
@@ -154,7 +155,7 @@ impl Working {
             interleaved,
             ..
         } = *usage;
-        let (name, own) = (&argument.name, Region::of(argument));
+        let (name, own) = (&argument.name, Region::of(&argument.part));
         let mut touched = usage.region.clone();
         let mut order: Vec<_> = (0..argument.dims.len()).collect();
         if let Some((dim, extent)) = interleaved {
@@ -169,7 +170,7 @@ impl Working {
         }
         let fixed = &order[..order.len().min(if interleaved.is_some() { 2 } else { 1 })];
         let as_expected = |&dim: &usize| {
-            given.dims[dim].stride.equals(dense[dim]) | argument.dims[dim].extent.expr().le(1)
+            given.dims[dim].stride.equals(dense[dim]) | argument.part[dim].extent.expr().le(1)
         };
         let mut suits = Expr::all(fixed.iter().map(as_expected));
         let misfit = !suits;

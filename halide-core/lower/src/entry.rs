@@ -1,13 +1,13 @@
 //! What a call checks before it writes anything. All of it comes from the algorithm alone.
 //!
-//! The regions of the whole call are inferred from the outputs' boxes. A blur that reads
+//! The regions of the whole call are inferred from the outputs' parts. A blur that reads
 //! `input(x - 1)` to `input(x + 1)` then begins like this:
 //!
 //! ```text
 //! check the preconditions
 //! if the output is not empty:
 //!     check that each stage's coordinates fit in i32
-//!     check input.min <= out.min - 1 and out.max + 1 <= input.max
+//!     check input.part.min <= out.part.min - 1 and out.part.max + 1 <= input.part.max
 //!     the loops
 //! ```
 //!
@@ -36,7 +36,7 @@ pub fn argument_facts(pipeline: &Pipeline) -> Facts {
         .inputs
         .iter()
         .chain(outputs.map(|output| &output.buffer))
-        .flat_map(|buffer| &buffer.dims)
+        .flat_map(|buffer| buffer.dims.iter().chain(&buffer.part))
     {
         facts.dimension(dim.min, dim.extent);
     }
@@ -65,7 +65,7 @@ pub fn has_work(pipeline: &Pipeline) -> Expr {
     pipeline
         .outputs
         .iter()
-        .map(|output| Region::of(&output.buffer).used)
+        .map(|output| Region::of(&output.buffer.part).used)
         .fold(Expr::bool(false), Expr::or)
 }
 
@@ -156,7 +156,8 @@ impl<'a> Entry<'a> {
                 entry.flow.stored[&stage].clone(),
             );
             let is_own_buffer = pipeline.output_of(stage).is_some_and(|output| {
-                let own = Region::of(&output.buffer).map(&mut |expr| entry.facts.simplify(expr));
+                let own =
+                    Region::of(&output.buffer.part).map(&mut |expr| entry.facts.simplify(expr));
                 own.dims == stored.map(&mut |expr| entry.facts.simplify(expr)).dims
             });
             if !is_own_buffer {
@@ -183,7 +184,8 @@ impl<'a> Entry<'a> {
             return;
         };
         let inputs = self.pipeline.inputs.iter().enumerate();
-        let inputs = inputs.map(|(id, input)| (Source::Input(InputId(id)), Region::of(input).dims));
+        let inputs =
+            inputs.map(|(id, input)| (Source::Input(InputId(id)), Region::of(&input.dims).dims));
         let tables = self.pipeline.tables.iter().enumerate();
         let tables = tables.map(|(id, table)| (Source::Table(TableId(id)), edges_of(table)));
         for (source, given) in inputs.chain(tables).filter(|_| covers_reads) {
@@ -209,7 +211,7 @@ impl<'a> Entry<'a> {
         };
         for (id, input) in self.pipeline.inputs.iter().enumerate() {
             if let Some(needed) = self.flow.needed.get_mut(&Source::Input(InputId(id))) {
-                let is_clear = var.expr() | !Region::of(input).used;
+                let is_clear = var.expr() | !Region::of(&input.dims).used;
                 *needed = needed.map(&mut |expr| expr.substitute(var, is_clear));
             }
         }
@@ -297,19 +299,19 @@ impl<'a> Entry<'a> {
                 self.facts.simplify(value).into(),
                 ", which overflows i32".into(),
             ];
-            self.check((!used).or(holds), ErrorCode::Overflow, message);
+            let check = self.check((!used).or(holds), ErrorCode::Overflow, message);
+            self.block.extend(check);
         }
     }
 
-    fn check(&mut self, condition: Expr, code: ErrorCode, message: Vec<MessagePart>) {
+    /// Nothing, if the condition is sure to hold.
+    fn check(&mut self, condition: Expr, code: ErrorCode, message: Vec<MessagePart>) -> Block {
         let condition = self.facts.simplify(condition);
-        if !condition.is_true() {
-            self.block.push(Stmt::Check {
-                condition,
-                code,
-                message,
-            });
-        }
+        Block::from_iter((!condition.is_true()).then_some(Stmt::Check {
+            condition,
+            code,
+            message,
+        }))
     }
 
     /// What is needed of an input or table, if anything may be.
@@ -326,19 +328,25 @@ impl<'a> Entry<'a> {
         )))
     }
 
-    /// Checks that each input and table holds what is needed of it.
+    /// Checks that each table, and the part of each input that is in memory, holds what is needed of it.
     pub fn check_sources(&mut self) -> Result<()> {
         for (index, input) in self.pipeline.inputs.iter().enumerate() {
             let Some(needed) = self.needed(Source::Input(InputId(index)))? else {
                 continue;
             };
-            for (dim, given) in input.dims.iter().enumerate() {
-                self.check_covers(
-                    &input.name,
-                    dim,
-                    &needed,
-                    Interval::new(given.min.expr(), given.max()),
-                );
+            let (whole, part) = (Region::of(&input.dims), Region::of(&input.part));
+            for dim in 0..input.dims.len() {
+                let check = self.check_covers(&input.name, dim, &needed, part.dims[dim]);
+                // Behind a boundary condition only a part can be too small, so other calls skip the check.
+                let fits = (!needed.used).or(covers(whole.dims[dim], needed.dims[dim]));
+                let may_fail = match self.facts.simplify(fits).is_true() {
+                    true => input.part[dim]
+                        .extent
+                        .expr()
+                        .differs(input.dims[dim].extent),
+                    false => Expr::bool(true),
+                };
+                self.block.extend(Stmt::when(may_fail, check));
             }
         }
         for (index, table) in self.pipeline.tables.iter().enumerate() {
@@ -364,13 +372,14 @@ impl<'a> Entry<'a> {
                         table.name
                     );
                 }
-                self.check_covers(&table.name, dim, &needed, edges_of(table)[dim]);
+                let check = self.check_covers(&table.name, dim, &needed, edges_of(table)[dim]);
+                self.block.extend(check);
             }
         }
         Ok(())
     }
 
-    fn check_covers(&mut self, name: &str, dim: usize, needed: &Region, given: Interval) {
+    fn check_covers(&mut self, name: &str, dim: usize, needed: &Region, given: Interval) -> Block {
         let Interval { min, max } = needed.dims[dim];
         let message = vec![
             format!(
@@ -391,11 +400,11 @@ impl<'a> Entry<'a> {
             (!needed.used).or(covers(given, needed.dims[dim])),
             ErrorCode::OutOfBounds,
             message,
-        );
+        )
     }
 }
 
-fn covers(given: Interval, needed: Interval) -> Expr {
+pub fn covers(given: Interval, needed: Interval) -> Expr {
     given.min.le(needed.min) & needed.max.le(given.max)
 }
 
@@ -476,13 +485,7 @@ fn risky_parts(index: Expr) -> Vec<Expr> {
 /// Makes `function` store what a call needs of each input in one more parameter.
 pub fn report_required(pipeline: &Pipeline, function: &mut Function) -> Result<()> {
     let buffer = Buffer::fresh("required", Scalar::I64);
-    let [min, extent, stride] =
-        ["min", "extent", "stride"].map(|part| Var::index(&format!("required.{part}")));
-    let dims = vec![ParameterDimension {
-        min,
-        extent,
-        stride,
-    }];
+    let dims = vec![ParameterDimension::fresh("required")];
     function.parameters.push(Parameter::Buffer {
         buffer,
         dims,

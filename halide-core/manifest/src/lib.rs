@@ -37,7 +37,7 @@ pub use stack::{STACK_BYTES, with_large_stack};
 pub use tokens::{ItemTokens, TokenRange};
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -187,6 +187,8 @@ records! {
         pub cpu: String,
         pub symbol: String,
         pub has_kernels: bool,
+        /// Whether a buffer may be a part of a larger image. Only old archives' code says no.
+        pub takes_parts: bool,
     }
 
     pub struct Argument {

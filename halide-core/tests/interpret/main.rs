@@ -34,17 +34,10 @@ impl Rig {
     }
 
     fn count(&mut self, body: Block) -> Result<(Vec<i128>, Counters), Stop> {
-        let parameter = |buffer, written| {
-            let [min, extent, stride] = ["min", "extent", "stride"].map(Var::index);
-            Parameter::Buffer {
-                buffer,
-                dims: vec![ParameterDimension {
-                    min,
-                    extent,
-                    stride,
-                }],
-                written,
-            }
+        let parameter = |buffer, written| Parameter::Buffer {
+            buffer,
+            dims: vec![ParameterDimension::fresh("argument")],
+            written,
         };
         let function = Function {
             name: "test".to_owned(),

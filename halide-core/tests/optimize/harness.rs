@@ -36,11 +36,7 @@ impl Sample {
     pub fn function(&self, body: Block) -> Function {
         let buffer = |buffer, written| Parameter::Buffer {
             buffer,
-            dims: vec![ParameterDimension {
-                min: Var::index("min"),
-                extent: Var::index("extent"),
-                stride: Var::index("stride"),
-            }],
+            dims: vec![ParameterDimension::fresh("argument")],
             written,
         };
         let scalars = self.arguments.iter().filter_map(|it| it.as_var());

@@ -1,6 +1,6 @@
 //! The arithmetic that maps coordinates to memory, shared by buffers and views.
 
-use super::region::{Region, check_dimension};
+use super::region::{Region, Whole, check_dimension};
 use crate::runtime::Dimension;
 use crate::{Element, Error, ErrorKind};
 use alloc::{format, vec};
@@ -15,6 +15,7 @@ pub(crate) struct Grid<T, const N: usize> {
     /// The element at the min corner. It is aligned, and dangles only if there is no such element.
     pub host: *mut T,
     pub dims: [Dimension; N],
+    pub(super) whole: Whole<N>,
 }
 
 // SAFETY: A grid is only an address. The types that hold one access it under the borrowing rules.
@@ -65,7 +66,11 @@ impl<T: Element, const N: usize> Grid<T, N> {
         });
         let first = if is_empty { 0 } else { below as usize };
         let host = start.wrapping_add(first).cast();
-        Ok(Grid { host, dims })
+        Ok(Grid {
+            host,
+            dims,
+            whole: None,
+        })
     }
 
     /// The strides of dense memory, or of dense rows `pitch` scalars apart.
@@ -130,7 +135,8 @@ impl<T: Element, const N: usize> Grid<T, N> {
     #[inline]
     pub fn region(&self) -> Region<N> {
         let mins = array::from_fn(|dim| self.dims[dim].min as i32);
-        Region::from_checked(mins, array::from_fn(|dim| self.dims[dim].extent as usize))
+        let extents = array::from_fn(|dim| self.dims[dim].extent as usize);
+        Region::from_checked(mins, extents, self.whole)
     }
 
     /// The scalars from the min corner to a point of the region.
@@ -184,6 +190,11 @@ impl<T: Element, const N: usize> Grid<T, N> {
         self
     }
 
+    pub fn within(mut self, whole: Region<N>) -> Self {
+        self.whole = self.region().within(whole).whole;
+        self
+    }
+
     #[track_caller]
     pub fn crop(self, dim: usize, range: Range<i32>) -> Self {
         self.restrict(dim, range.start.into()..range.end.into())
@@ -227,15 +238,20 @@ impl<T: Element, const N: usize> Grid<T, N> {
     pub fn transpose(mut self, first: usize, second: usize) -> Self {
         check_dimension::<N>(first.max(second));
         self.dims.swap(first, second);
+        if let Some(whole) = &mut self.whole {
+            whole.swap(first, second);
+        }
         self
     }
 
     #[track_caller]
     pub fn slice<const M: usize>(self, dim: usize, at: i32) -> Grid<T, M> {
         const { assert!(M + 1 == N) };
-        let Grid { host, dims } = self.restrict(dim, at.into()..i64::from(at) + 1);
-        let dims = array::from_fn(|kept| dims[kept + usize::from(kept >= dim)]);
-        Grid { host, dims }
+        let Grid { host, dims, whole } = self.restrict(dim, at.into()..i64::from(at) + 1);
+        let kept: [usize; M] = array::from_fn(|place| place + usize::from(place >= dim));
+        let dims = kept.map(|dim| dims[dim]);
+        let whole = whole.map(|whole| kept.map(|dim| whole[dim]));
+        Grid { host, dims, whole }
     }
 
     /// The same memory as scalars, with the components as a new last dimension.
@@ -247,7 +263,9 @@ impl<T: Element, const N: usize> Grid<T, N> {
             stride: 1,
         };
         let dims = array::from_fn(|dim| *self.dims.get(dim).unwrap_or(&last));
+        let all = (0, T::COMPONENTS as i32);
+        let whole = (self.whole).map(|whole| array::from_fn(|dim| *whole.get(dim).unwrap_or(&all)));
         let host = self.host.cast();
-        Grid { host, dims }
+        Grid { host, dims, whole }
     }
 }

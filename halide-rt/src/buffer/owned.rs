@@ -65,13 +65,16 @@ impl<T: Element, const N: usize> Buffer<T, N> {
         })
     }
 
-    /// A buffer of zeros over a region, such as one that a pipeline's `required` returns.
+    /// A buffer of zeros over a region, such as one that a pipeline's `required` returns. If the
+    /// region is [within](Region::within) a larger one, so is the buffer.
     ///
     /// # Panics
     /// If there is not enough memory.
     #[track_caller]
     pub fn from_region(region: Region<N>) -> Self {
-        Self::new(region.extents()).with_min(region.mins())
+        let mut buffer = Self::new(region.extents()).with_min(region.mins());
+        buffer.grid.whole = region.whole;
+        buffer
     }
 
     /// A buffer that starts at the origin and holds `value(point)` at each point.
@@ -93,6 +96,14 @@ impl<T: Element, const N: usize> Buffer<T, N> {
     #[must_use]
     pub fn with_min(mut self, mins: [i32; N]) -> Self {
         self.grid = self.grid.with_min(mins);
+        self
+    }
+
+    /// Tells pipelines that this is a part of an image with the region `whole`, as
+    /// [`Region::within`] does. Unlike a view, a buffer can then stay on a device between calls.
+    #[must_use]
+    pub fn within(mut self, whole: Region<N>) -> Self {
+        self.grid = self.grid.within(whole);
         self
     }
 

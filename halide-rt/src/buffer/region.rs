@@ -1,6 +1,7 @@
 //! Boxes of coordinates.
 
 use crate::error::{Error, ErrorKind, or_panic};
+use crate::runtime::Dimension;
 use alloc::format;
 use core::{array, fmt, ops::Range};
 
@@ -11,11 +12,17 @@ use core::{array, fmt, ops::Range};
 /// let region = Region::new([640, 480]).with_min([-1, 0]);
 /// assert_eq!(region, Region::from([-1..639, 0..480]));
 /// ```
+///
+/// It may also know that it is a tile of a larger image: see [`Self::within`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Region<const N: usize> {
     mins: [i32; N],
     extents: [usize; N],
+    pub(super) whole: Whole<N>,
 }
+
+/// The min and the extent of each dimension of the image that a box is a part of, if it was given one.
+pub(super) type Whole<const N: usize> = Option<[(i32, i32); N]>;
 
 impl<const N: usize> Region<N> {
     /// The box of this size that starts at the origin.
@@ -38,22 +45,86 @@ impl<const N: usize> Region<N> {
                 return Err(Error::new(ErrorKind::Overflow, message));
             }
         }
-        Ok(Region { mins, extents })
+        Ok(Self::from_checked(mins, extents, None))
     }
 
     /// For mins and extents that have been through [`Self::try_new`].
-    pub(super) fn from_checked(mins: [i32; N], extents: [usize; N]) -> Self {
-        Region { mins, extents }
+    pub(super) fn from_checked(mins: [i32; N], extents: [usize; N], whole: Whole<N>) -> Self {
+        Region {
+            mins,
+            extents,
+            whole,
+        }
     }
 
-    /// The box of the same size that starts at `mins`.
+    /// The box of the same size that starts at `mins`. Its [whole](Self::within) stays where it is.
     ///
     /// # Panics
     /// If a coordinate would not fit in `i32`.
     #[track_caller]
     #[must_use]
     pub fn with_min(self, mins: [i32; N]) -> Self {
-        or_panic(Self::try_new(mins, self.extents))
+        Region {
+            whole: self.whole,
+            ..or_panic(Self::try_new(mins, self.extents))
+        }
+    }
+
+    /// The same box, as a part of an image with the region `whole`.
+    ///
+    /// A pipeline sees `whole` in `width()`, `range()`, boundary conditions and `#[extent_of]`. It
+    /// computes only the part of an output, and reads only the part of an input. A call gives an
+    /// error if a part is neither empty nor inside its whole.
+    ///
+    /// If `whole` is itself a part of an image, this becomes a part of that same image.
+    ///
+    /// ```
+    /// # use halide_rt::Region;
+    /// let image = Region::new([640, 480]);
+    /// let strip = Region::from([0..640, 100..120]).within(image);
+    /// assert_eq!((strip.extents(), strip.whole()), ([640, 20], image));
+    /// ```
+    #[must_use]
+    pub fn within(mut self, whole: Region<N>) -> Self {
+        let Region { mins, extents, .. } = whole.whole();
+        self.whole = Some(array::from_fn(|dim| (mins[dim], extents[dim] as i32)));
+        self
+    }
+
+    /// The region that a pipeline sees: the one given to [`Self::within`], or else this one.
+    pub fn whole(&self) -> Self {
+        self.whole.map_or(*self, |whole| {
+            let extents = whole.map(|(_, extent)| extent as usize);
+            Self::from_checked(whole.map(|(min, _)| min), extents, None)
+        })
+    }
+
+    /// The dimensions of the image that this is a part of, as compiled code takes them. It relies on
+    /// the check that is made here.
+    #[inline]
+    pub(crate) fn checked_whole(&self) -> Result<Option<[Dimension; N]>, Error> {
+        if self.whole.is_none() {
+            return Ok(None);
+        }
+        let whole = self.whole();
+        let juts_out =
+            |&dim: &usize| self.mins[dim] < whole.mins[dim] || self.end(dim) > whole.end(dim);
+        match (0..N).find(juts_out).filter(|_| !self.is_empty()) {
+            None => Ok(Some(whole.dimensions())),
+            Some(dim) => Err(Error::new(
+                ErrorKind::OutOfBounds,
+                format!("the part {self} reaches outside its whole in dimension {dim}"),
+            )),
+        }
+    }
+
+    /// With strides of 0.
+    pub(crate) fn dimensions(&self) -> [Dimension; N] {
+        array::from_fn(|dim| Dimension {
+            min: self.mins[dim].into(),
+            extent: self.extents[dim] as i64,
+            stride: 0,
+        })
     }
 
     /// The first coordinate of each dimension.
@@ -119,7 +190,11 @@ impl<const N: usize> From<[Range<i32>; N]> for Region<N> {
 impl<const N: usize> fmt::Debug for Region<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ranges: [_; N] = array::from_fn(|dim| i64::from(self.mins[dim])..self.end(dim));
-        write!(f, "{ranges:?}")
+        write!(f, "{ranges:?}")?;
+        match self.whole {
+            Some(_) => write!(f, " within {}", self.whole()),
+            None => Ok(()),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::grid::Grid;
 use crate::runtime::Dimension;
-use crate::{Element, Error};
+use crate::{Element, Error, Region};
 use core::{marker::PhantomData, ops::Range};
 
 /// A borrowed grid of elements, with any strides. Reshaping one copies nothing.
@@ -90,7 +90,7 @@ macro_rules! view_methods {
             /// # Safety
             /// The dimensions make a valid region, whose elements are borrowed in this way for `'a`.
             pub(crate) unsafe fn from_raw(host: *mut T, dims: [Dimension; N]) -> Self {
-                Self::of(Grid { host, dims })
+                Self::of(Grid { host, dims, whole: None })
             }
 
             /// A view's elements are always on the host, unlike a buffer's.
@@ -107,6 +107,16 @@ macro_rules! view_methods {
             #[must_use]
             pub fn with_min(self, mins: [i32; N]) -> Self {
                 Self::of(self.grid.with_min(mins))
+            }
+
+            /// Tells pipelines that this is a part of an image with the region `whole`, as
+            /// [`Region::within`] does.
+            ///
+            /// Moving, cropping or flipping the view afterwards leaves the whole as it is. Where
+            /// dimensions are swapped, dropped or added, the whole's are too.
+            #[must_use]
+            pub fn within(self, whole: Region<N>) -> Self {
+                Self::of(self.grid.within(whole))
             }
 
             /// Keeps a part of one dimension. The elements keep their coordinates.

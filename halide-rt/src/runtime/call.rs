@@ -79,6 +79,19 @@ pub unsafe fn required(
     Ok(RequiredRegions { name, bounds })
 }
 
+/// Refuses a part of a larger image, for code from an archive that is too old to be told of the whole.
+/// Such code would take the part's edges for the image's.
+pub fn refuse_part<const N: usize>(name: &str, region: Region<N>) -> Result<(), Error> {
+    let whole = region.whole();
+    if (whole.mins(), whole.extents()) == (region.mins(), region.extents()) {
+        return Ok(());
+    }
+    let message = format!(
+        "{name}: its prebuilt code is too old for a part such as {region}: run `cargo halide prebuild` again"
+    );
+    Err(Error::new(ErrorKind::Unsupported, message))
+}
+
 /// The regions that a pipeline needs of its inputs, in order.
 pub struct RequiredRegions {
     name: String,

@@ -5,10 +5,12 @@ use super::{Dimension, RawBuffer};
 use crate::buffer::{Grid, Lent};
 use crate::device::Mirror;
 use crate::{Element, Error, Viewable, ViewableMut};
+use core::array;
 
 /// A buffer argument of the pipeline called `name`, on the host.
 pub struct HostOperand<'a, T: Element, const N: usize> {
     grid: Lent<&'a Grid<T, N>, Grid<T, N>>,
+    whole: Option<[Dimension; N]>,
     /// For an output whose contents were not fetched from a device only to be overwritten.
     stale: Option<&'a mut Mirror>,
 }
@@ -24,7 +26,7 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
             }
             Lent::Part(view) => Lent::Part(view.grid),
         };
-        Ok(HostOperand { grid, stale: None })
+        Self::new(name, grid, None)
     }
 
     #[inline]
@@ -37,7 +39,7 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
             Lent::Whole(buffer) => Lent::Whole(buffer.try_writable().map_err(named)?),
             Lent::Part(view) => Lent::Part(view.grid),
         };
-        Ok(HostOperand { grid, stale: None })
+        Self::new(name, grid, None)
     }
 
     #[inline]
@@ -52,7 +54,23 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
             }
             Lent::Part(view) => (Lent::Part(view.grid), None),
         };
-        Ok(HostOperand { grid, stale })
+        Self::new(name, grid, stale)
+    }
+
+    #[inline]
+    fn new(
+        name: &str,
+        grid: Lent<&'a Grid<T, N>, Grid<T, N>>,
+        stale: Option<&'a mut Mirror>,
+    ) -> Result<Self, Error> {
+        let mut operand = HostOperand {
+            grid,
+            whole: None,
+            stale,
+        };
+        let whole = operand.grid().region().checked_whole();
+        operand.whole = whole.map_err(|error| error.within(name))?;
+        Ok(operand)
     }
 
     #[inline]
@@ -65,17 +83,17 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
 
     #[inline]
     pub fn raw(&self) -> RawBuffer<'_> {
-        RawBuffer::new(self.grid().host.cast(), &self.grid().dims)
+        RawBuffer::new(self.grid().host.cast(), &self.grid().dims).within(self.whole.as_ref())
     }
 
     /// With three dimensions, as the compiled code of a `#[kernel]` function takes it.
     #[inline]
     pub fn padded(self) -> Padded<'a, T, N> {
-        let mut dims = [ABSENT; 3];
-        dims[..N].copy_from_slice(&self.grid().dims);
+        let pad = |dims: [Dimension; N]| array::from_fn(|dim| *dims.get(dim).unwrap_or(&ABSENT));
         Padded {
+            dims: pad(self.grid().dims),
+            whole: self.whole.map(pad),
             operand: self,
-            dims,
         }
     }
 
@@ -92,12 +110,13 @@ impl<'a, T: Element, const N: usize> HostOperand<'a, T, N> {
 pub struct Padded<'a, T: Element, const N: usize> {
     operand: HostOperand<'a, T, N>,
     dims: [Dimension; 3],
+    whole: Option<[Dimension; 3]>,
 }
 
 impl<T: Element, const N: usize> Padded<'_, T, N> {
     #[inline]
     pub fn raw(&self) -> RawBuffer<'_> {
-        RawBuffer::new(self.operand.grid().host.cast(), &self.dims)
+        RawBuffer::new(self.operand.grid().host.cast(), &self.dims).within(self.whole.as_ref())
     }
 
     #[inline]

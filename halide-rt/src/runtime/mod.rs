@@ -40,7 +40,7 @@ pub(crate) use abi::slice_or_empty;
 pub use abi::{Argument, Bytes, Entry, Part, RawBuffer, RawRegion, Runtime, Task, argument};
 pub use abi::{Code, Dimension, Kernel, Shape};
 pub use alloc::vec::Vec;
-pub use call::{RequiredRegions, call, required};
+pub use call::{RequiredRegions, call, refuse_part, required};
 pub use cpu::CpuLevel;
 pub use host::{HostOperand, Padded};
 pub use operands::{Borrowed, Operand, Role, call_on_device};

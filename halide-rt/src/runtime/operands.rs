@@ -10,7 +10,7 @@ use super::packing::Packing;
 use super::{Dimension, call::call_with};
 use crate::buffer::{Lent, Output};
 use crate::device::Mirror;
-use crate::{Buffer, Device, Element, Error, ScalarType, Viewable, ViewableMut};
+use crate::{Buffer, Device, Element, Error, Region, ScalarType, Viewable, ViewableMut};
 use alloc::{borrow::Cow, vec::Vec};
 use core::marker::PhantomData;
 
@@ -25,7 +25,9 @@ pub unsafe fn call_on_device(name: &str, entry: Entry, operands: &[Operand]) -> 
     for operand in operands {
         staged.push(Staged::new(operand).map_err(named)?);
     }
-    let raw: Vec<_> = staged.iter().map(Staged::raw).collect();
+    let wholes = operands.iter().map(|operand| operand.whole.as_ref());
+    let raw = staged.iter().zip(wholes);
+    let raw = Vec::from_iter(raw.map(|(staged, whole)| Ok(staged.raw()?.within(whole))));
     let address = |raw: &Result<_, Argument>| raw.as_ref().map_or_else(|value| *value, argument);
     let arguments: Vec<_> = raw.iter().map(address).collect();
     // SAFETY: The caller's promise, and each buffer has its mirror.
@@ -36,6 +38,8 @@ pub unsafe fn call_on_device(name: &str, entry: Entry, operands: &[Operand]) -> 
 /// An argument of [`call_on_device`].
 pub struct Operand<'a> {
     place: Place<'a>,
+    /// The image that a buffer is a part of, if there is one.
+    whole: Option<Vec<Dimension>>,
     role: Role,
     borrow: PhantomData<&'a mut ()>,
 }
@@ -52,7 +56,8 @@ enum Place<'a> {
     Value(Argument),
     Owned(&'a Mirror, Cow<'a, [Dimension]>),
     Borrowed(Borrowed),
-    /// Another crate's grid that no view can describe. The call gives this error.
+    /// Another crate's grid that no view can describe, or a part that is outside its whole. The call
+    /// gives this error.
     Refused(Error),
 }
 
@@ -79,12 +84,14 @@ impl<'a> Operand<'a> {
     }
 
     pub fn input<T: Element, const N: usize>(input: &'a (impl Viewable<T, N> + ?Sized)) -> Self {
-        let place = match input.lend() {
-            Ok(Lent::Whole(buffer)) => Place::owned(buffer),
-            Ok(Lent::Part(view)) => Place::borrowed(view.grid.host, &view.grid.dims),
-            Err(error) => Place::Refused(error),
-        };
-        Self::of(place, Role::Read)
+        let placed = input.lend().map(|lent| match lent {
+            Lent::Whole(buffer) => (buffer.region(), Place::owned(buffer)),
+            Lent::Part(view) => (
+                view.region(),
+                Place::borrowed(view.grid.host, &view.grid.dims),
+            ),
+        });
+        Self::buffer(placed, Role::Read)
     }
 
     pub fn in_out<T: Element, const N: usize>(
@@ -123,6 +130,15 @@ impl<'a> Operand<'a> {
         self
     }
 
+    /// As a part of a larger image, if there is one.
+    ///
+    /// # Safety
+    /// That has as many dimensions as the buffer, which is empty or inside it.
+    pub unsafe fn within(mut self, whole: Option<&[Dimension]>) -> Self {
+        self.whole = whole.map(Vec::from);
+        self
+    }
+
     /// With three dimensions, as the compiled code of a `#[kernel]` function takes it.
     pub fn padded(mut self) -> Self {
         match &mut self.place {
@@ -130,22 +146,38 @@ impl<'a> Operand<'a> {
             Place::Borrowed(elements) => elements.dims.resize(3, ABSENT),
             Place::Value(_) | Place::Refused(_) => {}
         }
+        if let Some(whole) = &mut self.whole {
+            whole.resize(3, ABSENT);
+        }
         self
     }
 
     fn written<T: Element, const N: usize>(output: Output<'a, T, N>, role: Role) -> Self {
-        let place = match output {
-            Ok(Lent::Whole(buffer)) => Place::owned(buffer.lend_to_device()),
-            Ok(Lent::Part(view)) => Place::borrowed(view.grid.host, &view.grid.dims),
-            Err(error) => Place::Refused(error),
-        };
-        Self::of(place, role)
+        let placed = output.map(|lent| match lent {
+            Lent::Whole(buffer) => (buffer.region(), Place::owned(buffer.lend_to_device())),
+            Lent::Part(view) => (
+                view.region(),
+                Place::borrowed(view.grid.host, &view.grid.dims),
+            ),
+        });
+        Self::buffer(placed, role)
+    }
+
+    fn buffer<const N: usize>(placed: Result<(Region<N>, Place<'a>), Error>, role: Role) -> Self {
+        match placed.and_then(|(region, place)| Ok((region.checked_whole()?, place))) {
+            Ok((whole, place)) => Operand {
+                whole: whole.map(Vec::from),
+                ..Self::of(place, role)
+            },
+            Err(error) => Self::of(Place::Refused(error), role),
+        }
     }
 
     fn of(place: Place<'a>, role: Role) -> Self {
         let borrow = PhantomData;
         Operand {
             place,
+            whole: None,
             role,
             borrow,
         }

@@ -106,8 +106,11 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
         }
         Parameter::List(scalar) => Arg::List(*scalar, Vec::new()),
         Parameter::Buffer { buffer, dims, .. } => {
-            // SAFETY: It is a buffer with so many dimensions.
-            let dims = unsafe { slice_or_empty((*pointer.cast::<abi::Buffer>()).dims, dims.len()) };
+            // SAFETY: It is a buffer, and it and its whole have so many dimensions.
+            let [dims, whole] = unsafe {
+                let given = &*pointer.cast::<abi::Buffer>();
+                [given.dims, given.whole].map(|first| slice_or_empty(first, dims.len()))
+            };
             let axes = dims.iter().map(|dim| Axis {
                 min: dim.min,
                 extent: dim.extent,
@@ -118,6 +121,7 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
                 scalar: buffer.element(),
                 components: layout.map_or(1, |layout| layout.components.len()),
                 axes: axes.collect(),
+                within: Some(whole.iter().map(|dim| (dim.min, dim.extent)).collect()),
                 values: Vec::new(),
                 initialized: layout.is_none_or(|layout| layout.is_input),
             })
@@ -137,14 +141,8 @@ fn values((parameter, argument): (&Parameter, &Arg)) -> Vec<(Var, Value)> {
             vars.iter().copied().zip(values.iter().copied()).collect()
         }
         (Parameter::Buffer { dims, .. }, Arg::Buffer(array)) => {
-            let vars = dims
-                .iter()
-                .flat_map(|dim| [dim.min, dim.extent, dim.stride]);
-            let values = array
-                .axes
-                .iter()
-                .flat_map(|axis| [axis.min, axis.extent, axis.stride]);
-            vars.zip(values.map(Value::from)).collect()
+            let bindings = array.bindings(dims).into_iter();
+            bindings.map(|(var, value)| (var, value.into())).collect()
         }
         _ => Vec::new(),
     }

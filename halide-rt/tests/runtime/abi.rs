@@ -31,9 +31,9 @@ fn no_field_has_moved() {
         stride: 1,
     }];
     let buffer = RawBuffer::new(ptr::without_provenance_mut(64), &dims);
-    // SAFETY: Three pointers can be read as three words.
-    let words: [usize; 3] = unsafe { std::mem::transmute(buffer) };
-    assert_eq!(words, [64, dims.as_ptr().addr(), 0]);
+    // SAFETY: Four pointers can be read as four words.
+    let words: [usize; 4] = unsafe { std::mem::transmute(buffer) };
+    assert_eq!(words, [64, dims.as_ptr().addr(), 0, dims.as_ptr().addr()]);
 }
 
 #[test]

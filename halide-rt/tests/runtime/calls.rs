@@ -49,7 +49,7 @@ unsafe extern "C" fn grow(_: *const Runtime, arguments: *const Argument) -> i32 
 #[test]
 fn required_regions_are_read_back_and_checked() {
     let required = |output: Region<1>| {
-        let output = RawRegion::new(output);
+        let output = RawRegion::new("grow", output)?;
         // SAFETY: These are the arguments that `grow` takes.
         unsafe { runtime::required("grow", grow, &[argument(&output.buffer())], 1) }?.take::<1>()
     };

@@ -147,7 +147,7 @@ static void serve(void) {
         lengths[i] = number();
         memory[i] = guarded(lengths[i], at_end, &mappings[i]);
         receive(memory[i], lengths[i]);
-        buffers[i] = (struct hl_buffer){memory[i] + origin, dims};
+        buffers[i] = (struct hl_buffer){memory[i] + origin, dims, NULL, dims};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
     struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember,

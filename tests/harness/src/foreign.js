@@ -92,7 +92,7 @@ function serve() {
     const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
     const length = number(), start = store(receive(length));
     blocks.push([start, length]);
-    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims)) : start + origin);
+    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims, 0, dims)) : start + origin);
   }
 
   let allocations = 0, liveBlocks = 0, overruns = 0, message = "";

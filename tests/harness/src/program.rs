@@ -147,6 +147,7 @@ impl Program {
             Arg::Buffer(array) => Array {
                 values: Vec::new(),
                 axes: array.axes.clone(),
+                within: array.within.clone(),
                 ..*array
             }
             .into(),

@@ -104,6 +104,7 @@ impl<'a> Generator<'a> {
                          min,
                          extent,
                          stride,
+                         ..
                      }| {
                         abi::Dimension {
                             min,
@@ -114,6 +115,20 @@ impl<'a> Generator<'a> {
                     },
                 );
                 self.load_vars(self.pointer_at(argument, fields.dims), vars);
+                let (first, places) = (
+                    self.pointer_at(argument, fields.whole),
+                    abi::Dimension::POSITIONS,
+                );
+                for (at, dim) in (0u32..).zip(dims) {
+                    let Some(whole) = dim.whole else { continue };
+                    let start = at * places.in_order().len() as u32;
+                    for (var, place) in [(whole.min, places.min), (whole.extent, places.extent)] {
+                        self.load_var(
+                            var,
+                            self.b.offset(first, Ty::I64, Value::i64(start + place)),
+                        );
+                    }
+                }
             }
         }
     }

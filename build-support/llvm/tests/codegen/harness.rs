@@ -69,12 +69,7 @@ impl Case {
 
     pub fn buffer(&mut self, scalar: Scalar, values: Vec<Value>, written: bool) -> Buffer {
         let buffer = Buffer::fresh("argument", scalar);
-        let [min, extent, stride] = ["min", "extent", "stride"].map(Var::index);
-        let dims = vec![ParameterDimension {
-            min,
-            extent,
-            stride,
-        }];
+        let dims = vec![ParameterDimension::fresh("argument")];
         self.function.parameters.push(Parameter::Buffer {
             buffer,
             dims,

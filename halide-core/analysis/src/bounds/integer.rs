@@ -153,7 +153,10 @@ impl Bounds {
                     Some(sum) if self.varying_terms(&sum) == 0 => {
                         let twice = Range::point(sum.to_expr());
                         match op {
-                            BinOp::Min => range.at_most(twice.map(|sum| sum.div_euclid(2))),
+                            BinOp::Min => {
+                                let range = range.at_most(twice.map(|sum| sum.div_euclid(2)));
+                                self.mirrored(range, [a, b], twice.min)
+                            }
                             _ => range.at_least(twice.map(|sum| (sum + 1).div_euclid(2))),
                         }
                     }
@@ -166,6 +169,29 @@ impl Bounds {
             }
             _ => self.arithmetic(op, left, right, scalar),
         }
+    }
+
+    /// Lowers the top of the `range` of `min(r, turn - r)`, where `r` is a remainder. That is how a
+    /// coordinate is mirrored.
+    ///
+    /// With a period and a `turn` of 100, `-2..=20` has the remainders `98..=99` and `0..=20`. Their
+    /// hull would reach the peak at 50. But the first piece only falls from `100 - 98`, and the second
+    /// only rises to 20. The same two limits hold for any interval that is shorter than a period.
+    fn mirrored(&mut self, range: Range, operands: [Expr; 2], turn: Expr) -> Range {
+        let remainder = operands.iter().find_map(|operand| match *operand.kind() {
+            Kind::Binary(BinOp::RemEuclid, value, period) => Some((value, period)),
+            _ => None,
+        });
+        let Some((value, period)) = remainder.filter(|&(_, period)| !self.varies(period)) else {
+            return range;
+        };
+        let value = self.range(value);
+        if value.is_open() {
+            return range;
+        }
+        let [first, last] = [value.min, value.max].map(|end| end.rem_euclid(period));
+        let lowered = range.at_most(Range::point((turn - first).max(last)));
+        self.choose((value.max - value.min).lt(period), lowered, range)
     }
 
     pub(super) fn arithmetic(&mut self, op: BinOp, a: Range, b: Range, scalar: Scalar) -> Range {

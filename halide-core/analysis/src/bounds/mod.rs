@@ -146,7 +146,8 @@ impl Bounds {
         let mut facts = Facts::default();
         let outputs = pipeline.outputs.iter().map(|output| &output.buffer);
         let (least, greatest) = (Expr::index(i32::MIN.into()), Expr::index(i32::MAX.into()));
-        for dim in pipeline.inputs.iter().chain(outputs).flat_map(|b| &b.dims) {
+        let buffers = pipeline.inputs.iter().chain(outputs);
+        for dim in buffers.flat_map(|buffer| buffer.dims.iter().chain(&buffer.part)) {
             facts.range(dim.min, least, greatest);
             facts.range(dim.extent, Expr::index(0), greatest);
         }

@@ -29,8 +29,8 @@ use crate::bounds::{Bounds, Interval};
 pub use accesses::{Access, Group};
 use accesses::{Limit, summarize};
 use halide_ir::{
-    BufferArgument, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Read, Scalar, Set,
-    Source, Stage, StageId, Var,
+    Dimension, Expr, ExprText, InputId, Kind, LoopRange, Map, Pipeline, Read, Scalar, Set, Source,
+    Stage, StageId, Var,
 };
 use halide_manifest::diagnostic::{Diagnostic, Result};
 
@@ -132,14 +132,12 @@ impl Region {
         }
     }
 
-    pub fn of(buffer: &BufferArgument) -> Region {
-        let dims = buffer
-            .dims
-            .iter()
-            .map(|dim| Interval::new(dim.min.expr(), dim.max()));
+    /// The whole or the part of a buffer argument.
+    pub fn of(dims: &[Dimension]) -> Region {
+        let side = |dim: &Dimension| Interval::new(dim.min.expr(), dim.max());
         Region::new(
-            dims.collect(),
-            Expr::all(buffer.dims.iter().map(|dim| dim.extent.expr().gt(0))),
+            dims.iter().map(side).collect(),
+            Expr::all(dims.iter().map(|dim| dim.extent.expr().gt(0))),
         )
     }
 
@@ -204,7 +202,7 @@ impl<'a> Regions<'a> {
             self.add(
                 &mut needs,
                 Source::Stage(output.stage),
-                Region::of(&output.buffer).map(tidy),
+                Region::of(&output.buffer.part).map(tidy),
             );
         }
         needs

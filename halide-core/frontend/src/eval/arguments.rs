@@ -198,17 +198,9 @@ impl<'i> Evaluator<'i> {
                 limits::COMPONENTS
             );
         };
-        let mut var = |what: &str, dimension| {
-            let var = Var::index(&format!("{name}.{what}.{dimension}"));
-            self.algebra.arguments.insert(var);
-            var
-        };
-        let dims: Vec<_> = (0..dimensions.len())
-            .map(|dimension| Dimension {
-                min: var("min", dimension),
-                extent: var("extent", dimension),
-            })
-            .collect();
+        let dims = Dimension::fresh(name, dimensions.len());
+        let vars = dims.iter().flat_map(|dimension| dimension.vars());
+        self.algebra.arguments.extend(vars);
         self.algebra.ranges.extend(
             dims.iter()
                 .map(|dimension| (dimension.extent, (0, i32::MAX.into()))),
@@ -220,6 +212,7 @@ impl<'i> Evaluator<'i> {
                 span,
                 scalar: leaves[0].scalar(),
                 components: leaves.len(),
+                part: Dimension::fresh(&format!("{name}.part"), dims.len()),
                 dims,
             },
             element,

@@ -19,9 +19,10 @@
 //! three `int64_t`s that it adds to its block's position. In OpenCL C a `__local uint4 *` to the
 //! shared memory always follows; in PTX that is the dynamic shared memory.
 //!
-//! Prebuilt archives hold code that follows this convention, so it only grows. A service or a number
-//! may be added at the end, and nothing may move or change its meaning. To add a kind of device, add
-//! an [`Api`]: each [`Code`] says how many forms it has, so older code is still read correctly.
+//! Prebuilt archives hold code that follows this convention, so it only grows. A service, a number or
+//! a field of [`Buffer`] may be added at the end, and nothing may move or change its meaning. To add a
+//! kind of device, add an [`Api`]: each [`Code`] says how many forms it has, so older code is still
+//! read correctly.
 
 mod describe;
 
@@ -46,6 +47,9 @@ structures! {
         dims: *const Dimension,
         /// Null unless the function has kernels.
         mirror: *const Mirror,
+        /// The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
+        /// larger one. Unless the buffer is empty, it lies inside this.
+        whole: *const Dimension,
     }
 
     /// A piece of a message.

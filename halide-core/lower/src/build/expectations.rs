@@ -4,7 +4,7 @@
 //! `if c.min == 0 && c.extent == 3 { fast } else { general }`. The first arm knows the extent, and so
 //! can unroll over `c`. The second is built in a plainer [`Mode`], which keeps its code small.
 
-use super::{Builder, Mode};
+use super::{Builder, Mode, parts};
 use crate::Lowering;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{FixedDim, Flow};
@@ -55,7 +55,7 @@ impl Builder<'_> {
         })
     }
 
-    fn of_arguments(&self, whole: &Flow) -> Expected {
+    fn of_arguments(&mut self, whole: &Flow) -> Expected {
         let pipeline = &self.plan.pipeline;
         let inputs = pipeline
             .inputs
@@ -76,6 +76,13 @@ impl Builder<'_> {
                 expected.otherwise = Mode::Edge;
             }
         }
+        for condition in parts::expected_of_parts(pipeline) {
+            let condition = self.facts.simplify(condition);
+            if !condition.is_true() {
+                expected.condition = expected.condition.and(condition);
+                expected.otherwise = Mode::Edge;
+            }
+        }
         for (source, argument) in inputs.chain(outputs) {
             let Some(expectations) = self.plan.expectations.get(&source) else {
                 continue;
@@ -88,15 +95,25 @@ impl Builder<'_> {
                 .interleaved
                 .map(|(dim, extent)| (dim, Expr::index(0), Expr::index(extent)));
             for (dim, start, end) in bounds.chain(channels) {
-                let (given, extent) = (argument.dims[dim], simplify(end - start));
-                expected.add(
-                    given.min.expr().equals(start) & given.extent.expr().equals(extent),
-                    extent,
-                );
+                let extent = simplify(end - start);
+                // The loops and the layout go by the part, and the algorithm by the whole.
+                let is_seen = parts::depends_on(pipeline, &argument.dims[dim].vars());
+                let shapes_code = matches!(source, Source::Stage(_))
+                    || channels.is_some_and(|(interleaved, ..)| interleaved == dim);
+                let part = (shapes_code || !is_seen).then_some(argument.part[dim]);
+                for given in part
+                    .into_iter()
+                    .chain(is_seen.then_some(argument.dims[dim]))
+                {
+                    expected.add(
+                        given.min.expr().equals(start) & given.extent.expr().equals(extent),
+                        extent,
+                    );
+                }
             }
             // A temporary with the interleaved layout has no room for more channels.
             if let (Source::Stage(stage), Some((dim, _, extent))) = (source, channels) {
-                let (held, own) = (whole.stored[&stage].dims[dim], argument.dims[dim]);
+                let (held, own) = (whole.stored[&stage].dims[dim], argument.part[dim]);
                 expected.add(
                     simplify(held.min.ge(own.min) & held.max.le(own.max())),
                     extent,

@@ -38,6 +38,7 @@ mod loops;
 mod memoize;
 mod offers;
 mod outer_sliding;
+mod parts;
 mod prefetch;
 mod produce;
 mod ring;
@@ -142,6 +143,7 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     function.body = entry::check_preconditions(algorithm, &mut facts);
     let has_work = entry::has_work(algorithm);
     facts.assume(has_work);
+    parts::assume_inside_wholes(algorithm, &mut facts);
     let mut entry = Entry::new(algorithm, &mut facts)?;
     entry.check_sources()?;
     let (mut block, flow) = (entry.block, entry.flow);
@@ -165,8 +167,9 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     };
     for (condition, plan) in lowering.versions {
         let mut own = facts.clone();
-        own.assume(*condition);
-        versions.push((*condition, build(plan, own)?));
+        let condition = condition.and(parts::about_parts(algorithm, *condition));
+        own.assume(condition);
+        versions.push((condition, build(plan, own)?));
     }
     let otherwise = build(lowering.plan, facts)?;
     let choose = |rest, (condition, body)| Stmt::either(condition, body, rest);

@@ -33,6 +33,9 @@ pub struct Buffer {
     pub dims: *const Dimension,
     /// Null unless the function has kernels.
     pub mirror: *const Mirror,
+    /// The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
+    /// larger one. Unless the buffer is empty, it lies inside this.
+    pub whole: *const Dimension,
 }
 
 /// A piece of a message.

@@ -7,12 +7,12 @@ mod layout;
 pub use layout::*;
 
 use super::Mirror;
-use crate::{Element, Region, ViewMut};
+use crate::{Element, Error, Region, ViewMut};
 use alloc::{string::String, string::ToString};
 use core::ffi::c_void;
 use core::marker::PhantomData;
 use core::ops::Deref;
-use core::{array, ptr};
+use core::ptr;
 
 /// The address of a [`RawBuffer`], a scalar or an array of scalars.
 pub type Argument = *const c_void;
@@ -59,8 +59,19 @@ impl<'a> RawBuffer<'a> {
             host,
             dims: dims.as_ptr(),
             mirror: ptr::null(),
+            whole: dims.as_ptr(),
         };
         RawBuffer(buffer, PhantomData)
+    }
+
+    /// As a part of a larger image, if there is one. It has as many dimensions as the buffer, which
+    /// is empty or inside it.
+    #[inline]
+    pub fn within(mut self, whole: Option<&'a (impl AsRef<[Dimension]> + ?Sized)>) -> Self {
+        if let Some(whole) = whole {
+            self.0.whole = whole.as_ref().as_ptr();
+        }
+        self
     }
 
     pub(super) fn mirrored(mirror: &'a Mirror, dims: &'a [Dimension]) -> Self {
@@ -76,19 +87,22 @@ impl<'a> RawBuffer<'a> {
 }
 
 /// A region in place of a buffer, for [`required`](super::required).
-pub struct RawRegion<const N: usize>([Dimension; N]);
+pub struct RawRegion<const N: usize> {
+    dims: [Dimension; N],
+    whole: Option<[Dimension; N]>,
+}
 
 impl<const N: usize> RawRegion<N> {
-    pub fn new(region: Region<N>) -> Self {
-        RawRegion(array::from_fn(|dim| Dimension {
-            min: region.mins()[dim].into(),
-            extent: region.extents()[dim] as i64,
-            stride: 0,
-        }))
+    /// For the pipeline called `name`.
+    pub fn new(name: &str, region: Region<N>) -> Result<Self, Error> {
+        Ok(RawRegion {
+            dims: region.dimensions(),
+            whole: region.checked_whole().map_err(|error| error.within(name))?,
+        })
     }
 
     pub fn buffer(&self) -> RawBuffer<'_> {
-        RawBuffer::new(ptr::null_mut(), &self.0)
+        RawBuffer::new(ptr::null_mut(), &self.dims).within(self.whole.as_ref())
     }
 }
 

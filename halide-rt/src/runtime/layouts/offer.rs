@@ -82,15 +82,12 @@ impl<'a> Offer<'a> {
         first.map_or(&[], |(_, dims)| dims)
     }
 
-    fn buffer(&self, place: usize) -> Option<(*mut c_void, &'a [Dimension])> {
+    fn buffer(&self, place: usize) -> Option<(&'a Buffer, &'a [Dimension])> {
         let subject = self.subjects[place];
         // SAFETY: A subject with a size is a buffer argument of that rank.
         (subject.scalar_bytes != 0).then(|| unsafe {
             let buffer = &*self.arguments[place].cast::<Buffer>();
-            (
-                buffer.host,
-                slice_or_empty(buffer.dims, subject.rank.into()),
-            )
+            (buffer, slice_or_empty(buffer.dims, subject.rank.into()))
         })
     }
 
@@ -113,13 +110,14 @@ impl<'a> Offer<'a> {
         change: &dyn Fn(&mut Grid),
     ) -> i32 {
         let mut rest = first..self.subjects.len();
-        let Some((place, (host, given))) = rest.find_map(|at| Some((at, self.buffer(at)?))) else {
+        let Some((place, (original, given))) = rest.find_map(|at| Some((at, self.buffer(at)?)))
+        else {
             // SAFETY: The function is running already, and these arguments have the types of its own.
             return unsafe { (self.call().entry)(self.runtime, arguments.as_ptr()) };
         };
         let mut grid = Grid {
             subject: self.subjects[place],
-            host,
+            host: original.host,
             dims: [crate::runtime::launch::ABSENT; MOST_DIMENSIONS],
         };
         grid.dims[..given.len()].copy_from_slice(given);
@@ -128,6 +126,8 @@ impl<'a> Offer<'a> {
             host: grid.host,
             dims: grid.dims.as_ptr(),
             mirror: ptr::null(),
+            // The pipeline goes on seeing the same image.
+            whole: original.whole,
         };
         arguments[place] = argument(&buffer);
         // SAFETY: The caller's promise, and `buffer` outlives the call.

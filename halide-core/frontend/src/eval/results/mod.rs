@@ -120,6 +120,7 @@ impl<'i> Evaluator<'i> {
                 scalar: values[0].scalar(),
                 components: values.len(),
                 dims: Vec::new(),
+                part: Vec::new(),
             };
             values.extend(list.iter().map(|list| list.length()));
             let stage = self.define_as(span, &buffer.name, Vec::new(), &values)?;

@@ -5,7 +5,8 @@
 //! Here that is `a`, while `gain` and `table` are *fixed*. If the points of `out` and `a` are given
 //! other names in the same way, each still gets the same value.
 
-use super::{common_rank, depends_on, is_expected};
+use super::{common_rank, is_expected};
+use crate::build::parts::depends_on;
 use halide_analysis::regions::Graph;
 use halide_ir::{Expr, Kind, LoopRange, Map, Pipeline, Set, Source, Var};
 use halide_schedule::Plan;
@@ -52,7 +53,7 @@ pub fn leading_dimensions(pipeline: &Pipeline, plan: &Plan) -> Option<(usize, Ve
             Source::Stage(id) => pipeline.output_of(id).map_or(&[][..], |it| &it.buffer.dims[..dimensions]),
             _ => &[],
         });
-        let regions = Vec::from_iter(regions.flat_map(|dim| [dim.min, dim.extent]));
+        let regions = Vec::from_iter(regions.flat_map(|dim| dim.vars()));
         (sources.iter().all(is_free) && !depends_on(pipeline, &regions)).then_some((dimensions, sources))
     })
 }

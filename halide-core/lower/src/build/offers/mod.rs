@@ -12,8 +12,8 @@ use crate::Lowering;
 use halide_analysis::Facts;
 use halide_ir::abi::{self, Subject};
 use halide_ir::{
-    Argument, Block, Callee, Expr, Kind, Map, MessagePart, Offer, OutputForm, Pipeline,
-    Rearrangement, Source, Stmt, Var,
+    Argument, Block, Callee, Expr, Kind, Map, Offer, OutputForm, Pipeline, Rearrangement, Source,
+    Stmt,
 };
 use halide_schedule::Plan;
 
@@ -48,7 +48,7 @@ impl Builder<'_> {
         };
 
         if let Some((dimensions, sources)) = alike::leading_dimensions(algorithm, plan) {
-            let dims = &algorithm.outputs[0].buffer.dims[..dimensions];
+            let dims = &algorithm.outputs[0].buffer.part[..dimensions];
             let outer = dims[1..].iter().map(|dim| dim.extent.expr().gt(1));
             let has_rows = outer.fold(Expr::bool(false), Expr::or);
             let is_narrow = dims[0].extent.expr().lt(NARROW_ROW).and(has_rows);
@@ -111,24 +111,6 @@ fn can_be_called_again(pipeline: &Pipeline) -> bool {
 fn common_rank(pipeline: &Pipeline) -> usize {
     let ranks = pipeline.outputs.iter().map(|it| it.buffer.dims.len());
     ranks.min().unwrap_or(0)
-}
-
-/// Whether a value, a message or a precondition depends on one of these mins and extents. A precondition may
-/// still ask whether an output is empty, since no rearrangement changes that.
-fn depends_on(pipeline: &Pipeline, vars: &[Var]) -> bool {
-    let mut facts = Facts::default();
-    for dim in pipeline.outputs.iter().flat_map(|it| &it.buffer.dims) {
-        facts.assume(dim.extent.expr().gt(0));
-    }
-    let mut conditions = pipeline.preconditions.iter().map(|it| it.condition);
-    let messages = pipeline.failures.iter().flat_map(|cause| &cause.message);
-    let shown = messages.filter_map(|part| match *part {
-        MessagePart::Value(value) => Some(value),
-        MessagePart::Text(_) => None,
-    });
-    let mut values = (pipeline.stages.iter().flat_map(|stage| stage.exprs())).chain(shown);
-    values.any(|value| value.uses_any(vars))
-        || conditions.any(|it| it.uses_any(vars) && facts.simplify(it).uses_any(vars))
 }
 
 /// Whether the schedule has a fast version for some extent of this dimension, which must then stay.

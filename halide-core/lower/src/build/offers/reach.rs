@@ -5,7 +5,7 @@
 //! `x` with a margin of 3, and `row` does not. A cut along `x` would compute all of `row` for each
 //! piece, so unless that is cheap only `y` is cut.
 
-use super::{common_rank, depends_on, is_expected};
+use super::{common_rank, is_expected};
 use halide_analysis::regions::{Access, Group, Regions, sources_read};
 use halide_analysis::{Facts, Linear};
 use halide_ir::{BinOp, Expr, Kind, LoopRange, Map, Pipeline, Set, Source, StageId, Var};
@@ -82,13 +82,6 @@ struct Search<'a> {
 impl Search<'_> {
     fn along(&mut self, dim: usize) -> Option<Reach> {
         let pipeline = self.pipeline;
-        let cut = pipeline.outputs.iter().map(|it| it.buffer.dims[dim]);
-        if depends_on(
-            pipeline,
-            &Vec::from_iter(cut.flat_map(|it| [it.min, it.extent])),
-        ) {
-            return None;
-        }
         let own = Some(Following::exactly(dim));
         let outputs = Vec::from_iter(pipeline.outputs.iter().map(|it| Source::Stage(it.stage)));
         let mut known = Map::from_iter(outputs.iter().map(|&output| (output, own)));

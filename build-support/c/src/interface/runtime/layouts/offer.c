@@ -46,7 +46,8 @@ static int32_t change_and_call(const struct Offer *offer, size_t place, const vo
     struct Grid grid = {offer->subjects[place], given->host, {{0, 0, 0}}};
     memcpy(grid.dims, given->dims, grid.subject.rank * sizeof *grid.dims);
     change(&grid, closure);
-    struct hl_buffer buffer = {grid.host, grid.dims, NULL};
+    /* The pipeline goes on seeing the same image. */
+    struct hl_buffer buffer = {grid.host, grid.dims, NULL, given->whole};
     arguments[place] = &buffer;
     int32_t status = change_and_call(offer, place + 1, arguments, change, closure);
     arguments[place] = NULL;
