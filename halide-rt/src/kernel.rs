@@ -4,6 +4,7 @@ use crate::{Region, ScalarType};
 
 /// The region of a launch, for an element kernel's parameter `context`.
 ///
+/// For buffers that are [within](Region::within) a larger image, it is that image's.
 /// A dimension that the buffers lack starts at 0 and has an extent of 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
@@ -23,7 +24,7 @@ impl KernelContext {
                 "a kernel's buffers have one to three dimensions"
             )
         };
-        let (mut mins, mut extents) = ([0; 3], [1; 3]);
+        let (region, mut mins, mut extents) = (region.whole(), [0; 3], [1; 3]);
         mins[..N].copy_from_slice(&region.mins());
         extents[..N].copy_from_slice(&region.extents().map(|extent| extent as i32));
         KernelContext { mins, extents }

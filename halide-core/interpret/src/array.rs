@@ -118,21 +118,36 @@ impl Array {
         self.within.clone().unwrap_or_else(|| self.region())
     }
 
-    /// Checks what a runtime guarantees of the argument at `place`.
-    pub(crate) fn check_inside_whole(&self, place: usize) -> Result<(), Stop> {
+    /// Whether it is empty or lies inside its whole, as a runtime guarantees of every argument.
+    pub fn is_inside_whole(&self) -> bool {
         let whole = self.whole();
         let is_empty = self.axes.iter().any(|axis| axis.extent == 0);
         let is_inside = |(axis, &(min, extent)): (&Axis, &(i64, i64))| {
             min <= axis.min && axis.min + axis.extent <= min + extent
         };
-        if whole.len() == self.axes.len()
-            && (is_empty || self.axes.iter().zip(&whole).all(is_inside))
-        {
-            return Ok(());
+        whole.len() == self.axes.len() && (is_empty || self.axes.iter().zip(&whole).all(is_inside))
+    }
+
+    /// Refuses the argument at `place` unless it [is inside its whole](Self::is_inside_whole).
+    pub(crate) fn check_inside_whole(&self, place: usize) -> Result<(), Stop> {
+        match self.is_inside_whole() {
+            true => Ok(()),
+            false => Err(malformed(format!(
+                "argument {place} reaches outside its whole"
+            ))),
         }
-        Err(malformed(format!(
-            "argument {place} is not within its whole"
-        )))
+    }
+
+    /// A dense copy of a region that is empty or inside this one, as a part of the same whole.
+    pub fn part(&self, region: &[(i64, i64)]) -> Array {
+        let value = |point: &[i64], component: usize| {
+            self.at(point).expect("the part is inside")[component]
+        };
+        Array {
+            within: Some(self.whole()),
+            initialized: self.initialized,
+            ..Array::blank(self.scalar, self.components, region).filled(value)
+        }
     }
 
     /// The value of each variable that a parameter with these dimensions binds.

@@ -118,7 +118,7 @@ macro_rules! reading {
         {
             fn eq(&self, other: &V) -> bool {
                 let other = other.as_view();
-                self.region() == other.region()
+                (self.mins(), self.extents()) == (other.mins(), other.extents())
                     && match (self.view().as_slice(), other.as_slice()) {
                         (Some(ours), Some(theirs)) => ours == theirs,
                         _ => self.iter().eq(other.iter()),

@@ -170,3 +170,31 @@ fn indexing_outside_panics() {
 fn cropping_outside_panics() {
     _ = Buffer::<u8, 2>::new([3, 2]).view().crop(0, 1..4);
 }
+
+#[test]
+fn a_whole_follows_the_reshaping_of_its_part() {
+    let image = Region::from([-5..95, 0..50]);
+    let buffer = Buffer::<[u8; 3], 2>::new([8, 6]);
+    let part = buffer.view().within(image);
+    assert_eq!(part, buffer);
+    assert_ne!(part.region(), buffer.region());
+
+    let moved = part.with_min([20, 30]).crop(0, 21..24).flip(1).region();
+    assert_eq!(moved, Region::from([21..24, 30..36]).within(image));
+    assert_eq!(
+        part.transpose(0, 1).region().whole(),
+        Region::from([0..50, -5..95])
+    );
+    assert_eq!(part.slice(0, 2).region().whole(), Region::new([50]));
+    assert_eq!(
+        part.components().region().whole(),
+        Region::from([-5..95, 0..50, 0..3])
+    );
+    // A part of a part is in the same image.
+    assert_eq!(Region::new([2, 2]).within(part.region()).whole(), image);
+    // A crop of a whole image is an image of its own.
+    assert_eq!(
+        buffer.view().crop(0, 0..4).region().whole(),
+        Region::new([4, 6])
+    );
+}

@@ -147,7 +147,8 @@ static void serve(void) {
         lengths[i] = number();
         memory[i] = guarded(lengths[i], at_end, &mappings[i]);
         receive(memory[i], lengths[i]);
-        buffers[i] = (struct hl_buffer){memory[i] + origin, dims, NULL, dims};
+        struct hl_dimension *whole = dims + dims_bytes / sizeof *dims / 2;
+        buffers[i] = (struct hl_buffer){memory[i] + origin, dims, NULL, whole};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
     struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember,

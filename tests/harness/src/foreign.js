@@ -89,10 +89,11 @@ function serve() {
   const [poison, failAt, , count] = [number(), number(), number(), number()];
   const blocks = [], addresses = [], lists = [];
   while (blocks.length < count) {
-    const [isBuffer, origin, dims] = [number(), number(), store(receive(number()))];
+    const [isBuffer, origin, dimsBytes] = [number(), number(), number()];
+    const dims = store(receive(dimsBytes)), whole = dims + dimsBytes / 2;
     const length = number(), start = store(receive(length));
     blocks.push([start, length]);
-    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims, 0, dims)) : start + origin);
+    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims, 0, whole)) : start + origin);
   }
 
   let allocations = 0, liveBlocks = 0, overruns = 0, message = "";

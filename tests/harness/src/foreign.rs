@@ -56,7 +56,7 @@ pub struct Memory<'a> {
     pub bytes: &'a mut [u8],
     /// The byte at the min corner.
     pub origin: usize,
-    /// A scalar has none.
+    /// Those of the buffer, and then those of its whole. A scalar has none.
     pub dims: Option<&'a [Dimension]>,
     /// Receives the items, if the argument is a list.
     pub list: &'a mut Vec<u8>,

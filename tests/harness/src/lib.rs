@@ -9,6 +9,7 @@ mod guarded;
 mod native;
 mod program;
 mod setup;
+mod tile;
 mod trial;
 
 pub use foreign::host_targets;

@@ -168,12 +168,14 @@ fn call(
 ) -> (Result<(), Stop>, Usage) {
     let mut lists = Vec::from_iter(placed.iter_mut().map(|it| std::mem::take(&mut it.list)));
     let raw_lists = Vec::from_iter(lists.iter_mut().map(RawList::new));
+    let wholes = Vec::from_iter(placed.iter().map(|it| it.dims[it.rank()..].to_vec()));
+    let wholes = Vec::from_iter(wholes.iter().map(|whole| Some(&whole[..])));
     let all = placed.iter_mut().zip(arguments).zip(&raw_lists);
     let arguments: Vec<_> = all
         .map(|((placed, given), list)| placed.argument(given, list))
         .collect();
-    // SAFETY: `Placed::new` checked each type, and laid out every element.
-    let (result, usage) = probe.run(|| unsafe { callable.call("run", &arguments) });
+    // SAFETY: `Placed::new` checked each type and each whole, and laid out every element.
+    let (result, usage) = probe.run(|| unsafe { callable.call_within("run", &arguments, &wholes) });
     for (placed, list) in placed.iter_mut().zip(lists) {
         placed.list = list;
     }
@@ -252,6 +254,7 @@ struct Placed {
     expected: Vec<u8>,
     /// The byte at the min corner.
     origin: usize,
+    /// Those of the buffer, and then as many of its whole.
     dims: Vec<Dimension>,
     is_written: bool,
     /// The bytes of a list's items. A list has no other memory.
@@ -273,7 +276,10 @@ impl Placed {
                     written,
                 },
                 Arg::Buffer(array),
-            ) if buffer.element() == array.scalar && dims.len() == array.axes.len() => {
+            ) if buffer.element() == array.scalar
+                && dims.len() == array.axes.len()
+                && array.is_inside_whole() =>
+            {
                 Placed::of(array, *written, at_end)
             }
             (Parameter::List(wanted), Arg::List(scalar, values)) if wanted == scalar => {
@@ -305,14 +311,23 @@ impl Placed {
             extent: axis.extent,
             stride: axis.stride,
         });
+        let whole = array.whole().into_iter().map(|(min, extent)| Dimension {
+            min,
+            extent,
+            stride: 0,
+        });
         Placed {
             memory,
             expected,
             origin,
-            dims: dims.collect(),
+            dims: dims.chain(whole).collect(),
             is_written,
             list: Vec::new(),
         }
+    }
+
+    fn rank(&self) -> usize {
+        self.dims.len() / 2
     }
 
     fn argument<'a>(&'a mut self, given: &Arg, list: &'a RawList<'a>) -> Argument<'a> {
@@ -322,7 +337,7 @@ impl Placed {
             Arg::List(..) => Argument::List(list),
             Arg::Buffer(array) => Argument::Buffer {
                 host,
-                dims: &self.dims,
+                dims: &self.dims[..self.rank()],
                 components: array.components,
                 is_initialized: array.initialized,
             },

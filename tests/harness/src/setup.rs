@@ -24,6 +24,8 @@ pub struct Setup {
     pub interleaved: bool,
     /// Whether one input loses a row or a column at the last moment.
     pub starved: bool,
+    /// Picks a tile of the outputs, to which the call is cut down. It is then the tile's input that starves.
+    pub tile: Option<u64>,
 }
 
 /// The most elements that an input is grown to.
@@ -94,6 +96,7 @@ impl Setup {
             strided,
             starved,
             interleaved: false,
+            tile: None,
         }
     }
 }
@@ -169,13 +172,17 @@ impl Program {
         let inputs: Vec<_> = (0..pipeline.inputs.len())
             .map(|id| self.argument_of(InputId(id)))
             .collect();
-        let starved = rng.choice(&inputs).copied().filter(|_| setup.starved);
+        let starved = rng
+            .choice(&inputs)
+            .copied()
+            .filter(|_| setup.starved && setup.tile.is_none());
         for (place, argument) in arguments.iter_mut().enumerate() {
             if let Arg::Buffer(array) = argument {
                 // A stream of its own, so that dropping an argument leaves the others as they are.
                 let mut rng = rng.fork();
                 if starved == Some(place) {
-                    starve(array, &mut rng);
+                    let region = starve(array.region(), &mut rng);
+                    *array = Array::blank(array.scalar, array.components, &region);
                 }
                 let (scalar, is_wild) = (array.scalar, rng.u8(..4) == 0 && self.tolerance == 0.0);
                 *array = array
@@ -281,17 +288,17 @@ fn random_value(scalar: Scalar, is_wild: bool, rng: &mut Rng) -> Value {
     }
 }
 
-fn starve(array: &mut Array, rng: &mut Rng) {
-    let mut region = array.region();
+/// Takes a row or a column off a region.
+pub(crate) fn starve(mut region: Region, rng: &mut Rng) -> Region {
     let dim = rng.usize(..region.len().max(1));
     if let Some((min, extent @ 1..)) = region.get_mut(dim) {
         *extent -= 1;
         *min += i64::from(*extent > 0 && rng.bool());
     }
-    *array = Array::blank(array.scalar, array.components, &region);
+    region
 }
 
-fn scramble_layout(array: &mut Array, interleaves: bool, rng: &mut Rng) {
+pub(crate) fn scramble_layout(array: &mut Array, interleaves: bool, rng: &mut Rng) {
     let mut order: Vec<usize> = (0..array.axes.len()).collect();
     let style = if interleaves { 0 } else { rng.u8(..6) };
     match style {
@@ -338,6 +345,9 @@ impl fmt::Display for Setup {
             write!(f, " scalars={}", scalars.join(","))?;
         }
         write!(f, " seed={}", self.seed)?;
+        if let Some(tile) = self.tile {
+            write!(f, " tile={tile}")?;
+        }
         f.write_str(if self.strided { " strided" } else { "" })?;
         f.write_str(if self.interleaved { " interleaved" } else { "" })?;
         f.write_str(if self.starved { " starved" } else { "" })
@@ -368,6 +378,7 @@ impl FromStr for Setup {
                         list(text, ',', |item| item.parse().ok()).ok_or_else(mistake)?;
                 }
                 ("seed", text) => setup.seed = text.parse().map_err(|_| mistake())?,
+                ("tile", text) => setup.tile = Some(text.parse().map_err(|_| mistake())?),
                 ("strided", "") => setup.strided = true,
                 ("interleaved", "") => setup.interleaved = true,
                 ("starved", "") => setup.starved = true,

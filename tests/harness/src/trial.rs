@@ -1,5 +1,6 @@
 //! Compares lowered and native code with the evaluator, and finds the pass that is at fault.
 
+use crate::tile::cropped_like;
 use crate::{Failure, Lowered, Program, Setup};
 use halide_core::analysis::regions::Graph;
 use halide_core::ir::{
@@ -182,7 +183,37 @@ fn waives_races(schedule: &Schedule) -> bool {
 impl Program {
     /// `None` if the evaluator is over its budget.
     fn trial(&self, setup: &Setup) -> Result<Option<Trial>, Failure> {
-        let arguments = self.arguments(setup)?;
+        let whole = self.trial_with(setup, self.arguments(setup)?)?;
+        match (whole, setup.tile) {
+            (Some(whole), Some(seed)) => self.trial_of_tile(&whole, seed),
+            (whole, _) => Ok(whole),
+        }
+    }
+
+    /// Where the whole call succeeds, the evaluator must give its values for the tile too.
+    fn trial_of_tile(&self, whole: &Trial, seed: u64) -> Result<Option<Trial>, Failure> {
+        let arguments = self.tile_of(&whole.arguments, &whole.setup, seed)?;
+        let Some(tile) = self.trial_with(&whole.setup, arguments)? else {
+            return Ok(None);
+        };
+        // An `InOut` that grows to what its tile requires is a larger tile, which may require more.
+        let is_in_place = self
+            .pipeline
+            .outputs
+            .iter()
+            .any(|it| it.in_place_of.is_some());
+        let may_lack = whole.setup.starved || is_in_place;
+        let verdict = match (&whole.expected, &tile.expected) {
+            (Ok(all), Ok(part)) => compare(&cropped_like(all, part), part, 0.0),
+            (Ok(_), Err(_)) if may_lack && self.shortfall(&tile.arguments)?.is_some() => Ok(()),
+            (Ok(_), Err(reason)) => Err(format!("the tile alone is refused: {reason}")),
+            (Err(_), _) => Ok(()),
+        };
+        verdict.map_err(|message| Failure::wrong("tiling", message))?;
+        Ok(Some(tile))
+    }
+
+    fn trial_with(&self, setup: &Setup, arguments: Vec<Arg>) -> Result<Option<Trial>, Failure> {
         let shortfall = self.shortfall(&arguments)?;
         if shortfall.is_some()
             && self.overstates_required(&arguments)
@@ -217,7 +248,7 @@ impl Program {
     fn overstates_required(&self, arguments: &[Arg]) -> bool {
         let is_empty = |input| {
             let array = arguments[self.argument_of(InputId(input))].array();
-            array.is_some_and(|array| array.region().iter().any(|side| side.1 == 0))
+            array.is_some_and(|array| array.whole().iter().any(|side| side.1 == 0))
         };
         self.pipeline.clearance.is_some_and(|it| it.covers_reads)
             && (0..self.pipeline.inputs.len()).any(is_empty)

@@ -49,5 +49,14 @@ fn main() {
     {
         mixed(&input, &mut output).unwrap();
         println!("{:?}", output.to_vec());
+
+        let larger = Region::new([9]);
+        let errors = [
+            blend(&input.view().within(larger), 2, &mut output).err(),
+            blend(&input, 2, &mut output.view_mut().within(larger)).err(),
+            blend::required(input.region().within(larger), 2, output.region()).err(),
+            mixed(&input.view().within(larger), &mut output).err(),
+        ];
+        println!("{:?}", errors.map(|error| error.unwrap().kind()));
     }
 }

@@ -6,5 +6,6 @@ mod manual;
 mod outside;
 mod parts;
 mod snippets;
+mod tiles;
 mod updates;
 mod values;

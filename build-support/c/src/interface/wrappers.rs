@@ -88,7 +88,7 @@ const OLD_BUFFER_DIMENSIONS: usize = 4;
 const HANDLE: &str = "{halide_type_handle, 64, 1}";
 
 /// The runtime's function that takes `halide_buffer_t`s.
-const CALL: &str = "halide_rt_call_4";
+const CALL: &str = "halide_rt_call_5";
 
 /// One of the compiled function's arguments, as expressions of C.
 enum Given<'a> {
@@ -215,7 +215,7 @@ impl<'a> Wrapper<'a> {
             .iter()
             .all(|parameter| parameter.rank() <= Some(OLD_BUFFER_DIMENSIONS))
         {
-            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_4"));
+            functions.push(self.call("_old_buffer_t", "buffer_t", "halide_rt_call_old_5"));
         }
         if self.levels[0].function.interface.linkage == Linkage::ExternalWithMetadata {
             functions.push(Definition {
@@ -500,7 +500,7 @@ impl<'a> Wrapper<'a> {
             let runner = if function.kernels.is_empty() {
                 "NULL"
             } else {
-                "halide_rt_run_on_device_4"
+                "halide_rt_run_on_device_5"
             };
             text += &format!(
                 "    {{{}, {}, {entry}, {runner}}},\n",

@@ -78,10 +78,27 @@ fn c_takes_lists_and_values() {
         let spots = points(()).filter(|&[x, y]| input(x, y) > above).collect();
         (spots, points(()).map(|[x, y]| input(x, y)).max())
     }";
-    let folder = Folder::native("results");
-    let (runtime, library) = (folder.runtime(), folder.export("spots", "spots", source));
-    let caller = folder.write("results.c", include_str!("results.c"));
-    let options = "-std=c11 -Wall -Wextra -Werror -pthread -o results".split(' ');
+    run_caller("spots", source, include_str!("results.c"));
+}
+
+#[test]
+fn c_calls_on_tiles() {
+    let source = "#[pipeline]
+    fn shrink(input: In<u8, 2>, #[extent_of(out, 0)] width: i32) -> Out<u8, 2> {
+        let src = input.mirror_interior();
+        let soft = |x, y| src(x - 2, y - 1) / 2 + src(x + 2, y + 1) / 2;
+        let out = |x, y| soft(x * input.width() / width, y);
+        out
+    }";
+    run_caller("shrink", source, include_str!("tiles.c"));
+}
+
+/// Links a program in C with the pipeline called `name`, and runs it to its end.
+fn run_caller(name: &str, source: &str, caller: &str) {
+    let folder = Folder::native(name);
+    let (runtime, library) = (folder.runtime(), folder.export(name, name, source));
+    let caller = folder.write("caller.c", caller);
+    let options = "-std=c11 -Wall -Wextra -Werror -pthread -o caller".split(' ');
     let mut compile = folder.command("cc");
     run(compile
         .args(options)
@@ -89,7 +106,7 @@ fn c_takes_lists_and_values() {
         .args(library)
         .arg("-lm"));
     assert_eq!(
-        run(&mut folder.command(folder.path.join("results"))),
+        run(&mut folder.command(folder.path.join("caller"))),
         "done\n"
     );
 }

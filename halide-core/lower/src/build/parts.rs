@@ -15,7 +15,7 @@ pub fn assume_inside_wholes(pipeline: &Pipeline, facts: &mut Facts) {
     for buffer in pipeline.outputs.iter().map(|output| &output.buffer) {
         let (whole, part) = (Region::of(&buffer.dims), Region::of(&buffer.part));
         facts.assume((!part.used).or(whole.used));
-        // An offer may rename any other dimension of the part, and leaves the whole as it was.
+        // Facts about any other dimension would only use up the prover's budget.
         let is_seen = |&dim: &usize| depends_on(pipeline, &buffer.dims[dim].vars());
         for dim in (0..buffer.dims.len()).filter(is_seen) {
             let is_no_longer = part.extent(dim).le(whole.extent(dim));

@@ -1,8 +1,8 @@
 //! Calls a pipeline on pieces of its outputs, in parallel.
 //!
 //! Each of those calls copies only what its piece touches. So the temporaries take a bounded amount
-//! of memory, which stays in the cache from the copy in to the copy out. The inputs are passed whole,
-//! because boundary conditions depend on their edges.
+//! of memory, which stays in the cache from the copy in to the copy out. The inputs are passed as they are,
+//! and each piece is a part of the same whole as its output.
 
 use super::offer::{Offer, Phase};
 use crate::runtime::abi::{

@@ -5,6 +5,7 @@ use crate::runtime::abi::{
     argument, slice_or_empty,
 };
 use crate::runtime::call::Call;
+use crate::runtime::launch::ABSENT;
 use core::ffi::c_void;
 use core::ptr;
 
@@ -33,6 +34,8 @@ pub struct Grid {
     pub subject: Subject,
     host: *mut c_void,
     pub dims: [Dimension; MOST_DIMENSIONS],
+    /// The image that the pipeline sees, which `dims` must stay inside.
+    pub whole: [Dimension; MOST_DIMENSIONS],
 }
 
 impl Grid {
@@ -118,16 +121,19 @@ impl<'a> Offer<'a> {
         let mut grid = Grid {
             subject: self.subjects[place],
             host: original.host,
-            dims: [crate::runtime::launch::ABSENT; MOST_DIMENSIONS],
+            dims: [ABSENT; MOST_DIMENSIONS],
+            whole: [ABSENT; MOST_DIMENSIONS],
         };
+        // SAFETY: A buffer's whole has as many dimensions as the buffer.
+        let whole = unsafe { slice_or_empty(original.whole, given.len()) };
+        grid.whole[..given.len()].copy_from_slice(whole);
         grid.dims[..given.len()].copy_from_slice(given);
         change(&mut grid);
         let buffer = Buffer {
             host: grid.host,
             dims: grid.dims.as_ptr(),
             mirror: ptr::null(),
-            // The pipeline goes on seeing the same image.
-            whole: original.whole,
+            whole: grid.whole.as_ptr(),
         };
         arguments[place] = argument(&buffer);
         // SAFETY: The caller's promise, and `buffer` outlives the call.

@@ -113,5 +113,8 @@ impl<'a> Turn<'a> {
         for (own, &dim) in grid.dims[1..].iter_mut().zip(outer) {
             *own = turned(dim, self.leader[dim].extent);
         }
+        // The algorithm never asks for the size of a dimension that can be renamed.
+        let renamed = ..self.leader.len();
+        grid.whole[renamed].copy_from_slice(&grid.dims[renamed]);
     }
 }

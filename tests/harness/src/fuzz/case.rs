@@ -29,9 +29,13 @@ pub struct Style {
     /// Draws lists and returned values for every seed that can have them.
     #[arg(long)]
     pub results: bool,
+    /// Cuts each call down to random tiles, whose inputs hold exactly what is required.
+    #[arg(long)]
+    pub tiles: bool,
 }
 
 const SETUPS: usize = 4;
+const TILES_PER_SETUP: usize = 2;
 /// One seed in so many has `fast_math`. It is prime, so that those take every level in turn too.
 const FAST_MATH_PERIOD: u64 = 7;
 /// The same for lists and returned values.
@@ -66,6 +70,15 @@ impl Case {
                     ..setups[0].clone()
                 });
             }
+        }
+        // These are drawn last, so a seed has the same program with tiles as without.
+        if style.tiles {
+            let copies = setups.iter().flat_map(|setup| [setup; TILES_PER_SETUP]);
+            let cut = |setup: &Setup| Setup {
+                tile: Some(dice.0.u64(..10_000)),
+                ..setup.clone()
+            };
+            setups = copies.map(cut).collect();
         }
         let source = format!(
             "{}    #[schedule]\n    {{\n{directives}    }}\n{}",

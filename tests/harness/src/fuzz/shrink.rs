@@ -91,6 +91,10 @@ fn simpler_setups(setup: &Setup) -> Vec<Setup> {
             starved: false,
             ..setup.clone()
         },
+        Setup {
+            tile: None,
+            ..setup.clone()
+        },
     ];
     let lists: [fn(&mut Setup) -> &mut Vec<crate::Region>; 2] =
         [|setup| &mut setup.outputs, |setup| &mut setup.inputs];

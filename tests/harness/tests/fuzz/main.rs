@@ -7,6 +7,7 @@ use std::ops::Range;
 const FUZZ: &str = env!("CARGO_BIN_EXE_fuzz");
 const SEEDS: u64 = 200;
 const GPU_SEEDS: u64 = 20;
+const TILED_SEEDS: u64 = 24;
 
 fn campaign(seeds: Range<u64>) -> Campaign {
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
@@ -55,6 +56,26 @@ fn seeded_gpu_cases_match_the_evaluator() {
     );
     for part in ["(shared)", "(barrier)", "(atomics)", "gpu_lanes"] {
         assert!(tally.count("directive", part) > 0, "{tally}");
+    }
+}
+
+/// A third of them have GPU schedules.
+#[test]
+fn seeded_tiles_match_whole_calls() {
+    for (gpu, seeds) in [(false, TILED_SEEDS), (true, TILED_SEEDS / 2)] {
+        let style = Style {
+            gpu,
+            tiles: true,
+            ..Style::default()
+        };
+        let tally = Campaign {
+            style,
+            ..campaign(SEEDS..SEEDS + seeds)
+        }
+        .run()
+        .unwrap();
+        assert_eq!(tally.failures(), 0, "{tally}");
+        assert!(tally.count("call", "computed") >= 4 * seeds, "{tally}");
     }
 }
 
@@ -112,6 +133,7 @@ fn a_case_survives_being_printed() {
             seed,
             Style {
                 gpu: seed % 2 == 0,
+                tiles: seed % 3 == 0,
                 ..Style::default()
             },
         );

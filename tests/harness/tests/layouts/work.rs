@@ -89,7 +89,7 @@ fn only_calls_that_keep_their_values_and_their_cost_are_offered() {
         let out = |x, y| (0..n).map(|r| a(x + r, y)).sum::<u8>();
             [divide into pieces of at least [0, 1]; divide into pieces of at least [0, 1]]
         let out = |x, y| a(2 * x, y);
-            [divide into pieces of at least [select(a.stride0 == 1 | a.extent.0 <= 1, 1, 0), 1]]
+            [divide into pieces of at least [select(a.stride0 == 1 | a.part.extent.0 <= 1, 1, 0), 1]]
         let t = |i| i as u8 * 3; let out = |x, y| t(a(x, y) as i32); #[schedule] { t.compute_root(); }
             [reorient 2 dimensions; divide into pieces of at least [1, 1]]
         let row = |y| a.range(0).map(|x| a(x, y)).sum::<u8>(); let out = |x, y| row(y); #[schedule] { row.compute_root(); }

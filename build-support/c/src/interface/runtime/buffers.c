@@ -14,6 +14,24 @@ static const char *type_name(struct halide_type_t type) {
     return type.code <= halide_type_bfloat ? names[type.code] : "unknown";
 }
 
+/* `whose` comes before the buffer's name in a message. */
+static int check_region(Call *call, const char *whose, const char *name,
+                        const halide_dimension_t *dims, int count) {
+    for (int d = 0; d < count; d++) {
+        long long min = dims[d].min, extent = dims[d].extent;
+        if (extent < 0) {
+            return fail(call, halide_error_code_buffer_extents_negative,
+                        "%s`%s` has the extent %lld in dimension %d", whose, name, extent, d);
+        }
+        if (min + extent - 1 != (int32_t)(min + extent - 1)) {
+            return fail(call, halide_error_code_buffer_extents_too_large,
+                        "%s`%s` ends at %lld in dimension %d, which overflows i32", whose, name,
+                        min + extent - 1, d);
+        }
+    }
+    return 0;
+}
+
 /* What a call and a query for bounds both need. */
 static int check_shape(Call *call, const struct halide_rt_parameter *wanted,
                        const halide_buffer_t *given) {
@@ -34,18 +52,33 @@ static int check_shape(Call *call, const struct halide_rt_parameter *wanted,
                     "`%s` must have %d dimensions, but has %d", name, (int)rank_of(wanted),
                     (int)given->dimensions);
     }
-    for (int d = 0; d < given->dimensions; d++) {
-        long long min = given->dim[d].min, extent = given->dim[d].extent;
-        if (extent < 0) {
-            return fail(call, halide_error_code_buffer_extents_negative,
-                        "`%s` has the extent %lld in dimension %d", name, extent, d);
+    return check_region(call, "", name, given->dim, given->dimensions);
+}
+
+/* Checks the whole of a buffer that is within one, and puts it in the slot. */
+static int take_whole(Call *call, const struct halide_rt_parameter *wanted,
+                      struct halide_rt_slot *slot) {
+    const char *name = wanted->name;
+    const halide_dimension_t *whole = slot->given->padding;
+    if (!whole)
+        return fail(call, halide_error_code_buffer_argument_is_null, "the whole of `%s` is null",
+                    name);
+    int status = check_region(call, "the whole of ", name, whole, wanted->dimensions);
+    if (status != 0) return status;
+    /* An input that asks for bounds is about to be given another part. */
+    bool is_free = is_empty(slot->given) || (asks_for_bounds(slot->given) && !wanted->is_written);
+    for (int d = 0; d < wanted->dimensions; d++) {
+        long long min = slot->dims[d].min, end = min + slot->dims[d].extent;
+        long long least = whole[d].min, limit = least + whole[d].extent;
+        if (!is_free && (min < least || end > limit)) {
+            return fail(call, halide_error_code_access_out_of_bounds,
+                        "`%s` reaches outside its whole in dimension %d: %lld..%lld is not within "
+                        "%lld..%lld",
+                        name, d, min, end, least, limit);
         }
-        if (min + extent - 1 != (int32_t)(min + extent - 1)) {
-            return fail(call, halide_error_code_buffer_extents_too_large,
-                        "`%s` ends at %lld in dimension %d, which overflows i32", name,
-                        min + extent - 1, d);
-        }
+        slot->whole[d] = (struct hl_dimension){whole[d].min, whole[d].extent, 0};
     }
+    slot->buffer.whole = slot->whole;
     return 0;
 }
 

@@ -126,6 +126,8 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                                                             given->dim[d].stride};
         }
         slots[i].buffer = (struct hl_buffer){given->host, slots[i].dims, NULL, slots[i].dims};
+        bool is_part = given->flags & halide_rt_buffer_flag_within;
+        if (is_part && (status = take_whole(&call, wanted, &slots[i])) != 0) return status;
         arguments[i] = &slots[i].buffer;
     }
     if (is_query) {
@@ -138,13 +140,13 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
                                                           : status;
 }
 
-WEAK int halide_rt_call_4(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_5(void *user_context, const struct halide_rt_pipeline *pipeline,
                           const void **arguments, struct halide_rt_slot *slots) {
     return run(user_context, pipeline, arguments, slots, false);
 }
 
 /* Describes each `buffer_t` as a `halide_buffer_t`, and copies any answer about bounds back. */
-WEAK int halide_rt_call_old_4(void *user_context, const struct halide_rt_pipeline *pipeline,
+WEAK int halide_rt_call_old_5(void *user_context, const struct halide_rt_pipeline *pipeline,
                               const void **arguments, struct halide_rt_slot *slots) {
     for (int i = 0; i < pipeline->parameter_count; i++) {
         const struct halide_rt_parameter *wanted = &pipeline->parameters[i];

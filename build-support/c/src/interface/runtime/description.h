@@ -13,7 +13,7 @@ struct halide_rt_slot;
 typedef int halide_rt_runner(struct halide_rt_call *, const void **arguments,
                              struct halide_rt_slot *);
 /* It is apart from the rest, so that a program with no kernels links no code for devices. */
-halide_rt_runner halide_rt_run_on_device_4;
+halide_rt_runner halide_rt_run_on_device_5;
 
 struct halide_rt_parameter {
     const char *name;
@@ -49,16 +49,16 @@ enum { HALIDE_RT_SLOT_DIMENSIONS = 8, HALIDE_RT_OLD_DIMENSIONS = 4 };
 struct halide_rt_slot {
     halide_buffer_t *given;
     struct hl_buffer buffer;
-    struct hl_dimension dims[HALIDE_RT_SLOT_DIMENSIONS];
+    struct hl_dimension dims[HALIDE_RT_SLOT_DIMENSIONS], whole[HALIDE_RT_SLOT_DIMENSIONS];
     buffer_t *old;
     halide_buffer_t upgraded;
     halide_dimension_t upgraded_dims[HALIDE_RT_OLD_DIMENSIONS];
 };
 
 /* `arguments` points at each scalar, buffer or list, has room for one more, and is overwritten. */
-int halide_rt_call_4(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
+int halide_rt_call_5(void *user_context, const struct halide_rt_pipeline *, const void **arguments,
                      struct halide_rt_slot *);
-int halide_rt_call_old_4(void *user_context, const struct halide_rt_pipeline *,
+int halide_rt_call_old_5(void *user_context, const struct halide_rt_pipeline *,
                          const void **arguments, struct halide_rt_slot *);
 
 #ifdef __cplusplus

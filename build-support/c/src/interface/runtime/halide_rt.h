@@ -247,6 +247,18 @@ typedef struct buffer_t {
 } buffer_t;
 #endif
 
+/* The buffer's `padding` points at its whole. Halide has no such flag. */
+enum { halide_rt_buffer_flag_within = 1 << 16 };
+
+/* Says that a buffer is a part of a larger image, or with null that it no longer is. A pipeline sees
+ * the mins and extents of `whole` as the buffer's, but reads or computes only the part. `whole` has
+ * an entry for each of the pipeline's dimensions. It is not copied, and its strides are ignored. */
+static inline void halide_rt_within(halide_buffer_t *buffer, const halide_dimension_t *whole) {
+    buffer->flags &= ~(uint64_t)halide_rt_buffer_flag_within;
+    if (whole) buffer->flags |= (uint64_t)halide_rt_buffer_flag_within;
+    buffer->padding = (void *)(uintptr_t)whole;
+}
+
 #ifdef __cplusplus
 }
 #endif

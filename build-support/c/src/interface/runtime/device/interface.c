@@ -62,7 +62,7 @@ WEAK int halide_device_and_host_free(void *user_context, halide_buffer_t *buffer
     int status = halide_device_free(user_context, buffer);
     if (status != 0) return status;
     if (buffer->host) halide_free(user_context, buffer->host);
-    buffer->host = NULL, buffer->flags = 0;
+    buffer->host = NULL, buffer->flags &= ~(uint64_t)(HOST_DIRTY | DEVICE_DIRTY);
     return 0;
 }
 

@@ -242,7 +242,7 @@ static int deliver(struct Operand *operand, halide_buffer_t *given) {
     return 0;
 }
 
-WEAK int halide_rt_run_on_device_4(Call *call, const void **arguments,
+WEAK int halide_rt_run_on_device_5(Call *call, const void **arguments,
                                    struct halide_rt_slot *slots) {
     const struct halide_rt_parameter *wanted = call->pipeline->parameters;
     int count = call->pipeline->parameter_count, status = 0;

@@ -13,6 +13,8 @@ struct Grid {
     struct hl_subject subject;
     char *host;
     struct hl_dimension dims[HL_MOST_DIMENSIONS];
+    /* The image that the pipeline sees, which `dims` must stay inside. */
+    struct hl_dimension whole[HL_MOST_DIMENSIONS];
 };
 
 typedef void GridChange(struct Grid *, const void *closure);
@@ -43,11 +45,11 @@ static int32_t change_and_call(const struct Offer *offer, size_t place, const vo
         arguments[place] = offer->arguments[place];
     if (place == offer->count) return offer->call->level->entry(offer->call, arguments);
     const struct hl_buffer *given = offer->arguments[place];
-    struct Grid grid = {offer->subjects[place], given->host, {{0, 0, 0}}};
+    struct Grid grid = {offer->subjects[place], given->host, {{0, 0, 0}}, {{0, 0, 0}}};
     memcpy(grid.dims, given->dims, grid.subject.rank * sizeof *grid.dims);
+    memcpy(grid.whole, given->whole, grid.subject.rank * sizeof *grid.whole);
     change(&grid, closure);
-    /* The pipeline goes on seeing the same image. */
-    struct hl_buffer buffer = {grid.host, grid.dims, NULL, given->whole};
+    struct hl_buffer buffer = {grid.host, grid.dims, NULL, grid.whole};
     arguments[place] = &buffer;
     int32_t status = change_and_call(offer, place + 1, arguments, change, closure);
     arguments[place] = NULL;

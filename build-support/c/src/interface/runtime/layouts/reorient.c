@@ -59,6 +59,8 @@ static void apply_turn(struct Grid *grid, const void *closure) {
         grid->dims[dim].extent = dim == 0 ? turn->row : turn->leader[turn->order[at]].extent;
         grid->dims[dim].stride = turned_stride(turn, given.dims, turn->order[at]);
     }
+    /* The algorithm never asks for the size of a dimension that can be renamed. */
+    memcpy(grid->whole, grid->dims, turn->dimensions * sizeof *grid->whole);
 }
 
 static int32_t table_reorient(Call *call, const void *const *arguments,
