@@ -103,14 +103,17 @@ impl<const N: usize> Region<N> {
     /// the check that is made here.
     #[inline]
     pub(crate) fn checked_whole(&self) -> Result<Option<[Dimension; N]>, Error> {
-        if self.whole.is_none() {
-            return Ok(None);
-        }
+        self.whole.map(|_| self.dimensions_of_whole()).transpose()
+    }
+
+    /// It is out of line, so that a call on whole buffers carries none of its code.
+    #[inline(never)]
+    fn dimensions_of_whole(self) -> Result<[Dimension; N], Error> {
         let whole = self.whole();
         let juts_out =
             |&dim: &usize| self.mins[dim] < whole.mins[dim] || self.end(dim) > whole.end(dim);
         match (0..N).find(juts_out).filter(|_| !self.is_empty()) {
-            None => Ok(Some(whole.dimensions())),
+            None => Ok(whole.dimensions()),
             Some(dim) => Err(Error::new(
                 ErrorKind::OutOfBounds,
                 format!("the part {self} reaches outside its whole in dimension {dim}"),

@@ -15,8 +15,8 @@ static const char *type_name(struct halide_type_t type) {
 }
 
 /* `whose` comes before the buffer's name in a message. */
-static int check_region(Call *call, const char *whose, const char *name,
-                        const halide_dimension_t *dims, int count) {
+static inline int check_region(Call *call, const char *whose, const char *name,
+                               const halide_dimension_t *dims, int count) {
     for (int d = 0; d < count; d++) {
         long long min = dims[d].min, extent = dims[d].extent;
         if (extent < 0) {
