@@ -36,7 +36,13 @@ pub(super) struct Text {
     pub stand_in: Option<String>,
 }
 
-pub(super) fn generate(dice: &mut Dice, fast_math: bool, has_results: bool) -> (Vec<Node>, Text) {
+/// With `measures_output`, the scalar `n` comes from the width of a returned grid, if there is one.
+pub(super) fn generate(
+    dice: &mut Dice,
+    fast_math: bool,
+    has_results: bool,
+    measures_output: bool,
+) -> (Vec<Node>, Text) {
     let rank = dice.pick(&[1, 2, 2, 2, 2, 2, 3]);
     let (nodes, lines, readable, measured, parameters) = Default::default();
     let mut algorithm = Algorithm {
@@ -88,6 +94,15 @@ pub(super) fn generate(dice: &mut Dice, fast_math: bool, has_results: bool) -> (
         for _ in 0..algorithm.dice.pick(&[1, 1, 2]) {
             results.push(algorithm.result(last));
         }
+    }
+    let is_wide_grid =
+        |node: &&Node| !node.dims.is_empty() && stand_in.as_ref() != Some(&node.name);
+    let mut grids = returned.iter().map(|&stage| &algorithm.nodes[stage]);
+    if let Some(Node { name, .. }) = grids.find(is_wide_grid).filter(|_| measures_output) {
+        algorithm
+            .parameters
+            .push(format!("#[extent_of({name}, 0)] width: i32"));
+        algorithm.lines.insert(0, "let n = width % 6;".to_owned());
     }
     let text = algorithm.text(&results, stand_in);
     (algorithm.nodes, text)

@@ -40,6 +40,8 @@ const TILES_PER_SETUP: usize = 2;
 const FAST_MATH_PERIOD: u64 = 7;
 /// The same for lists and returned values.
 const RESULTS_PERIOD: u64 = 11;
+/// The same, among tiled cases, for values that depend on the whole output's width.
+const MEASURED_PERIOD: u64 = 2;
 
 impl Case {
     /// The program depends only on these two. Successive seeds take this machine's levels in turn.
@@ -51,7 +53,8 @@ impl Case {
         let fast_math = seed % FAST_MATH_PERIOD == FAST_MATH_PERIOD - 1;
         // A small error in a float could add an item to a list, so the two are not drawn together.
         let has_results = !fast_math && (style.results || seed % RESULTS_PERIOD == 1);
-        let (nodes, text) = algorithm::generate(&mut dice, fast_math, has_results);
+        let measures_output = style.tiles && seed.is_multiple_of(MEASURED_PERIOD);
+        let (nodes, text) = algorithm::generate(&mut dice, fast_math, has_results, measures_output);
         let mut lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
         // Left inlined, it has its other directives refused.
         if let Some(stage) = text.stand_in.filter(|_| dice.chance(70)) {
@@ -71,7 +74,7 @@ impl Case {
                 });
             }
         }
-        // These are drawn last, so a seed has the same program with tiles as without.
+        // These are drawn last, so that they change none of the choices above.
         if style.tiles {
             let copies = setups.iter().flat_map(|setup| [setup; TILES_PER_SETUP]);
             let cut = |setup: &Setup| Setup {
