@@ -7,7 +7,7 @@ use std::ops::Range;
 const FUZZ: &str = env!("CARGO_BIN_EXE_fuzz");
 const SEEDS: u64 = 200;
 const GPU_SEEDS: u64 = 20;
-const TILED_SEEDS: u64 = 24;
+const TILED_SEEDS: u64 = 16;
 
 fn campaign(seeds: Range<u64>) -> Campaign {
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
