@@ -23,7 +23,33 @@ fn library(folder: &Folder) -> Vec<String> {
     objects
 }
 
-/// `HALIDE_DEVICE` picks the device, which is otherwise OpenCL's.
+/// The one that `HALIDE_DEVICE` picks, or else OpenCL's.
+fn device() -> String {
+    std::env::var("HALIDE_DEVICE").unwrap_or("opencl".into())
+}
+
+#[test]
+fn c_calls_on_tiles_on_a_device() {
+    let source = "#[pipeline]
+    fn shift(input: In<i32, 2>) -> Out<i32, 2> {
+        let src = input.repeat_edge();
+        let output = |x, y| src(x - 2, y) * input.width();
+        #[schedule]
+        { output.gpu_tile([x, y], [xo, yo], [xi, yi], [8, 4]); }
+        output
+    }";
+    let folder = Folder::native("tiles on a device");
+    run(folder
+        .command("cc")
+        .args(["-std=c11", "-pthread", "-o", "tiles"])
+        .arg(folder.write("tiles.c", include_str!("tiles.c")))
+        .args(folder.export("shift", "shift", source))
+        .args(runtime().map(|(stem, source)| folder.object(stem, &source)))
+        .arg("-ldl"));
+    let mut caller = folder.command(folder.path.join("tiles"));
+    assert_eq!(run(caller.env("HALIDE_DEVICE", device())), "done\n");
+}
+
 #[test]
 fn halides_own_buffers_live_on_a_device() {
     let folder = Folder::native("devices");
@@ -56,8 +82,7 @@ fn halides_own_buffers_live_on_a_device() {
         command.env("HALIDE_DEVICE", device);
         command
     };
-    let device = std::env::var("HALIDE_DEVICE").unwrap_or("opencl".into());
-    assert_eq!(run(&mut on(&device)), "done\n");
+    assert_eq!(run(&mut on(&device())), "done\n");
     for (device, reason) in [
         ("metal", "HALIDE_DEVICE is `metal`"),
         ("opencl:99", "there is no device opencl:99"),
