@@ -10,6 +10,7 @@ mod guarded;
 mod native;
 mod program;
 mod setup;
+mod tile;
 mod trial;
 
 pub use c_library::CLibrary;

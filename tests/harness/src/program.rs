@@ -146,6 +146,7 @@ impl Program {
             Arg::Buffer(array) => Array {
                 values: Vec::new(),
                 axes: array.axes.clone(),
+                within: array.within.clone(),
                 ..*array
             }
             .into(),

@@ -5,6 +5,7 @@ use crate::runtime::abi::{
     argument, slice_or_empty,
 };
 use crate::runtime::call::Call;
+use crate::runtime::launch::ABSENT;
 use core::ffi::c_void;
 use core::ptr;
 
@@ -33,6 +34,8 @@ pub struct Grid {
     pub subject: Subject,
     host: *mut c_void,
     pub dims: [Dimension; MOST_DIMENSIONS],
+    /// The image that the pipeline sees, which `dims` must stay inside.
+    pub whole: [Dimension; MOST_DIMENSIONS],
 }
 
 impl Grid {
@@ -82,15 +85,12 @@ impl<'a> Offer<'a> {
         first.map_or(&[], |(_, dims)| dims)
     }
 
-    fn buffer(&self, place: usize) -> Option<(*mut c_void, &'a [Dimension])> {
+    fn buffer(&self, place: usize) -> Option<(&'a Buffer, &'a [Dimension])> {
         let subject = self.subjects[place];
         // SAFETY: A subject with a size is a buffer argument of that rank.
         (subject.scalar_bytes != 0).then(|| unsafe {
             let buffer = &*self.arguments[place].cast::<Buffer>();
-            (
-                buffer.host,
-                slice_or_empty(buffer.dims, subject.rank.into()),
-            )
+            (buffer, slice_or_empty(buffer.dims, subject.rank.into()))
         })
     }
 
@@ -113,21 +113,27 @@ impl<'a> Offer<'a> {
         change: &dyn Fn(&mut Grid),
     ) -> i32 {
         let mut rest = first..self.subjects.len();
-        let Some((place, (host, given))) = rest.find_map(|at| Some((at, self.buffer(at)?))) else {
+        let Some((place, (original, given))) = rest.find_map(|at| Some((at, self.buffer(at)?)))
+        else {
             // SAFETY: The function is running already, and these arguments have the types of its own.
             return unsafe { (self.call().entry)(self.runtime, arguments.as_ptr()) };
         };
         let mut grid = Grid {
             subject: self.subjects[place],
-            host,
-            dims: [crate::runtime::launch::ABSENT; MOST_DIMENSIONS],
+            host: original.host,
+            dims: [ABSENT; MOST_DIMENSIONS],
+            whole: [ABSENT; MOST_DIMENSIONS],
         };
+        // SAFETY: A buffer's whole has as many dimensions as the buffer.
+        let whole = unsafe { slice_or_empty(original.whole, given.len()) };
+        grid.whole[..given.len()].copy_from_slice(whole);
         grid.dims[..given.len()].copy_from_slice(given);
         change(&mut grid);
         let buffer = Buffer {
             host: grid.host,
             dims: grid.dims.as_ptr(),
             mirror: ptr::null(),
+            whole: grid.whole.as_ptr(),
         };
         arguments[place] = argument(&buffer);
         // SAFETY: The caller's promise, and `buffer` outlives the call.

@@ -29,13 +29,19 @@ pub struct Style {
     /// Draws lists and returned values for every seed that can have them.
     #[arg(long)]
     pub results: bool,
+    /// Cuts each call down to random tiles, whose inputs hold exactly what is required.
+    #[arg(long)]
+    pub tiles: bool,
 }
 
 const SETUPS: usize = 4;
+const TILES_PER_SETUP: usize = 2;
 /// One seed in so many has `fast_math`. It is prime, so that those take every level in turn too.
 const FAST_MATH_PERIOD: u64 = 7;
 /// The same for lists and returned values.
 const RESULTS_PERIOD: u64 = 11;
+/// The same, among tiled cases, for values that depend on the whole output's width.
+const MEASURED_PERIOD: u64 = 2;
 
 impl Case {
     /// The program depends only on these two. Successive seeds take this machine's levels in turn.
@@ -47,7 +53,8 @@ impl Case {
         let fast_math = seed % FAST_MATH_PERIOD == FAST_MATH_PERIOD - 1;
         // A small error in a float could add an item to a list, so the two are not drawn together.
         let has_results = !fast_math && (style.results || seed % RESULTS_PERIOD == 1);
-        let (nodes, text) = algorithm::generate(&mut dice, fast_math, has_results);
+        let measures_output = style.tiles && seed.is_multiple_of(MEASURED_PERIOD);
+        let (nodes, text) = algorithm::generate(&mut dice, fast_math, has_results, measures_output);
         let mut lines = schedule::generate(&mut dice, nodes, &setups[0].outputs[0], style);
         // Left inlined, it has its other directives refused.
         if let Some(stage) = text.stand_in.filter(|_| dice.chance(70)) {
@@ -66,6 +73,15 @@ impl Case {
                     ..setups[0].clone()
                 });
             }
+        }
+        // These are drawn last, so that they change none of the choices above.
+        if style.tiles {
+            let copies = setups.iter().flat_map(|setup| [setup; TILES_PER_SETUP]);
+            let cut = |setup: &Setup| Setup {
+                tile: Some(dice.0.u64(..10_000)),
+                ..setup.clone()
+            };
+            setups = copies.map(cut).collect();
         }
         let source = format!(
             "{}    #[schedule]\n    {{\n{directives}    }}\n{}",
