@@ -7,7 +7,7 @@
 use super::{Version, Worth};
 use crate::model::guesses::{Doubt, Guesses};
 use crate::model::sizes::FEW;
-use halide_ir::Pipeline;
+use halide_ir::{Expr, Pipeline, Source};
 
 /// The channels of a picture with alpha, of one without, and of a sound.
 const RGBA: i64 = 4;
@@ -24,17 +24,16 @@ pub fn versions(pipeline: &Pipeline, likeliest: &Guesses) -> Vec<Version> {
         return Vec::new();
     };
     let output = &pipeline.outputs[output];
-    let (extent, source) = (
-        output.buffer.dims[dim].extent.expr(),
-        halide_ir::Source::Stage(output.stage),
-    );
-    let version = |condition, relation: String, assumed| Version {
-        condition,
+    let source = Source::Stage(output.stage);
+    // The algorithm sees the whole, and the loops run over the part.
+    let extents = [&output.buffer.dims, &output.buffer.part].map(|it| it[dim].extent.expr());
+    let version = |holds: &dyn Fn(Expr) -> Expr, relation: String, assumed| Version {
+        condition: Expr::all(extents.map(holds)),
         label: format!("dimension {dim} of `{}` {relation}", output.buffer.name),
         guesses: Guesses::supposing(pipeline, (source, dim), assumed),
         worth: Worth::Always,
     };
-    let exactly = |count: i64| version(extent.equals(count), format!("is {count}"), Some(count));
+    let exactly = |count: i64| version(&|it| it.equals(count), format!("is {count}"), Some(count));
     match (
         output.buffer.dims.len(),
         dim,
@@ -44,12 +43,12 @@ pub fn versions(pipeline: &Pipeline, likeliest: &Guesses) -> Vec<Version> {
         // Only rows that are interleaved need their exact number.
         (2, 0, _) => vec![exactly(STEREO)],
         (2, ..) => vec![version(
-            extent.le(FEW),
+            &|it| it.le(FEW),
             format!("is at most {FEW}"),
             Some(STEREO),
         )],
         (_, _, RGB) => vec![
-            version(extent.gt(FEW), format!("is over {FEW}"), None),
+            version(&|it| it.gt(FEW), format!("is over {FEW}"), None),
             exactly(RGBA),
         ],
         _ => vec![exactly(RGB), exactly(RGBA)],

@@ -80,7 +80,7 @@ pub fn outputs(model: &Model, likeliest: &Guesses) -> Option<Version> {
         if extents_of(other.stage) != extents_of(first.stage) {
             return None;
         }
-        for (a, b) in first.buffer.dims.iter().zip(&other.buffer.dims) {
+        for (a, b) in first.buffer.part.iter().zip(&other.buffer.part) {
             conditions.extend([a.min.expr().equals(b.min), a.extent.expr().equals(b.extent)]);
         }
     }

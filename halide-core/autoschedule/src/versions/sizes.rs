@@ -25,7 +25,7 @@ pub fn versions(model: &Model, likeliest: &Guesses) -> Vec<Version> {
         bytes_of(
             pipeline,
             source,
-            buffer.dims.iter().map(|it| it.extent.expr()),
+            buffer.part.iter().map(|it| it.extent.expr()),
         )
     });
     let Some(bytes) = bytes.reduce(|all, it| all + it).filter(|_| sides > 0) else {

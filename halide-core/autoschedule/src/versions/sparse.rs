@@ -52,7 +52,7 @@ pub fn condition(choice: &Choice) -> Result<Option<Expr>> {
         });
         region.map_or(number(0.0), points)
     };
-    let given = sum(buffers(pipeline).map(|it| points(&Region::of(it.1))));
+    let given = sum(buffers(pipeline).map(|it| points(&Region::of(&it.1.part))));
     let (mut stored, mut inlined) = (Vec::new(), Vec::new());
     for (id, node) in sparse {
         let uses = node.reach.uses.iter();

@@ -168,9 +168,8 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     };
     for (condition, plan) in lowering.versions {
         let mut own = facts.clone();
-        let condition = condition.and(parts::about_parts(algorithm, *condition));
-        own.assume(condition);
-        versions.push((condition, build(plan, own)?));
+        own.assume(*condition);
+        versions.push((*condition, build(plan, own)?));
     }
     let otherwise = build(lowering.plan, facts)?;
     let choose = |rest, (condition, body)| Stmt::either(condition, body, rest);

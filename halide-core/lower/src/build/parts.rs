@@ -24,11 +24,6 @@ pub fn assume_inside_wholes(pipeline: &Pipeline, facts: &mut Facts) {
     }
 }
 
-/// The same condition, about the outputs' parts in place of their wholes.
-pub fn about_parts(pipeline: &Pipeline, condition: Expr) -> Expr {
-    condition.substitute_all(&renaming(pipeline))
-}
-
 /// The preconditions that are about the outputs' wholes alone, each as it would be about their parts.
 pub fn expected_of_parts(pipeline: &Pipeline) -> Vec<Expr> {
     let renaming = renaming(pipeline);
