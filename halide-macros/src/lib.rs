@@ -14,6 +14,7 @@ mod kernel;
 mod manifest;
 mod metadata;
 mod parts;
+mod python;
 mod results;
 mod schedule;
 mod wrappers;
@@ -149,6 +150,20 @@ pub fn kernel(
 pub fn element(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let derived = element::derive(item.into(), &manifest::runtime());
     derived.unwrap_or_else(|it| it.into_compile_error()).into()
+}
+
+/// Makes the crate a Python extension module, with a function for each pipeline that is listed.
+///
+/// ```text
+/// python_module!(filters: blur, geometry::warp, colour::convert as convert_colour);
+/// ```
+///
+/// The name before the colon is the one that Python imports. A pipeline with the option
+/// `module = name` is listed by that name. It needs `halide-rt`'s feature `python`.
+#[proc_macro]
+pub fn python_module(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    let module = python::module(input.into(), &manifest::runtime());
+    module.unwrap_or_else(|it| it.into_compile_error()).into()
 }
 
 /// The function under an attribute.

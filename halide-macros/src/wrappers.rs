@@ -20,7 +20,7 @@
 
 use crate::parts::Parts;
 use crate::results::Results;
-use crate::{Item, metadata};
+use crate::{Item, metadata, python};
 use halide_manifest::{BufferType, ParameterKind, Signature};
 use halide_manifest::{Code, Instance, Variant};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -61,6 +61,7 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
     let symbols = inside.symbols();
     let instance = inside.instance_finder();
     let metadata = metadata::constants(signature, code, &item.runtime);
+    let python = cfg!(feature = "python").then(|| python::description(item, signature, code));
     let doc =
         format!("The named schedules, required regions and metadata of the pipeline `{name}`.");
     let function = quote! {
@@ -68,7 +69,7 @@ pub fn items(item: &Item, signature: &Signature, code: Option<&Code>) -> Vec<Tok
         #(#attrs)*
         #vis #unnamed
     };
-    let contents = quote!(#(#named)* #required #metadata #instance #symbols);
+    let contents = quote!(#(#named)* #required #metadata #python #instance #symbols);
     vec![function, self::module(vis, module, &doc, &contents)]
 }
 
@@ -475,15 +476,7 @@ impl<'a> Wrappers<'a> {
             return quote!({ let _ = (#(#names,)*); #runtime::language::expansion::never_run() });
         };
         let tables = code.instances.iter().map(|instance| {
-            let variants =
-                pick(instance)
-                    .into_iter()
-                    .flatten()
-                    .map(|Variant { cpu, symbol, .. }| {
-                        let (cpu, symbol) = (format_ident!("{cpu}"), format_ident!("{symbol}"));
-                        quote!((#runtime::runtime::CpuLevel::#cpu, #module::__symbols::#symbol))
-                    });
-            quote!(&[#(#variants),*])
+            entries(runtime, module, pick(instance).map_or(&[], Vec::as_slice))
         });
         let (count, generics) = (code.instances.len(), self.generic_names());
         let [tables_name, entry] =
@@ -610,6 +603,15 @@ impl<'a> Wrappers<'a> {
             }
         })
     }
+}
+
+/// A slice with the entry of each CPU level. `module` is the path of the pipeline's.
+pub fn entries(runtime: &TokenStream, module: &TokenStream, variants: &[Variant]) -> TokenStream {
+    let variants = variants.iter().map(|Variant { cpu, symbol, .. }| {
+        let (cpu, symbol) = (format_ident!("{cpu}"), format_ident!("{symbol}"));
+        quote!((#runtime::runtime::CpuLevel::#cpu, #module::__symbols::#symbol))
+    });
+    quote!(&[#(#variants),*])
 }
 
 /// Adjusts the paths that start at `self` or `super` for use in a child module.

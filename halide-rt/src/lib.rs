@@ -34,6 +34,11 @@
 //! With the features `image`, `imgref` and `ndarray`, their grids are [`Viewable`], and so can be
 //! arguments with no copy. `bytemuck` adds `View::from_pixels`, for pixels of any plain type.
 //!
+//! # Python
+//!
+//! With the feature `python`, [`python_module!`] makes a crate's pipelines functions of NumPy,
+//! PyTorch, CuPy and Dask arrays.
+//!
 //! # Without `std`
 //!
 //! With `default-features = false` the crate needs only `alloc`. Parallel loops then run on the
@@ -56,6 +61,9 @@ mod metadata;
 pub mod numeric;
 #[cfg(feature = "std")]
 mod profile;
+#[cfg(feature = "python")]
+#[doc(hidden)]
+pub mod python;
 #[doc(hidden)]
 pub mod runtime;
 #[cfg(feature = "sim")]

@@ -12,6 +12,8 @@ pub(crate) use grid::Grid;
 pub use owned::Buffer;
 pub(crate) use owned::ZeroedMemory;
 pub use region::{Coordinates, Region};
+#[cfg(feature = "python")]
+pub(crate) use residence::DEVICE_ALIGNMENT;
 pub(crate) use residence::{Input, Lent, Output};
 pub use view::{View, ViewMut};
 

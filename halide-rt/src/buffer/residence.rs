@@ -7,7 +7,7 @@ use crate::{Device, DeviceApi, Element, Error, ErrorKind};
 use alloc::format;
 
 /// What index 0 is aligned to on a device, in bytes.
-const DEVICE_ALIGNMENT: u64 = 16;
+pub(crate) const DEVICE_ALIGNMENT: u64 = 16;
 #[cfg(feature = "sim")]
 const _: () = assert!(DEVICE_ALIGNMENT == halide_ir::DEVICE_ALIGNMENT as u64);
 

@@ -117,3 +117,9 @@ unsafe fn contents<Byte>(block: &Bytes) -> &[Byte] {
     // SAFETY: The block can be read, and its length counts `Byte`s because each is one byte.
     unsafe { slice_or_empty(block.start.cast(), block.length) }
 }
+
+/// Keeps other threads from the cache, for as long as the result lasts.
+#[cfg(feature = "python")]
+pub(super) fn hold() -> impl Sized {
+    lock(&CACHE)
+}

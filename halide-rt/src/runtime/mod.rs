@@ -9,6 +9,8 @@
 pub(crate) mod abi;
 mod call;
 mod cpu;
+#[cfg(feature = "python")]
+pub(crate) mod fork;
 mod host;
 mod kernels;
 pub mod launch;
@@ -21,10 +23,12 @@ mod parallel;
 pub mod parts;
 mod platform;
 #[cfg(feature = "std")]
+pub(crate) mod pool;
+#[cfg(feature = "std")]
 mod probe;
 pub mod results;
 #[cfg(feature = "std")]
-mod scratch;
+pub(crate) mod scratch;
 pub(crate) mod settings;
 #[cfg(feature = "std")]
 mod shares;

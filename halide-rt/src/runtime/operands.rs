@@ -112,6 +112,16 @@ impl<'a> Operand<'a> {
         Self::of(Place::Borrowed(elements), role)
     }
 
+    /// Elements that are on a device already.
+    ///
+    /// # Safety
+    /// They lie within the mirror from its start, and can be used as `role` says for `'a`. With
+    /// [`Role::Overwrite`] they fill it.
+    #[cfg(feature = "python")]
+    pub(crate) unsafe fn mirrored(mirror: &'a Mirror, dims: &'a [Dimension], role: Role) -> Self {
+        Self::of(Place::Owned(mirror, Cow::Borrowed(dims)), role)
+    }
+
     /// A whole buffer of bytes, as the memory of a grid with these dimensions.
     ///
     /// # Safety

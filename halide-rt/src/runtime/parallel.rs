@@ -54,6 +54,12 @@ thread_local! {
     static IDLE_CREWS: RefCell<Vec<Arc<Crew>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Drops this thread's crews, which in the child of a `fork` count helpers that do not exist.
+#[cfg(feature = "python")]
+pub(super) fn forget_crews() {
+    IDLE_CREWS.take();
+}
+
 /// One parallel loop.
 struct Job<'a> {
     body: Body<'a>,
@@ -138,7 +144,7 @@ impl Crew {
                 return;
             }
             let crew = self.clone();
-            rayon_core::spawn(move || {
+            super::pool::spawn(move || {
                 crew.seats.hold(crew.usual_seat(threads), threads, |seat| {
                     while wait_briefly(|| crew.try_to_join()) && crew.help_and_leave(seat) {}
                 });

@@ -43,7 +43,13 @@ pub(super) unsafe fn release(start: NonNull<u8>, bytes: usize) {
     }
 }
 
-pub(super) fn clear() {
+/// Keeps other threads from the shared shelf, for as long as the result lasts.
+#[cfg(feature = "python")]
+pub(super) fn hold() -> impl Sized {
+    lock(&SHARED)
+}
+
+pub(crate) fn clear() {
     *lock(&SHARED) = Shelf::new(SHARED_BYTES);
     _ = LOCAL.try_with(|shelf| shelf.replace(Shelf::new(LOCAL_BYTES)));
 }

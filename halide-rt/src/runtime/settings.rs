@@ -34,10 +34,8 @@ fn unsupported(name: &str) -> Error {
 /// The size of the calling thread's rayon pool, capped by `HALIDE_THREADS`.
 pub(super) fn pool_threads() -> usize {
     match settings().threads {
-        // rayon panics when the system refuses it threads.
         #[cfg(feature = "std")]
-        cap @ 2.. => std::panic::catch_unwind(rayon_core::current_num_threads)
-            .map_or(1, |threads| threads.min(cap)),
+        cap @ 2.. => super::pool::size().min(cap),
         _ => 1,
     }
 }

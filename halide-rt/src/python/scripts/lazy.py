@@ -1,0 +1,401 @@
+"""Pipelines on Dask arrays: the graph of a call, and its tasks.
+
+Each chunk of an output is one task. The pipeline's `required` says which box of each input that
+chunk needs, and the task depends on just the chunks that meet the box. With chunks of 100 and a
+blur of radius 4, along one axis:
+
+    the output's chunk   [100, 200)
+    required gives       [96, 204)
+    which meets chunks   0, 1 and 2, of which it takes [96, 100), all, and [0, 4)
+
+The task copies those pieces into one array, and calls the pipeline on it as a tile of the whole.
+"""
+
+import bisect
+import collections
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The most that one task may need of its inputs, unless the call or Dask's configuration says.
+MEMORY_LIMIT = "1 GiB"
+# Tiles that need the same box of more chunks than this share a task that gathers it. Otherwise a
+# pipeline that reads whole rows or a whole image would have edges by the square of the chunks.
+MOST_REPEATED_CHUNKS = 64
+
+# A start and a stop for each axis. Like a `Window`, it has no axis for channels.
+Box = tuple[tuple[int, int], ...]
+# A box, and the lengths of the image that it lies in.
+Window = tuple[Box, tuple[int, ...]]
+Chunks = tuple[tuple[int, ...], ...]
+# The box of each output that each task computes, by the task's index.
+Tiles = dict[tuple[int, ...], list[Box]]
+
+
+class Cut(NamedTuple):
+    """What a box takes of the chunks along one axis."""
+
+    length: int
+    # For each chunk that it meets: the part of the chunk, and where that goes in the box.
+    sources: tuple[slice, ...]
+    targets: tuple[slice, ...]
+
+
+class Gather:
+    """Puts a box of an input together from the chunks that meet it, which come in row-major order."""
+
+    __slots__ = ("cuts", "dtype")
+
+    def __init__(self, cuts: Sequence[Cut], dtype: Any) -> None:
+        self.cuts = cuts
+        self.dtype = dtype
+
+    def __call__(self, *chunks: Any) -> Any:
+        sources = itertools.product(*(cut.sources for cut in self.cuts))
+        pieces = [np.asarray(each)[*part, ...] for each, part in zip(chunks, sources, strict=True)]
+        if len(pieces) == 1:
+            return pieces[0]
+        box = np.empty([cut.length for cut in self.cuts], self.dtype)
+        targets = itertools.product(*(cut.targets for cut in self.cuts))
+        for piece, target in zip(pieces, targets, strict=True):
+            if piece.shape != box[target].shape:
+                raise ValueError("a chunk does not have the shape that its Dask array says")
+            np.copyto(box[target], piece, casting="equiv")
+        return box
+
+
+class Tile:
+    """One call of a pipeline. Its arguments are the chunks of each input in turn."""
+
+    __slots__ = ("function", "gathers", "keywords", "result", "windows")
+
+    def __init__(
+        self,
+        function: Any,
+        keywords: dict[str, object],
+        gathers: list[tuple[str, int, Gather | None]],
+        windows: list[Window],
+        result: int | None,
+    ) -> None:
+        self.function = function
+        self.keywords = keywords
+        # Each input's name, how many arguments are its own, and what joins them.
+        self.gathers = gathers
+        # Those of the inputs, and then of the outputs.
+        self.windows = windows
+        # Which result to give, or None for a list of all.
+        self.result = result
+
+    def __call__(self, *chunks: Any) -> object:
+        keywords = dict(self.keywords)
+        left = iter(chunks)
+        for name, count, gather in self.gathers:
+            keywords[name] = gather(*itertools.islice(left, count)) if gather else next(left)
+        outputs = self.windows[len(self.gathers) :]
+        if outputs:
+            keywords["shape"] = [[stop - start for start, stop in box] for box, _ in outputs]
+        results = self.function._tile(keywords, self.windows)
+        return results if self.result is None else results[self.result]
+
+
+class Input:
+    """An input as a Dask array. Its first `rank` axes are the pipeline's dimensions."""
+
+    def __init__(self, name: str, array: Any, rank: int) -> None:
+        import dask.array
+
+        self.name = name
+        self.is_lazy = isinstance(array, dask.array.Array)
+        self.array = array if self.is_lazy else dask.array.from_array(np.asarray(array))
+        self.lengths: tuple[int, ...] = self.array.shape[:rank]
+        self.whole: Box = whole_box(self.lengths)
+        self.channels: Box = whole_box(self.array.shape[rank:])
+        self.dtype = self.array.dtype.newbyteorder("=")
+        self.key: str = self.array.name
+        self.starts = [[0, *itertools.accumulate(sizes)] for sizes in self.array.chunks]
+        # Most boxes are cut as many others are, along each axis.
+        self.known_cuts: dict[tuple[int, int, int], tuple[list[int], Cut]] = {}
+
+    def checked(self, box: Box) -> Box:
+        """Refuses a box that the array does not hold."""
+        if any(start >= stop for start, stop in box):
+            return empty_box(len(box))
+        for (start, stop), length in zip(box, self.lengths, strict=True):
+            if start < 0 or stop > length:
+                raise ValueError(
+                    f"`{self.name}` must hold {box_text(box)}, which the pipeline reads, "
+                    f"but has the shape {self.array.shape}"
+                )
+        return box
+
+    def bytes_in(self, box: Box) -> int:
+        lengths = (stop - start for start, stop in box + self.channels)
+        return int(math.prod(lengths) * self.dtype.itemsize)
+
+    def pieces(self, box: Box) -> tuple[list[tuple[Any, ...]], Gather]:
+        """Gives the keys of the chunks that meet a box, and what puts it together."""
+        axes = [self.cut(axis, *limits) for axis, limits in enumerate(box + self.channels)]
+        keys = itertools.product([self.key], *(indices for indices, _ in axes))
+        return list(keys), Gather([cut for _, cut in axes], self.dtype)
+
+    def cut(self, axis: int, start: int, stop: int) -> tuple[list[int], Cut]:
+        if known := self.known_cuts.get((axis, start, stop)):
+            return known
+        starts = self.starts[axis]
+        indices, sources, targets = [], [], []
+        for index in range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)):
+            first, last = max(start, starts[index]), min(stop, starts[index + 1])
+            if first < last:
+                indices.append(index)
+                sources.append(slice(first - starts[index], last - starts[index]))
+                targets.append(slice(first - start, last - start))
+        found = indices, Cut(stop - start, tuple(sources), tuple(targets))
+        self.known_cuts[axis, start, stop] = found
+        return found
+
+
+class Output(NamedTuple):
+    # Among the pipeline's results.
+    place: int
+    shape: list[int]
+    rank: int
+    dtype: str
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return tuple(self.shape[: self.rank])
+
+
+class Graph:
+    """The tasks of one call."""
+
+    def __init__(
+        self,
+        function: Any,
+        keywords: dict[str, object],
+        inputs: list[Input],
+        outputs: list[Output],
+        required: Callable[[list[Window]], list[list[tuple[int, int]]]],
+        memory_limit: int,
+    ) -> None:
+        self.function = function
+        self.keywords = keywords
+        self.inputs = inputs
+        self.outputs = outputs
+        self.required = required
+        self.memory_limit = memory_limit
+
+    def tiled(self, members: list[Output], grid: Chunks) -> dict[int, object]:
+        """Gives arrays for some outputs that have the same chunks. The others are not computed."""
+        tiles = {
+            index: [box if each in members else empty_box(each.rank) for each in self.outputs]
+            for index, box in boxes_of(grid)
+        }
+        if len(members) > 1:
+            graph, name = self.layer(tiles, None, grid)
+            return {each.place: pick_array(graph, name, tiles, each, grid) for each in members}
+        (output,) = members
+        on_channels = (0,) * (len(output.shape) - output.rank)
+        tiles = {index + on_channels: boxes for index, boxes in tiles.items()}
+        graph, name = self.layer(tiles, output.place, grid)
+        return {output.place: lazy_array(graph, name, output, grid)}
+
+    def at_once(self, count: int) -> dict[int, object]:
+        """Gives all the results from one task. A value or a list is a `Delayed`."""
+        from dask.delayed import Delayed
+
+        tiles: Tiles = {(0,): [whole_box(each.lengths) for each in self.outputs]}
+        graph, name = self.layer(tiles, None, ())
+        results = Delayed((name, 0), graph, layer=name)
+        picked: dict[int, object] = {place: results[place] for place in range(count)}
+        for output in self.outputs:
+            grid = tuple((length,) for length in output.lengths)
+            picked[output.place] = pick_array(graph, name, tiles, output, grid)
+        return picked
+
+    def layer(self, tiles: Tiles, result: int | None, grid: Chunks) -> tuple[Any, str]:
+        """Gives a graph with a task for each tile, and the name of those tasks."""
+        from dask.base import tokenize
+        from dask.highlevelgraph import HighLevelGraph
+        from dask.task_spec import Task, TaskRef
+
+        keys = [each.key for each in self.inputs]
+        facts = (self.function.__module__, repr(self.keywords), keys, self.outputs, result, grid)
+        name = f"{self.function.__name__}-{tokenize(facts)}"
+        windows = {index: self.windows(boxes) for index, boxes in tiles.items()}
+        uses = collections.Counter(
+            (place, own[place][0]) for own in windows.values() for place in range(len(self.inputs))
+        )
+        tasks: dict[Any, object] = {}
+        shared: dict[tuple[int, Box], tuple[str, int]] = {}
+        for index, own in windows.items():
+            gathers: list[tuple[str, int, Gather | None]] = []
+            needed: list[Any] = []
+            for place, each in enumerate(self.inputs):
+                box = own[place][0]
+                if (place, box) not in shared:
+                    chunks, gather = each.pieces(box)
+                    if len(chunks) <= MOST_REPEATED_CHUNKS or uses[place, box] == 1:
+                        gathers.append((each.name, len(chunks), gather))
+                        needed += chunks
+                        continue
+                    key = shared[place, box] = (f"gather-{name}", len(shared))
+                    tasks[key] = Task(key, gather, *map(TaskRef, chunks))
+                gathers.append((each.name, 1, None))
+                needed.append(shared[place, box])
+            tile = Tile(self.function, self.keywords, gathers, own, result)
+            tasks[name, *index] = Task((name, *index), tile, *map(TaskRef, needed))
+        arrays = [each.array for each in self.inputs]
+        return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), name
+
+    def windows(self, boxes: list[Box]) -> list[Window]:
+        """From a box of each output, gives the window of each input and each output."""
+        outputs = [(box, each.lengths) for box, each in zip(boxes, self.outputs, strict=True)]
+        wholes = [(each.whole, each.lengths) for each in self.inputs]
+        found = zip(self.inputs, self.required(wholes + outputs), strict=True)
+        needed = [each.checked(tuple(box)) for each, box in found]
+        sizes = [each.bytes_in(box) for each, box in zip(self.inputs, needed, strict=True)]
+        if sum(sizes) > self.memory_limit:
+            largest = sizes.index(max(sizes))
+            raise ValueError(self.too_much(self.inputs[largest], needed[largest], sum(sizes)))
+        inputs = [(box, each.lengths) for box, each in zip(needed, self.inputs, strict=True)]
+        return inputs + outputs
+
+    def too_much(self, largest: Input, box: Box, size: int) -> str:
+        from dask.utils import format_bytes
+
+        if box == largest.whole:
+            part, advice = "the whole", "Raise that, if a worker has the memory"
+        else:
+            part, advice = box_text(box), "Pass smaller `chunks`, or raise the limit"
+        return (
+            f"one task of {self.function.__name__} needs {part} of `{largest.name}`, and so "
+            f"{format_bytes(size)} of input, which is more than the `memory_limit` of "
+            f"{format_bytes(self.memory_limit)}. {advice}"
+        )
+
+
+def build(
+    function: Any,
+    keywords: dict[str, object],
+    inputs: list[tuple[str, Any, int]],
+    outputs: list[tuple[int, list[int], int, str]],
+    result_count: int,
+    required: Callable[[list[Window]], list[list[tuple[int, int]]]],
+    chunks: Any,
+    memory_limit: int | str | None,
+) -> list[object]:
+    """Gives each result of a call, with nothing computed."""
+    graph = Graph(
+        function,
+        keywords,
+        [Input(*each) for each in inputs],
+        [Output(*each) for each in outputs],
+        required,
+        limit_in_bytes(memory_limit),
+    )
+    if result_count > len(outputs):
+        if chunks is not None:
+            raise TypeError("`chunks` must be None, as a value or a list is computed by one task")
+        results = graph.at_once(result_count)
+    else:
+        # Outputs with the same chunks are computed together, as they may share stages.
+        groups = collections.defaultdict(list)
+        for output in graph.outputs:
+            groups[grid_of(output, graph.inputs, chunks)].append(output)
+        results = {}
+        for grid, members in groups.items():
+            results |= graph.tiled(members, grid)
+    return [results[place] for place in range(result_count)]
+
+
+def limit_in_bytes(given: int | str | None) -> int:
+    import dask.config
+    from dask.utils import parse_bytes
+
+    limit = dask.config.get("halide.memory-limit", MEMORY_LIMIT) if given is None else given
+    try:
+        return parse_bytes(limit)
+    except (AttributeError, OverflowError, ValueError):
+        raise ValueError(
+            f"`memory_limit` must be a number of bytes or a size such as '2 GiB', but is {limit!r}"
+        ) from None
+
+
+def grid_of(output: Output, inputs: list[Input], chunks: Any) -> Chunks:
+    """Gives an output's chunks along its dimensions. Its channels are never divided."""
+    from dask.array.core import normalize_chunks
+
+    if chunks is None:
+        chunks = usual_chunks(output, inputs)
+    elif isinstance(chunks, tuple | list) and len(chunks) == len(output.shape):
+        chunks = chunks[: output.rank]
+    element = np.dtype((output.dtype, tuple(output.shape[output.rank :])))
+    try:
+        grid: Chunks = normalize_chunks(chunks, output.lengths, dtype=f"V{element.itemsize}")
+    except (TypeError, ValueError) as error:
+        message = f"`chunks` must divide the shape {output.lengths}, but is {chunks!r}: {error}"
+        raise ValueError(message) from error
+    return grid
+
+
+def usual_chunks(output: Output, inputs: list[Input]) -> Any:
+    """Follows the first Dask input of the output's rank.
+
+    A shorter axis keeps its number of chunks and a longer one their size, so that a task of a resize
+    neither reads nor writes much more than one input chunk.
+    """
+    for each in inputs:
+        if each.is_lazy and len(each.lengths) == output.rank:
+            axes = zip(each.array.chunks, each.lengths, output.lengths, strict=False)
+            return tuple(
+                sizes if new == old else max(1, -(-max(sizes) * min(new, old) // max(old, 1)))
+                for sizes, old, new in axes
+            )
+    return "auto"
+
+
+def lazy_array(graph: Any, name: str, output: Output, grid: Chunks) -> object:
+    import dask.array
+
+    chunks = grid + tuple((length,) for length in output.shape[output.rank :])
+    meta = np.empty((0,) * len(chunks), output.dtype)
+    return dask.array.Array(graph, name, chunks, meta=meta)
+
+
+def pick_array(graph: Any, name: str, tiles: Tiles, output: Output, grid: Chunks) -> object:
+    """Gives one output, from tasks that each give a list of all the results."""
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.task_spec import Task, TaskRef
+
+    own = f"output-{output.place}-{name}"
+    on_channels = (0,) * (len(output.shape) - output.rank)
+    tasks = {}
+    for tile, (index, _) in zip(tiles, boxes_of(grid), strict=True):
+        key = (own, *index, *on_channels)
+        tasks[key] = Task(key, operator.getitem, TaskRef((name, *tile)), output.place)
+    graph = HighLevelGraph({**graph.layers, own: tasks}, {**graph.dependencies, own: {name}})
+    return lazy_array(graph, own, output, grid)
+
+
+def boxes_of(grid: Chunks) -> Iterator[tuple[tuple[int, ...], Box]]:
+    """Gives each chunk's index and box."""
+    indices = itertools.product(*(range(len(sizes)) for sizes in grid))
+    ranges = (itertools.pairwise([0, *itertools.accumulate(sizes)]) for sizes in grid)
+    return zip(indices, itertools.product(*ranges), strict=True)
+
+
+def whole_box(lengths: Sequence[int]) -> Box:
+    return tuple((0, length) for length in lengths)
+
+
+def empty_box(rank: int) -> Box:
+    return ((0, 0),) * rank
+
+
+def box_text(box: Box) -> str:
+    return "[" + ", ".join(f"{start}:{stop}" for start, stop in box) + "]"

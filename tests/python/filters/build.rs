@@ -1,0 +1,3 @@
+fn main() {
+    halide_build_support::compile();
+}
