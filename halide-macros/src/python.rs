@@ -84,7 +84,11 @@ impl Writer<'_> {
             let entries = entries(variants);
             quote!(#runtime::python::Schedule { has_kernels: #has_kernels, entries: #entries })
         });
-        let mut variants = instance.schedules.iter().flatten().chain(&instance.required);
+        let mut variants = instance
+            .schedules
+            .iter()
+            .flatten()
+            .chain(&instance.required);
         let takes_parts = variants.all(|variant| variant.takes_parts);
         quote!(#runtime::python::Compiled {
             metadata: self::INSTANCES[#place],

@@ -506,9 +506,10 @@ impl<'a> Wrappers<'a> {
         let Some(code) = self.code else {
             return quote!({ let _ = (#(#names,)*); #runtime::language::expansion::never_run() });
         };
-        let tables = code.instances.iter().map(|instance| {
-            entries(runtime, module, pick(instance).map_or(&[], Vec::as_slice))
-        });
+        let tables = code
+            .instances
+            .iter()
+            .map(|instance| entries(runtime, module, pick(instance).map_or(&[], Vec::as_slice)));
         let (count, generics) = (code.instances.len(), self.generic_names());
         let [tables_name, entry] =
             ["tables", "entry"].map(|name| Ident::new(name, Span::mixed_site()));

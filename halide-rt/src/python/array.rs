@@ -1,13 +1,13 @@
 //! An array of any library, as an address, a shape and strides.
 
+use super::class_name;
 use super::parts::{SCALARS, dtype_name};
 use super::scripts::Scripts;
 use super::stream::Stream;
-use super::class_name;
 use crate::ScalarType;
+use dlpark::DlpackFlags;
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType};
 use dlpark::python::{ImportedDlpack, from_dlpack};
-use dlpark::DlpackFlags;
 use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
@@ -100,7 +100,9 @@ impl<'a, 'py> Arrays<'a, 'py> {
             Home::Cuda => Some(Stream::join(&mut self.stream, self.scripts, name, &object)?),
             _ => None,
         };
-        let capsule = self.scripts.call_method1("export", (name, &object, stream))?;
+        let capsule = self
+            .scripts
+            .call_method1("export", (name, &object, stream))?;
         let export = from_dlpack(capsule.as_borrowed(), None, None)?;
         let invalid = |error| PyBufferError::new_err(format!("`{name}`: {error}"));
         let tensor = export.validate().map_err(invalid)?;

@@ -30,7 +30,11 @@ pub struct Call<'a, 'py> {
 }
 
 impl<'a, 'py> Call<'a, 'py> {
-    pub fn new(py: Python<'py>, function: &'a Function, arguments: &Arguments<'py>) -> PyResult<Self> {
+    pub fn new(
+        py: Python<'py>,
+        function: &'a Function,
+        arguments: &Arguments<'py>,
+    ) -> PyResult<Self> {
         let (names, any) = (&function.signature.names, &function.instances[0]);
         let mut maker = Arrays::new(py, &function.scripts);
         let mut arrays = Vec::with_capacity(any.slots.len());
@@ -50,7 +54,10 @@ impl<'a, 'py> Call<'a, 'py> {
 
         let generics = &names[any.parameters.len()..];
         let instance = Instance::choose(&function.instances, generics, arguments, &arrays)?;
-        arrays.iter().flatten().try_for_each(layout::check_lengths)?;
+        arrays
+            .iter()
+            .flatten()
+            .try_for_each(layout::check_lengths)?;
         let cuda = arrays.iter().flatten().find(|it| it.home == Home::Cuda);
         Ok(Call {
             function,
@@ -78,7 +85,11 @@ impl<'a, 'py> Call<'a, 'py> {
         let (slots, inputs) = (&self.instance.slots, self.input_count());
         let first = self.arrays[..inputs].first().and_then(Option::as_ref);
         let request = self.shapes.get(output).and_then(Option::as_ref);
-        shapes::of_output(slots[inputs + output], request, first.map(|it| (slots[0], it)))
+        shapes::of_output(
+            slots[inputs + output],
+            request,
+            first.map(|it| (slots[0], it)),
+        )
     }
 
     /// With `windows`, each buffer is a tile of a larger image.
@@ -91,7 +102,13 @@ impl<'a, 'py> Call<'a, 'py> {
         self.allocate_outputs()?;
         let copies = self.copy_unusable()?;
         let mut memories = Vec::with_capacity(instance.slots.len());
-        for (place, (array, slot)) in self.arrays.iter().flatten().zip(&instance.slots).enumerate() {
+        for (place, (array, slot)) in self
+            .arrays
+            .iter()
+            .flatten()
+            .zip(&instance.slots)
+            .enumerate()
+        {
             let copy = copies.iter().find(|(copied, _)| *copied == place);
             memories.push(layout::memory(copy.map_or(array, |(_, it)| it), *slot));
         }
@@ -104,7 +121,9 @@ impl<'a, 'py> Call<'a, 'py> {
         let lists = unsafe { self.run_native(&memories) }?;
 
         for (place, copy) in &copies {
-            if let (true, Some(original)) = (instance.slots[*place].is_written(), &self.arrays[*place]) {
+            if let (true, Some(original)) =
+                (instance.slots[*place].is_written(), &self.arrays[*place])
+            {
                 let pair = (&original.object, &copy.object);
                 self.maker.scripts.call_method1("copy", pair)?;
             }
@@ -122,7 +141,9 @@ impl<'a, 'py> Call<'a, 'py> {
             // SAFETY: The contract is the same.
             let lists = unsafe { native::run(instance, schedule, memories, values, device) };
             // Kernels may be queued even after a failure.
-            let waited = stream.filter(|it| it.must_wait).map(|it| it.device().sync());
+            let waited = stream
+                .filter(|it| it.must_wait)
+                .map(|it| it.device().sync());
             lists.and_then(|lists| waited.transpose().map(|_| lists))
         };
         self.maker.scripts.py().detach(run).map_err(exception)
@@ -173,7 +194,10 @@ impl<'a, 'py> Call<'a, 'py> {
                 && overlap::check_written(array, others.map(|(_, it)| it), self.maker.scripts)?;
             let has_odd_bools = !slot.is_output() && layout::has_odd_bools(array);
             // On a device an array moves with its gaps, in which the other may be.
-            if layout::is_usable(array, slot) && !has_odd_bools && !(is_entangled && array.home == Home::Cuda) {
+            if layout::is_usable(array, slot)
+                && !has_odd_bools
+                && !(is_entangled && array.home == Home::Cuda)
+            {
                 continue;
             }
             let scalar = slot.part.metadata.scalar;
@@ -190,7 +214,12 @@ impl<'a, 'py> Call<'a, 'py> {
     }
 
     fn results(&self, py: Python<'py>, lists: &Lists) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let mut outputs = self.arrays.iter().flatten().skip(self.input_count()).enumerate();
+        let mut outputs = self
+            .arrays
+            .iter()
+            .flatten()
+            .skip(self.input_count())
+            .enumerate();
         let results = self.instance.results.iter().map(|result| match result {
             Returned::Grid(_) => {
                 let (output, array) = outputs.next().expect("each output is there");
@@ -207,13 +236,19 @@ impl<'a, 'py> Call<'a, 'py> {
 /// A list of elements is an array, and any other a `list`.
 fn list<'py>(py: Python<'py>, item: &Value, lists: &Lists) -> PyResult<Bound<'py, PyAny>> {
     let bytes = |part: Part| {
-        let found = lists.iter().find(|(position, _)| *position == part.position);
+        let found = lists
+            .iter()
+            .find(|(position, _)| *position == part.position);
         found.expect("each part of an item is a list").1.as_slice()
     };
-    let length = item.first_part().map_or(0, |part| bytes(part).len() / part.bytes());
+    let length = item
+        .first_part()
+        .map_or(0, |part| bytes(part).len() / part.bytes());
     let Value::Element(part) = item else {
         let items = (0..length).map(|place| {
-            item.put_together(py, &|part| &bytes(part)[place * part.bytes()..][..part.bytes()])
+            item.put_together(py, &|part| {
+                &bytes(part)[place * part.bytes()..][..part.bytes()]
+            })
         });
         return Ok(PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any());
     };

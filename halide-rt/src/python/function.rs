@@ -41,10 +41,22 @@ impl Function {
         let instances = instances.collect::<PyResult<Vec<_>>>()?;
         let first = &instances[0];
 
-        let name: String = interface.call_method1("function_name", (name,))?.extract()?;
+        let name: String = interface
+            .call_method1("function_name", (name,))?
+            .extract()?;
         let names = [description.parameters, description.generics].concat();
-        let names = interface.call_method1("names", (names, KEYWORDS))?.extract()?;
-        let has_default = |it: &Parameter| matches!(it, Parameter::Value { has_default: true, .. });
+        let names = interface
+            .call_method1("names", (names, KEYWORDS))?
+            .extract()?;
+        let has_default = |it: &Parameter| {
+            matches!(
+                it,
+                Parameter::Value {
+                    has_default: true,
+                    ..
+                }
+            )
+        };
         let defaults = first.parameters.iter().map(has_default).collect();
         let signature = Signature::new(py, name.clone(), names, defaults);
         let output_names = match first.slots.iter().filter(|it| it.is_output()).count() {
@@ -133,7 +145,11 @@ impl Function {
 fn defaults_of<'py>(py: Python<'py>, instance: &Instance) -> PyResult<Bound<'py, PyDict>> {
     let defaults = PyDict::new(py);
     for (place, parameter) in instance.parameters.iter().enumerate() {
-        if let Parameter::Value { value, has_default: true } = parameter {
+        if let Parameter::Value {
+            value,
+            has_default: true,
+        } = parameter
+        {
             let default = value.put_together(py, &|part| instance.defaults.get(part))?;
             defaults.set_item(place, default)?;
         }

@@ -163,7 +163,10 @@ impl Instance {
             })?;
         }
         let first = left[0].compiled.generics;
-        let differs = |&place: &usize| left.iter().any(|it| it.compiled.generics[place] != first[place]);
+        let differs = |&place: &usize| {
+            left.iter()
+                .any(|it| it.compiled.generics[place] != first[place])
+        };
         match (0..first.len()).find(differs) {
             None => Ok(left[0]),
             Some(place) => Err(PyTypeError::new_err(format!(
@@ -207,7 +210,8 @@ impl Instance {
         let Some(array) = cuda else {
             return Ok(named.unwrap_or(0));
         };
-        let suits = |&place: &usize| schedules[place].has_kernels && named.is_none_or(|it| it == place);
+        let suits =
+            |&place: &usize| schedules[place].has_kernels && named.is_none_or(|it| it == place);
         (0..schedules.len()).find(suits).ok_or_else(|| {
             let reason = match name {
                 Some(name) => format!("the schedule {name:?} is not for a GPU"),
@@ -240,7 +244,9 @@ fn generic_text(given: &Bound<PyAny>) -> PyResult<String> {
     }
     if let Ok(text) = given.cast::<PyString>() {
         // To NumPy, "u8" and "i8" have 8 bytes. So only a dtype's full name is taken for one.
-        let scalar = super::parts::SCALARS.into_iter().find(|&it| text == dtype_name(it));
+        let scalar = super::parts::SCALARS
+            .into_iter()
+            .find(|&it| text == dtype_name(it));
         return Ok(scalar.map_or_else(|| text.to_string().replace(' ', ""), |it| it.to_string()));
     }
     let is_number = given.is_instance_of::<PyInt>() || given.extract::<i64>().is_ok();

@@ -82,15 +82,18 @@ pub fn has_odd_bools(array: &Array) -> bool {
 /// The array must be [usable](is_usable).
 pub fn memory(array: &Array, slot: Slot) -> Memory {
     let is_empty = array.is_empty();
-    let dims = array.axes[..slot.rank()].iter().rev().map(|axis| Dimension {
-        min: 0,
-        extent: axis.length as i64,
-        // A stride that is never stepped along may be anything, and could overflow compiled code's sums.
-        stride: match axis.length > 1 && !is_empty {
-            true => axis.stride as i64 / array.scalar_bytes() as i64,
-            false => slot.part.metadata.components as i64,
-        },
-    });
+    let dims = array.axes[..slot.rank()]
+        .iter()
+        .rev()
+        .map(|axis| Dimension {
+            min: 0,
+            extent: axis.length as i64,
+            // A stride that is never stepped along may be anything, and could overflow compiled code's sums.
+            stride: match axis.length > 1 && !is_empty {
+                true => axis.stride as i64 / array.scalar_bytes() as i64,
+                false => slot.part.metadata.components as i64,
+            },
+        });
     Memory {
         slot,
         address: array.address,

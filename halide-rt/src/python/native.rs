@@ -64,7 +64,9 @@ pub unsafe fn run(
         }
     } else {
         // SAFETY: As above.
-        with_arguments(passed, |arguments| unsafe { runtime::call(name, entry, arguments) })?;
+        with_arguments(passed, |arguments| unsafe {
+            runtime::call(name, entry, arguments)
+        })?;
     }
     Ok(lists)
 }
@@ -89,7 +91,9 @@ pub fn required(
         unsafe { runtime::required(name, entry, arguments, ranks.clone().sum()) }
     })?;
     let mut next = |_| Ok(found.take::<1>()?.dimensions()[0]);
-    ranks.map(|rank| (0..rank).map(&mut next).collect()).collect()
+    ranks
+        .map(|rank| (0..rank).map(&mut next).collect())
+        .collect()
 }
 
 /// One argument of compiled code.
@@ -110,14 +114,16 @@ fn passed<'a, List>(
     let address = parts.addresses();
     let (mut memories, mut lists) = (memories.iter(), lists.iter());
     let all = instance.parts.iter();
-    all.map(move |&part| match (part.metadata.kind, part.metadata.result) {
-        (ArgumentKind::Scalar, _) => Passed::Direct(address(part).cast()),
-        (_, None) => Passed::Buffer(memories.next().expect("each slot has memory")),
-        (_, Some(ResultKind::Value)) => Passed::Returned(part, address(part)),
-        (_, Some(ResultKind::List)) => {
-            Passed::Direct(runtime::argument(lists.next().expect("each list is there")))
-        }
-    })
+    all.map(
+        move |&part| match (part.metadata.kind, part.metadata.result) {
+            (ArgumentKind::Scalar, _) => Passed::Direct(address(part).cast()),
+            (_, None) => Passed::Buffer(memories.next().expect("each slot has memory")),
+            (_, Some(ResultKind::Value)) => Passed::Returned(part, address(part)),
+            (_, Some(ResultKind::List)) => {
+                Passed::Direct(runtime::argument(lists.next().expect("each list is there")))
+            }
+        },
+    )
 }
 
 /// Calls `body` with the addresses that code with no kernels takes.
@@ -162,7 +168,10 @@ unsafe fn call_on_device(
                 Operand::borrowed(on_host(part, address, &[]), Role::Overwrite)
             }
             Passed::Buffer(memory) => {
-                let (role, host) = (memory.role(), ptr::with_exposed_provenance_mut(memory.address));
+                let (role, host) = (
+                    memory.role(),
+                    ptr::with_exposed_provenance_mut(memory.address),
+                );
                 let operand = match wrapped {
                     Some(wrapped) => Operand::mirrored(&wrapped.mirror, &memory.dims, role),
                     None => Operand::borrowed(on_host(memory.slot.part, host, &memory.dims), role),

@@ -114,7 +114,9 @@ pub fn dtype_name(scalar: ScalarType) -> &'static str {
 
 pub const SCALARS: [ScalarType; 13] = {
     use ScalarType::*;
-    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+    [
+        Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64,
+    ]
 };
 
 /// The class of Python's that a scalar becomes.

@@ -58,13 +58,17 @@ pub fn of_output(
 ) -> PyResult<Vec<usize>> {
     let rank = slot.rank();
     // A grey image with no axis for its one channel gives another such.
-    let lacks_channel = |(slot, array): (Slot, &Array)| slot.channels() == Some(1) && array.axes.len() == slot.rank();
+    let lacks_channel = |(slot, array): (Slot, &Array)| {
+        slot.channels() == Some(1) && array.axes.len() == slot.rank()
+    };
     let mut channels = slot.channels();
     let mut shape = Vec::with_capacity(rank + 1);
     match (request, first) {
         (Some(request), _) => {
             let rest = request.get(rank..);
-            if !rest.is_some_and(|rest| rest.is_empty() || channels.is_some_and(|it| rest == [it as i64])) {
+            if !rest.is_some_and(|rest| {
+                rest.is_empty() || channels.is_some_and(|it| rest == [it as i64])
+            }) {
                 return Err(PyValueError::new_err(format!(
                     "`shape` must be {}, but is {}",
                     slot.shape_pattern(),

@@ -36,10 +36,17 @@ pub struct Arguments<'py> {
 }
 
 impl Signature {
-    pub fn new(py: Python, function: String, mut names: Vec<String>, has_default: Vec<bool>) -> Self {
+    pub fn new(
+        py: Python,
+        function: String,
+        mut names: Vec<String>,
+        has_default: Vec<bool>,
+    ) -> Self {
         names.extend(KEYWORDS.map(str::to_owned));
         let interned = names.iter().map(|name| PyString::intern(py, name).unbind());
-        let misplaced = has_default.windows(2).position(|pair| pair == [true, false]);
+        let misplaced = has_default
+            .windows(2)
+            .position(|pair| pair == [true, false]);
         Signature {
             function,
             interned: interned.collect(),

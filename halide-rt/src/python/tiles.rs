@@ -23,7 +23,11 @@ pub struct Window(Vec<(i32, i32)>, Vec<i32>);
 
 impl Window {
     /// Puts each memory where its window says. It must have that window's lengths.
-    pub fn place_all(windows: &[Window], memories: &mut [Memory], instance: &Instance) -> PyResult<()> {
+    pub fn place_all(
+        windows: &[Window],
+        memories: &mut [Memory],
+        instance: &Instance,
+    ) -> PyResult<()> {
         if !instance.compiled.takes_parts {
             return Err(PyRuntimeError::new_err(format!(
                 "{}: its prebuilt code is too old for tiles: run `cargo halide prebuild` again",
@@ -47,7 +51,7 @@ impl Window {
         let mut whole = Vec::with_capacity(rank);
         for (dim, (&(start, stop), &length)) in memory.dims.iter_mut().zip(axes) {
             let is_inside = 0 <= start && start <= stop && stop <= length;
-            (is_inside && dim.extent == (stop - start).into()).then_some(())?;
+            (is_inside && dim.extent == i64::from(stop - start)).then_some(())?;
             dim.min = start.into();
             whole.extend(Region::new([length as usize]).dimensions());
         }
@@ -112,7 +116,10 @@ pub fn build_graph<'py>(
         )));
     }
     if let Some(array) = call.find(Home::Cuda) {
-        let text = format!("`{}` must be on the host, in a call on Dask arrays", array.name);
+        let text = format!(
+            "`{}` must be on the host, in a call on Dask arrays",
+            array.name
+        );
         return Err(PyTypeError::new_err(text));
     }
 
@@ -139,7 +146,8 @@ pub fn build_graph<'py>(
     facts.set_item("chunks", arguments.keyword(Keyword::Chunks))?;
     facts.set_item("memory_limit", arguments.keyword(Keyword::MemoryLimit))?;
     let lazy = call.function.scripts.lazy.bind(py);
-    lazy.call_method("build", (function,), Some(&facts))?.extract()
+    lazy.call_method("build", (function,), Some(&facts))?
+        .extract()
 }
 
 /// What every task passes. The values are made anew, so the caller cannot change them afterwards.

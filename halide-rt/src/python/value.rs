@@ -311,7 +311,10 @@ impl Record {
             return Ok(object.clone());
         }
         let fields = self.fields.iter();
-        object.call1(tuple(py, fields.map(|it| it.value.put_together(py, bytes)))?)
+        object.call1(tuple(
+            py,
+            fields.map(|it| it.value.put_together(py, bytes)),
+        )?)
     }
 }
 
@@ -398,7 +401,10 @@ fn take_element(
         level = rows.collect::<PyResult<Vec<_>>>()?.concat();
     }
     if level.len() != count {
-        let text = format!("`{name}` must have {count} numbers, but has {}", level.len());
+        let text = format!(
+            "`{name}` must have {count} numbers, but has {}",
+            level.len()
+        );
         return Err(PyValueError::new_err(text));
     }
     for (component, item) in level.iter().enumerate() {

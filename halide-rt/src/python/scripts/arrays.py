@@ -97,7 +97,9 @@ def empty(like: Any, shape: list[int], dtype: str) -> object:
             "pass dense arrays, and `out`"
         )
     library = like.__array_namespace__()
-    return library.empty(tuple(shape), dtype=getattr(library, dtype), device=like.device)
+    return library.empty(
+        tuple(shape), dtype=getattr(library, dtype), device=like.device
+    )
 
 
 def copy(target: Any, source: Any) -> None:

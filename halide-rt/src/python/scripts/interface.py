@@ -19,6 +19,8 @@ BUILTINS = {"bool", "float", "int", "list", "str", "tuple"}
 
 STUB_HEAD = """\
 # Written by `type_stub()`. Do not edit it.
+# A plain buffer suits every instance, and so their overloads overlap.
+# mypy: disable-error-code="overload-overlap"
 import array as _array
 import collections.abc as _abc
 import dataclasses as _dataclasses
@@ -104,8 +106,12 @@ class Function:
             [
                 make(
                     name,
-                    make.POSITIONAL_OR_KEYWORD if place < self.positional else make.KEYWORD_ONLY,
-                    default=self.defaults.get(place) if self.is_optional(place) else make.empty,
+                    make.POSITIONAL_OR_KEYWORD
+                    if place < self.positional
+                    else make.KEYWORD_ONLY,
+                    default=self.defaults.get(place)
+                    if self.is_optional(place)
+                    else make.empty,
                 )
                 for place, name in enumerate(self.names)
             ]
@@ -120,12 +126,22 @@ class Function:
         parameters = zip(*(each.parameters for each in self.instances), strict=True)
         results = zip(*(each.results for each in self.instances), strict=True)
         generics = zip(*(each.generics for each in self.instances), strict=True)
-        types = [*map(describe, parameters), *(" or ".join(dict.fromkeys(g)) for g in generics)]
-        lines = [f"{name} : {text}" for name, text in zip(self.names, types, strict=False)]
+        types = [
+            *map(describe, parameters),
+            *(" or ".join(dict.fromkeys(g)) for g in generics),
+        ]
+        lines = [
+            f"{name} : {text}" for name, text in zip(self.names, types, strict=False)
+        ]
         if self.schedules:
-            lines.append(f"schedule : {' or '.join(map(repr, self.schedules))}, optional")
+            lines.append(
+                f"schedule : {' or '.join(map(repr, self.schedules))}, optional"
+            )
         sections = [textwrap.dedent("\n".join(self.doc)).strip()]
-        for title, body in (("Parameters", lines), ("Returns", [*map(describe, results)])):
+        for title, body in (
+            ("Parameters", lines),
+            ("Returns", [*map(describe, results)]),
+        ):
             if body:
                 sections.append("\n".join([title, "-" * len(title), *body]))
         return "\n\n".join(filter(None, sections))
@@ -154,7 +170,10 @@ class Function:
         results = [each.annotation() for each in instance.results]
         outputs = [each.annotation() for each in instance.results if each.is_buffer]
         if not for_numpy:
-            results = ["_Other" if each.is_buffer else "_typing.Any" for each in instance.results]
+            results = [
+                "_Other" if each.is_buffer else "_typing.Any"
+                for each in instance.results
+            ]
             outputs = ["_Other"] * len(outputs)
         names = ", ".join(map(repr, self.schedules))
         types += [
@@ -168,7 +187,9 @@ class Function:
         ]
         lines = [
             f"{name}: {annotation}{' = ...' if self.is_optional(place) else ''}"
-            for place, (name, annotation) in enumerate(zip(self.names, types, strict=True))
+            for place, (name, annotation) in enumerate(
+                zip(self.names, types, strict=True)
+            )
         ]
         lines.insert(self.positional, "*")
         returned = ", ".join(results) or "None"
@@ -222,11 +243,16 @@ class Interface:
         self, name: str, variants: Sequence[tuple[str, int, Fields]]
     ) -> tuple[str, list[object]]:
         """Gives the name of its class, and a member or a dataclass for each variant."""
-        shape = [(own, number, *(field for field, _ in fields)) for own, number, fields in variants]
+        shape = [
+            (own, number, *(field for field, _ in fields))
+            for own, number, fields in variants
+        ]
         key = (without_generics(name), *shape)
         names = self.names([own for own, _, _ in variants])
         if key not in self.classes:
-            made = self.classes[key] = self.enum_class(self.class_name(name), names, variants)
+            made = self.classes[key] = self.enum_class(
+                self.class_name(name), names, variants
+            )
             self.public[made.__name__] = made
         objects = [getattr(self.classes[key], own) for own in names]
         for variant, (_, _, fields) in zip(objects, variants, strict=True):
@@ -261,7 +287,9 @@ class Interface:
 
     def add_function(self, target: Any, instances: list[Any], **facts: Any) -> None:
         typed = [
-            Instance(generics, [*map(Type._make, parameters)], [*map(Type._make, results)])
+            Instance(
+                generics, [*map(Type._make, parameters)], [*map(Type._make, results)]
+            )
             for generics, parameters, results in instances
         ]
         function = Function(instances=typed, **facts)
@@ -279,7 +307,9 @@ class Interface:
     def type_stub(self) -> str:
         """Gives the text of this module's `.pyi` file."""
         classes = map(self.class_stub, self.classes.values())
-        return "\n".join([STUB_HEAD, *classes, *(each.stub() for each in self.functions)])
+        return "\n".join(
+            [STUB_HEAD, *classes, *(each.stub() for each in self.functions)]
+        )
 
     def class_stub(self, made: type, base: str = "") -> str:
         name = made.__name__
@@ -288,7 +318,10 @@ class Interface:
             body = [f"{member.name} = {member.value}" for member in made]
         elif made in self.fields:
             head = f"@_dataclasses.dataclass(frozen=True)\nclass {name}{base}:"
-            body = [f"{field}: {' | '.join(types)}" for field, types in self.fields[made].items()]
+            body = [
+                f"{field}: {' | '.join(types)}"
+                for field, types in self.fields[made].items()
+            ]
         else:
             head = f"class {name}:"
             variants = [each for each in vars(made).values() if isinstance(each, type)]

@@ -56,14 +56,19 @@ class Gather:
 
     def __call__(self, *chunks: Any) -> Any:
         sources = itertools.product(*(cut.sources for cut in self.cuts))
-        pieces = [np.asarray(each)[*part, ...] for each, part in zip(chunks, sources, strict=True)]
+        pieces = [
+            np.asarray(each)[*part, ...]
+            for each, part in zip(chunks, sources, strict=True)
+        ]
         if len(pieces) == 1:
             return pieces[0]
         box = np.empty([cut.length for cut in self.cuts], self.dtype)
         targets = itertools.product(*(cut.targets for cut in self.cuts))
         for piece, target in zip(pieces, targets, strict=True):
             if piece.shape != box[target].shape:
-                raise ValueError("a chunk does not have the shape that its Dask array says")
+                raise ValueError(
+                    "a chunk does not have the shape that its Dask array says"
+                )
             np.copyto(box[target], piece, casting="equiv")
         return box
 
@@ -94,10 +99,14 @@ class Tile:
         keywords = dict(self.keywords)
         left = iter(chunks)
         for name, count, gather in self.gathers:
-            keywords[name] = gather(*itertools.islice(left, count)) if gather else next(left)
+            keywords[name] = (
+                gather(*itertools.islice(left, count)) if gather else next(left)
+            )
         outputs = self.windows[len(self.gathers) :]
         if outputs:
-            keywords["shape"] = [[stop - start for start, stop in box] for box, _ in outputs]
+            keywords["shape"] = [
+                [stop - start for start, stop in box] for box, _ in outputs
+            ]
         results = self.function._tile(keywords, self.windows)
         return results if self.result is None else results[self.result]
 
@@ -138,7 +147,9 @@ class Input:
 
     def pieces(self, box: Box) -> tuple[list[tuple[Any, ...]], Gather]:
         """Gives the keys of the chunks that meet a box, and what puts it together."""
-        axes = [self.cut(axis, *limits) for axis, limits in enumerate(box + self.channels)]
+        axes = [
+            self.cut(axis, *limits) for axis, limits in enumerate(box + self.channels)
+        ]
         keys = itertools.product([self.key], *(indices for indices, _ in axes))
         return list(keys), Gather([cut for _, cut in axes], self.dtype)
 
@@ -147,7 +158,9 @@ class Input:
             return known
         starts = self.starts[axis]
         indices, sources, targets = [], [], []
-        for index in range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)):
+        for index in range(
+            bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)
+        ):
             first, last = max(start, starts[index]), min(stop, starts[index + 1])
             if first < last:
                 indices.append(index)
@@ -192,12 +205,18 @@ class Graph:
     def tiled(self, members: list[Output], grid: Chunks) -> dict[int, object]:
         """Gives arrays for some outputs that have the same chunks. The others are not computed."""
         tiles = {
-            index: [box if each in members else empty_box(each.rank) for each in self.outputs]
+            index: [
+                box if each in members else empty_box(each.rank)
+                for each in self.outputs
+            ]
             for index, box in boxes_of(grid)
         }
         if len(members) > 1:
             graph, name = self.layer(tiles, None, grid)
-            return {each.place: pick_array(graph, name, tiles, each, grid) for each in members}
+            return {
+                each.place: pick_array(graph, name, tiles, each, grid)
+                for each in members
+            }
         (output,) = members
         on_channels = (0,) * (len(output.shape) - output.rank)
         tiles = {index + on_channels: boxes for index, boxes in tiles.items()}
@@ -224,11 +243,20 @@ class Graph:
         from dask.task_spec import Task, TaskRef
 
         keys = [each.key for each in self.inputs]
-        facts = (self.function.__module__, repr(self.keywords), keys, self.outputs, result, grid)
+        facts = (
+            self.function.__module__,
+            repr(self.keywords),
+            keys,
+            self.outputs,
+            result,
+            grid,
+        )
         name = f"{self.function.__name__}-{tokenize(facts)}"
         windows = {index: self.windows(boxes) for index, boxes in tiles.items()}
         uses = collections.Counter(
-            (place, own[place][0]) for own in windows.values() for place in range(len(self.inputs))
+            (place, own[place][0])
+            for own in windows.values()
+            for place in range(len(self.inputs))
         )
         tasks: dict[Any, object] = {}
         shared: dict[tuple[int, Box], tuple[str, int]] = {}
@@ -254,15 +282,23 @@ class Graph:
 
     def windows(self, boxes: list[Box]) -> list[Window]:
         """From a box of each output, gives the window of each input and each output."""
-        outputs = [(box, each.lengths) for box, each in zip(boxes, self.outputs, strict=True)]
+        outputs = [
+            (box, each.lengths) for box, each in zip(boxes, self.outputs, strict=True)
+        ]
         wholes = [(each.whole, each.lengths) for each in self.inputs]
         found = zip(self.inputs, self.required(wholes + outputs), strict=True)
         needed = [each.checked(tuple(box)) for each, box in found]
-        sizes = [each.bytes_in(box) for each, box in zip(self.inputs, needed, strict=True)]
+        sizes = [
+            each.bytes_in(box) for each, box in zip(self.inputs, needed, strict=True)
+        ]
         if sum(sizes) > self.memory_limit:
             largest = sizes.index(max(sizes))
-            raise ValueError(self.too_much(self.inputs[largest], needed[largest], sum(sizes)))
-        inputs = [(box, each.lengths) for box, each in zip(needed, self.inputs, strict=True)]
+            raise ValueError(
+                self.too_much(self.inputs[largest], needed[largest], sum(sizes))
+            )
+        inputs = [
+            (box, each.lengths) for box, each in zip(needed, self.inputs, strict=True)
+        ]
         return inputs + outputs
 
     def too_much(self, largest: Input, box: Box, size: int) -> str:
@@ -300,7 +336,9 @@ def build(
     )
     if result_count > len(outputs):
         if chunks is not None:
-            raise TypeError("`chunks` must be None, as a value or a list is computed by one task")
+            raise TypeError(
+                "`chunks` must be None, as a value or a list is computed by one task"
+            )
         results = graph.at_once(result_count)
     else:
         # Outputs with the same chunks are computed together, as they may share stages.
@@ -317,7 +355,9 @@ def limit_in_bytes(given: int | str | None) -> int:
     import dask.config
     from dask.utils import parse_bytes
 
-    limit = dask.config.get("halide.memory-limit", MEMORY_LIMIT) if given is None else given
+    limit = (
+        dask.config.get("halide.memory-limit", MEMORY_LIMIT) if given is None else given
+    )
     try:
         return parse_bytes(limit)
     except (AttributeError, OverflowError, ValueError):
@@ -336,7 +376,9 @@ def grid_of(output: Output, inputs: list[Input], chunks: Any) -> Chunks:
         chunks = chunks[: output.rank]
     element = np.dtype((output.dtype, tuple(output.shape[output.rank :])))
     try:
-        grid: Chunks = normalize_chunks(chunks, output.lengths, dtype=f"V{element.itemsize}")
+        grid: Chunks = normalize_chunks(
+            chunks, output.lengths, dtype=f"V{element.itemsize}"
+        )
     except (TypeError, ValueError) as error:
         message = f"`chunks` must divide the shape {output.lengths}, but is {chunks!r}: {error}"
         raise ValueError(message) from error
@@ -353,7 +395,9 @@ def usual_chunks(output: Output, inputs: list[Input]) -> Any:
         if each.is_lazy and len(each.lengths) == output.rank:
             axes = zip(each.array.chunks, each.lengths, output.lengths, strict=False)
             return tuple(
-                sizes if new == old else max(1, -(-max(sizes) * min(new, old) // max(old, 1)))
+                sizes
+                if new == old
+                else max(1, -(-max(sizes) * min(new, old) // max(old, 1)))
                 for sizes, old, new in axes
             )
     return "auto"
@@ -367,7 +411,9 @@ def lazy_array(graph: Any, name: str, output: Output, grid: Chunks) -> object:
     return dask.array.Array(graph, name, chunks, meta=meta)
 
 
-def pick_array(graph: Any, name: str, tiles: Tiles, output: Output, grid: Chunks) -> object:
+def pick_array(
+    graph: Any, name: str, tiles: Tiles, output: Output, grid: Chunks
+) -> object:
     """Gives one output, from tasks that each give a list of all the results."""
     from dask.highlevelgraph import HighLevelGraph
     from dask.task_spec import Task, TaskRef
@@ -378,7 +424,9 @@ def pick_array(graph: Any, name: str, tiles: Tiles, output: Output, grid: Chunks
     for tile, (index, _) in zip(tiles, boxes_of(grid), strict=True):
         key = (own, *index, *on_channels)
         tasks[key] = Task(key, operator.getitem, TaskRef((name, *tile)), output.place)
-    graph = HighLevelGraph({**graph.layers, own: tasks}, {**graph.dependencies, own: {name}})
+    graph = HighLevelGraph(
+        {**graph.layers, own: tasks}, {**graph.dependencies, own: {name}}
+    )
     return lazy_array(graph, own, output, grid)
 
 

@@ -15,10 +15,15 @@ pub fn blur(input: In<u16, 2>) -> Out<u16, 2> {
         let taps = (0..9).map(|i| WEIGHTS[i as usize] * source(x + i - 4, y) as u32);
         taps.sum::<u32>()
     };
-    |x, y| {
+    let blurred = |x, y| {
         let taps = (0..9).map(|i| WEIGHTS[i as usize] * across(x, y + i - 4));
         ((taps.sum::<u32>() + (1 << 15)) >> 16) as u16
+    };
+    #[schedule(gpu)]
+    {
+        auto_gpu();
     }
+    blurred
 }
 
 #[helper]
@@ -26,8 +31,16 @@ fn bilinear(source: impl Fn(i32, i32) -> u16, x: f32, y: f32) -> u16 {
     let (left, top) = (x.floor(), y.floor());
     let (column, row) = (left as i32, top as i32);
     let mix = |a: f32, b: f32, weight: f32| a + (b - a) * weight;
-    let upper = mix(source(column, row) as f32, source(column + 1, row) as f32, x - left);
-    let lower = mix(source(column, row + 1) as f32, source(column + 1, row + 1) as f32, x - left);
+    let upper = mix(
+        source(column, row) as f32,
+        source(column + 1, row) as f32,
+        x - left,
+    );
+    let lower = mix(
+        source(column, row + 1) as f32,
+        source(column + 1, row + 1) as f32,
+        x - left,
+    );
     (mix(upper, lower, y - top) + 0.5) as u16
 }
 
@@ -67,7 +80,10 @@ pub fn add_shifted(input: In<f32, 2>, other: In<f32, 2>, #[default(1)] shift: i3
     }
     #[schedule(gpu)]
     {
-        sum.split(x, block, x, 128).tail(Tail::Guard).gpu_threads([x]).gpu_blocks([block, y]);
+        sum.split(x, block, x, 128)
+            .tail(Tail::Guard)
+            .gpu_threads([x])
+            .gpu_blocks([block, y]);
     }
     sum
 }
@@ -82,7 +98,11 @@ pub fn reverse<T: Element, const C: usize>(input: In<[T; C], 2>) -> Out<[T; C], 
     };
     #[schedule(gpu)]
     {
-        reversed.split(x, block, x, 64).tail(Tail::Guard).gpu_threads([x]).gpu_blocks([block, y]);
+        reversed
+            .split(x, block, x, 64)
+            .tail(Tail::Guard)
+            .gpu_threads([x])
+            .gpu_blocks([block, y]);
     }
     reversed
 }
@@ -93,7 +113,11 @@ pub fn look_up(input: In<u8, 2>, table: In<u16, 1>) -> Out<u16, 2> {
     let mapped = |x, y| table(input(x, y) as i32);
     #[schedule(gpu)]
     {
-        mapped.split(x, block, x, 64).tail(Tail::Guard).gpu_threads([x]).gpu_blocks([block, y]);
+        mapped
+            .split(x, block, x, 64)
+            .tail(Tail::Guard)
+            .gpu_threads([x])
+            .gpu_blocks([block, y]);
     }
     mapped
 }
@@ -121,13 +145,23 @@ pub fn histogram(input: In<u8, 2>) -> Out<u32, 1> {
 
 /// Multiplies an image in place.
 #[pipeline]
-pub fn scale(mut image: InOut<f32, 2>, #[range(0.0..=4.0)] #[default(2.0)] gain: f32) {
+pub fn scale(
+    mut image: InOut<f32, 2>,
+    #[range(0.0..=4.0)]
+    #[default(2.0)]
+    gain: f32,
+) {
     for (x, y) in image.domain() {
         image[(x, y)] = image(x, y) * gain;
     }
     #[schedule(gpu)]
     {
-        image.update(0).split(x, block, x, 64).tail(Tail::Guard).gpu_threads([x]).gpu_blocks([block, y]);
+        image
+            .update(0)
+            .split(x, block, x, 64)
+            .tail(Tail::Guard)
+            .gpu_threads([x])
+            .gpu_blocks([block, y]);
     }
 }
 

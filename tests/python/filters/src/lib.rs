@@ -1,8 +1,8 @@
 //! The module that the Python tests and benchmarks import.
 
-mod images;
+pub mod images;
 mod timing;
-mod values;
+pub mod values;
 
 use images::*;
 use values::*;

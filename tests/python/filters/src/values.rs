@@ -62,11 +62,24 @@ pub fn echo(
 
 #[pipeline]
 pub fn spots(input: In<u8, 2>, least: u8) -> (Vec<Spot>, Vec<[i32; 2]>, u64) {
-    let points = || input.range(1).flat_map(|y| input.range(0).map(move |x| (x, y)));
+    let points = || {
+        input
+            .range(1)
+            .flat_map(|y| input.range(0).map(move |x| (x, y)))
+    };
     let bright = || points().filter(|&(x, y)| input(x, y) >= least);
-    let spot = |(x, y): (i32, i32)| Spot { at: (x, y), value: input(x, y) };
+    let spot = |(x, y): (i32, i32)| Spot {
+        at: (x, y),
+        value: input(x, y),
+    };
     let total = points().map(|(x, y)| input(x, y) as u64).sum();
-    (bright().map(spot).collect(), bright().map(|(x, y)| [x, y]).collect(), total)
+    let spots = bright().map(spot).collect();
+    let places = bright().map(|(x, y)| [x, y]).collect();
+    #[schedule(gpu)]
+    {
+        auto_gpu();
+    }
+    (spots, places, total)
 }
 
 #[pipeline(instances(STEP = [1, 2]))]
