@@ -37,13 +37,14 @@ pub fn expand(item: &Item, findings: Result<&Findings, Option<&str>>) -> Vec<Tok
     let runs = code.map(|code| wrappers::launches(item, &kernel.name, code, writer.parameters()));
     let launches = [false, true].map(|on_device| writer.launch(on_device));
     let metadata = metadata::kernel_constants(&signature, code, &item.runtime);
+    let python = crate::python::no_description();
     let doc = format!("The launches and metadata of the kernel `{}`.", kernel.name);
     let syn::ItemFn { attrs, vis, .. } = &item.function;
     let module = wrappers::module(
         vis,
         &kernel.module,
         &doc,
-        &quote!(#(#launches)* #metadata #runs),
+        &quote!(#(#launches)* #metadata #python #runs),
     );
     let mut items = match kernel.is_reduction() {
         true => vec![quote!(#(#attrs)* #module)],

@@ -7,9 +7,10 @@ use crate::Item;
 use halide_manifest::{BufferType, Code, Constructor, Instance, Layout};
 use halide_manifest::{ParameterKind, Returned, Signature};
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
+use syn::spanned::Spanned;
 use syn::{Token, punctuated::Punctuated};
 
 /// The constant that describes a pipeline. With no code, it has no instances.
@@ -49,6 +50,16 @@ pub fn description(item: &Item, signature: &Signature, code: Option<&Code>) -> T
     }
 }
 
+/// Stands for a description in a `#[kernel]`'s module, so that to list it gives a clear error.
+pub fn no_description() -> Option<TokenStream> {
+    cfg!(feature = "python").then(|| {
+        quote!(
+            #[doc(hidden)]
+            pub const __PYTHON: () = ();
+        )
+    })
+}
+
 struct Writer<'a> {
     runtime: &'a TokenStream,
     signature: &'a Signature,
@@ -79,7 +90,12 @@ impl Writer<'_> {
 
         let entries = |variants| crate::wrappers::entries(runtime, &quote!(self), variants);
         let required = entries(&instance.required);
-        let schedules = instance.schedules.iter().map(|variants| {
+        // A pipeline that the build left out has no entries, and a call of it is an `Err`.
+        let schedules = (0..=signature.schedules.len()).map(|schedule| {
+            let variants = instance
+                .schedules
+                .get(schedule)
+                .map_or(&[][..], Vec::as_slice);
             let has_kernels = variants.iter().any(|variant| variant.has_kernels);
             let entries = entries(variants);
             quote!(#runtime::python::Schedule { has_kernels: #has_kernels, entries: #entries })
@@ -167,7 +183,7 @@ pub fn module(input: TokenStream, runtime: &TokenStream) -> syn::Result<TokenStr
     }
     let pipelines = listed.iter().map(|(path, name)| {
         let name = name.to_string();
-        quote!((#name, #path::__PYTHON))
+        quote_spanned!(path.span()=> (#name, #runtime::python::Listed::exported(#path::__PYTHON)))
     });
     let pyo3 = quote!(#runtime::python::pyo3);
     let pyo3_text = pyo3.to_string();

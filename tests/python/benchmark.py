@@ -24,8 +24,8 @@ from distributed import Client
 
 # The filter of `filters.blur`.
 WEIGHTS = np.array([1, 8, 28, 56, 70, 56, 28, 8, 1]) / 256
-# How far apart the two results may be, of 65,535. SciPy cuts off fractions in the blur, and has
-# coordinates in `f64` where the pipelines have `f32`.
+# How far apart the two results may be, of 65,535. SciPy cuts off fractions in the
+# blur, and has coordinates in `f64` where the pipelines have `f32`.
 MOST_DIFFERENCE = 100
 
 
@@ -36,37 +36,30 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def calls(rounds: int) -> None:
-    """A blur from Python and from Rust, on the same memory. The sides take turns."""
+    """A blur from Rust and from Python, on the same memory. The sides take turns."""
     from_rust = ctypes.CDLL(filters.filters.__file__).blur_from_rust
-    from_rust.argtypes = [
-        ctypes.c_void_p,
-        ctypes.c_void_p,
-        ctypes.c_size_t,
-        ctypes.c_size_t,
-    ]
+    from_rust.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_size_t] * 2
     from_rust.restype = None
-    print("median microseconds a call")
+    print(f"{'median us a call':<33}{'Rust':>10}{'Python':>10}{'more':>10}")
     for side, count in [(16, 5000), (4096, 2)]:
         image = large_image.pixels(np.arange(side), np.arange(side))
         out = np.empty_like(image)
         names = {"blur": filters.blur, "image": image, "out": out}
-        in_rust = functools.partial(
-            from_rust, image.ctypes.data, out.ctypes.data, side, count
-        )
-        ways: dict[str, Callable[[], object]] = {"Rust": in_rust}
-        for call in ["blur(image, out=out)", "blur(image)"]:
-            ways[call] = functools.partial(
-                timeit.Timer(call, globals=names).timeit, count
-            )
-        times: dict[str, list[float]] = {name: [] for name in ways}
-        for turn in range(rounds):
-            for name in list(ways)[:: 1 if turn % 2 else -1]:
-                times[name].append(seconds(ways[name]) / count * 1e6)
-        rust = statistics.median(times["Rust"])
-        for name, own in times.items():
-            median = statistics.median(own)
-            more = f"{median - rust:+10.2f} {median / rust - 1:+8.1%}"
-            print(f"{side:>4} x {side:<4} {name:<21} {median:10.2f} {more}")
+        for call, target in [
+            ("blur(image, out=out)", out.ctypes.data),
+            ("blur(image)", None),
+        ]:
+            ways = [
+                functools.partial(from_rust, image.ctypes.data, target, side, count),
+                functools.partial(timeit.Timer(call, globals=names).timeit, count),
+            ]
+            times: list[list[float]] = [[], []]
+            for turn in range(rounds):
+                for way in (turn % 2, 1 - turn % 2):
+                    times[way].append(seconds(ways[way]) / count * 1e6)
+            rust, python = map(statistics.median, times)
+            figures = f"{rust:10.2f}{python:10.2f}{python - rust:+10.2f}"
+            print(f"{side:>4} x {side:<4} {call:<21}{figures}{python / rust - 1:+8.1%}")
 
 
 def graph() -> None:
@@ -80,12 +73,13 @@ def graph() -> None:
             build = functools.partial(getattr(filters, name), image, **keywords)
             best, chunks = min(seconds(build) for _ in range(3)), image.npartitions
             print(
-                f"{name} {chunks:>7,} chunks {best:6.2f} s {best / chunks * 1e6:6.1f} us a chunk"
+                f"{name} {chunks:>7,} chunks {best:6.2f} s",
+                f"{best / chunks * 1e6:6.1f} us a chunk",
             )
 
 
 def with_scipy(image: Any) -> Any:
-    """What `large_image.process` does. The blur is two passes, and nothing is prefiltered."""
+    """What `large_image.process` does. The blur is two passes, with no prefilter."""
     for weights in (WEIGHTS[None, :], WEIGHTS[:, None]):
         image = ndfilters.correlate(image, weights, mode="nearest")
     resample = functools.partial(ndinterp.affine_transform, order=1, mode="nearest")
@@ -139,11 +133,12 @@ def cluster(gibibytes: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for command, options in [
-        (calls, {"rounds": 101}),
-        (graph, {}),
-        (cluster, {"gibibytes": 4.0}),
-    ]:
+    defaults: dict[Any, dict[str, float]] = {
+        calls: {"rounds": 101},
+        graph: {},
+        cluster: {"gibibytes": 4.0},
+    }
+    for command, options in defaults.items():
         own = commands.add_parser(command.__name__, help=command.__doc__)
         own.set_defaults(command=command)
         for option, default in options.items():

@@ -1,4 +1,4 @@
-"""A large Zarr image, and its way through a cluster. The tests and the benchmarks share this."""
+"""A large Zarr image and its way through a cluster, for the tests and the benchmark."""
 
 import math
 from pathlib import Path
@@ -36,7 +36,7 @@ def start_cluster() -> Any:
 
 
 def shape_of(gibibytes: float, chunk: int = CHUNK) -> tuple[int, int]:
-    """Gives a shape of at least that many bytes of `uint16`, about twice as tall as it is wide."""
+    """Gives a shape of at least that much `uint16`, about twice as tall as wide."""
     chunks = gibibytes * 2**30 / (2 * chunk**2)
     columns = math.ceil(math.sqrt(chunks / 2))
     return math.ceil(chunks / columns) * chunk, columns * chunk

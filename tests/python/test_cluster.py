@@ -1,4 +1,4 @@
-"""A Zarr image through a cluster of worker processes. With HALIDE_LONG set, it has 4 GiB."""
+"""A Zarr image through a cluster of processes. With HALIDE_LONG set, it has 4 GiB."""
 
 import os
 import shutil
@@ -66,7 +66,7 @@ def test_the_workers_are_capped_processes(client):
 def test_sampled_tiles_equal_a_direct_call(folder, result):
     source = zarr.open_array(folder / "source")
     assert source.nbytes >= GIBIBYTES * 2**30
-    # One call of each pipeline on the whole image, which at 4 GiB holds 8 GiB in this process.
+    # One call of each pipeline on the whole image, of which this process holds two.
     image = np.empty(source.shape, source.dtype)
     for top in range(0, len(image), CHUNK):
         image[top : top + CHUNK] = source[top : top + CHUNK]

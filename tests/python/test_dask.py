@@ -14,7 +14,7 @@ from reference import TURN, assert_same, noise
 
 IMAGE = noise((45, 70))
 BYTES = noise((30, 44), np.uint8)
-# The second is smaller than the blur's halo, and the third is uneven and has an empty chunk.
+# The second is smaller than the blur's halo. The third is uneven, with an empty chunk.
 CHUNKS = [(16, 25), (3, 2), ((1, 0, 40, 4), (30, 1, 39)), -1]
 
 
@@ -101,6 +101,17 @@ def test_channels_may_be_in_several_chunks():
     assert_same(lazy.compute(), colour[..., ::-1])
 
 
+@pytest.mark.parametrize("given", [(9, 10), (9, 10, 1)])
+@pytest.mark.parametrize("shape", [None, (9, 10), (9, 10, 1)])
+def test_one_channel_with_or_without_its_axis(given, shape):
+    grey = noise(given, np.uint8)
+    lazy, expected = (
+        filters.reverse(each, shape=shape) for each in (da.from_array(grey, 4), grey)
+    )
+    assert lazy.shape == expected.shape
+    assert_same(lazy.compute(), expected)
+
+
 def test_byte_swapped_chunks():
     swapped = da.from_array(IMAGE.astype(IMAGE.dtype.newbyteorder()), 20)
     assert_same(filters.blur(swapped).compute(), reference.blur(IMAGE))
@@ -176,7 +187,7 @@ def test_a_small_whole_input_is_gathered_once():
 
 def test_a_large_whole_input_is_refused_before_any_work():
     large = never_computed((2**16, 2**15), 2**13)
-    reason = r"level needs the whole of `input`, and so 2.00 GiB .* `memory_limit` of 1.00 GiB"
+    reason = r"level needs the whole of `input`, and so 2.00 GiB .* of 1.00 GiB"
     with pytest.raises(ValueError, match=reason):
         filters.level(large)
     with pytest.raises(ValueError, match="spots needs the whole of `input`"):

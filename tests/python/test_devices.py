@@ -1,4 +1,4 @@
-"""GPU schedules with no GPU: NumPy arrays on OpenCL, and what CUDA arrays ask of a fake driver.
+"""GPU schedules with no GPU: NumPy arrays on OpenCL, and CUDA arrays on a fake driver.
 
 `gpu/` has the tests that need a real card.
 """
@@ -93,7 +93,7 @@ class Stream:
 
 @pytest.fixture(scope="session")
 def driver(tmp_path_factory):
-    """Loads the fake under the real driver's name, and gives what takes its record of calls."""
+    """Loads the fake under the real driver's name, and gives what takes its record."""
     path = tmp_path_factory.mktemp("driver") / "libcuda.so.1"
     source = Path(__file__).with_name("fake_cuda.c")
     subprocess.run(
@@ -120,7 +120,7 @@ def cupy(driver, monkeypatch):
 
 
 def only_launch(calls):
-    """Gives the stream and the buffers of a call that did nothing but launch a kernel."""
+    """Gives the stream and the buffers of a call that only launched a kernel."""
     ((what, stream, *buffers),) = calls
     assert what == "launch"
     return stream, set(buffers)

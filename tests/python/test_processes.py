@@ -21,7 +21,7 @@ IMAGE = noise((300, 500))
 
 
 def run_alone(program):
-    """Runs a program in a process that has no threads yet, and whose pool will have 3."""
+    """Runs a program in a process with no threads yet, whose pool will have 3."""
     environment = os.environ | {"RAYON_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
     environment.pop("HALIDE_THREADS", None)
     head = (
@@ -86,7 +86,7 @@ def test_a_pool_of_processes(method):
 def test_the_child_of_a_fork_has_threads_that_work():
     program = """
 def ticks():
-    others = [each for each in os.listdir('/proc/self/task') if int(each) != os.getpid()]
+    others = set(os.listdir('/proc/self/task')) - {str(os.getpid())}
     stats = [open(f'/proc/self/task/{each}/stat').read().split() for each in others]
     return sum(int(stat[13]) + int(stat[14]) for stat in stats)
 

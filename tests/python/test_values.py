@@ -255,8 +255,11 @@ from numpy.typing import NDArray
 class Lazy:
     def __dask_graph__(self) -> None: ...
 
-def use(grey: NDArray[np.uint16], colour: NDArray[np.float32], mask: NDArray[np.uint8]) -> None:
-    assert_type(filters.warp(grey, [[1, 0, 0.5], [0, 1, 0]], shape=(2, 2)), NDArray[np.uint16])
+def use(
+    grey: NDArray[np.uint16], colour: NDArray[np.float32], mask: NDArray[np.uint8]
+) -> None:
+    warped = filters.warp(grey, [[1, 0, 0.5], [0, 1, 0]], shape=(2, 2))
+    assert_type(warped, NDArray[np.uint16])
     assert_type(filters.reverse(colour), NDArray[np.float32])
     assert_type(filters.blur(Lazy(), chunks=64), Lazy)
     assert_type(filters.spots(mask, 1)[0][0].at, tuple[int, int])

@@ -19,6 +19,21 @@ impl Exported {
     }
 }
 
+/// What `python_module!` can list.
+#[diagnostic::on_unimplemented(
+    message = "a `#[kernel]` cannot be a function of a Python module",
+    label = "list a `#[pipeline]` that calls it"
+)]
+pub trait Listed {
+    fn exported(self) -> Exported;
+}
+
+impl Listed for Exported {
+    fn exported(self) -> Exported {
+        self
+    }
+}
+
 pub struct Description {
     /// The lines of the doc comment.
     pub doc: &'static [&'static str],

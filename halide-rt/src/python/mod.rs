@@ -31,7 +31,7 @@ mod stream;
 mod tiles;
 mod value;
 
-pub use description::{Compiled, Constructor, Description, Exported, Form, Schedule};
+pub use description::{Compiled, Constructor, Description, Exported, Form, Listed, Schedule};
 pub use pyo3;
 
 use crate::runtime::fork;

@@ -1,4 +1,4 @@
-"""PyTorch's and CuPy's arrays on a real NVIDIA card. `docs/python.md` says how to run these."""
+"""PyTorch's and CuPy's arrays on a real NVIDIA card. `.ci/python gpu` runs these."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -147,7 +147,7 @@ def test_two_halves_of_one_array(library):
 def test_a_call_is_ordered_on_the_current_stream_and_does_not_wait(library, stream):
     with getattr(library, stream)():
         image = library.upload(np.zeros((256, 256), np.float32))
-        # The first rounds load kernels and allocate memory, which may wait for the device.
+        # The first rounds load kernels and allocate, which may wait for the device.
         for value in (1, 2, 3):
             library.delay()
             image[...] = value

@@ -23,7 +23,7 @@ Layout = tuple[int, list[int], list[int], int]
 
 
 def library_of(value: object, name: str, class_name: str) -> Any:
-    """Gives the module `name` if `value` is an instance of that class of it, and else None."""
+    """Gives the module `name` if `value` is of that class of it, and else None."""
     module = sys.modules.get(name)
     return module if isinstance(value, getattr(module, class_name, ())) else None
 
@@ -62,7 +62,7 @@ def on_device_of(array: Any) -> contextlib.AbstractContextManager[object]:
 
 
 def current_stream(array: Any) -> tuple[int, int | None, object]:
-    """Gives a CUDA array's device, its library's stream there if that is known, and its owner."""
+    """Gives a CUDA array's device, its library's stream if known, and its owner."""
     if torch := library_of(array, "torch", "Tensor"):
         stream = torch.cuda.current_stream(array.device)
         return array.device.index, stream.cuda_stream, stream
@@ -74,12 +74,16 @@ def current_stream(array: Any) -> tuple[int, int | None, object]:
 
 
 def export(name: str, array: Any, stream: int | None) -> object:
-    """Gives a DLPack capsule, whose memory is ready for work that is put on `stream`."""
+    """Gives a DLPack capsule, whose memory is ready for work on `stream`."""
     try:
         if library_of(array, "torch", "Tensor") and array.is_neg():
             raise BufferError("its negation is pending: call its `resolve_neg()`")
         with on_device_of(array):
-            return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
+            # The standard has a consumer ask again, for a library that has no versions.
+            try:
+                return array.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
+            except TypeError:
+                return array.__dlpack__(stream=stream)
     except BufferError as error:
         raise BufferError(f"`{name}` does not lend its memory: {error}") from error
 
@@ -93,8 +97,8 @@ def empty(like: Any, shape: list[int], dtype: str) -> object:
             return cupy.empty(tuple(shape), dtype)
     if not hasattr(like, "__array_namespace__"):
         raise TypeError(
-            f"a new {type(like).__name__} is needed, and only its own library can make one: "
-            "pass dense arrays, and `out`"
+            f"a new {type(like).__name__} is needed, and only its own library can "
+            "make one: pass dense arrays, and `out`"
         )
     library = like.__array_namespace__()
     return library.empty(
@@ -114,7 +118,7 @@ def copy_bools(target: Any, source: Any) -> None:
 
 
 def share_memory(first: Layout, second: Layout) -> bool:
-    """Says whether two arrays may have a byte in common. Their memory is not touched."""
+    """Says whether two arrays may have a byte in common. No memory is touched."""
 
     def stand_in(address: int, shape: list[int], strides: list[int], size: int) -> Any:
         interface = {
@@ -126,5 +130,6 @@ def share_memory(first: Layout, second: Layout) -> bool:
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
 
-    arrays = (stand_in(*first), stand_in(*second))
-    return np.may_share_memory(*arrays, max_work=MOST_OVERLAP_WORK)
+    # Any amount is documented, but NumPy's stubs allow only the least and the most.
+    work: Any = MOST_OVERLAP_WORK
+    return np.may_share_memory(stand_in(*first), stand_in(*second), max_work=work)

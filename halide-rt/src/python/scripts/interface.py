@@ -1,14 +1,13 @@
 """The face of a module: its names, classes, signatures, docstrings and type stub.
 
-Rust describes each pipeline to an `Interface` at import. No code is generated from that and run:
-the stub is only text, in which a doc comment is an escaped string.
+Rust describes each pipeline to an `Interface` at import. No code is generated from
+that and run: the stub is only text, in which a doc comment is an escaped string.
 """
 
 import dataclasses
 import enum
 import inspect
 import keyword
-
 import textwrap
 from collections.abc import Collection, Sequence
 from types import ModuleType
@@ -89,7 +88,7 @@ class Instance(NamedTuple):
 class Function:
     name: str
     doc: list[str]
-    # The parameters, the generic parameters, and then the keywords that every function has.
+    # The parameters, the generic parameters, and then every function's keywords.
     names: list[str]
     positional: int
     defaults: dict[int, object]
@@ -147,7 +146,7 @@ class Function:
         return "\n\n".join(filter(None, sections))
 
     def stub(self) -> str:
-        """An overload for each instance on NumPy's arrays, and one for Dask's and CUDA's."""
+        """Each instance has an overload for NumPy, and one for Dask and CUDA."""
         heads = [self.head(each, for_numpy=True) for each in self.instances]
         if any(each.is_buffer for each in self.instances[0].parameters):
             heads += [self.head(each, for_numpy=False) for each in self.instances]
@@ -205,14 +204,14 @@ class Interface:
     def __init__(self, module: ModuleType) -> None:
         self.module = module
         self.public: dict[str, object] = {"type_stub": None}
-        # By all that tells one struct or enum of Rust from another, except its fields' types.
+        # By all that tells one struct or enum from another, except its fields' types.
         self.classes: dict[object, Any] = {}
         # Every annotation that each field of each dataclass has, in any instance.
         self.fields: dict[type, dict[str, dict[str, None]]] = {}
         self.functions: list[Function] = []
 
     def names(self, names: Sequence[str], taken: Collection[str] = ()) -> list[str]:
-        """Gives Python's names for some of Rust's. One that cannot be used gains an underscore."""
+        """Gives Python's names for Rust's. One that is taken gains an underscore."""
         chosen: list[str] = []
         for own in names:
             name = f"_{own}" if own.isdigit() else own

@@ -1,14 +1,14 @@
 """Pipelines on Dask arrays: the graph of a call, and its tasks.
 
-Each chunk of an output is one task. The pipeline's `required` says which box of each input that
-chunk needs, and the task depends on just the chunks that meet the box. With chunks of 100 and a
-blur of radius 4, along one axis:
+Each chunk of an output is one task. The pipeline's `required` says which box of each
+input that chunk needs, and the task depends on just the chunks that meet the box. With
+chunks of 100 and a blur of radius 4, along one axis:
 
     the output's chunk   [100, 200)
     required gives       [96, 204)
     which meets chunks   0, 1 and 2, of which it takes [96, 100), all, and [0, 4)
 
-The task copies those pieces into one array, and calls the pipeline on it as a tile of the whole.
+The task copies those pieces into one array, and passes it as a tile of the whole.
 """
 
 import bisect
@@ -21,10 +21,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The most that one task may need of its inputs, unless the call or Dask's configuration says.
+# The most that one task may need of its inputs, unless another limit is given.
 MEMORY_LIMIT = "1 GiB"
-# Tiles that need the same box of more chunks than this share a task that gathers it. Otherwise a
-# pipeline that reads whole rows or a whole image would have edges by the square of the chunks.
+# Tiles that need the same box of more chunks than this share a task that gathers it.
+# Otherwise, where a pipeline reads whole rows or a whole image, the graph's edges would
+# grow faster than its chunks.
 MOST_REPEATED_CHUNKS = 64
 
 # A start and a stop for each axis. Like a `Window`, it has no axis for channels.
@@ -40,13 +41,13 @@ class Cut(NamedTuple):
     """What a box takes of the chunks along one axis."""
 
     length: int
-    # For each chunk that it meets: the part of the chunk, and where that goes in the box.
+    # For each chunk that it meets: the part of the chunk, and its place in the box.
     sources: tuple[slice, ...]
     targets: tuple[slice, ...]
 
 
 class Gather:
-    """Puts a box of an input together from the chunks that meet it, which come in row-major order."""
+    """Puts a box together from the chunks that meet it, given in row-major order."""
 
     __slots__ = ("cuts", "dtype")
 
@@ -57,8 +58,7 @@ class Gather:
     def __call__(self, *chunks: Any) -> Any:
         sources = itertools.product(*(cut.sources for cut in self.cuts))
         pieces = [
-            np.asarray(each)[*part, ...]
-            for each, part in zip(chunks, sources, strict=True)
+            np.asarray(each)[part] for each, part in zip(chunks, sources, strict=True)
         ]
         if len(pieces) == 1:
             return pieces[0]
@@ -76,7 +76,7 @@ class Gather:
 class Tile:
     """One call of a pipeline. Its arguments are the chunks of each input in turn."""
 
-    __slots__ = ("function", "gathers", "keywords", "result", "windows")
+    __slots__ = ("channels", "function", "gathers", "keywords", "result", "windows")
 
     def __init__(
         self,
@@ -84,6 +84,7 @@ class Tile:
         keywords: dict[str, object],
         gathers: list[tuple[str, int, Gather | None]],
         windows: list[Window],
+        channels: list[list[int]],
         result: int | None,
     ) -> None:
         self.function = function
@@ -92,6 +93,8 @@ class Tile:
         self.gathers = gathers
         # Those of the inputs, and then of the outputs.
         self.windows = windows
+        # What follows the dimensions in each output's shape.
+        self.channels = channels
         # Which result to give, or None for a list of all.
         self.result = result
 
@@ -105,7 +108,8 @@ class Tile:
         outputs = self.windows[len(self.gathers) :]
         if outputs:
             keywords["shape"] = [
-                [stop - start for start, stop in box] for box, _ in outputs
+                [stop - start for start, stop in box] + channels
+                for (box, _), channels in zip(outputs, self.channels, strict=True)
             ]
         results = self.function._tile(keywords, self.windows)
         return results if self.result is None else results[self.result]
@@ -136,8 +140,8 @@ class Input:
         for (start, stop), length in zip(box, self.lengths, strict=True):
             if start < 0 or stop > length:
                 raise ValueError(
-                    f"`{self.name}` must hold {box_text(box)}, which the pipeline reads, "
-                    f"but has the shape {self.array.shape}"
+                    f"`{self.name}` must hold {box_text(box)}, which the pipeline "
+                    f"reads, but has the shape {self.array.shape}"
                 )
         return box
 
@@ -203,7 +207,7 @@ class Graph:
         self.memory_limit = memory_limit
 
     def tiled(self, members: list[Output], grid: Chunks) -> dict[int, object]:
-        """Gives arrays for some outputs that have the same chunks. The others are not computed."""
+        """Gives some outputs with equal chunks. Their tasks skip the others."""
         tiles = {
             index: [
                 box if each in members else empty_box(each.rank)
@@ -258,6 +262,7 @@ class Graph:
             for own in windows.values()
             for place in range(len(self.inputs))
         )
+        channels = [each.shape[each.rank :] for each in self.outputs]
         tasks: dict[Any, object] = {}
         shared: dict[tuple[int, Box], tuple[str, int]] = {}
         for index, own in windows.items():
@@ -275,7 +280,7 @@ class Graph:
                     tasks[key] = Task(key, gather, *map(TaskRef, chunks))
                 gathers.append((each.name, 1, None))
                 needed.append(shared[place, box])
-            tile = Tile(self.function, self.keywords, gathers, own, result)
+            tile = Tile(self.function, self.keywords, gathers, own, channels, result)
             tasks[name, *index] = Task((name, *index), tile, *map(TaskRef, needed))
         arrays = [each.array for each in self.inputs]
         return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), name
@@ -309,9 +314,9 @@ class Graph:
         else:
             part, advice = box_text(box), "Pass smaller `chunks`, or raise the limit"
         return (
-            f"one task of {self.function.__name__} needs {part} of `{largest.name}`, and so "
-            f"{format_bytes(size)} of input, which is more than the `memory_limit` of "
-            f"{format_bytes(self.memory_limit)}. {advice}"
+            f"one task of {self.function.__name__} needs {part} of `{largest.name}`, "
+            f"and so {format_bytes(size)} of input, which is more than the "
+            f"`memory_limit` of {format_bytes(self.memory_limit)}. {advice}"
         )
 
 
@@ -362,7 +367,8 @@ def limit_in_bytes(given: int | str | None) -> int:
         return parse_bytes(limit)
     except (AttributeError, OverflowError, ValueError):
         raise ValueError(
-            f"`memory_limit` must be a number of bytes or a size such as '2 GiB', but is {limit!r}"
+            "`memory_limit` must be a number of bytes or a size such as '2 GiB', "
+            f"but is {limit!r}"
         ) from None
 
 
@@ -380,16 +386,16 @@ def grid_of(output: Output, inputs: list[Input], chunks: Any) -> Chunks:
             chunks, output.lengths, dtype=f"V{element.itemsize}"
         )
     except (TypeError, ValueError) as error:
-        message = f"`chunks` must divide the shape {output.lengths}, but is {chunks!r}: {error}"
-        raise ValueError(message) from error
+        message = f"`chunks` must divide the shape {output.lengths}, but is {chunks!r}"
+        raise ValueError(f"{message}: {error}") from error
     return grid
 
 
 def usual_chunks(output: Output, inputs: list[Input]) -> Any:
     """Follows the first Dask input of the output's rank.
 
-    A shorter axis keeps its number of chunks and a longer one their size, so that a task of a resize
-    neither reads nor writes much more than one input chunk.
+    A shorter axis keeps its number of chunks and a longer one their size, so that a
+    task of a resize neither reads nor writes much more than one input chunk.
     """
     for each in inputs:
         if each.is_lazy and len(each.lengths) == output.rank:
