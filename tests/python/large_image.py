@@ -56,7 +56,10 @@ def write_source(path: Path, shape: tuple[int, int], chunk: int = CHUNK) -> None
     rows, columns = (da.arange(length, chunks=chunk) for length in shape)
     meta = np.empty((0, 0), np.uint16)
     store(
-        da.blockwise(pixels, "yx", rows, "y", columns, "x", meta=meta), path
+        da.blockwise(
+            pixels, "yx", rows, "y", columns, "x", meta=meta, align_arrays=False
+        ),
+        path,
     ).compute()
 
 

@@ -13,6 +13,7 @@ The task copies those pieces into one array, and passes it as a tile of the whol
 
 import bisect
 import collections
+import functools
 import itertools
 import math
 import operator
@@ -34,85 +35,79 @@ Box = tuple[tuple[int, int], ...]
 Window = tuple[Box, tuple[int, ...]]
 Chunks = tuple[tuple[int, ...], ...]
 # The box of each output that each task computes, by the task's index.
-Tiles = dict[tuple[int, ...], list[Box]]
+Tiles = dict[tuple[int, ...], tuple[Box, ...]]
+# Along one axis, the start and the stop that a box takes of each chunk that it meets.
+Cut = tuple[tuple[int, int], ...]
 
 
-class Cut(NamedTuple):
-    """What a box takes of the chunks along one axis."""
-
-    length: int
-    # For each chunk that it meets: the part of the chunk, and its place in the box.
-    sources: tuple[slice, ...]
-    targets: tuple[slice, ...]
-
-
-class Gather:
+def gather(cuts: tuple[Cut, ...], dtype: Any, *chunks: Any) -> Any:
     """Puts a box together from the chunks that meet it, given in row-major order."""
+    sources = itertools.product(*([slice(*each) for each in cut] for cut in cuts))
+    pieces = [
+        np.asarray(chunk)[source] for chunk, source in zip(chunks, sources, strict=True)
+    ]
+    if len(pieces) == 1:
+        return pieces[0]
+    grid = tuple(tuple(stop - start for start, stop in cut) for cut in cuts)
+    whole = np.empty([sum(sizes) for sizes in grid], dtype)
+    for piece, (_, box) in zip(pieces, boxes_of(grid), strict=True):
+        target = whole[tuple(slice(*limits) for limits in box)]
+        if piece.shape != target.shape:
+            raise ValueError("a chunk does not have the shape that its Dask array says")
+        np.copyto(target, piece, casting="equiv")
+    return whole
 
-    __slots__ = ("cuts", "dtype")
 
-    def __init__(self, cuts: Sequence[Cut], dtype: Any) -> None:
-        self.cuts = cuts
-        self.dtype = dtype
+class Common(NamedTuple):
+    """What all the tasks of a layer share."""
 
-    def __call__(self, *chunks: Any) -> Any:
-        sources = itertools.product(*(cut.sources for cut in self.cuts))
-        pieces = [
-            np.asarray(each)[part] for each, part in zip(chunks, sources, strict=True)
-        ]
-        if len(pieces) == 1:
-            return pieces[0]
-        box = np.empty([cut.length for cut in self.cuts], self.dtype)
-        targets = itertools.product(*(cut.targets for cut in self.cuts))
-        for piece, target in zip(pieces, targets, strict=True):
-            if piece.shape != box[target].shape:
-                raise ValueError(
-                    "a chunk does not have the shape that its Dask array says"
-                )
-            np.copyto(box[target], piece, casting="equiv")
-        return box
+    function: Any
+    keywords: dict[str, object]
+    # The name and the dtype of each input.
+    inputs: list[tuple[str, Any]]
+    # What follows the dimensions in each output's shape.
+    channels: list[list[int]]
+    # Which result to give, or None for a list of all.
+    result: int | None
 
 
 class Tile:
-    """One call of a pipeline. Its arguments are the chunks of each input in turn."""
+    """One call of a pipeline. Its arguments are the chunks of each input in turn.
 
-    __slots__ = ("channels", "function", "gathers", "keywords", "result", "windows")
+    Its own facts are plain tuples of numbers, which Python's garbage collector soon
+    stops visiting. That matters in a graph with many tiles.
+    """
+
+    __slots__ = ("common", "cuts", "windows")
 
     def __init__(
         self,
-        function: Any,
-        keywords: dict[str, object],
-        gathers: list[tuple[str, int, Gather | None]],
-        windows: list[Window],
-        channels: list[list[int]],
-        result: int | None,
+        common: Common,
+        cuts: tuple[tuple[Cut, ...] | None, ...],
+        windows: tuple[Window, ...],
     ) -> None:
-        self.function = function
-        self.keywords = keywords
-        # Each input's name, how many arguments are its own, and what joins them.
-        self.gathers = gathers
+        self.common = common
+        # For each input. With None, it is one argument that is gathered already.
+        self.cuts = cuts
         # Those of the inputs, and then of the outputs.
         self.windows = windows
-        # What follows the dimensions in each output's shape.
-        self.channels = channels
-        # Which result to give, or None for a list of all.
-        self.result = result
 
     def __call__(self, *chunks: Any) -> object:
-        keywords = dict(self.keywords)
-        left = iter(chunks)
-        for name, count, gather in self.gathers:
-            keywords[name] = (
-                gather(*itertools.islice(left, count)) if gather else next(left)
-            )
-        outputs = self.windows[len(self.gathers) :]
-        if outputs:
+        function, fixed, inputs, channels, result = self.common
+        keywords, left = dict(fixed), iter(chunks)
+        for (name, dtype), cuts in zip(inputs, self.cuts, strict=True):
+            if cuts is None:
+                keywords[name] = next(left)
+            else:
+                own = itertools.islice(left, math.prod(map(len, cuts)))
+                keywords[name] = gather(cuts, dtype, *own)
+        if outputs := self.windows[len(inputs) :]:
             keywords["shape"] = [
-                [stop - start for start, stop in box] + channels
-                for (box, _), channels in zip(outputs, self.channels, strict=True)
+                [stop - start for start, stop in box] + rest
+                for (box, _), rest in zip(outputs, channels, strict=True)
             ]
-        results = self.function._tile(keywords, self.windows)
-        return results if self.result is None else results[self.result]
+        results = function._tile(keywords, self.windows)
+        return results if result is None else results[result]
 
 
 class Input:
@@ -120,6 +115,7 @@ class Input:
 
     def __init__(self, name: str, array: Any, rank: int) -> None:
         import dask.array
+        from dask.task_spec import TaskRef
 
         self.name = name
         self.is_lazy = isinstance(array, dask.array.Array)
@@ -130,8 +126,8 @@ class Input:
         self.dtype = self.array.dtype.newbyteorder("=")
         self.key: str = self.array.name
         self.starts = [[0, *itertools.accumulate(sizes)] for sizes in self.array.chunks]
-        # Most boxes are cut as many others are, along each axis.
-        self.known_cuts: dict[tuple[int, int, int], tuple[list[int], Cut]] = {}
+        # Each chunk has one reference, which all the tasks that need it share.
+        self.reference = functools.cache(TaskRef)
 
     def checked(self, box: Box) -> Box:
         """Refuses a box that the array does not hold."""
@@ -149,30 +145,20 @@ class Input:
         lengths = (stop - start for start, stop in box + self.channels)
         return int(math.prod(lengths) * self.dtype.itemsize)
 
-    def pieces(self, box: Box) -> tuple[list[tuple[Any, ...]], Gather]:
-        """Gives the keys of the chunks that meet a box, and what puts it together."""
-        axes = [
-            self.cut(axis, *limits) for axis, limits in enumerate(box + self.channels)
-        ]
-        keys = itertools.product([self.key], *(indices for indices, _ in axes))
-        return list(keys), Gather([cut for _, cut in axes], self.dtype)
-
-    def cut(self, axis: int, start: int, stop: int) -> tuple[list[int], Cut]:
-        if known := self.known_cuts.get((axis, start, stop)):
-            return known
-        starts = self.starts[axis]
-        indices, sources, targets = [], [], []
-        for index in range(
-            bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop)
-        ):
-            first, last = max(start, starts[index]), min(stop, starts[index + 1])
-            if first < last:
-                indices.append(index)
-                sources.append(slice(first - starts[index], last - starts[index]))
-                targets.append(slice(first - start, last - start))
-        found = indices, Cut(stop - start, tuple(sources), tuple(targets))
-        self.known_cuts[axis, start, stop] = found
-        return found
+    def pieces(self, box: Box) -> tuple[list[Any], tuple[Cut, ...]]:
+        """Gives references to the chunks that meet a box, and what it takes of them."""
+        indices, cuts = [], []
+        for starts, (start, stop) in zip(self.starts, box + self.channels, strict=True):
+            first = bisect.bisect_right(starts, start) - 1
+            met = {}
+            for index in range(first, bisect.bisect_left(starts, stop)):
+                origin, end = starts[index], starts[index + 1]
+                if origin < end:
+                    met[index] = (max(start, origin) - origin, min(stop, end) - origin)
+            indices.append(met.keys())
+            cuts.append(tuple(met.values()))
+        keys = itertools.product([self.key], *indices)
+        return list(map(self.reference, keys)), tuple(cuts)
 
 
 class Output(NamedTuple):
@@ -209,10 +195,10 @@ class Graph:
     def tiled(self, members: list[Output], grid: Chunks) -> dict[int, object]:
         """Gives some outputs with equal chunks. Their tasks skip the others."""
         tiles = {
-            index: [
+            index: tuple(
                 box if each in members else empty_box(each.rank)
                 for each in self.outputs
-            ]
+            )
             for index, box in boxes_of(grid)
         }
         if len(members) > 1:
@@ -231,7 +217,7 @@ class Graph:
         """Gives all the results from one task. A value or a list is a `Delayed`."""
         from dask.delayed import Delayed
 
-        tiles: Tiles = {(0,): [whole_box(each.lengths) for each in self.outputs]}
+        tiles: Tiles = {(0,): tuple(whole_box(each.lengths) for each in self.outputs)}
         graph, name = self.layer(tiles, None, ())
         results = Delayed((name, 0), graph, layer=name)
         picked: dict[int, object] = {place: results[place] for place in range(count)}
@@ -262,30 +248,38 @@ class Graph:
             for own in windows.values()
             for place in range(len(self.inputs))
         )
-        channels = [each.shape[each.rank :] for each in self.outputs]
+        common = Common(
+            self.function,
+            self.keywords,
+            [(each.name, each.dtype) for each in self.inputs],
+            [each.shape[each.rank :] for each in self.outputs],
+            result,
+        )
         tasks: dict[Any, object] = {}
         shared: dict[tuple[int, Box], tuple[str, int]] = {}
         for index, own in windows.items():
-            gathers: list[tuple[str, int, Gather | None]] = []
+            all_cuts: list[tuple[Cut, ...] | None] = []
             needed: list[Any] = []
             for place, each in enumerate(self.inputs):
                 box = own[place][0]
                 if (place, box) not in shared:
-                    chunks, gather = each.pieces(box)
+                    chunks, cuts = each.pieces(box)
                     if len(chunks) <= MOST_REPEATED_CHUNKS or uses[place, box] == 1:
-                        gathers.append((each.name, len(chunks), gather))
+                        all_cuts.append(cuts)
                         needed += chunks
                         continue
                     key = shared[place, box] = (f"gather-{name}", len(shared))
-                    tasks[key] = Task(key, gather, *map(TaskRef, chunks))
-                gathers.append((each.name, 1, None))
-                needed.append(shared[place, box])
-            tile = Tile(self.function, self.keywords, gathers, own, channels, result)
-            tasks[name, *index] = Task((name, *index), tile, *map(TaskRef, needed))
+                    tasks[key] = Task(key, gather, cuts, each.dtype, *chunks)
+                all_cuts.append(None)
+                needed.append(TaskRef(shared[place, box]))
+            tile_key = (name, *index)
+            tasks[tile_key] = Task(
+                tile_key, Tile(common, tuple(all_cuts), own), *needed
+            )
         arrays = [each.array for each in self.inputs]
         return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), name
 
-    def windows(self, boxes: list[Box]) -> list[Window]:
+    def windows(self, boxes: Sequence[Box]) -> tuple[Window, ...]:
         """From a box of each output, gives the window of each input and each output."""
         outputs = [
             (box, each.lengths) for box, each in zip(boxes, self.outputs, strict=True)
@@ -304,7 +298,7 @@ class Graph:
         inputs = [
             (box, each.lengths) for box, each in zip(needed, self.inputs, strict=True)
         ]
-        return inputs + outputs
+        return (*inputs, *outputs)
 
     def too_much(self, largest: Input, box: Box, size: int) -> str:
         from dask.utils import format_bytes
