@@ -90,7 +90,7 @@ def with_scipy(image: Any) -> Any:
     )
     return resample(
         image,
-        np.array([2.0, 2.0]),
+        2 * np.eye(2),
         0.5,
         output_shape=large_image.halved(image.shape),
         output_chunks=large_image.halved(image.chunksize),

@@ -17,6 +17,7 @@ import functools
 import itertools
 import math
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ MEMORY_LIMIT = "1 GiB"
 # Otherwise, where a pipeline reads whole rows or a whole image, the graph's edges would
 # grow faster than its chunks.
 MOST_REPEATED_CHUNKS = 64
+# The largest box whose memory a thread keeps for its next task. New memory can take
+# longer to fault in than a pipeline takes to run.
+MOST_KEPT_BYTES = 32 << 20
 
 # A start and a stop for each axis. Like a `Window`, it has no axis for channels.
 Box = tuple[tuple[int, int], ...]
@@ -40,7 +44,32 @@ Tiles = dict[tuple[int, ...], tuple[Box, ...]]
 Cut = tuple[tuple[int, int], ...]
 
 
-def gather(cuts: tuple[Cut, ...], dtype: Any, *chunks: Any) -> Any:
+class Kept(threading.local):
+    """The memory that this thread gathers boxes into, by their input's place."""
+
+    def __init__(self) -> None:
+        self.blocks: dict[int, Any] = {}
+
+    def empty(self, place: int, shape: list[int], dtype: Any) -> Any:
+        """Gives an array that lasts until the next for that place."""
+        size = math.prod(shape) * dtype.itemsize
+        if size > MOST_KEPT_BYTES:
+            return np.empty(shape, dtype)
+        if place not in self.blocks:
+            # The system gives it only the pages that are used.
+            self.blocks[place] = np.empty(MOST_KEPT_BYTES, np.uint8)
+        return self.blocks[place][:size].view(dtype).reshape(shape)
+
+
+KEPT = Kept()
+
+
+def gather(
+    cuts: tuple[Cut, ...],
+    dtype: Any,
+    *chunks: Any,
+    empty: Callable[[list[int], Any], Any] = np.empty,
+) -> Any:
     """Puts a box together from the chunks that meet it, given in row-major order."""
     sources = itertools.product(*([slice(*each) for each in cut] for cut in cuts))
     pieces = [
@@ -49,7 +78,7 @@ def gather(cuts: tuple[Cut, ...], dtype: Any, *chunks: Any) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     grid = tuple(tuple(stop - start for start, stop in cut) for cut in cuts)
-    whole = np.empty([sum(sizes) for sizes in grid], dtype)
+    whole = empty([sum(sizes) for sizes in grid], dtype)
     for piece, (_, box) in zip(pieces, boxes_of(grid), strict=True):
         target = whole[tuple(slice(*limits) for limits in box)]
         if piece.shape != target.shape:
@@ -95,12 +124,14 @@ class Tile:
     def __call__(self, *chunks: Any) -> object:
         function, fixed, inputs, channels, result = self.common
         keywords, left = dict(fixed), iter(chunks)
-        for (name, dtype), cuts in zip(inputs, self.cuts, strict=True):
+        for place, (name, dtype) in enumerate(inputs):
+            cuts = self.cuts[place]
             if cuts is None:
                 keywords[name] = next(left)
             else:
                 own = itertools.islice(left, math.prod(map(len, cuts)))
-                keywords[name] = gather(cuts, dtype, *own)
+                empty = functools.partial(KEPT.empty, place)
+                keywords[name] = gather(cuts, dtype, *own, empty=empty)
         if outputs := self.windows[len(inputs) :]:
             keywords["shape"] = [
                 [stop - start for start, stop in box] + rest
@@ -379,7 +410,7 @@ def grid_of(output: Output, inputs: list[Input], chunks: Any) -> Chunks:
         grid: Chunks = normalize_chunks(
             chunks, output.lengths, dtype=f"V{element.itemsize}"
         )
-    except (TypeError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         message = f"`chunks` must divide the shape {output.lengths}, but is {chunks!r}"
         raise ValueError(f"{message}: {error}") from error
     return grid
