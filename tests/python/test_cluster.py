@@ -15,7 +15,7 @@ from distributed import Client
 from reference import assert_same
 
 GIBIBYTES, CHUNK = (
-    (4, large_image.CHUNK) if os.environ.get("HALIDE_LONG") else (1 / 64, 256)
+    (4, large_image.CHUNK) if os.environ.get("HALIDE_LONG") else (1 / 16, 768)
 )
 SHAPE = large_image.shape_of(GIBIBYTES, CHUNK)
 SAMPLES = 12

@@ -10,6 +10,7 @@ import pytest
 import reference
 from dask.core import flatten, get_dependencies
 from dask.delayed import Delayed
+from dask.sizeof import sizeof
 from reference import TURN, assert_same, noise
 
 IMAGE = noise((45, 70))
@@ -66,6 +67,24 @@ def test_a_task_depends_on_exactly_the_chunks_within_its_halo(size):
         assert keys == set(
             itertools.product([source.name], near(row, 45), near(column, 70))
         )
+
+
+def test_a_large_neighbour_is_reached_through_its_rim():
+    image = noise((3000, 2500))
+    source = da.from_array(image, 1024)
+    lazy = filters.blur(source)
+    graph, direct = dict(lazy.dask), dependencies(lazy)[0, 1]
+    rims = direct - {(source.name, 0, 1)}
+    assert len(rims) == len(direct) - 1 == 5
+    reached = set().union(*(get_dependencies(graph, key) for key in rims))
+    # The last column's chunks are under 1 MiB, and so are taken whole.
+    small = {(source.name, 0, 2), (source.name, 1, 2)}
+    assert rims & set(flatten(source.__dask_keys__())) == small
+    assert reached == {(source.name, 0, 0), (source.name, 1, 0), (source.name, 1, 1)}
+    for key in rims - small:
+        assert sizeof(dask.get(graph, key)) < 40_000
+    assert_same(lazy.compute(), filters.blur(image))
+    assert_same(filters.warp(source, TURN).compute(), filters.warp(image, TURN))
 
 
 def test_each_input_has_its_own_chunks_and_needs():

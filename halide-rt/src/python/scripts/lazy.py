@@ -9,6 +9,11 @@ chunks of 100 and a blur of radius 4, along one axis:
     which meets chunks   0, 1 and 2, of which it takes [96, 100), all, and [0, 4)
 
 The task copies those pieces into one array, and passes it as a tile of the whole.
+
+It would be wasteful to send a large chunk to another worker, or to keep it in memory,
+for the sake of 4 rows. So one more task copies all the thin pieces that are wanted of
+such a chunk, as its *rim*. The task above would then take chunk 1 itself, and the rims
+of chunks 0 and 2.
 """
 
 import bisect
@@ -18,7 +23,7 @@ import itertools
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +34,11 @@ MEMORY_LIMIT = "1 GiB"
 # Otherwise, where a pipeline reads whole rows or a whole image, the graph's edges would
 # grow faster than its chunks.
 MOST_REPEATED_CHUNKS = 64
+# A smaller chunk has no rim, as it is sent in about the time that one more task costs.
+LEAST_BYTES_WITH_RIM = 1 << 20
+# The most of its chunk that one piece of a rim may be, and that all together may.
+THIN_PIECE = 1 / 4
+THIN_RIM = 1 / 2
 # The largest box whose memory a thread keeps for its next task. New memory can take
 # longer to fault in than a pipeline takes to run.
 MOST_KEPT_BYTES = 32 << 20
@@ -38,10 +48,32 @@ Box = tuple[tuple[int, int], ...]
 # A box, and the lengths of the image that it lies in.
 Window = tuple[Box, tuple[int, ...]]
 Chunks = tuple[tuple[int, ...], ...]
+Index = tuple[int, ...]
 # The box of each output that each task computes, by the task's index.
-Tiles = dict[tuple[int, ...], tuple[Box, ...]]
+Tiles = dict[Index, tuple[Box, ...]]
 # Along one axis, the start and the stop that a box takes of each chunk that it meets.
 Cut = tuple[tuple[int, int], ...]
+# For each axis, the indices of the chunks that a box meets. Then its cut on each axis.
+Meeting = tuple[tuple[Index, ...], tuple[Cut, ...]]
+# A box's cuts, or None if it is gathered already, and references to what it comes from.
+Supply = tuple[tuple[Cut, ...] | None, tuple[Any, ...]]
+
+
+class Rim:
+    """Copies of some boxes of a chunk, in the chunk's own coordinates."""
+
+    def __init__(self, boxes: Iterable[Box], chunk: Any) -> None:
+        self.pieces = {box: piece_of(chunk, box).copy() for box in boxes}
+
+    def __sizeof__(self) -> int:
+        """Dask's scheduler weighs a transfer by this."""
+        return sum(piece.nbytes for piece in self.pieces.values())
+
+
+def piece_of(source: Any, box: Box) -> Any:
+    if isinstance(source, Rim):
+        return source.pieces[box]
+    return np.asarray(source)[tuple(slice(*limits) for limits in box)]
 
 
 class Kept(threading.local):
@@ -70,17 +102,15 @@ def gather(
     *chunks: Any,
     empty: Callable[[list[int], Any], Any] = np.empty,
 ) -> Any:
-    """Puts a box together from the chunks that meet it, given in row-major order."""
-    sources = itertools.product(*([slice(*each) for each in cut] for cut in cuts))
-    pieces = [
-        np.asarray(chunk)[source] for chunk, source in zip(chunks, sources, strict=True)
-    ]
+    """Puts a box together from its chunks or their rims, given in row-major order."""
+    parts = zip(chunks, itertools.product(*cuts), strict=True)
+    pieces = [piece_of(chunk, part) for chunk, part in parts]
     if len(pieces) == 1:
         return pieces[0]
     grid = tuple(tuple(stop - start for start, stop in cut) for cut in cuts)
     whole = empty([sum(sizes) for sizes in grid], dtype)
     for piece, (_, box) in zip(pieces, boxes_of(grid), strict=True):
-        target = whole[tuple(slice(*limits) for limits in box)]
+        target = piece_of(whole, box)
         if piece.shape != target.shape:
             raise ValueError("a chunk does not have the shape that its Dask array says")
         np.copyto(target, piece, casting="equiv")
@@ -146,7 +176,6 @@ class Input:
 
     def __init__(self, name: str, array: Any, rank: int) -> None:
         import dask.array
-        from dask.task_spec import TaskRef
 
         self.name = name
         self.is_lazy = isinstance(array, dask.array.Array)
@@ -157,8 +186,6 @@ class Input:
         self.dtype = self.array.dtype.newbyteorder("=")
         self.key: str = self.array.name
         self.starts = [[0, *itertools.accumulate(sizes)] for sizes in self.array.chunks]
-        # Each chunk has one reference, which all the tasks that need it share.
-        self.reference = functools.cache(TaskRef)
 
     def checked(self, box: Box) -> Box:
         """Refuses a box that the array does not hold."""
@@ -173,11 +200,39 @@ class Input:
         return box
 
     def bytes_in(self, box: Box) -> int:
-        lengths = (stop - start for start, stop in box + self.channels)
-        return int(math.prod(lengths) * self.dtype.itemsize)
+        return int(volume(box + self.channels) * self.dtype.itemsize)
 
-    def pieces(self, box: Box) -> tuple[list[Any], tuple[Cut, ...]]:
-        """Gives references to the chunks that meet a box, and what it takes of them."""
+    def supply(
+        self, uses: Mapping[Box, int], name: str, tasks: dict[Any, object]
+    ) -> dict[Box, Supply]:
+        """Says how tiles get each box, given how many need it.
+
+        It adds the tasks that this takes, whose keys end in `name`.
+        """
+        from dask.task_spec import Task, TaskRef
+
+        met = {box: self.meet(box) for box in uses}
+        # Each chunk has one reference, which all the tasks that need it share.
+        chunk = functools.cache(lambda index: TaskRef((self.key, *index)))
+        thin = self.thin_pieces(met.values())
+        rims = {index: TaskRef((f"rim-{name}", *index)) for index in thin}
+        for index, rim in rims.items():
+            tasks[rim.key] = Task(rim.key, Rim, tuple(thin[index]), chunk(index))
+
+        supplies: dict[Box, Supply] = {}
+        for box, (indices, cuts) in met.items():
+            sources = tuple(
+                rims[index] if part in thin.get(index, ()) else chunk(index)
+                for index, part in pieces_of(indices, cuts)
+            )
+            supplies[box] = cuts, sources
+            if len(sources) > MOST_REPEATED_CHUNKS and uses[box] > 1:
+                key = (f"gather-{name}", len(supplies))
+                tasks[key] = Task(key, gather, cuts, self.dtype, *sources)
+                supplies[box] = None, (TaskRef(key),)
+        return supplies
+
+    def meet(self, box: Box) -> Meeting:
         indices, cuts = [], []
         for starts, (start, stop) in zip(self.starts, box + self.channels, strict=True):
             first = bisect.bisect_right(starts, start) - 1
@@ -186,10 +241,29 @@ class Input:
                 origin, end = starts[index], starts[index + 1]
                 if origin < end:
                     met[index] = (max(start, origin) - origin, min(stop, end) - origin)
-            indices.append(met.keys())
+            indices.append(tuple(met))
             cuts.append(tuple(met.values()))
-        keys = itertools.product([self.key], *indices)
-        return list(map(self.reference, keys)), tuple(cuts)
+        return tuple(indices), tuple(cuts)
+
+    def thin_pieces(self, meetings: Iterable[Meeting]) -> dict[Index, dict[Box, int]]:
+        """Gives the pieces of each chunk that is to have a rim, with their volumes."""
+        sizes = self.array.chunks
+        least = LEAST_BYTES_WITH_RIM // self.dtype.itemsize
+        whole = functools.cache(
+            lambda index: math.prod(map(operator.getitem, sizes, index))
+        )
+        volume_of = functools.cache(volume)
+        thin: dict[Index, dict[Box, int]] = collections.defaultdict(dict)
+        for meeting in meetings:
+            for index, part in pieces_of(*meeting):
+                size, own = whole(index), volume_of(part)
+                if size >= least and own <= THIN_PIECE * size:
+                    thin[index][part] = own
+        return {
+            index: parts
+            for index, parts in thin.items()
+            if sum(parts.values()) <= THIN_RIM * whole(index)
+        }
 
 
 class Output(NamedTuple):
@@ -261,7 +335,7 @@ class Graph:
         """Gives a graph with a task for each tile, and the name of those tasks."""
         from dask.base import tokenize
         from dask.highlevelgraph import HighLevelGraph
-        from dask.task_spec import Task, TaskRef
+        from dask.task_spec import Task
 
         keys = [each.key for each in self.inputs]
         facts = (
@@ -274,11 +348,11 @@ class Graph:
         )
         name = f"{self.function.__name__}-{tokenize(facts)}"
         windows = {index: self.windows(boxes) for index, boxes in tiles.items()}
-        uses = collections.Counter(
-            (place, own[place][0])
-            for own in windows.values()
-            for place in range(len(self.inputs))
-        )
+        tasks: dict[Any, object] = {}
+        supplies = []
+        for place, each in enumerate(self.inputs):
+            uses = collections.Counter(own[place][0] for own in windows.values())
+            supplies.append(each.supply(uses, f"{each.name}-{name}", tasks))
         common = Common(
             self.function,
             self.keywords,
@@ -286,27 +360,14 @@ class Graph:
             [each.shape[each.rank :] for each in self.outputs],
             result,
         )
-        tasks: dict[Any, object] = {}
-        shared: dict[tuple[int, Box], tuple[str, int]] = {}
         for index, own in windows.items():
-            all_cuts: list[tuple[Cut, ...] | None] = []
-            needed: list[Any] = []
-            for place, each in enumerate(self.inputs):
-                box = own[place][0]
-                if (place, box) not in shared:
-                    chunks, cuts = each.pieces(box)
-                    if len(chunks) <= MOST_REPEATED_CHUNKS or uses[place, box] == 1:
-                        all_cuts.append(cuts)
-                        needed += chunks
-                        continue
-                    key = shared[place, box] = (f"gather-{name}", len(shared))
-                    tasks[key] = Task(key, gather, cuts, each.dtype, *chunks)
-                all_cuts.append(None)
-                needed.append(TaskRef(shared[place, box]))
-            tile_key = (name, *index)
-            tasks[tile_key] = Task(
-                tile_key, Tile(common, tuple(all_cuts), own), *needed
-            )
+            found = [
+                supply[box] for supply, (box, _) in zip(supplies, own, strict=False)
+            ]
+            tile = Tile(common, tuple(cuts for cuts, _ in found), own)
+            sources = itertools.chain.from_iterable(sources for _, sources in found)
+            key = (name, *index)
+            tasks[key] = Task(key, tile, *sources)
         arrays = [each.array for each in self.inputs]
         return HighLevelGraph.from_collections(name, tasks, dependencies=arrays), name
 
@@ -461,11 +522,22 @@ def pick_array(
     return lazy_array(graph, own, output, grid)
 
 
-def boxes_of(grid: Chunks) -> Iterator[tuple[tuple[int, ...], Box]]:
+def boxes_of(grid: Chunks) -> Iterator[tuple[Index, Box]]:
     """Gives each chunk's index and box."""
     indices = itertools.product(*(range(len(sizes)) for sizes in grid))
     ranges = (itertools.pairwise([0, *itertools.accumulate(sizes)]) for sizes in grid)
     return zip(indices, itertools.product(*ranges), strict=True)
+
+
+def pieces_of(
+    indices: tuple[Index, ...], cuts: tuple[Cut, ...]
+) -> Iterator[tuple[Index, Box]]:
+    """Gives the index of each chunk of a `Meeting`, and the box that is taken of it."""
+    return zip(itertools.product(*indices), itertools.product(*cuts), strict=True)
+
+
+def volume(box: Box) -> int:
+    return math.prod(stop - start for start, stop in box)
 
 
 def whole_box(lengths: Sequence[int]) -> Box:
