@@ -157,7 +157,7 @@ fn defaults_of<'py>(py: Python<'py>, instance: &Instance) -> PyResult<Bound<'py,
     Ok(defaults)
 }
 
-/// The fields of `Type` in `scripts/interface.py`: a kind, a dtype or an annotation, and a shape.
+/// The fields of `Type` in `scripts/_interface.py`: a kind, a dtype or an annotation, and a shape.
 type Type = (&'static str, String, String);
 
 /// The generic arguments, and the types of the parameters and of the results.

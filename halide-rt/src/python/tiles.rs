@@ -1,4 +1,4 @@
-//! Calls on Dask arrays: what `scripts/lazy.py` needs to build a graph, and to run its tasks.
+//! Calls on Dask arrays: what `scripts/_graph.py` needs to build a graph, and its tasks to run.
 //!
 //! Everything that crosses to Python has its axes in NumPy's order, and none for channels.
 
@@ -145,8 +145,9 @@ pub fn build_graph<'py>(
     facts.set_item("required", required)?;
     facts.set_item("chunks", arguments.keyword(Keyword::Chunks))?;
     facts.set_item("memory_limit", arguments.keyword(Keyword::MemoryLimit))?;
-    let lazy = call.function.scripts.lazy.bind(py);
-    lazy.call_method("build", (function,), Some(&facts))?
+    let graph = call.function.scripts.graph.bind(py);
+    graph
+        .call_method("build", (function,), Some(&facts))?
         .extract()
 }
 
