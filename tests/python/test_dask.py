@@ -5,6 +5,7 @@ import itertools
 import dask
 import dask.array as da
 import filters
+import ml_dtypes
 import numpy as np
 import pytest
 import reference
@@ -167,6 +168,18 @@ def test_values_and_lists_are_delayed():
     (spots, points, total), expected = dask.compute(*results), filters.spots(BYTES, 250)
     assert (spots, total) == (expected[0], expected[2])
     assert_same(points, expected[1])
+
+
+def test_an_array_beside_a_value():
+    pixels = noise((7, 3), np.float32)
+    tinted, pair = filters.tint(da.from_array(pixels, 2))
+    assert_same(tinted.compute(), filters.tint(pixels)[0])
+    assert pair.compute() == filters.Pair(-1, 7)
+
+
+def test_arrays_with_no_dimensions():
+    wide, same = filters.widen(da.from_array(np.array(1.5, ml_dtypes.bfloat16)))
+    assert (wide.shape, wide.compute(), same.compute()) == ((), 1.5, 1.5)
 
 
 def test_equal_calls_have_equal_names():

@@ -9,6 +9,7 @@ import sys
 from importlib import resources
 
 import filters
+import ml_dtypes
 import numpy as np
 import pytest
 from filters import Curve, Look, Rounding, Spot
@@ -71,6 +72,25 @@ def test_an_array_of_arrays_may_be_nested_or_flat():
     assert_same(filters.warp(image, np.array(TURN)), expected)
     assert_same(filters.warp(image, TURN[0] + TURN[1]), expected)
     assert_same(filters.warp(image, [[1, 0, 2], [0, 1, 3]])[:-3, :-2], image[3:, 2:])
+
+
+def test_element_structs_tuple_structs_and_their_defaults():
+    pixels = np.ones((2, 3), np.float32)
+    tinted, pair = filters.tint(pixels)
+    assert (tinted.tolist(), pair) == ([[1.5, 0, 2.5]] * 2, filters.Pair(-1, 2))
+    tinted, _ = filters.tint(pixels, (2, 2, 2), filters.Pair(1, 2), None)
+    assert tinted.tolist() == [[3, 2, 4]] * 2
+    defaults = [
+        each.default for each in inspect.signature(filters.tint).parameters.values()
+    ]
+    assert defaults[1:4] == [(1, 2, 3), filters.Pair(0.5, -0.5), -2]
+
+
+def test_bf16_with_no_dimensions():
+    value = np.array(1.5, ml_dtypes.bfloat16)
+    wide, same = filters.widen(value)
+    assert_same(wide, np.array(1.5, np.float32))
+    assert_same(same, value)
 
 
 def test_lists():

@@ -84,6 +84,13 @@ fn compiled_for(options: &str) -> String {
 }
 
 #[test]
+fn only_the_feature_python_compiles_pyo3() {
+    let has_pyo3 = |options| cargo(&format!("tree --prefix none {options}")).contains("pyo3");
+    assert!(!has_pyo3("--workspace"));
+    assert!(has_pyo3("-p halide-rt --features python"));
+}
+
+#[test]
 fn a_build_compiles_only_the_parts_that_it_runs() {
     assert_eq!(compiled_for("-p halide-rt"), "macros manifest rt");
     assert_eq!(

@@ -136,6 +136,8 @@ impl<'a, 'py> Call<'a, 'py> {
     unsafe fn run_native(&mut self, memories: &[Memory]) -> PyResult<Lists> {
         let (instance, schedule, values) = (self.instance, self.schedule, &mut self.values);
         let stream = self.maker.stream.as_ref();
+        // The first call reads the settings. With the GIL held, no `fork` can find them half read.
+        crate::runtime::cpu_level();
         let run = || {
             let device = stream.map(|stream| stream.device());
             // SAFETY: The contract is the same.

@@ -122,7 +122,7 @@ impl Function {
         let call = Call::new(py, self, &arguments)?;
         // Dask runs a task on each of its threads, and counts a worker's memory between tasks.
         let results = pool::alone(|| call.run(Some(&windows)));
-        scratch::clear();
+        py.detach(scratch::clear);
         results
     }
 

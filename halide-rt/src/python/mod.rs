@@ -64,9 +64,12 @@ fn register_fork_handlers(py: Python) -> PyResult<()> {
         return Ok(());
     }
     let handlers = PyDict::new(py);
+    // A thread never waits for the runtime's locks while it has the GIL, which their holder may need.
+    let before =
+        PyCFunction::new_closure(py, None, None, |none, _| none.py().detach(fork::before))?;
+    handlers.set_item("before", before)?;
     for (moment, handler) in [
-        ("before", fork::before as fn()),
-        ("after_in_parent", fork::after_in_parent),
+        ("after_in_parent", fork::after_in_parent as fn()),
         ("after_in_child", fork::after_in_child),
     ] {
         let handler = PyCFunction::new_closure(py, None, None, move |_, _| handler())?;

@@ -9,5 +9,6 @@ use values::*;
 
 halide_rt::python_module!(filters:
     blur, warp, resize, add_shifted, reverse, look_up, two_outputs, extremes, histogram, level, scale,
-    develop, echo, spots, difference, divide, values::count_up as count_mask, pass,
+    develop, echo, tint, widen, spots, difference, divide,
+    values::count_up as count_mask, pass,
 );

@@ -104,3 +104,40 @@ pub fn count_up(mask: In<bool, 1>) -> Out<u8, 1> {
 pub fn pass(r#in: In<u8, 1>, #[default(1)] lambda: u8, shape: u8) -> Out<u8, 1> {
     |x| r#in(x) * lambda + shape
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(C)]
+pub struct Rgb {
+    pub r: f32,
+    pub g: f32,
+    pub b: f32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pair<T>(pub T, pub T);
+
+#[pipeline]
+pub fn tint(
+    input: In<Rgb, 1>,
+    #[default(Rgb { r: 1.0, g: 2.0, b: 3.0 })] by: Rgb,
+    #[default(Pair(0.5, -0.5))] ends: Pair<f32>,
+    #[default(Some(-2))] offset: Option<i8>,
+) -> (Out<Rgb, 1>, Pair<i32>) {
+    let tinted = |x| {
+        let Rgb { r, g, b } = input(x);
+        let offset = offset.unwrap_or(0) as f32;
+        Rgb {
+            r: r * by.r + ends.0,
+            g: g * by.g + offset,
+            b: b * by.b + ends.1,
+        }
+    };
+    (tinted, Pair(-1, input.width()))
+}
+
+#[pipeline]
+pub fn widen(input: In<bf16, 0>) -> (Out<f32, 0>, Out<bf16, 0>) {
+    let wide = || input().to_f32();
+    let same = || input();
+    (wide, same)
+}
