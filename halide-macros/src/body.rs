@@ -226,6 +226,9 @@ struct Paths(TokenStream);
 
 impl Visit<'_> for Paths {
     fn visit_expr_path(&mut self, path: &syn::ExprPath) {
-        self.0.extend(quote!(let _ = #path;));
+        // Alone, these have no type that rustc can infer, and they are never reported as unused.
+        if !path.path.is_ident("Some") && !path.path.is_ident("None") {
+            self.0.extend(quote!(let _ = #path;));
+        }
     }
 }

@@ -120,7 +120,7 @@ pub struct Pair<T>(pub T, pub T);
 pub fn tint(
     input: In<Rgb, 1>,
     #[default(Rgb { r: 1.0, g: 2.0, b: 3.0 })] by: Rgb,
-    #[default(Pair(0.5, -0.5))] ends: Pair<f32>,
+    #[default(Pair::<f32>(0.5, -0.5))] ends: Pair<f32>,
     #[default(Some(-2))] offset: Option<i8>,
 ) -> (Out<Rgb, 1>, Pair<i32>) {
     let tinted = |x| {
