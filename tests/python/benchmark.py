@@ -29,10 +29,12 @@ WEIGHTS = np.array([1, 8, 28, 56, 70, 56, 28, 8, 1]) / 256
 MOST_DIFFERENCE = 100
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds(
+    work: Callable[[], object], clock: Callable[[], float] = time.perf_counter
+) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def calls(rounds: int) -> None:
@@ -63,7 +65,7 @@ def calls(rounds: int) -> None:
 
 
 def graph() -> None:
-    """The call on a Dask array, which makes every task and computes nothing."""
+    """The CPU time of a call on a Dask array, which only makes its tasks."""
     side = large_image.CHUNK
     for name, keywords in [("blur", {}), ("warp", {"matrix": large_image.MATRIX})]:
         for rows, columns in [(100, 100), (400, 250)]:
@@ -71,7 +73,10 @@ def graph() -> None:
                 (rows * side, columns * side), chunks=side, dtype=np.uint16
             )
             build = functools.partial(getattr(filters, name), image, **keywords)
-            best, chunks = min(seconds(build) for _ in range(3)), image.npartitions
+            best, chunks = (
+                min(seconds(build, time.process_time) for _ in range(3)),
+                image.npartitions,
+            )
             print(
                 f"{name} {chunks:>7,} chunks {best:6.2f} s",
                 f"{best / chunks * 1e6:6.1f} us a chunk",
