@@ -1,5 +1,6 @@
 """Calls on Dask arrays, under Dask's local schedulers."""
 
+import gc
 import itertools
 
 import dask
@@ -230,6 +231,12 @@ def test_a_large_whole_input_is_refused_before_any_work():
         pytest.raises(ValueError, match="whole"),
     ):
         filters.level(da.from_array(BYTES, 10))
+
+
+def test_the_garbage_collector_is_on_again_after_a_refusal():
+    with pytest.raises(ValueError, match="memory_limit"):
+        filters.level(da.from_array(BYTES, 10), memory_limit=1)
+    assert gc.isenabled()
 
 
 def test_a_large_tile_is_refused():

@@ -17,9 +17,11 @@ of chunks 0 and 2.
 """
 
 import collections
+import contextlib
+import gc
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,6 +176,19 @@ class Graph:
         )
 
 
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """A graph has no cycles to find, and looking would double the time to build it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def build(
     function: Any,
     keywords: dict[str, object],
