@@ -275,11 +275,14 @@ impl Bounds {
             return exact;
         }
         let ((min, max), whole) = (limits(scalar), Range::whole(scalar));
-        // A narrow type bounds wide data, whatever can be proved of the coordinates that are added to it.
-        if exact.is_open() && !whole.is_open() {
-            return whole;
-        }
         let fits = exact.min.ge(min) & exact.max.le(max);
+        // A narrow type bounds wide data, whatever can be proved of the coordinates that are added to it.
+        // The test stays, since a scope of constants may close these ends, and a part of that scope
+        // must not get a wider range.
+        if exact.is_open() && !whole.is_open() {
+            let range = self.choose(fits, exact.opened([false; 2]), whole);
+            return range.at_least(whole).at_most(whole);
+        }
         self.unless_unusual(fits, exact, whole)
     }
 
