@@ -7,6 +7,7 @@
 use super::Pricer;
 use super::tree::{Motion, Scope, Touch, Tree};
 use crate::bodies::{Loads, Pattern};
+use crate::model::Role;
 use crate::model::coords::FIRST_RANGE;
 use crate::model::sizes::length;
 use crate::state::Place;
@@ -125,6 +126,16 @@ fn moved_again(pricer: &Pricer, tree: &Tree, scope: &Scope, touch: &Touch) -> f6
     }
 }
 
+/// Whether a node is large, and whole before its readers start.
+fn is_worth_fetching(pricer: &Pricer, id: usize) -> bool {
+    let node = &pricer.model.nodes[id];
+    // A stage that is not ours to place is priced as a root, wherever it is really computed.
+    let may_be_inside = matches!(node.role, Role::Untouched | Role::Pinned);
+    pricer.state.places[id] == Place::Root
+        && !may_be_inside
+        && node.total_bytes() >= PREFETCHED_BYTES
+}
+
 /// The nodes that the anchor asks for a step ahead.
 pub fn prefetched(pricer: &Pricer, tree: &Tree) -> Vec<usize> {
     let step = tree
@@ -133,10 +144,9 @@ pub fn prefetched(pricer: &Pricer, tree: &Tree) -> Vec<usize> {
     let touches = step.iter().flat_map(|&it| &tree.scopes[it].touches);
     let wanted = touches.filter(|it| {
         matches!(it.course.motion, Motion::Along(..))
-            && pricer.state.places[it.node] == Place::Root
+            && is_worth_fetching(pricer, it.node)
             && it.node != pricer.model.works[tree.visits[0].def].node
             && !it.course.is_wild
-            && pricer.model.nodes[it.node].total_bytes() >= PREFETCHED_BYTES
     });
     wanted.map(|it| it.node).collect()
 }
@@ -150,7 +160,7 @@ pub fn scanned(pricer: &Pricer, tree: &Tree, visit: usize) -> Vec<usize> {
     }
     let loads = pricer.bodies.all[pricer.body_of[own.def]].loads.iter();
     let is_wanted = |loads: &&Loads| {
-        let (node, dense) = (&model.nodes[loads.node], pricer.state.dense[loads.node]);
+        let dense = pricer.state.dense[loads.node];
         let goes_down = |pattern: &Pattern| {
             let mut coords = pattern.coords.iter().enumerate();
             pattern.guard == 0
@@ -158,8 +168,7 @@ pub fn scanned(pricer: &Pricer, tree: &Tree, visit: usize) -> Vec<usize> {
                 && coords.any(|(dim, it)| dim != dense && it.follows(FIRST_RANGE))
         };
         let touch = tree.scopes[own.deepest].touch(loads.node);
-        pricer.state.places[loads.node] == Place::Root
-            && node.total_bytes() >= PREFETCHED_BYTES
+        is_worth_fetching(pricer, loads.node)
             && loads.patterns.iter().all(goes_down)
             && touch.is_some_and(|it| run_bytes(pricer, tree, it) < LONGEST_PERIOD)
     };

@@ -69,10 +69,8 @@ fn may_gain(model: &Model, id: usize, source: Source) -> bool {
                 || is_resampled(work, read)
         })
     };
-    !model.machine.is_gpu
-        && !node.whole.is_empty()
-        && !(model.is_wary && node.reach.is_sparse)
-        && !node.is_guarded
+    let may_be_unread = node.is_guarded || model.is_wary && node.reach.is_sparse;
+    !(model.machine.is_gpu || node.whole.is_empty() || may_be_unread)
         && node.readers.iter().all(is_ours)
         && works.any(gains)
 }

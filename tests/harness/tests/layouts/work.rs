@@ -75,7 +75,7 @@ fn only_calls_that_keep_their_values_and_their_cost_are_offered() {
     };
     expect![[r#"
         let out = |x, y| a(x, y) / n as u8;
-            [reorient 2 dimensions; divide into pieces of at least [1, 1]]
+            [reorient 2 dimensions; divide into pieces of at least [1, 1]; reorient 2 dimensions; divide into pieces of at least [1, 1]]
         let out = |x, y| a(x, y) + y as u8;
             [reorient 1 dimensions; divide into pieces of at least [1, 1]]
         let out = |x, y| a(y, x);
@@ -83,11 +83,11 @@ fn only_calls_that_keep_their_values_and_their_cost_are_offered() {
         let out = |x, y| a(x, y) + a.width() as u8;
             [divide into pieces of at least [1, 1]]
         let e = a.repeat_edge(); let out = |x, y| e(x - 1, y) + e(x + 2, y + 1);
-            [divide into pieces of at least [48, 16]]
+            [divide into pieces of at least [48, 16]; divide into pieces of at least [48, 16]]
         let e = a.constant_exterior(0); let out = |x, y| (0..5).map(|r| e(x + r, y)).sum::<u8>();
             [divide into pieces of at least [64, 1]]
         let out = |x, y| (0..n).map(|r| a(x + r, y)).sum::<u8>();
-            [divide into pieces of at least [0, 1]; divide into pieces of at least [0, 1]]
+            [divide into pieces of at least [0, 1]; divide into pieces of at least [32, 1]; divide into pieces of at least [64, 1]; divide into pieces of at least [0, 1]; divide into pieces of at least [0, 1]]
         let out = |x, y| a(2 * x, y);
             [divide into pieces of at least [select(a.stride0 == 1 | a.part.extent.0 <= 1, 1, 0), 1]]
         let t = |i| i as u8 * 3; let out = |x, y| t(a(x, y) as i32); #[schedule] { t.compute_root(); }
