@@ -6,7 +6,7 @@
 //! |---|---|
 //! | the default | automatic, with no estimate |
 //! | `estimated` | automatic, with a typical size for every buffer |
-//! | `hand` | written out by a model from judgement, without timing |
+//! | `hand` | written out by a model from judgement; only those in `held_out` were timed, and a little tuned |
 //!
 //! The estimates and each scalar's `#[default]` make a valid and typical call. Buffers start at the
 //! origin.
