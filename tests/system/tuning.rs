@@ -26,7 +26,10 @@ fn with_source(name: &str, source: &str) -> Project {
 
 #[test]
 fn the_printed_schedule_gives_the_same_code() {
-    let project = with_source("scheduled", SMOOTH);
+    // With no estimate there would be versions for other sizes, which the block leaves out.
+    let estimated = "#[schedule] { both.estimate([1920, 1080]); auto(); }";
+    let source = SMOOTH.replace("    both\n", &format!("{estimated}\nboth\n"));
+    let project = with_source("scheduled", &source);
     let code = || {
         let assembly = output(&project, "show smooth --asm");
         let is_instruction = |line: &&str| !line.contains("halide_scheduled");
@@ -35,7 +38,7 @@ fn the_printed_schedule_gives_the_same_code() {
     let (block, automatic) = (output(&project, "schedule smooth"), code());
     assert_has(&block, ".parallel(");
     assert!(!block.contains("auto()"));
-    project.replace("src/lib.rs", "    both\n", &format!("{block}\nboth\n"));
+    project.replace("src/lib.rs", estimated, &block);
     assert!(code() == automatic, "this gives other code:\n{block}");
     project.run("check");
 }
