@@ -26,7 +26,7 @@ pub use state::State;
 pub use text::text;
 pub use versions::{labels, plans};
 
-use halide_ir::{Action, Automatic, Callee, Kind, Numbering, Pipeline, Schedule, Source, Target};
+use halide_ir::{Action, Automatic, Numbering, Pipeline, Schedule, Source, Stage, Target};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Plan, as_directed};
 use model::work::SHORT_LOOP;
@@ -219,14 +219,5 @@ impl Scheduler {
 }
 
 fn prints(model: &Model) -> bool {
-    let mut exprs = model
-        .plan
-        .pipeline
-        .stages
-        .iter()
-        .flat_map(|stage| stage.exprs());
-    let is_print = |expr: halide_ir::Expr| {
-        expr.contains(&mut |node| matches!(node.kind(), Kind::Call(Callee::Print { .. }, _)))
-    };
-    !model.machine.is_gpu && exprs.any(is_print)
+    !model.machine.is_gpu && model.plan.pipeline.stages.iter().any(Stage::prints)
 }

@@ -164,11 +164,17 @@ impl Tiling {
 
 impl State {
     /// The definition at the root in whose loops a stored definition runs.
-    pub(crate) fn anchor(&self, model: &Model, mut def: usize) -> usize {
+    pub(crate) fn outermost(&self, model: &Model, mut def: usize) -> usize {
         while let Place::At(host, _) = self.places[model.works[def].node] {
             def = host;
         }
-        self.tilings[def].leader.unwrap_or(def)
+        def
+    }
+
+    /// The same, or the sibling whose tasks that one shares.
+    pub(crate) fn anchor(&self, model: &Model, def: usize) -> usize {
+        let outermost = self.outermost(model, def);
+        self.tilings[outermost].leader.unwrap_or(outermost)
     }
 
     pub(crate) fn is_anchor(&self, model: &Model, def: usize) -> bool {

@@ -384,6 +384,12 @@ impl Pipeline {
 }
 
 impl Stage {
+    /// Whether it has a `dbg!` or the like.
+    pub fn prints(&self) -> bool {
+        let mut is_print = |node: Expr| matches!(node.kind(), Kind::Call(Callee::Print { .. }, _));
+        self.exprs().iter().any(|it| it.contains(&mut is_print))
+    }
+
     /// The outside function that computes the stage, if one does, and the operands that stand for
     /// its parameters.
     pub fn external(&self) -> Option<(&'static str, &'static [Expr])> {

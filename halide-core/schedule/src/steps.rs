@@ -13,7 +13,7 @@
 use halide_analysis::regions::Graph;
 use halide_analysis::simplify::simplify;
 use halide_ir::{
-    Callee, Carried, Expr, Kind, Map, Pipeline, Read, Rewriter, Scalar, Source, Stage, StageId, Var,
+    Carried, Expr, Kind, Map, Pipeline, Read, Rewriter, Scalar, Source, Stage, StageId, Var,
 };
 
 /// The stages of an iteration's step other than its states, each after its producers. `None` if steps
@@ -22,14 +22,11 @@ pub fn joinable(pipeline: &Pipeline, graph: &Graph, index: usize) -> Option<Vec<
     let iteration = &pipeline.iterations[index];
     let mut stages = graph.order.clone();
     stages.retain(|&it| graph.steps[it.0] == Some(index) && !pipeline.is_state(it));
-    let prints = |expr: &Expr| {
-        expr.contains(&mut |node| matches!(node.kind(), Kind::Call(Callee::Print { .. }, _)))
-    };
     let is_plain = |&id: &StageId| {
         let stage = pipeline.stage(id);
         !stage.reports()
             && stage.external().is_none()
-            && !stage.exprs().iter().any(prints)
+            && !stage.prints()
             && pipeline.duty_of(id).is_none()
             && pipeline.ended_by(id).is_none()
     };

@@ -149,11 +149,10 @@ impl Model {
         // In a typical call, no read is out of bounds.
         let mut plan = plan.clone();
         plan.pipeline.assume_reads_clear();
-        let (plan, sizes) = (&plan, Sizes::of(&plan, guesses)?);
+        let sizes = Sizes::of(&plan, guesses)?;
         let mut model = Model {
-            plan: plan.clone(),
             machine,
-            rights: Rights::of(plan, &sizes),
+            rights: Rights::of(&plan, &sizes),
             nodes: vec![Node::default(); plan.stages.len()],
             works: Vec::new(),
             order: sizes.graph.order.iter().rev().map(|it| it.0).collect(),
@@ -161,12 +160,19 @@ impl Model {
             is_wary: guesses.is_wary,
             are_outputs_alike: guesses.are_outputs_alike,
             sizes,
+            plan,
         };
         let (mut probes, mut given) = (PROBES, Map::default());
         for stage in model.sizes.graph.order.clone() {
             let first = model.works.len();
-            for definition in 0..plan.of(stage).nests.len() {
-                let mut work = Work::of(plan, &mut model.sizes, &mut probes, stage, definition);
+            for definition in 0..model.plan.of(stage).nests.len() {
+                let mut work = Work::of(
+                    &model.plan,
+                    &mut model.sizes,
+                    &mut probes,
+                    stage,
+                    definition,
+                );
                 for read in &mut work.reads {
                     read.node = match read.source {
                         Source::Stage(producer) => producer.0,
@@ -196,7 +202,7 @@ impl Model {
             }
         }
         // A stage may also be needed for a range, or by an outside function, which no work shows.
-        let mut is_seen = vec![true; plan.stages.len()];
+        let mut is_seen = vec![true; model.plan.stages.len()];
         for &stage in &model.sizes.graph.order {
             for producer in &model.sizes.graph.producers[stage.0] {
                 is_seen[producer.0] &= model.nodes[stage.0].producers.contains(&producer.0);

@@ -305,6 +305,12 @@ impl Work {
     }
 }
 
+fn multiplies_by(coord: Expr, factor: Expr) -> bool {
+    coord.contains(&mut |node| {
+        matches!(*node.kind(), Kind::Binary(BinOp::Mul, a, b) if a == factor || b == factor)
+    })
+}
+
 fn length_of(reader: &Reader, start: Expr, end: Expr) -> Option<Linear> {
     Linear::difference(reader.sizes.with_known(end), reader.sizes.with_known(start))
 }
@@ -507,16 +513,12 @@ impl Walker<'_> {
             for (written, coord) in read.coords.iter().zip(&coords) {
                 is_repeated |= written.uses(*var);
                 let is_window = written.uses(*var) && coord.moves & !INNER_LOOPS != 0;
-                if is_window && coord.wild == 0 && self.reader.sizes.is_of_arguments(length) {
-                    self.work.windows.push(Window {
-                        length,
-                        is_stride: false,
-                    });
-                } else if is_window && self.is_stride(*written, length) {
-                    self.work.windows.push(Window {
-                        length,
-                        is_stride: true,
-                    });
+                if !is_window || !self.reader.sizes.is_of_arguments(length) {
+                    continue;
+                }
+                let is_stride = coord.wild != 0;
+                if !is_stride || multiplies_by(*written, length) {
+                    self.work.windows.push(Window { length, is_stride });
                 }
             }
         }
@@ -534,14 +536,6 @@ impl Walker<'_> {
                 is_repeated,
             });
         }
-    }
-
-    /// Whether a coordinate multiplies something by this value of the arguments.
-    fn is_stride(&self, coord: Expr, length: Expr) -> bool {
-        self.reader.sizes.is_of_arguments(length)
-            && coord.contains(&mut |node| {
-                matches!(*node.kind(), Kind::Binary(BinOp::Mul, a, b) if a == length || b == length)
-            })
     }
 
     /// Whether a coordinate goes in steps that only a call decides, with no loop to fill the gaps as in

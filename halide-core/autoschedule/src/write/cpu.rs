@@ -89,8 +89,10 @@ fn prefetch(
     nodes: &[usize],
     ahead: i64,
 ) -> Result<()> {
-    let sources = nodes.iter().filter_map(|&it| writer.sources[it]);
-    for (source, name) in sources.zip(host.levels[level as usize].iter().cycle()) {
+    let Some(name) = &host.levels[level as usize] else {
+        return Ok(());
+    };
+    for source in nodes.iter().filter_map(|&it| writer.sources[it]) {
         let script = writer.script.on_handle(host.handle);
         let (source, var) = (script.handle(source, 0), script.name(name));
         script.add(Action::Prefetch { source, var, ahead })?;
@@ -120,12 +122,7 @@ fn place(writer: &mut Writer, tree: &Tree, hosts: &[Host], visit: &Visit) -> Res
     let Place::At(host, level) = writer.pricer.state.places[node] else {
         unreachable!("a member is in a loop")
     };
-    let mut outermost = host;
-    while let Place::At(next, _) =
-        writer.pricer.state.places[writer.pricer.model.works[outermost].node]
-    {
-        outermost = next;
-    }
+    let outermost = writer.pricer.state.outermost(writer.pricer.model, host);
     let (host, outermost) = (host_of(tree, hosts, host), host_of(tree, hosts, outermost));
     let stage = writer.stage(node);
     let script = writer.script.on(stage, 0);
