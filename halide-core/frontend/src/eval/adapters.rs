@@ -45,6 +45,8 @@ pub enum Adapter {
     Chain,
     /// The iterator, and an `Option` of the one that has been started at each end. Then [`ITEMS_IN_EACH`].
     Flatten,
+    /// The two fields of a `Peekable`, or references to them.
+    Peekable,
 }
 
 pub const INNER: usize = 0;
@@ -376,6 +378,7 @@ impl Evaluator<'_> {
             }
             Adapter::Flatten => self.drive_flatten(place, drive, sink),
             Adapter::Zip => self.drive_zip(place, drive, sink),
+            Adapter::Peekable => self.drive_peekable(place, drive, sink),
             _ if drive.backward => self.count_backward(adapter, place, drive, sink),
             _ => self.count_forward(adapter, place, drive, sink),
         }

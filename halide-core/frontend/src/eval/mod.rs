@@ -36,6 +36,7 @@ mod own_iterators;
 mod panics;
 mod parts;
 mod patterns;
+mod peekable;
 mod places;
 mod ranges;
 mod results;

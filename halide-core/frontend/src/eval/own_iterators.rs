@@ -21,6 +21,9 @@ impl Evaluator<'_> {
 
     /// `into_iter`.
     pub(super) fn own_iterator(&mut self, span: Span, items: Value, ty: &Ty) -> Flow<Value> {
+        if self.is_peekable(ty) {
+            return self.peekable(span, items);
+        }
         let (owner, types) = (self.index.known("IntoIterator"), std::slice::from_ref(ty));
         match self.selection(span, owner, types)? {
             Selection::Impl(block, _) if !self.index.is_library(block) => {
@@ -57,7 +60,7 @@ impl Evaluator<'_> {
             _ => generics[0].clone(),
         };
         arguments[0] = self.own_iterator(span, arguments[0].clone(), &passed)?;
-        let generics = [&[self.items_type(span, &passed)?], &generics[1..]].concat();
+        let generics = [&[self.items_type(span, &generics[0])?], &generics[1..]].concat();
         self.iterator_method(span, &declared.name, &generics, arguments)
     }
 

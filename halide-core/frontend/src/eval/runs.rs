@@ -343,6 +343,7 @@ impl Evaluator<'_> {
                 }
                 length
             }
+            Adapter::Peekable => Some(self.peekable_length(span, &parts, inner)?),
             Adapter::Zip => self
                 .remaining(span, &parts[1])?
                 .map(|other| inner.min(other)),

@@ -92,7 +92,7 @@ impl Evaluator<'_> {
                 has_length,
                 ..Trust::NOTHING
             },
-            Adapter::Rev | Adapter::Take => inner.and(Trust::LENGTH),
+            Adapter::Rev | Adapter::Take | Adapter::Peekable => inner.and(Trust::LENGTH),
             Adapter::Zip => inner.and(self.trust(span, &parts[1])?),
             Adapter::Chain => inner.and(self.trust(span, &parts[1])?).and(Trust::LENGTH),
             _ => Trust::NOTHING,

@@ -180,7 +180,8 @@ impl Evaluator<'_> {
                 span,
                 "a list cannot `zip` iterators that filter, flatten or chain: `zip` the ranges first, or use `enumerate`"
             ),
-            Adapter::Fuse | Adapter::Flatten => return refuse_started(span),
+            Adapter::Peekable if parts[1].content().is_none() => return Ok(inner),
+            Adapter::Fuse | Adapter::Flatten | Adapter::Peekable => return refuse_started(span),
             _ if depth == Depth::Nested => refuse!(
                 span,
                 "inside a list's `flat_map`, an adapter cannot count filtered items or end early: find where the row ends in a stage, and make that the end of its range"
