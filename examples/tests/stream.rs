@@ -57,10 +57,12 @@ fn a_file_of_ten_times_the_cap_gives_the_bits_of_one_call() {
 fn bad_input_is_refused_with_its_cause() {
     let folder = tempdir().unwrap();
     fs::write(folder.path().join("in"), [9; 12]).unwrap();
+    fs::hard_link(folder.path().join("in"), folder.path().join("link")).unwrap();
     for (arguments, cause) in [
         ("absent out --width 4", "cannot open absent"),
         ("in out --width 5", "12 bytes are not whole rows of 5"),
         ("in ./in --width 4", "would overwrite the input"),
+        ("in link --width 4", "would overwrite the input"),
         ("in out --width 4 --memory 0", "raise --memory"),
     ] {
         let error = stream(folder.path(), "$(ulimit -d)", arguments).unwrap_err();

@@ -6,7 +6,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use halide_rt::prelude::*;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -75,7 +75,7 @@ fn stream(arguments: &Arguments) -> Result<()> {
     let source = Region::try_new([0, 0], [width, bytes / width])?;
     let target = Region::new(source.extents().map(|extent| extent.div_ceil(2)));
 
-    let is_the_input = fs::canonicalize(to).ok() == Some(fs::canonicalize(from)?);
+    let is_the_input = to.exists() && same_file::is_same_file(from, to)?;
     ensure!(!is_the_input, "the output would overwrite the input");
     let mut output = File::create(to).with_context(|| format!("cannot create {}", to.display()))?;
     let budget = arguments.memory.saturating_mul(1 << 20) / CAP_PER_BUFFER_BYTE;
