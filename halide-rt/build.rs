@@ -1,4 +1,5 @@
-//! Tells users' build scripts which devices to compile kernels for, as `DEP_HALIDE_RT_DEVICES`.
+//! Tells users' build scripts which devices to compile kernels for, as `DEP_HALIDE_RT_DEVICES`, and
+//! whether Python may call them, as `DEP_HALIDE_RT_PYTHON`.
 
 fn main() {
     let features = [
@@ -12,5 +13,6 @@ fn main() {
         names.push("none");
     }
     println!("cargo::metadata=devices={}", names.join(","));
+    println!("cargo::metadata=python={}", cfg!(feature = "python"));
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -4,6 +4,7 @@
 //! at import and calls the compiled code directly, so no Rust is written for each conversion.
 
 use crate::Item;
+use halide_manifest::Takes;
 use halide_manifest::{BufferType, Code, Constructor, Instance, Layout};
 use halide_manifest::{ParameterKind, Returned, Signature};
 use proc_macro2::{Ident, TokenStream};
@@ -98,14 +99,19 @@ impl Writer<'_> {
                 .map_or(&[][..], Vec::as_slice);
             let has_kernels = variants.iter().any(|variant| variant.has_kernels);
             let entries = entries(variants);
-            quote!(#runtime::python::Schedule { has_kernels: #has_kernels, entries: #entries })
+            let takes_any_layout = variants.iter().all(|it| it.takes == Takes::AnyLayout);
+            quote!(#runtime::python::Schedule {
+                has_kernels: #has_kernels,
+                takes_any_layout: #takes_any_layout,
+                entries: #entries,
+            })
         });
         let mut variants = instance
             .schedules
             .iter()
             .flatten()
             .chain(&instance.required);
-        let takes_parts = variants.all(|variant| variant.takes_parts);
+        let takes_parts = variants.all(|variant| variant.takes >= Takes::Parts);
         quote!(#runtime::python::Compiled {
             metadata: self::INSTANCES[#place],
             generics: &[#(#generics),*],

@@ -21,6 +21,7 @@
 use crate::parts::Parts;
 use crate::results::Results;
 use crate::{Item, metadata, python};
+use halide_manifest::Takes;
 use halide_manifest::{BufferType, ParameterKind, Signature};
 use halide_manifest::{Code, Instance, Variant};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -362,7 +363,7 @@ impl<'a> Wrappers<'a> {
         if instances
             .filter_map(pick)
             .flatten()
-            .all(|it| it.takes_parts)
+            .all(|it| it.takes >= Takes::Parts)
         {
             return TokenStream::new();
         }

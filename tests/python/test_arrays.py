@@ -127,12 +127,28 @@ def test_one_channel_needs_no_axis():
     assert_same(filters.reverse(image), image)
 
 
-def test_channels_that_are_not_side_by_side():
-    image = noise((6, 7, 3), np.uint8)
-    assert_same(filters.reverse(image[..., ::-1]), image)
-    planes = np.zeros((3, 6, 7), np.uint8)
-    filters.reverse(image, out=planes.transpose(1, 2, 0))
-    assert_same(planes[0], image[..., 2])
+CHANNELS = {
+    "backwards": lambda values: values[..., ::-1].copy()[..., ::-1],
+    "planar": lambda values: values.transpose(2, 0, 1).copy().transpose(1, 2, 0),
+    "fortran": np.asfortranarray,
+    "spread": lambda values: values.repeat(2, axis=2)[..., ::2],
+}
+
+
+@pytest.mark.parametrize("layout", CHANNELS)
+@pytest.mark.parametrize("shape", [(6, 7, 3), (1, 1, 3), (700, 900, 3)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_channels_that_are_not_side_by_side(layout, shape, dtype):
+    image = noise(shape, dtype)
+    given, out = CHANNELS[layout](image), CHANNELS[layout](np.zeros_like(image))
+    assert_same(filters.reverse(given), image[..., ::-1])
+    assert peak_bytes(lambda: filters.reverse(given, out=out)) < 4096
+    assert np.array_equal(out, image[..., ::-1])
+
+
+def test_broadcast_channels():
+    image = np.broadcast_to(noise((6, 7, 1), np.uint8), (6, 7, 3))
+    assert np.array_equal(filters.reverse(image), image)
 
 
 def test_other_buffers():

@@ -37,6 +37,12 @@ def test_numpy_arrays_on_a_gpu_schedule():
     assert_same(lazy.compute(), reference.blur(image))
 
 
+def test_channels_of_any_layout_on_a_gpu_schedule():
+    image, planes = noise((20, 33, 3), np.uint8), np.zeros((3, 20, 33), np.uint8)
+    filters.reverse(image[..., ::-1], out=planes.transpose(1, 2, 0), schedule="gpu")
+    assert_same(planes, image.transpose(2, 0, 1))
+
+
 def test_values_and_lists_from_a_gpu_schedule():
     image = noise((20, 33), np.uint8)
     (spots, points, total), expected = (
@@ -144,17 +150,21 @@ def test_a_kernel_uses_the_arrays_own_memory_on_their_stream(
 @pytest.mark.parametrize(
     "view", [np.s_[:, 1:], np.s_[::-1], np.s_[:, ::2], np.s_[..., ::-1]]
 )
-def test_other_layouts_are_copied_on_the_device(driver, cupy, view):
-    made = []
-    cupy.empty = lambda shape, dtype: (
-        made.append(CupyArray(np.zeros(shape, dtype))) or made[-1]
-    )
-    image, out = (CupyArray(noise((4, 16, 3), np.uint8)[view]) for _ in range(2))
+def test_every_layout_is_used_where_it_is(driver, cupy, view):
+    cupy.empty = None
+    wholes = [noise((4, 16, 3), np.uint8) for _ in range(2)]
+    image, out = (CupyArray(whole[view]) for whole in wholes)
     filters.reverse(image, out=out)
-    assert only_launch(driver()) == (STREAM, {each.address for each in made})
-    assert_same(made[0].values, image.values)
-    # No kernel ran, so the copy of the output is as it was made.
-    assert not out.values.any()
+    # A kernel is given the aligned address at or below each view's lowest byte.
+    assert only_launch(driver()) == (STREAM, {whole.ctypes.data for whole in wholes})
+
+
+def test_an_output_among_the_rows_of_an_input_is_copied(driver, cupy):
+    whole = noise((4, 32), np.uint8)
+    image, out = CupyArray(whole[:, :16]), CupyArray(whole[:, 16:])
+    filters.reverse(image, out=out)
+    _, buffers = only_launch(driver())
+    assert image.address in buffers and out.address not in buffers
 
 
 def test_a_call_waits_if_it_cannot_ask_for_the_stream(driver):

@@ -32,7 +32,7 @@ struct hl_dimension {
 
 // A buffer argument.
 struct hl_buffer {
-    // The element at the min corner.
+    // Index 0, which is the element at the min corner unless `first` says otherwise.
     void *host;
     const struct hl_dimension *dims;
     // Null unless the function has kernels.
@@ -40,6 +40,10 @@ struct hl_buffer {
     // The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
     // larger one. Unless the buffer is empty, it lies inside this.
     const struct hl_dimension *whole;
+    // The scalars from one component of an element to the next.
+    int64_t component_stride;
+    // The scalars from `host` to the min corner. It is 0 unless the function has kernels that take any layout.
+    int64_t first;
 };
 
 // A piece of a message.

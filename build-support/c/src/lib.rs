@@ -189,7 +189,12 @@ impl Writer {
                 }
             }
             Parameter::List(_) => {}
-            Parameter::Buffer { buffer, dims, .. } => {
+            Parameter::Buffer {
+                buffer,
+                dims,
+                spacing,
+                ..
+            } => {
                 let name = self.buffer_name(*buffer);
                 let given = format!("((const struct hl_buffer *){argument})");
                 self.line(format_args!(
@@ -199,6 +204,15 @@ impl Writer {
                 self.mirrored.remove(buffer);
                 if !self.kernels.is_empty() {
                     self.name_mirror(*buffer, &format!("{given}->mirror"));
+                }
+                let fields = [
+                    (spacing.component_stride, "component_stride"),
+                    (spacing.first, "first"),
+                ];
+                for (var, field) in fields {
+                    if let Some(name) = var.map(var_name) {
+                        self.line(format_args!("const int64_t {name} = {given}->{field};"));
+                    }
                 }
                 for (at, dim) in dims.iter().enumerate() {
                     let fields = [

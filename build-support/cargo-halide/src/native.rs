@@ -99,6 +99,7 @@ impl Code {
                     host,
                     dims,
                     components: *components,
+                    component_stride: 1,
                     is_initialized: true,
                 },
             });

@@ -36,6 +36,8 @@ pub enum Argument<'a> {
         dims: &'a [Dimension],
         /// The scalars in one element.
         components: usize,
+        /// The scalars from one of those to the next.
+        component_stride: i64,
         /// Whether a written buffer holds values that a device must be given.
         is_initialized: bool,
     },
@@ -161,7 +163,12 @@ impl Argument<'_> {
     fn raw(&self) -> RawBuffer<'_> {
         match *self {
             Argument::Scalars(_) | Argument::List(_) => RawBuffer::new(std::ptr::null_mut(), &[]),
-            Argument::Buffer { host, dims, .. } => RawBuffer::new(host.cast(), dims),
+            Argument::Buffer {
+                host,
+                dims,
+                component_stride,
+                ..
+            } => RawBuffer::new(host.cast(), dims).spaced(component_stride, 0),
         }
     }
 
@@ -178,6 +185,7 @@ impl Argument<'_> {
                     host,
                     dims,
                     components,
+                    component_stride,
                     is_initialized,
                 },
                 Parameter::Buffer {
@@ -194,6 +202,7 @@ impl Argument<'_> {
                     dims: dims.to_vec(),
                     scalar_bytes: buffer.element().bytes() as usize,
                     components,
+                    component_stride,
                 };
                 // SAFETY: By this function's contract, `host` has all the elements that `dims`
                 // names, and nothing else uses them if they are written.

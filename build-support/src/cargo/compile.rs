@@ -9,6 +9,7 @@ use super::supervisor::Journal;
 use super::{Result, faults, files};
 use halide_core::diagnostic::{self, Diagnostic};
 use halide_core::ir::{Action, Directive, Memory, Module};
+use halide_core::manifest::Takes;
 use halide_core::with_large_stack;
 use halide_llvm::device::{Api, Devices};
 use halide_llvm::{self as llvm, Diagnostics, Instruments, Lines, Output};
@@ -260,11 +261,15 @@ impl Compiler<'_> {
         })?;
         remarks.extend(stack_warning(job, diagnostics.stack_bytes(&job.symbol)));
         let (symbol, bytes) = (job.symbol.clone(), object.into());
+        let takes = match !has_kernels || job.algorithm.pipeline.kernels_take_any_layout {
+            true => Takes::AnyLayout,
+            false => Takes::Parts,
+        };
         Ok((
             Object {
                 symbol,
                 has_kernels,
-                takes_parts: true,
+                takes,
                 bytes,
             },
             remarks,

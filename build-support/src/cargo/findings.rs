@@ -11,6 +11,7 @@ use super::sources::Sources;
 use super::targets::Kind;
 use super::{Result, arguments, faults, hints};
 use halide_core::diagnostic::Diagnostic;
+use halide_core::ir::Pipeline;
 use halide_core::ir::{Cpu, Target};
 use halide_core::manifest::{self, Code, Entry, Findings, Message, Site};
 use halide_core::schedule::leaves_vectors_to_gpu;
@@ -147,6 +148,10 @@ impl<'a> Ledger<'a> {
             schedules: empty,
         };
         if settings.compiles(&function.name) {
+            let pipeline = Pipeline {
+                kernels_take_any_layout: settings.serves_python,
+                ..pipeline
+            };
             let algorithm =
                 Algorithm::new(pipeline, label, reflection, index.source_key(*id, &notes));
             let baseline = Target::new(&settings.targets[0].triple, Cpu::Baseline);

@@ -10,6 +10,7 @@ use super::faults;
 use super::settings::Settings;
 use halide_core::diagnostic::Diagnostic;
 use halide_core::ir::{Digest, Expr, Kind, Map, Pipeline, Schedule, Set, Target};
+use halide_core::manifest::Takes;
 use halide_core::manifest::{Reflection, Variant};
 #[cfg(feature = "llvm")]
 use halide_core::{
@@ -55,8 +56,7 @@ halide_core::records! {
     pub struct Object {
         pub symbol: String,
         pub has_kernels: bool,
-        /// Whether it looks at the whole image that a buffer may be a part of.
-        pub takes_parts: bool,
+        pub takes: Takes,
         pub bytes: Box<[u8]>,
     }
 }
@@ -148,7 +148,7 @@ impl Job {
             cpu: format!("{:?}", self.target.cpu),
             symbol: object.symbol.clone(),
             has_kernels: object.has_kernels,
-            takes_parts: object.takes_parts,
+            takes: object.takes,
         })
     }
 

@@ -8,6 +8,7 @@ use super::jobs::{Compiled, Jobs, Object};
 use super::settings::Settings;
 use super::{Result, files};
 use halide_core::ir::{Map, Target};
+use halide_core::manifest::Takes;
 use halide_core::manifest::{self, Unreadable};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -44,7 +45,7 @@ impl From<EarlyArchive> for Archive {
         let objects = objects.into_iter().map(|object| Object {
             symbol: object.symbol,
             has_kernels: object.has_kernels,
-            takes_parts: false,
+            takes: Takes::Wholes,
             bytes: object.bytes,
         });
         let objects = objects.collect();

@@ -21,6 +21,8 @@ pub struct Settings {
     pub targets: Vec<Target>,
     /// The devices that kernels are compiled for, by the names of `halide-rt`'s features.
     pub devices: Vec<String>,
+    /// Whether Python may call the pipelines, with other libraries' arrays on those devices.
+    pub serves_python: bool,
     pub cfg: Cfg,
     pub libraries: Libraries,
     pub threads: usize,
@@ -59,6 +61,7 @@ impl Settings {
             from_cargo("DEP_HALIDE_RT_DEVICES").unwrap_or_else(|_| "cuda,opencl,sim".to_owned());
         Ok(Settings {
             devices: list(&devices).map(String::from).collect(),
+            serves_python: from_cargo("DEP_HALIDE_RT_PYTHON").is_ok_and(|it| it == "true"),
             package_name: from_cargo("CARGO_PKG_NAME")?,
             package_version: from_cargo("CARGO_PKG_VERSION")?,
             work_dir: work_dir()?,

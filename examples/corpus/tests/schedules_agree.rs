@@ -238,6 +238,7 @@ impl Memory {
                 host,
                 dims,
                 components: *components,
+                component_stride: 1,
                 is_initialized: true,
             },
         }

@@ -1,7 +1,7 @@
 //! Arguments whose types are known only at run time.
 
 use super::{Stop, Value, malformed};
-use halide_ir::{ParameterDimension, Scalar, Var};
+use halide_ir::{ParameterDimension, ParameterSpacing, Scalar, Var};
 
 /// What a caller passes for one parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +35,12 @@ impl From<Array> for Arg {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Array {
     pub scalar: Scalar,
-    /// Adjacent scalars in each element.
+    /// The scalars in each element.
     pub components: usize,
+    /// The scalars from one of those to the next.
+    pub component_stride: i64,
+    /// The index of the min corner.
+    pub first: i64,
     pub axes: Vec<Axis>,
     /// The `(min, extent)` of each dimension of the larger image that this is a part of, if any.
     pub within: Option<Vec<(i64, i64)>>,
@@ -72,6 +76,8 @@ impl Array {
         Array {
             scalar,
             components,
+            component_stride: 1,
+            first: 0,
             axes,
             within: None,
             values,
@@ -151,13 +157,19 @@ impl Array {
     }
 
     /// The value of each variable that a parameter with these dimensions binds.
-    pub fn bindings(&self, dims: &[ParameterDimension]) -> Vec<(Var, i64)> {
+    pub fn bindings(
+        &self,
+        dims: &[ParameterDimension],
+        spacing: &ParameterSpacing,
+    ) -> Vec<(Var, i64)> {
         let given = self.axes.iter().zip(self.whole());
         let values =
             given.map(|(axis, (min, extent))| [axis.min, axis.extent, axis.stride, min, extent]);
         let pairs = dims.iter().zip(values);
         pairs
             .flat_map(|(dim, values)| dim.vars().zip(values))
+            .chain(spacing.component_stride.zip(Some(self.component_stride)))
+            .chain(spacing.first.zip(Some(self.first)))
             .collect()
     }
 
@@ -202,12 +214,14 @@ impl Array {
         )
     }
 
-    /// How many scalars from the min corner each of `values` lies in memory.
+    /// How many scalars from index 0 each of `values` lies in memory.
     pub fn offsets(&self) -> Vec<i64> {
         if self.values.is_empty() {
             return Vec::new();
         }
-        let mut offsets: Vec<i64> = (0..self.components as i64).collect();
+        let mut offsets: Vec<i64> = (0..self.components as i64)
+            .map(|at| self.first + at * self.component_stride)
+            .collect();
         for axis in &self.axes {
             let inner = std::mem::take(&mut offsets);
             for step in 0..axis.extent {
@@ -223,8 +237,9 @@ impl Array {
             return 0..0;
         }
         let reaches = self.axes.iter().map(|axis| (axis.extent - 1) * axis.stride);
+        let reaches = reaches.chain([(self.components as i64 - 1) * self.component_stride]);
         let below: i64 = reaches.clone().map(|reach| reach.min(0)).sum();
         let above: i64 = reaches.map(|reach| reach.max(0)).sum();
-        below..above + self.components as i64
+        self.first + below..self.first + above + 1
     }
 }

@@ -100,15 +100,12 @@ impl<'a> Code<'a> {
     pub fn of_function(function: &'a Function) -> Result<Self, Stop> {
         let mut decoder = Decoder::default();
         for parameter in &function.parameters {
-            let vars = match parameter {
-                Parameter::Scalars(vars) => vars.clone(),
-                Parameter::List(_) => Vec::new(),
-                Parameter::Buffer { buffer, dims, .. } => {
-                    decoder.slot(Name::Buffer(*buffer));
-                    dims.iter().flat_map(|dim| dim.vars()).collect()
-                }
-            };
-            vars.iter()
+            if let Parameter::Buffer { buffer, .. } = parameter {
+                decoder.slot(Name::Buffer(*buffer));
+            }
+            parameter
+                .vars()
+                .iter()
                 .try_for_each(|&var| decoder.bind(var).map(drop))?;
         }
         for constant in &function.constants {

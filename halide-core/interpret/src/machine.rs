@@ -134,12 +134,13 @@ fn bind(
                 Parameter::Buffer {
                     buffer,
                     dims,
+                    spacing,
                     written,
                 },
                 Arg::Buffer(array),
             ) if dims.len() == array.axes.len() && buffer.element() == array.scalar => {
                 array.check_inside_whole(place)?;
-                for (var, value) in array.bindings(dims) {
+                for (var, value) in array.bindings(dims, spacing) {
                     item.set(code.lane_of(var), value);
                 }
                 let role = [Role::ReadOnly, Role::Output][usize::from(*written)];

@@ -164,7 +164,8 @@ by_hash!(InputId, Memory, Numbering, Scalar, Source, StageId);
 by_fields! {
     Pipeline {
         name, span, fast_math, arguments, scalars, inputs, outputs, tables, stages, iterations,
-        preconditions, failures, carriers, clearance, spans, numbering, duties, parameters, results
+        preconditions, failures, carriers, clearance, spans, numbering, duties, parameters, results,
+        kernels_take_any_layout
     }
     ScalarArgument { name, span, vars, min, max, default, variants }
     BufferArgument { name, span, scalar, components, dims, part }

@@ -157,11 +157,35 @@ pub enum Parameter {
     Buffer {
         buffer: Buffer,
         dims: Vec<ParameterDimension>,
+        spacing: ParameterSpacing,
         written: bool,
     },
     /// A list of items made of this type, which a [`Delivery`](crate::Delivery) fills. Only the
     /// runtime knows what the argument points at.
     List(Scalar),
+}
+
+impl Parameter {
+    /// All that it binds.
+    pub fn vars(&self) -> Vec<Var> {
+        match self {
+            Parameter::Scalars(vars) => vars.clone(),
+            Parameter::List(_) => Vec::new(),
+            Parameter::Buffer { dims, spacing, .. } => {
+                let vars = dims.iter().flat_map(|dim| dim.vars());
+                vars.chain(spacing.component_stride)
+                    .chain(spacing.first)
+                    .collect()
+            }
+        }
+    }
+}
+
+/// The `Index` variables that receive these fields of an [`abi::Buffer`](crate::abi::Buffer), if the function wants them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ParameterSpacing {
+    pub component_stride: Option<Var>,
+    pub first: Option<Var>,
 }
 
 /// The `Index` variables that receive an [`abi::Dimension`](crate::abi::Dimension).

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use halide_manifest::HEADER_BYTES;
 
 /// Changes whenever the IR does. No prebuilt archive holds a payload.
-const VERSION: u32 = 5;
+const VERSION: u32 = 6;
 
 /// All that the simulator needs of a function.
 pub fn encode(function: &Function) -> Vec<u8> {
@@ -101,6 +101,7 @@ store_fields! {
     Launch { kernel, grid, threads, shared_bytes, values, buffers }
     Exchange { result, value, lane, width }
     ParameterDimension { min, extent, stride, whole }
+    ParameterSpacing { component_stride, first }
     Dimension { min, extent }
     Constant { buffer, values }
     Stage { name, span, vars, values, updates }
@@ -152,6 +153,6 @@ store_variants! {
     Memory { Heap, Stack, Register, GpuShared, Device, Mirrored }
     ErrorCode { OutOfBounds, Overflow, OutOfMemory, External, Precondition, Panic }
     MessagePart { Text(a), Value(a) }
-    Parameter { Scalars(vars), Buffer { buffer, dims, written }, List(scalar) }
+    Parameter { Scalars(vars), Buffer { buffer, dims, spacing, written }, List(scalar) }
     LoopRange { Domain(dim), Range { start, end, reversed } }
 }

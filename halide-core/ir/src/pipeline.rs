@@ -36,6 +36,9 @@ pub struct Pipeline {
     pub name: String,
     pub span: Span,
     pub fast_math: bool,
+    /// Whether a GPU schedule is to use a device's memory where it is, at any strides, as Python's arrays
+    /// need. That takes one more copy of each kernel.
+    pub kernels_take_any_layout: bool,
     /// The arguments of the compiled function, in order: the parameters, then the returned outputs.
     pub arguments: Vec<Argument>,
     pub scalars: Vec<ScalarArgument>,

@@ -692,11 +692,9 @@ impl Display for Function {
                 Parameter::Scalars(vars) => format!("scalar {}", printer.typed(vars)),
                 Parameter::List(scalar) => format!("list of {scalar}"),
                 Parameter::Buffer {
-                    buffer,
-                    dims,
-                    written,
+                    buffer, written, ..
                 } => {
-                    let vars = dims.iter().flat_map(|dim| dim.vars());
+                    let vars = parameter.vars().into_iter();
                     let dims = printer.list(&vars.map(Var::expr).collect::<Vec<_>>());
                     let role = if *written { "output" } else { "input" };
                     format!(

@@ -30,19 +30,16 @@ macro_rules! require {
 pub fn verify(function: &Function) -> Verdict {
     let mut verifier = Verifier::default();
     for parameter in &function.parameters {
-        match parameter {
-            Parameter::Scalars(vars) => vars.iter().try_for_each(|&var| verifier.bind(var))?,
-            Parameter::List(_) => {}
-            Parameter::Buffer {
-                buffer,
-                dims,
-                written,
-            } => {
-                verifier.declare(*buffer, *written, None)?;
-                let mut vars = dims.iter().flat_map(|dim| dim.vars());
-                vars.try_for_each(|var| verifier.bind(var))?;
-            }
+        if let Parameter::Buffer {
+            buffer, written, ..
+        } = parameter
+        {
+            verifier.declare(*buffer, *written, None)?;
         }
+        parameter
+            .vars()
+            .into_iter()
+            .try_for_each(|var| verifier.bind(var))?;
     }
     for constant in &function.constants {
         verifier.declare(constant.buffer, false, None)?;

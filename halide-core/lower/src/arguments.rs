@@ -15,16 +15,19 @@
 //!
 //! The runtime makes the copies, so their vector code is in a program once. Before any is made, it is
 //! offered the chance to avoid them or to keep them small (`build/offers`).
+//!
+//! Those copies are on the host. So for kernels that must take any layout, the body is built twice
+//! after all, and the second uses the strides that it is given.
 
 use super::entry::bind;
-use super::flatten::{Flat, FlatDimension};
+use super::flatten::{Flat, FlatDimension, Spacing};
 use halide_analysis::Facts;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::Region;
 use halide_ir::abi::CopySide;
 use halide_ir::{
     Allocation, Argument, Block, BoxCopy, Buffer, BufferArgument, Constant, Expr, Function, Map,
-    Memory, Parameter, ParameterDimension, Pipeline, Source, Stmt, TableId, Var,
+    Memory, Parameter, ParameterDimension, ParameterSpacing, Pipeline, Source, Stmt, TableId, Var,
 };
 
 pub struct Arguments {
@@ -35,7 +38,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn of(pipeline: &Pipeline) -> Arguments {
+    /// With `have_offsets`, a buffer's min corner need not be at index 0.
+    pub fn of(pipeline: &Pipeline, have_offsets: bool) -> Arguments {
         let mut arguments = Arguments {
             flats: Map::default(),
             parameters: Vec::new(),
@@ -47,14 +51,14 @@ impl Arguments {
                     .parameters
                     .push(Parameter::Scalars(pipeline.scalars[index].vars.clone())),
                 Argument::Input(id) => {
-                    arguments.add_buffer(Source::Input(id), &pipeline.inputs[id.0])
+                    arguments.add_buffer(Source::Input(id), &pipeline.inputs[id.0], have_offsets)
                 }
                 Argument::Output(index) if pipeline.is_list(*argument) => arguments
                     .parameters
                     .push(Parameter::List(pipeline.outputs[index].buffer.scalar)),
                 Argument::Output(index) => {
                     let output = &pipeline.outputs[index];
-                    arguments.add_buffer(Source::Stage(output.stage), &output.buffer);
+                    arguments.add_buffer(Source::Stage(output.stage), &output.buffer, have_offsets);
                 }
             }
         }
@@ -76,7 +80,7 @@ impl Arguments {
         arguments
     }
 
-    fn add_buffer(&mut self, source: Source, argument: &BufferArgument) {
+    fn add_buffer(&mut self, source: Source, argument: &BufferArgument, has_offset: bool) {
         let buffer = Buffer::fresh(&argument.name, argument.scalar);
         let dims = argument
             .part
@@ -92,13 +96,23 @@ impl Arguments {
         let flat = dims
             .iter()
             .map(|dim| FlatDimension::new(dim.min.expr(), dim.stride.expr()));
+        let var = |field| Var::index(&format!("{}.{field}", argument.name));
+        let spacing = ParameterSpacing {
+            component_stride: (argument.components > 1).then(|| var("component_stride")),
+            first: has_offset.then(|| var("first")),
+        };
+        let given = Spacing {
+            first: spacing.first.map_or(Expr::index(0), Var::expr),
+            component_stride: spacing.component_stride.map_or(Expr::index(1), Var::expr),
+        };
         self.flats.insert(
             source,
-            Flat::adjacent(buffer, argument.components, flat.collect()),
+            Flat::spaced(buffer, argument.components, given, flat.collect()),
         );
         self.parameters.push(Parameter::Buffer {
             buffer,
             dims,
+            spacing,
             written: matches!(source, Source::Stage(_)),
         });
     }
@@ -138,8 +152,7 @@ pub struct Usage<'a> {
     pub given: &'a Flat,
     /// All the points that it touches.
     pub region: &'a Region,
-    /// A dimension that has stride 1, min 0 and this extent.
-    pub interleaved: Option<(usize, i64)>,
+    pub strides: Strides,
     /// Whether rows are addressed from the first point that is touched. A caller who passes just
     /// the required region has aligned that point, and kernels test for it.
     pub from_first_touched: bool,
@@ -147,18 +160,59 @@ pub struct Usage<'a> {
     pub written: bool,
 }
 
+/// What the body assumes of a buffer's strides.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Strides {
+    Any,
+    /// The components are side by side, and so are the elements of a row.
+    Dense,
+    /// Dense, where the innermost dimension is this one, with min 0 and this extent.
+    Interleaved(usize, i64),
+}
+
+impl Strides {
+    /// The dimensions whose strides it fixes, with those.
+    fn fixed(self, argument: &BufferArgument) -> Vec<(usize, i64)> {
+        let components = argument.components as i64;
+        let mut fixed = match self {
+            Strides::Any => Vec::new(),
+            Strides::Dense => vec![(0, components)],
+            Strides::Interleaved(dim, extent) => {
+                vec![
+                    (dim, components),
+                    (usize::from(dim == 0), components * extent),
+                ]
+            }
+        };
+        fixed.truncate(argument.dims.len());
+        fixed
+    }
+
+    /// Whether a caller's buffer has them.
+    pub fn hold(self, argument: &BufferArgument, given: &Flat) -> Expr {
+        let holds = |(dim, stride): (usize, i64)| {
+            given.dims[dim].stride.equals(stride) | argument.part[dim].extent.expr().le(1)
+        };
+        let rows = Expr::all(self.fixed(argument).into_iter().map(holds));
+        match self != Strides::Any && argument.components > 1 {
+            true => rows.and(given.spacing().component_stride.equals(1)),
+            false => rows,
+        }
+    }
+}
+
 impl Working {
     pub fn new(usage: &Usage, facts: &mut Facts) -> Working {
         let Usage {
             argument,
             given,
-            interleaved,
+            strides,
             ..
         } = *usage;
         let (name, own) = (&argument.name, Region::of(&argument.part));
         let mut touched = usage.region.clone();
         let mut order: Vec<_> = (0..argument.dims.len()).collect();
-        if let Some((dim, extent)) = interleaved {
+        if let Strides::Interleaved(dim, extent) = strides {
             order[..=dim].rotate_right(1);
             touched.dims[dim] = Interval::new(Expr::index(0), Expr::index(extent - 1));
         }
@@ -168,11 +222,8 @@ impl Working {
             dense[dim] = facts.simplify(stride);
             stride = stride * touched.extent(dim);
         }
-        let fixed = &order[..order.len().min(if interleaved.is_some() { 2 } else { 1 })];
-        let as_expected = |&dim: &usize| {
-            given.dims[dim].stride.equals(dense[dim]) | argument.part[dim].extent.expr().le(1)
-        };
-        let mut suits = Expr::all(fixed.iter().map(as_expected));
+        let fixed = Vec::from_iter(strides.fixed(argument).into_iter().map(|(dim, _)| dim));
+        let mut suits = strides.hold(argument, given);
         let misfit = !suits;
         if usage.written {
             let within = |(part, whole): (&Interval, &Interval)| {
@@ -211,7 +262,24 @@ impl Working {
             };
             FlatDimension::new(min, stride)
         });
-        let flat = Flat::adjacent(buffer, argument.components, dims.collect());
+        let dims = dims.collect();
+        let mut choose = |part, theirs: Expr, ours| match theirs.is_constant() {
+            true => theirs,
+            false => bind(
+                &format!("{name}.{part}"),
+                direct.select(theirs, ours),
+                facts,
+                &mut copy_in,
+            ),
+        };
+        let spacing = Spacing {
+            first: choose("start", given.spacing().first, 0),
+            component_stride: match strides {
+                Strides::Any => choose("component_step", given.spacing().component_stride, 1),
+                _ => Expr::index(1),
+            },
+        };
+        let flat = Flat::spaced(buffer, argument.components, spacing, dims);
         let copy = |from: &Flat, to: &Flat, dims: &[Interval]| {
             Stmt::when(!direct, vec![Stmt::Copy(box_copy(from, to, dims))])
         };
@@ -258,13 +326,13 @@ impl Working {
     }
 }
 
-/// Between two buffers in each of which a point's components are side by side.
+/// Between two buffers, each of which has all of a point's components.
 fn box_copy(from: &Flat, to: &Flat, dims: &[Interval]) -> BoxCopy {
     let corner = Vec::from_iter(dims.iter().map(|dim| dim.min));
     let components = CopySide {
         extent: Expr::index(to.components.len() as i64),
-        to_stride: Expr::index(1),
-        from_stride: Expr::index(1),
+        to_stride: to.spacing().component_stride,
+        from_stride: from.spacing().component_stride,
     };
     let sides = dims.iter().enumerate().map(|(dim, interval)| CopySide {
         extent: interval.max - interval.min + 1,

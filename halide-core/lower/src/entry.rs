@@ -489,6 +489,7 @@ pub fn report_required(pipeline: &Pipeline, function: &mut Function) -> Result<(
     function.parameters.push(Parameter::Buffer {
         buffer,
         dims,
+        spacing: Default::default(),
         written: true,
     });
     function.constants.clear();

@@ -6,6 +6,7 @@
 
 use super::Lowering;
 use halide_analysis::bounds::Interval;
+use halide_analysis::simplify::simplify;
 use halide_ir::{
     Allocation, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Memory, Origins,
     Realization, Rewriter, Source, Stmt, Store, StoreMode, Var,
@@ -22,7 +23,7 @@ pub const STACK_LIMIT: i64 = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct Flat {
     /// For each component, its buffer and its offset from the point's address.
-    pub components: Vec<(Buffer, i64)>,
+    pub components: Vec<(Buffer, Expr)>,
     pub dims: Vec<FlatDimension>,
 }
 
@@ -32,6 +33,22 @@ pub struct FlatDimension {
     pub stride: Expr,
     /// The size of the circular buffer, if the storage is folded. `min` is then not used.
     pub fold: Option<Expr>,
+}
+
+/// Where the components of the point at the mins are, in a buffer that has them all.
+#[derive(Clone, Copy)]
+pub struct Spacing {
+    pub first: Expr,
+    pub component_stride: Expr,
+}
+
+impl Spacing {
+    pub fn adjacent() -> Spacing {
+        Spacing {
+            first: Expr::index(0),
+            component_stride: Expr::index(1),
+        }
+    }
 }
 
 impl FlatDimension {
@@ -47,11 +64,43 @@ impl FlatDimension {
 impl Flat {
     /// One buffer, in which a point's components are side by side.
     pub fn adjacent(buffer: Buffer, components: usize, dims: Vec<FlatDimension>) -> Flat {
+        Flat::spaced(buffer, components, Spacing::adjacent(), dims)
+    }
+
+    /// One buffer for all of a point's components.
+    pub fn spaced(
+        buffer: Buffer,
+        components: usize,
+        spacing: Spacing,
+        dims: Vec<FlatDimension>,
+    ) -> Flat {
+        let offset = |at: i64| simplify(spacing.first + spacing.component_stride * at);
         Flat {
             components: (0..components as i64)
-                .map(|offset| (buffer, offset))
+                .map(|at| (buffer, offset(at)))
                 .collect(),
             dims,
+        }
+    }
+
+    /// One buffer for each component.
+    pub fn separate(buffers: &[Buffer], dims: Vec<FlatDimension>) -> Flat {
+        Flat {
+            components: buffers
+                .iter()
+                .map(|&buffer| (buffer, Expr::index(0)))
+                .collect(),
+            dims,
+        }
+    }
+
+    /// Of one that has a single buffer.
+    pub fn spacing(&self) -> Spacing {
+        let first = self.components[0].1;
+        let second = self.components.get(1);
+        Spacing {
+            first,
+            component_stride: second.map_or(Expr::index(1), |it| simplify(it.1 - first)),
         }
     }
 
@@ -69,10 +118,7 @@ impl Flat {
             };
             stride = stride * dim.room;
         }
-        Flat {
-            components: buffers.iter().map(|&buffer| (buffer, 0)).collect(),
-            dims,
-        }
+        Flat::separate(buffers, dims)
     }
 
     pub fn buffer(&self) -> Buffer {
@@ -91,7 +137,7 @@ impl Flat {
                 .iter()
                 .zip(site)
                 .map(along)
-                .fold(Expr::index(offset), |sum, term| sum + term),
+                .fold(offset, |sum, term| sum + term),
         )
     }
 

@@ -52,7 +52,10 @@ impl<'a> Lowering<'a> {
         target: &'a Target,
         symbol: &str,
     ) -> (Self, Function) {
-        let arguments = Arguments::of(algorithm);
+        let arguments = Arguments::of(
+            algorithm,
+            algorithm.kernels_take_any_layout && plans.otherwise.uses_gpu(),
+        );
         let function = arguments.function(algorithm, symbol);
         let lowering = Lowering {
             algorithm,
@@ -71,7 +74,7 @@ impl<'a> Lowering<'a> {
 
 /// A function that says what a call would need of each input, before it is optimised.
 pub fn required(algorithm: &Pipeline, symbol: &str) -> Result<Function> {
-    let mut function = Arguments::of(algorithm).function(algorithm, symbol);
+    let mut function = Arguments::of(algorithm, false).function(algorithm, symbol);
     entry::report_required(algorithm, &mut function)?;
     Ok(function)
 }

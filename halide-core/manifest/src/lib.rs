@@ -37,7 +37,7 @@ pub use stack::{STACK_BYTES, with_large_stack};
 pub use tokens::{ItemTokens, TokenRange};
 
 /// Changes with the layout of any record, and with the calling convention.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 /// The variable in which the build script gives rustc the manifest's folder.
 pub const FOLDER_VARIABLE: &str = "HALIDE_MANIFEST";
@@ -187,8 +187,7 @@ records! {
         pub cpu: String,
         pub symbol: String,
         pub has_kernels: bool,
-        /// Whether a buffer may be a part of a larger image. Only old archives' code says no.
-        pub takes_parts: bool,
+        pub takes: Takes,
     }
 
     pub struct Argument {
@@ -208,3 +207,17 @@ records! {
         pub variants: Vec<(String, i64)>,
     }
 }
+
+/// The buffers that compiled code can be given. Each includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Takes {
+    /// Whole images alone. Only old archives have such code.
+    #[default]
+    Wholes,
+    /// Parts of larger images too. An element's components are side by side, and rows on a device are dense.
+    Parts,
+    AnyLayout,
+}
+
+// Prebuilt archives hold these places.
+store_variants! { Takes { Wholes, Parts, AnyLayout } }

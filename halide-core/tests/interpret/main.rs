@@ -37,6 +37,7 @@ impl Rig {
         let parameter = |buffer, written| Parameter::Buffer {
             buffer,
             dims: vec![ParameterDimension::fresh("argument")],
+            spacing: Default::default(),
             written,
         };
         let function = Function {

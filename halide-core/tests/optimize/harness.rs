@@ -37,6 +37,7 @@ impl Sample {
         let buffer = |buffer, written| Parameter::Buffer {
             buffer,
             dims: vec![ParameterDimension::fresh("argument")],
+            spacing: Default::default(),
             written,
         };
         let scalars = self.arguments.iter().filter_map(|it| it.as_var());

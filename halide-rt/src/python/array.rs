@@ -5,6 +5,7 @@ use super::parts::{SCALARS, dtype_name};
 use super::scripts::Scripts;
 use super::stream::Stream;
 use crate::ScalarType;
+use crate::buffer::DEVICE_ALIGNMENT;
 use dlpark::DlpackFlags;
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDeviceType};
 use dlpark::python::{ImportedDlpack, from_dlpack};
@@ -224,6 +225,15 @@ impl<'a, 'py> Array<'a, 'py> {
             }
         }
         span
+    }
+
+    /// The addresses that go to the host and back with it, if a stage there uses memory on a device.
+    pub fn moved_span(&self) -> Range<usize> {
+        let span = self.span();
+        match self.home == Home::Cuda && !span.is_empty() {
+            true => span.start - span.start % DEVICE_ALIGNMENT as usize..span.end,
+            false => span,
+        }
     }
 
     /// Whether its scalars are side by side, with the last axis innermost.

@@ -196,7 +196,7 @@ impl<'a, 'py> Call<'a, 'py> {
                 && overlap::check_written(array, others.map(|(_, it)| it), self.maker.scripts)?;
             let has_odd_bools = !slot.is_output() && layout::has_odd_bools(array);
             // On a device an array moves with its gaps, in which the other may be.
-            if layout::is_usable(array, slot)
+            if layout::is_usable(array, &self.instance.compiled.schedules[self.schedule])
                 && !has_odd_bools
                 && !(is_entangled && array.home == Home::Cuda)
             {

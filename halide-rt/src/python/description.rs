@@ -60,6 +60,8 @@ pub struct Compiled {
 }
 
 pub struct Schedule {
+    /// Only code from a prebuilt archive may not, and then it is given copies.
+    pub takes_any_layout: bool,
     pub has_kernels: bool,
     pub entries: &'static [(CpuLevel, Entry)],
 }

@@ -4,11 +4,11 @@
 //! `In<[u16; 3], 2>`, two dimensions with the extents 640 and 480 and strides of 3 and 1920 scalars.
 
 use super::array::{Array, Axis, Home};
+use super::description::Schedule;
 use super::instance::Slot;
 use super::native::Memory;
 use super::shapes::shape_text;
 use crate::ScalarType;
-use crate::buffer::DEVICE_ALIGNMENT;
 use crate::runtime::Dimension;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -27,22 +27,16 @@ pub fn check_lengths(array: &Array) -> PyResult<()> {
     )))
 }
 
-/// Whether compiled code can use the array's own memory.
-pub fn is_usable(array: &Array, slot: Slot) -> bool {
+/// Whether the schedule's code can use the array's own memory.
+pub fn is_usable(array: &Array, schedule: &Schedule) -> bool {
     let bytes = array.scalar_bytes();
-    let is_stepped = |axis: &&Axis| axis.length > 1;
-    let (dimensions, channels) = array.axes.split_at(slot.rank());
-    let mut strides = dimensions.iter().filter(is_stepped).map(|axis| axis.stride);
-    let has_whole_elements = !array.is_byte_swapped
+    let is_whole =
+        |axis: &Axis| axis.length < 2 || axis.stride.unsigned_abs().is_multiple_of(bytes);
+    let has_whole_scalars = !array.is_byte_swapped
         && array.address.is_multiple_of(bytes)
-        && (strides.clone()).all(|stride| stride.unsigned_abs().is_multiple_of(bytes))
-        && (channels.iter().filter(is_stepped)).all(|axis| axis.stride == bytes as isize);
-    // The runtime would rearrange any other memory of a device by way of the host.
-    let innermost = dimensions.last().filter(is_stepped);
-    let suits_kernels = (array.address as u64).is_multiple_of(DEVICE_ALIGNMENT)
-        && strides.all(|stride| stride >= 0)
-        && innermost.is_none_or(|axis| axis.stride == slot.part.bytes() as isize);
-    array.is_empty() || has_whole_elements && (array.home != Home::Cuda || suits_kernels)
+        && array.axes.iter().all(is_whole);
+    let is_plain = || array.is_dense() && array.moved_span() == array.span();
+    array.is_empty() || has_whole_scalars && (schedule.takes_any_layout || is_plain())
 }
 
 /// Whether a `bool` of the host's is neither 0 nor 1. NumPy takes it for `True`, and Pillow makes such
@@ -94,12 +88,20 @@ pub fn memory(array: &Array, slot: Slot) -> Memory {
                 false => slot.part.metadata.components as i64,
             },
         });
+    let channels = array
+        .axes
+        .get(slot.rank())
+        .filter(|axis| axis.length > 1 && !is_empty);
+    let on_device = (array.home == Home::Cuda).then(|| array.moved_span());
     Memory {
         slot,
         address: array.address,
         dims: dims.collect(),
         whole: None,
-        device_bytes: (array.home == Home::Cuda).then(|| array.span().len()),
-        is_dense: array.is_dense(),
+        component_stride: channels
+            .map_or(1, |axis| axis.stride as i64 / array.scalar_bytes() as i64),
+        is_dense: (on_device.as_ref())
+            .is_none_or(|span| array.is_dense() && span.start == array.address),
+        on_device,
     }
 }

@@ -5,6 +5,7 @@ use super::parts::{Part, Parts};
 use crate::device::Mirror;
 use crate::runtime::{self, Argument, Borrowed, Dimension, Operand, RawBuffer, RawList, Role};
 use crate::{ArgumentKind, Device, Error, ErrorKind, ResultKind};
+use std::ops::Range;
 use std::ptr;
 
 /// A buffer argument, in a layout that compiled code takes.
@@ -12,17 +13,20 @@ pub struct Memory {
     pub slot: Slot,
     pub address: usize,
     pub dims: Vec<Dimension>,
+    /// The scalars from one channel to the next.
+    pub component_stride: i64,
     /// The image that it is a tile of. The tile is inside it, or empty.
     pub whole: Option<Vec<Dimension>>,
-    /// For memory on a device: the bytes from `address` to its end.
-    pub device_bytes: Option<usize>,
+    /// For memory on a device: addresses around all of it, of which the first is aligned for kernels.
+    pub on_device: Option<Range<usize>>,
+    /// Whether it has every byte of those.
     pub is_dense: bool,
 }
 
 impl Memory {
     fn role(&self) -> Role {
         // A mirror moves as a whole, so the gaps of an output on a device must keep their contents.
-        let has_gaps = self.device_bytes.is_some() && !self.is_dense;
+        let has_gaps = self.on_device.is_some() && !self.is_dense;
         match self.slot.part.metadata.kind {
             ArgumentKind::Input => Role::Read,
             ArgumentKind::Output if !has_gaps => Role::Overwrite,
@@ -136,7 +140,8 @@ fn with_arguments<'a, R>(
         Passed::Returned(_, address) => Ok(RawBuffer::new(address.cast(), &[])),
         Passed::Buffer(memory) => {
             let host = ptr::with_exposed_provenance_mut(memory.address);
-            Ok(RawBuffer::new(host, &memory.dims).within(memory.whole.as_ref()))
+            let buffer = RawBuffer::new(host, &memory.dims).within(memory.whole.as_ref());
+            Ok(buffer.spaced(memory.component_stride, 0))
         }
     }));
     let address = |raw: &Result<_, Argument>| raw.as_ref().map_or_else(|it| *it, runtime::argument);
@@ -152,9 +157,10 @@ unsafe fn call_on_device(
     device: Option<&Device>,
 ) -> Result<(), Error> {
     let wrap = |passed: &Passed| match (passed, device) {
-        (Passed::Buffer(memory), Some(device)) => (memory.device_bytes)
-            // SAFETY: The memory is the device's, has so many bytes, and lasts for the call.
-            .map(|bytes| unsafe { Wrapped::new(device, memory.address, bytes) })
+        (Passed::Buffer(memory), Some(device)) => (memory.on_device.as_ref())
+            // SAFETY: The memory is the device's, and lasts for the call. Its allocation is aligned, and
+            // so has the bytes before it too.
+            .map(|span| unsafe { Wrapped::new(device, span.start, span.len()) })
             .transpose(),
         _ => Ok(None),
     };
@@ -165,16 +171,21 @@ unsafe fn call_on_device(
         match *passed {
             Passed::Direct(address) => Operand::at(address),
             Passed::Returned(part, address) => {
-                Operand::borrowed(on_host(part, address, &[]), Role::Overwrite)
+                Operand::borrowed(on_host(part, address, &[], 1), Role::Overwrite)
             }
             Passed::Buffer(memory) => {
                 let (role, host) = (
                     memory.role(),
                     ptr::with_exposed_provenance_mut(memory.address),
                 );
-                let operand = match wrapped {
-                    Some(wrapped) => Operand::mirrored(&wrapped.mirror, &memory.dims, role),
-                    None => Operand::borrowed(on_host(memory.slot.part, host, &memory.dims), role),
+                let (part, dims, stride) =
+                    (memory.slot.part, &memory.dims, memory.component_stride);
+                let operand = match wrapped.as_ref().zip(memory.on_device.as_ref()) {
+                    Some((wrapped, span)) => {
+                        let first = (memory.address - span.start) / part.metadata.scalar.bytes();
+                        Operand::mirrored(&wrapped.mirror, dims, stride, first as i64, role)
+                    }
+                    None => Operand::borrowed(on_host(part, host, dims, stride), role),
                 };
                 operand.within(memory.whole.as_deref())
             }
@@ -184,12 +195,13 @@ unsafe fn call_on_device(
     unsafe { runtime::call_on_device(name, entry, &operands) }
 }
 
-fn on_host(part: Part, host: *mut u8, dims: &[Dimension]) -> Borrowed {
+fn on_host(part: Part, host: *mut u8, dims: &[Dimension], component_stride: i64) -> Borrowed {
     Borrowed {
         host,
         dims: dims.to_vec(),
         scalar_bytes: part.metadata.scalar.bytes(),
         components: part.metadata.components,
+        component_stride,
     }
 }
 

@@ -27,10 +27,10 @@ pub fn check_written<'a>(
         let text = format!("`{name}` must not overlap itself, but its strides make it do so");
         return Err(PyValueError::new_err(text));
     }
-    let span = written.span();
+    let span = written.moved_span();
     let mut is_entangled = false;
     for other in others.filter(|other| (other.home == Home::Cuda) == (written.home == Home::Cuda)) {
-        let theirs = other.span();
+        let theirs = other.moved_span();
         if span.start.max(theirs.start) >= span.end.min(theirs.end) {
             continue;
         }

@@ -89,7 +89,8 @@ impl Required {
             address: 0,
             dims: window.dimensions(),
             whole: None,
-            device_bytes: None,
+            component_stride: 1,
+            on_device: None,
             is_dense: true,
         }));
         Window::place_all(&windows, &mut memories, instance)?;

@@ -25,9 +25,10 @@ pub unsafe fn call_on_device(name: &str, entry: Entry, operands: &[Operand]) -> 
     for operand in operands {
         staged.push(Staged::new(operand).map_err(named)?);
     }
-    let wholes = operands.iter().map(|operand| operand.whole.as_ref());
-    let raw = staged.iter().zip(wholes);
-    let raw = Vec::from_iter(raw.map(|(staged, whole)| Ok(staged.raw()?.within(whole))));
+    let raw = Vec::from_iter(staged.iter().zip(operands).map(|(staged, operand)| {
+        let raw = staged.raw()?.within(operand.whole.as_ref());
+        Ok(raw.spaced(operand.component_stride, operand.first))
+    }));
     let address = |raw: &Result<_, Argument>| raw.as_ref().map_or_else(|value| *value, argument);
     let arguments: Vec<_> = raw.iter().map(address).collect();
     // SAFETY: The caller's promise, and each buffer has its mirror.
@@ -40,6 +41,9 @@ pub struct Operand<'a> {
     place: Place<'a>,
     /// The image that a buffer is a part of, if there is one.
     whole: Option<Vec<Dimension>>,
+    /// For an owned mirror, these fields of the buffer that compiled code is given.
+    component_stride: i64,
+    first: i64,
     role: Role,
     borrow: PhantomData<&'a mut ()>,
 }
@@ -68,6 +72,8 @@ pub struct Borrowed {
     pub dims: Vec<Dimension>,
     pub scalar_bytes: usize,
     pub components: usize,
+    /// The scalars from one of those to the next.
+    pub component_stride: i64,
 }
 
 impl<'a> Operand<'a> {
@@ -122,11 +128,21 @@ impl<'a> Operand<'a> {
     /// Elements that are on a device already.
     ///
     /// # Safety
-    /// They lie within the mirror from its start, and can be used as `role` says for `'a`. With
-    /// [`Role::Overwrite`] they fill it.
+    /// They lie within the mirror, in a layout that the function takes, and can be used as `role` says
+    /// for `'a`. With [`Role::Overwrite`] they fill it.
     #[cfg(feature = "python")]
-    pub(crate) unsafe fn mirrored(mirror: &'a Mirror, dims: &'a [Dimension], role: Role) -> Self {
-        Self::of(Place::Owned(mirror, Cow::Borrowed(dims)), role)
+    pub(crate) unsafe fn mirrored(
+        mirror: &'a Mirror,
+        dims: &'a [Dimension],
+        component_stride: i64,
+        first: i64,
+        role: Role,
+    ) -> Self {
+        Operand {
+            component_stride,
+            first,
+            ..Self::of(Place::Owned(mirror, Cow::Borrowed(dims)), role)
+        }
     }
 
     /// A whole buffer of bytes, as the memory of a grid with these dimensions.
@@ -188,6 +204,8 @@ impl<'a> Operand<'a> {
         Operand {
             place,
             whole: None,
+            component_stride: 1,
+            first: 0,
             role,
             borrow,
         }
@@ -205,6 +223,7 @@ impl<'a> Place<'a> {
             dims: dims.to_vec(),
             scalar_bytes: T::SCALAR.bytes(),
             components: T::COMPONENTS,
+            component_stride: 1,
         })
     }
 }

@@ -4,6 +4,7 @@
 //! already make up one *run*, which is copied at once. A crop of 100 × 50 bytes from rows of 640
 //! has runs of 100 bytes, and packs to strides of 1 and 100. A view that is one run is not copied.
 
+use super::abi::CopySide;
 use super::{Borrowed, Dimension};
 use crate::buffer::ZeroedMemory;
 use crate::{Error, ErrorKind};
@@ -15,8 +16,8 @@ pub(super) struct Packing<'a> {
     /// The view's, with positive strides in the same order of size. A stride of 0 stays.
     pub dims: Vec<Dimension>,
     pub bytes: usize,
-    /// The dimensions that are stepped along, innermost first, after those within a run.
-    outer: Vec<usize>,
+    /// The sides that are stepped along, innermost first, after those within a run.
+    outer: Vec<CopySide>,
     /// The bytes that are side by side in the view too.
     run: usize,
     /// `None` if the view is packed already.
@@ -36,18 +37,27 @@ impl<'a> Packing<'a> {
         order.sort_by_key(|&dim| view.dims[dim].stride.unsigned_abs());
         let unstepped = |dim: &Dimension| Dimension { stride: 0, ..*dim };
         let mut dims: Vec<_> = view.dims.iter().map(unstepped).collect();
-        let mut bytes = usize::from(!is_empty) * view.components * view.scalar_bytes;
+        let mut bytes = usize::from(!is_empty) * view.scalar_bytes;
         let mut outer = Vec::new();
         let mut run = bytes;
-        for dim in order {
-            dims[dim].stride = (bytes / view.scalar_bytes) as i64;
-            let grown = bytes.checked_mul(dims[dim].extent as usize);
-            bytes = grown.ok_or_else(too_big)?;
-            if is_empty || outer.is_empty() && dims[dim].stride == view.dims[dim].stride {
+        // Lays out one more side, and gives its packed stride.
+        let mut add = |extent: i64, from_stride: i64| {
+            let to_stride = (bytes / view.scalar_bytes) as i64;
+            bytes = bytes.checked_mul(extent as usize).ok_or_else(too_big)?;
+            if is_empty || outer.is_empty() && (to_stride == from_stride || extent == 1) {
                 run = bytes;
             } else {
-                outer.push(dim);
+                outer.push(CopySide {
+                    extent,
+                    to_stride,
+                    from_stride,
+                });
             }
+            Ok::<_, Error>(to_stride)
+        };
+        add(view.components as i64, view.component_stride)?;
+        for dim in order {
+            dims[dim].stride = add(view.dims[dim].extent, view.dims[dim].stride)?;
         }
         let memory = (!outer.is_empty()).then(|| ZeroedMemory::new(bytes).ok_or_else(too_big));
         Ok(Packing {
@@ -87,23 +97,20 @@ impl<'a> Packing<'a> {
 
     fn walk(
         &self,
-        dims: &[usize],
+        sides: &[CopySide],
         view: *mut u8,
         packed: *mut u8,
         copy: &impl Fn(*mut u8, *mut u8),
     ) {
-        let Some((&dim, inner)) = dims.split_last() else {
+        let Some((side, inner)) = sides.split_last() else {
             return copy(view, packed);
         };
-        let step = |start: *mut u8, dims: &[Dimension], steps: i64| {
-            start.wrapping_offset(
-                (steps * dims[dim].stride) as isize * self.view.scalar_bytes as isize,
-            )
+        let step = |start: *mut u8, scalars: i64| {
+            start.wrapping_offset(scalars as isize * self.view.scalar_bytes as isize)
         };
-        for steps in 0..self.dims[dim].extent {
-            let view = step(view, &self.view.dims, steps);
-            let packed = step(packed, &self.dims, steps);
-            self.walk(inner, view, packed, copy);
+        for steps in 0..side.extent {
+            let view = step(view, steps * side.from_stride);
+            self.walk(inner, view, step(packed, steps * side.to_stride), copy);
         }
     }
 }

@@ -107,9 +107,12 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
         Parameter::List(scalar) => Arg::List(*scalar, Vec::new()),
         Parameter::Buffer { buffer, dims, .. } => {
             // SAFETY: It is a buffer, and it and its whole have so many dimensions.
-            let [dims, whole] = unsafe {
+            let (given, [dims, whole]) = unsafe {
                 let given = &*pointer.cast::<abi::Buffer>();
-                [given.dims, given.whole].map(|first| slice_or_empty(first, dims.len()))
+                (
+                    given,
+                    [given.dims, given.whole].map(|first| slice_or_empty(first, dims.len())),
+                )
             };
             let axes = dims.iter().map(|dim| Axis {
                 min: dim.min,
@@ -120,6 +123,8 @@ unsafe fn outline(function: &Function, parameter: &Parameter, pointer: Argument)
             Arg::Buffer(Array {
                 scalar: buffer.element(),
                 components: layout.map_or(1, |layout| layout.components.len()),
+                component_stride: given.component_stride,
+                first: given.first,
                 axes: axes.collect(),
                 within: Some(whole.iter().map(|dim| (dim.min, dim.extent)).collect()),
                 values: Vec::new(),
@@ -140,8 +145,8 @@ fn values((parameter, argument): (&Parameter, &Arg)) -> Vec<(Var, Value)> {
         (Parameter::Scalars(vars), Arg::Scalars(values)) => {
             vars.iter().copied().zip(values.iter().copied()).collect()
         }
-        (Parameter::Buffer { dims, .. }, Arg::Buffer(array)) => {
-            let bindings = array.bindings(dims).into_iter();
+        (Parameter::Buffer { dims, spacing, .. }, Arg::Buffer(array)) => {
+            let bindings = array.bindings(dims, spacing).into_iter();
             bindings.map(|(var, value)| (var, value.into())).collect()
         }
         _ => Vec::new(),

@@ -141,14 +141,14 @@ static void serve(void) {
     lists = delivered;
     for (int i = 0; i < count; i++) {
         lists[i] = (struct List){-1, NULL};
-        int64_t is_buffer = number(), origin = number(), dims_bytes = number();
+        int64_t is_buffer = number(), origin = number(), component_stride = number(), dims_bytes = number();
         struct hl_dimension *dims = malloc(dims_bytes);
         receive(dims, dims_bytes);
         lengths[i] = number();
         memory[i] = guarded(lengths[i], at_end, &mappings[i]);
         receive(memory[i], lengths[i]);
         struct hl_dimension *whole = dims + dims_bytes / sizeof *dims / 2;
-        buffers[i] = (struct hl_buffer){memory[i] + origin, dims, NULL, whole};
+        buffers[i] = (struct hl_buffer){memory[i] + origin, dims, NULL, whole, component_stride, 0};
         arguments[i] = is_buffer ? (void *)&buffers[i] : buffers[i].host;
     }
     struct hl_runtime runtime = {allocate, release, parallel_for, thread_count, report, recall, remember,

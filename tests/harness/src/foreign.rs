@@ -58,6 +58,7 @@ pub struct Memory<'a> {
     pub origin: usize,
     /// Those of the buffer, and then those of its whole. A scalar has none.
     pub dims: Option<&'a [Dimension]>,
+    pub component_stride: i64,
     /// Receives the items, if the argument is a list.
     pub list: &'a mut Vec<u8>,
 }
@@ -115,6 +116,7 @@ impl Foreign {
             bytes,
             origin,
             dims,
+            component_stride,
             ..
         } in &*arguments
         {
@@ -125,6 +127,7 @@ impl Foreign {
             input.extend(words(&[
                 dims.is_some().into(),
                 *origin as i64,
+                *component_stride,
                 8 * sides.len() as i64,
             ]));
             input.extend(words(&[&sides[..], &[bytes.len() as i64]].concat()));

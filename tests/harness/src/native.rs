@@ -202,6 +202,7 @@ fn emulate(
             bytes: placed.memory.bytes(),
             origin: placed.origin,
             dims: argument.array().map(|_| &placed.dims[..]),
+            component_stride: argument.array().map_or(1, |it| it.component_stride),
             list: &mut placed.list,
         });
     let fault = |message| Stop::Fault {
@@ -268,6 +269,7 @@ impl Placed {
                     buffer,
                     dims,
                     written,
+                    ..
                 },
                 Arg::Buffer(array),
             ) if buffer.element() == array.scalar
@@ -333,6 +335,7 @@ impl Placed {
                 host,
                 dims: &self.dims[..self.rank()],
                 components: array.components,
+                component_stride: array.component_stride,
                 is_initialized: array.initialized,
             },
         }

@@ -327,6 +327,10 @@ pub(crate) fn scramble_layout(array: &mut Array, interleaves: bool, rng: &mut Rn
             stride
         };
     }
+    if array.components > 1 && (style == 2 || style == 3 && rng.bool()) {
+        // Backwards, or in planes.
+        array.component_stride = if rng.bool() { -1 } else { size };
+    }
 }
 
 impl fmt::Display for Setup {

@@ -4,8 +4,8 @@ use crate::tile::cropped_like;
 use crate::{Failure, Lowered, Program, Setup};
 use halide_core::analysis::regions::Graph;
 use halide_core::ir::{
-    Action, Directive, ErrorCode, Function, InputId, LoopRange, MessagePart, Pipeline, Schedule,
-    Stage, Stmt, Update, for_each_stmt,
+    Action, Directive, ErrorCode, Function, InputId, LoopRange, MessagePart, Parameter, Pipeline,
+    Schedule, Stage, Stmt, Update, for_each_stmt,
 };
 use halide_core::with_large_stack;
 use halide_interpret::{Arg, Array, FaultKind, Interpreter, Stop, Value};
@@ -164,9 +164,17 @@ fn pack(argument: &mut Arg) {
         let mut axes: Vec<_> = array.axes.iter_mut().collect();
         axes.sort_by_key(|axis| axis.stride.abs());
         let mut size = array.components as i64;
+        array.component_stride = 1;
         for axis in axes {
             (axis.stride, size) = (size, size * axis.extent.max(1));
         }
+    }
+}
+
+/// Leaves a buffer's strides alone, as Python does on a device. Its lowest scalar is `skipped` from index 0.
+fn offset(argument: &mut Arg, skipped: i64) {
+    if let Arg::Buffer(array) = argument {
+        array.first += skipped - array.span().start;
     }
 }
 
@@ -291,8 +299,14 @@ impl Trial {
     ) -> Result<Outcome, Failure> {
         let mut arguments = self.arguments.clone();
         interpreter.threads = 1 + (self.setup.seed % 4) as i64;
-        if !function.kernels.is_empty() {
-            arguments.iter_mut().for_each(pack);
+        for (parameter, argument) in function.parameters.iter().zip(&mut arguments) {
+            match parameter {
+                Parameter::Buffer { spacing, .. } if spacing.first.is_some() => {
+                    offset(argument, (self.setup.seed / 4 % 5) as i64)
+                }
+                _ if !function.kernels.is_empty() => pack(argument),
+                _ => {}
+            }
         }
         let result = match with_large_stack(|| interpreter.run(function, &mut arguments)) {
             Err(Stop::Fault {

@@ -123,6 +123,25 @@ def test_strided_arrays(library, name, width):
     assert_same(library.download(memory), expected)
 
 
+@pytest.mark.parametrize("name", VIEWS)
+def test_no_strides_need_a_copy(name):
+    image, out = (VIEWS[name](torch.ones(640, 1001, device="cuda")) for _ in range(2))
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    filters.add_shifted(image, image, out=out)
+    assert torch.cuda.max_memory_allocated() == before
+    assert (out == 2).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_planes_as_channels(library, dtype):
+    planes = noise((3, 30, 70), dtype)
+    given, memory = library.upload(planes), library.upload(np.zeros_like(planes))
+    image, out = (each.swapaxes(0, 1).swapaxes(1, 2) for each in (given, memory))
+    filters.reverse(image, out=out)
+    assert_same(library.download(memory), planes[::-1])
+
+
 def test_a_stencil_on_a_crop(library):
     image = noise((64, 101))
     result = filters.blur(library.upload(image)[8:60, :77])
@@ -134,6 +153,10 @@ def test_negative_strides():
     assert_same(
         filters.blur(cupy.array(image)[::-1]).get(), reference.blur(image[::-1])
     )
+    colours = noise((40, 65, 3), np.uint8)
+    out = cupy.zeros_like(cupy.array(colours))
+    filters.reverse(cupy.array(colours)[:, ::-1, ::-1], out=out[::-1])
+    assert_same(out.get(), colours[::-1, ::-1])
 
 
 def test_two_halves_of_one_array(library):

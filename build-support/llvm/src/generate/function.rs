@@ -91,7 +91,12 @@ impl<'a> Generator<'a> {
         match parameter {
             Parameter::Scalars(vars) => self.load_vars(argument, vars.iter().copied()),
             Parameter::List(_) => {}
-            Parameter::Buffer { buffer, dims, .. } => {
+            Parameter::Buffer {
+                buffer,
+                dims,
+                spacing,
+                ..
+            } => {
                 let fields = abi::Buffer::POSITIONS;
                 let has_mirror = !self.shared.kernels.is_empty();
                 let storage = Storage {
@@ -99,6 +104,14 @@ impl<'a> Generator<'a> {
                     ..Storage::at(self.pointer_at(argument, fields.host), self.b.unit.tag())
                 };
                 self.buffers.insert(*buffer, storage);
+                // Four pointers come before these, so they are aligned wherever pointers have 32 bits too.
+                let numbers = Value::i64(fields.component_stride);
+                let numbers = self.b.offset(argument, Ty::POINTER, numbers);
+                for (at, var) in (0u32..).zip([spacing.component_stride, spacing.first]) {
+                    if let Some(var) = var {
+                        self.load_var(var, self.b.offset(numbers, Ty::I64, Value::i64(at)));
+                    }
+                }
                 let vars = dims.iter().flat_map(
                     |&ParameterDimension {
                          min,

@@ -73,6 +73,7 @@ impl Case {
         self.function.parameters.push(Parameter::Buffer {
             buffer,
             dims,
+            spacing: Default::default(),
             written,
         });
         let array = Array::from_fn(scalar, &[(0, values.len() as i64)], |at| {
@@ -140,6 +141,7 @@ impl Case {
                 host,
                 dims,
                 components: 1,
+                component_stride: 1,
                 is_initialized: true,
             },
         };

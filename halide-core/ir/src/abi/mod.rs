@@ -11,8 +11,9 @@
 //!
 //! A `Mirror` is a buffer's memory on the host and on devices. It starts with the host's address,
 //! which never changes, and the rest is the runtime's own. Only a function with kernels uses one.
-//! Its buffers have no negative stride and no gaps, so index 0 starts the device's memory, aligned
-//! to 16 bytes. An output that is not also read holds nothing until its first use, so the function
+//! Index 0 of each of its buffers starts the device's memory, aligned to 16 bytes. They have no negative
+//! stride, and no gaps within a row, unless its kernels [take any layout](crate::Pipeline::kernels_take_any_layout).
+//! An output with no gaps that is not also read holds nothing until its first use, so the function
 //! must write all of it, and must not use it before the entry checks have passed.
 //!
 //! On the device, a kernel takes a global pointer to index 0 of each buffer, then the values, then
@@ -42,7 +43,7 @@ structures! {
 
     /// A buffer argument.
     struct Buffer {
-        /// The element at the min corner.
+        /// Index 0, which is the element at the min corner unless `first` says otherwise.
         host: *mut c_void,
         dims: *const Dimension,
         /// Null unless the function has kernels.
@@ -50,6 +51,10 @@ structures! {
         /// The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
         /// larger one. Unless the buffer is empty, it lies inside this.
         whole: *const Dimension,
+        /// The scalars from one component of an element to the next.
+        component_stride: i64,
+        /// The scalars from `host` to the min corner. It is 0 unless the function has kernels that take any layout.
+        first: i64,
     }
 
     /// A piece of a message.

@@ -94,10 +94,7 @@ impl<'a> Builder<'a> {
             dims[side.dim] = FlatDimension::new(side.min, Expr::index(points));
             points *= side.extent;
         }
-        let tile = Flat {
-            components: buffers.iter().map(|&buffer| (buffer, 0)).collect(),
-            dims,
-        };
+        let tile = Flat::separate(&buffers, dims);
         let components = 0..buffers.len();
         let mut block = across(&sides, |site| {
             let mut loads = loads_from(&self.externals);

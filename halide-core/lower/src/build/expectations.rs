@@ -4,12 +4,13 @@
 //! `if c.min == 0 && c.extent == 3 { fast } else { general }`. The first arm knows the extent, and so
 //! can unroll over `c`. The second is built in a plainer [`Mode`], which keeps its code small.
 
+use super::root::buffers_of;
 use super::{Builder, Mode, parts};
 use crate::Lowering;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{FixedDim, Flow};
 use halide_analysis::simplify::simplify;
-use halide_ir::{Block, Expr, InputId, LoopRange, Source, StageId};
+use halide_ir::{Block, Expr, LoopRange, Source, StageId};
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
 use halide_schedule::Bound;
@@ -57,15 +58,6 @@ impl Builder<'_> {
 
     fn of_arguments(&mut self, whole: &Flow) -> Expected {
         let pipeline = &self.plan.pipeline;
-        let inputs = pipeline
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, input)| (Source::Input(InputId(index)), input));
-        let outputs = pipeline
-            .outputs
-            .iter()
-            .map(|output| (Source::Stage(output.stage), &output.buffer));
         let mut expected = Expected {
             condition: Expr::bool(true),
             otherwise: Mode::Plain,
@@ -83,7 +75,7 @@ impl Builder<'_> {
                 expected.otherwise = Mode::Edge;
             }
         }
-        for (source, argument) in inputs.chain(outputs) {
+        for (source, argument, _) in buffers_of(pipeline) {
             let Some(expectations) = self.plan.expectations.get(&source) else {
                 continue;
             };

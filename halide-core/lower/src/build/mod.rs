@@ -44,6 +44,7 @@ mod prefetch;
 mod produce;
 mod ring;
 mod room;
+mod root;
 mod shared;
 mod sliding;
 mod snapshot;
@@ -54,15 +55,13 @@ mod strays;
 mod versions;
 
 use super::Lowering;
-use super::arguments::{Usage, Working};
 use super::entry::{self, Entry};
 use super::flatten::Flat;
-use super::hoist::hoist_float_bounds;
 use halide_analysis::Facts;
-use halide_analysis::regions::{Flow, Needs, Region, Regions};
+use halide_analysis::regions::{Needs, Region, Regions};
 use halide_ir::{
-    Block, Buffer, Expr, Function, InputId, LoopKind, Map, Origins, Set, Source, StageId, Stmt,
-    TableId, Target, Var, for_each_expr,
+    Block, Buffer, Expr, Function, LoopKind, Map, Origins, Set, Source, StageId, Stmt, Target, Var,
+    for_each_expr,
 };
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
@@ -226,120 +225,6 @@ impl<'a> Builder<'a> {
     fn output_needs(&mut self) -> Needs {
         self.regions
             .output_needs(&mut |expr| self.facts.simplify(expr))
-    }
-
-    /// The whole computation, inside the working layouts of its buffers.
-    fn root(&mut self, lowering: &Lowering) -> Result<Block> {
-        let (plan, needs) = (self.plan, self.output_needs());
-        let (mut block, facts) = (Block::new(), &mut self.facts);
-        let flow = self.regions.flow(needs, &|_| false, &mut |stage, region| {
-            Ok(entry::bind_region(
-                plan.name(stage),
-                &region,
-                facts,
-                &mut block,
-            ))
-        })?;
-        let workings = self.open_buffers(lowering, &flow, &mut block);
-        let misfits = workings.iter().map(|(source, it)| (*source, it.misfit));
-        block.extend(self.offers(lowering, &misfits.collect()));
-        let placed = self.placed_at_root(None, &|_| true);
-        self.regions.aligned = self.aligned_dims(&flow);
-        let mut body = self.open_level(&placed, &flow, None, &mut |_| Ok(Block::new()))?;
-        self.regions.aligned.clear();
-        self.available.clear();
-        body = self.with_failure_cell(body);
-        let mut known = plan.pipeline.argument_vars();
-        known.extend(block.iter().filter_map(|stmt| {
-            if let Stmt::Let(var, _) = stmt {
-                Some(*var)
-            } else {
-                None
-            }
-        }));
-        block.extend(hoist_float_bounds(&mut body, &known));
-        block.extend(
-            workings
-                .into_iter()
-                .rev()
-                .fold(body, |body, (_, working)| working.around(body)),
-        );
-        Ok(block)
-    }
-
-    fn open_buffers(
-        &mut self,
-        lowering: &Lowering,
-        flow: &Flow,
-        block: &mut Block,
-    ) -> Vec<(Source, Working)> {
-        let (pipeline, flats) = (&self.plan.pipeline, &lowering.arguments.flats);
-        for (index, table) in pipeline.tables.iter().enumerate() {
-            let source = Source::Table(TableId(index));
-            self.externals.insert(source, flats[&source].clone());
-            self.available.insert(
-                source,
-                Region::new(entry::edges_of(table), Expr::bool(true)),
-            );
-        }
-        let inputs = pipeline
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, input)| (Source::Input(InputId(index)), input, None));
-        let outputs = pipeline.outputs.iter().map(|output| {
-            (
-                Source::Stage(output.stage),
-                &output.buffer,
-                output.in_place_of,
-            )
-        });
-        let mut workings = Vec::new();
-        for (source, argument, in_place_of) in inputs.chain(outputs) {
-            let (region, written) = match source {
-                Source::Stage(stage) => (flow.stored.get(&stage), true),
-                _ => (flow.needed.get(&source), false),
-            };
-            let (Some(region), Some(given)) = (region, flats.get(&source)) else {
-                continue;
-            };
-            let region = entry::bind_region(
-                &format!("{}.touched", argument.name),
-                region,
-                &mut self.facts,
-                block,
-            );
-            let expectations = self
-                .plan
-                .expectations
-                .get(&source)
-                .filter(|_| self.mode == Mode::Fast);
-            let interleaved = expectations.and_then(|each| each.interleaved);
-            let read = !written || in_place_of.is_some();
-            let working = Working::new(
-                &Usage {
-                    argument,
-                    given,
-                    region: &region,
-                    interleaved,
-                    from_first_touched: self.plan.uses_gpu(),
-                    read,
-                    written,
-                },
-                &mut self.facts,
-            );
-            crate::origins::note_layout(&mut self.origins, source, &working.flat, None);
-            self.externals.insert(source, working.flat.clone());
-            if let Some(input) = in_place_of
-                .map(Source::Input)
-                .or((!written).then_some(source))
-            {
-                self.externals.insert(input, working.flat.clone());
-                self.available.insert(input, region);
-            }
-            workings.push((source, working));
-        }
-        workings
     }
 
     /// Builds `then` where the condition is known to hold.

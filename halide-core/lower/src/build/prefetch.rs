@@ -193,8 +193,8 @@ impl<'a> Builder<'a> {
 }
 
 fn request(flat: &Flat, site: &[Expr]) -> impl Iterator<Item = Stmt> {
-    let separate =
-        (0..flat.components.len()).filter(|&component| flat.components[component].1 == 0);
+    let is_apart = |&at: &usize| at == 0 || flat.components[at].0 != flat.buffer();
+    let separate = (0..flat.components.len()).filter(is_apart);
     separate
         .map(|component| flat.address(component, site))
         .map(|(buffer, index)| Stmt::Prefetch { buffer, index })

@@ -37,10 +37,7 @@ impl Builder<'_> {
                         std::mem::replace(stride, *stride * extent),
                     ))
                 });
-        let flat = Flat {
-            components: buffers.iter().map(|&buffer| (buffer, 0)).collect(),
-            dims: dims.collect(),
-        };
+        let flat = Flat::separate(&buffers, dims.collect());
         extents.push(region.used.select(Expr::index(1), 0));
         Snapshot {
             source,

@@ -172,13 +172,21 @@ impl Cutter<'_> {
 
 /// The entry of `Cutter::reaches` for a parameter that is a buffer.
 fn reach_of(parameter: &Parameter) -> Option<(Buffer, Expr)> {
-    let Parameter::Buffer { buffer, dims, .. } = parameter else {
+    let Parameter::Buffer {
+        buffer,
+        dims,
+        spacing,
+        ..
+    } = parameter
+    else {
         return None;
     };
     let float = |var: Var| var.expr().cast(Scalar::F64);
     let length = |stride, extent| (float(stride) * float(extent)).unary(halide_ir::UnOp::Abs);
     let lengths = dims.iter().map(|dim| length(dim.stride, dim.extent));
-    let reach = lengths.fold(Expr::zero(Scalar::F64), |all, it| all + it);
+    // Components that are not side by side lead only to rare kernels, which have no use for this.
+    let first = spacing.first.map_or(Expr::zero(Scalar::F64), float);
+    let reach = lengths.fold(first, |all, it| all + it);
     Some((*buffer, reach))
 }
 

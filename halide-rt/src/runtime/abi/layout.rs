@@ -28,7 +28,7 @@ pub struct Dimension {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Buffer {
-    /// The element at the min corner.
+    /// Index 0, which is the element at the min corner unless `first` says otherwise.
     pub host: *mut c_void,
     pub dims: *const Dimension,
     /// Null unless the function has kernels.
@@ -36,6 +36,10 @@ pub struct Buffer {
     /// The image that this is a part of, whose strides mean nothing. It is `dims` if there is no
     /// larger one. Unless the buffer is empty, it lies inside this.
     pub whole: *const Dimension,
+    /// The scalars from one component of an element to the next.
+    pub component_stride: i64,
+    /// The scalars from `host` to the min corner. It is 0 unless the function has kernels that take any layout.
+    pub first: i64,
 }
 
 /// A piece of a message.

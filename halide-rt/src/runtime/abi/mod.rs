@@ -60,8 +60,17 @@ impl<'a> RawBuffer<'a> {
             dims: dims.as_ptr(),
             mirror: ptr::null(),
             whole: dims.as_ptr(),
+            component_stride: 1,
+            first: 0,
         };
         RawBuffer(buffer, PhantomData)
+    }
+
+    /// With these fields of [`Buffer`].
+    #[inline]
+    pub fn spaced(mut self, component_stride: i64, first: i64) -> Self {
+        (self.0.component_stride, self.0.first) = (component_stride, first);
+        self
     }
 
     /// As a part of a larger image, if there is one. It has as many dimensions as the buffer, which

@@ -132,8 +132,8 @@ impl<'a> Offer<'a> {
         let buffer = Buffer {
             host: grid.host,
             dims: grid.dims.as_ptr(),
-            mirror: ptr::null(),
             whole: grid.whole.as_ptr(),
+            ..*original
         };
         arguments[place] = argument(&buffer);
         // SAFETY: The caller's promise, and `buffer` outlives the call.

@@ -2,7 +2,6 @@
 
 use clap::{Parser, Subcommand};
 use halide_core::ir::Target;
-use halide_harness::Program;
 use halide_harness::fuzz::{Campaign, Case, Style, Worker, serve, shrink};
 use std::error::Error;
 use std::num::NonZeroUsize;
@@ -141,7 +140,7 @@ fn run(command: Command) -> Result<bool, Box<dyn Error>> {
             after: Some(wanted),
         } => {
             let case = load(&case, style)?;
-            let program = Program::parse(&case.source, &Target::x86(case.level))?;
+            let program = case.program(&Target::x86(case.level))?;
             let lowered = program.lower(0)?;
             let mut is_known = false;
             for (pass, function) in &lowered.passes {

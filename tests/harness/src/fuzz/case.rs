@@ -2,9 +2,9 @@
 
 use super::dice::Dice;
 use super::{algorithm, schedule};
-use crate::{Setup, host_targets};
+use crate::{Failure, Program, Setup, host_targets};
 use fastrand::Rng;
-use halide_core::ir::Cpu;
+use halide_core::ir::{Cpu, Target};
 use std::fmt;
 use std::str::FromStr;
 
@@ -93,6 +93,14 @@ impl Case {
             setups,
             source,
         }
+    }
+
+    /// Half the cases are compiled as for Python, whose kernels take any layout.
+    pub fn program(&self, target: &Target) -> Result<Program, Failure> {
+        let mut program = Program::parse(&self.source, target)?;
+        let first = self.setups.first();
+        program.pipeline.kernels_take_any_layout = first.is_some_and(|it| it.seed % 2 == 1);
+        Ok(program)
     }
 
     /// The cases of a text in which each begins with its level.

@@ -256,7 +256,7 @@ fn attempt(case: &Case, natively: bool) -> Result<(), Failure> {
         .rfind(|target| target.cpu <= case.level)
         .expect("the baseline runs");
     tell("culprit", "the front end");
-    let mut program = Program::parse(&case.source, &target)?;
+    let mut program = case.program(&target)?;
     (program.budget, program.runs_natively) = (BUDGET, natively);
     tell("culprit", "lowering");
     let lowered = program

@@ -43,7 +43,7 @@ static int answer_bounds(Call *call, const void **arguments, struct halide_rt_sl
     int64_t *bounds = table_allocate(call, bytes);
     if (!bounds) return halide_error_code_out_of_memory;
     struct hl_dimension all = {0, (int64_t)(bytes / sizeof *bounds), 1};
-    struct hl_buffer result = {bounds, &all, NULL, &all};
+    struct hl_buffer result = {bounds, &all, NULL, &all, 1, 0};
     arguments[count] = &result;
     int status = pipeline->required(call, arguments);
 
@@ -125,7 +125,7 @@ static int run(void *user_context, const struct halide_rt_pipeline *pipeline,
             slots[i].dims[d] = (struct hl_dimension){given->dim[d].min, given->dim[d].extent,
                                                             given->dim[d].stride};
         }
-        slots[i].buffer = (struct hl_buffer){given->host, slots[i].dims, NULL, slots[i].dims};
+        slots[i].buffer = (struct hl_buffer){given->host, slots[i].dims, NULL, slots[i].dims, 1, 0};
         bool is_part = given->flags & halide_rt_buffer_flag_within;
         if (is_part && (status = take_whole(&call, wanted, &slots[i])) != 0) return status;
         arguments[i] = &slots[i].buffer;

@@ -49,7 +49,7 @@ static int32_t change_and_call(const struct Offer *offer, size_t place, const vo
     memcpy(grid.dims, given->dims, grid.subject.rank * sizeof *grid.dims);
     memcpy(grid.whole, given->whole, grid.subject.rank * sizeof *grid.whole);
     change(&grid, closure);
-    struct hl_buffer buffer = {grid.host, grid.dims, NULL, grid.whole};
+    struct hl_buffer buffer = {grid.host, grid.dims, NULL, grid.whole, given->component_stride, 0};
     arguments[place] = &buffer;
     int32_t status = change_and_call(offer, place + 1, arguments, change, closure);
     arguments[place] = NULL;
