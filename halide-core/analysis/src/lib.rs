@@ -9,10 +9,12 @@
 //! | Is there a simpler form? | [`simplify`] | `(x + 3) - x` is `3` |
 //! | Between which expressions is it? | [`bounds`] | `x + 1`, for `x` in `a..=b`, is in `a + 1..=b + 1` |
 //! | What does a stage read? | [`regions`] | a box of each of its sources |
+//! | Are all points treated alike? | [`alike`] | a colour matrix cannot tell `x` from `y` |
 //!
 //! [`Facts`] holds what is known at one place in a program. Constant ranges and congruences are
 //! cheap, memoised walks over it. The prover is a search, and so has a budget.
 
+pub mod alike;
 pub mod bounds;
 mod congruence;
 mod depths;

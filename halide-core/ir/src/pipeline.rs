@@ -359,6 +359,12 @@ impl Pipeline {
             .collect()
     }
 
+    /// The dimensions that every output has.
+    pub fn common_rank(&self) -> usize {
+        let ranks = self.outputs.iter().map(|it| it.buffer.dims.len());
+        ranks.min().unwrap_or(0)
+    }
+
     /// Whether every schedule gives the same bits.
     pub fn is_exact(&self) -> bool {
         let mut updates = self.stages.iter().flat_map(|stage| &stage.updates);

@@ -26,9 +26,11 @@ use halide_analysis::bounds::Interval;
 use halide_analysis::regions::Region;
 use halide_ir::abi::CopySide;
 use halide_ir::{
-    Allocation, Argument, Block, BoxCopy, Buffer, BufferArgument, Constant, Expr, Function, Map,
-    Memory, Parameter, ParameterDimension, ParameterSpacing, Pipeline, Source, Stmt, TableId, Var,
+    Allocation, Argument, Block, BoxCopy, Buffer, BufferArgument, Constant, Dimension, Expr,
+    Function, Map, Memory, Parameter, ParameterDimension, ParameterSpacing, Pipeline, Source, Stmt,
+    TableId, Var,
 };
+use halide_schedule::turning::reordered;
 
 pub struct Arguments {
     /// The memory of each input, output and table, as the caller or the compiler laid it out.
@@ -115,6 +117,24 @@ impl Arguments {
             spacing,
             written: matches!(source, Source::Stage(_)),
         });
+    }
+
+    /// For each dimension that a plan gives a buffer, the parameter's. They differ if the plan has
+    /// [turned](halide_schedule::turning) it.
+    pub fn order_of(&self, source: Source, argument: &BufferArgument) -> Vec<usize> {
+        let given = &self.flats[&source].dims;
+        let place = |dim: &Dimension| given.iter().position(|it| it.min == dim.min.expr());
+        let places = argument.part.iter().map(place);
+        places
+            .map(|it| it.expect("a dimension keeps its variables"))
+            .collect()
+    }
+
+    /// The caller's memory, by the dimensions that a plan gives it. Lists, and the inputs of `InOut`s, have none.
+    pub fn given(&self, source: Source, argument: &BufferArgument) -> Option<Flat> {
+        let mut flat = self.flats.get(&source)?.clone();
+        flat.dims = reordered(&flat.dims, &self.order_of(source, argument));
+        Some(flat)
     }
 
     /// A function with these parameters and no body yet.

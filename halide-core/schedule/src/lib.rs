@@ -25,6 +25,7 @@ mod once;
 mod reduction;
 mod rfactor;
 pub mod steps;
+pub mod turning;
 
 pub use apply::{apply_all, describe};
 pub use duties::is_fixed;

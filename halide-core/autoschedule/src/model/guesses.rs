@@ -5,6 +5,7 @@ use super::families::{Dim, Evidence, Families};
 use super::sizes::{buffers, fixed_extents};
 use halide_analysis::simplify::simplify;
 use halide_ir::{Expr, Map, Pipeline, Scalar, ScalarArgument, Set, Source, Var};
+use halide_schedule::turning::{Orders, reordered};
 use halide_schedule::{Expectations, Plan};
 
 const IMAGE: [i64; 2] = [1920, 1080];
@@ -46,6 +47,8 @@ pub struct Guesses {
     pub(crate) are_outputs_alike: bool,
     /// For some iterations, how many of the steps as written each of its own makes.
     pub(crate) steps_at_once: Map<usize, i64>,
+    /// The sources whose dimensions are in another order, which is the one that the rest goes by.
+    pub(crate) orders: Orders,
 }
 
 /// A dimension of an output that may count a few channels, or very many points, for all that its uses show.
@@ -150,6 +153,27 @@ impl Guesses {
             }
         }
         Guesses { known, ..guesses }
+    }
+
+    /// For the same call of a pipeline whose dimensions have been turned.
+    pub(crate) fn turned(&self, orders: Orders) -> Guesses {
+        let mut guesses = self.clone();
+        for (source, extents) in &mut guesses.extents {
+            if let Some(order) = orders.get(source) {
+                *extents = reordered(extents, order);
+            }
+        }
+        let moved = |&(source, dim): &Dim| {
+            let order = orders.get(&source);
+            let place = order.and_then(|order| order.iter().position(|&old| old == dim));
+            (source, place.unwrap_or(dim))
+        };
+        Guesses {
+            channels: self.channels.iter().map(moved).collect(),
+            doubt: None,
+            orders,
+            ..guesses
+        }
     }
 
     /// A value for each of the arguments' variables.

@@ -4,6 +4,7 @@
 //! | Module | The calls in which |
 //! |---|---|
 //! | [`sparse`] | a stored stage's box would be far larger than what is read of it |
+//! | [`layouts`] | the images lie another way in memory |
 //! | [`channels`] | a dimension has a few channels, or many points, against the likeliest guess |
 //! | [`windows`] | a window is as short as a kernel often is |
 //! | [`joined`] | several outputs, or several steps of an iteration, can share their tiles |
@@ -11,6 +12,7 @@
 
 mod channels;
 mod joined;
+mod layouts;
 mod sizes;
 mod sparse;
 mod windows;
@@ -23,7 +25,7 @@ use halide_ir::{
     Action, Automatic, Cpu, Expr, Numbering, Pipeline, Scalar, Schedule, Source, Target,
 };
 use halide_manifest::diagnostic::Result;
-use halide_schedule::{Plan, Plans, apply_all, as_directed, finish};
+use halide_schedule::{Plan, Plans, apply_all, as_directed, finish, turning};
 
 /// The most versions that are only for speed, for a pipeline of up to so many stages.
 const MOST_VERSIONS: [(usize, usize); 3] = [(12, 4), (40, 2), (120, 1)];
@@ -91,13 +93,17 @@ fn labelled(
     let mut are_sparse = Vec::from_iter(sparse::condition(&likeliest)?);
     let stages = pipeline.stages.len();
     let most = MOST_VERSIONS.iter().find(|it| stages <= it.0);
+    let mut left = most.map_or(0, |it| it.1);
     for version in for_speed(pipeline, schedule, target, &likeliest) {
-        if labels.len() >= most.map_or(0, |it| it.1) {
+        // Those for layouts come first, and have their own limit.
+        let is_turned = !version.guesses.orders.is_empty();
+        if !is_turned && left == 0 {
             break;
         }
         let choice = Numbering::on_trial(|| {
             let mut own = plans.start_of_version(pipeline);
             joined::join_steps(&mut own, &version.guesses);
+            turning::turn(&mut own, &version.guesses.orders);
             let plan = as_directed(own, schedule)?;
             let mut choice = Choice::new(plan, schedule, target, Some(version.guesses))?;
             Result::<_>::Ok(choice.is_worth(version.worth, &likeliest).then_some(choice))
@@ -108,6 +114,7 @@ fn labelled(
             are_sparse.extend(is_sparse.filter(|it| !are_sparse.contains(it)));
             plans.insert(labels.len(), version.condition, choice.plan);
             labels.push(version.label);
+            left -= usize::from(!is_turned);
         }
     }
     if let Some(condition) = are_sparse.into_iter().reduce(Expr::or) {
@@ -147,7 +154,8 @@ fn for_speed(
         &likeliest.scheduler.guesses,
     );
     let mut versions = Vec::new();
-    if schedule.directives.is_empty() {
+    if let (Some(best), []) = (&likeliest.best, &schedule.directives[..]) {
+        versions.extend(layouts::versions(model, guesses, best.total.time));
         versions.extend(channels::versions(pipeline, guesses));
     }
     versions.extend(joined::steps(model, guesses));

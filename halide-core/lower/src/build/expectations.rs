@@ -7,6 +7,7 @@
 use super::root::buffers_of;
 use super::{Builder, Mode, parts};
 use crate::Lowering;
+use halide_analysis::alike::depends_on;
 use halide_analysis::bounds::Interval;
 use halide_analysis::regions::{FixedDim, Flow};
 use halide_analysis::simplify::simplify;
@@ -39,7 +40,7 @@ impl Expected {
 impl Builder<'_> {
     /// The computation for expected calls, and for others. `whole` has the regions of a call.
     pub(super) fn expecting(&mut self, lowering: &Lowering, whole: &Flow) -> Result<Block> {
-        let mut expected = self.of_arguments(whole);
+        let mut expected = self.of_arguments(lowering, whole);
         let mut bounds = Vec::new();
         self.assuming(expected.condition, &mut |builder| {
             bounds = builder.of_stages(&mut expected)?;
@@ -56,7 +57,7 @@ impl Builder<'_> {
         })
     }
 
-    fn of_arguments(&mut self, whole: &Flow) -> Expected {
+    fn of_arguments(&mut self, lowering: &Lowering, whole: &Flow) -> Expected {
         let pipeline = &self.plan.pipeline;
         let mut expected = Expected {
             condition: Expr::bool(true),
@@ -89,7 +90,7 @@ impl Builder<'_> {
             for (dim, start, end) in bounds.chain(channels) {
                 let extent = simplify(end - start);
                 // The loops and the layout go by the part, and the algorithm by the whole.
-                let is_seen = parts::depends_on(pipeline, &argument.dims[dim].vars());
+                let is_seen = depends_on(pipeline, &argument.dims[dim].vars());
                 let shapes_code = matches!(source, Source::Stage(_))
                     || channels.is_some_and(|(interleaved, ..)| interleaved == dim);
                 let part = (shapes_code || !is_seen).then_some(argument.part[dim]);
@@ -105,7 +106,8 @@ impl Builder<'_> {
             }
             // A temporary with the interleaved layout has no room for more channels.
             if let (Source::Stage(stage), Some((dim, _, extent))) = (source, channels) {
-                let (held, own) = (whole.stored[&stage].dims[dim], argument.part[dim]);
+                let order = lowering.arguments.order_of(source, argument);
+                let (held, own) = (whole.stored[&stage].dims[order[dim]], argument.part[dim]);
                 expected.add(
                     simplify(held.min.ge(own.min) & held.max.le(own.max())),
                     extent,

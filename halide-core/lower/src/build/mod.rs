@@ -149,9 +149,11 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
     let (mut block, flow) = (entry.block, entry.flow);
 
     let (mut origins, mut versions) = (Origins::default(), Vec::new());
-    let mut build = |plan: &Plan, mut facts: Facts| {
+    let mut build = |plan: &Plan, condition: Expr, mut facts: Facts| {
         facts.range(plan.threads, Expr::index(1), Expr::index(MAX_THREADS));
         let mut builder = Builder::new(lowering, plan, facts)?;
+        let condition = condition.and(builder.layouts_served(lowering));
+        builder.facts.assume(condition);
         builder.origins = std::mem::take(&mut origins);
         let mut body = builder.expecting(lowering, &flow)?;
         let mut counts_threads = false;
@@ -163,14 +165,12 @@ pub fn build_loops(function: &mut Function, lowering: &Lowering) -> Result<()> {
             counts_threads.then_some(Stmt::ThreadCount(plan.threads)),
         );
         origins = builder.origins;
-        Result::<Block>::Ok(body)
+        Result::<_>::Ok((condition, body))
     };
     for (condition, plan) in lowering.versions {
-        let mut own = facts.clone();
-        own.assume(*condition);
-        versions.push((*condition, build(plan, own)?));
+        versions.push(build(plan, *condition, facts.clone())?);
     }
-    let otherwise = build(lowering.plan, facts)?;
+    let (_, otherwise) = build(lowering.plan, Expr::bool(true), facts)?;
     let choose = |rest, (condition, body)| Stmt::either(condition, body, rest);
     block.extend(versions.into_iter().rev().fold(otherwise, choose));
     function.body.extend(Stmt::when(has_work, block));

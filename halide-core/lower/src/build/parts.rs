@@ -7,8 +7,9 @@
 
 use crate::entry::covers;
 use halide_analysis::Facts;
+use halide_analysis::alike::depends_on;
 use halide_analysis::regions::Region;
-use halide_ir::{Expr, MessagePart, Pipeline, Var};
+use halide_ir::{Expr, Pipeline, Var};
 
 /// Learns that each output with any points lies inside its whole.
 pub fn assume_inside_wholes(pipeline: &Pipeline, facts: &mut Facts) {
@@ -42,22 +43,4 @@ fn renaming(pipeline: &Pipeline) -> Vec<(Var, Expr)> {
         .flat_map(|buffer| buffer.dims.iter().zip(&buffer.part))
         .flat_map(|(whole, part)| whole.vars().into_iter().zip(part.vars().map(Var::expr)))
         .collect()
-}
-
-/// Whether a value, a message or a precondition depends on one of these mins and extents. A precondition may
-/// still ask whether an output is empty, which a call that has work to do knows.
-pub fn depends_on(pipeline: &Pipeline, vars: &[Var]) -> bool {
-    let mut facts = Facts::default();
-    for dim in pipeline.outputs.iter().flat_map(|it| &it.buffer.dims) {
-        facts.assume(dim.extent.expr().gt(0));
-    }
-    let mut conditions = pipeline.preconditions.iter().map(|it| it.condition);
-    let messages = pipeline.failures.iter().flat_map(|cause| &cause.message);
-    let shown = messages.filter_map(|part| match *part {
-        MessagePart::Value(value) => Some(value),
-        MessagePart::Text(_) => None,
-    });
-    let mut values = (pipeline.stages.iter().flat_map(|stage| stage.exprs())).chain(shown);
-    values.any(|value| value.uses_any(vars))
-        || conditions.any(|it| it.uses_any(vars) && facts.simplify(it).uses_any(vars))
 }

@@ -17,13 +17,45 @@ impl Builder<'_> {
         } else if self.mode != Mode::Fast {
             return any(self);
         }
-        let suits = |(source, argument, _)| {
-            let given = lowering.arguments.flats.get(&source)?;
-            Some(self.expected_strides(source).hold(argument, given))
-        };
-        let all_suit = Expr::all(buffers_of(&self.plan.pipeline).filter_map(suits));
+        let all_suit = self.all_suit(lowering);
         let mut expected = |builder: &mut Self| builder.root_for(lowering, false);
         self.branch(all_suit.likely(), &mut expected, &mut any)
+    }
+
+    /// Whether every buffer has the strides that the plan expects.
+    fn all_suit(&self, lowering: &Lowering) -> Expr {
+        let suits = |(source, argument, _)| {
+            let given = lowering.arguments.given(source, argument)?;
+            Some(self.expected_strides(source).hold(argument, &given))
+        };
+        Expr::all(buffers_of(&self.plan.pipeline).filter_map(suits))
+    }
+
+    /// The buffers whose dimensions the plan has in another order than the algorithm.
+    fn turned(&self, lowering: &Lowering) -> impl Iterator<Item = (Source, &BufferArgument)> {
+        let buffers =
+            buffers_of(&self.plan.pipeline).map(|(source, argument, _)| (source, argument));
+        buffers.filter(|&(source, argument)| {
+            lowering.arguments.flats.contains_key(&source)
+                && !lowering.arguments.order_of(source, argument).is_sorted()
+        })
+    }
+
+    pub(super) fn is_turned(&self, lowering: &Lowering) -> bool {
+        self.turned(lowering).next().is_some()
+    }
+
+    /// The layouts that the plan is for. One that has turned some buffers makes no copies, and leaves
+    /// alone the calls in which that changes nothing, as their rows have one point.
+    pub(super) fn layouts_served(&self, lowering: &Lowering) -> Expr {
+        let has_row = |(source, argument): (Source, &BufferArgument)| {
+            let along = matches!(self.expected_strides(source), Strides::Interleaved(0, _));
+            argument.part[usize::from(along)].extent.expr().gt(1)
+        };
+        match self.turned(lowering).map(has_row).reduce(Expr::or) {
+            Some(has_rows) => has_rows.and(self.all_suit(lowering)),
+            None => Expr::bool(true),
+        }
     }
 
     fn expected_strides(&self, source: Source) -> Strides {
@@ -94,7 +126,8 @@ impl Builder<'_> {
                 Source::Stage(stage) => (flow.stored.get(&stage), true),
                 _ => (flow.needed.get(&source), false),
             };
-            let (Some(region), Some(given)) = (region, flats.get(&source)) else {
+            let (Some(region), Some(given)) = (region, lowering.arguments.given(source, argument))
+            else {
                 continue;
             };
             let region = entry::bind_region(
@@ -111,7 +144,7 @@ impl Builder<'_> {
             let working = Working::new(
                 &Usage {
                     argument,
-                    given,
+                    given: &given,
                     region: &region,
                     strides,
                     from_first_touched: self.plan.uses_gpu(),

@@ -64,8 +64,12 @@ impl Case {
             .iter()
             .map(|line| format!("        {line}\n"))
             .collect();
-        // The same sizes with other contents show a cache that is stale.
-        for (directive, interleaved) in [(".interleaved(", true), (".memoize(", false)] {
+        // The same sizes with other contents show a cache that is stale, and in another layout they reach its version.
+        for (directive, interleaved) in [
+            (".interleaved(", true),
+            (".memoize(", false),
+            ("auto()", true),
+        ] {
             if directives.contains(directive) {
                 setups.push(Setup {
                     interleaved,

@@ -4,12 +4,11 @@
 //! it may do without changing a result is decided here, from the algorithm: [`alike`] and [`reach`]
 //! say when. The offers come after the entry checks, which therefore still see the whole call.
 
-mod alike;
 mod reach;
 
 use super::{Builder, Mode};
 use crate::Lowering;
-use halide_analysis::Facts;
+use halide_analysis::{Facts, alike};
 use halide_ir::abi::{self, Subject};
 use halide_ir::{
     Argument, Block, Callee, Expr, Kind, Map, Offer, OutputForm, Pipeline, Rearrangement, Source,
@@ -28,6 +27,7 @@ impl Builder<'_> {
         let (plan, algorithm) = (self.plan, lowering.algorithm);
         let is_plain = self.mode == Mode::Fast
             && !plan.uses_gpu()
+            && !self.is_turned(lowering)
             && plan.stages.iter().all(|stage| stage.memoized.is_none())
             && can_be_called_again(algorithm);
         if !is_plain {
@@ -47,7 +47,8 @@ impl Builder<'_> {
             block.extend(Stmt::when(facts.simplify(condition), vec![offer]));
         };
 
-        if let Some((dimensions, sources)) = alike::leading_dimensions(algorithm, plan) {
+        let may_rename = |source, dim| !is_expected(plan, source, dim);
+        if let Some((dimensions, sources)) = alike::leading_dimensions(algorithm, &may_rename) {
             let dims = &algorithm.outputs[0].buffer.part[..dimensions];
             let outer = dims[1..].iter().map(|dim| dim.extent.expr().gt(1));
             let has_rows = outer.fold(Expr::bool(false), Expr::or);
@@ -105,12 +106,6 @@ fn can_be_called_again(pipeline: &Pipeline) -> bool {
         && pipeline.iterations.is_empty()
         && outputs.all(|output| output.form == OutputForm::Grid)
         && !(pipeline.stages.iter()).any(|stage| stage.exprs().iter().any(has_effects))
-}
-
-/// The dimensions that every output has.
-fn common_rank(pipeline: &Pipeline) -> usize {
-    let ranks = pipeline.outputs.iter().map(|it| it.buffer.dims.len());
-    ranks.min().unwrap_or(0)
 }
 
 /// Whether the schedule has a fast version for some extent of this dimension, which must then stay.

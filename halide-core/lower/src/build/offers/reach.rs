@@ -5,7 +5,7 @@
 //! `x` with a margin of 3, and `row` does not. A cut along `x` would compute all of `row` for each
 //! piece, so unless that is cheap only `y` is cut.
 
-use super::{common_rank, is_expected};
+use super::is_expected;
 use halide_analysis::regions::{Access, Group, Regions, sources_read};
 use halide_analysis::{Facts, Linear};
 use halide_ir::{BinOp, Expr, Kind, LoopRange, Map, Pipeline, Set, Source, StageId, Var};
@@ -66,7 +66,7 @@ pub fn of_dimensions(pipeline: &Pipeline, plan: &Plan, facts: &mut Facts) -> Vec
     if search.regions.graph.order.iter().any(fails_over_box) {
         return Vec::new();
     }
-    (0..common_rank(pipeline))
+    (0..pipeline.common_rank())
         .map(|dim| search.along(dim))
         .collect()
 }

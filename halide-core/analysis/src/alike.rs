@@ -5,16 +5,18 @@
 //! Here that is `a`, while `gain` and `table` are *fixed*. If the points of `out` and `a` are given
 //! other names in the same way, each still gets the same value.
 
-use super::{common_rank, is_expected};
-use crate::build::parts::depends_on;
-use halide_analysis::regions::Graph;
-use halide_ir::{Expr, Kind, LoopRange, Map, Pipeline, Set, Source, Var};
-use halide_schedule::Plan;
+use crate::Facts;
+use crate::regions::Graph;
+use halide_ir::{Expr, Kind, LoopRange, Map, MessagePart, Pipeline, Set, Source, Var};
 
-/// How many of the first dimensions are such, if any are, and the sources that move with them.
-pub fn leading_dimensions(pipeline: &Pipeline, plan: &Plan) -> Option<(usize, Vec<Source>)> {
+/// How many of the first dimensions are such, if any are, and the sources that move with them. Only
+/// those count for which `may_rename` holds, in each such source.
+pub fn leading_dimensions(
+    pipeline: &Pipeline,
+    may_rename: &dyn Fn(Source, usize) -> bool,
+) -> Option<(usize, Vec<Source>)> {
     let order = Graph::of(pipeline).order;
-    (1..=common_rank(pipeline)).rev().find_map(|dimensions| {
+    (1..=pipeline.common_rank()).rev().find_map(|dimensions| {
         let outputs = pipeline.outputs.iter();
         let mut search = Search {
             dimensions,
@@ -47,7 +49,7 @@ pub fn leading_dimensions(pipeline: &Pipeline, plan: &Plan) -> Option<(usize, Ve
         let moving = search.moves.into_iter().filter(|&(_, moves)| moves);
         let mut sources = Vec::from_iter(moving.map(|(source, _)| source));
         sources.sort();
-        let is_free = |&source: &Source| (0..dimensions).all(|dim| !is_expected(plan, source, dim));
+        let is_free = |&source: &Source| (0..dimensions).all(|dim| may_rename(source, dim));
         let regions = sources.iter().flat_map(|&source| match source {
             Source::Input(id) => &pipeline.inputs[id.0].dims[..dimensions],
             Source::Stage(id) => pipeline.output_of(id).map_or(&[][..], |it| &it.buffer.dims[..dimensions]),
@@ -56,6 +58,24 @@ pub fn leading_dimensions(pipeline: &Pipeline, plan: &Plan) -> Option<(usize, Ve
         let regions = Vec::from_iter(regions.flat_map(|dim| dim.vars()));
         (sources.iter().all(is_free) && !depends_on(pipeline, &regions)).then_some((dimensions, sources))
     })
+}
+
+/// Whether a value, a message or a precondition depends on one of these mins and extents. A precondition may
+/// still ask whether an output is empty, which a call that has work to do knows.
+pub fn depends_on(pipeline: &Pipeline, vars: &[Var]) -> bool {
+    let mut facts = Facts::default();
+    for dim in pipeline.outputs.iter().flat_map(|it| &it.buffer.dims) {
+        facts.assume(dim.extent.expr().gt(0));
+    }
+    let mut conditions = pipeline.preconditions.iter().map(|it| it.condition);
+    let messages = pipeline.failures.iter().flat_map(|cause| &cause.message);
+    let shown = messages.filter_map(|part| match *part {
+        MessagePart::Value(value) => Some(value),
+        MessagePart::Text(_) => None,
+    });
+    let mut values = (pipeline.stages.iter().flat_map(|stage| stage.exprs())).chain(shown);
+    values.any(|value| value.uses_any(vars))
+        || conditions.any(|it| it.uses_any(vars) && facts.simplify(it).uses_any(vars))
 }
 
 struct Search {
