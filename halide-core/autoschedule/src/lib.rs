@@ -30,7 +30,7 @@ use halide_ir::{Action, Automatic, Numbering, Pipeline, Schedule, Source, Stage,
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Plan, as_directed};
 use model::work::SHORT_LOOP;
-use model::{Model, folds};
+use model::{Model, folds, planes};
 use search::{Candidate, Space};
 use write::Script;
 
@@ -89,6 +89,11 @@ impl Scheduler {
                     }
                 }
                 spaces.extend(found);
+            }
+            let (script, space) = &spaces[spaces.len() - 1];
+            if let Some(own) = planes::guesses(&space.model, &guesses).filter(|_| is_changed) {
+                let model = Model::of(&script.plan, machine, &own)?;
+                spaces.push((script.clone(), Space::new(model)));
             }
             Result::<_>::Ok((guesses, spaces))
         })?;

@@ -9,7 +9,8 @@ use crate::model::work::Work;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct State {
-    /// Which of the scheduler's models it is of. They differ in the folds that became updates.
+    /// Which of the scheduler's models it is of. They differ in the folds that became updates, and in whether
+    /// the output is made one plane at a time.
     pub(crate) model: usize,
     /// For each node.
     pub(crate) places: Vec<Place>,

@@ -309,7 +309,8 @@ pub struct StoredDimension {
     pub min: Expr,
     /// Every access is within `min..min + extent`.
     pub extent: Expr,
-    /// The number of points that have memory: at least `extent`, unless folded.
+    /// The number of points that have memory: at least `extent`, unless folded. A fold that is no constant is
+    /// a power of two.
     pub room: Expr,
     /// Whether coordinates that are equal modulo `room`, a constant, share their memory.
     pub folded: bool,

@@ -9,7 +9,7 @@ use halide_analysis::bounds::Interval;
 use halide_analysis::simplify::simplify;
 use halide_ir::{
     Allocation, Block, Buffer, Expr, Function, Kind, Loop, LoopKind, Map, Memory, Origins,
-    Realization, Rewriter, Source, Stmt, Store, StoreMode, Var,
+    Realization, Rewriter, Scalar, Source, Stmt, Store, StoreMode, Var,
 };
 use halide_manifest::diagnostic::Result;
 use halide_manifest::refuse;
@@ -31,7 +31,8 @@ pub struct Flat {
 pub struct FlatDimension {
     pub min: Expr,
     pub stride: Expr,
-    /// The size of the circular buffer, if the storage is folded. `min` is then not used.
+    /// The size of the circular buffer, if the storage is folded. `min` is then not used. Unless it is a
+    /// constant, it is a power of two.
     pub fold: Option<Expr>,
 }
 
@@ -128,7 +129,11 @@ impl Flat {
     pub fn address(&self, component: usize, site: &[Expr]) -> (Buffer, Expr) {
         let (buffer, offset) = self.components[component];
         let along = |(dim, &coord): (&FlatDimension, &Expr)| match dim.fold {
-            Some(fold) => coord.rem_euclid(fold) * dim.stride,
+            Some(fold) if fold.is_constant() => coord.rem_euclid(fold) * dim.stride,
+            Some(fold) => {
+                let [coord, mask] = [coord, fold - 1].map(|it| it.cast(Scalar::I64));
+                (coord & mask).cast(Scalar::Index) * dim.stride
+            }
             None => (coord - dim.min) * dim.stride,
         };
         (

@@ -43,7 +43,7 @@ pub fn guided_filter(
     {
         // Several vectors at once hide the latency of each running sum.
         let width = 4 * target.lanes::<f32>();
-        // The windows are folded for the largest radius, so only narrow ones stay in the cache.
+        // Only narrow windows stay in the cache.
         output.split(x, band, x, 480).split(y, strip, row, 68);
         output.reorder([x, row, band, strip]);
         output.fuse(band, strip, task).parallel(task);

@@ -194,8 +194,8 @@ impl Passage<'_> {
         }
     }
 
-    /// The price of one thread's load from a GPU's global memory.
-    pub fn thread_load(&self, coords: &[Coord]) -> f64 {
+    /// The price of one thread's load from a GPU's global memory, of which its block reads so many bytes.
+    pub fn thread_load(&self, coords: &[Coord], bytes: f64) -> f64 {
         let prices = &self.machine.prices;
         let clamps = coords.iter().filter(|it| it.is_clamped).count() as f64;
         let price = match self.lanes(coords) {
@@ -206,7 +206,7 @@ impl Passage<'_> {
             }
             // The cache keeps each line for the threads that want its other points.
             Lanes::Crossed(_) => prices.transposed,
-            _ if self.node.total_bytes() <= GPU_TABLE_BYTES => prices.table_lookup,
+            _ if bytes <= GPU_TABLE_BYTES => prices.table_lookup,
             _ => prices.gather,
         };
         self.node.components * (price + clamps * prices.clamp)

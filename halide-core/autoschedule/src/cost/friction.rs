@@ -82,7 +82,9 @@ fn time(model: &Model, frictions: &[Vec<f64>], work: &Work, dense: usize) -> f64
                     .iter()
                     .filter(|it| it.node == producer)
                     .map(|read| match machine.is_gpu {
-                        true => read.repeats * passage.thread_load(&read.coords),
+                        true => {
+                            read.repeats * passage.thread_load(&read.coords, node.total_bytes())
+                        }
                         false => read.repeats * passage.load(&read.coords, 1.0).0,
                     });
             vectors * loads.sum::<f64>() + frictions[producer][dense]

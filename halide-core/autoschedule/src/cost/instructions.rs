@@ -1,11 +1,12 @@
 //! The time that one definition's instructions take, if all that they touch is in the nearest cache.
 
 use super::accesses::{Lanes, Passage};
-use super::tree::Visit;
+use super::tree::{Tree, Visit};
 use super::{Pricer, overlapped};
 use crate::bodies::{Body, Loads, Pattern, Sharing};
 use crate::model::chains::unhidden;
 use crate::model::coords::{AXES, AxisSet, FIRST_RANGE, FOLD, members};
+use crate::model::sizes::length;
 use crate::model::work::{CLASSES, Class, Work};
 use crate::state::{Level, Place, Tiling};
 
@@ -27,6 +28,7 @@ pub struct Instructions {
 
 struct Counter<'a> {
     pricer: &'a Pricer<'a>,
+    tree: &'a Tree,
     visit: &'a Visit,
     work: &'a Work,
     body: &'a Body,
@@ -42,10 +44,11 @@ struct Counter<'a> {
     size: f64,
 }
 
-pub fn of(pricer: &Pricer, visit: &Visit) -> Instructions {
+pub fn of(pricer: &Pricer, tree: &Tree, visit: &Visit) -> Instructions {
     let (work, tiling) = (&pricer.model.works[visit.def], &visit.loops.tiling);
     let mut counter = Counter {
         pricer,
+        tree,
         visit,
         work,
         body: &pricer.bodies.all[pricer.body_of[visit.def]],
@@ -276,7 +279,8 @@ impl Counter<'_> {
                     (passage.node.components * machine.prices.shared_load, 1.0)
                 }
                 _ if machine.is_gpu => (
-                    passage.thread_load(&pattern.coords) * self.joined(&passage, pattern),
+                    passage.thread_load(&pattern.coords, self.spanned(loads.node))
+                        * self.joined(&passage, pattern),
                     1.0,
                 ),
                 _ => passage.load(&pattern.coords, pattern.size),
@@ -286,6 +290,16 @@ impl Counter<'_> {
             size += copies * pattern.size * instructions;
         }
         (time, size)
+    }
+
+    /// The bytes in the box of a node that one block reads.
+    fn spanned(&self, node: usize) -> f64 {
+        let own = &self.pricer.model.nodes[node];
+        let touch = self.tree.task().touch(node);
+        touch.map_or(own.total_bytes(), |touch| {
+            let sides = touch.region[..own.whole.len()].iter();
+            own.bytes * sides.map(|&it| length(it)).product::<f64>()
+        })
     }
 
     /// The share that is left of the price of a thread's loads, once neighbouring points are one vector.

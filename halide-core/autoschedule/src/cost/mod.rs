@@ -17,7 +17,7 @@ use crate::bodies::Bodies;
 use crate::model::coords::{Coord, FIRST_RANGE};
 use crate::model::sizes::FEW;
 use crate::model::{Model, Role};
-use crate::state::State;
+use crate::state::{Place, State};
 use accesses::{Lanes, Passage};
 use std::iter::Sum;
 use tree::{Tree, Visit};
@@ -29,6 +29,9 @@ const SIZE_OF_VISIT: f64 = 40.0;
 const SIZE_OF_LOOP: f64 = 25.0;
 /// Code of this many instructions must halve the time, to be worth its time to compile.
 const DOUBLING_SIZE: f64 = 60_000.0;
+/// Where scratch memory is minded, each doubling of a group's past so many bytes must save this share of the time.
+const AMPLE_SCRATCH: f64 = 10e6;
+const SCRATCH_SHARE: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
@@ -38,12 +41,17 @@ pub struct Cost {
     pub size: f64,
     /// The time that it is likely to lose, for its [`risk`].
     pub risk: f64,
+    /// The most bytes of scratch memory that a group uses at once.
+    pub scratch: f64,
 }
 
 impl Cost {
     /// What the search makes least.
     pub fn score(self) -> f64 {
-        (self.time + self.risk) * (1.0 + self.size / DOUBLING_SIZE)
+        let doublings = (self.scratch / AMPLE_SCRATCH).max(1.0).log2();
+        (self.time + self.risk)
+            * (1.0 + self.size / DOUBLING_SIZE)
+            * (1.0 + SCRATCH_SHARE * doublings)
     }
 }
 
@@ -53,6 +61,7 @@ impl Sum for Cost {
             time: all.time + it.time,
             size: all.size + it.size,
             risk: all.risk + it.risk,
+            scratch: all.scratch.max(it.scratch),
         })
     }
 }
@@ -113,6 +122,7 @@ impl Pricer<'_> {
             && self.state.is_anchor(self.model, visit.def)
             && node.defs.len() == 1
             && node.step.is_none()
+            && self.model.by_planes.is_none()
             && (node.role == Role::Free
                 || self.model.is_output(work.node) && node.role == Role::Root)
             && tiling.cut[axis] >= 0
@@ -129,7 +139,7 @@ impl Pricer<'_> {
         let most = MOST_SIZE_PER_REGISTER * f64::from(machine.description.registers.vectors);
         let mut all = Vec::with_capacity(tree.visits.len());
         for visit in &tree.visits {
-            let (own, tiling) = (instructions::of(self, visit), &visit.loops.tiling);
+            let (own, tiling) = (instructions::of(self, tree, visit), &visit.loops.tiling);
             // A few channels share enough to be worth it, and interleaved ones must be stored together.
             let axes = self.model.works[visit.def].axes();
             let mut axes = axes.filter(|it| it.extent > FEW);
@@ -142,6 +152,10 @@ impl Pricer<'_> {
             true => gpu::times(self, tree, &all)?,
             false => self.times(tree, &all),
         };
+        let stored = self
+            .stored_at_root(tree)
+            .map(|it| self.model.nodes[it].total_bytes());
+        let scratch = stored.sum::<f64>() + self.held_by_tasks(tree);
         let (common, mut costs) = (
             risk::of_group(self, tree, times.iter().sum()),
             Vec::with_capacity(all.len()),
@@ -159,9 +173,26 @@ impl Pricer<'_> {
                 size: own.size + SIZE_OF_VISIT + SIZE_OF_LOOP * splits as f64,
                 risk: time * (common + risk::of_visit(self, tree, visit))
                     + risk::of_scratch(self, visit),
+                scratch,
             });
         }
         Some(costs)
+    }
+
+    /// The stages in scratch memory at the root that a group reads or writes. A GPU's memory is not counted.
+    pub fn stored_at_root(&self, tree: &Tree) -> impl Iterator<Item = usize> {
+        let touched = tree.scopes[0].touches.iter().map(|it| it.node);
+        touched.filter(|&id| {
+            self.state.places[id] == Place::Root
+                && self.model.nodes[id].role == Role::Free
+                && !self.model.machine.is_gpu
+        })
+    }
+
+    /// The bytes of a group's members, on all threads.
+    pub fn held_by_tasks(&self, tree: &Tree) -> f64 {
+        let threads = self.model.machine.threads;
+        tree.scopes[0].held * threads.min(tree.visits[0].loops.tasks)
     }
 
     fn times(&self, tree: &Tree, all: &[instructions::Instructions]) -> Vec<f64> {

@@ -4,7 +4,7 @@
 use super::families::{Dim, Evidence, Families};
 use super::sizes::{buffers, fixed_extents};
 use halide_analysis::simplify::simplify;
-use halide_ir::{Expr, Map, Pipeline, Scalar, ScalarArgument, Set, Source, Var};
+use halide_ir::{Expr, Map, Pipeline, Scalar, ScalarArgument, Set, Source, StageId, Var};
 use halide_schedule::turning::{Orders, reordered};
 use halide_schedule::{Expectations, Plan};
 
@@ -49,6 +49,8 @@ pub struct Guesses {
     pub(crate) steps_at_once: Map<usize, i64>,
     /// The sources whose dimensions are in another order, which is the one that the rest goes by.
     pub(crate) orders: Orders,
+    /// The output and its number of [planes](super::planes), if it is made one at a time.
+    pub(crate) planes: Option<(StageId, i64)>,
 }
 
 /// A dimension of an output that may count a few channels, or very many points, for all that its uses show.

@@ -10,6 +10,7 @@ mod families;
 pub mod folds;
 pub mod guesses;
 mod layouts;
+pub mod planes;
 pub mod reach;
 mod rights;
 pub mod sizes;
@@ -142,6 +143,8 @@ pub struct Model {
     /// As in the [`Guesses`].
     pub is_wary: bool,
     pub are_outputs_alike: bool,
+    /// The output, if it is made one [plane](planes) at a time.
+    pub by_planes: Option<StageId>,
 }
 
 impl Model {
@@ -159,6 +162,7 @@ impl Model {
             argument_bytes: 0.0,
             is_wary: guesses.is_wary,
             are_outputs_alike: guesses.are_outputs_alike,
+            by_planes: guesses.planes.map(|it| it.0),
             sizes,
             plan,
         };
@@ -219,6 +223,9 @@ impl Model {
         }
         let arguments = model.nodes.iter().filter(|it| it.is_argument);
         model.argument_bytes = arguments.map(Node::total_bytes).sum();
+        if let Some(planes) = guesses.planes {
+            planes::repeat(&mut model, planes);
+        }
         Ok(model)
     }
 
@@ -313,7 +320,7 @@ impl Model {
             let works = works.map(|it| (it.node, it.ranges.len(), it.may_factor, it.site_axes()));
             (Vec::from_iter(nodes), Vec::from_iter(works))
         };
-        outline(self) == outline(other)
+        outline(self) == outline(other) && self.by_planes == other.by_planes
     }
 
     pub fn is_output(&self, node: usize) -> bool {

@@ -1,6 +1,7 @@
 //! Typical sizes: the regions of a call whose arguments are as estimated.
 
 use super::guesses::Guesses;
+use super::planes;
 use halide_analysis::bounds::{Bounds, Interval};
 use halide_analysis::regions::{Graph, Needs, Region, Regions, is_fixed};
 use halide_analysis::simplify::simplify;
@@ -71,6 +72,9 @@ impl Sizes {
             let estimate = estimate_of(plan, Source::Stage(stage)).unwrap_or_default();
             for (dim, extent) in region.dims.iter_mut().zip(estimate) {
                 dim.max = simplify(dim.min + (extent - 1));
+            }
+            if guesses.planes.is_some_and(|it| it.0 == stage) {
+                region.dims[planes::DIM].max = region.dims[planes::DIM].min;
             }
             Ok(region)
         })?;

@@ -15,8 +15,15 @@ const FORECLOSING: f64 = 1.04;
 
 impl Space {
     /// Whole states, the best first. It spends about `budget`, or what a hasty choice for each node takes.
-    /// What the undecided nodes will add is taken to be `caution` times their [`outlook`].
-    pub fn beam(&mut self, index: usize, budget: usize, caution: f64) -> Vec<Candidate> {
+    /// What the undecided nodes will add is taken to be `caution` times their [`outlook`]. A stage of more bytes
+    /// than `largest_root` goes to the root only if it has no other place.
+    pub fn beam(
+        &mut self,
+        index: usize,
+        budget: usize,
+        caution: f64,
+        largest_root: f64,
+    ) -> Vec<Candidate> {
         let (order, spent) = (self.model.order.clone(), self.effort());
         let (mut beam, outlooks) = (vec![self.start(index)], outlook::of(&self.model, caution));
         let weights = Vec::from_iter(order.iter().map(|&it| usize::from(!self.is_trivial(it))));
@@ -41,6 +48,10 @@ impl Space {
                             .map_or_else(|| self.options(candidate, node, care), |it| vec![it]),
                     );
                 }
+            }
+            let is_inside = |it: &Candidate| it.state.places[node] != Place::Root;
+            if self.model.nodes[node].total_bytes() > largest_root && next.iter().any(is_inside) {
+                next.retain(is_inside);
             }
             beam = self.survivors(next, node, &outlooks);
         }

@@ -28,6 +28,8 @@ pub struct Space {
     pub bodies: Bodies,
     /// For the prices of the last search, since only undecided nodes have any.
     pub(super) friction: Vec<Vec<f64>>,
+    /// Whether a score counts scratch memory.
+    pub(super) minds_scratch: bool,
     /// The definitions that have been priced.
     pricings: usize,
 }
@@ -41,6 +43,7 @@ impl Space {
             bodies: Bodies::new(&model),
             friction: Vec::new(),
             model,
+            minds_scratch: false,
             pricings: 0,
         }
     }
@@ -132,8 +135,15 @@ impl Space {
                 candidate.costs[anchor] = costs.into_iter().sum();
             }
         }
-        candidate.total = candidate.costs.iter().copied().sum();
+        self.add_up(candidate);
         true
+    }
+
+    pub(super) fn add_up(&self, candidate: &mut Candidate) {
+        candidate.total = candidate.costs.iter().copied().sum();
+        if !self.minds_scratch {
+            candidate.total.scratch = 0.0;
+        }
     }
 
     pub fn with_tilings(

@@ -315,8 +315,13 @@ pub fn turned(
             let fills_lines =
                 f64::from(tiling.lanes * tiling.packed) * node.bytes >= caches.line_bytes.into();
             // A small image would be slower for it, and only an estimate rules that out.
+            let planes = if model.by_planes.is_some() && node.is_argument {
+                node.repeats
+            } else {
+                1.0
+            };
             let is_large =
-                model.sizes.are_given && node.total_bytes() >= caches.shared_bytes.into();
+                model.sizes.are_given && planes * node.total_bytes() >= caches.shared_bytes.into();
             tiling.streams ^=
                 node.defs.len() == 1 && own.needs_storage.is_none() && fills_lines && is_large;
         }
@@ -373,6 +378,8 @@ fn unrolled(model: &Model, work: &Work, tiling: &Tiling, axis: usize, up: bool) 
         _ if room <= MOST_CHANNELS && tiling.across != Some(axis) && axis < FIRST_RANGE => {
             &[1, 2, 3, 4, room as i32]
         }
+        // The few threads of a scan must each keep many loads in flight.
+        FIRST_RANGE if model.machine.is_gpu && !work.is_pointwise => &[1, 4, 8, 16, 32, 64],
         FIRST_RANGE => &[1, 4, 8],
         // A tile of sums fills the registers as nearly as it can.
         _ if !model.machine.is_gpu && near.any(Work::is_reduction) => &[1, 2, 3, 4, 5, 6, 8],

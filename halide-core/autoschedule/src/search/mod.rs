@@ -4,7 +4,7 @@
 //! node inlined, at the root and in each loop around its readers, in each layout. The promising ones are
 //! *polished*: each [knob](knobs) of the loops that they touch is turned for as long as that gains.
 //! The best whole states then get the same moves for any node, until none gains or the budget is spent.
-//! [`siblings`] may also share their loops.
+//! [`siblings`] may also share their loops, and [`thrift`] looks again if the best state takes much memory.
 
 mod beam;
 mod candidate;
@@ -13,6 +13,7 @@ mod outlook;
 mod places;
 mod polish;
 mod siblings;
+mod thrift;
 mod tilings;
 
 pub use candidate::{Candidate, Space};
@@ -47,7 +48,7 @@ pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
             break;
         }
         for (index, space) in spaces.iter_mut().enumerate() {
-            let mut found = space.beam(index, each, caution).into_iter();
+            let mut found = space.beam(index, each, caution, f64::MAX).into_iter();
             leaders.extend(found.next());
             others.extend(found);
         }
@@ -69,6 +70,8 @@ pub fn best(spaces: &mut [&mut Space]) -> Vec<Candidate> {
     let joined = spaces[found[0].state.model].with_members_joined(found[0].clone());
     found.push(joined);
     sort(&mut found);
+    let thrifty = thrift::instead_of(&found[0], spaces);
+    found.splice(..0, thrifty);
     found
 }
 

@@ -11,7 +11,7 @@ pub use script::Script;
 use crate::cost::Pricer;
 use crate::cost::tree::{Tree, Visit};
 use crate::model::guesses::Guesses;
-use crate::model::{Role, sizes};
+use crate::model::{Role, planes, sizes};
 use crate::state::Place;
 use halide_ir::{Action, Expr, Source, StageId};
 use halide_manifest::diagnostic::Result;
@@ -21,6 +21,8 @@ struct Writer<'a> {
     script: &'a mut Script,
     /// Each node's source in the script's plan. A copy that is not made has its original's.
     sources: Vec<Option<Source>>,
+    /// The directive that puts a stage at the model's root.
+    at_root: Action,
 }
 
 pub fn write(script: &mut Script, pricer: &Pricer, guesses: &Guesses) -> Result<()> {
@@ -29,8 +31,15 @@ pub fn write(script: &mut Script, pricer: &Pricer, guesses: &Guesses) -> Result<
         pricer,
         script,
         sources: model.nodes.iter().map(|it| it.source).collect(),
+        at_root: Action::ComputeRoot,
     };
     writer.expect(guesses)?;
+    if let Some(output) = model.by_planes {
+        let script = writer.script.on(output, 0);
+        let channels = script.plan.of(output).dim_names[planes::DIM].clone();
+        let planes = script.split(&channels, "plane", 1)?;
+        writer.at_root = Action::ComputeAt(script.subject(), script.name(&planes));
+    }
     for &node in model
         .order
         .iter()
@@ -68,7 +77,7 @@ impl Writer<'_> {
         let (own, is_gpu) = (&model.nodes[node], model.machine.is_gpu);
         let is_placed = self.script.plan.of(stage).placed_by.is_some() || model.is_output(node);
         if !is_placed && model.rights.may_be_root(stage) {
-            self.script.on(stage, 0).add(Action::ComputeRoot)?;
+            self.script.on(stage, 0).add(self.at_root.clone())?;
         }
         let has_room =
             own.role != Role::Pinned || cpu::has_room_for_vectors(&self.script.plan, stage);
@@ -153,6 +162,7 @@ impl Writer<'_> {
             } else if let (Source::Stage(stage), None) = (source, given.interleaved)
                 && let Some(dim) = extents.iter().position(is_few).filter(|&dim| is_known(dim))
                 && has_switch
+                && model.by_planes.is_none()
                 && given.bounds.is_empty()
                 && model.rights.has_free_loops(plan, stage)
                 && plan.of(stage).nests.len() == 1

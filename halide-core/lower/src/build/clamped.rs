@@ -65,3 +65,27 @@ pub fn widest_gap(facts: &mut Facts, high: Expr, low: Expr, var: Var) -> Option<
     }
     Some(gap)
 }
+
+/// The same as a value of the arguments, such as `2 * radius + 1`. `fixed` gives that for one difference.
+pub fn gap_in_call(
+    high: Expr,
+    low: Expr,
+    var: Var,
+    fixed: &mut dyn FnMut(Expr) -> Option<Expr>,
+) -> Option<Expr> {
+    let [upper, lower] = [high, low].map(|it| End::of(it, var));
+    let mut gap = fixed(upper.moving - lower.moving)?;
+    // `high` is at most a floor, or else below all that hold it down. `low` is the other way round.
+    let mut pairs = Vec::new();
+    for &floor in &upper.floors {
+        pairs.push(Vec::from_iter(lower.floors.iter().map(|&it| floor - it)));
+        pairs.extend(lower.ceilings.iter().map(|&it| vec![floor - it]));
+    }
+    for &ceiling in &lower.ceilings {
+        pairs.push(upper.ceilings.iter().map(|&it| it - ceiling).collect());
+    }
+    for any in pairs {
+        gap = gap.max(any.into_iter().filter_map(&mut *fixed).reduce(Expr::min)?);
+    }
+    Some(gap)
+}

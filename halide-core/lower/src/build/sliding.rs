@@ -28,11 +28,12 @@
 //! to what the reads would need with no guards, as far as the whole loop needs that.
 
 use super::Builder;
-use super::clamped::widest_gap;
+use super::clamped::{gap_in_call, widest_gap};
 use super::frame::Frame;
 use super::loops::Steps;
 use super::outer_sliding::Kept;
 use halide_analysis::bounds::Interval;
+use halide_analysis::regions::is_fixed;
 use halide_analysis::regions::{Flow, Needs, Region};
 use halide_analysis::{Facts, Monotonic};
 use halide_ir::{Block, Expr, LoopKind, LoopRange, Map, Source, Stage, StageId, Stmt, Var};
@@ -77,6 +78,8 @@ pub struct Member {
     pub slide: Option<Slide>,
     /// How many points of the sliding dimension are live at once.
     pub live: Option<i64>,
+    /// No fewer than that, as a value of the arguments.
+    pub live_in_call: Option<Expr>,
     /// What the storage keeps, if the stage slides along a loop further out too.
     pub kept: Option<Kept>,
     is_ahead: bool,
@@ -291,6 +294,7 @@ impl<'a> Builder<'a> {
                     fresh,
                     slide,
                     live: live.get(&stage).copied(),
+                    live_in_call: slider.and_then(|it| self.live_in_call(it)),
                     kept,
                     is_ahead: ahead.contains(&stage),
                 },
@@ -533,6 +537,18 @@ impl<'a> Builder<'a> {
             Some((slider.stage, live?))
         };
         Ok(sliders.iter().filter_map(size).collect())
+    }
+
+    /// A value of the arguments that a window's length does not exceed.
+    fn live_in_call(&mut self, slider: &Slider) -> Option<Expr> {
+        let Interval { min, max } = slider.window;
+        gap_in_call(max + 1, min, slider.var, &mut |gap| {
+            let gap = self.facts.simplify(gap);
+            match is_fixed(gap, &self.arguments) {
+                true => Some(gap),
+                false => self.constant_bound(gap, MAX_FOLD).map(Expr::index),
+            }
+        })
     }
 
     /// Whether every window goes on from where the last run of a loop left it. `before` gets the

@@ -11,14 +11,16 @@ use crate::flatten::{Flat, STACK_LIMIT, allocate, component_buffers};
 use crate::optimize::SHORT_REDUCTION;
 use halide_analysis::regions::Region;
 use halide_ir::{
-    Block, Buffer, Expr, Kind, Loop, LoopKind, Memory, Realization, Scalar, Source, StageId, Stmt,
-    for_each_expr, for_each_stmt,
+    BinOp, Block, Buffer, Expr, Kind, Loop, LoopKind, Memory, Realization, Scalar, Source, StageId,
+    Stmt, UnOp, for_each_expr, for_each_stmt,
 };
 use halide_manifest::diagnostic::{Result, Span};
 use halide_manifest::refuse;
 
 /// A window up to this size is always folded into a power of two, whose remainder is a mask.
 const FEW_LIVE: i64 = 4;
+/// One that may be longer than this is folded by its length in each call.
+const MANY_LIVE: i64 = 16;
 
 /// Storage that is open outside the level at which its stage is computed.
 pub struct OpenStore {
@@ -30,6 +32,8 @@ pub struct OpenStore {
     pub remembers: bool,
     /// For each dimension, the most points that are live at once, if a constant bounds them.
     live: Vec<Option<i64>>,
+    /// The same, if a value of the arguments does.
+    live_in_call: Vec<Option<Expr>>,
     sliding_dim: Option<usize>,
     /// As `live`, counting only the code that must satisfy the directives.
     live_when_fast: Vec<Option<i64>>,
@@ -95,6 +99,14 @@ impl<'a> Builder<'a> {
                 .for_each(|(all, own)| *all = all.zip(*own).map(|(a, b)| a.max(b)))
         };
         widen(&mut store.live);
+        let window = member.filter(|_| kept.is_none());
+        let window = window.and_then(|it| Some((it.slide?.dim, it.live_in_call?)));
+        for (dim, all) in store.live_in_call.iter_mut().enumerate() {
+            let own = window.filter(|it| it.0 == dim).map(|it| it.1);
+            *all = all
+                .zip(own.or(live[dim].map(Expr::index)))
+                .map(|(a, b)| a.max(b));
+        }
         if self.mode == Mode::Fast {
             widen(&mut store.live_when_fast);
         }
@@ -249,6 +261,7 @@ impl<'a> Builder<'a> {
             state,
             remembers: false,
             live: nothing.clone(),
+            live_in_call: vec![Some(Expr::index(1)); dims],
             sliding_dim: None,
             live_when_fast: nothing,
         };
@@ -293,7 +306,40 @@ impl<'a> Builder<'a> {
         }
         self.fold_as_asked(realization, &store.live, &store.live_when_fast)?;
         self.fold_to_fit(realization, &store.live);
+        if let Some(dim) = store.sliding_dim {
+            self.fold_by_arguments(realization, dim, store.live[dim], store.live_in_call[dim]);
+        }
         Ok(())
+    }
+
+    /// Folds a window whose length an argument decides into the power of two that this call needs. Room for
+    /// the greatest radius would not stay in the cache, and there may be no greatest.
+    fn fold_by_arguments(
+        &mut self,
+        realization: &mut Realization,
+        dim: usize,
+        live: Option<i64>,
+        live_in_call: Option<Expr>,
+    ) {
+        let (stage, own) = (realization.stage, self.plan.of(realization.stage));
+        let rooms = Vec::from_iter(realization.dims.iter().map(|dim| dim.room));
+        let is_ours = own.hoist.is_none() && own.memory.is_none() && own.folds.is_empty();
+        let is_on_heap = matches!(self.memory(stage, &rooms), Ok(Memory::Heap));
+        let may_gain = dim != realization.order[0] && live.is_none_or(|it| it > MANY_LIVE);
+        let needed =
+            live_in_call.filter(|_| is_ours && is_on_heap && may_gain && !self.plan.uses_gpu());
+        let Some(needed) = needed
+            .map(|it| self.facts.simplify(it))
+            .filter(|it| !it.is_constant())
+        else {
+            return;
+        };
+        let stored = &mut realization.dims[dim];
+        let needed = live.map_or(needed, |live| needed.min(live));
+        let last = (needed.min(stored.extent).max(2) - 1).cast(Scalar::U64);
+        let ones = Expr::int(Scalar::U64, u64::MAX.into());
+        let mask = ones.binary(BinOp::Shr, last.unary(UnOp::LeadingZeros).cast(Scalar::U64));
+        (stored.room, stored.folded) = (mask.cast(Scalar::I64).cast(Scalar::Index) + 1, true);
     }
 
     /// Folds each dimension that can be, if the stage would otherwise not fit the stack or the registers

@@ -331,3 +331,26 @@ fn a_carried_value_of_any_type_can_choose_the_next_read() {
         ));
     }
 }
+
+#[test]
+fn scans_of_a_large_image_hold_one_plane_at_a_time() {
+    let source = "fn scans(input: In<u32, 3>) -> Out<u32, 3> {
+        let mut down = |x, y, c| input(x, y, c);
+        for (x, _, c) in down.domain() {
+            for y in 1..input.height() {
+                down[(x, y, c)] ^= down(x, y - 1, c) / 2;
+            }
+        }
+        let mut across = |x, y, c| down(x, y, c);
+        for (_, y, c) in across.domain() {
+            for x in 1..input.width() {
+                across[(x, y, c)] ^= across(x - 1, y, c) / 2;
+            }
+        }
+        |x, y, c| across(x, y, c) / 2
+    }";
+    let text = printed(&parse(source));
+    assert!(text.contains("compute_at(output, c_plane)"), "{text}");
+    assert!(!text.contains("compute_root"), "{text}");
+    check(&format!("#[pipeline] {source}"));
+}

@@ -8,6 +8,7 @@ mod programs;
 mod refusals;
 mod shapes;
 mod tuned;
+mod turned;
 mod values;
 mod versions;
 mod work;

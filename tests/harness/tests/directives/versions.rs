@@ -188,7 +188,7 @@ fn a_small_kernel_has_a_version_for_each_usual_size() {
     );
     let label =
         |side| format!("dimension 1 of `kernel` is {side} and dimension 0 of `kernel` is {side}");
-    assert_eq!(labels(&program)[..2], [label(3), label(5)]);
+    assert_eq!(labels(&program)[1..3], [label(3), label(5)]);
     for side in 2..=5 {
         work(
             &program,
@@ -295,11 +295,11 @@ fn a_large_state_takes_several_steps_at_once_in_little_more_memory() {
 fn only_a_huge_call_streams_its_stores() {
     let source = "#[pipeline] fn f(input: In<f32, 2>) -> Out<f32, 2> { |x, y| input(x, y) + input(x + 1, y + 1) }";
     let program = or_panic(Program::parse(source, &Target::x86(Cpu::X86V4)));
-    assert_eq!(labels(&program), ["the buffers have 50 MB or more"]);
+    assert_eq!(labels(&program)[1..], ["the buffers have 50 MB or more"]);
     let (pipeline, target) = (&program.pipeline, &program.target);
     let plans = or_panic(with_large_stack(|| {
         auto::plans(pipeline, &program.schedules[0], target)
     }));
     let streams = |plan: &Plan| plan.of(pipeline.outputs[0].stage).streams.is_some();
-    assert!(streams(&plans.versions[0].1) && !streams(&plans.otherwise));
+    assert!(streams(&plans.versions[1].1) && !streams(&plans.otherwise));
 }

@@ -66,6 +66,38 @@ fn sliding_computes_each_point_once_in_folded_storage() {
 }
 
 #[test]
+fn a_window_whose_length_is_an_argument_is_folded_for_each_call() {
+    for (range, edges) in [("", ""), ("#[range(0..=900)]", ""), ("", ".repeat_edge()")] {
+        let source = format!(
+            "#[pipeline] fn boxed(input: In<u16, 2>, {range} radius: i32) -> Out<u16, 2> {{
+                let source = input{edges};
+                let rows = |x, y| source(x, y) / 64;
+                let held = rows.repeat_edge_in((.., 0..90));
+                let out = |x, y| (-radius..=radius).map(|r| held(x, y + r)).sum::<u16>();
+                #[schedule] {{ rows.store_root().compute_at(out, y); }}
+                out
+            }}"
+        );
+        let program = or_panic(Program::parse(&source, &Target::x86(Cpu::X86V3)));
+        let lowered = or_panic(program.lower(0));
+        for (radius, fold) in [(0.0, 2), (1.0, 4), (3.0, 8), (4.0, 16), (500.0, 128)] {
+            let setup = Setup {
+                scalars: vec![radius],
+                ..Setup::sized(&[5, 90])
+            };
+            or_panic(lowered.check(std::slice::from_ref(&setup), &mut |_| ()));
+            let mut arguments = or_panic(program.arguments(&setup));
+            let done = or_panic(Interpreter::default().count(lowered.function(), &mut arguments));
+            assert_eq!(
+                (done.stores["rows"], done.allocations["rows"][0]),
+                (5 * 90, 5 * fold),
+                "a radius of {radius} in {source}"
+            );
+        }
+    }
+}
+
+#[test]
 fn sliding_goes_on_across_a_split() {
     let done = work(
         BLUR,
