@@ -31,11 +31,11 @@ pub fn guesses(model: &Model, likeliest: &Guesses) -> Option<Guesses> {
     let has_planes = last.whole.len() == DIM + 1
         && (2..=FEW).contains(&last.extent(DIM))
         && last.interleaved.is_none()
-        && !model
+        && model
             .plan
             .expectations
             .get(&Source::Stage(output.stage))
-            .is_some_and(|it| !it.bounds.is_empty());
+            .is_none_or(|it| it.bounds.is_empty());
     let is_plain = last.role == Role::Root
         && last.defs.len() == 1
         && pipeline.iterations.is_empty()
