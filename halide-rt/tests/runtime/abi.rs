@@ -30,10 +30,13 @@ fn no_field_has_moved() {
         extent: 1,
         stride: 1,
     }];
-    let buffer = RawBuffer::new(ptr::without_provenance_mut(64), &dims);
-    // SAFETY: Four pointers can be read as four words.
-    let words: [usize; 4] = unsafe { std::mem::transmute(buffer) };
+    let buffer = RawBuffer::new(ptr::without_provenance_mut(64), &dims).spaced(-2, 4);
+    #[repr(C)]
+    struct Fields([usize; 4], [i64; 2]);
+    // SAFETY: Four pointers can be read as four words, and the two numbers follow them.
+    let Fields(words, spacing) = unsafe { std::mem::transmute::<RawBuffer, Fields>(buffer) };
     assert_eq!(words, [64, dims.as_ptr().addr(), 0, dims.as_ptr().addr()]);
+    assert_eq!(spacing, [-2, 4]);
 }
 
 #[test]
