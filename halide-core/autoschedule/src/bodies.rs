@@ -413,6 +413,7 @@ fn patterns(sites: &[Access], dims: AxisSet) -> Vec<Pattern> {
             all.is_clamped |= new.is_clamped;
             all.is_wrapped |= new.is_wrapped;
             all.is_elastic |= new.is_elastic;
+            all.loose |= new.loose;
         }
     }
     let finish = |(_, mut pattern, keys): (u64, Pattern, Set<u64>)| {

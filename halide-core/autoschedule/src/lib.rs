@@ -210,7 +210,7 @@ impl Scheduler {
             .expect("the state is the scheduler's own");
         let (script, space) = &self.spaces[state.model];
         let (mut script, mut numbering) = (script.clone(), self.numbering);
-        numbering.run(|| write::write(&mut script, &space.pricer(&candidate), &self.guesses))?;
+        numbering.run(|| write::write(&mut script, &space.pricer(&candidate)))?;
         Ok(self.with(script))
     }
 

@@ -68,7 +68,9 @@ impl Level {
 ///                 vectorised  `lanes` of the axis `across`
 /// ```
 ///
-/// On a GPU a task is a block, and a tile is what one thread computes.
+/// On a GPU a task is a block, and a tile is what one thread computes. A reduction in a tile may *span the
+/// block*: if something is computed at its `Sweep` or `Chunk`, those loops go outside the threads, and all the
+/// threads share that member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Tiling {

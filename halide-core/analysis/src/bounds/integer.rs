@@ -218,6 +218,11 @@ impl Bounds {
 
     /// An operation that treats the top bit of a `u64` differently from that of an `i64`.
     fn unsigned_64(&mut self, op: BinOp, a: Range, b: Range) -> Range {
+        // Where no operand is negative, 0 bounds the result from below, whatever data it comes from.
+        let closed = |range: Range| match range.open[LOWER] {
+            true => range.at_least(Range::constant(0, 0)),
+            false => range,
+        };
         let mut small = self.arithmetic(op, a, b, I64);
         if op == BinOp::SaturatingSub {
             small = small.map(|end| end.max(0));
@@ -229,7 +234,7 @@ impl Bounds {
         let mut limit_to = |this: &mut Self, limit: Range, less: i64| {
             let below = limit.with_ends(Expr::index(0), (limit.max - less).max(0));
             let below = this.settle(below);
-            let capped = this.choose(large.is_natural(), large.lesser(below), below);
+            let capped = this.choose(large.is_natural(), closed(large.lesser(below)), below);
             large = this.unless_unusual(limit.is_natural(), capped, large);
         };
         match op {
@@ -240,7 +245,7 @@ impl Bounds {
             BinOp::Rem | BinOp::RemEuclid => limit_to(self, b, 1),
             _ => {}
         }
-        self.unless_unusual(a.is_natural() & b.is_natural(), small, large)
+        self.unless_unusual(a.is_natural() & b.is_natural(), closed(small), large)
     }
 
     /// A sum, difference or product before it wraps, or everything where it would not fit.

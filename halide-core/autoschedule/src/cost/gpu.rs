@@ -1,7 +1,9 @@
 //! The time of a kernel. A task is a block, a tile is a thread, and a member is in shared memory or, in
 //! a tile, in registers.
 
+use super::drift::reads_move_together;
 use super::instructions::Instructions;
+use super::loops::Setting;
 use super::traffic::{bytes, missed};
 use super::tree::Tree;
 use super::{Pricer, overlapped};
@@ -26,22 +28,27 @@ pub fn times(pricer: &Pricer, tree: &Tree, all: &[Instructions]) -> Option<Vec<f
         let (work, all_threads) = (&model.works[visit.def], anchor.times * blocks * threads);
         issues.push(match pricer.state.places[work.node] {
             Place::At(..) if !visit.course.is_rigid => return None,
+            _ if matches!(visit.setting, Setting::Spanning(_)) => own.issue,
             Place::At(_, Level::Tile) if visit.loops.all.iter().any(|it| it.axis < FIRST_RANGE) => {
                 return None;
             }
             Place::At(_, Level::Tile) => own.issue,
             Place::At(..) => {
-                shared += visit.stored_bytes;
+                shared += if work.definition == 0 {
+                    visit.stored_bytes
+                } else {
+                    0.0
+                };
                 // The threads take turns, and the last turn leaves some of them idle.
-                let turns = own.tiles / all_threads;
+                let turns = own.starts / (visit.times * threads);
                 own.issue * turns.ceil() / turns
-                    + all_threads * prices.visit
-                    + own.tiles * prices.iteration
+                    + visit.times * threads * prices.visit
+                    + own.starts * prices.iteration
             }
             _ => own.issue + all_threads * prices.iteration,
         });
     }
-    if shared > ASSURED_SHARED_BYTES as f64 {
+    if shared > ASSURED_SHARED_BYTES as f64 || !reads_move_together(pricer, tree) {
         return None;
     }
     let multiprocessors = f64::from(TYPICAL_GPU.multiprocessors);

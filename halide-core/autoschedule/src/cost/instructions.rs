@@ -1,6 +1,7 @@
 //! The time that one definition's instructions take, if all that they touch is in the nearest cache.
 
 use super::accesses::{Lanes, Passage};
+use super::loops::Setting;
 use super::tree::{Tree, Visit};
 use super::{Pricer, overlapped};
 use crate::bodies::{Body, Loads, Pattern, Sharing};
@@ -14,6 +15,9 @@ use crate::state::{Level, Place, Tiling};
 const DECODED: f64 = 1500.0;
 /// A loop of up to this many iterations tests each for the edges.
 const UNPARTITIONED: f64 = 4.0;
+/// A GPU's wait for its cache, over that for its memory, and the cycles that it waits for shared memory.
+const CACHED_SHARE: f64 = 0.4;
+const SHARED_CYCLES: f64 = 30.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Instructions {
@@ -21,9 +25,10 @@ pub struct Instructions {
     pub issue: f64,
     /// The time that iterations would wait for each other, if there were nothing else to do.
     pub chain: f64,
-    /// How many are in the innermost body, and how many times that runs.
+    /// How many are in the innermost body.
     pub size: f64,
-    pub tiles: f64,
+    /// How many times the loops over ranges that are inside all its `domain()` loops start.
+    pub starts: f64,
 }
 
 struct Counter<'a> {
@@ -36,6 +41,7 @@ struct Counter<'a> {
     /// How many times the body of each axis's innermost loop runs.
     runs: [f64; AXES],
     tiles: f64,
+    starts: f64,
     /// The axes that are unrolled, and those that are vectorised.
     unrolled: AxisSet,
     vectorized: AxisSet,
@@ -55,6 +61,7 @@ pub fn of(pricer: &Pricer, tree: &Tree, visit: &Visit) -> Instructions {
         tiling,
         runs: [visit.times; AXES],
         tiles: visit.times,
+        starts: visit.times,
         unrolled: 0,
         vectorized: 0,
         arithmetic: 0.0,
@@ -64,6 +71,9 @@ pub fn of(pricer: &Pricer, tree: &Tree, visit: &Visit) -> Instructions {
     for each in &visit.loops.all {
         counter.tiles *= each.trips;
         counter.runs[each.axis] = counter.tiles;
+        if each.axis < FIRST_RANGE {
+            counter.starts = counter.tiles;
+        }
     }
     for axis in work.axes() {
         counter.unrolled |= AxisSet::from(tiling.unrolled[axis.id] > 1) << axis.id;
@@ -94,14 +104,7 @@ impl Counter<'_> {
         let undecoded = (1.0 - DECODED / self.size.max(1.0)).max(0.0);
         let crowding = self.tiles * self.size * (spilled * prices.spill + undecoded * prices.fetch);
         let mut issue = overlapped(self.arithmetic, self.memory, prices.port_overlap) + crowding;
-        if machine.is_gpu
-            && self
-                .visit
-                .loops
-                .all
-                .last()
-                .is_some_and(|it| it.axis >= FIRST_RANGE)
-        {
+        if machine.is_gpu && self.ends_in_range() {
             issue += self.tiles * prices.entry;
         } else if !machine.is_gpu {
             issue *= 1.0 + self.visit.loops.partial.min(1.0) * prices.tail_share;
@@ -121,14 +124,26 @@ impl Counter<'_> {
             issue,
             chain: self.chain(),
             size: self.size,
-            tiles: self.tiles,
+            starts: self.starts,
         }
+    }
+
+    /// Whether each tile goes from one step of a range to the next, with no other tile between.
+    fn ends_in_range(&self) -> bool {
+        let last = self.visit.loops.all.last();
+        last.is_some_and(|it| it.axis >= FIRST_RANGE)
+            || matches!(self.visit.setting, Setting::Spanning(_)) && !self.work.ranges.is_empty()
     }
 
     /// How many times something that depends on these axes runs. The rest of the loops it is hoisted from.
     fn runs_of(&self, axes: AxisSet) -> f64 {
+        // A GPU's threads share nothing.
+        let least = match self.pricer.model.machine.is_gpu {
+            true => self.starts,
+            false => self.visit.times,
+        };
         match axes & FOLD {
-            0 => members(axes).fold(self.visit.times, |most, axis| most.max(self.runs[axis])),
+            0 => members(axes).fold(least, |most, axis| most.max(self.runs[axis])),
             _ => self.tiles,
         }
     }
@@ -356,14 +371,7 @@ impl Counter<'_> {
         let copies = self.copies(&Sharing::NONE);
         // A longer expression holds more partial results.
         let mut live = self.width() * (1.0 + (self.size / copies / self.width()).sqrt() / 2.0);
-        if self.work.is_reduction()
-            && self
-                .visit
-                .loops
-                .all
-                .last()
-                .is_some_and(|it| it.axis >= FIRST_RANGE)
-        {
+        if self.work.is_reduction() && self.ends_in_range() {
             let sums = copies / f64::from(self.tiling.unrolled[FIRST_RANGE]);
             // The shorter side of the tile is loaded once, and kept for the longer.
             let longest = self.tiling.unrolled[..FIRST_RANGE]
@@ -414,6 +422,17 @@ impl Counter<'_> {
         }
     }
 
+    /// What each step of a scatter waits for the one before. A processor guesses that their places differ, but a
+    /// GPU's thread does not, unless it adds atomically.
+    fn scatter_wait(&self) -> f64 {
+        let machine = &self.pricer.model.machine;
+        match self.visit.setting {
+            _ if !machine.is_gpu || self.tiling.is_factored(self.work) => 0.0,
+            Setting::Root => machine.prices.forwarding * CACHED_SHARE,
+            _ => machine.prices.cycle * SHARED_CYCLES,
+        }
+    }
+
     fn chain(&self) -> f64 {
         let (work, prices) = (self.work, &self.pricer.model.machine.prices);
         let folds = self.tiles * self.copies(&Sharing::NONE) * self.body.fold_chain * prices.cycle;
@@ -422,9 +441,9 @@ impl Counter<'_> {
             return folds;
         };
         if work.site_axes().1 != 0 {
-            return folds;
+            return folds + self.tiles * self.copies(&Sharing::NONE) * self.scatter_wait();
         }
-        let is_in_registers = (work.is_pointwise || work.is_plain_scan) && range + 1 == all.len();
+        let is_in_registers = (work.is_pointwise || work.is_plain_scan) && self.ends_in_range();
         let forwarding = if is_in_registers {
             0.0
         } else {

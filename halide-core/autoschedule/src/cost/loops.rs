@@ -6,7 +6,7 @@ use crate::model::work::Work;
 use crate::state::{Level, Tiling};
 
 /// The most copies of a body that a stage in a reader's tile is unrolled into.
-const MOST_FILLED: f64 = 32.0;
+pub const MOST_FILLED: f64 = 32.0;
 
 /// The last tile of a pure definition moves inwards if it is no wider, and is otherwise cut short.
 const NARROW_TILE: f64 = 64.0;
@@ -45,6 +45,8 @@ pub enum Setting {
     Inner,
     /// In a reader's tile, over a region of constant size. That is its own tile, if it is small.
     Registers,
+    /// Over a block's region, of which each thread has a tile of these extents in its registers.
+    Spanning([u8; FIRST_RANGE]),
 }
 
 impl Loops {
@@ -97,6 +99,9 @@ impl Loops {
                 .for_each(|it| loops.tiles(work, it.id));
             loops.mark(Level::Sweep);
         }
+        if machine.is_gpu {
+            loops.chunks();
+        }
         order[outside..]
             .iter()
             .for_each(|&axis| loops.tiles(work, axis));
@@ -104,13 +109,19 @@ impl Loops {
             loops.mark(Level::Tile);
         }
         for range in work.ranges[..inside].iter().rev() {
-            if range.id == FIRST_RANGE && tiling.chunk > 0 {
-                loops.group(FIRST_RANGE, tiling.chunk.into());
-                loops.mark(Level::Chunk);
+            if range.id == FIRST_RANGE && !machine.is_gpu {
+                loops.chunks();
             }
             loops.tiles(work, range.id);
         }
         loops
+    }
+
+    fn chunks(&mut self) {
+        if self.tiling.chunk > 0 {
+            self.group(FIRST_RANGE, self.tiling.chunk.into());
+            self.mark(Level::Chunk);
+        }
     }
 
     fn mark(&mut self, level: Level) {
@@ -248,6 +259,12 @@ fn fitted(
     let mut tiling = *tiling;
     if setting != Setting::Root {
         (tiling.cut, tiling.streams, tiling.prefetches) = ([0; AXES], false, false);
+    }
+    if let Setting::Spanning(tile) = setting {
+        tiling.unrolled[..FIRST_RANGE].copy_from_slice(&tile);
+        tiling.swept = work.ranges.len().saturating_sub(1);
+    } else if machine.is_gpu {
+        tiling.chunk = 0;
     }
     if let Some(across) = tiling.across.filter(|_| !machine.is_gpu) {
         let most = (extents[across].ceil() as i32).max(2);

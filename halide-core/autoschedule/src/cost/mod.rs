@@ -5,11 +5,13 @@
 //! through each cache. This file shares the sum out among a CPU's threads, and [`gpu`] among a GPU's.
 
 pub mod accesses;
+mod drift;
 pub mod friction;
 mod gpu;
 mod instructions;
 pub mod loops;
 mod risk;
+mod spanning;
 pub mod traffic;
 pub mod tree;
 

@@ -16,9 +16,10 @@
 //! ```
 
 use super::loops::{Loops, Setting, following};
+use super::spanning;
 use crate::bodies::{Bodies, Pattern};
 use crate::model::Model;
-use crate::model::coords::{AXES, Coord, FIRST_RANGE, FOLD, Sides};
+use crate::model::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, Sides};
 use crate::model::sizes::{Side, length};
 use crate::model::work::Work;
 use crate::state::{Level, Place, State};
@@ -51,6 +52,8 @@ pub struct Course {
     pub is_rigid: bool,
     /// Whether data or a condition decides it.
     pub is_wild: bool,
+    /// The ranges whose lengths do not decide its size, since a loop around it goes through them.
+    pinned: AxisSet,
 }
 
 /// What one iteration of a scope touches of one node.
@@ -92,6 +95,7 @@ pub struct Visit {
     pub stored_bytes: f64,
     /// Whether it keeps values from one step to the next.
     pub slides: bool,
+    pub setting: Setting,
 }
 
 pub struct Tree {
@@ -116,6 +120,7 @@ const PLAIN: Course = Course {
     motion: Motion::Still,
     is_rigid: true,
     is_wild: false,
+    pinned: 0,
 };
 
 impl Scope {
@@ -151,7 +156,7 @@ impl Tree {
         };
         grower.visit(
             anchor,
-            None,
+            (None, Setting::Root),
             &model.works[anchor].sides,
             node.repeats,
             course,
@@ -208,7 +213,13 @@ impl Grower<'_> {
             outer = self.tree.scopes[scope].parent;
         }
         let task = &self.tree.scopes[home];
-        self.visit(def, Some(home), &sides_in(task)?, task.runs, course);
+        self.visit(
+            def,
+            (Some(home), Setting::Inner),
+            &sides_in(task)?,
+            task.runs,
+            course,
+        );
         Some(())
     }
 
@@ -247,19 +258,41 @@ impl Grower<'_> {
             0.0
         };
         let levels = holder.levels;
-        let home = levels[level as usize].filter(|_| self.tree.visits.len() < MOST_VISITS)?;
+        let mut home = levels[level as usize].filter(|_| self.tree.visits.len() < MOST_VISITS)?;
+        // A thread's own stage is out of the reach of one that spans the block, or is in that one's loops.
+        let is_out_of_reach = |it: &Visit| {
+            matches!(it.setting, Setting::Spanning(_) | Setting::Inner)
+                && self.bodies.loads_of(self.body_of[it.def], node).is_some()
+        };
+        if model.machine.is_gpu
+            && level == Level::Tile
+            && self.tree.visits.iter().any(is_out_of_reach)
+        {
+            return None;
+        }
+        let mut spanning = None;
+        if level == Level::Tile && spanning::is_asked(model, self.state, node) {
+            let loads = self.bodies.loads_of(self.body_of[host], node)?;
+            let tile = self.tree.scopes[home].touch(node)?;
+            spanning = Some(spanning::setting(model, holder, loads, tile)?);
+            home = levels[Level::Task as usize]?;
+        }
         let (works, first) = (&model.works[own.defs.clone()], self.tree.visits.len());
         let is_free = |dim: usize| works.iter().all(|it| it.axis(dim).is_some());
         let whole_in = |mut touch: Touch| {
             for dim in (0..own.whole.len()).filter(|&dim| works.len() > 1 && !is_free(dim)) {
                 touch.region[dim] = own.whole[dim];
-                touch.course.is_rigid = false;
+                touch.course.is_rigid &= own.has_fixed_bins;
             }
             touch
         };
         let Touch {
             mut region, course, ..
         } = whole_in(*self.tree.scopes[home].touch(node)?);
+        let setting = spanning.unwrap_or(match level {
+            Level::Tile if course.is_rigid => Setting::Registers,
+            _ => Setting::Inner,
+        });
         let stored_bytes = own.bytes
             * region[..own.whole.len()]
                 .iter()
@@ -312,7 +345,7 @@ impl Grower<'_> {
         for def in own.defs.clone() {
             self.visit(
                 def,
-                Some(home),
+                (Some(home), setting),
                 &sides_over(&model.works[def], &region),
                 times,
                 course,
@@ -328,7 +361,7 @@ impl Grower<'_> {
     fn visit(
         &mut self,
         def: usize,
-        parent: Option<usize>,
+        (parent, setting): (Option<usize>, Setting),
         sides: &Sides,
         times: f64,
         course: Course,
@@ -337,11 +370,6 @@ impl Grower<'_> {
         let (mut sides, mut extents) = (*sides, [1.0; AXES]);
         work.axes()
             .for_each(|axis| extents[axis.id] = length(sides[axis.id]));
-        let setting = match self.state.places[work.node] {
-            Place::At(_, Level::Tile) if course.is_rigid => Setting::Registers,
-            _ if parent.is_some() => Setting::Inner,
-            _ => Setting::Root,
-        };
         let loops = Loops::of(
             &model.machine,
             work,
@@ -391,6 +419,7 @@ impl Grower<'_> {
                 levels[level] = Some(scope);
                 // A tile has a constant size, and so has a GPU's block.
                 own.is_rigid |= level >= Level::Tile as usize || model.machine.is_gpu;
+                own.pinned |= spanning::pinned(setting, Level::ALL[level]);
             }
             self.read(def, index, scope, &sides, own);
             self.write(work, index, scope, &sides);
@@ -404,6 +433,7 @@ impl Grower<'_> {
             course,
             stored_bytes: 0.0,
             slides: false,
+            setting,
         });
     }
 
@@ -507,6 +537,7 @@ impl Touch {
             },
             is_rigid: self.course.is_rigid && other.course.is_rigid,
             is_wild: self.course.is_wild || other.course.is_wild,
+            pinned: 0,
         };
     }
 }
@@ -514,7 +545,9 @@ impl Touch {
 impl Course {
     /// That of what a box with this course reads in a pattern.
     fn through(mut self, pattern: &Pattern) -> Course {
+        let pinned = std::mem::take(&mut self.pinned);
         for coord in &pattern.coords {
+            self.is_rigid &= coord.loose & !pinned == 0;
             self.is_wild |= coord.wild != 0 || coord.is_wrapped;
             self.is_rigid &= coord.wild == 0 && !coord.is_elastic && !coord.is_clamped;
         }

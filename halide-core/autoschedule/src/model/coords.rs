@@ -48,6 +48,8 @@ pub struct Coord {
     pub is_warped: bool,
     /// Whether other arguments could make its slopes or its width quite different.
     pub is_elastic: bool,
+    /// The ranges that it follows, and whose lengths only a call decides.
+    pub loose: AxisSet,
     /// Stands for an offset that an argument could make as large as it likes. Two coordinates may be
     /// any distance apart unless they have the same.
     pub shift: f64,
@@ -103,6 +105,7 @@ impl Coord {
         self.is_scaled |= other.is_scaled;
         self.is_warped |= other.is_warped;
         self.is_elastic |= other.is_elastic;
+        self.loose |= other.loose;
         self.shift += factor * other.shift;
         self.tag = self.tag.wrapping_add(other.tag);
     }

@@ -65,12 +65,13 @@ fn may_gain(model: &Model, id: usize, source: Source) -> bool {
         .flat_map(|&it| &model.works[model.nodes[it].defs.clone()]);
     let gains = |work: &Work| {
         work.reads.iter().filter(|it| it.node == id).any(|read| {
-            is_input && (is_table(model, node, read) || is_panel(node, work, read))
-                || is_resampled(work, read)
+            is_input && is_panel(node, work, read)
+                || !model.machine.is_gpu
+                    && (is_input && is_table(model, node, read) || is_resampled(work, read))
         })
     };
     let may_be_unread = node.is_guarded || model.is_wary && node.reach.is_sparse;
-    !(model.machine.is_gpu || node.whole.is_empty() || may_be_unread)
+    !(node.whole.is_empty() || may_be_unread)
         && node.readers.iter().all(is_ours)
         && works.any(gains)
 }

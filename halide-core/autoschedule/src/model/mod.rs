@@ -4,6 +4,7 @@
 //! copy gets one as a further node, which costs nothing for as long as it is inlined.
 
 pub mod chains;
+pub mod channels;
 pub mod coords;
 mod copies;
 mod families;
@@ -17,6 +18,8 @@ pub mod sizes;
 pub mod work;
 
 use guesses::Guesses;
+use halide_analysis::regions::Regions;
+use halide_analysis::simplify::simplify;
 use halide_ir::{Description, GPU, Map, Prices, Source, StageId, Target};
 use halide_manifest::diagnostic::Result;
 use halide_schedule::{Level, Plan};
@@ -116,6 +119,8 @@ pub struct Node {
     pub reach: Reach,
     /// Whether a condition narrows some read of it.
     pub is_guarded: bool,
+    /// On a GPU, whether its updates scatter or scan, and only along dimensions of constant extent.
+    pub has_fixed_bins: bool,
 }
 
 impl Node {
@@ -145,6 +150,7 @@ pub struct Model {
     pub are_outputs_alike: bool,
     /// The output, if it is made one [plane](planes) at a time.
     pub by_planes: Option<StageId>,
+    pub channels: Option<channels::Channels>,
 }
 
 impl Model {
@@ -163,6 +169,7 @@ impl Model {
             is_wary: guesses.is_wary,
             are_outputs_alike: guesses.are_outputs_alike,
             by_planes: guesses.planes.map(|it| it.0),
+            channels: None,
             sizes,
             plan,
         };
@@ -215,6 +222,10 @@ impl Model {
         for stage in model.sizes.graph.order.clone() {
             model.grant(stage, is_seen[stage.0]);
         }
+        if machine.is_gpu {
+            model.find_fixed_bins()?;
+        }
+        model.channels = channels::expected(&model, guesses);
         copies::offer(&mut model);
         for id in model.order.clone() {
             if model.nodes[id].dense_dims.is_empty() {
@@ -249,6 +260,24 @@ impl Model {
             dense_dims: vec![usize::from(interleaved.is_some_and(|it| it.0 == 0))],
             ..Node::default()
         }
+    }
+
+    fn find_fixed_bins(&mut self) -> Result<()> {
+        if self.works.iter().all(|it| it.is_pointwise) {
+            return Ok(());
+        }
+        let flow = Regions::new(&self.plan.pipeline, &self.plan.meanings).of_call()?;
+        for (stage, region) in &flow.stored {
+            let node = &mut self.nodes[stage.0];
+            let works = &self.works[node.defs.clone()];
+            let is_fixed = |dim: usize| {
+                works.iter().all(|it| it.axis(dim).is_some())
+                    || simplify(region.extent(dim)).is_constant()
+            };
+            node.has_fixed_bins =
+                works.iter().any(|it| !it.is_pointwise) && (0..region.dims.len()).all(is_fixed);
+        }
+        Ok(())
     }
 
     /// Finds each node's readers, producers and rank.

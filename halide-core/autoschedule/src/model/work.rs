@@ -111,6 +111,8 @@ pub struct Work {
     pub may_factor: bool,
     /// Whether it carries locals, and makes all its assignments in every iteration.
     pub is_plain_scan: bool,
+    /// Whether it carries locals, or may leave a loop early.
+    pub has_state: bool,
     /// The steps of each fold that is inside no other, with those of the folds inside it.
     pub fold_steps: Map<Var, f64>,
     /// The folds that read along one axis irregularly and along another regularly, as a resampling does.
@@ -167,7 +169,7 @@ impl Work {
                 }
                 LoopRange::Range { start, end, .. } => {
                     let id = (FIRST_RANGE + loops.len() - 1 - at).min(AXES - 1);
-                    let (mut coord, steps, is_constant) = run_of(reader, start, end);
+                    let (mut coord, steps, is_constant) = run_of(reader, start, end, 1 << id);
                     lengths.extend(length_of(reader, start, end).map(|length| (var, length)));
                     coord.add(&Coord::along(id), 1.0);
                     (id, (0.0, steps - 1.0), coord, is_constant)
@@ -226,6 +228,7 @@ impl Work {
                 let mut assignments = update.assignments.iter();
                 walker.work.is_plain_scan =
                     !update.locals.is_empty() && assignments.all(|it| it.condition.is_true());
+                walker.work.has_state = !update.locals.is_empty() || !update.breaks.is_empty();
                 update.exprs()
             }
         };
@@ -315,8 +318,8 @@ fn length_of(reader: &Reader, start: Expr, end: Expr) -> Option<Linear> {
     Linear::difference(reader.sizes.with_known(end), reader.sizes.with_known(start))
 }
 
-/// Where a range starts, its typical length, and whether that is a constant.
-fn run_of(reader: &mut Reader, start: Expr, end: Expr) -> (Coord, f64, bool) {
+/// Where a range starts, its typical length, and whether that is a constant. `own` is its axis, or [`FOLD`].
+fn run_of(reader: &mut Reader, start: Expr, end: Expr, own: AxisSet) -> (Coord, f64, bool) {
     let (mut first, last) = (reader.coord(start, false), reader.coord(end, false));
     let constant = length_of(reader, start, end).filter(|it| it.terms.is_empty());
     let steps = match &constant {
@@ -325,7 +328,9 @@ fn run_of(reader: &mut Reader, start: Expr, end: Expr) -> (Coord, f64, bool) {
     };
     if constant.is_none() {
         // The loop itself covers the distance.
-        (first.is_elastic, first.shift) = (true, 0.0);
+        (first.loose, first.shift) = (first.loose | own, 0.0);
+        // Nor does it matter where an argument starts it, to a stage that is inside the loop.
+        first.is_elastic &= first.moves != 0;
     }
     (first, steps.clamp(1.0, 1e9).ceil(), constant.is_some())
 }
@@ -571,7 +576,7 @@ impl Walker<'_> {
         }
         let before = fold.invariants().into_iter();
         let before = Vec::from_iter(before.map(|part| (part, self.visit(part, scope))));
-        let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end);
+        let (first, steps, is_constant) = run_of(&mut self.reader, fold.start, fold.end, FOLD);
         let length = length_of(&self.reader, fold.start, fold.end);
         self.lengths.extend(length.map(|it| (fold.var, it)));
         let steps = if fold.may_stop_early() {

@@ -256,6 +256,7 @@ impl Space {
             let place = self.nearest_place(candidate, node);
             if let Place::At(host, level) = place {
                 tilings::provide(
+                    model,
                     &model.works[host],
                     &mut candidate.state.tilings[host],
                     level,
@@ -338,10 +339,18 @@ impl Space {
             }
             let is_root = state.is_anchor(model, host);
             let (along, down) = tiling.directions(work);
+            let mut defs = model.works[own.defs.clone()].iter();
+            let may_be_shared = (own.defs.len() == 1 || own.has_fixed_bins)
+                && defs.all(|it| !it.domains.is_empty());
+            let may_span = may_be_shared
+                && matches!(state.places[work.node], Place::At(_, Level::Tile))
+                && work.is_reduction()
+                && !work.has_state
+                && work.domains.iter().all(|it| it.is_fixed);
             let is_possible = |level: &Level| match level {
-                Level::Task if model.machine.is_gpu => {
-                    is_root && own.defs.len() == 1 && !own.whole.is_empty()
-                }
+                Level::Task if model.machine.is_gpu => is_root && may_be_shared,
+                Level::Sweep if model.machine.is_gpu => may_span && work.ranges.len() > 1,
+                Level::Chunk if model.machine.is_gpu => may_span && tilings::may_chunk(model, work),
                 Level::Tile if model.machine.is_gpu => {
                     is_root && own.defs.len() == 2 && work.ranges.is_empty()
                 }
@@ -351,7 +360,7 @@ impl Space {
                 Level::Run => along.is_some(),
                 Level::Sweep => !work.ranges.is_empty() && work.long_domains().next().is_some(),
                 Level::Tile => !work.domains.is_empty(),
-                Level::Chunk => tilings::may_chunk(work),
+                Level::Chunk => tilings::may_chunk(model, work),
             };
             let has_threads = !model.machine.is_gpu
                 || tiling.cut.iter().any(|&it| it > 1) && !tiling.is_factored(work);

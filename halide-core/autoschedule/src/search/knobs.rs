@@ -127,9 +127,9 @@ pub fn all(model: &Model, def: usize, tiling: &Tiling, dense: usize, is_root: bo
             Knob::Step,
             Knob::Run,
             Knob::Whole,
-            Knob::Chunk,
         ]);
     }
+    knobs.push(Knob::Chunk);
     if is_root && node.role != Role::Pinned && (is_gpu || !is_open(model, work)) {
         let (along, down) = tiling.directions(work);
         knobs.extend(
@@ -261,6 +261,10 @@ pub fn turned(
                 .swept
                 .checked_add_signed(if up { 1 } else { -1 })
                 .filter(|&it| it <= work.ranges.len())?;
+        }
+        Knob::Chunk if tiling.chunk > 0 && model.machine.is_gpu => {
+            tiling.chunk = rung(&[0, 8, 16, 32, 64], tiling.chunk, up)
+                .filter(|&it| 2 * i64::from(it) <= work.extent(FIRST_RANGE))?
         }
         Knob::Chunk if tiling.chunk > 0 => {
             tiling.chunk = rung(&[0, 64, 256, 1024], tiling.chunk, up)?

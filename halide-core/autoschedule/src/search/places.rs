@@ -123,7 +123,7 @@ impl Space {
         for (host, level) in places {
             let (work, mut tiling) = (&self.model.works[host], before.state.tilings[host]);
             let is_new = level == Level::Step && tiling.step == 0;
-            tilings::provide(work, &mut tiling, level);
+            tilings::provide(&self.model, work, &mut tiling, level);
             if let (true, (_, Some(down)), Some((def, tile))) =
                 (is_new, tiling.directions(work), own.last())
             {

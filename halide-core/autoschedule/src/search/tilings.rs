@@ -19,6 +19,8 @@ const FIRST_COLUMN: i32 = 4096;
 /// The tiles in a first run, and the points in a first chunk.
 pub const FIRST_RUN: i32 = 8;
 const FIRST_CHUNK: i32 = 256;
+/// The same for a chunk that a block's threads share.
+const FIRST_SHARED_CHUNK: i32 = 16;
 /// The threads in a first block.
 const FIRST_BLOCK: i32 = 128;
 /// A range of so many steps is about a side of an image.
@@ -41,10 +43,12 @@ pub fn may_unroll(work: &Work, axis: usize) -> bool {
     })
 }
 
-pub fn may_chunk(work: &Work) -> bool {
-    work.ranges
-        .first()
-        .is_some_and(|it| it.extent > i64::from(FIRST_CHUNK) / 2)
+pub fn may_chunk(model: &Model, work: &Work) -> bool {
+    let shortest = match model.machine.is_gpu {
+        true => 2 * FIRST_SHARED_CHUNK,
+        false => FIRST_CHUNK / 2 + 1,
+    };
+    (work.ranges.first()).is_some_and(|it| it.extent >= shortest.into())
 }
 
 pub fn power_at_most(count: i64) -> i32 {
@@ -152,8 +156,12 @@ fn first_block(model: &Model, work: &Work, dense: usize) -> Tiling {
 }
 
 /// Gives a tiling the loop of a level, if it lacks it.
-pub fn provide(work: &Work, tiling: &mut Tiling, level: Level) {
+pub fn provide(model: &Model, work: &Work, tiling: &mut Tiling, level: Level) {
     match level {
+        Level::Chunk if model.machine.is_gpu && tiling.chunk == 0 => {
+            tiling.chunk = FIRST_SHARED_CHUNK
+        }
+        _ if model.machine.is_gpu => {}
         Level::Step if tiling.step == 0 => tiling.step = 1,
         Level::Run if tiling.run == 0 => tiling.run = FIRST_RUN,
         Level::Sweep if tiling.swept == 0 && tiling.across != Some(FIRST_RANGE) => {

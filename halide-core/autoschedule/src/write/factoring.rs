@@ -3,14 +3,11 @@
 use super::gpu;
 use super::script::{Loops, Script};
 use crate::cost::loops::task_points;
-use crate::model::Model;
 use crate::model::coords::FIRST_RANGE;
-use crate::model::sizes::point_bytes;
 use crate::model::work::Work;
+use crate::model::{Model, Node};
 use crate::state::Tiling;
-use halide_analysis::regions::Regions;
-use halide_analysis::simplify::simplify;
-use halide_ir::{Action, Source, StageId, WARP_LANES};
+use halide_ir::{Action, StageId, WARP_LANES};
 use halide_manifest::diagnostic::Result;
 
 /// The blocks that fill a GPU, and the threads in each.
@@ -88,7 +85,7 @@ pub fn on_cpu(
 /// source's rows.
 pub fn on_gpu(
     script: &mut Script,
-    work: &Work,
+    (node, work): (&Node, &Work),
     stage: StageId,
     parts: i64,
     is_along_rows: bool,
@@ -99,8 +96,9 @@ pub fn on_gpu(
         (loops.name(FIRST_RANGE), loops.name(last.id), last.extent);
     let points = (work.iterations / work.steps()) as i64;
     let scatters = work.site_axes().0 >> FIRST_RANGE != 0;
-    if scatters && work.domains.is_empty() && work.ranges.len() > 1 && has_few_bins(script, stage)?
-    {
+    let has_few_bins =
+        node.whole.len() == 1 && node.has_fixed_bins && node.total_bytes() <= SHARED_BINS_BYTES;
+    if scatters && work.domains.is_empty() && work.ranges.len() > 1 && has_few_bins {
         return in_shared_bins(script, [innermost, outermost], extent);
     } else if points >= 2 * WARP_LANES {
         // Each point gets a warp that reads along its row, or else threads that each take a strip.
@@ -148,15 +146,6 @@ pub fn on_gpu(
     merges
         .into_iter()
         .try_for_each(|merge| gpu::plain_kernel(script, merge, None))
-}
-
-/// Whether a stage is one row of a constant length, which fits in a block's shared memory.
-fn has_few_bins(script: &Script, stage: StageId) -> Result<bool> {
-    let (pipeline, source) = (&script.plan.pipeline, Source::Stage(stage));
-    let flow = Regions::new(pipeline, &script.plan.meanings).of_call()?;
-    let row = flow.stored.get(&stage).filter(|it| it.dims.len() == 1);
-    let bins = row.and_then(|it| simplify(it.extent(0)).as_i64());
-    Ok(bins.is_some_and(|it| it as f64 * point_bytes(pipeline, source) <= SHARED_BINS_BYTES))
 }
 
 /// Each block counts a strip into bins of its own, in shared memory, and adds those to the subject's.

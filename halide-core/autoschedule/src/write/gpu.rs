@@ -3,7 +3,7 @@
 
 use super::script::{Loops, Script};
 use super::{Writer, factoring};
-use crate::cost::loops::task_points;
+use crate::cost::loops::{Setting, task_points};
 use crate::cost::tree::{Tree, Visit};
 use crate::model::coords::FIRST_RANGE;
 use crate::state::{Level, Place};
@@ -17,7 +17,13 @@ pub fn kernel(writer: &mut Writer, tree: &Tree) -> Result<()> {
     let stage = writer.stage(work.node);
     if let Some(parts) = factoring::gpu_parts(model, work) {
         let is_along_rows = writer.pricer.crosses(anchor.def, FIRST_RANGE);
-        return factoring::on_gpu(writer.script, work, stage, parts, is_along_rows);
+        return factoring::on_gpu(
+            writer.script,
+            (&model.nodes[work.node], work),
+            stage,
+            parts,
+            is_along_rows,
+        );
     }
     // A definition with no independent loop stays on the host.
     if work.domains.is_empty() {
@@ -56,41 +62,83 @@ pub fn kernel(writer: &mut Writer, tree: &Tree) -> Result<()> {
     if !threads.is_empty() {
         script.add(Action::GpuThreads(script.names(&threads)))?;
     }
-    let (host, counts) = (
-        script.subject(),
-        Vec::from_iter(axes.iter().map(|&it| tiling.cut[it].into())),
+    let counts = Vec::from_iter(axes.iter().map(|&it| tiling.cut[it].into()));
+    // The loops that can hold a member.
+    let mut homes = Vec::from_iter(
+        [(Level::Task, &blocks), (Level::Tile, &threads)]
+            .into_iter()
+            .filter_map(|(level, names)| {
+                Some((Place::At(anchor.def, level), names.first()?.clone()))
+            }),
     );
     for (index, visit) in tree.visits.iter().enumerate().skip(1) {
         let work = &model.works[visit.def];
-        let (stage, is_shared) = (
+        let (stage, place) = (
             writer.stage(work.node),
-            matches!(
-                writer.pricer.state.places[work.node],
-                Place::At(_, Level::Task)
-            ),
+            writer.pricer.state.places[work.node],
         );
+        let Place::At(host, _) = place else {
+            unreachable!("a kernel has only one definition at the root")
+        };
         if writer.is_first_visit(tree, index) {
-            let level = writer
-                .script
-                .name(if is_shared { &blocks[0] } else { &threads[0] });
-            writer
-                .script
-                .on(stage, 0)
-                .add(Action::ComputeAt(host, level))?;
+            let home = match visit.setting {
+                Setting::Spanning(_) => Place::At(host, Level::Task),
+                _ => place,
+            };
+            let home = homes.iter().find(|it| it.0 == home);
+            let (_, name) = home.expect("a host is written before its members");
+            let host = &model.works[host];
+            let holder = writer.stage(host.node);
+            let script = writer.script.on(holder, host.definition);
+            let action = Action::ComputeAt(script.subject(), script.name(name));
+            script.on(stage, 0).add(action)?;
             writer.lay_out(work.node)?;
         }
-        if is_shared {
-            share(writer, visit, &counts)?;
-            continue;
+        match visit.setting {
+            Setting::Spanning(_) => homes.extend(span(writer, visit, &axes)?),
+            Setting::Registers => {
+                let mut loops = Loops::of(writer.script, work, stage);
+                let inside = writer.script.tile(&mut loops, work, &visit.loops.tiling)?;
+                let order = [names(&inside), loops.ranges(), loops.domains()];
+                writer.script.reorder(&order.concat())?;
+                writer.script.expand(&inside, &visit.loops.tiling)?;
+            }
+            _ => share(writer, visit, &counts)?,
         }
-        let mut loops = Loops::of(writer.script, work, stage);
-        let inside = writer.script.tile(&mut loops, work, &visit.loops.tiling)?;
-        writer
-            .script
-            .reorder(&[names(&inside), loops.ranges(), loops.domains()].concat())?;
-        writer.script.expand(&inside, &visit.loops.tiling)?;
     }
     Ok(())
+}
+
+/// Gives a definition its anchor's threads, which go along these axes, with only its innermost range inside
+/// them. Returns the loops that can hold a member.
+fn span(writer: &mut Writer, visit: &Visit, threaded: &[usize]) -> Result<Vec<(Place, String)>> {
+    let (work, tiling) = (&writer.pricer.model.works[visit.def], &visit.loops.tiling);
+    let (stage, script) = (writer.stage(work.node), &mut *writer.script);
+    let mut loops = Loops::of(script, work, stage);
+    let chunks = match loops.find(FIRST_RANGE).filter(|_| tiling.chunk > 0) {
+        Some(range) => Some(script.split(range, "chunk", tiling.chunk.into())?),
+        None => None,
+    };
+    let inside = script.tile(&mut loops, work, tiling)?;
+    let threads = Vec::from_iter(threaded.iter().map(|&it| loops.take(it)));
+    let mut inner = loops.ranges();
+    let outer = inner.split_off(inner.len().min(1));
+    let sweep = outer.first().cloned();
+    let order = [
+        names(&inside),
+        inner,
+        loops.domains(),
+        threads.clone(),
+        Vec::from_iter(chunks.clone()),
+        outer,
+    ];
+    script.reorder(&order.concat())?;
+    script.expand(&inside, tiling)?;
+    script.add(Action::GpuThreads(script.names(&threads)))?;
+    let homes = [(Level::Chunk, chunks), (Level::Sweep, sweep)].into_iter();
+    Ok(Vec::from_iter(homes.filter_map(|(level, name)| {
+        Some((Place::At(visit.def, level), name?))
+    })))
 }
 
 fn names(inside: &[(usize, String)]) -> Vec<String> {
@@ -105,7 +153,7 @@ fn share(writer: &mut Writer, visit: &Visit, counts: &[i64]) -> Result<()> {
     let inside = script.tile(&mut loops, work, tiling)?;
     let mut all = Vec::from_iter(tiling.across.map(|axis| loops.take(axis)));
     all.extend(loops.domains());
-    script.reorder(&[names(&inside), all.clone()].concat())?;
+    script.reorder(&[names(&inside), loops.ranges(), all.clone()].concat())?;
     script.expand(&inside, tiling)?;
     let Some(flat) = script.fuse(&all, "point")?.filter(|_| !counts.is_empty()) else {
         return Ok(());

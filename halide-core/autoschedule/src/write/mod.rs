@@ -10,7 +10,7 @@ pub use script::Script;
 
 use crate::cost::Pricer;
 use crate::cost::tree::{Tree, Visit};
-use crate::model::guesses::Guesses;
+use crate::model::channels::Channels;
 use crate::model::{Role, planes, sizes};
 use crate::state::Place;
 use halide_ir::{Action, Expr, Source, StageId};
@@ -25,7 +25,7 @@ struct Writer<'a> {
     at_root: Action,
 }
 
-pub fn write(script: &mut Script, pricer: &Pricer, guesses: &Guesses) -> Result<()> {
+pub fn write(script: &mut Script, pricer: &Pricer) -> Result<()> {
     let (model, state) = (pricer.model, pricer.state);
     let mut writer = Writer {
         pricer,
@@ -33,7 +33,7 @@ pub fn write(script: &mut Script, pricer: &Pricer, guesses: &Guesses) -> Result<
         sources: model.nodes.iter().map(|it| it.source).collect(),
         at_root: Action::ComputeRoot,
     };
-    writer.expect(guesses)?;
+    writer.expect()?;
     if let Some(output) = model.by_planes {
         let script = writer.script.on(output, 0);
         let channels = script.plan.of(output).dim_names[planes::DIM].clone();
@@ -138,40 +138,21 @@ impl Writer<'_> {
 
     /// Tells the compiler of the layouts that were guessed, and of channels whose choices it can then
     /// make at compile time.
-    fn expect(&mut self, guesses: &Guesses) -> Result<()> {
+    fn expect(&mut self) -> Result<()> {
         let (model, plan) = (self.pricer.model, &self.pricer.model.plan);
-        let is_few = |extent: &i64| (2..=sizes::MOST_CHANNELS).contains(extent);
-        let mut works = model.works.iter();
-        let has_switch = works.any(|work| {
-            work.domains
-                .iter()
-                .any(|it| work.switches & (1 << it.id) != 0 && is_few(&it.extent))
-        });
         for (source, _) in sizes::buffers(&plan.pipeline) {
-            let given = plan.expectations.get(&source).cloned().unwrap_or_default();
-            let (script, extents) = (self.script.on_source(source, 0), &guesses.extents[&source]);
-            let is_known =
-                |dim: usize| given.estimate.is_some() || guesses.channels.contains(&(source, dim));
-            if let (Some(&(dim, extent)), None) =
-                (model.sizes.interleaved.get(&source), given.interleaved)
-            {
-                script.add(Action::Interleaved {
-                    dim: dim as i64,
-                    extent,
-                })?;
-            } else if let (Source::Stage(stage), None) = (source, given.interleaved)
-                && let Some(dim) = extents.iter().position(is_few).filter(|&dim| is_known(dim))
-                && has_switch
-                && model.by_planes.is_none()
-                && given.bounds.is_empty()
-                && model.rights.has_free_loops(plan, stage)
-                && plan.of(stage).nests.len() == 1
-                && plan.pipeline.outputs.len() == 1
-            {
-                let var = script.name(&plan.of(stage).dim_names[dim]);
-                let [start, end] = [0, extents[dim]].map(Expr::index);
-                script.add(Action::Bound { var, start, end })?;
+            let given = plan.expectations.get(&source).and_then(|it| it.interleaved);
+            if let (Some(&(dim, extent)), None) = (model.sizes.interleaved.get(&source), given) {
+                let dim = dim as i64;
+                let script = self.script.on_source(source, 0);
+                script.add(Action::Interleaved { dim, extent })?;
             }
+        }
+        if let Some(Channels { stage, dim, count }) = model.channels {
+            let script = self.script.on(stage, 0);
+            let var = script.name(&plan.of(stage).dim_names[dim]);
+            let [start, end] = [0, count].map(Expr::index);
+            script.add(Action::Bound { var, start, end })?;
         }
         Ok(())
     }

@@ -7,11 +7,12 @@
 //! 3. `barriers` separates the accesses of different threads.
 //! 4. `threads` replaces the loops with the code of one thread, whose stores `sink` moves last.
 //! 5. `variants` makes the launch, in a few forms that the host picks between by the tests of
-//!    `index_width` and `alignment`.
+//!    `index_width` and `alignment`. In the fast forms, `ahead` moves a scan's loads first.
 //!
 //! `mirrors` then moves buffers between the host and the device, and `scalar` rewrites each kernel
 //! for the devices' compilers.
 
+mod ahead;
 mod alignment;
 mod barriers;
 mod bindings;

@@ -4,12 +4,13 @@
 //! call, so the host tests for them and picks among up to three copies of the code.
 //!
 //! ```text
-//! if the indices fit in 32 bits:
+//! if the indices fit in 32 bits, and no stride of a scan is 0:
 //!     if the strides are aligned: launch the narrow, aligned copy
 //!     else: launch the narrow copy
 //! else: launch the 64-bit copy
 //! ```
 
+use super::ahead::load_ahead;
 use super::alignment::{Residue, better_residues};
 use super::index_width::fits_in_32_bits;
 use super::sink::sink_stores;
@@ -49,6 +50,9 @@ impl Cutter<'_> {
             host.extend(self.variant(&draft, &closure, &known, false, draft.rare));
             return host;
         };
+        let in_order = draft.body.clone();
+        let strides = load_ahead(&mut draft.body, &closure);
+        let suits = Expr::all(strides.iter().map(|it| !it.expr().equals(0)));
         let narrow = match better_residues(&draft.body, &known) {
             None => self.variant(&draft, &closure, &known, true, false),
             Some((aligned, condition)) => Stmt::either(
@@ -57,8 +61,9 @@ impl Cutter<'_> {
                 self.variant(&draft, &closure, &known, true, true),
             ),
         };
+        draft.body = in_order;
         let wide = self.variant(&draft, &closure, &known, false, true);
-        host.extend(Stmt::either(fits, narrow, wide));
+        host.extend(Stmt::either(fits.and(suits), narrow, wide));
         host
     }
 

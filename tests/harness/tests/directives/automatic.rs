@@ -114,13 +114,13 @@ const PARTIAL: &str = "fn partial(input: In<u8, 3>, #[range(1..=3)] step: i32) -
     |x, y, c| if c == 0 { levels[3](x, y, c) } else { levels[2](x + step, y, c) }
 }";
 
-fn parse(source: &str) -> Program {
+pub fn parse(source: &str) -> Program {
     let source = format!("#[pipeline] {source}");
     or_panic(Program::parse(&source, &Target::x86(Cpu::X86V3)))
 }
 
 /// The program with these statements as its unnamed schedule, on the line before its result.
-fn with_block(source: &str, block: &str) -> String {
+pub fn with_block(source: &str, block: &str) -> String {
     let mut lines: Vec<_> = source.lines().map(str::to_owned).collect();
     let start = lines.iter().position(|line| line.contains("#[schedule]"));
     let result = lines.len() - 2;
@@ -131,7 +131,7 @@ fn with_block(source: &str, block: &str) -> String {
     lines.join("\n")
 }
 
-fn printed(program: &Program) -> String {
+pub fn printed(program: &Program) -> String {
     let Program {
         pipeline, target, ..
     } = program;

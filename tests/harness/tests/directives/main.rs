@@ -1,6 +1,7 @@
 //! Each directive: its loop nest, the work that it saves, and the ways in which it is refused.
 
 mod automatic;
+mod automatic_gpu;
 mod gpu;
 mod iteration;
 mod manual;
