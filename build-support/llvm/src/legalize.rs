@@ -1,14 +1,17 @@
 //! Changes to optimised code that some targets need for it to be right, or to stay in vectors.
 
+use crate::byte_picks::keep_apart;
 use crate::halves::carry_in_halves;
 use crate::walk::{POSITIONED, instructions, vector_operand, vector_result};
-use halide_ir::{Scalar, Target};
+use halide_ir::{Cpu, Scalar, Target};
 use inkwell::FloatPredicate;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::builder::Builder;
 use inkwell::module::Module;
 use inkwell::types::{BasicTypeEnum, FunctionType};
-use inkwell::values::InstructionOpcode::{Call, FAdd, FCmp, FMul, FSub, Select, Store};
+use inkwell::values::InstructionOpcode::{
+    Call, FAdd, FCmp, FMul, FSub, Select, ShuffleVector, Store,
+};
 use inkwell::values::{
     AsValueRef, BasicValue, BasicValueEnum, CallSiteValue, InstructionValue, IntValue, Operand,
     VectorValue,
@@ -29,6 +32,8 @@ pub struct Quirks {
     /// For AArch64, LLVM stores the wrong bytes of three lanes that it narrows from 64 bits to 8
     /// (llvm-project pull request 202039). It leaves a volatile store alone.
     guards_triples: bool,
+    /// With AVX-512, LLVM may never finish [some shuffles of bytes](crate::byte_picks).
+    parts_shuffles: bool,
     /// The width of a vector register. A GPU has none.
     register_bits: Option<u32>,
 }
@@ -41,6 +46,7 @@ impl Quirks {
                 .contains(&target.arch()),
             orders_zeros: !target.arch().starts_with("x86") && !is_fast_math,
             guards_triples: target.arch() == "aarch64",
+            parts_shuffles: target.cpu == Cpu::X86V4 && !target.is_gpu(),
             register_bits: (!target.is_gpu()).then(|| 8 * target.lanes(Scalar::U8)),
         }
     }
@@ -61,6 +67,7 @@ impl Quirks {
                 match instruction.get_opcode() {
                     Select if self.orders_zeros => select_bits(&builder, instruction),
                     Store if self.guards_triples => guard_triple(instruction),
+                    ShuffleVector if self.parts_shuffles => keep_apart(code, &builder, instruction),
                     FAdd | FSub | FMul | FCmp if self.splits_floats => {
                         split_floats(&builder, instruction)
                     }

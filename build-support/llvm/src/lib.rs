@@ -6,6 +6,7 @@
 
 mod arch;
 #[cfg(feature = "call")]
+mod byte_picks;
 pub mod call;
 pub mod device;
 mod diagnostics;

@@ -8,6 +8,7 @@
 //! `domain()`, asking for `f(5, 2)` runs the whole scan of row 2, and of no other row.
 
 mod iteration;
+mod touches;
 
 use super::formula::{ALWAYS, Builder, Formula};
 use super::versions::Arrays;
@@ -89,6 +90,8 @@ struct Evaluator<'a> {
     arrays: Arrays,
     /// The iterations that have run, by their places.
     ended: Set<usize>,
+    /// The touches that are not followed.
+    passed_over: Set<Expr>,
     budget: u64,
 }
 
@@ -210,6 +213,7 @@ impl<'a> Evaluator<'a> {
             appended: Vec::new(),
             arrays: Arrays::default(),
             ended: Set::default(),
+            passed_over: touches::passed_over(pipeline),
             budget,
         })
     }
@@ -450,6 +454,7 @@ impl<'a> Evaluator<'a> {
     ) -> Result<Value, Stop> {
         let expr = formula.nodes[place].expr;
         let scalar = expr.scalar();
+        let is_passed_over = !self.passed_over.is_empty() && self.passed_over.contains(&expr);
         let mut operand = |which: usize| {
             let node = formula.nodes[place].operands[which];
             self.value(formula, owner, node)
@@ -517,6 +522,7 @@ impl<'a> Evaluator<'a> {
                     .with_item(array, place, value)
                     .ok_or_else(outside)?
             }
+            Kind::Call(Callee::Touch, _) if is_passed_over => operand(0)?,
             Kind::Call(Callee::Touch, _) => operand(1).and_then(|_| operand(0))?,
             Kind::Call(Callee::Report, _) => match operand(1)?.bits() {
                 0 => operand(0)?,

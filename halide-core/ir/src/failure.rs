@@ -97,10 +97,14 @@ impl Pipeline {
 
     /// Removes the reads that are there only for the entry checks.
     pub fn remove_touches(&mut self) {
-        let mut untouched = Rewriter::new(Expr::has_reads, |node| match node.kind() {
-            Kind::Call(Callee::Touch, operands) => operands[0],
-            _ => node,
-        });
+        // What was touched may have lost its reads since.
+        let mut untouched = Rewriter::new(
+            |_| true,
+            |node| match node.kind() {
+                Kind::Call(Callee::Touch, operands) => operands[0],
+                _ => node,
+            },
+        );
         for stage in &mut self.stages {
             stage.map_exprs(&mut |expr| untouched.apply(expr));
         }

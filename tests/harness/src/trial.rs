@@ -101,6 +101,7 @@ impl Lowered<'_> {
                     fail_at: None,
                 };
                 let result = native.probe(&mut arguments, probe, at_end).0;
+                let result = sized_as_asked(result, self.function());
                 trial.judge("native code", result, &arguments, self.program)?;
             }
         }
@@ -308,14 +309,8 @@ impl Trial {
                 _ => {}
             }
         }
-        let result = match with_large_stack(|| interpreter.run(function, &mut arguments)) {
-            Err(Stop::Fault {
-                kind: FaultKind::OverLimit,
-                ..
-            }) if has_sized_launch(function) => Err(Stop::OverBudget),
-            result => result,
-        };
-        self.judge(pass, result, &arguments, program)
+        let result = with_large_stack(|| interpreter.run(function, &mut arguments));
+        self.judge(pass, sized_as_asked(result, function), &arguments, program)
     }
 
     fn judge(
@@ -360,6 +355,17 @@ impl Trial {
             (Err(stop), _) => Err(stop.to_string()),
         };
         judged.map_err(|message| Failure::wrong(culprit, message).under(&self.setup))
+    }
+}
+
+/// A schedule may size its blocks at run time, and a call for which they are too large is rightly refused.
+fn sized_as_asked(result: Result<(), Stop>, function: &Function) -> Result<(), Stop> {
+    match result {
+        Err(Stop::Fault {
+            kind: FaultKind::OverLimit,
+            ..
+        }) if has_sized_launch(function) => Err(Stop::OverBudget),
+        result => result,
     }
 }
 

@@ -225,6 +225,7 @@ stubs! {
     LLVMGetMDNodeNumOperands(a: LLVMValueRef) -> c_uint;
     LLVMGetMDNodeOperands(a: LLVMValueRef, b: *mut LLVMValueRef);
     LLVMGetMDString(a: LLVMValueRef, b: *mut c_uint) -> *const c_char;
+    LLVMGetMaskValue(a: LLVMValueRef, b: c_uint) -> c_int;
     LLVMGetMetadata(a: LLVMValueRef, b: c_uint) -> LLVMValueRef;
     LLVMGetModuleContext(a: LLVMModuleRef) -> LLVMContextRef;
     LLVMGetModuleFlag(a: LLVMModuleRef, b: *const c_char, c: usize) -> LLVMMetadataRef;

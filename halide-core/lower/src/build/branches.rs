@@ -207,5 +207,7 @@ fn is_worthwhile(condition: Expr, cost: usize, arguments: &Set<Var>) -> bool {
 }
 
 pub fn is_of_arguments(condition: Expr, arguments: &Set<Var>) -> bool {
-    !condition.touches_memory() && condition.vars().iter().all(|var| arguments.contains(var))
+    !condition.touches_memory()
+        && !condition.has_folds()
+        && condition.vars().iter().all(|var| arguments.contains(var))
 }

@@ -109,6 +109,17 @@ impl Frame<'_> {
         })
     }
 
+    /// The constant factor of the split whose inner axis this is. It bounds the axis, even where the
+    /// simplified extent no longer shows that.
+    pub fn tile_width(&self, axis: AxisId) -> Option<i64> {
+        match self.origin(axis)? {
+            (index, Step::Split(split)) if split.inner == axis => {
+                self.forms[index].factor?.as_i64()
+            }
+            _ => None,
+        }
+    }
+
     fn position(&self, axis: AxisId) -> Option<usize> {
         self.nest.loops.iter().position(|each| each.axis == axis)
     }

@@ -181,7 +181,9 @@ impl<'a> Builder<'a> {
             let mut at_most = |limit| self.constant_bound(extent, limit).map(|bound| bound.max(1));
             frame.forms[index].factor = match split.factor {
                 Factor::Constant(n) => Some(Expr::index(at_most(n).unwrap_or(n))),
-                Factor::Whole => at_most(MAX_UNROLLED).map(Expr::index),
+                Factor::Whole => at_most(MAX_UNROLLED)
+                    .or_else(|| frame.tile_width(split.old).filter(|&it| it <= MAX_UNROLLED))
+                    .map(Expr::index),
                 other => other.at_run_time(extent, self.plan.threads),
             };
         }

@@ -225,9 +225,13 @@ impl Fuser {
             steps.extend(self.block(body, group.only_if(step.expr().lt(count)))?);
             inner.push(Stmt::For(Loop::serial(step, most, steps)));
         } else {
+            // An exit is only a hint. No thread may take it while others would wait for that thread, and one
+            // that sits the loop out has no flag.
+            each.flag = each.flag.filter(|_| !involves_block(&body));
+            let takes_part = each.flag.map_or(Expr::bool(true), |_| group.active);
             self.varying.remove(&var);
             each.body = self.block(body, group)?;
-            inner.push(Stmt::For(each));
+            inner.extend(Stmt::when(takes_part, vec![Stmt::For(each)]));
         }
         code.push(scoped(Expr::bool(true), inner));
         Ok(())
