@@ -12,6 +12,10 @@ use crate::state::{Level, Place};
 use crate::write::factoring::{GPU_PARTS, GPU_THREADS};
 use halide_ir::{ASSURED_SHARED_BYTES, TYPICAL_GPU, WARP_LANES};
 
+/// The registers of a thread that hold addresses and counters, and all that it can have.
+const SPARE_REGISTERS: f64 = 24.0;
+const MOST_REGISTERS: f64 = 255.0;
+
 /// The time of each visit, or `None` if no device could run the kernel.
 pub fn times(pricer: &Pricer, tree: &Tree, all: &[Instructions]) -> Option<Vec<f64>> {
     let (model, anchor) = (pricer.model, &tree.visits[0]);
@@ -53,9 +57,19 @@ pub fn times(pricer: &Pricer, tree: &Tree, all: &[Instructions]) -> Option<Vec<f
     }
     let multiprocessors = f64::from(TYPICAL_GPU.multiprocessors);
     let room = (f64::from(TYPICAL_GPU.shared_bytes) / shared.max(1.0)).floor();
+    let registers = all.iter().map(|it| it.registers).fold(0.0, f64::max);
+    let registers = threads * (SPARE_REGISTERS + registers).min(MOST_REGISTERS);
+    let room = room
+        .min(f64::from(TYPICAL_GPU.registers) / registers)
+        .max(1.0);
     let resident =
         (blocks / multiprocessors).clamp(1.0, room.min(TYPICAL_GPU.most_resident_blocks.into()));
-    let occupancy = (resident * threads / f64::from(TYPICAL_GPU.busy_threads)).min(1.0);
+    let points: f64 = tiling.unrolled[..FIRST_RANGE]
+        .iter()
+        .map(|&it| f64::from(it))
+        .product();
+    let worth = 1.0 + (points - 1.0) * prices.tile_point_share;
+    let occupancy = (resident * threads * worth / f64::from(TYPICAL_GPU.busy_threads)).min(1.0);
     let spread = (blocks / multiprocessors).min(1.0);
     let warps = (threads / WARP_LANES as f64).min(1.0);
     let issue: f64 = issues.iter().sum();

@@ -29,6 +29,8 @@ pub struct Instructions {
     pub size: f64,
     /// How many times the loops over ranges that are inside all its `domain()` loops start.
     pub starts: f64,
+    /// The registers that a GPU's thread needs.
+    pub registers: f64,
 }
 
 struct Counter<'a> {
@@ -89,10 +91,11 @@ impl Counter<'_> {
         let (machine, bodies) = (&self.pricer.model.machine, self.pricer.bodies);
         let prices = &machine.prices;
         self.operations();
-        let mut edges = 0.0;
+        let (mut edges, operations) = (0.0, self.size);
         for &loads in &self.body.loads {
             edges += self.loads(&bodies.loads[loads]);
         }
+        let in_flight = (self.size - operations) * prices.early_load_share;
         self.stores();
         let (registers, (live, sums)) = (
             f64::from(machine.description.registers.vectors),
@@ -125,6 +128,7 @@ impl Counter<'_> {
             chain: self.chain(),
             size: self.size,
             starts: self.starts,
+            registers: live + sums + in_flight,
         }
     }
 

@@ -23,6 +23,7 @@ use crate::model::coords::{AXES, AxisSet, Coord, FIRST_RANGE, FOLD, Sides};
 use crate::model::sizes::{Side, length};
 use crate::model::work::Work;
 use crate::state::{Level, Place, State};
+use halide_ir::DEVICE_ALIGNMENT;
 
 /// More members make for little gain, and for a long build.
 const MOST_VISITS: usize = 40;
@@ -32,6 +33,8 @@ const SCATTERED_BYTES: f64 = 16.0;
 const SMALL_TABLE_BYTES: f64 = 16384.0;
 /// A window that moves by less than this for each row is not worth sliding.
 const SLOWEST: f64 = 1.0 / 16.0;
+/// A shorter row of shared memory would be too much padding.
+const FEWEST_PADDED_VECTORS: i64 = 4;
 
 pub type Region = [Side; FIRST_RANGE];
 
@@ -93,6 +96,8 @@ pub struct Visit {
     /// Of its stage's region.
     pub course: Course,
     pub stored_bytes: f64,
+    /// What its stage's rows are padded to, in points.
+    pub row_multiple: i64,
     /// Whether it keeps values from one step to the next.
     pub slides: bool,
     pub setting: Setting,
@@ -293,7 +298,11 @@ impl Grower<'_> {
             Level::Tile if course.is_rigid => Setting::Registers,
             _ => Setting::Inner,
         });
+        let row = length(region[self.state.dense[node]]).ceil();
+        let row_multiple = self.row_multiple(node, setting, row);
+        let padding = (row / row_multiple as f64).ceil() * row_multiple as f64 / row;
         let stored_bytes = own.bytes
+            * padding
             * region[..own.whole.len()]
                 .iter()
                 .map(|&it| length(it))
@@ -352,9 +361,24 @@ impl Grower<'_> {
             );
             let visit = self.tree.visits.last_mut()?;
             (visit.stored_bytes, visit.slides) = (stored_bytes, slides);
+            visit.row_multiple = row_multiple;
             visit.loops.partial += partial;
         }
         Some(())
+    }
+
+    /// A thread's neighbouring points in shared memory are one load, if their rows start where a vector may.
+    fn row_multiple(&self, node: usize, setting: Setting, row: f64) -> i64 {
+        let multiple = DEVICE_ALIGNMENT / i64::from(self.model.nodes[node].scalar_bytes);
+        let has_vectors = |it: &Visit| {
+            let tiling = &it.loops.tiling;
+            tiling.across.is_some_and(|axis| tiling.unrolled[axis] > 1)
+        };
+        let is_worth_it = self.model.machine.is_gpu
+            && setting == Setting::Inner
+            && row >= (FEWEST_PADDED_VECTORS * multiple) as f64
+            && self.tree.visits.iter().any(has_vectors);
+        if is_worth_it { multiple } else { 1 }
     }
 
     /// Adds a definition's own scopes.
@@ -432,6 +456,7 @@ impl Grower<'_> {
             levels,
             course,
             stored_bytes: 0.0,
+            row_multiple: 1,
             slides: false,
             setting,
         });

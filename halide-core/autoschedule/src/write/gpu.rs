@@ -93,6 +93,11 @@ pub fn kernel(writer: &mut Writer, tree: &Tree) -> Result<()> {
             let action = Action::ComputeAt(script.subject(), script.name(name));
             script.on(stage, 0).add(action)?;
             writer.lay_out(work.node)?;
+            if visit.row_multiple > 1 {
+                let script = writer.script.on(stage, 0);
+                let dense = &script.plan.of(stage).dim_names[writer.pricer.state.dense[work.node]];
+                script.add(Action::AlignStorage(script.name(dense), visit.row_multiple))?;
+            }
         }
         match visit.setting {
             Setting::Spanning(_) => homes.extend(span(writer, visit, &axes)?),

@@ -21,6 +21,8 @@ pub struct GpuShape {
     /// The shared memory of one multiprocessor, which its resident blocks divide between them.
     pub shared_bytes: u32,
     pub most_resident_blocks: u32,
+    /// The registers of one multiprocessor, which its resident threads divide between them.
+    pub registers: u32,
     /// The threads on one multiprocessor that hide the latency of memory.
     pub busy_threads: u32,
     /// A request to global memory moves a whole number of sectors.
@@ -35,6 +37,7 @@ pub const TYPICAL_GPU: GpuShape = GpuShape {
     multiprocessors: 128,
     shared_bytes: 160 << 10,
     most_resident_blocks: 16,
+    registers: 1 << 16,
     busy_threads: 768,
     sector_bytes: 32,
     banks: 32,

@@ -99,6 +99,10 @@ prices! {
     spill,
     /// One step of a sum that no register is left for.
     spilled_sum,
+    /// The share of a body's loads that a GPU's compiler starts early, each in a register of its own.
+    early_load_share,
+    /// The share of a GPU's thread that each further point of its tile is worth, in hiding latency.
+    tile_point_share,
     /// An instruction of a body that is too long for the cache of decoded ones.
     fetch,
     /// The price of a partial tile, over that of a full one.

@@ -91,13 +91,13 @@ impl Mover<'_> {
         }
     }
 
-    /// Whether a run steps by a stride through a buffer that the kernel also reads.
+    /// Whether a run steps through a buffer that the kernel also reads.
     fn is_scan(&self, run: &[Stmt]) -> bool {
         let mut read = self.closure.buffers.iter().filter(|it| it.read);
         read.any(|used| {
             let places = run.iter().filter_map(place_of);
             let indices = Vec::from_iter(places.filter(|it| it.0 == used.buffer).map(|it| it.1));
-            (indices.windows(2)).any(|it| matches!(self.gap(it[0], it[1]), Some(Gap::Stride(_))))
+            (indices.windows(2)).any(|it| self.gap(it[0], it[1]).is_some())
         })
     }
 

@@ -33,7 +33,7 @@ fn a_product_shares_chunks_of_its_operands() {
         }",
     );
     assert!(
-        schedule.contains("compute_at(total, k_chunk)"),
+        schedule.contains("compute_at(total.update(0), k_chunk)"),
         "{schedule}"
     );
 }
