@@ -5,8 +5,8 @@
 //! change between versions.
 
 mod arch;
-#[cfg(feature = "call")]
 mod byte_picks;
+#[cfg(feature = "call")]
 pub mod call;
 pub mod device;
 mod diagnostics;
