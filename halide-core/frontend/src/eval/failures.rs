@@ -252,8 +252,12 @@ impl Evaluator<'_> {
     /// Whether a failure from `first` on is ruled out only by the box of a read.
     pub(super) fn rests_on_boxes(&self, first: usize) -> bool {
         let mut recent = self.failures.pending.iter().skip(first);
+        recent.any(|failure| self.rests_on_a_box(failure))
+    }
+
+    fn rests_on_a_box(&self, failure: &Failure) -> bool {
         let clearance = self.pipeline.clearance;
-        clearance.is_some_and(|clear| recent.any(|failure| failure.needs == !clear.var.expr()))
+        clearance.is_some_and(|clear| failure.needs == !clear.var.expr())
     }
 
     /// Gives a fold an accumulator for the failures from `first` on that differ from pass to pass.
@@ -318,7 +322,13 @@ impl Evaluator<'_> {
     /// Raises what reading a stage at a point does.
     pub(super) fn raise_read(&mut self, stage: StageId, read: &Read) {
         let StageFailures { uniform, carried } = self.sources.stages[stage.0].failures.clone();
-        uniform.into_iter().for_each(|failure| self.raise(failure));
+        for mut failure in uniform {
+            // If nothing uses the value, the stage has no box to rule this out. The arguments still can.
+            if self.rests_on_a_box(&failure) {
+                failure.needs = failure.when;
+            }
+            self.raise(failure);
+        }
         if let Some(failure) = carried {
             let component = self.pipeline.stage(stage).values.len() - 1;
             let code = Expr::new(
