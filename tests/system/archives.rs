@@ -8,7 +8,9 @@ use std::fs;
 
 const PRINTED: &str = "[10, 26, 42, 58, 74, 90]\nOk([0..7])\nPrecondition";
 /// Code from before format 5 cannot be told that a buffer is a part of a larger image.
-const REFUSED: &str = "[Unsupported, Unsupported, Unsupported, Unsupported]";
+const REFUSED: &str =
+    "[Some(Unsupported), Some(Unsupported), Some(Unsupported), Some(Unsupported)]";
+const ACCEPTED: &str = "[None, None, None, None]";
 
 fn with_archive(format: u32) -> Project {
     let project = Project::new("kept");
@@ -32,14 +34,11 @@ fn with_archive(format: u32) -> Project {
 #[test]
 fn every_format_still_opens_and_is_never_stale() {
     // Every level is asked for, and the baseline's code stands in for any that is missing.
-    for format in [2, 3, 4] {
+    for (format, parts) in [(2, REFUSED), (3, REFUSED), (4, REFUSED), (5, ACCEPTED)] {
         let project = with_archive(format);
         let mut run = project.cargo("run --features second");
         let printed = succeed(run.env_remove("HALIDE_CPUS")).stdout;
-        assert_eq!(
-            printed,
-            format!("{PRINTED}\n[5, 5, 8, 8, 11, 11]\n{REFUSED}")
-        );
+        assert_eq!(printed, format!("{PRINTED}\n[5, 5, 8, 8, 11, 11]\n{parts}"));
         project.replace("src/main.rs", "[3, 5]", "[3, 4]");
         assert_has(&fail(&mut run), "is stale");
     }

@@ -57,6 +57,6 @@ fn main() {
             blend::required(input.region().within(larger), 2, output.region()).err(),
             mixed(&input.view().within(larger), &mut output).err(),
         ];
-        println!("{:?}", errors.map(|error| error.unwrap().kind()));
+        println!("{:?}", errors.map(|error| Some(error?.kind())));
     }
 }

@@ -329,6 +329,8 @@ impl Reader<'_> {
             .filter(|it| it.0.ty().scalar == Scalar::Index && term.uses(it.0));
         let scope = Vec::from_iter(used.map(|it| (it.0, everywhere)));
         let found = self.sizes.bounds.of(term, &scope).ok();
+        // A clamp to an image's edges still lets a strip reach all of that image.
+        let found = found.filter(|it| !self.sizes.may_grow(it.min) && !self.sizes.may_grow(it.max));
         let ends = found.and_then(|it| self.sizes.number(it.min).zip(self.sizes.number(it.max)));
         ends.is_none_or(|(low, high)| high - low > VAST / 8.0)
     }

@@ -354,3 +354,24 @@ fn scans_of_a_large_image_hold_one_plane_at_a_time() {
     assert!(!text.contains("compute_root"), "{text}");
     check(&format!("#[pipeline] {source}"));
 }
+
+/// Another camera could make each strip look at all of the frame.
+#[test]
+fn what_a_clamped_projection_reads_is_not_made_for_each_strip() {
+    let text = printed(&parse(
+        "fn project(frame: In<u16, 2>, focal: f32, depth: f32) -> Out<f32, 3> {
+            let edged = frame.repeat_edge();
+            let row = |u, v| (-2..=2).map(|i| (edged(u + i, v) as f32).sqrt()).sum::<f32>();
+            let reading = |u, v| (-2..=2).map(|j| row(u, v + j)).sum::<f32>();
+            let seen = |x, y, z| {
+                let zoom = focal / (z as f32 + depth + x as f32).max(1.0);
+                ((x as f32 * zoom) as i32, (y as f32 * zoom) as i32)
+            };
+            |x, y, z| {
+                let (u, v) = seen(x, y, z);
+                reading(u.clamp(0, frame.width() - 1), v.clamp(0, frame.height() - 1))
+            }
+        }",
+    ));
+    assert!(text.contains("reading.compute_root()"), "{text}");
+}
