@@ -100,11 +100,14 @@ function serve() {
   const [poison, failAt, , count] = [number(), number(), number(), number()];
   const blocks = [], addresses = [], lists = [];
   while (blocks.length < count) {
-    const [isBuffer, origin, dimsBytes] = [number(), number(), number()];
+    const [isBuffer, origin, componentStride, dimsBytes] = [number(), number(), number(), number()];
     const dims = store(receive(dimsBytes)), whole = dims + dimsBytes / 2;
     const length = number(), start = store(receive(length));
     blocks.push([start, length]);
-    addresses.push(isBuffer ? store(Uint32Array.of(start + origin, dims, 0, whole)) : start + origin);
+    // Four pointers of 32 bits, and then two numbers of 64.
+    const buffer = BigInt64Array.of(0n, 0n, BigInt(componentStride), 0n);
+    new Uint32Array(buffer.buffer).set([start + origin, dims, 0, whole]);
+    addresses.push(isBuffer ? store(buffer) : start + origin);
   }
 
   let allocations = 0, liveBlocks = 0, overruns = 0, message = "";
